@@ -1,0 +1,1 @@
+"""Facts about a function that targets share: control flow, ranges, uniformity, memory."""

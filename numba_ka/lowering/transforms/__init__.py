@@ -1,0 +1,1 @@
+"""Rewrites of a function that targets share."""

@@ -1,0 +1,124 @@
+"""All that one compiled version of a kernel may assume about its launch. Hashable, and free of Numba."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+# A "small" launch keeps every size, and every array's span in bytes, below this.
+SMALL_LIMIT = 2**31 - 2**16
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    dtype: np.dtype[Any]
+    ndim: int
+    layout: Literal["C", "F", "A"]
+    unit_stride: bool  # the last axis is contiguous
+    alignment: int  # a power of two that divides the address and, in layout "A", the other strides
+    const: bool  # annotated `ka.Const`: a write is a CompileError
+
+
+@dataclass(frozen=True)
+class ScalarSpec:
+    dtype: np.dtype[Any]
+    weak: bool = False  # a Python float or complex, which adapts to the NumPy float it meets
+    small: bool = False  # an integer in [0, SMALL_LIMIT)
+
+
+@dataclass(frozen=True)
+class TupleSpec:
+    items: tuple[ArgumentSpec, ...]
+    cls: type = tuple  # or a named tuple class
+
+
+@dataclass(frozen=True)
+class StaticSpec:
+    """A compile-time value: `ka.Static`, None, a dtype or a function."""
+
+    value: Any = field(compare=False)
+    key: Any  # equal only for values that compile alike: 1, 1.0 and True differ, as do 0.0 and -0.0
+
+
+ArgumentSpec = ArraySpec | ScalarSpec | TupleSpec | StaticSpec
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the kernel's author chose."""
+
+    fastmath: bool = False
+    boundscheck: bool = False
+    number_rules: Literal["ka", "numba"] = "ka"
+    freeze_globals: bool = False  # Numba's policy: a global array becomes a constant table
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the target asks of the front end."""
+
+    subgroup_size: int = 32
+    native_reductions: bool = False  # it implements `group_reduce` and `subgroup_reduce` itself
+    serial_collectives: bool = False  # one item looping beats a tree of barriers
+    checked: bool = False  # report arithmetic faults and mark each array access
+
+
+@dataclass(frozen=True)
+class Specialization:
+    arguments: tuple[ArgumentSpec, ...]  # one for each parameter of the kernel's function
+    groupsize: tuple[int, ...]  # one entry an axis of ndrange
+    range_signs: tuple[int, ...]  # the sign of each axis's first index
+    whole_groups: bool  # the group size divides ndrange; False promises nothing
+    small: bool  # see SMALL_LIMIT; covers the item count and each range's ends too
+    disjoint: bool  # no two arrays overlap, unless both are Const
+    options: Options = Options()
+    traits: Traits = Traits()
+
+
+class Parameter(NamedTuple):
+    """One machine word that a launch passes to compiled code.
+
+    `path` leads to a value through the arguments and any tuples in them; it is empty for the geometry.
+    Strides count bytes. "narrowed" is a float64 "value" rounded to float32 by the host.
+    """
+
+    role: Literal[
+        "data", "shape", "stride", "value", "narrowed", "real", "imag", "ndrange", "range_start", "num_groups"
+    ]
+    type: str  # an LLVM scalar type; bool travels as i8 and a float16 scalar as float
+    path: tuple[int, ...] = ()
+    axis: int = 0
+
+
+def leaves(
+    specs: tuple[ArgumentSpec, ...], path: tuple[int, ...] = ()
+) -> Iterator[tuple[tuple[int, ...], ArraySpec | ScalarSpec]]:
+    """Each array and scalar among the arguments, with its path."""
+    for position, spec in enumerate(specs):
+        if isinstance(spec, TupleSpec):
+            yield from leaves(spec.items, (*path, position))
+        elif not isinstance(spec, StaticSpec):
+            yield (*path, position), spec
+
+
+def argument_parameters(specs: tuple[ArgumentSpec, ...]) -> list[Parameter]:
+    """The parameters of the front end's entry function, in order."""
+    parameters = []
+    for path, spec in leaves(specs):
+        if isinstance(spec, ArraySpec):
+            parameters.append(Parameter("data", "ptr", path))
+            parameters += [Parameter("shape", "i64", path, axis) for axis in range(spec.ndim)]
+            if spec.layout == "A":
+                strided_axes = range(spec.ndim - spec.unit_stride)
+                parameters += [Parameter("stride", "i64", path, axis) for axis in strided_axes]
+        elif spec.dtype.kind == "c":
+            part = "float" if spec.dtype.itemsize == 8 else "double"
+            parameters += [Parameter("real", part, path), Parameter("imag", part, path)]
+        elif spec.dtype.kind == "f":
+            parameters.append(Parameter("value", "double" if spec.dtype.itemsize == 8 else "float", path))
+        else:
+            parameters.append(Parameter("value", f"i{8 * spec.dtype.itemsize}", path))
+    return parameters
