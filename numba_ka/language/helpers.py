@@ -1,0 +1,36 @@
+"""Functions that kernels call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, Generic, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Function(Generic[P, R]):
+    """A helper, compiled into each kernel that calls it. On the host it runs as plain Python."""
+
+    def __init__(self, py_func: Callable[P, R]) -> None:
+        functools.update_wrapper(self, py_func)
+        self.py_func = py_func
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.py_func(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<ka.function {self.py_func.__qualname__}>"
+
+    def __reduce__(self) -> str:
+        return self.py_func.__qualname__
+
+
+def function(py_func: Callable[P, R]) -> Function[P, R]:
+    """Declare a helper. It may use every intrinsic, barriers and shared memory included."""
+    plain: Any = getattr(py_func, "py_func", py_func)
+    if not isinstance(plain, FunctionType):
+        raise TypeError(f"@ka.function takes a Python function, not {type(py_func).__name__}")
+    return Function(plain)
