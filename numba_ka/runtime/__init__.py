@@ -1,0 +1,1 @@
+"""From a call of a kernel to a back end: arguments, geometry, dependencies and caches."""
