@@ -1,0 +1,65 @@
+"""Inline SIMD math for the CPU target, as LLVM text.
+
+A function gives the same bits for every lane count (the sign and payload of a NaN aside), never traps, and
+takes any bit pattern in any lane. Error bounds and methods are in docs/cpu-math.md.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from . import error_function, exponential, half, logarithm, power, trigonometric
+from .builder import FORMATS, Builder, Value
+
+__all__ = ["FUNCTIONS", "Definition", "define"]
+
+_RECIPES: dict[str, Callable[..., Value]] = {
+    "pow": power.power,
+    **{
+        recipe.__name__: recipe
+        for recipe in (
+            *(exponential.exp, exponential.exp2, exponential.expm1),
+            *(exponential.sinh, exponential.cosh, exponential.tanh),
+            *(logarithm.log, logarithm.log2, logarithm.log10, logarithm.log1p),
+            *(logarithm.asinh, logarithm.acosh, logarithm.atanh),
+            *(trigonometric.sin, trigonometric.cos, trigonometric.tan),
+            *(trigonometric.asin, trigonometric.acos, trigonometric.atan, trigonometric.atan2),
+            *(power.cbrt, power.hypot, error_function.erf, error_function.erfc),
+            *(half.from_half, half.to_half),
+        )
+    },
+}
+_LANE_COUNTS = (1, 2, 4, 8, 16, 32, 64, 128)
+
+FUNCTIONS = frozenset(_RECIPES)
+
+
+class Definition(NamedTuple):
+    symbol: str  # without the `@`; needs no quotes
+    text: str  # one `define internal ... alwaysinline` function
+    declarations: frozenset[str]  # the `declare` lines that the text needs
+
+
+@cache
+def define(name: str, element: str, lanes: int, *, fma: bool, avx512: bool, fast: bool) -> Definition:
+    """The function `name` on `<lanes x element>`, or on the plain scalar type if `lanes` is 1.
+
+    `element` is "float" or "double". `from_half` takes i16 and gives float; `to_half` gives i16.
+    `fma` and `avx512` say what the machine has, and `fast` trades a little accuracy for speed.
+    """
+    elements = ("float",) if name == "from_half" else FORMATS
+    if name not in FUNCTIONS or element not in elements or lanes not in _LANE_COUNTS:
+        raise ValueError(f"there is no inline {name} for {lanes} lanes of {element}")
+    builder = Builder(lanes, fma=fma, avx512=avx512, fast=fast)
+    recipe = _RECIPES[name]
+    operand = "i16" if name == "from_half" else element
+    parameters = [Value(builder, operand, f"%x{position}") for position in range(recipe.__code__.co_argcount)]
+    result = recipe(*parameters)
+
+    options = [option for option, chosen in (("fma", fma), ("avx512", avx512), ("fast", fast)) if chosen]
+    symbol = ".".join(["vecmath", name, f"v{lanes}{element}", *options])
+    signature = f"{result.type} @{symbol}({', '.join(map(str, parameters))})"
+    lines = [f"define internal {signature} nounwind alwaysinline {{", "entry:", *builder.lines]
+    return Definition(symbol, "\n".join([*lines, f"  ret {result}", "}\n"]), frozenset(builder.declarations))
