@@ -118,7 +118,7 @@ FITS = [
     odd_series("atan", both(8, 20), 1, mp.atan),
     odd_series("asin", both(5, 12), 0.5, mp.asin),
     erf_fit("erf", "float", 8, 4),
-    erf_fit("erf", "double", 22, 6),
+    erf_fit("erf", "double", 23, 6),
     erfc_fit("float", 10, 10.1),
     erfc_fit("double", 25, 27.3),
 ]
