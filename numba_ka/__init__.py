@@ -1,4 +1,73 @@
-"""Portable workgroup kernels for Numba."""
+"""Portable workgroup kernels for Numba: write once, debug on the CPU, deploy on a GPU."""
+
+# Numba imports this module in every program, so each public name is imported only when it is first used.
+# To add one, put it in both the block for editors and the table below.
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+from numba_ka._version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from numba_ka.errors import BackendUnavailable as BackendUnavailable
+    from numba_ka.errors import BarrierError as BarrierError
+    from numba_ka.errors import BoundsError as BoundsError
+    from numba_ka.errors import CompileError as CompileError
+    from numba_ka.errors import KernelError as KernelError
+    from numba_ka.errors import LaunchError as LaunchError
+    from numba_ka.errors import RaceError as RaceError
+    from numba_ka.errors import UninitializedError as UninitializedError
+    from numba_ka.language import *  # noqa: F403
+    from numba_ka.runtime.kernel import Kernel as Kernel
+    from numba_ka.runtime.kernel import kernel as kernel
+    from numba_ka.targets.base import Backend as Backend
+    from numba_ka.targets.registry import backend as backend
+    from numba_ka.targets.registry import backends as backends
+    from numba_ka.targets.registry import get_backend as get_backend
+    from numba_ka.targets.registry import use as use
+    from numba_ka.targets.transfer import copyto as copyto
+    from numba_ka.targets.transfer import to_numpy as to_numpy
+
+# Besides these, every name in `numba_ka.language.__all__` is public.
+_EXPORTS = {
+    "errors": (
+        *("KernelError", "CompileError", "LaunchError", "BackendUnavailable"),
+        *("BarrierError", "RaceError", "UninitializedError", "BoundsError"),
+    ),
+    "runtime.kernel": ("kernel", "Kernel"),
+    "targets.base": ("Backend",),
+    "targets.registry": ("backend", "backends", "get_backend", "use"),
+    "targets.transfer": ("copyto", "to_numpy"),
+}
+_SUBMODULES = ("algorithms", "testing")
+
+
+def _homes() -> dict[str, str]:
+    """The module of each public name."""
+    exports = {**_EXPORTS, "language": importlib.import_module("numba_ka.language").__all__}
+    return {name: f"numba_ka.{module}" for module, names in exports.items() for name in names}
+
+
+def _public(name: str) -> object:
+    if name == "__all__":
+        return [
+            exported for exported in _homes() if exported != "print"
+        ]  # `import *` must not hide the builtin
+    if name in _SUBMODULES:
+        return importlib.import_module(f"numba_ka.{name}")
+    if name.startswith("_") or name not in _homes():
+        raise AttributeError(f"module 'numba_ka' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(_homes()[name]), name)
+    return value
+
+
+if not TYPE_CHECKING:  # so that type checkers still catch a misspelt name
+    __getattr__ = _public
+
+
+def __dir__() -> list[str]:
+    return sorted({*_homes(), *_SUBMODULES, "__version__"})
 
 
 def _init_extension() -> None:

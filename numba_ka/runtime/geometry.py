@@ -66,7 +66,9 @@ def _axis(entry: Any) -> tuple[int, int]:
     """The start and extent of one entry of ndrange."""
     if isinstance(entry, range):
         if entry.step != 1:
-            raise LaunchError(f"a range in ndrange must have step 1, but got {entry}; scale the index instead")
+            raise LaunchError(
+                f"a range in ndrange must have step 1, but got {entry}; scale the index instead"
+            )
         return entry.start, max(entry.stop - entry.start, 0)
     extent = _integer(entry, "ndrange")
     if extent < 0:

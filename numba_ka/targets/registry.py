@@ -31,7 +31,9 @@ _opening = threading.RLock()
 def _entry_points() -> dict[str, Any]:
     from importlib.metadata import entry_points
 
-    return {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP) if entry.name not in BUILT_IN}
+    return {
+        entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP) if entry.name not in BUILT_IN
+    }
 
 
 def families() -> list[str]:

@@ -1,0 +1,196 @@
+"""Sorts a launch's arguments into arrays, scalars and constants, and refuses all else."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from enum import Enum
+from functools import lru_cache, reduce
+from itertools import combinations
+from operator import or_
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from numba_ka.errors import LaunchError
+from numba_ka.runtime.arrays import ArrayView, host_array
+from numba_ka.runtime.dependencies import Snapshot
+from numba_ka.runtime.launch import Path
+from numba_ka.runtime.signature import Signature
+from numba_ka.specialization import SMALL_LIMIT, ArgumentSpec, ArraySpec, ScalarSpec, StaticSpec, TupleSpec
+from numba_ka.targets.base import Backend, DeviceBackend
+from numba_ka.targets.registry import locate
+
+_WIDEST = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
+_NUMBERS = (int, float, complex, np.number, np.bool_)
+_REMEDIES = {
+    list: "make it an array with np.asarray(...), or a tuple",
+    dict: "pass its values as separate arguments, or as a named tuple",
+    str: "annotate the parameter with ka.Static",
+    range: "pass its start and stop as numbers",
+    np.void: "pass an array of one record",
+}
+
+
+class Arguments:
+    """The leaves of the arguments, by path."""
+
+    def __init__(self, signature: Signature, args: tuple[Any, ...]) -> None:
+        self.args = args
+        self.scalars: dict[Path, Any] = {}
+        self.homes: dict[Path, Backend] = {}  # of the device arrays
+        self.snapshots: list[Snapshot] = []  # of the constants that can change behind their name
+        self._signature = signature
+        self._arrays: dict[Path, Any] = {}
+        self._specs: dict[Path, ArgumentSpec] = {}
+        for position, value in enumerate(args):
+            self._sort(value, (position,))
+
+    def name(self, path: Path) -> str:
+        """As the kernel would write it."""
+        return repr(self._signature.names[path[0]] + "".join(f"[{step}]" for step in path[1:]))
+
+    def _refuse(self, path: Path, problem: str) -> LaunchError:
+        return LaunchError(f"argument {self.name(path)} {problem}")
+
+    def _is_const(self, path: Path) -> bool:
+        return self._signature.markers[path[0]] == "Const"
+
+    def _sort(self, value: Any, path: Path) -> None:
+        if self._signature.markers[path[0]] == "Static":
+            self._add_constant(value, path)
+        elif type(value) is np.ndarray:
+            self._arrays[path] = value
+        elif isinstance(value, _NUMBERS):
+            self._add_scalar(value, path)
+        elif isinstance(value, tuple):
+            for position, item in enumerate(value):
+                self._sort(item, (*path, position))
+        elif is_always_constant(value):
+            self._add_constant(value, path)
+        else:
+            self._add_foreign_array(value, path)
+
+    def _add_constant(self, value: Any, path: Path) -> None:
+        if not _can_be_constant(value):
+            raise self._refuse(
+                path,
+                f"is ka.Static, so it must be a number, string, dtype, function or a tuple of these, "
+                f"but it is a {type(value).__name__}",
+            )
+        snapshot = Snapshot(value)
+        if snapshot.watches:
+            self.snapshots.append(snapshot)
+        self._specs[path] = StaticSpec(value, snapshot.fingerprint)
+
+    def _add_scalar(self, value: Any, path: Path) -> None:
+        weak = False
+        if isinstance(value, np.generic):
+            dtype = value.dtype
+            if problem := _dtype_problem(dtype):
+                raise self._refuse(path, problem)
+            value = value.item()
+        elif isinstance(value, bool):
+            dtype = np.dtype(np.bool_)
+        elif isinstance(value, int):
+            if not -(2**63) <= value < 2**64:
+                raise self._refuse(path, "does not fit in 64 bits; pass it as a float")
+            dtype = np.dtype(np.int64 if value < 2**63 else np.uint64)
+        else:
+            dtype, weak = np.dtype(np.float64 if isinstance(value, float) else np.complex128), True
+        self.scalars[path] = value
+        self._specs[path] = ScalarSpec(dtype, weak, dtype.kind in "iu" and 0 <= value < SMALL_LIMIT)
+
+    def _add_foreign_array(self, value: Any, path: Path) -> None:
+        if isinstance(value, np.ndarray) and hasattr(value, "filled"):
+            raise self._refuse(
+                path, "is a masked array, whose mask a kernel cannot see; pass .data and .mask"
+            )
+        try:
+            array = host_array(value)
+            home = locate(value) if array is None else None
+        except LaunchError as error:
+            raise self._refuse(path, f"cannot be used: {error.message}") from error
+        if home is not None:
+            self.homes[path] = home
+        elif array is None:
+            remedies = (remedy for kind, remedy in _REMEDIES.items() if isinstance(value, kind))
+            remedy = next(remedies, "kernels take arrays, numbers, tuples, None and functions")
+            raise self._refuse(path, f"is a {type(value).__name__}, which a kernel cannot take; {remedy}")
+        self._arrays[path] = value if array is None else array
+
+    def views(self, stream: Any) -> dict[Path, ArrayView]:
+        views = {}
+        for path, array in self._arrays.items():
+            home = self.homes.get(path)
+            view = home.view(array, stream) if isinstance(home, DeviceBackend) else ArrayView.of_numpy(array)
+            if problem := _dtype_problem(view.dtype):
+                raise self._refuse(path, problem)
+            views[path] = view
+        return views
+
+    def specs(self, views: dict[Path, ArrayView], wide_alignment: int) -> tuple[ArgumentSpec, ...]:
+        def spec(value: Any, path: Path) -> ArgumentSpec:
+            if path in views:
+                return _array_spec(views[path], self._is_const(path), wide_alignment)
+            if path in self._specs:
+                return self._specs[path]
+            items = tuple([spec(item, (*path, position)) for position, item in enumerate(value)])
+            return TupleSpec(items, type(value) if hasattr(value, "_fields") else tuple)
+
+        return tuple([spec(value, (position,)) for position, value in enumerate(self.args)])
+
+    def disjoint(self, views: dict[Path, ArrayView]) -> bool:
+        """Judged by the span of each array, so interleaved views count as overlapping."""
+        spans = [(*view.span, view.space, self._is_const(path)) for path, view in views.items()]
+        for (low, high, space, const), (low2, high2, space2, const2) in combinations(spans, 2):
+            if max(low, low2) < min(high, high2) and space == space2 and not (const and const2):
+                return False
+        return True
+
+
+def all_small(views: Iterable[ArrayView]) -> bool:
+    for view in views:
+        low, high = view.span
+        if max(high - low, math.prod(view.shape), *view.shape) >= SMALL_LIMIT:
+            return False
+    return True
+
+
+def is_always_constant(value: object) -> bool:
+    return value is None or callable(value) or isinstance(value, np.dtype | Enum)
+
+
+def _can_be_constant(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_can_be_constant, value))
+    return is_always_constant(value) or isinstance(value, (*_NUMBERS, str, ModuleType))
+
+
+def _array_spec(view: ArrayView, const: bool, wide_alignment: int) -> ArraySpec:
+    dtype, layout = view.dtype, view.layout
+    unit_stride = layout == "C" or (layout == "A" and view.strides[-1] == dtype.itemsize)
+    bits = view.address
+    if layout == "A":
+        bits = reduce(or_, view.strides[: len(view.strides) - unit_stride], bits)
+    if wide_alignment and bits % wide_alignment == 0:
+        alignment = max(wide_alignment, dtype.alignment)
+    else:
+        bits |= dtype.alignment
+        alignment = bits & -bits
+    return ArraySpec(dtype, len(view.shape), layout, unit_stride, alignment, const)
+
+
+@lru_cache(maxsize=256)
+def _dtype_problem(dtype: np.dtype[Any]) -> str | None:
+    if dtype.hasobject:
+        return "holds Python objects; convert it to numbers with .astype(...)"
+    if dtype.names:
+        return next(filter(None, (_dtype_problem(dtype[name].base) for name in dtype.names)), None)
+    if not dtype.isnative:
+        return f"is byte-swapped ({dtype.str}); convert it with .astype(x.dtype.newbyteorder('='))"
+    if not 0 < dtype.itemsize <= _WIDEST.get(dtype.kind, 0):
+        remedy = "view it as int64" if dtype.kind in "mM" else "convert it with .astype(...)"
+        return f"has dtype {dtype}, but kernels take bool, integers, floats, complex and records; {remedy}"
+    return None

@@ -1,0 +1,131 @@
+"""From a function and a specialisation to an executable, by way of the disk cache."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from types import FunctionType
+from typing import TYPE_CHECKING
+
+from numba_ka.errors import LaunchError
+from numba_ka.runtime import disk_cache
+from numba_ka.runtime.dependencies import Fingerprint
+from numba_ka.specialization import ArgumentSpec, Specialization, StaticSpec, TupleSpec
+from numba_ka.targets.base import Backend, Executable
+
+if TYPE_CHECKING:
+    from numba_ka.lowering.program import Facts, FrontEndModule, Program
+
+# One compile at a time. A fork waits for it, since the child would inherit LLVM's locks half taken.
+compiling = threading.RLock()
+
+
+def _release_in_child() -> None:
+    compiling._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=compiling.acquire, after_in_parent=compiling.release, after_in_child=_release_in_child
+    )
+
+
+class _Unrecognisable(Exception):
+    """Something in a key means nothing to another process."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """One version of a kernel that a back end is asked for."""
+
+    function: FunctionType
+    specialization: Specialization
+    variant: Hashable = None
+    fingerprint: Fingerprint | None = None  # the function's; None keeps the result off the disk
+    fresh: Callable[[], bool] = lambda: True  # whether the fingerprints still hold
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def module(self) -> FrontEndModule:
+        from numba_ka.lowering.frontend import translate
+
+        return translate(self.function, self.specialization)
+
+    def program(self) -> Program:
+        from numba_ka.lowering.pipeline import build_program
+
+        program = build_program(self.module(), self.specialization)
+        if not program.facts.uses_groups:
+            program.specialization = for_any_ndrange(program.specialization)
+        return program
+
+    def compile_and_load(self, backend: Backend) -> Executable:
+        entry = self._from_disk(backend)
+        if entry is None:
+            program = self.program()
+            check_memory(program.facts, backend)
+            entry = backend.compile(program, self.variant), program.facts
+            general = not program.facts.uses_groups
+            key = self._key(backend, for_any_ndrange(self.specialization) if general else self.specialization)
+            if key is not None and self.fresh():
+                disk_cache.store(key, entry)
+        code, facts = entry
+        return backend.load(code, self.name, facts)
+
+    def _from_disk(self, backend: Backend) -> tuple[object, Facts] | None:
+        key = self._key(backend, self.specialization)
+        if key is None:
+            return None
+        entry = disk_cache.load(key)
+        if entry is None and self.specialization.whole_groups:
+            entry = disk_cache.load(str(self._key(backend, for_any_ndrange(self.specialization))))
+            if entry is not None and entry[1].uses_groups:
+                return None  # right, but slower than one made for whole groups
+        return entry
+
+    def _key(self, backend: Backend, specialization: Specialization) -> str | None:
+        if self.fingerprint is None or (device := backend.cache_key()) is None:
+            return None
+        try:
+            code = [_digest(self.fingerprint), *map(_spell, specialization.arguments)]
+        except _Unrecognisable:
+            return None
+        target = type(backend).__module__, type(backend).__qualname__, device, self.variant
+        return repr((target, code, replace(specialization, arguments=())))
+
+
+def _digest(fingerprint: Fingerprint) -> str:
+    if fingerprint.digest is None:
+        raise _Unrecognisable
+    return fingerprint.digest
+
+
+def _spell(spec: ArgumentSpec) -> object:
+    if isinstance(spec, StaticSpec):
+        return _digest(spec.key)
+    if isinstance(spec, TupleSpec):
+        return spec.cls.__name__, getattr(spec.cls, "_fields", None), *map(_spell, spec.items)
+    return spec
+
+
+def for_any_ndrange(specialization: Specialization) -> Specialization:
+    """A kernel that does not use groups gains too little from whole ones to compile twice."""
+    return replace(specialization, whole_groups=False)
+
+
+def check_memory(facts: Facts, backend: Backend) -> None:
+    for kind, owner, need, limit in (
+        ("shared", "a group", facts.shared_bytes, backend.limits.shared_bytes),
+        ("private", "an item", facts.private_bytes, backend.limits.private_bytes),
+    ):
+        if need > limit:
+            raise LaunchError(
+                f"it needs {need:,} bytes of {kind} memory {owner}, but back end {backend.name!r} allows "
+                f"{limit:,}; make its ka.{kind} arrays smaller, or pass a scratch array as an argument",
+                need=need,
+                limit=limit,
+            )

@@ -1,0 +1,314 @@
+"""The kernel object."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType, FunctionType
+from typing import Any, SupportsIndex, overload
+
+from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
+from numba_ka.runtime import build
+from numba_ka.runtime.arguments import Arguments
+from numba_ka.runtime.dependencies import Snapshot, freshness_check
+from numba_ka.runtime.geometry import parse_groupsize
+from numba_ka.runtime.prepare import Prepared, Settings, prepare
+from numba_ka.runtime.signature import Signature, definition
+from numba_ka.source import Frame, Location
+from numba_ka.specialization import Options
+from numba_ka.targets import registry
+from numba_ka.targets.base import Backend, Executable, Inspection, Shortcut
+
+NDRange = SupportsIndex | range | Sequence[SupportsIndex | range]
+GroupSize = SupportsIndex | Sequence[SupportsIndex]
+
+MAX_EXECUTABLES = 512  # of one kernel; the oldest is dropped
+MAX_SHORTCUTS = 16  # of one kernel, for one choice of back end
+
+# `os.environ.get` alone would cost more than the rest of a launch, so read the dict behind it.
+_environment: Any = getattr(os.environ, "_data", os.environ)
+_VARIABLE = getattr(os.environ, "encodekey", str)(registry.VARIABLE)
+_chosen = registry.chosen.get
+
+
+class _State:
+    """What holds until one of the kernel's globals is rebound."""
+
+    __slots__ = ("arity", "by_default", "by_keyword", "fresh", "signature", "snapshot")
+
+    def __init__(self, function: FunctionType) -> None:
+        self.signature = Signature(function)
+        self.arity = self.signature.arity
+        self.snapshot = Snapshot(function, is_kernel=True)
+        self.fresh = freshness_check([self.snapshot])
+        # Apart, since device arrays override a default back end but contradict a `backend=`.
+        self.by_default: dict[Hashable, tuple[Shortcut, ...]] = {}
+        self.by_keyword: dict[Hashable, tuple[Shortcut, ...]] = {}
+
+    def add(self, shortcut: Shortcut, backend: Hashable) -> None:
+        table = self.by_default if backend is None else self.by_keyword
+        choice = (_chosen() or _environment.get(_VARIABLE)) if backend is None else backend
+        table[choice] = (shortcut, *table.get(choice, ()))[:MAX_SHORTCUTS]
+
+
+class Kernel:
+    """A function that every work-item runs. `ka.kernel` makes one."""
+
+    __name__: str
+
+    def __init__(self, py_func: FunctionType, settings: Settings) -> None:
+        self._state: _State | None = None
+        self._executables: dict[Hashable, Executable] = {}
+        self.py_func = py_func
+        self.settings = settings
+        for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
+            setattr(self, attribute, getattr(py_func, attribute))
+        self.__wrapped__ = py_func
+
+    def __repr__(self) -> str:
+        return f"<ka.kernel {self.py_func.__qualname__}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        from numba_ka.runtime.pickling import reduce_wrapper
+
+        return reduce_wrapper(self)
+
+    def __getitem__(self, configuration: object) -> None:
+        raise LaunchError(
+            f"launch it as {self.__name__}(..., ndrange=items, groupsize=size), without brackets",
+            kernel=self.__name__,
+            location=_caller(),
+        )
+
+    def __call__(
+        self,
+        /,
+        *args: Any,
+        ndrange: NDRange | None = None,
+        groupsize: GroupSize | None = None,
+        backend: str | Backend | None = None,
+        stream: Any = None,
+        **keywords: Any,
+    ) -> None:
+        """Run the function once for each item of `ndrange`.
+
+        `ndrange` is an int, a unit-step range, or a tuple of these; the last axis varies fastest.
+        `groupsize` overrides the decorator's. `backend` defaults to where the arrays live.
+        With host arrays the launch blocks; with device arrays it is queued, on `stream` if one is given.
+        """
+        state = self._state
+        if state is not None and state.fresh():
+            if keywords or len(args) != state.arity:
+                try:
+                    arranged = state.signature.arrange(args, keywords)
+                except KernelError as error:
+                    self._attribute(error)
+                    raise
+            else:
+                arranged = args
+            if backend is None:
+                shortcuts = state.by_default.get(_chosen() or _environment.get(_VARIABLE), ())
+            else:
+                shortcuts = state.by_keyword.get(backend, ()) if backend.__hash__ else ()  # type: ignore[truthy-function]
+            for shortcut in shortcuts:
+                if shortcut(arranged, ndrange, groupsize, stream):
+                    return
+        self._launch(args, keywords, ndrange, groupsize, backend, stream)
+
+    def bind(
+        self,
+        /,
+        *args: Any,
+        ndrange: NDRange | None = None,
+        groupsize: GroupSize | None = None,
+        backend: str | Backend | None = None,
+        stream: Any = None,
+        **keywords: Any,
+    ) -> Callable[[], None]:
+        """Check and compile now, and return a callable that launches with these arguments and globals."""
+        with self._attributing():
+            state, prepared = self._prepare(args, keywords, ndrange, groupsize, backend, stream)
+            if prepared.launch.geometry.items == 0:
+                return lambda: None
+            executable = self._executable(state, prepared)
+            if prepared.staging is not None:
+                return functools.partial(prepared.staging.run, executable, prepared.launch)
+            return executable.bind(prepared.launch)
+
+    def inspect(
+        self,
+        /,
+        *args: Any,
+        ndrange: NDRange | None = None,
+        groupsize: GroupSize | None = None,
+        backend: str | Backend | None = None,
+        stream: Any = None,
+        **keywords: Any,
+    ) -> Inspection:
+        """Compile without running. The result has the texts `typed`, `llvm`, `asm` and `report`."""
+        with self._attributing(), build.compiling:
+            _, (target, launch, _, _) = self._prepare(
+                args, keywords, ndrange, groupsize, backend, stream, registry.backend_or_offline
+            )
+            return target.inspect(build.Request(self.py_func, launch.specialization, launch.variant))
+
+    def _launch(
+        self,
+        args: tuple[Any, ...],
+        keywords: dict[str, Any],
+        ndrange: Any,
+        groupsize: Any,
+        backend: Any,
+        stream: Any,
+    ) -> None:
+        with self._attributing():
+            state, prepared = self._prepare(args, keywords, ndrange, groupsize, backend, stream)
+            launch = prepared.launch
+            if launch.geometry.items == 0:
+                return
+            executable = self._executable(state, prepared)
+            if prepared.staging is not None:
+                prepared.staging.run(executable, launch)
+                return
+            executable.launch(launch)
+            if (shortcut := executable.shortcut(launch)) is not None:
+                state.add(_while_fresh(shortcut, prepared.arguments.snapshots), backend)
+
+    def _prepare(
+        self, args: tuple[Any, ...], keywords: dict[str, Any], *launch: Any
+    ) -> tuple[_State, Prepared]:
+        state = self._state
+        if state is None or not state.fresh():
+            state = self._state = _State(self.py_func)
+        arguments = Arguments(state.signature, state.signature.arrange(args, keywords))
+        return state, prepare(self.settings, arguments, *launch)
+
+    def _executable(self, state: _State, prepared: Prepared) -> Executable:
+        backend, launch, _, _ = prepared
+        key = (launch.specialization, state.snapshot.fingerprint, backend, launch.variant)
+        executable = self._executables.get(key)
+        if executable is None:
+            with build.compiling:
+                executable = self._executables.get(key) or self._build(state, prepared, key)
+        prepared.check_writable(executable)
+        return executable
+
+    def _build(self, state: _State, prepared: Prepared, key: tuple[Any, ...]) -> Executable:
+        backend, launch, arguments, _ = prepared
+        general_key = (build.for_any_ndrange(launch.specialization), *key[1:])
+        executable = self._executables.get(general_key)
+        fresh = freshness_check([state.snapshot, *arguments.snapshots])
+        if executable is None or executable.facts.uses_groups:
+            fingerprint = state.snapshot.fingerprint if self.settings.cache else None
+            request = build.Request(self.py_func, launch.specialization, launch.variant, fingerprint, fresh)
+            try:
+                executable = backend.build(request)
+            except CompileError:
+                self._state = None  # the remedy may be something that no watch sees, such as a new overload
+                raise
+            build.check_memory(executable.facts, backend)
+        if fresh():  # or else another thread rebound a global during the compile
+            self._executables[key] = executable
+            if not executable.facts.uses_groups:
+                self._executables[general_key] = executable
+            while len(self._executables) > MAX_EXECUTABLES:
+                del self._executables[next(iter(self._executables))]
+        return executable
+
+    @contextmanager
+    def _attributing(self) -> Iterator[None]:
+        try:
+            yield
+        except KernelError as error:
+            self._attribute(error)
+            raise
+
+    def _attribute(self, error: KernelError) -> None:
+        """Give an error the kernel's name, and a refused launch the line that asked for it."""
+        if error.kernel not in (None, self.__name__):
+            return
+        error.kernel = self.__name__
+        if isinstance(error, LaunchError | BackendUnavailable):
+            error.location = (*_caller(), *error.location)
+        elif isinstance(error, CompileError) and not error.location:
+            error.location = definition(self.py_func)
+
+
+def _while_fresh(shortcut: Shortcut, snapshots: list[Snapshot]) -> Shortcut:
+    """Functions that are passed as arguments have globals too."""
+    if not snapshots:
+        return shortcut
+    fresh = freshness_check(snapshots)
+    return lambda args, ndrange, groupsize, stream: fresh() and shortcut(args, ndrange, groupsize, stream)
+
+
+def _caller() -> Location:
+    """The innermost line outside this package."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in ("numba_ka", "contextlib"):
+            return (Frame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name),)
+        frame = frame.f_back
+    return ()
+
+
+@overload
+def kernel(
+    function: Callable[..., None],
+    /,
+    *,
+    groupsize: GroupSize | None = None,
+    full_groups: bool = False,
+    fastmath: bool = False,
+    boundscheck: bool = False,
+    cache: bool = True,
+) -> Kernel: ...
+@overload
+def kernel(
+    *,
+    groupsize: GroupSize | None = None,
+    full_groups: bool = False,
+    fastmath: bool = False,
+    boundscheck: bool = False,
+    cache: bool = True,
+) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    function: Callable[..., None] | None = None,
+    /,
+    *,
+    groupsize: GroupSize | None = None,
+    full_groups: bool = False,
+    fastmath: bool = False,
+    boundscheck: bool = False,
+    cache: bool = True,
+) -> Any:
+    """Declare a function that every work-item of a launch runs.
+
+    groupsize: the items in a group, an int or a tuple; a shorter one applies to the last axes.
+    full_groups: round `ndrange` up to whole groups, so that the kernel must guard its own accesses.
+    fastmath: allow reassociation and approximations; inf and nan are kept.
+    boundscheck: raise `BoundsError` for an index outside its array.
+    cache: keep compiled code on disk.
+    """
+
+    def decorate(function: Callable[..., None]) -> Kernel:
+        plain = getattr(function, "py_func", function)
+        if not isinstance(plain, FunctionType):
+            raise CompileError(
+                f"@ka.kernel takes a Python function, not a {type(function).__name__}; "
+                "options go by keyword, as in @ka.kernel(groupsize=256)",
+                location=_caller(),
+            )
+        Signature(plain)  # refuses bad parameters at once
+        try:
+            sizes = None if groupsize is None else parse_groupsize(groupsize)
+        except LaunchError as error:
+            error.kernel, error.location = plain.__name__, definition(plain)
+            raise
+        options = Options(fastmath=bool(fastmath), boundscheck=bool(boundscheck))
+        return Kernel(plain, Settings(sizes, bool(full_groups), bool(cache), options))
+
+    return decorate if function is None else decorate(function)

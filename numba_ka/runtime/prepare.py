@@ -1,0 +1,117 @@
+"""All the checks of a launch, which end in a back end and a `Launch`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numba_ka.errors import LaunchError
+from numba_ka.runtime.arguments import Arguments, all_small
+from numba_ka.runtime.geometry import Geometry, make_geometry
+from numba_ka.runtime.launch import Launch
+from numba_ka.runtime.staging import Staging
+from numba_ka.specialization import Options, Specialization
+from numba_ka.targets import registry
+from numba_ka.targets.base import Backend, DeviceBackend, Executable
+
+
+class Settings(NamedTuple):
+    """What the decorator was given."""
+
+    groupsize: tuple[int, ...] | None = None
+    full_groups: bool = False
+    cache: bool = True
+    options: Options = Options()
+
+
+class Prepared(NamedTuple):
+    backend: Backend
+    launch: Launch
+    arguments: Arguments
+    staging: Staging | None
+
+    def check_writable(self, executable: Executable) -> None:
+        for path, location in executable.facts.written.items():
+            if self.launch.arrays[path].readonly:
+                raise LaunchError(
+                    f"argument {self.arguments.name(path)} is read-only, but the kernel writes to it; "
+                    "pass a writable array, such as a copy",
+                    location=location,
+                )
+
+
+def prepare(
+    settings: Settings,
+    arguments: Arguments,
+    ndrange: Any,
+    groupsize: Any,
+    backend: str | Backend | None,
+    stream: Any,
+    find_backend: Callable[[Any], Backend] = registry.backend,
+) -> Prepared:
+    sizes = settings.groupsize if groupsize is None else groupsize
+    geometry = make_geometry(ndrange, sizes, settings.full_groups)
+    target = _choose_backend(arguments, backend, find_backend)
+    _check_group(geometry, target)
+    if stream is not None and target.on_host:
+        raise LaunchError(f"back end {target.name!r} has no streams; leave out stream=")
+
+    views = arguments.views(stream)
+    staging = None
+    if isinstance(target, DeviceBackend) and (len(views) > len(arguments.homes) or not views):
+        staging = Staging(target, views)
+        views = staging.views
+    specialization = Specialization(
+        arguments.specs(views, target.wide_alignment),
+        geometry.groupsize,
+        geometry.range_signs,
+        geometry.whole_groups,
+        geometry.small and all_small(views.values()),
+        arguments.disjoint(views),
+        target.options(settings.options),
+        target.traits,
+    )
+    launch = Launch(
+        arguments.args,
+        views,
+        arguments.scalars,
+        geometry,
+        specialization,
+        stream,
+        groupsize,
+        settings.full_groups,
+    )
+    launch.variant = target.variant(launch)
+    return Prepared(target, launch, arguments, staging)
+
+
+def _choose_backend(
+    arguments: Arguments, asked: str | Backend | None, find_backend: Callable[[Any], Backend]
+) -> Backend:
+    if not arguments.homes:
+        return find_backend(asked)
+    first, home = next(iter(arguments.homes.items()))
+    for path, other in arguments.homes.items():
+        if other is not home:
+            raise LaunchError(
+                f"argument {arguments.name(first)} is on {home.name!r}, but {arguments.name(path)} is on "
+                f"{other.name!r}; move one with ka.backend({home.name!r}).asarray(x)"
+            )
+    if asked is not None and (target := find_backend(asked)) is not home:
+        raise LaunchError(
+            f"argument {arguments.name(first)} is on {home.name!r}, but the launch asks for {target.name!r}; "
+            f"leave out backend=, or move it with ka.backend({target.name!r}).asarray(x)"
+        )
+    return home
+
+
+def _check_group(geometry: Geometry, backend: Backend) -> None:
+    need, limit = math.prod(geometry.groupsize), backend.limits.group_items
+    if need > limit:
+        raise LaunchError(
+            f"groupsize {geometry.groupsize} has {need:,} items, but back end {backend.name!r} allows "
+            f"{limit:,} a group; choose a smaller groupsize",
+            need=need,
+            limit=limit,
+        )
