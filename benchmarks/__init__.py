@@ -1,0 +1,1 @@
+"""numba-ka beside its peers. `python -m benchmarks --help` lists the tables."""

@@ -1,0 +1,88 @@
+"""The kernels on an NVIDIA GPU, the card's copy rate, and the cost of a launch."""
+
+import functools
+import timeit
+
+import numpy as np
+import pytest
+
+from benchmarks import kernels
+from benchmarks.contestants import cuda
+from benchmarks.contestants.entry import Entry, Missing
+from benchmarks.suites.bench_launch import ITEMS, add
+
+LAUNCHES = 500
+
+ADD_IN_C = """
+extern "C" __global__ void add(const float *a, const float *b, float *out) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    out[i] = a[i] + b[i];
+}
+"""
+
+
+@functools.lru_cache(maxsize=1)
+def resident(name):
+    """Gigabytes take longer to make than to run, so all contestants use one copy."""
+    cuda.load_cupy().get_default_memory_pool().free_all_blocks()
+    case = kernels.load(name)
+    problem = case.problem("gpu")
+    return case, problem, cuda.upload(problem)
+
+
+@pytest.mark.parametrize(("row", "contestant"), [("triad", "copy")])
+def test_copy(stopwatch, row, contestant):
+    """Copies one of the triad's inputs to its output, which moves two thirds of the triad's bytes."""
+    _, _, (source, _, _, target) = resident(row)
+    cupy = cuda.load_cupy()
+    variants = {"memcpy": lambda: target.data.copy_from_device_async(source.data, source.nbytes)}
+
+    def check():
+        assert bool(cupy.array_equal(source, target))
+
+    stopwatch.race(
+        Entry(variants, lambda: target.fill(np.nan), check, cuda.describe_device(), cuda.event_time)
+    )
+
+
+@pytest.mark.parametrize("contestant", ["cuda-c", "cuda-c-ieee", "numba-cuda", "ka"])
+@pytest.mark.parametrize("row", kernels.CORE)
+def test_kernel(stopwatch, row, contestant):
+    stopwatch.race(cuda.enter(contestant, *resident(row)))
+
+
+def launch_statement(contestant, a, b, out):
+    """The statement to time, and the names that it uses."""
+    names = {"a": a, "b": b, "out": out, "kernel": add}
+    if contestant == "cuda-c":
+        names["kernel"] = cuda.load_cupy().RawKernel(ADD_IN_C, "add")
+        return f"kernel((1,), ({ITEMS},), (a, b, out))", names
+    cuda.require_our_target()
+    if contestant == "ka-bound":
+        return "bound()", {"bound": add.bind(a, b, out, ndrange=ITEMS)}
+    if contestant == "ka-torch":
+        try:
+            import torch
+        except ImportError:
+            raise Missing("pip install torch") from None
+        names.update(a=torch.from_dlpack(a), b=torch.from_dlpack(b), out=torch.from_dlpack(out))
+    return f"kernel(a, b, out, ndrange={ITEMS})", names
+
+
+@pytest.mark.parametrize("contestant", ["cuda-c", "ka", "ka-bound", "ka-torch"])
+@pytest.mark.parametrize("row", ["launch"])
+def test_launch(stopwatch, row, contestant):
+    cupy = cuda.load_cupy()
+    values = np.arange(ITEMS, dtype=np.float32)
+    a, b, out = map(cupy.asarray, (values, 2 * values, np.full_like(values, np.nan)))
+    statement, names = launch_statement(contestant, a, b, out)
+    timer = timeit.Timer(statement, globals=names)
+
+    def host_time():
+        seconds = timer.timeit(LAUNCHES) / LAUNCHES
+        cupy.cuda.runtime.deviceSynchronize()
+        return seconds
+
+    host_time()
+    np.testing.assert_array_equal(out.get(), 3 * values)
+    stopwatch.repeat(host_time, rounds=50, device=cuda.describe_device())

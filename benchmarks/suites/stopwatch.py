@@ -1,0 +1,60 @@
+"""Feeds pytest-benchmark with times from any source: the wall clock, CUDA events or another process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.contestants.entry import Entry
+
+FEWEST_ROUNDS = 7
+MOST_ROUNDS = 500
+
+
+class ReportedClock:
+    """Stands still except when it is told how long something took."""
+
+    def __init__(self) -> None:
+        self.elapsed = 0.0
+
+    def now(self) -> float:
+        return self.elapsed
+
+    def advance(self, timed_run: Callable[[], float]) -> None:
+        self.elapsed += timed_run()
+
+
+CLOCK = ReportedClock()
+
+
+class Stopwatch:
+    def __init__(self, benchmark: Any, seconds: float) -> None:
+        self.benchmark = benchmark
+        self.seconds = seconds
+
+    def repeat(self, timed_run: Callable[[], float], rounds: int, **details: str) -> None:
+        """Records the seconds that each call of `timed_run` returns."""
+        self.benchmark.extra_info.update(details)
+        self.benchmark.pedantic(CLOCK.advance, (timed_run,), rounds=rounds)
+
+    def race(self, entry: Entry) -> None:
+        """Finds the entry's fastest variant, checks its result, and times it."""
+        trials = self._try_variants(entry)
+        label = min(trials, key=trials.__getitem__)
+        launch = entry.variants[label]
+        entry.poison()
+        launch()
+        entry.check()
+        rounds = min(max(FEWEST_ROUNDS, int(self.seconds / trials[label])), MOST_ROUNDS)
+        self.repeat(lambda: entry.timer(launch), rounds, note=label, device=entry.device)
+
+    @staticmethod
+    def _try_variants(entry: Entry) -> dict[str, float]:
+        # The first turn includes compiling. Later turns drop what is plainly slower.
+        best = {label: entry.timer(launch) for label, launch in entry.variants.items()}
+        for turn in range(4 if len(best) > 1 else 1):
+            limit = 2 * min(best.values())
+            for label, launch in entry.variants.items():
+                if turn == 0 or best[label] < limit:
+                    best[label] = min(best[label], entry.timer(launch))
+        return best

@@ -1,0 +1,134 @@
+"""Each table: the suite that measures it, its columns, and the project's speed targets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from benchmarks import kernels
+from benchmarks.kernels import ALL, CORE
+from benchmarks.markdown import Grid, Ratio, Target
+from benchmarks.results import Results
+
+
+@dataclass(frozen=True)
+class Table:
+    suite: str
+    processes: Sequence[Sequence[str]]
+    """The contestants of each process. They run in turn, so no idle thread pool spins beside another."""
+    grids: Sequence[Grid]
+    targets: Sequence[Target]
+    seconds: float = 0.4
+    """The time to spend on each measurement."""
+    remark: Callable[[Results], str] = lambda results: ""
+
+    @property
+    def contestants(self) -> list[str]:
+        return [contestant for process in self.processes for contestant in process]
+
+
+def cpu() -> Table:
+    """The CPU target beside PoCL, Intel's OpenCL runtime and numba.prange."""
+    pocl = Ratio("PoCL / ours", ("pocl",), "ka", CORE)
+    faster = Ratio("faster runtime / ours", ("pocl", "intel"), "ka", ALL)
+    prange = Ratio("ours / prange", ("ka",), "prange", kernels.barrier_free())
+    titles = {"ka": "numba-ka", "pocl": "PoCL", "intel": "Intel", "prange": "prange"}
+    targets = [
+        Target(pocl, at_least=2.0, mean=True),
+        Target(pocl, at_least=0.8),
+        Target(faster, at_least=2.0, mean=True),
+        Target(faster, at_least=0.9),
+        Target(prange, at_most=1.05),
+    ]
+    return Table("cpu", [[name] for name in titles], [Grid(ALL, titles, [pocl, faster, prange])], targets)
+
+
+def opencl() -> Table:
+    """The OpenCL target beside OpenCL C on the same runtime."""
+    runtimes = {"pocl": "PoCL", "intel": "Intel"}
+    titles, ratios = {}, []
+    for name, title in runtimes.items():
+        titles |= {f"ka-{name}": f"numba-ka on {title}", name: f"C on {title}"}
+        ratios.append(Ratio(f"C / ours on {title}", (name,), f"ka-{name}", CORE))
+    targets = [
+        target for r in ratios for target in (Target(r, at_least=0.9, mean=True), Target(r, at_least=0.6))
+    ]
+    return Table("cpu", [[name] for name in titles], [Grid(CORE, titles, ratios)], targets)
+
+
+def cuda() -> Table:
+    """The CUDA target beside CUDA C and numba.cuda, and its launch costs."""
+    raw = Ratio("CUDA C / ours", ("cuda-c",), "ka", CORE)
+    ieee = Ratio("IEEE C / ours", ("cuda-c-ieee",), "ka", CORE)
+    plain = Ratio("numba.cuda / ours", ("numba-cuda",), "ka", CORE)
+    titles = {"ka": "numba-ka", "cuda-c": "CUDA C", "cuda-c-ieee": "IEEE C", "numba-cuda": "numba.cuda"}
+    # The triad moves three arrays where the copy moves two.
+    bandwidth = Ratio("triad's rate / copy rate", ("copy",), "ka", ["triad"], factor=3 / 2)
+    launchers = {"ka": "CuPy arrays", "ka-torch": "torch tensors", "ka-bound": "bound"}
+    launches = [
+        Ratio(f"{title} / RawKernel", (name,), "cuda-c", ["launch"]) for name, title in launchers.items()
+    ]
+    grids = [
+        Grid(CORE, titles, [raw, ieee, plain]),
+        Grid(["launch"], {"cuda-c": "RawKernel", **launchers}, launches, unit="µs"),
+    ]
+    targets = [
+        *(Target(ratio, at_least=1.0, mean=True) for ratio in (raw, ieee)),
+        *(Target(ratio, at_least=0.9) for ratio in (raw, ieee, bandwidth)),
+        *(Target(ratio, at_most=bound) for ratio, bound in zip(launches, (1.5, 2.0, 1.1), strict=True)),
+    ]
+    contestants = [*titles, "copy", "ka-torch", "ka-bound"]
+    return Table("cuda", [contestants], grids, targets, seconds=0.05, remark=cuda_remark)
+
+
+def cuda_remark(results: Results) -> str:
+    text = (
+        "CUDA C is CuPy's RawKernel, which flushes float32 denormals to zero. "
+        "IEEE C is the same source with NVRTC's defaults, which keep them."
+    )
+    (items,) = kernels.load("triad").sizes["gpu"]
+    for title, contestant, arrays in (("The card copies", "copy", 2), ("Our triad runs", "ka", 3)):
+        if seconds := results.seconds("triad", contestant):
+            text += f" {title} at {arrays * 4 * items / seconds / 1e9:.0f} GB/s, read and written."
+    return text
+
+
+def launch() -> Table:
+    """A warm launch of 256 items with three arrays on the CPU, beside an njit call."""
+    warm = Ratio("launch / njit", ("ka",), "njit", ["launch"])
+    bound = Ratio("bound / njit", ("ka-bound",), "njit", ["launch"])
+    titles = {"ka": "launch", "ka-bound": "bound", "njit": "njit", "prange": "prange"}
+    grid = Grid(["launch"], titles, [warm, bound], unit="µs")
+    return Table("launch", [list(titles)], [grid], [Target(warm, at_most=6.0), Target(bound, at_most=2.0)])
+
+
+def scaling() -> Table:
+    """The CPU target from one thread to two, and with ten times the items."""
+    rows = kernels.compute_bound()
+    ours = Ratio("1 thread / 2 threads", ("ka-1",), "ka-2", rows)
+    prange = Ratio("the same for prange", ("prange-1",), "prange-2", rows)
+    items = Ratio("10x / 1x", ("ka-10x",), "ka-1x", kernels.STREAMING)
+    threads = {"ka-1": "1 thread", "ka-2": "2 threads", "prange-1": "prange on 1", "prange-2": "prange on 2"}
+    sizes = {"ka-1x": f"{kernels.BEYOND_CACHES:,} items", "ka-10x": "ten times as many"}
+    processes = [["ka-1", "ka-2", *sizes], ["prange-1", "prange-2"]]
+    grids = [Grid(rows, threads, [ours, prange]), Grid(kernels.STREAMING, sizes, [items])]
+    return Table("scaling", processes, grids, [Target(ours, at_least=1.8), Target(items, at_most=11.0)])
+
+
+def first_launch() -> Table:
+    """The tiled matmul's first launch in a new process, beside a parallel njit matmul's."""
+    cold = Ratio("cold / njit", ("ka-cold",), "njit", ["matmul"])
+    warm = Ratio("warm / cold", ("ka-warm",), "ka-cold", ["matmul"])
+    titles = {"ka-cold": "empty cache", "ka-warm": "warm cache", "njit": "njit(parallel=True)"}
+    grid = Grid(["matmul"], titles, [cold, warm], unit="s")
+    return Table("compile", [list(titles)], [grid], [Target(cold, at_most=3.0), Target(warm, at_most=0.25)])
+
+
+TABLES = {
+    "cpu": cpu,
+    "opencl": opencl,
+    "cuda": cuda,
+    "launch": launch,
+    "scaling": scaling,
+    "compile": first_launch,
+}
