@@ -24,8 +24,10 @@ class Function(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<ka.function {self.py_func.__qualname__}>"
 
-    def __reduce__(self) -> str:
-        return self.py_func.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        from numba_ka.runtime.pickling import reduce_wrapper
+
+        return reduce_wrapper(self)
 
 
 def function(py_func: Callable[P, R]) -> Function[P, R]:

@@ -1,0 +1,2 @@
+def resolve_extension(typer, function, arguments, keywords):
+    return None

@@ -1,0 +1,246 @@
+"""`range` and `for` loops. A loop over a range counts upward or downward to its stop, as one in C does."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numba
+from numba.core import types as nb
+
+from numba_ka.lowering.frontend.emitter import Emitter
+from numba_ka.lowering.frontend.values import I64, Value, int64, make
+from numba_ka.typing.operations import Attribute, Operation, implements, rule
+from numba_ka.typing.steps import Syntax
+from numba_ka.typing.typer import Typer
+from numba_ka.typing.types import (
+    NONE,
+    Address,
+    Array,
+    Composite,
+    Known,
+    Range,
+    Refusal,
+    Slice,
+    Tuple,
+    Type,
+    describe,
+    is_integral,
+)
+
+_LARGEST, _SMALLEST = 2**63 - 1, -(2**63)
+_ZERO = Known(0)
+
+
+class Cursor(Composite):
+    """A loop's counter, and the range that it runs through. A third member is the sequence that it indexes."""
+
+
+class Zip(Composite):
+    """Sequences read side by side."""
+
+
+class Reversed(Composite):
+    """A sequence read from its end."""
+
+
+class Flat(Composite):
+    """An array's elements in row-major order."""
+
+
+SEQUENCES = Range | Tuple | Array | Zip | Reversed | Flat
+
+
+@rule(range, numba.prange)
+def _range(typer: Typer, first: Type, /, *others: Type) -> Operation | None:
+    bounds = (first, *others)
+    for bound in bounds:
+        if not is_integral(bound):
+            raise Refusal(f"range() takes integers, not {describe(bound)}. Use `//` to divide, or int().")
+    if len(bounds) > 3:
+        return None
+    members = [bound if isinstance(bound, Known) else nb.int64 for bound in bounds]
+    start, stop, step = [*([] if others else [_ZERO]), *members, Known(1)][:3]
+    if isinstance(step, Known) and step.value == 0:
+        raise Refusal("the step of range() must not be zero.")
+
+    def emit(code: Emitter, *values: Value) -> Any:
+        if code.checks_bounds and not isinstance(step, Known):
+            is_zero = code.builder.icmp_signed("==", values[2].ll, I64(0))
+            code.raise_if(is_zero, ValueError, "range() arg 3 must not be zero")
+        return values
+
+    return Operation(Range((start, stop, step)), emit, members)
+
+
+def _declare_bound(index: int, name: str) -> None:
+    @rule(Attribute(name), on=[Range | Slice])
+    def bound(typer: Typer, owner: Composite) -> Operation:
+        return Operation(owner.members[index], lambda code, value: value.members[index])
+
+
+for _index, _name in enumerate(("start", "stop", "step")):
+    _declare_bound(_index, _name)
+
+
+@implements(len, on=[Range])
+def _range_length(numbers: Any, /) -> Any:
+    start, stop, step = numba.int64(numbers.start), numba.int64(numbers.stop), numba.int64(numbers.step)
+    if step > 0:
+        return numba.int64(numba.uint64(stop - start - 1) // step) + 1 if start < stop else 0
+    return numba.int64(numba.uint64(start - stop - 1) // -step) + 1 if stop < start and step else 0
+
+
+@implements(operator.contains, on=[Range, is_integral])
+def _in_range(numbers: Any, value: Any) -> Any:
+    start, stop, step = numbers.start, numbers.stop, numbers.step
+    inside = start <= value < stop if step > 0 else stop < value <= start
+    return inside and (numba.int64(value) - start) % step == 0
+
+
+@implements(operator.getitem, on=[Range, is_integral])
+def _range_item(numbers: Any, index: Any) -> Any:
+    place = numba.int64(index)
+    return numbers.start + (place + len(numbers) if place < 0 else place) * numbers.step
+
+
+def _check_sequences(*types: Type) -> None:
+    for type_ in types:
+        if not isinstance(type_, SEQUENCES):
+            raise Refusal(f"a kernel can loop over ranges, tuples and arrays, but not {describe(type_)}.")
+
+
+@rule(zip)
+def _zip(typer: Typer, first: Type, /, *others: Type, strict: Type = NONE) -> Operation:
+    _check_sequences(first, *others)
+    if not isinstance(strict, Known):
+        raise Refusal("`strict` must be known at compile time.")
+
+    def emit(code: Emitter, *values: Value) -> Any:
+        sequences = values[: 1 + len(others)]
+        for other in sequences[1:] if strict.value else ():
+            differs = code.apply(operator.ne, code.apply(len, sequences[0]), code.apply(len, other))
+            code.raise_if(code.scalar(differs, nb.boolean), ValueError, "zip() arguments differ in length")
+        return sequences
+
+    return Operation(Zip((first, *others)), emit)
+
+
+@implements(enumerate, on=[SEQUENCES])
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    return zip(range(start, start + len(iterable)), iterable)  # noqa: B905
+
+
+@rule(len, on=[Zip | Reversed])
+def _shortest_length(typer: Typer, sequences: Composite, /) -> Operation:
+    def emit(code: Emitter, value: Value) -> Value:
+        lengths = [code.apply(len, member) for member in value.members]
+        return code.apply(min, code.apply(Syntax.TUPLE, *lengths))
+
+    return Operation(nb.int64, emit)
+
+
+@rule(operator.getitem, on=[Zip])
+def _zip_item(typer: Typer, sequences: Zip, index: Type) -> Operation:
+    items = Tuple(tuple(typer.result(operator.getitem, member, index) for member in sequences.members))
+    return Operation(
+        items, lambda code, zipped, k: [code.apply(operator.getitem, s, k) for s in zipped.members]
+    )
+
+
+@rule(reversed, on=[SEQUENCES])
+def _reversed(typer: Typer, sequence: Type, /) -> Operation:
+    return Operation(Reversed((sequence,)), lambda code, value: value.parts)
+
+
+@rule(operator.getitem, on=[Reversed])
+def _reversed_item(typer: Typer, backward: Reversed, index: Type) -> Operation:
+    def choose(code: Emitter, value: Value, k: Value) -> list[Value]:
+        last = code.apply(operator.sub, code.apply(len, value), 1)
+        return [value.members[0], code.apply(operator.sub, last, k)]
+
+    return typer.resolve(operator.getitem, (backward.members[0], nb.int64)).taking(choose)
+
+
+@rule(Syntax.ITERATE, on=[Range])
+def _iterate_range(typer: Typer, numbers: Range) -> Operation:
+    def emit(code: Emitter, value: Value) -> Any:
+        return code.variable(code.scalar(value.members[0], nb.int64)), value
+
+    return Operation(Cursor((Address(), numbers)), emit)
+
+
+@rule(Syntax.ITERATE, on=[SEQUENCES])
+def _iterate(typer: Typer, sequence: Type) -> Operation:
+    places = typer.result(range, typer.result(len, sequence))
+
+    def emit(code: Emitter, value: Value) -> Any:
+        return code.variable(I64(0)), code.apply(range, code.apply(len, value)), value
+
+    return Operation(Cursor((Address(), places, sequence)), emit)
+
+
+def _bounds(code: Emitter, cursor: Value) -> tuple[Any, Any, Any]:
+    counter, numbers, *_ = cursor.members
+    _, stop, step = (code.scalar(bound, nb.int64) for bound in numbers.members)
+    return code.builder.load(counter.ll, typ=I64), stop, step
+
+
+@rule(Syntax.HAS_NEXT, on=[Cursor])
+def _has_next(typer: Typer, cursor: Cursor) -> Operation:
+    start, stop, step = cursor.members[1].members
+    if all(isinstance(bound, Known) for bound in (start, stop, step)) and not range(
+        start.value, stop.value, step.value
+    ):
+        return Operation(Known(False))
+
+    def emit(code: Emitter, value: Value) -> Any:
+        compare = code.builder.icmp_signed
+        current, end, stride = _bounds(code, value)
+        if isinstance(step, Known):
+            return compare("<" if step.value > 0 else ">", current, end)
+        falling = code.builder.and_(compare("<", stride, I64(0)), compare(">", current, end))
+        return code.builder.select(compare(">", stride, I64(0)), compare("<", current, end), falling)
+
+    return Operation(nb.boolean, emit)
+
+
+def _advance(code: Emitter, cursor: Value) -> Any:
+    """Move the counter on, and give its old value. A step that would overflow goes to the stop instead."""
+    builder = code.builder
+    _, stop, step = cursor.type.members[1].members
+    current, end, stride = _bounds(code, cursor)
+    following = builder.add(current, stride)
+    if not isinstance(step, Known):
+        too_high = builder.icmp_signed(">", current, builder.sub(I64(_LARGEST), stride))
+        too_low = builder.icmp_signed("<", current, builder.sub(I64(_SMALLEST), stride))
+        overflows = builder.select(builder.icmp_signed(">", stride, I64(0)), too_high, too_low)
+        following = builder.select(overflows, end, following)
+    elif abs(size := int(step.value)) > 1 and not (
+        isinstance(stop, Known) and abs(int(stop.value) + size) < _LARGEST
+    ):
+        predicate, limit = (">", _LARGEST) if size > 0 else ("<", _SMALLEST)
+        following = builder.select(builder.icmp_signed(predicate, current, I64(limit - size)), end, following)
+    builder.store(following, cursor.ll)
+    return current
+
+
+@rule(Syntax.NEXT, on=[Cursor])
+def _next(typer: Typer, cursor: Cursor) -> Operation:
+    if len(cursor.members) == 2:
+        return Operation(nb.int64, _advance)
+    item = typer.resolve(operator.getitem, (cursor.members[2], nb.int64))
+    return item.taking(lambda code, value: [value.members[2], int64(_advance(code, value))])
+
+
+@rule(Syntax.UNPACK, on=[SEQUENCES])
+def _unpack(typer: Typer, sequence: Type, count: Known) -> Operation:
+    items = Tuple((typer.result(operator.getitem, sequence, nb.int64),) * count.value)
+
+    def emit(code: Emitter, value: Value, _: Value) -> Value:
+        if code.checks_bounds:
+            differs = code.scalar(code.apply(operator.ne, code.apply(len, value), count.value), nb.boolean)
+            code.raise_if(differs, ValueError, f"expected {count.value} values to unpack")
+        return make(items, [code.apply(operator.getitem, value, int64(I64(k))) for k in range(count.value)])
+
+    return Operation(items, emit)

@@ -1,0 +1,212 @@
+"""Tuples: building, indexing, unpacking, comparing and reducing."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from numba_ka.lowering.frontend.access import check_index, position
+from numba_ka.lowering.frontend.emitter import Emitter
+from numba_ka.lowering.frontend.objects import identity
+from numba_ka.lowering.frontend.values import I64, Value
+from numba_ka.typing.inference import conflict_refusal
+from numba_ka.typing.operations import Operation, implements, rule
+from numba_ka.typing.steps import Syntax
+from numba_ka.typing.typer import Typer
+from numba_ka.typing.types import (
+    Conflict,
+    Known,
+    Refusal,
+    Slice,
+    Tuple,
+    Type,
+    constant_of,
+    is_constant,
+    is_real,
+)
+
+
+@rule(Syntax.TUPLE, takes_none=True)
+def _build(typer: Typer, *members: Type) -> Operation:
+    return Operation(Tuple(members), lambda code, *values: values)
+
+
+def construct_named(
+    typer: Typer, cls: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation:
+    split = len(arguments) - len(keywords)
+    try:
+        given = inspect.signature(cls).bind(*range(split), **{k: split + n for n, k in enumerate(keywords)})
+    except TypeError as mismatch:
+        raise Refusal(f"wrong arguments for {cls.__name__}(): {mismatch}.") from None
+    sources = [
+        Operation(arguments[given.arguments[name]], lambda code, *values, n=given.arguments[name]: values[n])
+        if name in given.arguments
+        else typer.constant(cls._field_defaults[name], f"the default of `{name}`")
+        for name in cls._fields
+    ]
+    result = Tuple(tuple(source.result for source in sources), cls)
+    return Operation(result, lambda code, *values: [code.run(source, values) for source in sources])
+
+
+@rule(len, on=[Tuple])
+def _length(typer: Typer, items: Tuple, /) -> Operation:
+    return Operation(Known(len(items.members)))
+
+
+@rule(tuple, on=[Tuple])
+def _plain(typer: Typer, items: Tuple, /) -> Operation:
+    return Operation(Tuple(items.members), lambda code, value: value.parts)
+
+
+@rule(Syntax.UNPACK, on=[Tuple])
+def _unpack(typer: Typer, items: Tuple, count: Known) -> Operation:
+    if len(items.members) != count.value:
+        raise Refusal(f"cannot unpack a tuple of {len(items.members)} values into {count.value} names.")
+    return identity(items)
+
+
+@rule(operator.getitem, on=[Tuple, Slice])
+def _slice(typer: Typer, items: Tuple, part: Slice) -> Operation:
+    if not is_constant(part):
+        raise Refusal("a tuple's slice must be known at compile time, since it decides the result's length.")
+    chosen = constant_of(part)
+    return Operation(Tuple(items.members[chosen]), lambda code, value, _: value.members[chosen])
+
+
+@rule(operator.getitem, on=[Tuple])
+def _item(typer: Typer, items: Tuple, index: Type) -> Operation:
+    check_index(index)
+    count = len(items.members)
+    if isinstance(index, Known):
+        if not -count <= index.value < count:
+            raise Refusal(f"index {index.value} is out of range for a tuple of {count} values.")
+        return Operation(items.members[index.value], lambda code, value, _: value.members[index.value])
+    if not count:
+        raise Refusal("an empty tuple cannot be indexed.")
+    merged = typer.rules.merge(items.members)
+    if isinstance(merged, Conflict):
+        raise conflict_refusal("an item of this tuple", merged)
+
+    def emit(code: Emitter, value: Value, chosen: Value) -> Value:
+        place = position(code, chosen, [I64(count)], 0)
+        result, *others = (code.convert(member, merged) for member in value.members)
+        for number, other in enumerate(others, 1):
+            result = code.select(code.builder.icmp_signed("==", place, I64(number)), other, result)
+        return result
+
+    return Operation(merged, emit)
+
+
+@rule(operator.setitem, on=[Tuple])
+def _assign(typer: Typer, items: Tuple, index: Type, value: Type) -> Operation:
+    raise Refusal("a tuple cannot be changed. Use ka.private() for a small array of the item's own.")
+
+
+@rule(operator.add, operator.iadd, on=[Tuple, Tuple])
+def _concatenate(typer: Typer, left: Tuple, right: Tuple) -> Operation:
+    return Operation(Tuple(left.members + right.members), lambda code, *values: values)
+
+
+@rule(operator.mul, on=[Tuple, Known])
+def _repeat(typer: Typer, items: Tuple, count: Known) -> Operation:
+    check_index(count)
+    return Operation(Tuple(items.members * count.value), lambda code, value, _: value.parts * count.value)
+
+
+def _unrolled(typer: Typer, compute: Callable[..., Any], *arguments: Type) -> Operation:
+    """An operation written once, as `compute(apply, members, *arguments)`, for both types and values."""
+
+    def on_types(function: Any, *operands: Any) -> Type:
+        return typer.result(function, *(Known(x) if isinstance(x, int) else x for x in operands))
+
+    def emit(code: Emitter, *values: Value) -> Value:
+        result = compute(code.apply, *values)
+        return result if isinstance(result, Value) else code.constant(result)
+
+    result = compute(on_types, *arguments)
+    return Operation(Known(result) if isinstance(result, int) else result, emit)
+
+
+def _declare_reduction(spellings: Sequence[Any], combine: Any, start: int | None, each: Any = None) -> None:
+    def compute(apply: Callable[..., Any], items: Any, *initial: Any) -> Any:
+        members = [*initial, *(apply(each, member) if each else member for member in items.members)]
+        return functools.reduce(lambda a, b: apply(combine, a, b), members) if members else start
+
+    @rule(*spellings, on=[Tuple])
+    def reduction(typer: Typer, items: Tuple, /) -> Operation:
+        if start is None and not items.members:
+            raise Refusal(f"{combine.__name__}() of an empty tuple has no value.")
+        return _unrolled(typer, compute, items)
+
+
+_declare_reduction([sum, np.sum], operator.add, 0)
+_declare_reduction([math.prod, np.prod], operator.mul, 1)
+_declare_reduction([min], min, None)
+_declare_reduction([max], max, None)
+_declare_reduction([any], operator.or_, False, bool)
+_declare_reduction([all], operator.and_, True, bool)
+
+
+@implements(sum, on=[Tuple])
+def _sum_from(items: Any, start: Any) -> Any:
+    return sum((start,) + items)  # noqa: RUF005
+
+
+@implements(min, on=[is_real] * 3)
+def _least(first: Any, second: Any, third: Any, *others: Any) -> Any:
+    return min((first, second, third) + others)  # noqa: RUF005
+
+
+@implements(max, on=[is_real] * 3)
+def _greatest(first: Any, second: Any, third: Any, *others: Any) -> Any:
+    return max((first, second, third) + others)  # noqa: RUF005
+
+
+@rule(operator.contains, on=[Tuple])
+def _contains(typer: Typer, items: Tuple, value: Type) -> Operation:
+    def compute(apply: Callable[..., Any], items: Any, value: Any) -> Any:
+        found = False
+        for member in items.members:
+            found = apply(operator.or_, found, apply(operator.eq, member, value))
+        return found
+
+    return _unrolled(typer, compute, items, value)
+
+
+def _declare_comparison(function: Any) -> None:
+    def compute(apply: Callable[..., Any], left: Any, right: Any) -> Any:
+        """From the last pair to the first, since an earlier difference decides."""
+        result = function(len(left.members), len(right.members))
+        for a, b in reversed(list(zip(left.members, right.members, strict=False))):
+            result = apply(operator.and_, apply(operator.eq, a, b), result)
+            if function is not operator.eq:
+                strictly = operator.lt if function(0, 1) else operator.gt
+                result = apply(operator.or_, apply(strictly, a, b), result)
+        return result
+
+    @rule(function, on=[Tuple, Tuple])
+    def comparison(typer: Typer, left: Tuple, right: Tuple) -> Operation:
+        if function is operator.eq and len(left.members) != len(right.members):
+            return Operation(Known(False))
+        return _unrolled(typer, compute, left, right)
+
+
+for _function in (operator.eq, operator.lt, operator.le, operator.gt, operator.ge):
+    _declare_comparison(_function)
+
+
+@implements(min, on=[Tuple, Tuple])
+def _earlier(first: Any, second: Any, /) -> Any:
+    return second if second < first else first
+
+
+@implements(max, on=[Tuple, Tuple])
+def _later(first: Any, second: Any, /) -> Any:
+    return second if second > first else first

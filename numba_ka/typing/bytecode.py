@@ -1,0 +1,105 @@
+"""Numba's IR for a function, with exact source positions and f-string formats."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+from numba.core import bytecode, errors, interpreter, ir
+
+from numba_ka.source import Frame
+from numba_ka.typing.types import Refusal
+
+_HAS_FORMAT_SPECIFICATION = 4
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class _Interpreter(interpreter.Interpreter):
+    """Gives each location a `span`, and a column that numbers the distinct spans of its line."""
+
+    def __init__(self, identity: Any, formats: set[int]) -> None:
+        super().__init__(identity)
+        self._formats = formats
+        self._spans = list(identity.code.co_positions())
+        self._columns: dict[int, dict[Any, int]] = {}
+
+    def _dispatch(self, inst: Any, kws: Any) -> Any:
+        # Numba puts an instruction of its own in front of the code.
+        position = max(inst.offset - bytecode._FIXED_OFFSET, 0) // 2
+        span = self._spans[position]
+        line = span[0] or self.loc.line
+        columns = self._columns.setdefault(line, {})
+        column = columns.setdefault(position if span[2] is None else span, len(columns) + 1)
+        self.loc = ir.Loc(self.loc.filename, line, column)
+        self.loc.span = span
+        return super()._dispatch(inst, kws)
+
+    def op_BUILD_SLICE(self, inst: Any, start: str, stop: str, step: Any, res: str, slicevar: str) -> None:
+        if inst.offset not in self._formats:
+            super().op_BUILD_SLICE(inst, start, stop, step, res, slicevar)
+            return
+        arguments = self.get(start), self.get(stop)
+        self.store(ir.Global("format", format, loc=self.loc), slicevar)
+        self.store(ir.Expr.call(self.get(slicevar), arguments, (), loc=self.loc), res)
+
+
+def _disguise_formats(code: Any) -> Iterator[int]:
+    """Numba refuses `f"{x:.2f}"`, so show it a two-operand slice, which has the same effect on the stack."""
+    for inst in code:
+        if inst.opname == "FORMAT_WITH_SPEC" or (
+            inst.opname == "FORMAT_VALUE" and inst.arg & _HAS_FORMAT_SPECIFICATION
+        ):
+            inst.opname, inst.arg = "BUILD_SLICE", 2
+            yield inst.offset
+        elif inst.opname == "FORMAT_VALUE":
+            inst.arg = 0
+        elif inst.opname == "CONVERT_VALUE":
+            inst.opname = "NOP"
+
+
+def _refusal(code: CodeType, line: int | None, message: str) -> Refusal:
+    return Refusal(message, (Frame(code.co_filename, line or code.co_firstlineno, code.co_name),))
+
+
+def _check_statements(code: CodeType) -> None:
+    if code.co_flags & _SUSPENDS:
+        raise _refusal(code, None, "generators and coroutines cannot run in a kernel. Write a plain loop.")
+    if code.co_flags & inspect.CO_VARKEYWORDS:
+        raise _refusal(code, None, "a kernel or helper cannot take **keywords. Name each parameter.")
+    for inst in dis.get_instructions(code):
+        line = inst.positions.lineno if inst.positions else None
+        if inst.opname == "PUSH_EXC_INFO":
+            start = dis.Bytecode(code).exception_entries[0].start  # type: ignore[attr-defined]
+            line = list(code.co_positions())[start // 2][0]
+            raise _refusal(code, line, "`try` and `with` cannot run in a kernel. Test with `if` instead.")
+        if inst.opname == "STORE_GLOBAL" or (
+            inst.opname == "STORE_DEREF" and inst.argval in code.co_freevars
+        ):
+            message = f"`{inst.argval}` belongs to an outer scope, so it cannot be assigned here. "
+            raise _refusal(code, line, message + "Return the value, or write it to an array.")
+        if inst.opname == "IMPORT_NAME":
+            raise _refusal(code, line, "`import` cannot run in a kernel. Move it to the top of the module.")
+
+
+def read_function(function: FunctionType) -> Any:
+    """Numba's untyped IR for `function`, with the values that its globals have now."""
+    code = function.__code__
+    _check_statements(code)
+    # A bare copy has no `__wrapped__` or `__signature__` to misdescribe the code.
+    bare = FunctionType(code, function.__globals__, closure=function.__closure__)
+    identity = bytecode.FunctionIdentity.from_function(bare)
+    reader = None
+    try:
+        instructions = bytecode.ByteCode(identity)
+        reader = _Interpreter(identity, set(_disguise_formats(instructions)))
+        return reader.interpret(instructions)
+    except errors.NotDefinedError as error:
+        raise _refusal(code, error.loc.line, f"`{error.name}` is read before it is assigned.") from None
+    except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
+        cause = str(error).strip().splitlines()[0]
+        words = cause.partition("Raised from")[2].replace(",", " ").split()
+        line = int(words[words.index("line") + 1]) if "line" in words else reader and reader.loc.line
+        raise _refusal(code, line, f"this syntax cannot run in a kernel: {cause}") from error

@@ -1,0 +1,69 @@
+"""Python values that a kernel may read: literals, globals, defaults and `Static` arguments."""
+
+from __future__ import annotations
+
+from enum import Enum
+from types import EllipsisType, ModuleType, NoneType
+from typing import Any
+
+import numpy as np
+from numba.core import types as nb
+
+from numba_ka.typing.types import Array, Known, Range, Refusal, Slice, Tuple, Type, loaded_type
+
+_NUMBERS = (int, float, complex, np.number, np.bool_)
+# Objects whose attributes cannot change, or are watched for change, so that a kernel may read them.
+NAMESPACES = (ModuleType, Enum, np.dtype, np.finfo, np.iinfo, nb.Type)
+_IMMUTABLE = (*_NUMBERS, *NAMESPACES, str, NoneType, EllipsisType)
+
+
+def type_of(value: Any, name: str = "a constant", *, freeze: bool = False) -> Type:
+    """The type of a Python value. With `freeze`, a mutable one is taken as it is now instead of refused."""
+    if isinstance(value, tuple):
+        members = tuple(type_of(item, name, freeze=freeze) for item in value)
+        return Tuple(members, type(value) if hasattr(value, "_fields") else None)
+    if isinstance(value, range | slice):
+        bounds = tuple(type_of(bound, name) for bound in (value.start, value.stop, value.step))
+        return Range(bounds) if isinstance(value, range) else Slice(bounds)
+    if isinstance(value, _IMMUTABLE) or callable(value):
+        return Known(value)
+    if not freeze:
+        kind = "array" if isinstance(value, np.ndarray) else type(value).__name__
+        raise Refusal(
+            f"{name} is a mutable {kind}, and a kernel would not see it change. "
+            "Pass it as an argument (an array, or the numbers in it), or make it a tuple."
+        )
+    if isinstance(value, np.ndarray):
+        reason = f"{name} is a constant table"
+        return Array(value.dtype, value.dtype.alignment, frozenset([name]), reason, value.ndim)
+    return Known(value)
+
+
+def as_dtype(type_: Type) -> np.dtype[Any]:
+    """The dtype that a constant names, such as `np.float32`, `x.dtype`, `float` or `numba.int32`."""
+    value = type_.value if isinstance(type_, Known) else None
+    value = getattr(value, "instance_type", value)
+    if isinstance(value, nb.Type):
+        from numba.np import numpy_support
+
+        return numpy_support.as_dtype(
+            getattr(value, "dtype", value) if isinstance(value, nb.DType) else value
+        )
+    if isinstance(value, np.dtype | type | str):
+        try:
+            dtype = np.dtype(value)
+        except TypeError:
+            pass
+        else:
+            _check_storable(dtype)
+            return dtype
+    raise Refusal(
+        f"expected a dtype that is known at compile time, such as np.float32 or x.dtype, not {type_}."
+    )
+
+
+def _check_storable(dtype: np.dtype[Any]) -> None:
+    if dtype.names is None:
+        loaded_type(dtype)
+    for name in dtype.names or ():
+        _check_storable(dtype[name].base)

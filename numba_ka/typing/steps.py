@@ -1,0 +1,251 @@
+"""A function as blocks of steps. Every step calls something on variables, and may assign the result."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+from numba.core import ir
+
+from numba_ka.source import Frame
+from numba_ka.typing.bytecode import read_function
+from numba_ka.typing.types import Known
+
+
+class Syntax(Enum):
+    """What a step calls when Python has no function for it."""
+
+    COPY = "an assignment"
+    CALL = "a call"
+    TUPLE = "a tuple"
+    UNPACK = "unpacking"
+    ITERATE = "a `for` loop"
+    HAS_NEXT = "a loop's test"
+    NEXT = "a loop's next item"
+    DEFINE = "a nested function"
+    RAISE = "`raise`"
+    ALLOCATE = "a list, set or dict"
+
+
+class Load(NamedTuple):
+    """What a step calls to get a literal, a global or a closure's variable."""
+
+    name: str
+    value: Any
+    cell: int | None = None
+
+
+@dataclass(frozen=True)
+class Definition:
+    """The code of a nested function."""
+
+    code: CodeType
+    parent: Known  # the function that it is nested in, whose globals it shares
+
+
+@dataclass(eq=False)
+class Step:
+    target: str | None
+    function: Any
+    operands: tuple[str | Known, ...]  # positional, then the starred one, then those with keywords
+    loc: Any
+    keywords: tuple[str, ...] = ()
+    starred: bool = False
+
+    @property
+    def variables(self) -> list[str]:
+        return [operand for operand in self.operands if isinstance(operand, str)]
+
+
+@dataclass(eq=False)
+class Block:
+    """With two successors it branches on `value`. With none it returns `value`, or has raised."""
+
+    loc: Any
+    steps: list[Step] = field(default_factory=list)
+    successors: tuple[int, ...] = ()
+    value: str | None = None
+    live: set[str] = field(default_factory=set)  # on entry
+    loop_variables: set[str] | None = None  # for the head of a loop, all that the loop assigns
+
+
+class Body:
+    """The blocks of one function, in reverse post-order."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self.function = function
+        function_ir = read_function(function)
+        self.parameters: tuple[str, ...] = tuple(f"arg.{name}" for name in function_ir.arg_names)
+        self._definitions: dict[str, Step] = {}
+        blocks = {label: self._read_block(block) for label, block in function_ir.blocks.items()}
+        for block in list(blocks.values()):
+            _take_item_after_test(block, blocks)
+        self.blocks = {label: blocks[label] for label in _reverse_post_order(blocks, min(blocks))}
+        _find_live_variables(self.blocks)
+        _find_loops(self.blocks)
+
+    def frame(self, loc: Any) -> Frame:
+        code = self.function.__code__
+        return Frame(code.co_filename, loc.line, code.co_name, loc.col or 0)
+
+    def spelling(self, operand: str | Known) -> str:
+        """Roughly how the source writes an operand."""
+        if isinstance(operand, Known):
+            return str(operand.value)
+        step = self._definitions.get(operand)
+        if not operand.startswith("$") or step is None:
+            return "..." if operand.startswith("$") else operand.removeprefix("arg.").partition(".")[0]
+        if isinstance(step.function, Load):
+            return step.function.name or repr(step.function.value)
+        forms = {getattr: "{}.{}", operator.getitem: "{}[{}]", Syntax.COPY: "{}", Syntax.CALL: "{}(...)"}
+        if step.function not in forms:
+            return "..."
+        return forms[step.function].format(*map(self.spelling, step.operands))
+
+    def _read_block(self, source: Any) -> Block:
+        last = source.terminator
+        block = Block(last.loc, [step for statement in source.body for step in self._read(statement)])
+        for step in block.steps:
+            if step.target:
+                self._definitions.setdefault(step.target, step)
+        if isinstance(last, ir.Branch):
+            block.successors, block.value = (last.truebr, last.falsebr), last.cond.name
+        elif isinstance(last, ir.Jump):
+            block.successors = (last.target,)
+        elif isinstance(last, ir.Return):
+            block.value = last.value.name
+        return block
+
+    def _read(self, statement: Any) -> Iterator[Step]:
+        def step(function: Any, *operands: Any, **details: Any) -> Step:
+            target = statement.target.name if isinstance(statement, ir.Assign) else None
+            names = tuple(x.name if isinstance(x, ir.Var) else Known(x) for x in operands)
+            return Step(target, function, names, statement.loc, **details)
+
+        match statement:
+            case ir.Assign(value=ir.Expr(op="call") as call):
+                star = [call.vararg] if call.vararg else []
+                names = tuple(name for name, _ in call.kws)
+                operands = call.func, *call.args, *star, *(value for _, value in call.kws)
+                function = Syntax.ALLOCATE if call.varkwarg else Syntax.CALL
+                yield step(function, *operands, keywords=names, starred=bool(star))
+            case ir.Assign(value=ir.Expr(op="undef" | "null")):
+                pass
+            case ir.Assign(value=ir.Expr() as expression):
+                yield step(*self._call_for(expression))
+            case ir.Assign(value=ir.Arg(name=name)):
+                yield Step(statement.target.name, Syntax.COPY, (f"arg.{name}",), statement.loc)
+            case ir.Assign(value=ir.Var() as source):
+                yield step(Syntax.COPY, source)
+            case ir.Assign(value=ir.Const(value=value)):
+                yield step(Load("", None if isinstance(value, CodeType) else value))
+            case ir.Assign(value=ir.Global() | ir.FreeVar() as outer):
+                yield step(Load(outer.name, outer.value, getattr(outer, "index", None)))
+            case ir.SetItem():
+                yield step(operator.setitem, statement.target, statement.index, statement.value)
+            case ir.SetAttr():
+                yield step(setattr, statement.target, statement.attr, statement.value)
+            case ir.Raise():
+                yield step(Syntax.RAISE, statement.exception)
+            case ir.DelItem() | ir.StoreMap() | ir.DelAttr():
+                yield step(Syntax.ALLOCATE)
+
+    def _call_for(self, e: Any) -> tuple[Any, ...]:
+        match e.op:
+            case "binop" | "inplace_binop":
+                return e.fn, e.lhs, e.rhs
+            case "unary":
+                return e.fn, e.value
+            case "getattr":
+                return getattr, e.value, e.attr
+            case "getitem" | "static_getitem":
+                return operator.getitem, e.value, e.index
+            case "build_tuple":
+                return Syntax.TUPLE, *e.items
+            case "exhaust_iter":
+                return Syntax.UNPACK, e.value, e.count
+            case "getiter":
+                return Syntax.ITERATE, e.value
+            case "cast" | "iternext":
+                return Syntax.COPY, e.value
+            case "pair_first":
+                return Syntax.NEXT, e.value
+            case "pair_second":
+                return Syntax.HAS_NEXT, e.value
+            case "make_function":
+                definition = Definition(e.code, Known(self.function))
+                defaults = e.defaults if isinstance(e.defaults, tuple) else [e.defaults or ()]
+                return Syntax.DEFINE, definition, e.closure or (), *defaults
+        return (Syntax.ALLOCATE,)
+
+
+def _take_item_after_test(block: Block, blocks: dict[int, Block]) -> None:
+    """Numba reads a loop's item before it tests for one. Move the read to a block of its own after the test."""
+    moved: list[Step] = []
+    for step in block.steps:
+        if step.function is Syntax.NEXT or any(earlier.target in step.variables for earlier in moved):
+            moved.append(step)
+    if moved:
+        block.steps = [step for step in block.steps if step not in moved]
+        label = max(blocks) + 1
+        blocks[label] = Block(block.loc, moved, block.successors[:1])
+        block.successors = label, block.successors[1]
+
+
+def _reverse_post_order(blocks: dict[int, Block], entry: int) -> list[int]:
+    order, seen = [], {entry}
+    stack = [(entry, reversed(blocks[entry].successors))]
+    while stack:
+        successor = next((label for label in stack[-1][1] if label not in seen), None)
+        if successor is None:
+            order.append(stack.pop()[0])
+        else:
+            seen.add(successor)
+            stack.append((successor, reversed(blocks[successor].successors)))
+    return order[::-1]
+
+
+def live_before(steps: list[Step], block: Block, blocks: dict[int, Block]) -> set[str]:
+    """The variables that are still needed when only `steps` remain of `block`."""
+    live = set().union(*(blocks[label].live for label in block.successors))
+    if block.value:
+        live.add(block.value)
+    for step in reversed(steps):
+        live.discard(step.target or "")
+        live.update(step.variables)
+    return live
+
+
+def _find_live_variables(blocks: dict[int, Block]) -> None:
+    changed = True
+    while changed:
+        changed = False
+        for block in reversed(blocks.values()):
+            live = live_before(block.steps, block, blocks)
+            changed |= live != block.live
+            block.live = live
+
+
+def _find_loops(blocks: dict[int, Block]) -> None:
+    position = {label: number for number, label in enumerate(blocks)}
+    predecessors: dict[int, list[int]] = {label: [] for label in blocks}
+    for label, block in blocks.items():
+        for successor in block.successors:
+            predecessors[successor].append(label)
+    for head, block in blocks.items():
+        pending = [label for label in predecessors[head] if position[label] >= position[head]]
+        if not pending:
+            continue
+        inside = {head}
+        while pending:
+            label = pending.pop()
+            if label not in inside:
+                inside.add(label)
+                pending += predecessors[label]
+        block.loop_variables = {
+            step.target for label in inside for step in blocks[label].steps if step.target
+        }

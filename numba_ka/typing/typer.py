@@ -1,0 +1,222 @@
+"""Finds the operation for each call in one kernel. It lives for one compilation, so nothing goes stale."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from types import CellType, FunctionType
+from typing import Any, Protocol
+
+from numba_ka.language._stub import public_name
+from numba_ka.specialization import Specialization
+from numba_ka.typing.constants import type_of
+from numba_ka.typing.inference import Inference, TypedFunction, cell_name
+from numba_ka.typing.numbers import NumberRules
+from numba_ka.typing.operations import RULES, Attribute, MethodName, Operation, Rule
+from numba_ka.typing.steps import Body, Definition, Syntax
+from numba_ka.typing.types import Closure, Known, Method, Optional, Refusal, Tuple, Type, describe, widened
+
+_DEEPEST_CALL = 32
+
+
+class Fallback(Protocol):
+    def __call__(
+        self, typer: Typer, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...], /
+    ) -> Operation | None: ...
+
+
+def is_library(function: FunctionType) -> bool:
+    """Whether `function` is part of Numba or of this compiler, whose globals never change."""
+    module = function.__globals__.get("__name__", "")
+    return module.startswith(("numba.cpython", "numba.np", "numba.core", "numba.misc", "numba_ka.lowering"))
+
+
+def name_of(function: Any) -> str:
+    """A function as messages name it."""
+    if isinstance(function, Syntax):
+        return function.value
+    if isinstance(function, Attribute | MethodName):
+        return f"`.{function.name}`"
+    module = getattr(function, "__module__", None) or ""
+    if module.startswith("numba_ka.language"):
+        return f"{public_name(function)}()"
+    prefix = {"math": "math.", "cmath": "cmath.", "numpy": "np.", "_operator": "operator."}.get(module, "")
+    return f"{prefix}{getattr(function, '__name__', function)}()"
+
+
+def _bind(signature: inspect.Signature, count: int, keywords: tuple[str, ...], *leading: Any) -> Any:
+    """Match the positions of `count` arguments, the last of which have `keywords`, to parameters."""
+    split = count - len(keywords)
+    return signature.bind(*leading, *range(split), **dict(zip(keywords, range(split, count), strict=True)))
+
+
+class Typer:
+    def __init__(self, specialization: Specialization, rules: NumberRules, fallback: Fallback) -> None:
+        self.specialization = specialization
+        self.rules = rules
+        self._fallback = fallback
+        self._bodies: dict[FunctionType, Body] = {}
+        self._nested: dict[tuple[int, Definition], FunctionType] = {}
+        self._operations: dict[Any, Operation | Refusal] = {}
+        self._functions: dict[Any, TypedFunction] = {}
+        self._active: list[tuple[FunctionType, tuple[Type, ...]]] = []
+
+    def constant(self, value: Any, name: str, reader: FunctionType | None = None) -> Operation:
+        """The operation that gives a Python value, which the function `reader` found under `name`."""
+        reader = reader or self._active[-1][0]
+        type_ = type_of(value, name, freeze=self.specialization.options.freeze_globals or is_library(reader))
+        return Operation(type_, lambda code, *_: code.constant(value, type_))
+
+    def result(self, function: Any, *arguments: Type) -> Type:
+        return self.resolve(function, arguments).result
+
+    def resolve(self, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...] = ()) -> Operation:
+        """What calling `function` does. The last of the `arguments` are those with `keywords`."""
+        key = Known(function) if callable(function) else function, tuple(arguments), keywords
+        found = self._operations.get(key)
+        if found is None:
+            try:
+                found = self._resolve(function, tuple(arguments), keywords)
+            except Refusal as refusal:
+                found = refusal
+            self._operations[key] = found
+        if isinstance(found, Refusal):
+            raise found
+        return found
+
+    def _resolve(self, function: Any, arguments: tuple[Type, ...], keywords: tuple[str, ...]) -> Operation:
+        if function is Syntax.CALL:
+            return self._call(arguments[0], arguments[1:], keywords)
+        rules = RULES.get(function, ()) if getattr(function, "__hash__", None) else ()
+        may_be_none = any(isinstance(argument, Optional) for argument in arguments)
+        mismatches = []
+        for rule in rules:
+            if may_be_none and not rule.takes_none:
+                continue
+            try:
+                positions = _bind(rule.signature, len(arguments), keywords, self)
+            except TypeError as mismatch:
+                mismatches.append(mismatch)
+                continue
+            if operation := self._apply(rule, positions, arguments):
+                return operation
+        if rules and may_be_none:
+            present = [a.members[1] if isinstance(a, Optional) else a for a in arguments]
+            operation = self.resolve(function, present, keywords)
+            return operation.taking(lambda code, *values: list(map(code.convert, values, present)))
+        if operation := self._fallback(self, function, arguments, keywords):
+            return operation
+        if rules and len(mismatches) == len(rules):
+            raise Refusal(f"wrong arguments for {name_of(function)}: {mismatches[0]}.")
+        listed = ", ".join(map(describe, arguments))
+        raise Refusal(f"{name_of(function)} is not supported in a kernel for the arguments ({listed}).")
+
+    def _apply(self, rule: Rule, positions: Any, arguments: tuple[Type, ...]) -> Operation | None:
+        order = [*positions.args[1:], *positions.kwargs.values()]
+        ordered = [arguments[position] for position in order]
+        if not rule.accepts(ordered):
+            return None
+        named = {name: arguments[position] for name, position in positions.kwargs.items()}
+        found = rule.function(self, *ordered[: len(order) - len(named)], **named)
+        if found is None:
+            return None
+        if isinstance(found, FunctionType):
+            found = self.helper(found, ordered, tuple(named))
+        operation = found.folded(ordered)
+        if order == sorted(order):
+            return operation
+        return operation.taking(lambda code, *values: [values[position] for position in order])
+
+    def _call(self, callee: Type, arguments: tuple[Type, ...], keywords: tuple[str, ...]) -> Operation:
+        if isinstance(callee, Method):
+            operation = self.resolve(MethodName(callee.tag), (*callee.members, *arguments), keywords)
+            return operation.taking(lambda code, method, *values: [*method.members, *values])
+        if isinstance(callee, Closure):
+            return self.helper(self._nested_function(callee.tag), arguments, keywords, callee)
+        if isinstance(callee, Known) and callable(callee.value):
+            return self.resolve(callee.value, arguments, keywords).taking(lambda code, _, *values: values)
+        if operation := self._fallback(self, Syntax.CALL, (callee, *arguments), keywords):
+            return operation
+        raise Refusal(f"{describe(callee)} cannot be called.")
+
+    def _nested_function(self, definition: Definition) -> FunctionType:
+        code = definition.code
+        key = id(code), definition
+        if key not in self._nested:
+            cells = tuple(CellType() for _ in code.co_freevars)
+            self._nested[key] = FunctionType(code, definition.parent.value.__globals__, closure=cells)
+        return self._nested[key]
+
+    def helper(
+        self,
+        function: FunctionType,
+        arguments: Sequence[Type],
+        keywords: tuple[str, ...] = (),
+        closure: Closure | None = None,
+    ) -> Operation:
+        """A call of a Python function. The value of a `closure` is passed before the arguments."""
+        captured, defaults = (member.members for member in closure.members) if closure else ((), ())
+        signature = _signature(function, len(defaults))
+        try:
+            positions = _bind(signature, len(arguments), keywords).arguments
+        except TypeError as mismatch:
+            raise Refusal(f"wrong arguments for {function.__name__}(): {mismatch}.") from None
+        skip = 1 if closure else 0
+        sources = []
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                sources.append(_packing(arguments, positions.get(name, ()), skip))
+            elif name in positions:
+                sources.append(_picking(arguments[positions[name]], skip + positions[name]))
+            elif closure:
+                sources.append(_picking(defaults[parameter.default], 0, 1, parameter.default))
+            else:
+                sources.append(self.constant(parameter.default, f"the default of `{name}`", function))
+        sources += [_picking(type_, 0, 0, index) for index, type_ in enumerate(captured)]
+        typed = self.infer(function, [source.result for source in sources])
+        return Operation(
+            typed.result, lambda code, *values: code.call(typed, [code.run(s, values) for s in sources])
+        )
+
+    def infer(self, function: FunctionType, arguments: Sequence[Type]) -> TypedFunction:
+        """Type `function`, given a type for each of its parameters and then each captured variable."""
+        key = function, tuple(arguments)
+        if key in self._functions:
+            return self._functions[key]
+        call = function, tuple(map(widened, arguments))
+        if call in self._active or len(self._active) > _DEEPEST_CALL:
+            raise Refusal(f"{function.__name__}() is recursive, which a kernel cannot be. Write a loop.")
+        if function not in self._bodies:
+            self._bodies[function] = Body(function)
+        body = self._bodies[function]
+        names = [*body.parameters, *map(cell_name, range(len(arguments) - len(body.parameters)))]
+        self._active.append(call)
+        try:
+            typed = Inference(self, body, dict(zip(names, arguments, strict=True))).run()
+        finally:
+            self._active.pop()
+        self._functions[key] = typed
+        return typed
+
+
+def _signature(function: FunctionType, run_time_defaults: int) -> inspect.Signature:
+    """The signature of the code itself. A default that exists only at run time appears as its position."""
+    defaults = tuple(range(run_time_defaults)) or function.__defaults__
+    bare = FunctionType(function.__code__, {}, None, defaults, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return inspect.signature(bare)
+
+
+def _picking(type_: Type, position: int, *path: int) -> Operation:
+    def pick(code: Any, *values: Any) -> Any:
+        value = values[position]
+        for index in path:
+            value = value.members[index]
+        return value
+
+    return Operation(type_, pick)
+
+
+def _packing(arguments: Sequence[Type], positions: Sequence[int], skip: int) -> Operation:
+    packed = Tuple(tuple(arguments[position] for position in positions))
+    return Operation(packed, lambda code, *values: [values[skip + position] for position in positions])

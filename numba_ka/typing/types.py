@@ -1,0 +1,271 @@
+"""The types of a kernel's values.
+
+Numbers have Numba's types, as do values that only a Numba extension understands. The types here carry what
+Numba's cannot: a constant's value, weakness, alignment and where an array came from.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numba.core import types as nb
+
+from numba_ka.source import Frame, Location
+
+Type: TypeAlias = Any
+
+
+class Refusal(Exception):
+    """Why some code cannot be compiled. It gains a frame at each call that it passes on its way out."""
+
+    def __init__(self, message: str, location: Location = ()) -> None:
+        super().__init__(message)
+        self.message = message
+        self.location = location
+
+    def within(self, frame: Frame) -> Refusal:
+        outer = Refusal(self.message, (frame, *self.location))
+        outer.__cause__ = self.__cause__
+        return outer
+
+
+def heap_refusal(what: str) -> Refusal:
+    return Refusal(
+        f"{what} needs heap allocation, which a kernel cannot do. "
+        "Use a tuple, ka.private() or ka.shared(), or pass an array as an argument."
+    )
+
+
+class _WeakFloat(nb.Float):
+    def __str__(self) -> str:
+        return "float"
+
+
+class _WeakComplex(nb.Complex):
+    def __str__(self) -> str:
+        return "complex"
+
+
+# Python's own float and complex: computed in 64 bits, and adapting to the NumPy float that they meet.
+WEAK_FLOAT = _WeakFloat("float64")
+WEAK_COMPLEX = _WeakComplex("complex128", WEAK_FLOAT)
+
+
+class Known:
+    """A compile-time constant. It has no run-time value."""
+
+    __slots__ = ("key", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self.key: Hashable = id(value)
+        if isinstance(value, float | complex | np.inexact):
+            self.key = type(value), repr(value)  # tells 0.0 from -0.0, and makes nan equal to itself
+        elif isinstance(value, int | str | np.generic | np.dtype):
+            self.key = type(value), value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Known) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __str__(self) -> str:
+        return getattr(self.value, "__name__", None) or repr(self.value)
+
+
+NONE = Known(None)
+
+
+@dataclass(frozen=True)
+class IntegerChoice:
+    """One of several integer constants. It is 64-bit, but still merges into a type that they all fit."""
+
+    low: int
+    high: int
+
+    def __str__(self) -> str:
+        return "int64"
+
+
+@dataclass(frozen=True)
+class StringChoice:
+    """One of several string constants, held as its position."""
+
+    options: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return "str"
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A variable whose types do not merge. That is an error only if it is read."""
+
+    types: tuple[Type, ...]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A place in memory."""
+
+    dtype: np.dtype[Any]
+    alignment: int  # divides the address of every element
+    origins: frozenset[str]  # the parameters and allocations that it may point into
+    read_only: str = ""  # why it cannot be written
+
+
+@dataclass(frozen=True)
+class Record(Reference):
+    def __str__(self) -> str:
+        return f"record({', '.join(self.dtype.names or ())})"
+
+
+@dataclass(frozen=True)
+class Array(Reference):
+    ndim: int = 1
+    layout: str = "C"
+
+    def __str__(self) -> str:
+        return f"{self.ndim}-d {'record' if self.dtype.names else self.dtype} array"
+
+
+@dataclass(frozen=True)
+class Address:
+    """A bare pointer."""
+
+
+@dataclass(frozen=True)
+class Composite:
+    """A value made of other values. Two of one class and `tag` merge member by member."""
+
+    members: tuple[Type, ...]
+    tag: Any = None
+
+    def with_members(self, members: Any) -> Self:
+        return replace(self, members=tuple(members))
+
+    def __str__(self) -> str:
+        return type(self).__name__.lower()
+
+
+class Tuple(Composite):
+    """The tag is the class of a named tuple."""
+
+    def __str__(self) -> str:
+        return f"{self.tag.__name__ if self.tag else 'tuple'}({', '.join(map(describe, self.members))})"
+
+
+class Optional(Composite):
+    """A flag, and the value that it has when it is not None."""
+
+    def __str__(self) -> str:
+        return f"{self.members[1]} or None"
+
+
+class Range(Composite):
+    """Start, stop and step."""
+
+
+class Slice(Composite):
+    """Start, stop and step, each perhaps None."""
+
+
+class Method(Composite):
+    """An object whose method is about to be called. The tag is the method's name."""
+
+
+class Closure(Composite):
+    """A function defined in a kernel: its captured variables, then its defaults. The tag is a `Definition`."""
+
+
+class Text(Composite):
+    """A string that the host will put together. The tag has a format specification for each member."""
+
+
+def number_type(type_: Type) -> Any:
+    """The Numba type that a number has at run time, or None if `type_` is no number."""
+    if isinstance(type_, nb.Number | nb.Boolean):
+        return type_
+    if isinstance(type_, IntegerChoice):
+        return nb.uint64 if type_.high >= 2**63 else nb.int64
+    if not isinstance(type_, Known):
+        return None
+    value = type_.value
+    if isinstance(value, np.generic):
+        return loaded_type(value.dtype) if value.dtype.kind in "biufc" else None
+    if isinstance(value, bool):
+        return nb.boolean
+    if isinstance(value, int):
+        if not -(2**63) <= value < 2**64:
+            raise Refusal(f"the integer {value} does not fit in 64 bits. Write it as a float if it is one.")
+        return nb.uint64 if value >= 2**63 else nb.int64
+    if isinstance(value, float):
+        return WEAK_FLOAT
+    return WEAK_COMPLEX if isinstance(value, complex) else None
+
+
+def loaded_type(dtype: np.dtype[Any]) -> Any:
+    """The type of a number read from an array of `dtype`."""
+    name = {"bool": "boolean", "float16": "float32"}.get(dtype.name, dtype.name)
+    if dtype.kind not in "biufc" or not hasattr(nb, name) or not dtype.isnative:
+        raise Refusal(f"a kernel cannot compute with {dtype}. Use a bool, integer, float or complex type.")
+    return getattr(nb, name)
+
+
+def dtype_of(number: Any) -> np.dtype[Any]:
+    return np.dtype(number.name)
+
+
+def is_integer(type_: Type) -> bool:
+    return isinstance(number_type(type_), nb.Integer)
+
+
+def is_integral(type_: Type) -> bool:
+    return isinstance(number_type(type_), nb.Integer | nb.Boolean)
+
+
+def is_real(type_: Type) -> bool:
+    return isinstance(number_type(type_), nb.Integer | nb.Boolean | nb.Float)
+
+
+def is_complex(type_: Type) -> bool:
+    return isinstance(number_type(type_), nb.Complex)
+
+
+def is_number(type_: Type) -> bool:
+    return number_type(type_) is not None
+
+
+def is_constant(type_: Type) -> bool:
+    if isinstance(type_, Tuple | Slice | Range):
+        return all(map(is_constant, type_.members))
+    return isinstance(type_, Known)
+
+
+def constant_of(type_: Type) -> Any:
+    """The Python value of a type for which `is_constant` holds."""
+    if isinstance(type_, Known):
+        return type_.value
+    items = [constant_of(member) for member in type_.members]
+    if isinstance(type_, Tuple):
+        return type_.tag._make(items) if type_.tag else tuple(items)
+    return range(*items) if isinstance(type_, Range) else slice(*items)
+
+
+def widened(type_: Type) -> Type:
+    """`type_` with each constant number replaced by its run-time type."""
+    if isinstance(type_, Composite):
+        return type_.with_members(map(widened, type_.members))
+    return number_type(type_) or type_
+
+
+def describe(type_: Type) -> str:
+    """A type as messages name it."""
+    if isinstance(type_, Known) and isinstance(type_.value, str) and not isinstance(type_.value, Enum):
+        return "str"
+    return str(number_type(type_) or type_)
