@@ -38,6 +38,8 @@ class Exponent(NamedTuple):
 
     def scale(self, x: Value) -> Value:
         """x * 2^n for x near 1, rounded once even if the result is subnormal."""
+        # A product that underflows is ten times as slow on Intel's cores, even where it rounds to zero.
+        x = select(self.number < -(x.format.bias + x.format.fraction_bits), 0.0, x)
         if avx512.applies_to(x):
             return avx512.scale(x, self.number)
         half = self.twice_biased >> 1
@@ -45,12 +47,17 @@ class Exponent(NamedTuple):
 
 
 def exp_limit(x: Value) -> float:
-    """Within what `Exponent` holds, yet so far past underflow that no slow subnormal arises."""
+    """A magnitude at which exp has overflowed or vanished, but whose n an `Exponent` still holds."""
     return by_width(x, 168.0, 1369.0)
 
 
 def clamp(x: Value, limit: float) -> Value:
     return at_least(at_most(x, limit), -limit)
+
+
+def _clamp_argument(x: Value, limit: float) -> Value:
+    # AVX-512 scales the zero that stands for underflow by any n, so it needs no lower limit.
+    return at_most(x, limit) if avx512.applies_to(x) else clamp(x, limit)
 
 
 def minus_ln2_times(x: Value, n: Value) -> Value:
@@ -68,13 +75,13 @@ def expm1_near_zero(r: Value) -> Value:
 
 
 def exp(x: Value) -> Value:
-    x = clamp(x, exp_limit(x))
+    x = _clamp_argument(x, exp_limit(x))
     n = Exponent.nearest(x, LOG2_E)
     return n.scale(exp_near_zero(minus_ln2_times(x, n.number)))
 
 
 def exp2(x: Value) -> Value:
-    x = clamp(x, exp_limit(x) * LOG2_E)
+    x = _clamp_argument(x, exp_limit(x) * LOG2_E)
     n = Exponent.nearest(x)
     return n.scale(horner(x - n.number, [1.0, *table("exp2", x)]))
 
