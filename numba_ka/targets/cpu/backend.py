@@ -1,0 +1,68 @@
+"""The `cpu` back end."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+from numba_ka.runtime.build import Request
+from numba_ka.runtime.launch import Launch
+from numba_ka.specialization import Traits
+from numba_ka.targets.base import Executable, HostBackend, Inspection, Limits
+from numba_ka.targets.cpu import jit
+from numba_ka.targets.cpu.executable import Code, CpuExecutable
+from numba_ka.targets.cpu.native.records import SHORT_ROW
+from numba_ka.targets.cpu.pool import thread_count
+
+if TYPE_CHECKING:
+    from numba_ka.lowering.program import Facts, Program
+
+
+class CpuBackend(HostBackend):
+    """SIMD across the items of a group, and groups on a pool of threads.
+
+    A subclass can transform the program in `generate`, and `load` a subclass of `CpuExecutable`.
+    """
+
+    name = "cpu"
+    limits = Limits(group_items=1024, shared_bytes=16 * 2**20, private_bytes=512 * 2**10)
+    traits = Traits(subgroup_size=32, native_reductions=True, serial_collectives=True)
+
+    def __init__(self) -> None:
+        self.platform, self.device, _ = jit.host()
+
+    @property
+    def threads(self) -> int:
+        """How many threads a launch from this thread may use."""
+        return thread_count()
+
+    def variant(self, launch: Launch) -> Hashable:
+        """Whether rows are too short to fill a vector."""
+        extents = launch.geometry.ndrange
+        return len(extents) > 1 and extents[-1] < SHORT_ROW
+
+    def cache_key(self) -> str | None:
+        return repr(jit.host())
+
+    def generate(self, program: Program, variant: Any) -> Any:
+        from numba_ka.targets.cpu import codegen
+
+        short_rows = bool(variant) and not program.facts.uses_groups
+        return codegen.generate(program, codegen.Machine(*jit.host()), short_rows=short_rows)
+
+    def compile(self, program: Program, variant: Any) -> Any:
+        generated = self.generate(program, variant)
+        machine = jit.target_machine(jit.host())
+        image = machine.emit_object(jit.optimize(generated.llvm, machine))
+        groupsize = program.specialization.groupsize
+        return Code(image, generated.scratch_bytes, generated.cost, tuple(generated.barriers), groupsize)
+
+    def load(self, code: Any, name: str, facts: Facts) -> Executable:
+        return CpuExecutable(code, name, facts)
+
+    def inspect(self, request: Request) -> Inspection:
+        program = request.program()
+        generated = self.generate(program, request.variant)
+        machine = jit.target_machine(jit.host())
+        module = jit.optimize(generated.llvm, machine)
+        return Inspection(program.typed, str(module), machine.emit_assembly(module), generated.report)

@@ -1,0 +1,126 @@
+"""A compiled CPU kernel in this process."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from numba_ka.errors import BarrierError, format_location
+from numba_ka.runtime.launch import Launch, slot
+from numba_ka.source import Location
+from numba_ka.targets.base import Executable, Shortcut
+from numba_ka.targets.cpu import jit
+from numba_ka.targets.cpu.native.library import library
+from numba_ka.targets.cpu.native.records import Plan
+from numba_ka.targets.cpu.pool import pool
+from numba_ka.targets.cpu.shortcut import make_shortcut
+from numba_ka.targets.reports import deliver
+
+if TYPE_CHECKING:
+    from numba_ka.lowering.program import Facts
+
+ENTRY = "ka_run"
+DIVERGENCE = -1  # the report's index when items wait at different barriers
+DIVERGENCE_WORDS = 5
+
+# Amounts of work, in instructions of one item.
+_TINY_WORK = 2**15
+_SMALL_WORK = 2**17
+_FIRST_CHUNK_WORK = 2**16
+_MAX_CHUNK_WORK = 2**22
+# Items with loops can turn slow at any point, and Ctrl-C waits for the end of a chunk.
+_MAX_CHUNK_ITEMS_WITH_LOOPS = 4096
+_ITEM_GRAIN = 64
+
+# (index into Facts.reports, the address of its words). It raises to stop the launch.
+ReportHandler = Callable[[int, int], None]
+
+
+class Code(NamedTuple):
+    """What the disk cache keeps of a kernel."""
+
+    image: bytes  # an object file
+    scratch_bytes: int
+    cost: int | None  # instructions an item; None with loops of unknown length
+    barriers: tuple[Location, ...]
+    groupsize: tuple[int, ...]
+
+
+class CpuExecutable(Executable):
+    def __init__(self, code: Code, name: str, facts: Facts, symbols: dict[str, int] | None = None) -> None:
+        super().__init__(name, facts)
+        self.on_report: ReportHandler = partial(_report, name, facts, code.barriers)
+        self._native = library()
+        self._loaded = jit.load(code.image, [ENTRY], symbols)
+        self._plan = _plan(code, facts, self._loaded[ENTRY])
+
+    def launch(self, launch: Launch) -> None:
+        self.bind(launch)()
+
+    def bind(self, launch: Launch) -> Callable[[], None]:
+        return self.bind_slots(launch, launch.pack(self.facts.parameters), self.on_report)
+
+    def bind_slots(
+        self, launch: Launch, slots: bytes, on_report: ReportHandler, *, serial: bool = False
+    ) -> Callable[[], None]:
+        """For a subclass with its own slots (any number, 8 bytes each) or reports. `serial` runs groups in order."""
+        plan = self._plan
+        if serial or len(slots) != 8 * plan.slot_count:
+            plan = Plan.from_buffer_copy(plan)
+            plan.slot_count = len(slots) // 8
+            plan.serial = serial
+        total = launch.geometry.groups if self.facts.uses_groups else launch.geometry.items
+        packed = ctypes.create_string_buffer(slot("i64", plan.address) + slot("i64", total) + slots)
+        return self._native.builtin(
+            "run_bound", ctypes.addressof(packed), on_report, self, plan, packed, launch
+        )
+
+    def shortcut(self, launch: Launch) -> Shortcut | None:
+        return make_shortcut(launch, self.facts, self._plan, self.on_report, self)
+
+
+def _plan(code: Code, facts: Facts, entry: int) -> Plan:
+    unit_items = math.prod(code.groupsize) if facts.uses_groups else 1
+    plan = Plan(
+        pool=pool().record.address,
+        entry=entry,
+        scratch_bytes=code.scratch_bytes,
+        slot_count=len(facts.parameters),
+        small_units=1,
+        grain=1 if facts.uses_groups else _ITEM_GRAIN,
+        first_chunk=1,
+        max_chunk=max(_MAX_CHUNK_ITEMS_WITH_LOOPS // unit_items, 1),
+        quick_magnitude=-1,
+    )
+    if code.cost is not None:
+        unit_work = max(int(code.cost), 1) * unit_items
+        plan.tiny_units = _TINY_WORK // unit_work
+        plan.small_units = max(_SMALL_WORK // unit_work, 1)
+        plan.first_chunk = max(_FIRST_CHUNK_WORK // unit_work, 1)
+        plan.max_chunk = max(_MAX_CHUNK_WORK // unit_work, 1)
+    return plan
+
+
+def read_words(address: int, count: int) -> list[int]:
+    return memoryview(ctypes.string_at(address, 8 * count)).cast("q").tolist() if count else []
+
+
+def _report(kernel: str, facts: Facts, barriers: Sequence[Location], index: int, address: int) -> None:
+    if index != DIVERGENCE:
+        deliver(kernel, facts, [(index, read_words(address, facts.reports[index][0].words))])
+        return
+    first, second, group, first_item, second_item = read_words(address, DIVERGENCE_WORDS)
+    raise BarrierError(
+        f"items of group {group} wait at different barriers; all that still run must reach the same one, so "
+        f"move the barrier out of the branch or loop that separates them.\n"
+        f"Item {first_item} of the group waits at\n{format_location(barriers[first])}\n"
+        f"and item {second_item} at",
+        kernel=kernel,
+        location=barriers[second],
+        group=group,
+        items=(first_item, second_item),
+        barriers=(barriers[first], barriers[second]),
+    )

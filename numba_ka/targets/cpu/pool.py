@@ -1,0 +1,84 @@
+"""Decides how many threads a launch may use, and starts them. `native.dealing` is what they run."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from functools import cache
+
+from numba_ka.targets.cpu.native.library import keep_forever, library, python_function
+from numba_ka.targets.cpu.native.records import Pool, Seat
+
+MAX_THREADS = 1024
+
+_allocate_lock = python_function("PyThread_allocate_lock", ctypes.c_void_p)
+_acquire_lock = python_function("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
+_start_thread = python_function("PyThread_start_new_thread", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+_CANNOT_START = -1
+
+
+def thread_count() -> int:
+    """How many threads a launch from this thread may use, its own included."""
+    asked = os.environ.get("NUMBA_NUM_THREADS", "").strip()
+    limit = _limit_from_numba()
+    if asked.isdecimal() and int(asked) > 0:
+        count = int(asked)
+    elif limit is None and _is_worker_process():
+        count = 1
+    else:
+        count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(count, limit or count, MAX_THREADS)
+
+
+def _limit_from_numba() -> int | None:
+    """What `numba.set_num_threads` lowered it to. Asking before then would start Numba's own threads."""
+    parallel = sys.modules.get("numba.np.ufunc.parallel")
+    if parallel is None or not getattr(parallel, "_is_initialized", False):
+        return None
+    count = parallel._get_num_threads()
+    return count if 0 < count < parallel.NUM_THREADS else None
+
+
+def _is_worker_process() -> bool:
+    """Its siblings, in multiprocessing, concurrent.futures or Dask, have the other cores."""
+    process = sys.modules.get("multiprocessing.process")
+    return process is not None and process.parent_process() is not None
+
+
+class ThreadPool:
+    """Workers are native threads without a Python state. They start on demand, and sleep when idle."""
+
+    def __init__(self) -> None:
+        self._seats = (Seat * MAX_THREADS)()
+        self._hire = self.hire
+        self._seated = 0
+        self.record = Pool(seats=ctypes.addressof(self._seats), hire=id(self._hire), none=id(None))
+        keep_forever(self)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_workers)
+
+    def _forget_workers(self) -> None:
+        self._seated = self.record.taken = 0
+
+    def hire(self) -> int:
+        """Called by the one launch that has taken the pool. It makes do with fewer if the system refuses."""
+        wanted = thread_count()
+        while self._seated < wanted:
+            number = self._seated
+            lock = _allocate_lock()
+            if not lock:
+                break
+            _acquire_lock(lock, 0)
+            self._seats[number] = Seat(home=self.record.address, number=number, lock=lock)
+            # Counted first: if Ctrl-C comes in between, an empty seat is harmless and a doubled one is not.
+            self._seated += 1
+            if number and _start_thread(library().worker_entry, self._seats[number].address) == _CANNOT_START:
+                self._seated = number
+                break
+        return max(min(wanted, self._seated), 1)
+
+
+@cache
+def pool() -> ThreadPool:
+    return ThreadPool()
