@@ -34,7 +34,7 @@ def deliver(kernel: str, facts: Facts, records: Iterable[tuple[int, Sequence[int
         site: Any
         site, location = facts.reports[index]
         if not site.fatal:
-            lines.append(site.text(words) + "\n")
+            lines.append(site.text(words))
         elif error is None:
             error = site.exception(words, kernel, location)
     if lines and sys.stdout is not None:
