@@ -1,0 +1,50 @@
+"""Runs each test that takes the `backend` fixture once a back end.
+
+$KA_TEST_BACKENDS (comma separated) chooses the back ends; without it, all that this machine has are used.
+"""
+
+import functools
+import os
+import shutil
+import tempfile
+
+import pytest
+
+import numba_ka as ka
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "only_on(*kinds): the back ends that a test applies to, such as 'cuda'"
+    )
+    config.addinivalue_line("markers", "not_on(*kinds): the back ends that a test does not apply to")
+    if "KA_CACHE_DIR" not in os.environ:
+        folder = os.environ["KA_CACHE_DIR"] = tempfile.mkdtemp(prefix="numba-ka-tests-")
+        config.add_cleanup(functools.partial(shutil.rmtree, folder, ignore_errors=True))
+
+
+@functools.cache
+def backend_names():
+    named = [name.strip() for name in os.environ.get("KA_TEST_BACKENDS", "").split(",")]
+    return [name for name in named if name] or list(ka.backends())
+
+
+def applies(test, name):
+    kind = name.partition(":")[0]
+    wanted = all(kind in marker.args for marker in test.iter_markers("only_on"))
+    return wanted and not any(kind in marker.args for marker in test.iter_markers("not_on"))
+
+
+def pytest_generate_tests(metafunc):
+    own_parameters = [marker.args[0] for marker in metafunc.definition.iter_markers("parametrize")]
+    if "backend" in metafunc.fixturenames and "backend" not in own_parameters:
+        names = [name for name in backend_names() if applies(metafunc.definition, name)]
+        metafunc.parametrize("backend", names, indirect=True)
+
+
+@pytest.fixture
+def backend(request):
+    """A back end's name. Launches with NumPy arrays go to it for the length of the test."""
+    ka.backend(request.param)  # one that was asked for and is missing fails here, and is never skipped
+    with ka.use(request.param):
+        yield request.param
