@@ -63,7 +63,7 @@ class Output:
     @property
     def initial(self) -> np.generic:
         """What fills the array before the checked run: a value that no right result has."""
-        dtype = np.dtype(self.dtype)
+        dtype: np.dtype = np.dtype(self.dtype)
         if self.accumulates:
             return dtype.type(0)
         return dtype.type(np.nan if dtype.kind == "f" else -1)

@@ -46,7 +46,8 @@ def cpu() -> Table:
 def opencl() -> Table:
     """The OpenCL target beside OpenCL C on the same runtime."""
     runtimes = {"pocl": "PoCL", "intel": "Intel"}
-    titles, ratios = {}, []
+    titles: dict[str, str] = {}
+    ratios = []
     for name, title in runtimes.items():
         titles |= {f"ka-{name}": f"numba-ka on {title}", name: f"C on {title}"}
         ratios.append(Ratio(f"C / ours on {title}", (name,), f"ka-{name}", CORE))

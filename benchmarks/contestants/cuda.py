@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import tempfile
 from typing import Any
 
@@ -34,12 +35,9 @@ def load_numba_cuda() -> Any:
     # numba-cuda 0.30 reads this name, which NumPy 2.5 dropped, as late as its first compile.
     if not hasattr(np, "row_stack"):
         vars(np)["row_stack"] = np.vstack
-    try:
-        import numba_cuda  # noqa: F401
-        from numba import cuda
-    except ImportError:
-        raise Missing("pip install 'numba-ka[cuda]'") from None
-    return cuda
+    if importlib.util.find_spec("numba_cuda") is None:
+        raise Missing("pip install 'numba-ka[cuda]'")
+    return importlib.import_module("numba.cuda")
 
 
 def require_our_target() -> None:

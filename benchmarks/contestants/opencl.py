@@ -47,7 +47,7 @@ def enter(contestant: str, case: Case, problem: Problem) -> Entry:
         for output, array in problem.outputs(args):
             output.check(array.get())
 
-    variants = {"": launch_ours} if ours else c_variants(queue, case, problem, args)
+    variants: dict[str, Launch] = {"": launch_ours} if ours else c_variants(queue, case, problem, args)
     device = queue.device
     description = f"{device.platform.name} {device.driver_version}, {device.max_compute_units} compute units"
     return Entry(variants, poison, check, description)

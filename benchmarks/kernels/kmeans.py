@@ -10,6 +10,7 @@ from benchmarks.case import Case, parallel
 from benchmarks.problem import Output, Problem, sample, uniform
 
 FEATURES = 8
+BLOCK = 256
 
 
 @ka.kernel
@@ -55,16 +56,22 @@ KERNEL kmeans(IN(float) points, IN(float) centres, OUT(int) out, int count) {
 
 @parallel
 def loop(points, centres, out):
-    for i in prange(points.shape[0]):
-        nearest, least = 0, float32(math.inf)
-        for c in range(centres.shape[0]):
-            distance = float32(0)
+    # A block of points, transposed, makes the innermost loop one that LLVM vectorises.
+    for block in prange((out.size + BLOCK - 1) // BLOCK):
+        source, nearest = points[block * BLOCK :], out[block * BLOCK : (block + 1) * BLOCK]
+        features, least = np.empty((FEATURES, BLOCK), points.dtype), np.empty(BLOCK, points.dtype)
+        for i in range(nearest.size):
+            nearest[i], least[i] = 0, math.inf
             for f in range(FEATURES):
-                offset = points[i, f] - centres[c, f]
-                distance += offset * offset
-            if distance < least:
-                nearest, least = c, distance
-        out[i] = nearest
+                features[f, i] = source[i, f]
+        for c in range(centres.shape[0]):
+            for i in range(nearest.size):
+                distance = float32(0)
+                for f in range(FEATURES):
+                    offset = features[f, i] - centres[c, f]
+                    distance += offset * offset
+                if distance < least[i]:
+                    nearest[i], least[i] = c, distance
 
 
 def build(n: int, count: int) -> Problem:

@@ -58,6 +58,6 @@ CASE = Case(
     C_SOURCE,
     loop,
     build,
-    sizes={"tiny": (19, 37), "cpu": (2048, 4096), "gpu": (8192, 16384)},
+    sizes={"tiny": (19, 37), "cpu": (2048, 4096), "gpu": (16384, 16384)},
     numba_cuda=numba_cuda,
 )
