@@ -1,0 +1,99 @@
+"""From the front end's module to the program that every target starts from."""
+
+from __future__ import annotations
+
+import llvmlite.binding as llvm
+
+from numba_ka.errors import KernelError
+from numba_ka.lowering.analysis.memory import Origins
+from numba_ka.lowering.program import ENTRY_NAME, Facts, FrontEndModule, Program
+from numba_ka.lowering.ssa.model import GROUP_OPS, SUBGROUP_OPS, WRITES, Function, Param
+from numba_ka.lowering.ssa.reader import read_function
+from numba_ka.lowering.transforms import declarations
+from numba_ka.lowering.transforms.running import lower_running
+from numba_ka.lowering.transforms.simplify import simplify, simplify_with_ranges
+from numba_ka.source import Location
+from numba_ka.specialization import Specialization, argument_parameters
+
+_GROUP_AWARE = (*GROUP_OPS, *SUBGROUP_OPS, "local_id", "group_id")
+
+
+def build_program(module: FrontEndModule, specialization: Specialization) -> Program:
+    try:
+        function = read_function(
+            _flatten(module.llvm), ENTRY_NAME, argument_parameters(specialization.arguments)
+        )
+        declarations.resolve_geometry(function, specialization)
+        simplify(function)
+        declarations.resolve_buffers(function)
+    except KernelError as error:
+        error.kernel = module.name
+        raise
+    uses_groups = function.uses(*_GROUP_AWARE) or bool(function.buffers("shared"))
+    if uses_groups:
+        declarations.expand_global_ids(function, specialization.groupsize)
+        lower_running(function, specialization)
+    written = _written_arrays(function)  # before ranges, so that the sizes of a launch cannot change it
+    simplify_with_ranges(function, specialization)
+    declarations.narrow_on_host(function)
+    reports = declarations.number_reports(function, module.sites)
+    _keep_needed_parameters(function, specialization, uses_groups)
+    facts = Facts(
+        parameters=tuple(param.parameter for param in function.params),
+        written=written,
+        reports=reports,
+        uses_groups=uses_groups,
+        shared_bytes=_total_bytes(function, "shared"),
+        private_bytes=_total_bytes(function, "private"),
+    )
+    return Program(module.name, specialization, function, facts, module.typed)
+
+
+def _flatten(text: str) -> str:
+    """Inline every helper and put locals in registers.
+
+    Nothing more: instcombine would hide index patterns and make integer widths that SPIR-V lacks.
+    """
+    llvm.initialize_native_target()
+    machine = llvm.Target.from_default_triple().create_target_machine(opt=0)
+    with llvm.parse_assembly(text, context=llvm.create_context()) as module:
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0))
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_global_dead_code_eliminate_pass()
+        for _ in range(2):
+            passes.add_sroa_pass()
+            passes.add_sccp_pass()
+            passes.add_aggressive_dce_pass()
+            passes.add_simplify_cfg_pass()
+        passes.add_lower_switch_pass()
+        passes.run(module, builder)
+        return str(module)
+
+
+def _written_arrays(function: Function) -> dict[tuple[int, ...], Location]:
+    origins = Origins(function)
+    arrays = [param for param in function.params if param.type == "ptr"]
+    written: dict[tuple[int, ...], Location] = {}
+    for instr in function.instructions():
+        if instr.op in WRITES:
+            unknown = "unknown" in origins.spaces(instr.args[0])
+            for root in arrays if unknown else origins.of(instr.args[0]):
+                if isinstance(root, Param):
+                    written.setdefault(root.parameter.path, instr.location)
+    return written
+
+
+def _keep_needed_parameters(function: Function, specialization: Specialization, uses_groups: bool) -> None:
+    """Those that the code uses, and the geometry that any target needs to place its items."""
+    needed = {arg for instr in function.instructions() for arg in instr.args if isinstance(arg, Param)}
+    for axis in range(len(specialization.groupsize)):
+        needed.add(declarations.geometry(function, "ndrange", axis))
+        if uses_groups:
+            needed.add(declarations.geometry(function, "num_groups", axis))
+    function.params = [param for param in function.params if param in needed]
+
+
+def _total_bytes(function: Function, space: str) -> int:
+    """With the most strictly aligned buffers first, none needs padding."""
+    return sum(buffer.size + -buffer.size % buffer.alignment for buffer in function.buffers(space))
