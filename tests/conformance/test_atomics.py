@@ -1,0 +1,110 @@
+"""Atomics and fences, alone and under contention."""
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+
+from .support import assert_rows, kernel_from, random_integers
+
+ARITHMETIC = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum}
+BITWISE = {"and_": np.bitwise_and, "or_": np.bitwise_or, "xor": np.bitwise_xor}
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64])
+def test_every_operation(backend, dtype):
+    real = np.dtype(dtype).kind == "f"
+    operations = ARITHMETIC if real else ARITHMETIC | BITWISE
+    lines = ["me, v = ka.index(ka.Local), x[i]", "tile = ka.shared((8, 32), x.dtype)"]
+    for row, name in enumerate(operations):
+        lines += [
+            f"ka.atomic.{name}(contended, ({row}, i % 5 - 2), v)",
+            f"tile[{row}, me] = y[i]",
+            f"old[{row}, i] = ka.atomic.{name}(tile, ({row}, me), v)",
+            f"new[{row}, i] = tile[{row}, me]",
+        ]
+    lines += [
+        "ka.atomic.store(cell, i, v)",
+        "steps[0, i] = ka.atomic.exch(cell, i, y[i])",
+        "steps[1, i] = ka.atomic.cas(cell, i, y[i] if i % 2 else v, x[0])",
+        "steps[2, i] = ka.atomic.load(cell, i)",
+    ]
+    scale = 1 if real else 2 ** (8 * np.dtype(dtype).itemsize - 11) + 1  # reaches the sign bit
+    x, y = (random_integers(200) * scale).astype(dtype).reshape(2, 100)
+    contended = np.tile(y[:5], (len(operations), 1))
+    old, new = np.zeros((2, len(operations), 100), dtype)
+    steps = np.zeros((3, 100), dtype)
+    kernel = kernel_from("x, y, contended, old, new, cell, steps", lines, groupsize=32)
+    kernel(x, y, contended, old, new, np.zeros(100, dtype), steps, ndrange=100)
+
+    i, totals = np.arange(100), {name: y[:5].copy() for name in operations}
+    for name, function in operations.items():
+        function.at(totals[name], i % 5 - 2, x)
+    assert_rows(contended, totals)
+    assert_rows(old, {f"old value of {name}": y for name in operations})
+    assert_rows(new, {f"shared {name}": function(y, x) for name, function in operations.items()})
+    assert_rows(steps, {"exch": x, "cas": y, "load": np.where((i % 2 == 1) | (x == y), x[0], y)})
+
+
+def test_contended_atomics_give_each_item_its_own_old_value(backend):
+    @ka.kernel(groupsize=48)
+    def queue(counters, out):
+        i = ka.index()
+        out[0, i] = ka.atomic.add(counters, 0, 1)
+        if i % 3 == 0:
+            out[1, i] = ka.atomic.add(counters, 1, 2)
+        out[2, i] = ka.atomic.exch(counters, 2, i + 1)
+        out[3, i] = ka.atomic.cas(counters, 3, 0, i + 1)
+        if i < 100:
+            seen = ka.atomic.load(counters, 4)
+            while (found := ka.atomic.cas(counters, 4, seen, seen + i)) != seen:
+                seen = found
+
+    items = 300 if backend == "python" else 150_000
+    counters, out = np.zeros(5, np.int32), np.zeros((4, items), np.int32)
+    queue(counters, out, ndrange=items)
+    np.testing.assert_array_equal(np.sort(out[0]), np.arange(items))
+    np.testing.assert_array_equal(np.sort(out[1, ::3]), 2 * np.arange(items // 3))
+    np.testing.assert_array_equal(np.sort([*out[2], counters[2]]), np.arange(items + 1))
+    np.testing.assert_array_equal(out[3], np.where(np.arange(items) == counters[3] - 1, 0, counters[3]))
+    assert counters[4] == sum(range(100))
+
+
+def test_histogram_in_shared_memory(backend):
+    @ka.kernel(groupsize=64, full_groups=True)
+    def histogram(x: ka.Const, out):
+        bins = ka.shared(100, np.uint32)
+        for k in range(ka.index(ka.Local), 100, 64):
+            bins[k] = 0
+        ka.synchronize()
+        for k in range(ka.index(), x.size, ka.ndrange()[0]):
+            ka.atomic.add(bins, x[k], 1)
+        ka.synchronize()
+        for k in range(ka.index(ka.Local), 100, 64):
+            ka.atomic.add(out, k, bins[k])
+
+    x, out = random_integers(3000, 0, 100, np.uint8), np.zeros(100, np.uint32)
+    x[500:1000] = 7
+    histogram(x, out, ndrange=300)
+    np.testing.assert_array_equal(out, np.bincount(x, minlength=100))
+
+
+def test_last_group_sees_what_the_others_published(backend):
+    @ka.kernel(groupsize=16)
+    def total(x: ka.Const, partial, finished, out):
+        me, groups = ka.index(ka.Local), ka.num_groups()[0]
+        mine, ticket = ka.group.sum(x[ka.index()]), 0
+        if me == 0:
+            partial[ka.index(ka.Group)] = mine
+            ka.fence()
+            ticket = ka.atomic.add(finished, 0, 1)
+            ka.fence()
+        ka.synchronize()
+        if ka.group.broadcast(ticket, 0) == groups - 1:
+            for k in range(me, groups, 16):
+                ka.atomic.add(out, 0, partial[k])
+
+    groups = 20 if backend == "python" else 4000
+    x, out = random_integers(16 * groups), np.zeros(1, np.int64)
+    total(x, np.zeros(groups, np.int64), np.zeros(1, np.int32), out, ndrange=x.size)
+    assert out[0] == x.sum()
