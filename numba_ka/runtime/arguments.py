@@ -131,15 +131,19 @@ class Arguments:
         return views
 
     def specs(self, views: dict[Path, ArrayView], wide_alignment: int) -> tuple[ArgumentSpec, ...]:
-        def spec(value: Any, path: Path) -> ArgumentSpec:
-            if path in views:
-                return _array_spec(views[path], self._is_const(path), wide_alignment)
-            if path in self._specs:
-                return self._specs[path]
-            items = tuple([spec(item, (*path, position)) for position, item in enumerate(value)])
-            return TupleSpec(items, type(value) if hasattr(value, "_fields") else tuple)
+        for path, view in views.items():
+            self._specs[path] = _array_spec(view, self._is_const(path), wide_alignment)
+        return self._item_specs(self.args, ())
 
-        return tuple([spec(value, (position,)) for position, value in enumerate(self.args)])
+    def _item_specs(self, values: tuple[Any, ...], path: Path) -> tuple[ArgumentSpec, ...]:
+        specs = []
+        for position, value in enumerate(values):
+            spec = self._specs.get((*path, position))
+            if spec is None:
+                cls = type(value) if hasattr(value, "_fields") else tuple
+                spec = TupleSpec(self._item_specs(value, (*path, position)), cls)
+            specs.append(spec)
+        return tuple(specs)
 
     def disjoint(self, views: dict[Path, ArrayView]) -> bool:
         """Judged by the span of each array, so interleaved views count as overlapping."""

@@ -11,15 +11,15 @@ import hashlib
 import sys
 from collections.abc import Callable, Hashable
 from enum import Enum
-from functools import cached_property, lru_cache
-from types import CodeType, FunctionType, ModuleType
+from functools import cached_property, lru_cache, partial
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from numba_ka.language.markers import markers
 from numba_ka.runtime.bytecode import Read, summarize
 from numba_ka.runtime.overloads import user_overloads
-from numba_ka.runtime.signature import markers
 
 _MISSING = object()
 _PLAIN = (bool, int, str, bytes, type(None), type(Ellipsis))
@@ -32,7 +32,7 @@ _WRAPPED = ("py_func", "_dispatcher", "_defn")
 
 
 class _Identity:
-    """Stands for one object, and keeps it alive. `label` identifies it in other processes, if anything can."""
+    """Stands for one object, and keeps it alive. `label` is its name in other processes."""
 
     __slots__ = ("label", "value")
 
@@ -78,6 +78,7 @@ class Snapshot:
         description = (walk.describe(value), walk.indirect_reads())
         self.fingerprint = Fingerprint(description, walk.portable)
         self.watches = walk.watches
+        self.retake = partial(Snapshot, value, is_kernel=is_kernel)
 
 
 # A Python test, which holds for as long as nothing is rebound, and the objects that fill its gaps.
@@ -85,7 +86,7 @@ Watch = tuple[str, tuple[object, ...]]
 
 
 def freshness_check(snapshots: list[Snapshot]) -> Callable[[], bool]:
-    """A function that says whether all of `snapshots` still hold. It runs at every launch, so it is generated."""
+    """A function that says whether all of `snapshots` still hold. It is generated, for speed."""
     namespace: dict[str, Any] = {}
     tests = []
     for snapshot in snapshots:
@@ -95,6 +96,13 @@ def freshness_check(snapshots: list[Snapshot]) -> Callable[[], bool]:
             tests.append(test.format(*names))
     exec(_compile_check(" and ".join(tests) or "True"), namespace)
     return namespace.pop("fresh")
+
+
+def still_true(snapshots: list[Snapshot]) -> bool:
+    """Unlike a freshness check, this accepts a place that makes a new but equal object at each read."""
+    return freshness_check(snapshots)() or all(
+        old.retake().fingerprint == old.fingerprint for old in snapshots
+    )
 
 
 @lru_cache(maxsize=256)
@@ -156,6 +164,8 @@ class _Walk:
             return kind.__name__, self.describe((value.start, value.stop, value.step))
         if isinstance(value, Enum):
             return self.describe(kind), value.name, self.describe(value.value)
+        if isinstance(value, MethodType):
+            return "method", self.describe(value.__func__), self.describe(value.__self__)
         if id(value) in self._seen:
             return "seen", self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value
@@ -211,13 +221,12 @@ class _Walk:
         defaults = self._watch_attribute(function, "__defaults__") if function.__defaults__ else ()
         keywords = self._watch_attribute(function, "__kwdefaults__") if function.__kwdefaults__ else {}
         named = tuple((name, self._watch_item(keywords, name)) for name in keywords)
+        # A kernel's own defaults are only arguments.
         return (
             summary.digest,
             function.__name__,
             tuple(markers(function).items()),
-            None
-            if function is self._kernel
-            else self.describe((defaults, named)),  # a kernel's are arguments
+            None if function is self._kernel else self.describe((defaults, named)),
             *(self._describe_read(function, read) for read in summary.reads),
         )
 
@@ -276,6 +285,8 @@ class _Walk:
             return _MISSING
         if value is _MISSING:
             self.watches[id(owner), name] = f"not hasattr({{}}, {name!r})", (owner,)
+        elif isinstance(value, MethodType):
+            self.watches[id(owner), name] = f"{{}}.{name} == {{}}", (owner, value)
         elif not (isinstance(owner, ModuleType) and _is_own_namespace(owner.__name__)):
             self.watches[id(owner), name] = f"{{}}.{name} is {{}}", (owner, value)
         return value

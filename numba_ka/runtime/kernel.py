@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +10,9 @@ from types import FrameType, FunctionType
 from typing import Any, SupportsIndex, overload
 
 from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
-from numba_ka.runtime import build
+from numba_ka.runtime import build, environment
 from numba_ka.runtime.arguments import Arguments
-from numba_ka.runtime.dependencies import Snapshot, freshness_check
+from numba_ka.runtime.dependencies import Snapshot, freshness_check, still_true
 from numba_ka.runtime.geometry import parse_groupsize
 from numba_ka.runtime.prepare import Prepared, Settings, prepare
 from numba_ka.runtime.signature import Signature, definition
@@ -28,9 +27,8 @@ GroupSize = SupportsIndex | Sequence[SupportsIndex]
 MAX_EXECUTABLES = 512  # of one kernel; the oldest is dropped
 MAX_SHORTCUTS = 16  # of one kernel, for one choice of back end
 
-# `os.environ.get` alone would cost more than the rest of a launch, so read the dict behind it.
-_environment: Any = getattr(os.environ, "_data", os.environ)
-_VARIABLE = getattr(os.environ, "encodekey", str)(registry.VARIABLE)
+_VARIABLE = environment.key(registry.VARIABLE)
+_lookup = environment.lookup
 _chosen = registry.chosen.get
 
 
@@ -50,7 +48,7 @@ class _State:
 
     def add(self, shortcut: Shortcut, backend: Hashable) -> None:
         table = self.by_default if backend is None else self.by_keyword
-        choice = (_chosen() or _environment.get(_VARIABLE)) if backend is None else backend
+        choice = (_chosen() or _lookup(_VARIABLE)) if backend is None else backend
         table[choice] = (shortcut, *table.get(choice, ()))[:MAX_SHORTCUTS]
 
 
@@ -110,7 +108,7 @@ class Kernel:
             else:
                 arranged = args
             if backend is None:
-                shortcuts = state.by_default.get(_chosen() or _environment.get(_VARIABLE), ())
+                shortcuts = state.by_default.get(_chosen() or _lookup(_VARIABLE), ())
             else:
                 shortcuts = state.by_keyword.get(backend, ()) if backend.__hash__ else ()  # type: ignore[truthy-function]
             for shortcut in shortcuts:
@@ -200,7 +198,7 @@ class Kernel:
         backend, launch, arguments, _ = prepared
         general_key = (build.for_any_ndrange(launch.specialization), *key[1:])
         executable = self._executables.get(general_key)
-        fresh = freshness_check([state.snapshot, *arguments.snapshots])
+        fresh = functools.partial(still_true, [state.snapshot, *arguments.snapshots])
         if executable is None or executable.facts.uses_groups:
             fingerprint = state.snapshot.fingerprint if self.settings.cache else None
             request = build.Request(self.py_func, launch.specialization, launch.variant, fingerprint, fresh)

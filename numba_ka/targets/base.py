@@ -1,7 +1,8 @@
 """The interface between the runtime and a back end.
 
 A back end is a subclass of `HostBackend` or `DeviceBackend`, exported as `BACKEND` by
-`numba_ka.targets.<name>` or named by an entry point in the group `numba_ka.backends`. For each launch the runtime
+`numba_ka.targets.<name>` or named by an entry point in the group `numba_ka.backends`.
+For each launch the runtime
 
 1. picks the back end (`locate`), describes the arrays (`view`) and makes a `Launch`;
 2. gets an `Executable` from memory or else from `build`: the disk cache or `compile`, then `load`;

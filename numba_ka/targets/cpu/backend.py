@@ -52,8 +52,7 @@ class CpuBackend(HostBackend):
 
     def compile(self, program: Program, variant: Any) -> Any:
         generated = self.generate(program, variant)
-        machine = jit.target_machine(jit.host())
-        image = machine.emit_object(jit.optimize(generated.llvm, machine))
+        image = jit.compile_object(generated.llvm, jit.host())
         groupsize = program.specialization.groupsize
         return Code(image, generated.scratch_bytes, generated.cost, tuple(generated.barriers), groupsize)
 
@@ -64,5 +63,5 @@ class CpuBackend(HostBackend):
         program = request.program()
         generated = self.generate(program, request.variant)
         machine = jit.target_machine(jit.host())
-        module = jit.optimize(generated.llvm, machine)
-        return Inspection(program.typed, str(module), machine.emit_assembly(module), generated.report)
+        with jit.optimized(generated.llvm, machine) as module:
+            return Inspection(program.typed, str(module), machine.emit_assembly(module), generated.report)

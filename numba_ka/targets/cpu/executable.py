@@ -54,8 +54,8 @@ class CpuExecutable(Executable):
         super().__init__(name, facts)
         self.on_report: ReportHandler = partial(_report, name, facts, code.barriers)
         self._native = library()
-        self._loaded = jit.load(code.image, [ENTRY], symbols)
-        self._plan = _plan(code, facts, self._loaded[ENTRY])
+        self._loaded = jit.Loaded(code.image, [ENTRY], symbols)
+        self._plan = _plan(code, facts, self._loaded.addresses[ENTRY])
 
     def launch(self, launch: Launch) -> None:
         self.bind(launch)()
@@ -66,7 +66,7 @@ class CpuExecutable(Executable):
     def bind_slots(
         self, launch: Launch, slots: bytes, on_report: ReportHandler, *, serial: bool = False
     ) -> Callable[[], None]:
-        """For a subclass with its own slots (any number, 8 bytes each) or reports. `serial` runs groups in order."""
+        """For a subclass with more slots or its own reports. `serial` runs in order, on this thread."""
         plan = self._plan
         if serial or len(slots) != 8 * plan.slot_count:
             plan = Plan.from_buffer_copy(plan)

@@ -5,14 +5,17 @@ from __future__ import annotations
 import ctypes
 import itertools
 import sys
-from collections.abc import Iterable
-from functools import cache
+import weakref
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
 from numba_ka.errors import CompileError
 
+_LIBRARIES_AN_ENGINE = 64
 _library_numbers = itertools.count()
 
 
@@ -35,7 +38,6 @@ def target_machine(processor: Processor, level: int = 3) -> llvm.TargetMachine:
     if processor.triple == host().triple:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        llvm.initialize_native_asmparser()
     else:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
@@ -43,26 +45,37 @@ def target_machine(processor: Processor, level: int = 3) -> llvm.TargetMachine:
     return target.create_target_machine(processor.cpu, processor.features, opt=level, jit=True)
 
 
-def optimize(text: str, machine: llvm.TargetMachine, level: int = 3) -> llvm.ModuleRef:
+@contextmanager
+def optimized(text: str, machine: llvm.TargetMachine, level: int = 3) -> Iterator[llvm.ModuleRef]:
     """The code generator has made its own vectors, so LLVM's vectorisers stay off."""
-    # LLVM never frees a context's types and constants, so each module gets a context that dies with it.
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple = machine.triple
-    module.data_layout = str(machine.target_data)
-    module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=level)
-    options.loop_vectorization = options.slp_vectorization = False
-    builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
-    return module
+    # LLVM never frees a context's types and constants, so each module gets a context of its own.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=level)
+        options.loop_vectorization = options.slp_vectorization = False
+        builder = llvm.create_pass_builder(machine, options)
+        passes = builder.getModulePassManager()
+        try:
+            passes.run(module, builder)
+        finally:
+            # llvmlite's own `close` finds a base class's empty `_dispose`, and leaks 70 KB.
+            llvm.NewPassManager._dispose(passes)
+            passes.detach()
+        yield module
 
 
-@cache
-def _engine() -> llvm.LLJIT:
-    """Never freed, since a worker thread may still be in its code when the interpreter exits."""
-    engine = llvm.create_lljit_compiler(target_machine(host()), suppress_errors=True)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
-    return engine
+def compile_object(text: str, processor: Processor, level: int = 3) -> bytes:
+    machine = target_machine(processor, level)
+    with optimized(text, machine, level) as module:
+        return machine.emit_object(module)
+
+
+@lru_cache(maxsize=1)
+def _engine(generation: int) -> llvm.LLJIT:
+    """An engine keeps a few KB for each library that it ever had, so a new one takes over now and then."""
+    return llvm.create_lljit_compiler(target_machine(host()), suppress_errors=True)
 
 
 @cache
@@ -81,14 +94,25 @@ def system_symbols(names: Iterable[str]) -> dict[str, int]:
     return found
 
 
-def load(image: bytes, exports: Iterable[str], imports: dict[str, int] | None = None) -> llvm.ResourceTracker:
-    """Maps each export to its address, and frees the code when dropped. Linking fails on any unknown symbol."""
-    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-    for name, address in (imports or {}).items():
-        builder.import_symbol(name, address)
-    for name in exports:
-        builder.export_symbol(name)
-    try:
-        return builder.link(_engine(), f"numba_ka.{next(_library_numbers)}")
-    except RuntimeError as error:
-        raise CompileError(f"its machine code cannot be linked on this system: {error}") from None
+class Loaded:
+    """An object file, linked into this process until this is dropped. An unknown symbol fails the link."""
+
+    def __init__(self, image: bytes, exports: Collection[str], imports: dict[str, int] | None = None) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+        for name, address in (imports or {}).items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        number = next(_library_numbers)
+        engine = _engine(number // _LIBRARIES_AN_ENGINE)
+        try:
+            tracker = builder.link(engine, f"numba_ka.{number}")
+        except RuntimeError as error:
+            raise CompileError(f"its machine code cannot be linked on this system: {error}") from None
+        self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
+        # Not at exit, when a thread may still be in the code.
+        weakref.finalize(self, _unload, tracker, engine).atexit = False  # type: ignore[misc]
+
+
+def _unload(tracker: llvm.ResourceTracker, _engine_to_outlive_it: llvm.LLJIT) -> None:
+    tracker.close()

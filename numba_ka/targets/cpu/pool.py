@@ -5,8 +5,10 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+from contextlib import suppress
 from functools import cache
 
+from numba_ka.runtime import environment
 from numba_ka.targets.cpu.native.library import keep_forever, library, python_function
 from numba_ka.targets.cpu.native.records import Pool, Seat
 
@@ -16,18 +18,23 @@ _allocate_lock = python_function("PyThread_allocate_lock", ctypes.c_void_p)
 _acquire_lock = python_function("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
 _start_thread = python_function("PyThread_start_new_thread", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
 _CANNOT_START = -1
+_THREADS_VARIABLE = environment.key("NUMBA_NUM_THREADS")
 
 
-def thread_count() -> int:
+def _affinity() -> set[int]:
+    return os.sched_getaffinity(0) if sys.platform == "linux" else set()
+
+
+def thread_count(cores: set[int] | None = None) -> int:
     """How many threads a launch from this thread may use, its own included."""
-    asked = os.environ.get("NUMBA_NUM_THREADS", "").strip()
+    asked = (environment.lookup(_THREADS_VARIABLE) or "").strip()
     limit = _limit_from_numba()
-    if asked.isdecimal() and int(asked) > 0:
+    if asked.isdigit() and int(asked) > 0:
         count = int(asked)
     elif limit is None and _is_worker_process():
         count = 1
     else:
-        count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        count = len(cores or _affinity()) or os.cpu_count() or 1
     return min(count, limit or count, MAX_THREADS)
 
 
@@ -53,6 +60,7 @@ class ThreadPool:
         self._seats = (Seat * MAX_THREADS)()
         self._hire = self.hire
         self._seated = 0
+        self._cores: set[int] = set()
         self.record = Pool(seats=ctypes.addressof(self._seats), hire=id(self._hire), none=id(None))
         keep_forever(self)
         if hasattr(os, "register_at_fork"):
@@ -61,9 +69,21 @@ class ThreadPool:
     def _forget_workers(self) -> None:
         self._seated = self.record.taken = 0
 
+    def _move_workers(self, cores: set[int]) -> None:
+        """A worker inherits its affinity when it starts, but must follow later changes too."""
+        threads = [seat.thread_id for seat in self._seats[1 : self._seated]]
+        if sys.platform == "linux" and all(threads):
+            self._cores = cores
+            for thread in threads:
+                with suppress(OSError):
+                    os.sched_setaffinity(thread, cores)
+
     def hire(self) -> int:
         """Called by the one launch that has taken the pool. It makes do with fewer if the system refuses."""
-        wanted = thread_count()
+        cores = _affinity()
+        if cores != self._cores:
+            self._move_workers(cores)
+        wanted = thread_count(cores)
         while self._seated < wanted:
             number = self._seated
             lock = _allocate_lock()

@@ -22,6 +22,7 @@ from numba_ka.targets.cpu.native.words import (
     stack,
 )
 
+LINUX = sys.platform == "linux"
 WINDOWS = sys.platform == "win32"
 CLOCK = getattr(time, "CLOCK_MONOTONIC", 0)
 
@@ -205,6 +206,8 @@ def work(seat: Word) -> None:
     """The life of a worker thread."""
     runner = stack(RUNNER_WORDS)
     pool = seat.home
+    if LINUX:
+        seat.thread_id = c.PyThread_get_thread_native_id()
     while True:
         if not spin_while(seat, IDLE):
             sleep_while(seat, seat, IDLE, -1)
@@ -223,6 +226,8 @@ def share_out(runner: Word, pool: Word, first: Word) -> None:
     """Run the units from `first` on with `pool.seat_count` threads."""
     job = runner.job
     pool.current = job
+    while job.step * pool.seat_count > job.total - first:
+        job.step >>= 1
     share = round_up((job.total - first + pool.seat_count - 1) // pool.seat_count, job.step)
     for number in range(pool.seat_count):
         seat = seat_at(pool, number)
@@ -264,7 +269,7 @@ def lead(job: Word, memory: Word) -> None:
     plan = job.plan
     pool = plan.pool
     runner = stack(RUNNER_WORDS)
-    job.step = plan.grain if job.total >= 8 * plan.grain else 1
+    job.step = plan.grain
     start_runner(runner, job, memory)
     start = runner.clock
     runner.next_poll = start + POLL
@@ -279,9 +284,8 @@ def lead(job: Word, memory: Word) -> None:
         if runner.clock >= ask_at:
             ask_at = runner.clock + RETRY
             if atomic_replace(pool.taken, 0, 1):
-                count = min(hire(job), (job.total - first + job.step - 1) // job.step)
-                if count > 1:
-                    pool.seat_count = count
+                pool.seat_count = min(hire(job), job.total - first)
+                if pool.seat_count > 1:
                     share_out(runner, pool, first)
                     atomic_exchange(pool.taken, 0)
                     return

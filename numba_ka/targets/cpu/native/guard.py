@@ -99,7 +99,7 @@ def match_geometry(guard: Word, ndrange: Word, words: Word) -> Word:
 
 
 def match_array(rule: Word, array: Word, output: Word, span: Word) -> Word:
-    """Extracts the address, shape and strides. `span` gets the bounds of its memory and whether it is small."""
+    """Extracts the address, shape and strides. `span` gets its memory's bounds and whether it is small."""
     body = array + HEADER
     flags = load_int(body + 8 * ARRAY_FLAGS)
     layout = C_CONTIGUOUS if flags & C_CONTIGUOUS else flags & F_CONTIGUOUS
@@ -193,7 +193,7 @@ def match_arguments(guard: Word, args: Word, groupsize: Word, words: Word) -> Wo
 
 
 def run_guarded(state: Word, arguments: Word, count: Word) -> Word:
-    """A builtin that is a `Shortcut`. Its state is a tuple: the address of a Guard, and the report handler."""
+    """A `Shortcut`. Its state is a tuple: the address of a Guard, and the report handler."""
     items = state + TUPLE_ITEMS
     guard = c.PyLong_AsLongLong(items[0])
     plan = guard.guarded_plan

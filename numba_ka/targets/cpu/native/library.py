@@ -27,7 +27,7 @@ class _MethodDef(ctypes.Structure):
 
 
 def python_function(name: str, result: Any, *parameters: Any) -> Any:
-    """A function of Python's C API. Setting types on `ctypes.pythonapi` itself would affect other packages."""
+    """One of Python's C functions. Setting types on `ctypes.pythonapi` would affect other packages."""
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
@@ -44,9 +44,8 @@ _new_builtin = python_function(
 def compile_image(processor: jit.Processor) -> bytes:
     from numba_ka.targets.cpu.native import dealing, guard, translate
 
-    machine = jit.target_machine(processor, _OPTIMIZATION)
     text = translate.translate((dealing, guard), processor.triple, _EXPORTS)
-    return machine.emit_object(jit.optimize(text, machine, _OPTIMIZATION))
+    return jit.compile_object(text, processor, _OPTIMIZATION)
 
 
 class Library:
@@ -56,10 +55,11 @@ class Library:
         if image is None:
             image = compile_image(jit.host())
             disk_cache.store(key, image)
-        self._code = jit.load(image, _EXPORTS, jit.system_symbols(C_FUNCTIONS))
-        self.worker_entry = self._code["work"]
+        self._code = jit.Loaded(image, _EXPORTS, jit.system_symbols(C_FUNCTIONS))
+        self.worker_entry = self._code.addresses["work"]
         self._methods = {
-            name: _MethodDef(b"launch", self._code[name], flags) for name, flags in _BUILTINS.items()
+            name: _MethodDef(b"launch", self._code.addresses[name], flags)
+            for name, flags in _BUILTINS.items()
         }
         keep_forever(self)
 

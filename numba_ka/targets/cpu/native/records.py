@@ -54,8 +54,8 @@ class Seat(Record):
     """One thread's place in the pool. Seat 0 is the launching thread's."""
 
     _fields_ = (
-        *fields("home", "number", "status", "asleep", "lock", "cursor", "end"),
-        ("padding", ctypes.c_int64 * 9),  # keeps each seat on cache lines of its own
+        *fields("home", "number", "thread_id", "status", "asleep", "lock", "cursor", "end"),
+        ("padding", ctypes.c_int64 * 8),  # keeps each seat on cache lines of its own
     )
 
 

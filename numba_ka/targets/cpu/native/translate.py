@@ -28,7 +28,10 @@ _COMPARISONS: dict[type, str] = {
     ast.Gt: ">",
     ast.GtE: ">=",
 }
-_PAUSES = {"x86_64": "pause", "aarch64": "yield", "arm64": "yield"}
+_PAUSES = {
+    "x86_64": ("llvm.x86.sse2.pause", []),
+    **dict.fromkeys(("aarch64", "arm64"), ("llvm.aarch64.hint", [INT(1)])),
+}
 
 
 def translate(modules: Iterable[ModuleType], triple: str, exported: Iterable[str]) -> str:
@@ -268,6 +271,7 @@ class _Function(ast.NodeVisitor):
         return self.builder.sext(self.builder.call(callee, arguments), WORD)
 
     def emit_pause(self) -> ir.Value:
-        instruction = _PAUSES.get(self.function.module.triple.partition("-")[0], "")
-        self.builder.asm(ir.FunctionType(ir.VoidType(), []), instruction, "", [], side_effect=True)
+        if pause := _PAUSES.get(self.function.module.triple.partition("-")[0]):
+            name, operands = pause
+            self.builder.call(self.declare(name, ir.VoidType(), [INT] * len(operands)), operands)
         return WORD(0)

@@ -66,5 +66,6 @@ C_FUNCTIONS = {
     "PyObject_RichCompareBool": "iwwi",
     "PyObject_Vectorcall": "wwwww",
     "PyThread_acquire_lock_timed": "iwwi",
+    "PyThread_get_thread_native_id": "w",
     "PyThread_release_lock": "vw",
 }
