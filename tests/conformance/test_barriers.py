@@ -117,10 +117,7 @@ def test_loops_and_branches_around_barriers(backend, items):
                     break
                 elif inner % 2:
                     c += 1
-        if ka.index(ka.Group) % 2:
-            d = from_next_item(d, count)
-        else:
-            d = -from_further_on(d, 2)
+        d = from_next_item(d, count) if ka.index(ka.Group) % 2 else -from_further_on(d, 2)
         out[0, i], out[1, i], out[2, i], out[3, i] = a, b, c, d
         out[4, i] = from_further_on(x[i], 3) - from_further_on(2 * x[i], 4)
 

@@ -1,4 +1,4 @@
-"""Loops and branches that items take differently. Plain Python runs the same functions for the right answers."""
+"""Loops and branches that items take differently. Plain Python gives the right answers."""
 
 import pytest
 

@@ -28,7 +28,7 @@ def record_position(out, visits):
 positions = ka.kernel(record_position)
 
 
-def check_positions(kernel, ndrange, groupsize, full_groups=False, **launch):
+def check_positions(kernel, ndrange, groupsize, /, full_groups=False, **launch):
     """`groupsize` is the one expected, or None if the back end chooses."""
     axes = ndrange if isinstance(ndrange, tuple) else (ndrange,)
     axes = [axis if isinstance(axis, range) else range(axis) for axis in axes]

@@ -8,6 +8,8 @@ import pytest
 
 import numba_ka as ka
 
+from .support import kernel_from
+
 
 @ka.kernel(groupsize=32)
 def add(x, amount):
@@ -50,11 +52,7 @@ def test_launches_on_own_arrays_run_in_order_and_keep_them_alive(backend):
 
 
 def test_prints_and_errors_arrive_by_the_wait(backend, capsys):
-    @ka.kernel
-    def complain(x):
-        print("value", x[0])
-        assert x[0] == 0, "not zero"
-
+    complain = kernel_from("x", ["print('value', x[0])", "assert x[0] == 0, 'not zero'"])
     device = ka.backend(backend)
     complain(device.zeros(1, np.int64), ndrange=1)
     device.synchronize()

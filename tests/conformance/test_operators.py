@@ -1,4 +1,4 @@
-"""Every binary operator on every pair of dtypes, at their edge values, against a model of the number rules."""
+"""Every binary operator on every pair of dtypes, at edge values, against a model of the number rules."""
 
 import itertools
 import operator
@@ -48,7 +48,7 @@ def integer_type(left, right):
 
 
 def operands(left, right):
-    """All pairs of edge values. The right operand has three rows: as it is, as a divisor, as a shift count."""
+    """All pairs of edge values. The right operand has three rows: itself, a divisor and a shift count."""
     a, b = np.repeat(edge_values(left), 12), np.tile(edge_values(right), 12)
     width = 8 * integer_type(a.dtype, b.dtype).itemsize
     counts = np.resize([0, 1, 2, 7, 8, 15, 16, 17, 31, width // 2, width - 2, width - 1], b.size)
@@ -63,7 +63,7 @@ def integer_results(a, b):
         wrapped = np.array([value % 2**64 for value in exact], np.uint64).astype(dtype)
         return np.ma.array(wrapped, mask=unspecified)
 
-    # Beside a uint64 a negative operand has no value in the result's type, which only wrapping operators forgive.
+    # A negative operand has no value as a uint64, which only the operators that wrap can forgive.
     unsigned = dtype == np.uint64
     negative = unsigned & ((a < 0) | (b[0] < 0))
     results = {text: model(function, b[0]) for text, function in (COMPARISONS | ARITHMETIC | BITWISE).items()}

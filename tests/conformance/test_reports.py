@@ -5,7 +5,7 @@ import pytest
 
 import numba_ka as ka
 
-from .support import kernel_from, marked_line
+from .support import define, kernel_from, marked_line
 
 
 def test_printed_text(backend, capsys):
@@ -54,12 +54,29 @@ def burn(fuel):
         raise OutOfFuel("tank is empty")
 
 
+# Defined from text, out of reach of pytest's rewriting of `assert`.
+refuse_seven = ka.function(define("def check(v): assert v != 7, 'no sevens'")["check"])
+
+
+def test_assert_in_a_module_that_pytest_has_rewritten(backend):
+    @ka.kernel
+    def positive(x):
+        assert x[ka.index()] > 0, "must be positive"
+        assert 0 < len(x) < 10 and x.size
+        x[ka.index()] = 0
+
+    x = np.ones(3)
+    positive(x, ndrange=3)
+    with pytest.raises(AssertionError, match="must be positive"):
+        positive(x, ndrange=3)
+
+
 def test_exceptions_reach_the_host_with_the_item_and_hang_nothing(backend):
     @ka.kernel(groupsize=32)
     def fussy(x):
         i = ka.index()
         for _ in range(2):
-            assert x[i] != 7, "no sevens"
+            refuse_seven(x[i])
             ka.synchronize()
             burn(x[i])
             if ka.group.max(x[i]) == 9:
