@@ -34,7 +34,7 @@ def index(scope: Scope = Global) -> int:
 
 @intrinsic
 def indices(scope: Scope = Global) -> tuple[int, ...]:
-    """The position in `scope`, one entry an axis. Where `ndrange` has a `range`, a global entry is its value."""
+    """The position in `scope`, one entry an axis. A `range` in `ndrange` gives a global entry its values."""
     raise NotImplementedError
 
 

@@ -173,7 +173,7 @@ class ErrorSite(Site):
 
 @dataclass(frozen=True)
 class RaiseSite(ErrorSite):
-    """A `raise` or an `assert`. The other fields are the exception's arguments, those with `keywords` last."""
+    """A `raise` or an `assert`. The other fields are its arguments, those with `keywords` last."""
 
     cls: type[BaseException]
     keywords: tuple[str, ...] = ()

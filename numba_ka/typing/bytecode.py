@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+import re
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
@@ -15,6 +16,12 @@ from numba_ka.typing.types import Refusal
 
 _HAS_FORMAT_SPECIFICATION = 4
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_REFUSED = {
+    "IMPORT_NAME": "`import` cannot run in a kernel. Move it to the top of the module.",
+    "DICT_MERGE": "a call in a kernel cannot use `**`. Name each argument.",
+    "UNPACK_EX": "a starred name cannot be assigned in a kernel. Slice the tuple instead.",
+    "LOAD_BUILD_CLASS": "a class cannot be defined in a kernel. Move it to the top of the module.",
+}
 
 
 class _Interpreter(interpreter.Interpreter):
@@ -36,6 +43,21 @@ class _Interpreter(interpreter.Interpreter):
         self.loc = ir.Loc(self.loc.filename, line, column)
         self.loc.span = span
         return super()._dispatch(inst, kws)
+
+    def get(self, name: str) -> Any:
+        """In a loop, a variable may be read on a line above its only assignment."""
+        if name in self.code_locals or name in self.code_cellvars:
+            self.current_scope.get_or_define(name, loc=self.loc)
+        return super().get(name)
+
+    def _remove_unused_temporaries(self) -> None:
+        """Numba's clean-up drops a temporary that `a + (a := b)` still needs, and copies cost nothing here."""
+
+    def post_process(self, peepholes: Any, function_ir: Any) -> Any:
+        """What fails here is a call with `**`, and Numba does not say where."""
+        calls = (call for block in self.blocks.values() for call in block.find_exprs("call"))
+        self.loc = next((call.loc for call in calls if call.varkwarg), self.first_loc)
+        return super().post_process(peepholes, function_ir)
 
     def op_BUILD_SLICE(self, inst: Any, start: str, stop: str, step: Any, res: str, slicevar: str) -> None:
         if inst.offset not in self._formats:
@@ -80,8 +102,8 @@ def _check_statements(code: CodeType) -> None:
         ):
             message = f"`{inst.argval}` belongs to an outer scope, so it cannot be assigned here. "
             raise _refusal(code, line, message + "Return the value, or write it to an array.")
-        if inst.opname == "IMPORT_NAME":
-            raise _refusal(code, line, "`import` cannot run in a kernel. Move it to the top of the module.")
+        if inst.opname in _REFUSED:
+            raise _refusal(code, line, _REFUSED[inst.opname])
 
 
 def read_function(function: FunctionType) -> Any:
@@ -96,10 +118,8 @@ def read_function(function: FunctionType) -> Any:
         instructions = bytecode.ByteCode(identity)
         reader = _Interpreter(identity, set(_disguise_formats(instructions)))
         return reader.interpret(instructions)
-    except errors.NotDefinedError as error:
-        raise _refusal(code, error.loc.line, f"`{error.name}` is read before it is assigned.") from None
     except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
-        cause = str(error).strip().splitlines()[0]
-        words = cause.partition("Raised from")[2].replace(",", " ").split()
-        line = int(words[words.index("line") + 1]) if "line" in words else reader and reader.loc.line
-        raise _refusal(code, line, f"this syntax cannot run in a kernel: {cause}") from error
+        cause, _, place = str(error).strip().partition(". Raised from ")
+        numbered = re.search(r"\((\d+)[:\d]*\)", place)
+        line = int(numbered[1]) if numbered else reader and reader.loc.line
+        raise _refusal(code, line, f"this syntax cannot run in a kernel: {cause.splitlines()[0]}") from error

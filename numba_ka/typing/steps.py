@@ -178,13 +178,12 @@ class Body:
                 return Syntax.HAS_NEXT, e.value
             case "make_function":
                 definition = Definition(e.code, Known(self.function))
-                defaults = e.defaults if isinstance(e.defaults, tuple) else [e.defaults or ()]
-                return Syntax.DEFINE, definition, e.closure or (), *defaults
+                return Syntax.DEFINE, definition, e.closure or (), e.defaults or ()
         return (Syntax.ALLOCATE,)
 
 
 def _take_item_after_test(block: Block, blocks: dict[int, Block]) -> None:
-    """Numba reads a loop's item before it tests for one. Move the read to a block of its own after the test."""
+    """Numba reads a loop's item before it tests for one. Move the read to a new block after the test."""
     moved: list[Step] = []
     for step in block.steps:
         if step.function is Syntax.NEXT or any(earlier.target in step.variables for earlier in moved):

@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from types import CellType, FunctionType
 from typing import Any, Protocol
 
 from numba_ka.language._stub import public_name
+from numba_ka.language.markers import markers
 from numba_ka.specialization import Specialization
 from numba_ka.typing.constants import type_of
 from numba_ka.typing.inference import Inference, TypedFunction, cell_name
 from numba_ka.typing.numbers import NumberRules
 from numba_ka.typing.operations import RULES, Attribute, MethodName, Operation, Rule
 from numba_ka.typing.steps import Body, Definition, Syntax
-from numba_ka.typing.types import Closure, Known, Method, Optional, Refusal, Tuple, Type, describe, widened
+from numba_ka.typing.types import (
+    Closure,
+    Composite,
+    Known,
+    Method,
+    Optional,
+    Reference,
+    Refusal,
+    Tuple,
+    Type,
+    describe,
+    is_constant,
+    is_number,
+    widened,
+)
 
 _DEEPEST_CALL = 32
 
@@ -87,7 +103,7 @@ class Typer:
     def _resolve(self, function: Any, arguments: tuple[Type, ...], keywords: tuple[str, ...]) -> Operation:
         if function is Syntax.CALL:
             return self._call(arguments[0], arguments[1:], keywords)
-        rules = RULES.get(function, ()) if getattr(function, "__hash__", None) else ()
+        rules = RULES.get(function, ()) if isinstance(function, Hashable) else ()
         may_be_none = any(isinstance(argument, Optional) for argument in arguments)
         mismatches = []
         for rule in rules:
@@ -156,7 +172,7 @@ class Typer:
     ) -> Operation:
         """A call of a Python function. The value of a `closure` is passed before the arguments."""
         captured, defaults = (member.members for member in closure.members) if closure else ((), ())
-        signature = _signature(function, len(defaults))
+        signature = own_signature(function, len(defaults))
         try:
             positions = _bind(signature, len(arguments), keywords).arguments
         except TypeError as mismatch:
@@ -172,10 +188,16 @@ class Typer:
                 sources.append(_picking(defaults[parameter.default], 0, 1, parameter.default))
             else:
                 sources.append(self.constant(parameter.default, f"the default of `{name}`", function))
+        marked = {} if is_library(function) else markers(function)
+        sources = [
+            _marked(s, name, marked.get(name)) for name, s in zip(signature.parameters, sources, strict=True)
+        ]
         sources += [_picking(type_, 0, 0, index) for index, type_ in enumerate(captured)]
         typed = self.infer(function, [source.result for source in sources])
         return Operation(
-            typed.result, lambda code, *values: code.call(typed, [code.run(s, values) for s in sources])
+            typed.result,
+            lambda code, *values: code.call(typed, [code.run(s, values) for s in sources]),
+            callee=typed,
         )
 
     def infer(self, function: FunctionType, arguments: Sequence[Type]) -> TypedFunction:
@@ -199,12 +221,27 @@ class Typer:
         return typed
 
 
-def _signature(function: FunctionType, run_time_defaults: int) -> inspect.Signature:
+def own_signature(function: FunctionType, run_time_defaults: int = 0) -> inspect.Signature:
     """The signature of the code itself. A default that exists only at run time appears as its position."""
     defaults = tuple(range(run_time_defaults)) or function.__defaults__
     bare = FunctionType(function.__code__, {}, None, defaults, function.__closure__)
     bare.__kwdefaults__ = function.__kwdefaults__
     return inspect.signature(bare)
+
+
+def _marked(source: Operation, name: str, marker: str | None) -> Operation:
+    """An argument of a helper, as the annotation of its parameter makes it."""
+    if marker == "Static" and is_number(source.result) and not is_constant(source.result):
+        raise Refusal(f"`{name}` is declared ka.Static, but its argument is not known at compile time.")
+    if marker == "Const":
+        return replace(source, result=_read_only(source.result, f"`{name}` is declared ka.Const"))
+    return source
+
+
+def _read_only(type_: Type, reason: str) -> Type:
+    if isinstance(type_, Composite):
+        return type_.with_members(_read_only(member, reason) for member in type_.members)
+    return replace(type_, read_only=type_.read_only or reason) if isinstance(type_, Reference) else type_
 
 
 def _picking(type_: Type, position: int, *path: int) -> Operation:

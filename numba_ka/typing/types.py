@@ -180,11 +180,16 @@ class Method(Composite):
 
 
 class Closure(Composite):
-    """A function defined in a kernel: its captured variables, then its defaults. The tag is a `Definition`."""
+    """A nested function: its captured variables, then its defaults. The tag is a `Definition`."""
 
 
 class Text(Composite):
     """A string that the host will put together. The tag has a format specification for each member."""
+
+
+def is_huge(type_: Type) -> bool:
+    """Whether `type_` is an integer constant beyond 64 bits. It can only meet a float or another constant."""
+    return isinstance(type_, Known) and isinstance(type_.value, int) and not -(2**63) <= type_.value < 2**64
 
 
 def number_type(type_: Type) -> Any:
@@ -201,9 +206,7 @@ def number_type(type_: Type) -> Any:
     if isinstance(value, bool):
         return nb.boolean
     if isinstance(value, int):
-        if not -(2**63) <= value < 2**64:
-            raise Refusal(f"the integer {value} does not fit in 64 bits. Write it as a float if it is one.")
-        return nb.uint64 if value >= 2**63 else nb.int64
+        return None if is_huge(type_) else nb.uint64 if value >= 2**63 else nb.int64
     if isinstance(value, float):
         return WEAK_FLOAT
     return WEAK_COMPLEX if isinstance(value, complex) else None
@@ -268,4 +271,6 @@ def describe(type_: Type) -> str:
     """A type as messages name it."""
     if isinstance(type_, Known) and isinstance(type_.value, str) and not isinstance(type_.value, Enum):
         return "str"
+    if is_huge(type_):
+        return "an integer that does not fit in 64 bits"
     return str(number_type(type_) or type_)

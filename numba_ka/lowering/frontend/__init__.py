@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
@@ -10,23 +10,26 @@ from typing import Any
 from numba.core.compiler_lock import global_compiler_lock
 
 from numba_ka.errors import CompileError
+from numba_ka.lowering.frontend import target
 from numba_ka.lowering.frontend.callables import resolve_call
-from numba_ka.lowering.frontend.entry import write_entry
+from numba_ka.lowering.frontend.entry import type_entry, write_entry
 from numba_ka.lowering.frontend.functions import Unit
 from numba_ka.lowering.frontend.listing import typed_listing
 from numba_ka.lowering.frontend.objects import declare_evaluated
 from numba_ka.lowering.program import FrontEndModule
 from numba_ka.source import Frame
 from numba_ka.specialization import Specialization
+from numba_ka.typing.inference import TypedFunction
 from numba_ka.typing.numbers import NumbaRules, NumberRules
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Refusal
 
-__all__ = ["translate"]
+__all__ = ["infer_types", "translate"]
 
-# The modules that declare rules when they are imported.
+# The modules that declare rules when they are imported. For one function, the earlier rules are tried first.
 _VOCABULARY = (
     *("arithmetic", "mathematics", "tuples", "iteration", "indexing", "arrays"),
+    *("library.reals", "library.complexes", "library.views"),
     *("reports", "intrinsics", "atomics", "collectives"),
 )
 for _module in _VOCABULARY:
@@ -34,29 +37,29 @@ for _module in _VOCABULARY:
 declare_evaluated()
 
 
-def translate(function: Callable[..., Any], specialization: Specialization) -> FrontEndModule:
+def translate(function: Any, specialization: Specialization) -> FrontEndModule:
     """Compile one item of a kernel, with the values that its globals have now."""
-    with global_compiler_lock, _explained(function):
-        unit = Unit(Typer(specialization, _number_rules(specialization), resolve_call))
-        write_entry(unit, function)
+    with _compiling(function, specialization) as typer:
+        unit = Unit(typer)
+        write_entry(unit, type_entry(typer, function))
     return FrontEndModule(function.__name__, str(unit.module), typed_listing(unit.functions), unit.sites)
 
 
-def _number_rules(specialization: Specialization) -> NumberRules:
-    if specialization.options.number_rules == "ka":
-        return NumberRules()
-    from numba_ka.lowering.frontend.target import typing_context
-
-    return NumbaRules(typing_context())
+def infer_types(function: Any, specialization: Specialization) -> TypedFunction:
+    """The types that `translate` would use. Each call of a helper leads on through `Operation.callee`."""
+    with _compiling(function, specialization) as typer:
+        return type_entry(typer, function)
 
 
 @contextmanager
-def _explained(function: Any) -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        code = function.__code__
-        location = refusal.location or (Frame(code.co_filename, code.co_firstlineno, code.co_name),)
-        raise CompileError(
-            refusal.message, kernel=function.__name__, location=location
-        ) from refusal.__cause__
+def _compiling(function: Any, specialization: Specialization) -> Iterator[Typer]:
+    with global_compiler_lock:
+        uses_own_rules = specialization.options.number_rules == "ka"
+        rules = NumberRules() if uses_own_rules else NumbaRules(target.typing_context())
+        try:
+            yield Typer(specialization, rules, resolve_call)
+        except Refusal as refusal:
+            code = function.__code__
+            location = refusal.location or (Frame(code.co_filename, code.co_firstlineno, code.co_name),)
+            error = CompileError(refusal.message, kernel=function.__name__, location=location)
+            raise error from refusal.__cause__

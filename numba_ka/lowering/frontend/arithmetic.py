@@ -41,6 +41,7 @@ _COMPARISONS = {
     operator.ne: ("!=", np.not_equal),
 }
 _MOST_MULTIPLIED_POWER = 8
+_MOST_EXACT_BITS = 1024  # `2**BITS` and `1 << BITS` of constants are exact, as they are of literals
 
 
 def llvm_intrinsic(code: Emitter, name: str, *operands: Any, extra: tuple[Any, ...] = ()) -> Any:
@@ -52,6 +53,10 @@ def llvm_intrinsic(code: Emitter, name: str, *operands: Any, extra: tuple[Any, .
 def library_math(code: Emitter, name: str, *operands: Any) -> Any:
     type_ = operands[0].type
     return code.primitive(f"math.{name}.{type_}", type_, *operands)
+
+
+def _are_python_integers(*types: Type) -> bool:
+    return all(isinstance(type_, Known) and type(type_.value) is int for type_ in types)
 
 
 def _is_bool(*types: Type) -> bool:
@@ -205,6 +210,8 @@ def _shift(typer: Typer, value: Type, count: Type, function: Callable[[int, int]
 
 @rule(operator.lshift, operator.ilshift, np.left_shift, on=INTEGERS)
 def _shift_left(typer: Typer, value: Type, count: Type) -> Operation:
+    if _are_python_integers(value, count) and 64 <= count.value <= _MOST_EXACT_BITS:
+        return Operation(Known(value.value << count.value))
     return _shift(typer, value, count, operator.lshift)
 
 
@@ -227,6 +234,8 @@ def _multiplied(code: Emitter, base: Value, exponent: int) -> Value:
 
 @rule(operator.pow, operator.ipow, pow, np.power, on=[is_number, is_real])
 def _power(typer: Typer, base: Type, exponent: Type) -> Operation | None:
+    if _are_python_integers(base, exponent) and 0 <= exponent.value <= _MOST_EXACT_BITS:
+        return Operation(Known(base.value**exponent.value))
     number = typer.rules.promote(base, exponent)
     constant = exponent.value if isinstance(exponent, Known) else None
     if is_integral(number) and constant is not None and constant < 0:
@@ -252,7 +261,7 @@ def _power(typer: Typer, base: Type, exponent: Type) -> Operation | None:
 
 @rule(operator.neg, np.negative, on=[is_real])
 def _negate(typer: Typer, value: Type) -> Operation:
-    if isinstance(value, Known) and type(value.value) is int:
+    if _are_python_integers(value):
         return Operation(Known(-value.value))
     number = typer.rules.promote(value)
     name = "fneg" if isinstance(number, nb.Float) else "neg"

@@ -34,7 +34,7 @@ _VARIANTS = {
 def _on_element(
     function: Any, array: Type, index: Type, values: list[Type], act: Callable[..., Any]
 ) -> Operation:
-    """`act(code, address, element type, *values)` on `array[index]`, with the values in the element's type."""
+    """`act(code, address, element type, *values)` on `array[index]`, with the values in that type."""
     name = name_of(function)
     if not isinstance(array, Array):
         raise Refusal(

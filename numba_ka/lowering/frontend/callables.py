@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Sequence
 from types import FunctionType
@@ -9,15 +10,16 @@ from typing import Any
 
 import numpy as np
 from numba.core import types as nb
-from numba.core.typing.templates import builtin_registry
 
+from numba_ka.lowering.frontend.extensions import resolve_extension, templates_for
 from numba_ka.lowering.frontend.mathematics import cast
+from numba_ka.lowering.frontend.objects import evaluate
 from numba_ka.lowering.frontend.reports import construct_error, is_exception_class
 from numba_ka.lowering.frontend.tuples import construct_named
 from numba_ka.typing.constants import as_dtype
 from numba_ka.typing.operations import RULES, Operation
-from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Known, Refusal, Type
+from numba_ka.typing.typer import Typer, name_of
+from numba_ka.typing.types import Array, Known, Refusal, Type, describe, is_constant
 
 
 def _is_plain_helper(function: Any) -> bool:
@@ -31,7 +33,7 @@ def _is_plain_helper(function: Any) -> bool:
         package in sys.stdlib_module_names and file.startswith(sys.base_prefix)
     ):
         return False
-    return not any(function is value for value, _ in builtin_registry.globals)
+    return not templates_for(function)
 
 
 def resolve_call(
@@ -54,7 +56,17 @@ def resolve_call(
     is_numpy_class = isinstance(function, type) and issubclass(function, np.number | np.bool_)
     if (is_numpy_class or isinstance(function, nb.Number | nb.Boolean)) and len(arguments) == 1:
         return cast(arguments[0], as_dtype(Known(function)))
-    # Numba's registries take a while to load, so only kernels that need them do.
-    from numba_ka.lowering.frontend.extensions import resolve_extension
-
+    if isinstance(getattr(function, "__self__", None), str | np.dtype) and not keywords:
+        if not all(map(is_constant, arguments)):
+            raise Refusal(f"{name_of(function)} needs constants. To show run-time values, use an f-string.")
+        return evaluate(typer, function, arguments)
+    is_text = any(describe(argument) in ("str", "text") for argument in arguments)
+    if name_of(function).startswith("ka.") or (is_text and name_of(function).startswith("operator.")):
+        return None
+    is_operator = getattr(function, "__module__", None) == "_operator" and function is not operator.getitem
+    if (is_operator or isinstance(function, np.ufunc)) and any(isinstance(a, Array) for a in arguments):
+        raise Refusal(
+            f"{name_of(function)} on a whole array needs heap allocation for its result, which a kernel "
+            "cannot do. Index the array, or loop over its elements."
+        )
     return resolve_extension(typer, function, arguments, keywords)

@@ -20,7 +20,7 @@ from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.intrinsics import allocation
 from numba_ka.lowering.frontend.values import I64, Value, make, scalar_type
 from numba_ka.typing.inference import conflict_refusal
-from numba_ka.typing.operations import Operation, implements, rule
+from numba_ka.typing.operations import Operation, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
@@ -33,6 +33,7 @@ from numba_ka.typing.types import (
     Type,
     describe,
     dtype_of,
+    is_integer,
     is_number,
     is_real,
     widened,
@@ -49,7 +50,7 @@ _NATIVE: dict[Any, tuple[str, ...]] = {
 
 
 class Buffer(Composite):
-    """Shared memory for one value of each item: an array for each number in it. The tag is the value's type."""
+    """A value for each item, as one shared array for each number in it. The tag is the value's type."""
 
 
 @intrinsic
@@ -238,7 +239,14 @@ _declare_reduction(ka.group.any, operator.or_)
 _declare_reduction(ka.group.all, operator.and_)
 
 
-@implements(ka.group.broadcast)
+@rule(ka.group.broadcast)
+def _checked_broadcast(typer: Typer, value: Type, local_index: Type) -> Any:
+    size = math.prod(typer.specialization.groupsize)
+    if isinstance(local_index, Known) and is_integer(local_index) and not -size <= local_index.value < size:
+        raise Refusal(f"ka.group.broadcast() asks for item {local_index}, but a group has {size} items.")
+    return _broadcast
+
+
 def _broadcast(value: Any, local_index: Any) -> Any:
     group = _buffer_for(value)
     ka.synchronize()

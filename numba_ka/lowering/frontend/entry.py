@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
@@ -16,6 +15,8 @@ from numba_ka.lowering.frontend.values import DOUBLE, FLOAT, I8, I16, I32, I64, 
 from numba_ka.lowering.program import ENTRY_NAME
 from numba_ka.specialization import ArgumentSpec, ArraySpec, StaticSpec, TupleSpec, argument_parameters
 from numba_ka.typing.constants import type_of
+from numba_ka.typing.inference import TypedFunction
+from numba_ka.typing.typer import Typer, own_signature
 from numba_ka.typing.types import (
     NONE,
     WEAK_COMPLEX,
@@ -31,17 +32,22 @@ from numba_ka.typing.types import (
 _LLVM_TYPES = {str(type_): type_ for type_ in (I8, I16, I32, I64, FLOAT, DOUBLE, POINTER)}
 
 
-def write_entry(unit: Unit, function: FunctionType) -> None:
-    specs = unit.typer.specialization.arguments
-    names = inspect.signature(function, follow_wrapped=False).parameters
+def type_entry(typer: Typer, function: FunctionType) -> TypedFunction:
+    specs = typer.specialization.arguments
+    names = own_signature(function).parameters
     types = [_argument_type(spec, name) for name, spec in zip(names, specs, strict=True)]
-    typed = unit.typer.infer(function, types)
+    typed = typer.infer(function, types)
     for block, returned in typed.returns:
         if returned != NONE:
             message = (
                 f"a kernel returns nothing, but this returns {describe(returned)}. Write it to an array."
             )
             raise Refusal(message).within(typed.body.frame(block.loc))
+    return typed
+
+
+def write_entry(unit: Unit, typed: TypedFunction) -> None:
+    specs, types = unit.typer.specialization.arguments, typed.arguments.values()
     signature = ir.FunctionType(VOID, [_LLVM_TYPES[word.type] for word in argument_parameters(specs)])
     entry = unit.functions[typed] = unit.define(typed, ENTRY_NAME, signature)
     entry.attributes.add("convergent")

@@ -77,7 +77,7 @@ def _is_unit_step(part: Slice) -> bool:
 
 
 def _view_layout(array: Array, entries: list[Type]) -> str:
-    """A view stays contiguous if, from the slowest axis, it takes integers, one plain slice and whole axes."""
+    """A view stays contiguous if it takes integers, one plain slice and whole axes, slowest axis first."""
     ordered = [entry for entry in entries if entry != NONE][:: -1 if array.layout == "F" else 1]
     while ordered and not isinstance(ordered[0], Slice):
         del ordered[0]

@@ -33,7 +33,7 @@ _ZERO = Known(0)
 
 
 class Cursor(Composite):
-    """A loop's counter, and the range that it runs through. A third member is the sequence that it indexes."""
+    """A loop's counter, the range that it runs through, and perhaps the sequence that it indexes."""
 
 
 class Zip(Composite):

@@ -32,6 +32,10 @@ from numba_ka.typing.types import (
     number_type,
 )
 
+_NAMED_ALIKE = (
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh"),
+)
 # For each C function, its spellings. The first one folds constants.
 _UNARY: dict[str, tuple[Any, ...]] = {
     "sqrt": (math.sqrt, np.sqrt),
@@ -39,11 +43,7 @@ _UNARY: dict[str, tuple[Any, ...]] = {
     "rint": (np.rint,),
     "tgamma": (math.gamma,),
     **{name: (getattr(math, name),) for name in ("erf", "erfc", "lgamma")},
-    **{
-        name: (getattr(math, name), getattr(np, name))
-        for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt")
-        + ("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh")
-    },
+    **{name: (getattr(math, name), getattr(np, name)) for name in _NAMED_ALIKE},
 }
 _BINARY: dict[str, tuple[Any, ...]] = {
     "copysign": (math.copysign, np.copysign),

@@ -37,10 +37,16 @@ from numba_ka.typing.types import (
     dtype_of,
     heap_refusal,
     is_constant,
+    is_huge,
+    is_integral,
     is_number,
     number_type,
 )
 
+_OPERATORS = [
+    getattr(operator, name)
+    for name in "add iadd sub isub mul imul truediv itruediv floordiv mod rshift and_ lt le gt ge".split()  # noqa: SIM905
+]
 _EVALUATED = (
     *(
         operator.eq,
@@ -75,9 +81,25 @@ def _declare_evaluated(function: Any) -> None:
         return evaluate(typer, function, arguments)
 
 
+def _declare_with_huge(function: Any) -> None:
+    @rule(function)
+    def as_float(typer: Typer, left: Type, right: Type) -> Operation | None:
+        divides = function in (operator.truediv, operator.itruediv)
+        meets_float = any(is_number(side) and not is_integral(side) for side in (left, right))
+        if not (is_huge(left) or is_huge(right)) or not (divides or meets_float):
+            return None
+        sides = [typer.result(float, side) if is_huge(side) else side for side in (left, right)]
+        operation = typer.resolve(function, sides)
+        return operation.taking(
+            lambda code, *values: [Value(t, v.parts) for t, v in zip(sides, values, strict=True)]
+        )
+
+
 def declare_evaluated() -> None:
     """These come after all other rules, which know the number rules."""
-    for function in _EVALUATED:
+    for function in _OPERATORS:
+        _declare_with_huge(function)
+    for function in (*_OPERATORS, *_EVALUATED):
         _declare_evaluated(function)
 
 
@@ -87,7 +109,7 @@ def identity(type_: Type) -> Operation:
 
 @rule(getattr, on=[object, Known])
 def _attribute(typer: Typer, owner: Type, name: Known, /) -> Operation | None:
-    if isinstance(owner, Known) and isinstance(owner.value, (*NAMESPACES, type)):
+    if isinstance(owner, Known) and isinstance(owner.value, (*NAMESPACES, type, str)):
         label = f"{owner}.{name.value}"
         if not hasattr(owner.value, name.value):
             kind = "module" if isinstance(owner.value, ModuleType) else "constant"
@@ -217,8 +239,8 @@ def _number_dtype(typer: Typer, value: Type) -> Operation:
 
 
 @rule(Syntax.DEFINE, takes_none=True)
-def _define(typer: Typer, definition: Known, captured: Tuple, *defaults: Type) -> Operation:
-    closure = Closure((captured, Tuple(defaults)), definition.value)
+def _define(typer: Typer, definition: Known, captured: Tuple, defaults: Tuple) -> Operation:
+    closure = Closure((captured, defaults), definition.value)
     return Operation(closure, lambda code, *values: values)
 
 
@@ -227,6 +249,7 @@ def _allocate(typer: Typer, *arguments: Type) -> Operation:
     raise heap_refusal("a list, set or dict")
 
 
-@rule(numba.literal_unroll, numba.literally)
+@rule(numba.literally, on=[is_constant])
+@rule(numba.literal_unroll)
 def _unchanged(typer: Typer, value: Type, /) -> Operation:
     return identity(value)

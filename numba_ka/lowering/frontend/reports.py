@@ -6,7 +6,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-
 from numba_ka import language as ka
 from numba_ka.lowering import sites
 from numba_ka.lowering.frontend.emitter import Emitter

@@ -28,6 +28,8 @@ from numba_ka.typing.types import (
     Type,
     constant_of,
     is_constant,
+    is_integer,
+    is_integral,
     is_real,
 )
 
@@ -82,6 +84,9 @@ def _slice(typer: Typer, items: Tuple, part: Slice) -> Operation:
 
 @rule(operator.getitem, on=[Tuple])
 def _item(typer: Typer, items: Tuple, index: Type) -> Operation:
+    if is_integral(index) and not is_integer(index):
+        as_integer = typer.resolve(operator.getitem, (items, typer.result(int, index)))
+        return as_integer.taking(lambda code, value, flag: [value, code.apply(int, flag)])
     check_index(index)
     count = len(items.members)
     if isinstance(index, Known):

@@ -1,0 +1,105 @@
+"""Code that cannot run in a kernel is refused briefly, with the cause and the user's line."""
+
+import math
+import textwrap
+
+import numba
+import numpy as np
+import pytest
+
+import numba_ka as ka
+from tests.frontend.harness import compile_kernel
+
+TABLE = [1, 2]
+
+
+@ka.function
+def clear(view):
+    view[0] = 0
+
+
+@ka.function
+def promises(view: ka.Const):
+    clear(view)
+
+
+@numba.njit
+def look_up(k):
+    return TABLE[k]
+
+
+@ka.function
+def factorial(n):
+    return 1 if n < 2 else n * factorial(n - 1)
+
+
+def refusal(body):
+    namespace = {**globals(), "math": math}
+    exec(f"def kernel(x, c: ka.Const, r: ka.Const, n):\n    pass\n{textwrap.indent(body, '    ')}", namespace)
+    with pytest.raises(ka.CompileError) as caught:
+        compile_kernel(namespace["kernel"], np.zeros(3), np.zeros((3, 3)), np.zeros(1, [("a", "i4")]), 1)
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("c[0, 0] = 1", "`c` is declared ka.Const"),
+        ("c.T[1:][0][:] = 1", "`c` is declared ka.Const"),
+        ("(x if n else c[0])[0] = 1", "`c` is declared ka.Const"),
+        ("row = c[0]; row += 1", "`c` is declared ka.Const"),
+        ("r[0].a = 1", "`r` is declared ka.Const"),
+        ("ka.atomic.add(c, (0, 0), 1)", "`c` is declared ka.Const"),
+        ("promises(x)", "`view` is declared ka.Const"),
+        ("look_up(n)", "`TABLE` is a mutable list"),
+        ("np.zeros(3)", "heap"),
+        ("y = x + 1", "heap"),
+        ("y = [i for i in range(n)]", "heap"),
+        ("y = {1: n}", "heap"),
+        ("x.copy()", "heap"),
+        ("np.outer(x, x)", "heap"),
+        ("try: x[0] = 1\nexcept ValueError: pass", "`try`"),
+        ("factorial(5)", "recursive"),
+        ("sum(v for v in x)", "generators"),
+        ("return n", "returns nothing"),
+        ("x[n / 2] = 0", "index must be an integer"),
+        ("x[0, 0] = 0", "too many indices"),
+        ("x[0] = 1j * n", "complex"),
+        ("x[0] = missing", "`missing` is not defined"),
+        ("x.nothing", "no attribute `nothing`"),
+        ("math.nothing(1)", "no attribute `nothing`"),
+        ("x[0] << 1", r"not supported.*\(float64, int64\)"),
+        ("range(x[0])", "takes integers"),
+        ("i, j = ka.indices()", "1 values into 2"),
+        ("ka.index(0)", "ka.Global"),
+        ("ka.shared(4)", "wrong arguments for ka.shared"),
+        ("ka.shared(4.0, np.int32)", "shape"),
+        ("ka.private(4, object)", "cannot compute with object"),
+        ("ka.atomic.add(x[0], 0, 1)", "array and an index"),
+        ("ka.atomic.xor(x, 0, 1)", "needs integers"),
+        ("ka.group.sum(x)", "takes a number"),
+        ("x[0] = x if n else 1", "may be"),
+        ("print(x)", "one by one"),
+        ("print(f'{x[0]:d}')", "does not suit"),
+        ("clear(x, 1)", "wrong arguments for clear"),
+        ("f = lambda: n; n += 1; f()", "captured"),
+        ("global TABLE; TABLE = 1", "outer scope"),
+        ("import os", "`import`"),
+        ("x[0] = n + (1 << 70)", "64 bits"),
+        ("print('%d' % n)", "not supported"),
+        ("print('{}'.format(n))", "f-string"),
+        ("clear(**x)", r"\*\*"),
+        ("ka.group.broadcast(n, 1)", "a group has 1 items"),
+    ],
+)
+def test_refusal(body, cause):
+    error = refusal(body)
+    with pytest.raises(ka.CompileError, match=cause):
+        raise error
+    assert error.kernel == "kernel" and error.location[0].line == 3 and len(error.message) < 300
+
+
+def test_refusal_shows_the_calls_that_led_there():
+    error = refusal("promises(x)")
+    assert [frame.function for frame in error.location] == ["kernel", "promises", "clear"]
+    assert "view[0] = 0" in str(error)
