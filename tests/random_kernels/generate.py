@@ -248,7 +248,7 @@ class Generator(Expressions):
     def loop(self, place, together=False, uniform=None):
         uniform = together or self.chance(0.4) if uniform is None else uniform
         counter, trips = next(self.counters), self.trips(place.names, uniform)
-        inner = place.inside(together, **{"uniform" if together else "varying": (counter,)})
+        inner = place.inside(together, **{"uniform" if together and uniform else "varying": (counter,)})
         vote = Collective("any", op("<", counter, self.trips(place.names, False)))
         body = self.closed_block(inner.looping(self.rules if together else None))
         if self.chance(0.55):
