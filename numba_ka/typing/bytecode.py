@@ -12,7 +12,7 @@ from typing import Any
 from numba.core import bytecode, errors, interpreter, ir
 
 from numba_ka.source import Frame
-from numba_ka.typing.types import Refusal
+from numba_ka.typing.types import Refusal, heap_refusal
 
 _HAS_FORMAT_SPECIFICATION = 4
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -20,12 +20,20 @@ _REFUSED = {
     "IMPORT_NAME": "`import` cannot run in a kernel. Move it to the top of the module.",
     "DICT_MERGE": "a call in a kernel cannot use `**`. Name each argument.",
     "UNPACK_EX": "a starred name cannot be assigned in a kernel. Slice the tuple instead.",
+    "LOAD_FAST_AND_CLEAR": heap_refusal("a comprehension").message,
     "LOAD_BUILD_CLASS": "a class cannot be defined in a kernel. Move it to the top of the module.",
 }
 
 
+def _position(inst: Any) -> int:
+    """An instruction's place in `co_positions`. Numba puts one of its own in front of the code."""
+    return max(inst.offset - bytecode._FIXED_OFFSET, 0) // 2
+
+
 class _Interpreter(interpreter.Interpreter):
     """Gives each location a `span`, and a column that numbers the distinct spans of its line."""
+
+    loc: Any
 
     def __init__(self, identity: Any, formats: set[int]) -> None:
         super().__init__(identity)
@@ -34,8 +42,7 @@ class _Interpreter(interpreter.Interpreter):
         self._columns: dict[int, dict[Any, int]] = {}
 
     def _dispatch(self, inst: Any, kws: Any) -> Any:
-        # Numba puts an instruction of its own in front of the code.
-        position = max(inst.offset - bytecode._FIXED_OFFSET, 0) // 2
+        position = _position(inst)
         span = self._spans[position]
         line = span[0] or self.loc.line
         columns = self._columns.setdefault(line, {})
@@ -51,7 +58,7 @@ class _Interpreter(interpreter.Interpreter):
         return super().get(name)
 
     def _remove_unused_temporaries(self) -> None:
-        """Numba's clean-up drops a temporary that `a + (a := b)` still needs, and copies cost nothing here."""
+        """Numba's clean-up drops a temporary that `a + (a := b)` still needs. Copies cost nothing here."""
 
     def post_process(self, peepholes: Any, function_ir: Any) -> Any:
         """What fails here is a call with `**`, and Numba does not say where."""
@@ -80,6 +87,31 @@ def _disguise_formats(code: Any) -> Iterator[int]:
             inst.arg = 0
         elif inst.opname == "CONVERT_VALUE":
             inst.opname = "NOP"
+
+
+def _share_endings(code: Any) -> None:
+    """From 3.12 CPython copies a short ending into each branch, which would keep their types from merging."""
+    spans = list(code.func_id.code.co_positions())
+    instructions = [inst for inst in code if inst.opname != "CACHE"]
+    starts: dict[tuple[Any, ...], int] = {}
+    for last in reversed(range(len(instructions))):
+        if instructions[last].opname not in ("RETURN_VALUE", "RETURN_CONST"):
+            continue
+        ending: tuple[Any, ...] = ()
+        copy = None
+        for inst in reversed(instructions[1 : last + 1]):
+            if ending and (inst.is_jump or inst.is_terminator):
+                break
+            ending += ((inst.opname, inst.arg, spans[_position(inst)]),)
+            if (start := starts.setdefault(ending, inst.offset)) != inst.offset:
+                copy = inst, start
+            if inst.offset in code.labels:
+                break
+        if copy:
+            inst, start = copy
+            inst.opname, inst.opcode = "JUMP_FORWARD", dis.opmap["JUMP_FORWARD"]
+            inst.arg = (start - inst.next) // 2
+            code.labels.append(start)
 
 
 def _refusal(code: CodeType, line: int | None, message: str) -> Refusal:
@@ -116,6 +148,7 @@ def read_function(function: FunctionType) -> Any:
     reader = None
     try:
         instructions = bytecode.ByteCode(identity)
+        _share_endings(instructions)
         reader = _Interpreter(identity, set(_disguise_formats(instructions)))
         return reader.interpret(instructions)
     except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from numba.core import ir
 
+from numba_ka.typing.asserts import explaining
 from numba_ka.typing.constants import type_of
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.steps import Block, Body, Load, Step, Syntax, live_before
@@ -152,9 +153,11 @@ class Inference:
         return block.successors
 
     def _operation(self, step: Step, variables: Variables) -> Operation:
+        operands = [self._read(operand, variables) for operand in step.operands]
+        if explanation := explaining(self.typer, step, operands, self.body):
+            return explanation
         if isinstance(step.function, Load):
             return self._load(step.function)
-        operands = [self._read(operand, variables) for operand in step.operands]
         if step.function is Syntax.COPY:
             return Operation(operands[0], lambda code, value: value)
         return self.typer.resolve(step.function, spread(step, operands, _starred_members), step.keywords)

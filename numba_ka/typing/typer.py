@@ -151,8 +151,8 @@ class Typer:
             return self.helper(self._nested_function(callee.tag), arguments, keywords, callee)
         if isinstance(callee, Known) and callable(callee.value):
             return self.resolve(callee.value, arguments, keywords).taking(lambda code, _, *values: values)
-        if operation := self._fallback(self, Syntax.CALL, (callee, *arguments), keywords):
-            return operation
+        if extension := self._fallback(self, Syntax.CALL, (callee, *arguments), keywords):
+            return extension
         raise Refusal(f"{describe(callee)} cannot be called.")
 
     def _nested_function(self, definition: Definition) -> FunctionType:

@@ -6,7 +6,6 @@ Numba's cannot: a constant's value, weakness, alignment and where an array came 
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, Self, TypeAlias
@@ -62,7 +61,7 @@ class Known:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        self.key: Hashable = id(value)
+        self.key: Any = id(value)
         if isinstance(value, float | complex | np.inexact):
             self.key = type(value), repr(value)  # tells 0.0 from -0.0, and makes nan equal to itself
         elif isinstance(value, int | str | np.generic | np.dtype):

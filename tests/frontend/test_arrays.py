@@ -90,6 +90,7 @@ def test_reshape_zero_d_bool_and_complex():
         x[::2].reshape((3, 2))[2, 1] = x.reshape(3, 4).ravel()[1]
         single[...] = flags.sum() + flags.any()
         flags[0] = x[5]
+        x[0] = single
         z[0] = z[1] * 1j
         z.imag[1] = 7
 

@@ -193,21 +193,23 @@ class Overheated(Exception):
         super().__init__(degrees, limit)
 
 
-def test_errors_carry_their_arguments_and_the_item():
+@pytest.mark.parametrize("rewritten_by_pytest", [False, True])
+def test_errors_carry_their_arguments_and_the_item(rewritten_by_pytest):
     def kernel(n):
-        assert n != 0
+        assert (0 < abs(n) < 9 and not n.imag) or n in (10, 11)
         assert n != 1, f"n is {n}"
         if n == 2:
             raise KeyError
         raise Overheated(n * 0.5, limit=1)
 
+    kernel = kernel if rewritten_by_pytest else _without_rewritten_asserts(kernel)
     for n, error, text in [(0, AssertionError, ""), (1, AssertionError, "n is 1"), (2, KeyError, "")]:
         with pytest.raises(error, match=f"{text}.*item 0"):
-            run(_without_rewritten_asserts(kernel), n)
+            run(kernel, n)
     with pytest.raises(Overheated, match="item 0") as caught:
-        run(_without_rewritten_asserts(kernel), 5)
+        run(kernel, 5)
     assert caught.value.args == (2.5, 1)
-    sites = compile_kernel(_without_rewritten_asserts(kernel), 0).sites
+    sites = compile_kernel(kernel, 0).sites
     assert {site.id: site for site in pickle.loads(pickle.dumps(sites)).values()} == sites
 
 

@@ -44,6 +44,7 @@ F32, F64, I32, U32, U64, U8 = (
         (lambda a, n: a if n else 0, [U32, 1], "uint32"),
         (lambda a, n: (1 if n > 2 else 2) if n else a, [U32, 1], "uint32"),
         (lambda a, n: a * (1 if n else 2), [U32, 1], "int64"),
+        (lambda a, n: (a if n else n) * a, [I32, 1], "int64"),
         (lambda x, n: x if n > 1 else n if n else 0.5, [F32, 1], "float32"),
         (lambda a: (a > 0) & (a < 2), [I32], "bool"),
         (lambda a: max(a, 0, 1), [I32], "int32"),

@@ -79,6 +79,7 @@ def refusal(body):
         ("ka.atomic.xor(x, 0, 1)", "needs integers"),
         ("ka.group.sum(x)", "takes a number"),
         ("x[0] = x if n else 1", "may be"),
+        ("x[0] = x", "single element"),
         ("print(x)", "one by one"),
         ("print(f'{x[0]:d}')", "does not suit"),
         ("clear(x, 1)", "wrong arguments for clear"),

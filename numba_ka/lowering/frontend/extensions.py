@@ -71,7 +71,7 @@ def _overload(
     """Ask each overload for its Python implementation. Numba's own caches stay out of it."""
     objections = []
     for template in templates:
-        choose = getattr(template, "_overload_func", None)
+        choose: Any = getattr(template, "_overload_func", None)
         for literal in (template.prefer_literal, not template.prefer_literal) if choose else ():
             args, kws = _shown(arguments, keywords, literal)
             try:

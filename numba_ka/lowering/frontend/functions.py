@@ -109,7 +109,7 @@ class FunctionWriter:
         for label, landing in self.landings.items():
             block = self.typed.body.blocks[label]
             self.builder.position_at_end(landing.block)
-            self._locate((block.steps or [block])[0].loc.line, 0)
+            self._locate((block.steps[0].loc if block.steps else block.loc).line, 0)
             values = self._arrive(block, landing)
             for step in block.steps:
                 try:

@@ -218,8 +218,10 @@ def _read(typer: Typer, holder: Type, index: Type) -> Operation:
 
 @rule(operator.setitem, on=[Array | Record | Flat])
 def _write(typer: Typer, holder: Type, index: Type, value: Type) -> Operation:
-    view, _ = selection(holder, index)
+    view, is_element = selection(holder, index)
     access.check_writable(view.result)
+    if is_element and isinstance(value, Array) and value.ndim:
+        raise Refusal(f"a {value} cannot be stored in a single element. Index it too.")
     if view.result.ndim or isinstance(value, Array):
         assignment = typer.resolve(ASSIGN, (view.result, value))
         return assignment.taking(lambda code, target, chosen, item: [code.run(view, [target, chosen]), item])

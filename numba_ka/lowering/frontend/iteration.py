@@ -137,7 +137,8 @@ def _shortest_length(typer: Typer, sequences: Composite, /) -> Operation:
         lengths = [code.apply(len, member) for member in value.members]
         return code.apply(min, code.apply(Syntax.TUPLE, *lengths))
 
-    return Operation(nb.int64, emit)
+    lengths = Tuple(tuple(typer.result(len, member) for member in sequences.members))
+    return Operation(typer.result(min, lengths), emit)
 
 
 @rule(operator.getitem, on=[Zip])

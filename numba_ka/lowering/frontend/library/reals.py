@@ -31,7 +31,7 @@ def _divmod(left: Any, right: Any) -> Any:
     remainder = math.fmod(a, b)
     wraps = (remainder != 0) & ((b < 0) != (remainder < 0))
     quotient = (a - remainder) / b - wraps
-    whole = np.floor(quotient)
+    whole: Any = np.floor(quotient)
     whole = np.where(quotient == 0, math.copysign(0, a / b), whole + (quotient - whole > 0.5))
     remainder = np.where(remainder == 0, math.copysign(0, b), np.where(wraps, remainder + b, remainder))
     return np.where(b == 0, a / b, whole), remainder
@@ -131,7 +131,7 @@ def _scale(value: Any, exponent: Any, /) -> Any:
     info = np.finfo(x.dtype)
     # A step down stays a mantissa's width short of the subnormals, so that only the last step rounds.
     up, down = info.maxexp - 1, info.minexp + info.nmant + 1
-    rest = np.int64(min(exponent, 4 * up))
+    rest: Any = np.int64(min(exponent, 4 * up))
     for _ in range(2):
         step = np.where(rest > up, up, np.where(rest < info.minexp, down, 0))
         x *= _power_of_two(step, x)
@@ -146,7 +146,7 @@ def _mantissa_and_exponent(value: Any, /) -> Any:
     lift = np.where(abs(x) < float(info.tiny), 64, 0)
     size = abs(x * _power_of_two(lift, x))
     bits = size.view(np.int32 if isinstance(x, np.float32) else np.int64)
-    exponent = np.where((x != 0) & math.isfinite(x), (bits >> info.nmant) + info.minexp - lift, 0)
+    exponent: Any = np.where((x != 0) & math.isfinite(x), (bits >> info.nmant) + info.minexp - lift, 0)
     return math.ldexp(x, -exponent), exponent
 
 
@@ -156,7 +156,7 @@ def _round_to_digits(number: Any, ndigits: Any) -> Any:
     if is_whole(number):
         if ndigits >= 0:
             return +number
-        unit = 10 ** min(-np.int64(ndigits), 18)
+        unit = 10 ** min(-int(ndigits), 18)
         quotient, remainder = divmod(number, unit)
         return (quotient + (2 * remainder + (quotient & 1) > unit)) * unit
     scale = 10.0 ** abs(ndigits)
