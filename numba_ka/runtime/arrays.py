@@ -100,9 +100,10 @@ def host_array(x: Any) -> np.ndarray[Any, Any] | None:
 
 
 def _from_dlpack(x: Any) -> np.ndarray[Any, Any]:
-    if getattr(x, "requires_grad", False):
-        x = x.detach()  # the same memory; torch exports nothing that autograd tracks
     try:
+        # torch exports nothing that autograd tracks, and NumPy takes its older exports as read-only.
+        if hasattr(x, "requires_grad"):
+            return x.detach().numpy()
         return np.from_dlpack(x)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise LaunchError(f"this {type(x).__name__} cannot be shared through DLPack: {error}") from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging  # noqa: F401  Its fork handler must come after ours, since a compile may need its lock.
 import os
 import threading
 from collections.abc import Callable, Hashable

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import builtins
 import hashlib
+import os
 import sys
 from collections.abc import Callable, Hashable
 from enum import Enum
@@ -25,7 +26,8 @@ _MISSING = object()
 _PLAIN = (bool, int, str, bytes, type(None), type(Ellipsis))
 
 # Their versions are part of every key on disk, so a name says all about their functions and classes.
-_LIBRARIES = frozenset({"numpy", "numba", "numba_cuda", "llvmlite", *sys.stdlib_module_names})
+_LIBRARIES = ("numpy", "numba", "numba_cuda", "llvmlite")
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 
 # Where ka.function, njit, vectorize and intrinsic keep the function that they wrap.
 _WRAPPED = ("py_func", "_dispatcher", "_defn")
@@ -134,7 +136,7 @@ def _is_library(name: str) -> bool:
     package = _package(name)
     if package in sys.stdlib_module_names:
         file = getattr(sys.modules.get(package), "__file__", None)
-        return file is None or file.startswith((sys.base_prefix, sys.base_exec_prefix))
+        return file is None or file.startswith(_STANDARD_LIBRARY)
     return package in _LIBRARIES
 
 
@@ -248,7 +250,7 @@ class _Walk:
         return "missing" if value is _MISSING else self.describe(value)
 
     def indirect_reads(self) -> Hashable:
-        """What no name leads to directly: overloads, and attributes of a module that is held in a variable."""
+        """What no name leads to: overloads, and attributes of a module that is held in a variable."""
         found: dict[tuple[int, str], Hashable] = {}
         count = -1
         while count != len(found):

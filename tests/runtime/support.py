@@ -35,7 +35,7 @@ def show_slots_image():
 
 
 class Recorder(CpuBackend):
-    """Compiles nothing. Its executables log (specialisation, variant, units, slots) through the real launch paths."""
+    """Compiles nothing, and logs (specialisation, variant, units, slots) through the real launch paths."""
 
     def __init__(self, uses_groups=True, written=()):
         super().__init__()
@@ -127,7 +127,7 @@ class TwinExecutable(Executable):
 
 
 def run_script(path, source=None, **environment):
-    """The script's output. It runs on the CPU, with the default thread count unless `environment` says otherwise."""
+    """The script's output, when run on the CPU with the default thread count."""
     if source is not None:
         path.write_text(textwrap.dedent(source))
     inherited = {

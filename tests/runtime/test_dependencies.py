@@ -24,7 +24,7 @@ WAYS_TO_READ = {
     "njit function": "@numba.njit\ndef deep(): return VALUE\ndef read(): return deep()",
     "tuple of helpers": "TABLE = (ka.function(lambda: VALUE),)\ndef read(): return TABLE[0]()",
     "default": "def read(f=ka.function(lambda: VALUE)): return f()",
-    "overload": "def stub(): pass\n@overload(stub)\ndef _():\n return lambda: VALUE\ndef read(): return stub()",
+    "overload": "def f(): pass\n@overload(f)\ndef _(): return lambda: VALUE\ndef read(): return f()",
 }
 
 
