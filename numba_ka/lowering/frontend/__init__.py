@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
@@ -37,10 +37,12 @@ for _module in _VOCABULARY:
 declare_evaluated()
 
 
-def translate(function: Any, specialization: Specialization) -> FrontEndModule:
+def translate(
+    function: Any, specialization: Specialization, make_unit: Callable[[Typer], Unit] = Unit
+) -> FrontEndModule:
     """Compile one item of a kernel, with the values that its globals have now."""
     with _compiling(function, specialization) as typer:
-        unit = Unit(typer)
+        unit = make_unit(typer)
         write_entry(unit, type_entry(typer, function))
     return FrontEndModule(function.__name__, str(unit.module), typed_listing(unit.functions), unit.sites)
 

@@ -19,7 +19,7 @@ from numba_ka.lowering.frontend.tuples import construct_named
 from numba_ka.typing.constants import as_dtype
 from numba_ka.typing.operations import RULES, Operation
 from numba_ka.typing.typer import Typer, name_of
-from numba_ka.typing.types import Array, Known, Refusal, Type, describe, is_constant
+from numba_ka.typing.types import NONE, Array, Known, Refusal, Type, describe, is_constant
 
 
 def _is_plain_helper(function: Any) -> bool:
@@ -36,9 +36,23 @@ def _is_plain_helper(function: Any) -> bool:
     return not templates_for(function)
 
 
+def is_breakpoint(function: Any) -> bool:
+    """`breakpoint`, or the `set_trace` of pdb or a relative."""
+    return function is breakpoint or getattr(function, "__name__", None) == "set_trace"
+
+
+def _refuse_to_stop(code: Any) -> None:
+    """The `python` back end calls the debugger instead of emitting this."""
+    raise Refusal(
+        'compiled code cannot stop in a debugger. Launch with backend="python", or remove the call.'
+    )
+
+
 def resolve_call(
     typer: Typer, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
+    if is_breakpoint(function):
+        return None if arguments else Operation(NONE, _refuse_to_stop)
     if _is_plain_helper(function):
         return typer.helper(function, arguments, keywords)
     if type(function).__name__ == "Kernel" and type(function).__module__.startswith("numba_ka"):

@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from numba_ka.lowering.frontend.access import contiguous_strides, element_alignment
 from numba_ka.lowering.frontend.emitter import Emitter
-from numba_ka.lowering.frontend.functions import FunctionWriter, Unit
+from numba_ka.lowering.frontend.functions import Unit
 from numba_ka.lowering.frontend.values import DOUBLE, FLOAT, I8, I16, I32, I64, POINTER, VOID, Value, make
 from numba_ka.lowering.program import ENTRY_NAME
 from numba_ka.specialization import ArgumentSpec, ArraySpec, StaticSpec, TupleSpec, argument_parameters
@@ -51,7 +51,7 @@ def write_entry(unit: Unit, typed: TypedFunction) -> None:
     signature = ir.FunctionType(VOID, [_LLVM_TYPES[word.type] for word in argument_parameters(specs)])
     entry = unit.functions[typed] = unit.define(typed, ENTRY_NAME, signature)
     entry.attributes.add("convergent")
-    writer = FunctionWriter(unit, typed, entry)
+    writer = unit.writer(typed, entry)
     words = iter(entry.args)
     writer.write(
         [_argument(writer.code, spec, type_, words) for spec, type_ in zip(specs, types, strict=True)]

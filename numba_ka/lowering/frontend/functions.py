@@ -80,8 +80,12 @@ class Unit:
         function.attributes.add("convergent")
         parts = iter(function.args)
         values = [make(t, [next(parts) for _ in part_types(t)]) for t in typed.arguments.values()]
-        FunctionWriter(self, typed, function).write(values)
+        self.writer(typed, function).write(values)
         return function
+
+    def writer(self, typed: TypedFunction, function: Any) -> FunctionWriter:
+        """The `python` back end overrides this, and the writer's `_write_step` and `_jump`."""
+        return FunctionWriter(self, typed, function)
 
 
 @dataclass
