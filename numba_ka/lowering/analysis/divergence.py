@@ -23,6 +23,8 @@ class Divergence:
         self.loops: set[Loop] = set()  # some items leave while others stay
 
     def add_branch(self, block: Block) -> None:
+        if block in self.branches:
+            return
         self.branches.add(block)
         paths: dict[Edge, object] = {(block, target): object() for target in block.successors}
         loop = self.flow.loop_of.get(block)
@@ -89,7 +91,7 @@ class Uniformity:
             inherits = instr.op != "group_reduce" and not self._varying.isdisjoint(instr.args)
             if inherits or is_source(instr) or (instr.op == "phi" and block in self.divergence.joins):
                 self._varying.add(instr)
-        if block not in self.divergence.branches and not self._varying.isdisjoint(block.terminator.args):
+        if len(block.successors) == 2 and block.terminator.args[0] in self._varying:
             self.divergence.add_branch(block)
 
     def is_uniform(self, value: Value) -> bool:

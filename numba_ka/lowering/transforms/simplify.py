@@ -89,7 +89,7 @@ def _prune_blocks(function: Function) -> bool:
     changed = False
     for block in function.blocks:
         branch = block.terminator
-        if branch.args and isinstance(branch.args[0], Const):
+        if len(branch.blocks) == 2 and isinstance(branch.args[0], Const):
             forget_predecessor(branch.blocks.pop(branch.args.pop().value), block)  # type: ignore[attr-defined]
             changed = True
     order = reverse_postorder(function.blocks[0], lambda block: block.successors)
