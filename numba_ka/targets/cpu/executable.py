@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from numba_ka.errors import BarrierError, format_location
 from numba_ka.runtime.launch import Launch, slot
 from numba_ka.source import Location
 from numba_ka.targets.base import Executable, Shortcut
@@ -17,6 +16,7 @@ from numba_ka.targets.cpu.native.library import library
 from numba_ka.targets.cpu.native.records import Plan
 from numba_ka.targets.cpu.pool import pool
 from numba_ka.targets.cpu.shortcut import make_shortcut
+from numba_ka.targets.divergence import divergence_error
 from numba_ka.targets.reports import deliver
 
 if TYPE_CHECKING:
@@ -113,14 +113,4 @@ def _report(kernel: str, facts: Facts, barriers: Sequence[Location], index: int,
         deliver(kernel, facts, [(index, read_words(address, facts.reports[index][0].words))])
         return
     first, second, group, first_item, second_item = read_words(address, DIVERGENCE_WORDS)
-    raise BarrierError(
-        f"items of group {group} wait at different barriers; all that still run must reach the same one, so "
-        f"move the barrier out of the branch or loop that separates them.\n"
-        f"Item {first_item} of the group waits at\n{format_location(barriers[first])}\n"
-        f"and item {second_item} at",
-        kernel=kernel,
-        location=barriers[second],
-        group=group,
-        items=(first_item, second_item),
-        barriers=(barriers[first], barriers[second]),
-    )
+    raise divergence_error(kernel, group, (first_item, second_item), (barriers[first], barriers[second]))
