@@ -151,7 +151,7 @@ def read_function(function: FunctionType) -> Any:
         _share_endings(instructions)
         reader = _Interpreter(identity, set(_disguise_formats(instructions)))
         return reader.interpret(instructions)
-    except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
+    except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError, ValueError) as error:
         cause, _, place = str(error).strip().partition(". Raised from ")
         numbered = re.search(r"\((\d+)[:\d]*\)", place)
         line = int(numbered[1]) if numbered else reader and reader.loc.line

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
-from types import EllipsisType, ModuleType, NoneType
+from types import EllipsisType, ModuleType, NoneType, UnionType
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from numba_ka.typing.types import Array, Known, Range, Refusal, Slice, Tuple, Ty
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 # Objects whose attributes cannot change, or are watched for change, so that a kernel may read them.
 NAMESPACES = (ModuleType, Enum, np.dtype, np.finfo, np.iinfo, nb.Type)
-_IMMUTABLE = (*_NUMBERS, *NAMESPACES, str, NoneType, EllipsisType)
+_IMMUTABLE = (*_NUMBERS, *NAMESPACES, str, NoneType, EllipsisType, UnionType)
 
 
 def type_of(value: Any, name: str = "a constant", *, freeze: bool = False) -> Type:
@@ -29,9 +29,11 @@ def type_of(value: Any, name: str = "a constant", *, freeze: bool = False) -> Ty
         return Known(value)
     if not freeze:
         kind = "array" if isinstance(value, np.ndarray) else type(value).__name__
+        problem = f"a mutable {kind}, and a kernel would not see it change"
+        if isinstance(value, bytes | frozenset):
+            problem = f"a {kind} object, which a kernel cannot read"
         raise Refusal(
-            f"{name} is a mutable {kind}, and a kernel would not see it change. "
-            "Pass it as an argument (an array, or the numbers in it), or make it a tuple."
+            f"{name} is {problem}. Pass it as an argument (an array, or its numbers), or make it a tuple."
         )
     if isinstance(value, np.ndarray):
         reason = f"{name} is a constant table"

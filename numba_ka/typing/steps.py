@@ -112,6 +112,7 @@ class Body:
         for step in block.steps:
             if step.target:
                 self._definitions.setdefault(step.target, step)
+            _search_set_as_tuple(step, self._definitions)
         if isinstance(last, ir.Branch):
             block.successors, block.value = (last.truebr, last.falsebr), last.cond.name
         elif isinstance(last, ir.Jump):
@@ -166,6 +167,8 @@ class Body:
                 return operator.getitem, e.value, e.index
             case "build_tuple":
                 return Syntax.TUPLE, *e.items
+            case "build_set":
+                return Syntax.ALLOCATE, *e.items
             case "exhaust_iter":
                 return Syntax.UNPACK, e.value, e.count
             case "getiter":
@@ -180,6 +183,14 @@ class Body:
                 definition = Definition(e.code, Known(self.function))
                 return Syntax.DEFINE, definition, e.closure or (), e.defaults or ()
         return (Syntax.ALLOCATE,)
+
+
+def _search_set_as_tuple(step: Step, definitions: dict[str, Step]) -> None:
+    """`x in {1, 2}` needs no set."""
+    name = str(step.operands[0]) if step.function is operator.contains else ""
+    built = definitions.get(name) if name.startswith("$") else None
+    if built and built.function is Syntax.ALLOCATE and built.operands:
+        built.function = Syntax.TUPLE
 
 
 def _take_item_after_test(block: Block, blocks: dict[int, Block]) -> None:

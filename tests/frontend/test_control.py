@@ -84,6 +84,7 @@ def test_tuples():
         weights = 0.25, 0.5, 1.0
         q = Point(x=p.y)
         print(q, p[::-1], weights[k], weights[-k], (k,) * 2 + (), k in (1, 2), (1, k) < (1, 3), p != q)
+        print(k in {1, 2}, k in {0, k + 1}, isinstance(k, int | float), math.comb(4, 2))
         print(sum(weights, k), max(k, 5, 3), min((k, 2), (1, 9)), any((0, k)), math.prod((k, 3)))
         for dx, (dy, dz) in zip((1, 2), ((3, 4), (5, k)), strict=True):
             print(dx + dy * dz, k not in (dx, dy))

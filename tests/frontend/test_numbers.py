@@ -158,6 +158,7 @@ def test_constants_beyond_64_bits_are_exact_until_they_meet_a_float():
 def test_integer_powers_roots_and_rounding():
     a, b = _pairs(range(6), np.int64)
     assert (apply(lambda x, y: (x - 2) ** y, a, b) == (a - 2) ** b).all()
+    assert apply(lambda y: 2**y, np.int64([-1, 0, 40, 64])).tolist() == [0, 1, 2**40, 0]
     assert (apply(math.lcm, a, b) == np.lcm(a, b)).all()
     n = np.int64([0, 1, 15, 16, 25, 35, 2**62 - 1, 2**63 - 1])
     assert apply(math.isqrt, n).tolist() == [math.isqrt(v) for v in n.tolist()]

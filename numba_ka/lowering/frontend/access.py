@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types as nb
 
+from numba_ka.lowering.frontend.checks import mark_access
 from numba_ka.lowering.frontend.conversions import check_convertible
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.reports import report_error
@@ -138,6 +139,7 @@ def load(code: Emitter, holder: Reference, address: Any) -> Value:
     result = element_type(holder)
     if isinstance(result, Record):
         return make(result, address)
+    mark_access(code, address, holder.dtype, writes=False)
     stored = _stored_type(holder.dtype)
     parts = [
         code.builder.load(slot, align=align, typ=stored) for slot, align in _slots(code, holder, address)
@@ -170,6 +172,7 @@ def store(code: Emitter, holder: Reference, address: Any, value: Value) -> None:
         parts = code.convert(value, loaded_type(holder.dtype)).parts
     if holder.dtype == np.bool_:
         parts = [code.builder.zext(parts[0], I8)]
+    mark_access(code, address, holder.dtype, writes=True)
     for part, (slot, alignment) in zip(parts, _slots(code, holder, address), strict=True):
         code.builder.store(part, slot, align=alignment)
 

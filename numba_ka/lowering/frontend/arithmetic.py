@@ -11,6 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types as nb
 
+from numba_ka.lowering.frontend.checks import check_divisor, check_shift
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.values import Value, make
 from numba_ka.typing.numbers import cast_constant
@@ -150,6 +151,7 @@ def _floor_divide(code: Emitter, left: Value, right: Value) -> tuple[Any, Any]:
         shift = builder.ashr if signed else builder.lshr
         return shift(a, a.type(constant.bit_length() - 1)), builder.and_(a, a.type(constant - 1))
     if constant is None:
+        check_divisor(code, left, right)
         by_zero = traps = builder.icmp_signed("==", b, zero)
         if signed:
             by_minus_one = builder.icmp_signed("==", b, a.type(-1))
@@ -201,6 +203,7 @@ def _shift(typer: Typer, value: Type, count: Type, function: Callable[[int, int]
         return function(a, b)
 
     def emit(code: Emitter, a: Value, b: Value) -> Any:
+        check_shift(code, b)
         result = getattr(code.builder, name)(a.ll, b.ll)
         is_safe = isinstance(count, Known) and 0 <= count.value < number.bitwidth
         return result if is_safe else code.freeze(result)
@@ -232,6 +235,12 @@ def _multiplied(code: Emitter, base: Value, exponent: int) -> Value:
     return code.apply(operator.mul, square, base) if exponent % 2 else square
 
 
+def _power_of_two(code: Emitter, _: Value, exponent: Value) -> Any:
+    builder, count = code.builder, exponent.ll
+    fits = builder.icmp_unsigned("<", count, count.type(count.type.width))
+    return builder.select(fits, code.freeze(builder.shl(count.type(1), count)), count.type(0))
+
+
 @rule(operator.pow, operator.ipow, pow, np.power, on=[is_number, is_real])
 def _power(typer: Typer, base: Type, exponent: Type) -> Operation | None:
     if _are_python_integers(base, exponent) and 0 <= exponent.value <= _MOST_EXACT_BITS:
@@ -248,6 +257,8 @@ def _power(typer: Typer, base: Type, exponent: Type) -> Operation | None:
         return Operation(
             number, lambda code, x, _: _multiplied(code, x, int(constant)), (number, number), fold
         )
+    if is_integral(number) and isinstance(base, Known) and base.value == 2:
+        return Operation(number, _power_of_two, (number, number))
     if not isinstance(number, nb.Float):
         return None
 

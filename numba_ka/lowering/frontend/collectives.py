@@ -66,7 +66,7 @@ def _rank_and_count() -> tuple[int, int]:
 def _numbers(item: Any) -> list[Any]:
     """The numbers in a number or a nested tuple, as types or as values."""
     type_ = item.type if isinstance(item, Value) else item
-    if isinstance(type_, Tuple):
+    if isinstance(type_, Tuple) and type_.members:
         return [number for member in item.members for number in _numbers(member)]
     if not is_number(type_):
         raise Refusal(f"a collective works on numbers and tuples of them, not {describe(type_)}.")
@@ -79,7 +79,7 @@ def _allocate(typer: Typer, value: Type) -> Operation:
     size = math.prod(typer.specialization.groupsize)
     dtypes = [dtype_of(number) for number in _numbers(value)]
     order = sorted(range(len(dtypes)), key=lambda index: -dtypes[index].itemsize)
-    widest = max((dtype.itemsize for dtype in dtypes), default=1)
+    widest = max(dtype.itemsize for dtype in dtypes)
     words = Known(-(-size * sum(dtype.itemsize for dtype in dtypes) // widest))
     memory = allocation("shared", words, np.dtype(f"V{widest}"))
     arrays = tuple(allocation("shared", words, dtype).result for dtype in dtypes)

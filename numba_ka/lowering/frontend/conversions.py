@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from llvmlite import ir
 from numba.core import types as nb
 
+from numba_ka.lowering.frontend.checks import check_cast
 from numba_ka.lowering.frontend.values import I1, I32, I64, Value, make, scalar_type, zero
 from numba_ka.typing.numbers import cast_constant
 from numba_ka.typing.types import (
@@ -112,6 +113,7 @@ def _convert_real(code: Emitter, item: Any, source: Any, target: Any) -> Any:
 def _float_to_integer(code: Emitter, item: Any, target: Any) -> Any:
     """Every cast of a float to an integer. The result is unspecified if it does not fit."""
     builder, wanted = code.builder, scalar_type(target)
+    check_cast(code, item, target)
     if target.bitwidth < 32:
         return builder.trunc(code.freeze(builder.fptosi(item, I32)), wanted)
     return code.freeze((builder.fptosi if target.signed else builder.fptoui)(item, wanted))

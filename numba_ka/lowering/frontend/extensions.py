@@ -20,13 +20,13 @@ from numba_ka.lowering.frontend.foreign import from_numba, numba_type, own_type,
 from numba_ka.lowering.frontend.values import Value, make, zero
 from numba_ka.typing.operations import Attribute, MethodName, Operation, rule
 from numba_ka.typing.steps import Syntax
-from numba_ka.typing.typer import Typer, name_of
+from numba_ka.typing.typer import Typer, is_library, name_of
 from numba_ka.typing.types import Address, Composite, Known, Method, Refusal, Tuple, Type, describe, is_number
 
 # The targets whose overloads are Python that a kernel can compile, the most specific first.
 _TARGETS = (target.TARGET_NAME, "generic", "cpu", "CPU")
+_UNSUITED = "Numba's implementation of this call does not suit a kernel. Inside it, "
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-_NUMBA_FAILURES = (errors.NumbaError, NotImplementedError)
 
 
 def _usable(templates: Iterator[Any]) -> list[Any]:
@@ -65,6 +65,17 @@ def _shown(arguments: Sequence[Type], keywords: tuple[str, ...], literal: bool =
     return tuple(types[:split]), dict(zip(keywords, types[split:], strict=True))
 
 
+def _implementation(
+    typer: Typer, chosen: FunctionType, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation:
+    try:
+        return typer.helper(chosen, arguments, keywords)
+    except Refusal as refusal:
+        if not is_library(chosen) or refusal.message.startswith(_UNSUITED):
+            raise
+        raise Refusal(_UNSUITED + refusal.message, refusal.location) from None
+
+
 def _overload(
     typer: Typer, templates: list[Any], arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
@@ -82,7 +93,7 @@ def _overload(
                 continue
             chosen = chosen[1] if isinstance(chosen, tuple) else chosen
             if isinstance(chosen, FunctionType) and (literal or "literally" not in chosen.__code__.co_names):
-                return typer.helper(chosen, arguments, keywords)
+                return _implementation(typer, chosen, arguments, keywords)
     if objections and all(hasattr(template, "_overload_func") for template in templates):
         listed = ", ".join(map(describe, arguments))
         raise Refusal(f"the overload refuses the arguments ({listed}): {_first_line(objections[-1])}")
@@ -120,9 +131,11 @@ def _low_level(
     with target.entered(typer) as context:
         try:
             found = context.typing_context.resolve_function_type(callee, *_shown(arguments[bound:], keywords))
-        except _NUMBA_FAILURES:
+        except Refusal:
+            raise
+        except Exception:  # templates also decline by failing an assertion
             return None
-    if found is None:
+    if found is None or (keywords and found.pysig is None):
         return None
     result = own_type(found.return_type, arguments)
 
@@ -153,7 +166,7 @@ def _numba_attribute(typer: Typer, owner: Type, name: str) -> Any:
     with target.entered(typer) as context:
         try:
             return context.typing_context.resolve_getattr(numba_type(owner), name)
-        except (*_NUMBA_FAILURES, KeyError):
+        except (errors.NumbaError, NotImplementedError, KeyError):
             return None
 
 

@@ -10,6 +10,7 @@ from numba.core import types as nb
 from numba_ka import language as ka
 from numba_ka.language.position import Scope
 from numba_ka.lowering.frontend import access
+from numba_ka.lowering.frontend.checks import mark_array
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.indexing import index_entries
 from numba_ka.lowering.frontend.values import I64, POINTER, Value
@@ -119,6 +120,7 @@ def allocation(primitive: str, shape: Type, dtype: np.dtype[Any]) -> Operation:
     def emit(code: Emitter, given: Value, *_: Value) -> Any:
         sizes = [code.scalar(extent, nb.int64) for extent in index_entries(given)]
         address = code.primitive(primitive, POINTER, I64(alignment), I64(dtype.itemsize), *sizes)
+        mark_array(code, address, dtype, primitive)
         return address, sizes, access.contiguous_strides(code, sizes, dtype.itemsize)
 
     return Operation(Array(dtype, alignment, frozenset([f"ka.{primitive}"]), ndim=len(extents)), emit)

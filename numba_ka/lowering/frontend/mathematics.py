@@ -32,6 +32,7 @@ from numba_ka.typing.types import (
     number_type,
 )
 
+_ZERO = Known(0)
 _NAMED_ALIKE = (
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"),
     *("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh"),
@@ -192,7 +193,7 @@ def _bool(typer: Typer, value: Type, /) -> Operation:
 
 
 @rule(complex, on=REALS)
-def _complex(typer: Typer, real: Type, imag: Type = Known(0)) -> Operation:  # noqa: B008
+def _complex(typer: Typer, real: Type, imag: Type = _ZERO) -> Operation:
     part = typer.rules.inexact(real, imag)
 
     def emit(code: Emitter, a: Value, b: Value | None = None) -> Any:

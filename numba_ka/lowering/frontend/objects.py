@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from types import ModuleType
@@ -45,9 +46,10 @@ from numba_ka.typing.types import (
 
 _OPERATORS = [
     getattr(operator, name)
-    for name in "add iadd sub isub mul imul truediv itruediv floordiv mod rshift and_ lt le gt ge".split()  # noqa: SIM905
+    for name in "add iadd sub isub mul imul truediv itruediv floordiv mod rshift and_ or_ lt le gt ge".split()  # noqa: SIM905
 ]
 _EVALUATED = (
+    *(math.factorial, math.comb, math.perm),
     *(
         operator.eq,
         operator.ne,
@@ -247,6 +249,12 @@ def _define(typer: Typer, definition: Known, captured: Tuple, defaults: Tuple) -
 @rule(Syntax.ALLOCATE, list, dict, set, sorted, takes_none=True)
 def _allocate(typer: Typer, *arguments: Type) -> Operation:
     raise heap_refusal("a list, set or dict")
+
+
+@rule(breakpoint)
+def _breakpoint(typer: Typer) -> Operation:
+    """Only the back end that runs the Python code itself can stop here."""
+    return Operation(NONE)
 
 
 @rule(numba.literally, on=[is_constant])
