@@ -79,6 +79,9 @@ class Ranges:
         facts = {} if block is None else self._facts[block]
         return self._at(value, facts) or self._at(value, {}) or WHOLE[value.type]
 
+    def facts(self, block: Block) -> Facts:
+        return self._facts[block]
+
     def fits(self, value: Value, type: str, block: Block | None = None) -> bool:
         return intervals.within(self.of(value, block), WHOLE[type])
 

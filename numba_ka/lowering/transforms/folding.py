@@ -70,8 +70,11 @@ def integer_cast(op: str, source: str, value: int) -> int:
     return -value if source == "i1" else value
 
 
-def _evaluate(instr: Instr, values: list[Any]) -> Any:
+def evaluate(instr: Instr, values: list[Any]) -> Any:
+    """A pure instruction's result on these numbers, before wrapping, or None if it is not known."""
     op, type, source = instr.op, instr.type, instr.args[0].type
+    if op in ("select", "freeze"):
+        return values[0] if op == "freeze" else values[2 - values[0]]
     if op in INTEGER_BINARY or (op == "math" and instr.attr in _ARITHMETIC):
         return integer_operation(instr.attr or op, type, *values)
     if op == "icmp" and source in INTEGERS:
@@ -101,7 +104,7 @@ def fold(instr: Instr, builder: Builder) -> Value | None:
     """A replacement for a pure instruction. Constants move to the right, in place."""
     values = [constant_of(arg) for arg in instr.args]
     if values and None not in values and instr.op != "select":
-        result = values[0] if instr.op == "freeze" else _evaluate(instr, values)
+        result = evaluate(instr, values)
         if result is not None:
             return Const(instr.type, result)
     if instr.op in (*_COMMUTATIVE, "icmp") and values[0] is not None and values[1] is None:

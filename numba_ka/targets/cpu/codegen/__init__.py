@@ -1,0 +1,80 @@
+"""From a Program to LLVM text in which the items of a group run in the lanes of vectors.
+
+The module defines `i32 ka_run(ptr block, ptr scratch, i64 first, i64 last)`. `block` holds 8-byte slots: the
+report callback, its context, then the function's parameters. [first, last) are row-major group numbers, or
+item numbers if the kernel does not use groups. The result is nonzero if the launch must stop.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from numba_ka.lowering.analysis.control import ControlFlow
+from numba_ka.lowering.program import Program
+from numba_ka.lowering.ssa.model import Function
+from numba_ka.source import Location
+from numba_ka.targets.cpu.codegen.context import CALLBACK, CALLBACK_CONTEXT, Context
+from numba_ka.targets.cpu.codegen.groups import Groups
+from numba_ka.targets.cpu.codegen.machine import Machine
+from numba_ka.targets.cpu.codegen.odometer import FIRST, LAST
+from numba_ka.targets.cpu.codegen.rows import write_rows
+from numba_ka.targets.cpu.codegen.text import METADATA, Code, Reg
+
+__all__ = ["Generated", "Machine", "generate"]
+
+_SLOW_OPERATIONS = {"math": 20, "atomic": 100, "atomic_cas": 100, "call": 100}
+
+
+@dataclass(frozen=True)
+class Generated:
+    llvm: str
+    scratch_bytes: int
+    cost: int | None  # rough instructions an item; None if the kernel has loops
+    barriers: tuple[Location, ...]  # by the numbers in a report of items that wait at different ones
+    report: str
+
+
+def generate(program: Program, machine: Machine, short_rows: bool = False) -> Generated:
+    function, context = program.function.copy(), Context(machine, program.specialization)
+    context.inputs = {param: Reg(param.type, 0, f"%p{n}") for n, param in enumerate(function.params)}
+    parameters = list(context.inputs.values())
+    barriers: tuple[Location, ...] = ()
+    if program.facts.uses_groups:
+        groups = Groups(context, function)
+        groups.write()
+        barriers = groups.barriers
+    else:
+        write_rows(context, function, short_rows)
+    context.code.do("ret i32 0")
+    # With noalias, LLVM may move an access across a fence.
+    exclusive = program.specialization.disjoint and not function.uses("fence", "atomic_load", "call")
+    text = _module(context, parameters, exclusive)
+    return Generated(text, context.scratch_bytes, _cost(program.function), barriers, context.notes.text())
+
+
+def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:
+    entry = Code()
+    block, scratch = Reg("ptr", 0, "%block"), Reg("ptr", 0, "%scratch")
+    inputs = [CALLBACK, CALLBACK_CONTEXT, *parameters]
+    operands = [entry.load(reg.element, 0, entry.offset(block, 8 * slot)) for slot, reg in enumerate(inputs)]
+    operands += [entry.offset(scratch, start) for start in context.scratch.values()]
+    result = entry.let("i32", 0, f"call i32 @ka_work({', '.join(map(str, [*operands, FIRST, LAST]))})")
+    entry.do(f"ret {result}")
+    formals = [str(CALLBACK), str(CALLBACK_CONTEXT)]
+    formals += [
+        f"ptr noalias {reg.name}" if exclusive and reg.element == "ptr" else str(reg) for reg in parameters
+    ]
+    formals += [f"ptr noalias align 64 {area.name}" for area in context.scratch]
+    bits = context.machine.register_bits
+    attributes = f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" "probe-stack"="inline-asm"'
+    work = context.code.function(
+        f"internal i32 @ka_work({', '.join(formals)}, {FIRST}, {LAST}) noinline {attributes}"
+    )
+    run = entry.function(f"i32 @ka_run({block}, {scratch}, {FIRST}, {LAST}) {attributes}")
+    return "\n".join([*context.code.globals.values(), work, run, METADATA])
+
+
+def _cost(function: Function) -> int | None:
+    if ControlFlow(function).loops:
+        return None
+    return sum(_SLOW_OPERATIONS.get(instr.op, 1) for instr in function.instructions())

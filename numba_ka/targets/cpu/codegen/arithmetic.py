@@ -1,0 +1,138 @@
+"""One pure instruction, on scalars or on vectors. Nothing here traps, whatever inactive lanes hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from numba_ka.lowering.analysis.intervals import WHOLE
+from numba_ka.lowering.ssa.model import DIVISIONS, Instr, byte_size, constant_of
+from numba_ka.lowering.ssa.writer import intrinsic_for, operation
+from numba_ka.targets.cpu import vecmath
+from numba_ka.targets.cpu.codegen.context import Context
+from numba_ka.targets.cpu.codegen.text import Code, Reg, constant, spell, zero
+
+
+def each_lane(
+    code: Code,
+    lanes: int,
+    mask: Reg | None,
+    operands: Sequence[Reg],
+    result: str,
+    body: Callable[..., Reg | None],
+) -> Reg:
+    """The scalar path: run `body` on the operands of each active lane in turn."""
+
+    def spill(vector: Reg) -> Reg:
+        array = code.allocate(spell("i8" if vector.element == "i1" else vector.element, lanes))
+        code.store(code.resize(vector, "i8", "zext") if vector.element == "i1" else vector, array, 64)
+        return array
+
+    def at(array: Reg, element: str, lane: Reg) -> Reg:
+        return code.offset(array, code.binary("mul", lane, byte_size(element)))
+
+    def run(lane: Reg) -> None:
+        scalars = [
+            code.load(operand.element, 0, at(array, operand.element, lane)) if operand.lanes else operand
+            for operand, array in zip(operands, arrays, strict=True)
+        ]
+        value = body(*scalars)
+        if result != "void":
+            assert value is not None
+            code.store(value, at(results, result, lane))
+
+    arrays = [spill(operand) if operand.lanes else operand for operand in operands]
+    results = spill(zero("i8" if result == "void" else result, lanes))
+    if mask is None:
+        with code.count(constant("i64", 0), constant("i64", lanes), 1, unroll=False) as lane:
+            run(lane)
+    else:
+        left, end = code.initialised(code.bits(mask)), code.fresh("end")
+        head = code.start_loop()
+        bits = code.get(left)
+        code.branch(code.compare("eq", bits, 0), end)
+        code.set(left, code.binary("and", bits, code.binary("sub", bits, 1)))
+        run(code.intrinsic("cttz", bits, "i1 true"))
+        code.jump(head, then=end)
+    if result == "i1":
+        return code.resize(code.load("i8", lanes, results, 64), "i1")
+    return results if result == "void" else code.load(result, lanes, results, 64)
+
+
+def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mask: Reg | None = None) -> Reg:
+    """`element` is the result's type, which may be narrower than the instruction's."""
+    code, lanes = context.code, max(operand.lanes for operand in operands)
+    if instr.op in DIVISIONS and constant_of(instr.args[1]) in (None, 0, -1):
+        return _divide(context, instr, *operands, mask)  # type: ignore[call-arg, arg-type]
+    if instr.op in ("from_half", "to_half"):
+        return _convert_half(context, instr.op, operands[0])
+    if instr.op != "math":
+        text = operation(instr, spell(element, lanes), [(operand.type, operand.name) for operand in operands])
+        return code.let(element, lanes, str(text))
+    if intrinsic := intrinsic_for(instr.attr):
+        callee = f"{intrinsic[0]}.{operands[0].suffix}"
+        return code.call(callee, element, lanes, *operands, *intrinsic[1], flags=instr.flags)
+    if instr.attr in vecmath.FUNCTIONS:
+        if mask is not None and instr.attr in (
+            "sin",
+            "cos",
+            "tan",
+        ):  # a huge leftover would take the slow path
+            operands = [code.select(mask, operands[0], 0.0)]
+        return _inline_math(context, instr.attr, element, element, operands)
+
+    def library_call(*scalars: Reg) -> Reg:
+        return code.call(instr.attr + "f" * (element == "float"), element, 0, *scalars)
+
+    if not lanes:
+        return library_call(*operands)
+    context.notes.add(instr, f"scalar: {instr.attr} has no vector form")
+    return each_lane(code, lanes, mask, operands, element, library_call)
+
+
+def _inline_math(context: Context, name: str, precision: str, result: str, operands: list[Reg]) -> Reg:
+    code, machine, lanes = context.code, context.machine, operands[0].lanes
+    fast = context.specialization.options.fastmath
+    definition = vecmath.define(
+        name, precision, lanes or 1, fma=machine.fma, avx512=machine.avx512, fast=fast
+    )
+    code.globals[definition.symbol] = definition.text
+    for line in definition.declarations:
+        code.globals.setdefault(line.split("@")[1].split("(")[0].strip('"'), line)
+    return code.call(definition.symbol, result, lanes, *operands)
+
+
+def _convert_half(context: Context, op: str, value: Reg) -> Reg:
+    code = context.code
+    if op == "from_half":
+        if context.machine.converts_half:
+            return code.cast("fpext", code.cast("bitcast", value, "half"), "float")
+        return _inline_math(context, op, "float", "float", [value])
+    if context.machine.converts_half and value.element == "float":
+        return code.cast("bitcast", code.cast("fptrunc", value, "half"), "i16")
+    return _inline_math(context, op, value.element, "i16", [value])
+
+
+def _divide(context: Context, instr: Instr, left: Reg, right: Reg, mask: Reg | None) -> Reg:
+    code, signed = context.code, instr.op[0] == "s"
+    if left.lanes and left.element == "i64":
+        context.notes.add(
+            instr, "scalar: a 64-bit division by a run-time value; 32-bit operands would vectorise"
+        )
+        return each_lane(
+            code, left.lanes, mask, [left, right], "i64", lambda a, b: _divide(context, instr, a, b, None)
+        )
+    traps = code.compare("eq", right, 0)
+    if signed:
+        lowest = code.compare("eq", left, WHOLE[left.element][0])
+        traps = code.binary("or", traps, code.binary("and", lowest, code.compare("eq", right, -1)))
+    right = code.select(traps, code.like(right, 1), right)
+    if not left.lanes:
+        return code.binary(instr.op, left, right)
+    # No processor divides integer vectors, but float64 holds every 32-bit quotient exactly.
+    widened = [code.cast("sitofp" if signed else "uitofp", operand, "double") for operand in (left, right)]
+    quotient = code.cast("fptosi" if signed else "fptoui", code.binary("fdiv", *widened), left.element)
+    return (
+        quotient
+        if instr.op.endswith("div")
+        else code.binary("sub", left, code.binary("mul", quotient, right))
+    )

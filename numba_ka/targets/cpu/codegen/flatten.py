@@ -1,0 +1,48 @@
+"""Numbers the items along one axis, for launches whose rows do not suit a vector."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from numba_ka.lowering.ssa.edit import Builder, rewrite
+from numba_ka.lowering.ssa.model import Block, Function, Instr, Value, i64
+from numba_ka.lowering.transforms.declarations import geometry
+from numba_ka.specialization import Specialization
+
+
+def _unravel(function: Function, op: str, extents: Sequence[Value]) -> tuple[Block, list[Value]]:
+    """Derive each axis's id from one id on axis 0, in a new entry block that still lacks its terminator."""
+    entry = Block()
+    builder = Builder(entry.instrs)
+    rest: Value = builder.emit(op, "i64", attr=0)
+    position: list[Value] = []
+    for extent in reversed(extents[1:]):
+        position.insert(0, builder.binary("urem", rest, extent))
+        rest = builder.binary("udiv", rest, extent)
+    position.insert(0, rest)
+    rewrite(function, lambda instr, _: position[instr.attr] if instr.op == op else None)
+    function.blocks.insert(0, entry)
+    return entry, position
+
+
+def flatten_items(function: Function, rank: int) -> None:
+    entry, _ = _unravel(function, "global_id", [geometry(function, "ndrange", axis) for axis in range(rank)])
+    Builder(entry.instrs).jump(function.blocks[1])
+
+
+def flatten_group(function: Function, specialization: Specialization) -> tuple[int]:
+    """Gives the new group size. Items outside ndrange return at once."""
+    groupsize = specialization.groupsize
+    entry, position = _unravel(function, "local_id", [i64(size) for size in groupsize])
+    builder = Builder(entry.instrs)
+    inside: Value = builder.compare("eq", i64(0), 0)
+    for axis, size in enumerate(() if specialization.whole_groups else groupsize):
+        first = builder.binary("mul", builder.emit("group_id", "i64", attr=axis), size)
+        within = builder.compare(
+            "slt", builder.binary("add", first, position[axis]), geometry(function, "ndrange", axis)
+        )
+        inside = builder.binary("and", inside, within)
+    function.blocks.append(Block([Instr("ret", "void")]))
+    builder.branch(inside, function.blocks[1], function.blocks[-1])
+    return (math.prod(groupsize),)

@@ -1,0 +1,74 @@
+"""Turns a guard such as `if l < step` into the bound of the loop over items."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from numba_ka.lowering.analysis.intervals import WHOLE
+from numba_ka.lowering.ssa.model import PURE, Block, Instr, Value, constant_of, defined_by
+from numba_ka.targets.cpu.codegen.body import Body
+
+_WITHOUT_EFFECT = PURE | {"phi", "load", "restore", "reduced", "br", "goto", "ret"}
+
+
+class Guard(NamedTuple):
+    """Only items with `scale * local_id < limit`, or `<=` if inclusive, get past."""
+
+    limit: Value
+    scale: int
+    inclusive: bool
+
+
+def busy_blocks(body: Body) -> list[Block]:
+    """Those where each item does something of its own. What the group does as one, any one vector can do."""
+
+    def acts(instr: Instr) -> bool:
+        return instr.op not in _WITHOUT_EFFECT and not (instr.op == "save" and instr.attr.uniform)
+
+    return [block for block in body.function.blocks if any(map(acts, block.instrs))]
+
+
+def find_guards(body: Body, axis: int) -> list[Guard] | None:
+    """Guards that between them cover every busy block, or None if one has none on this axis."""
+    guards = []
+    for block in busy_blocks(body):
+        found = (
+            Guard(limit, scale, predicate != "slt")
+            for value, comparisons in body.ranges.facts(block).items()
+            if (scale := _scale(body, value, axis))
+            for predicate, limit in comparisons
+            if predicate in ("slt", "sle", "eq") and is_known_on_entry(limit)
+        )
+        if (guard := next(found, None)) is None:
+            return None
+        guards.append(guard)
+    return list(dict.fromkeys(guards))
+
+
+def is_known_on_entry(value: Value, depth: int = 6) -> bool:
+    if not isinstance(value, Instr) or value.op == "group_id":
+        return True
+    if value.op == "restore":
+        return bool(value.attr.uniform)
+    return (
+        depth > 0
+        and value.op in PURE
+        and bool(value.args)
+        and all(is_known_on_entry(a, depth - 1) for a in value.args)
+    )
+
+
+def _scale(body: Body, value: Value, axis: int) -> int:
+    """A factor for which `value >= factor * local_id`, or 0."""
+    instr = defined_by(value, "local_id", "add", "mul")
+    if instr is None or instr.op == "local_id":
+        return int(instr is not None and instr.attr == axis)
+    if (
+        instr.type != "i64"
+        or body.ranges.of(instr) == WHOLE["i64"]
+        or min(body.ranges.of(a)[0] for a in instr.args) < 0
+    ):
+        return 0
+    if instr.op == "mul":
+        return int(_scale(body, instr.args[0], axis) * (constant_of(instr.args[1]) or 0))
+    return sum(_scale(body, arg, axis) for arg in instr.args)

@@ -1,0 +1,55 @@
+"""What the code generator needs to know of a processor."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from numba_ka.targets.cpu import jit
+
+
+class Machine(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+
+    @classmethod
+    def host(cls) -> Machine:
+        return cls(*jit.host())
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def avx512(self) -> bool:
+        return self.has("avx512f")
+
+    @property
+    def fma(self) -> bool:
+        return self.arm or self.has("fma")
+
+    @property
+    def converts_half(self) -> bool:
+        return self.arm or self.has("f16c")
+
+    @property
+    def register_bits(self) -> int:
+        return 512 if self.avx512 else 256 if self.has("avx2") else 128
+
+    @property
+    def registers(self) -> int:
+        return 32 if self.avx512 or self.arm else 16
+
+    @property
+    def lanes(self) -> int:
+        """Of 32 bits, in one register."""
+        return self.register_bits // 32
+
+    def masks_cheaply(self, bits: int, store: bool) -> bool:
+        """Whether a masked access of such elements costs about what a plain one does."""
+        if self.avx512:
+            return bits >= 32 or self.has("avx512bw")
+        return self.has("avx2") and bits >= 32 and not store

@@ -1,0 +1,223 @@
+"""Runs a function's control flow on all lanes at once.
+
+Blocks are written in topological order, nested as their dominator tree, each behind a test that skips it when
+no lane is there. A uniform branch stays a branch. A divergent one splits the mask, and where its sides meet,
+masks are joined and phis blended. A mask of None means that every lane is active.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from numba_ka.lowering.analysis.control import ControlFlow, Loop, immediate_dominators, reverse_postorder
+from numba_ka.lowering.ssa.model import Block, Instr
+from numba_ka.targets.cpu.codegen.text import Reg, Variable, constant, zero
+from numba_ka.targets.cpu.codegen.values import Values
+
+Node = Block | Loop
+
+
+class _Level:
+    """The acyclic graph of one loop's body, or of the function, with each inner loop as one node."""
+
+    def __init__(self, flow: ControlFlow, loop: Loop | None) -> None:
+        self.flow, self.loop = flow, loop
+        self.entry: Node = loop.header if loop else flow.order[0]
+        order = reverse_postorder(
+            self.entry, lambda node: [n for n in self.successors(node) if n is not None]
+        )
+        self.predecessors: dict[Node, list[Node]] = {node: [] for node in order}
+        for node in order:
+            for successor in self.successors(node):
+                if successor is not None:
+                    self.predecessors[successor].append(node)
+        self.children: dict[Node, list[Node]] = {node: [] for node in order}
+        for node, parent in immediate_dominators(order, self.predecessors.__getitem__).items():
+            self.children[parent].append(node)
+
+    def successors(self, node: Node) -> list[Node | None]:
+        """None for an edge that leaves this level or starts its next iteration."""
+        targets = node.successors if isinstance(node, Block) else [target for _, target in node.exits]
+        if self.loop is None:
+            return [self.flow.loops.get(target, target) for target in targets]
+        inside = self.loop.blocks - {self.loop.header}
+        return [self.flow.loops.get(target, target) if target in inside else None for target in targets]
+
+    def between(self, parent: Node, child: Node) -> set[Node]:
+        found, pending = {parent}, list(self.predecessors[child])
+        while pending:
+            if (node := pending.pop()) not in found:
+                found.add(node)
+                pending += self.predecessors[node]
+        return found
+
+
+@dataclass
+class _Carrier:
+    """A phi on its way along an edge."""
+
+    scalars: list[Variable]
+    holds: Variable | None
+    vector: Variable | None
+
+
+@dataclass
+class _Arrivals:
+    """What the edges into a block have brought so far."""
+
+    mask: Variable | None  # None if the mask will be that of the block's dominator
+    reached: Variable | None
+    blends: bool  # lanes arrive by several edges, or in several iterations
+    phis: dict[Instr, _Carrier] = field(default_factory=dict)
+
+
+class Masking:
+    def __init__(self, values: Values, flow: ControlFlow, emit: Callable[[Instr, Reg | None], None]) -> None:
+        self.values, self.code, self.flow, self.emit = values, values.code, flow, emit
+        self.divergence = values.shapes.divergence
+        self.arrivals: dict[Block, _Arrivals] = {}
+        self.loop_heads: dict[Block, str] = {}
+
+    def run(self, mask: Reg | None) -> None:
+        level = _Level(self.flow, None)
+        self._node(level, level.entry, mask)
+
+    def _node(self, level: _Level, first: Node, mask: Reg | None) -> None:
+        """Write a node and all that it dominates. A last child that always runs continues the loop."""
+        node: Node | None = first
+        while node is not None:
+            children = level.children[node]
+            merges = [
+                child for child in children if isinstance(node, Loop) or len(level.predecessors[child]) > 1
+            ]
+            for child in merges:
+                assert isinstance(child, Block)  # a loop has one preheader
+                self._expect(level, node, child)
+            edges = {}
+            if isinstance(node, Loop):
+                self._loop(node, mask)
+            else:
+                edges = self._block(node, mask)
+            node = None
+            for child in children:
+                block = child.header if isinstance(child, Loop) else child
+                test, child_mask = self._arrive(block, mask) if child in merges else edges[block]
+                if test is None and child is children[-1]:
+                    node, mask = child, child_mask
+                    self._enter(child, child in merges)
+                    break
+                with self.code.when(test):
+                    self._enter(child, child in merges)
+                    self._node(level, child, child_mask)
+
+    def _enter(self, node: Node, merged: bool) -> None:
+        if isinstance(node, Loop):
+            return
+        if not merged and node.phis:
+            self.arrivals[node] = _Arrivals(None, None, False, self._carriers(node))
+            self._carry(self.flow.predecessors[node][0], node, None)
+        if node.phis:
+            self._read_phis(node)
+
+    def _expect(self, level: _Level, parent: Node, child: Block) -> None:
+        between = level.between(parent, child)
+        certain = all(n is child or n in between for node in between for n in level.successors(node))
+        divergent = any(node in self.divergence.branches or node in self.divergence.loops for node in between)
+        blends, code = child in self.divergence.joins, self.code
+        mask = code.initialised(zero("i1", self.values.lanes)) if divergent and not certain else None
+        reached = None if certain or (blends and mask) else code.initialised(zero("i1"))
+        self.arrivals[child] = _Arrivals(mask, reached, blends, self._carriers(child))
+
+    def _arrive(self, block: Block, parent_mask: Reg | None) -> tuple[Reg | None, Reg | None]:
+        arrivals, code = self.arrivals[block], self.code
+        mask = code.get(arrivals.mask) if arrivals.mask else parent_mask
+        if arrivals.reached:
+            return code.get(arrivals.reached), mask
+        return code.any(mask) if arrivals.mask and mask else None, mask
+
+    def _block(self, block: Block, mask: Reg | None) -> dict[Block, tuple[Reg | None, Reg | None]]:
+        """Write a block. Gives the test and mask of each successor that only this block leads to."""
+        code = self.code
+        for instr in block.instrs[len(block.phis) :]:
+            self.emit(instr, mask)
+        edges: list[tuple[Reg | None, Reg | None]] = [(None, mask)] * len(block.successors)
+        divergent = block in self.divergence.branches
+        if divergent:
+            condition = self.values.vector(block.terminator.args[0])
+            edges = [(None, code.both(side, mask)) for side in (condition, code.negate(condition))]
+        elif len(edges) == 2:
+            condition = self.values.scalar(block.terminator.args[0])
+            edges = [(condition, mask), (code.negate(condition), mask)]
+        direct = {}
+        for target, (test, edge_mask) in zip(block.successors, edges, strict=True):
+            arrivals = self.arrivals.get(target)
+            if divergent and not (arrivals and arrivals.blends):
+                test = code.any(edge_mask)  # type: ignore[arg-type]
+            if arrivals is None:
+                direct[target] = test, edge_mask
+                continue
+            with code.when(test):
+                self._depart(block, target, edge_mask)
+        return direct
+
+    def _depart(self, source: Block, target: Block, mask: Reg | None) -> None:
+        arrivals, code = self.arrivals[target], self.code
+        if arrivals.mask:
+            lanes = mask or constant("i1", 1, self.values.lanes)
+            code.set(
+                arrivals.mask, code.binary("or", code.get(arrivals.mask), lanes) if arrivals.blends else lanes
+            )
+        if arrivals.reached:
+            code.set(arrivals.reached, constant("i1", 1))
+        self._carry(source, target, mask if arrivals.blends else None)
+        if target in self.loop_heads:
+            code.jump(self.loop_heads[target])
+
+    def _loop(self, loop: Loop, mask: Reg | None) -> None:
+        code, header = self.code, loop.header
+        (preheader,) = (block for block in self.flow.predecessors[header] if block not in loop.blocks)
+        lanes = code.variable("i1", self.values.lanes) if loop in self.divergence.loops else None
+        self.arrivals[header] = _Arrivals(lanes, None, False, self._carriers(header))
+        self._depart(preheader, header, mask)
+        self.loop_heads[header] = code.start_loop()
+        with code.scope():
+            self._read_phis(header)
+            self._node(_Level(self.flow, loop), header, code.get(lanes) if lanes else mask)
+
+    def _carriers(self, block: Block) -> dict[Instr, _Carrier]:
+        """Cleared here, so that nothing seems to live on from an earlier iteration."""
+        code, values, carriers = self.code, self.values, {}
+        for phi in block.phis:
+            pattern = values.shapes.of(phi)
+            exact = pattern is not None and not pattern.guess
+            carriers[phi] = _Carrier(
+                [code.initialised(zero(phi.type)) for _ in (pattern.leaders if pattern else ())],
+                code.initialised(zero("i1")) if pattern and not exact else None,
+                None if exact else code.initialised(zero(values.element(phi), values.lanes)),
+            )
+        return carriers
+
+    def _carry(self, source: Block, target: Block, blend: Reg | None) -> None:
+        code, values = self.code, self.values
+        for phi, carrier in self.arrivals[target].phis.items():
+            value = phi.incoming(source)
+            if pattern := values.shapes.of(phi):
+                for variable, lane in zip(carrier.scalars, pattern.leaders, strict=True):
+                    code.set(variable, values.in_lane(value, lane, with_offset=False))
+            if carrier.holds:
+                code.set(carrier.holds, values.scalars(value)[1] or constant("i1", 1))
+            if carrier.vector:
+                vector = values.vector(value, carrier.vector.element)
+                code.set(
+                    carrier.vector, code.select(blend, vector, code.get(carrier.vector)) if blend else vector
+                )
+
+    def _read_phis(self, block: Block) -> None:
+        code = self.code
+        for phi, carrier in self.arrivals[block].phis.items():
+            if carrier.scalars:
+                scalars = [code.get(variable) for variable in carrier.scalars]
+                self.values.bind_scalars(phi, scalars, carrier.holds and code.get(carrier.holds))
+            if carrier.vector:
+                self.values.bind_vector(phi, code.get(carrier.vector))

@@ -1,0 +1,82 @@
+"""Finds the lane pattern of every value in one state, and with it the branches that need masks."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from numba_ka.lowering.analysis.control import ControlFlow
+from numba_ka.lowering.analysis.divergence import Divergence
+from numba_ka.lowering.ssa.model import PURE, Block, Const, Instr, Value
+from numba_ka.targets.cpu.codegen import patterns
+from numba_ka.targets.cpu.codegen.patterns import Pattern, Rule
+from numba_ka.targets.cpu.codegen.tiles import Tile
+
+_SAME_IN_ALL_LANES = ("group_id", "reduced", "ballot", "subgroup_reduce")
+
+
+class Shapes:
+    def __init__(self, flow: ControlFlow, tile: Tile) -> None:
+        self.tile = tile
+        self.divergence = Divergence(flow)
+        self.rules: dict[Value, Rule | None] = {}
+        self._uniform = Pattern.single((0,) * tile.lanes)
+        self._inputs: dict[Instr, list[Pattern | None]] = {}
+        changed = True
+        while changed:
+            joins = len(self.divergence.joins)
+            changed = any([self._visit(block) for block in flow.order])  # noqa: C419 - visits every block
+            changed = bool(flow.loops) and (changed or joins != len(self.divergence.joins))
+
+    def of(self, value: Value) -> Pattern | None:
+        """None if the lanes are unrelated."""
+        if not isinstance(value, Instr):
+            return patterns.of_constant(value, self.tile.lanes) if isinstance(value, Const) else self._uniform
+        rule = self.rules[value]
+        return rule and rule.pattern
+
+    def is_uniform(self, value: Value) -> bool:
+        pattern = self.of(value)
+        return pattern is not None and pattern.uniform
+
+    def _visit(self, block: Block) -> bool:
+        """Whether a phi changed."""
+        changed = False
+        for instr in block.instrs:
+            if instr.op == "phi":
+                pattern = self._merge(instr, block)
+                changed |= instr not in self.rules or pattern != self.of(instr)
+                self.rules[instr] = pattern and Rule(pattern)
+            elif instr.type != "void":
+                inputs = [self.of(arg) for arg in instr.args]
+                if self._inputs.get(instr) != inputs:
+                    self._inputs[instr] = inputs
+                    self.rules[instr] = self._rule(instr, inputs)
+        if len(block.successors) == 2 and not self.is_uniform(block.terminator.args[0]):
+            self.divergence.add_branch(block)
+        return changed
+
+    def _merge(self, phi: Instr, block: Block) -> Pattern | None:
+        if block in self.divergence.joins:
+            return None
+        first, *others = (self.of(v) for v in (*phi.args, phi) if not isinstance(v, Instr) or v in self.rules)
+        for other in others:
+            first = patterns.merge(first, other)
+        return first and replace(first, base=None)
+
+    def _rule(self, instr: Instr, inputs: list[Pattern | None]) -> Rule | None:
+        op = instr.op
+        if op in ("local_id", "global_id"):
+            offsets = self.tile.offsets(instr.attr)
+            if self.tile.fixed[instr.attr]:
+                return Rule(Pattern.known(offsets))
+            return Rule(Pattern.single(offsets, self.tile.shape[instr.attr].bit_length() - 1))
+        if op in _SAME_IN_ALL_LANES or (op == "restore" and instr.attr.uniform):
+            return Rule(self._uniform)
+        if op == "shuffle":
+            return Rule(self._uniform) if self.is_uniform(instr.args[1]) else None
+        operands = [pattern for pattern in inputs if pattern is not None]
+        if len(operands) < len(inputs):
+            return None
+        if op == "load":
+            return None if operands[0].guess else patterns.spread(operands)
+        return patterns.derive(instr, operands) if op in PURE else None

@@ -1,0 +1,125 @@
+"""Where a group keeps values between states: slots, and the partial results of reductions."""
+
+from __future__ import annotations
+
+from numba_ka.lowering.analysis.intervals import WHOLE, within
+from numba_ka.lowering.ssa.model import Function, Instr, byte_size
+from numba_ka.lowering.transforms.regions import Reduction, Slot, StateMachine
+from numba_ka.targets.cpu.codegen import reductions
+from numba_ka.targets.cpu.codegen.context import Context
+from numba_ka.targets.cpu.codegen.notes import describe
+from numba_ka.targets.cpu.codegen.text import Reg, Variable, constant, zero
+from numba_ka.targets.cpu.codegen.values import Values
+
+
+def _element(slot: Slot) -> str:
+    if slot.type == "i64" and within(slot.interval or WHOLE["i64"], WHOLE["i32"]):
+        return "i32"
+    return "i8" if slot.type == "i1" else slot.type
+
+
+class Slots:
+    """A uniform slot is a scalar variable. Any other is an aligned array with one element an item."""
+
+    def __init__(self, context: Context, machine: StateMachine, items: int) -> None:
+        self.code, self.lockstep = context.code, machine.lockstep
+        self.scalars = {s: self.code.initialised(zero(s.type)) for s in machine.slots if s.uniform}
+        self.arrays = {
+            s: context.reserve(items * byte_size(_element(s))) for s in machine.slots if not s.uniform
+        }
+        self.on_entry: dict[Slot, Reg] = {}
+        self.item = constant("i64", 0)  # of lane 0
+        for slot in self.arrays:
+            size, place = byte_size(_element(slot)), describe(next(filter(None, slot.locations), ()))
+            context.notes.summary.append(f"Saved across barriers: {size} bytes an item, from {place}.")
+
+    def enter(self, function: Function) -> None:
+        """Read the uniform slots once, since the first vector may overwrite what the next one needs."""
+        wanted = (
+            instr.attr for instr in function.instructions() if instr.op == "restore" and instr.attr.uniform
+        )
+        self.on_entry = {slot: self.code.get(self.scalars[slot]) for slot in wanted}
+
+    def _place(self, slot: Slot, lanes: int) -> tuple[Reg, int]:
+        size = byte_size(_element(slot))
+        return self.code.offset(self.arrays[slot], self.code.binary("mul", self.item, size)), min(
+            size * lanes, 64
+        )
+
+    def restore(self, values: Values, instr: Instr, mask: Reg | None) -> None:
+        slot = instr.attr
+        if slot.uniform:
+            values.bind_scalars(instr, [self.on_entry[slot]])
+            return
+        vector = self.code.load(_element(slot), values.lanes, *self._place(slot, values.lanes))
+        values.bind_vector(instr, self.code.resize(vector, "i1") if slot.type == "i1" else vector)
+
+    def save(self, values: Values, instr: Instr, mask: Reg | None) -> None:
+        code, slot, value = self.code, instr.attr, instr.args[0]
+        if slot.uniform:
+            code.set(self.scalars[slot], shared_value(values, instr, mask))
+            return
+        element, place = _element(slot), self._place(slot, values.lanes)
+        vector = (
+            code.resize(values.vector(value), "i8") if slot.type == "i1" else values.vector(value, element)
+        )
+        if mask is not None and not self.lockstep:  # in lockstep, the other lanes have finished
+            vector = code.select(mask, vector, code.load(element, values.lanes, *place))
+        code.store(vector, *place)
+
+
+def shared_value(values: Values, instr: Instr, mask: Reg | None) -> Reg:
+    """The operand of an instruction, on which all active lanes agree."""
+    operand = values.operand(instr.args[0])
+    return values.code.lane(operand, values.code.first_active(mask)) if operand.lanes else operand
+
+
+class Totals:
+    """Each vector folds its lanes into a vector, and each state folds that into the group's total."""
+
+    def __init__(self, context: Context, machine: StateMachine) -> None:
+        code = self.code = context.code
+        found = {
+            i.attr: None
+            for state in machine.states
+            for i in state.function.instructions()
+            if i.op == "accumulate"
+        }
+        self.totals: dict[Reduction, Variable] = {
+            r: code.initialised(reductions.identity(*r[:2])) for r in found
+        }
+        self.started = {reduction: code.initialised(zero("i1")) for reduction in found}
+        self.results = {reduction: code.initialised(zero(reduction.type)) for reduction in found}
+        self.partial: dict[Reduction, Variable] = {}
+
+    def enter(self, function: Function, lanes: int) -> None:
+        found = (instr.attr for instr in function.instructions() if instr.op == "accumulate")
+        self.partial = {r: self.code.initialised(reductions.identity(*r[:2], lanes)) for r in found}
+
+    def accumulate(self, values: Values, instr: Instr, mask: Reg | None) -> None:
+        code, reduction, vector = self.code, instr.attr, values.vector(instr.args[0])
+        if reduction.operation in ("fmin", "fmax"):  # as in Python, a NaN counts only if it comes first
+            with code.when(code.negate(code.get(self.started[reduction]))):
+                code.set(self.totals[reduction], code.lane(vector, code.first_active(mask)))
+                code.set(self.started[reduction], constant("i1", 1))
+        old = code.get(self.partial[reduction])
+        new = reductions.combine(code, reduction.operation, old, vector)
+        code.set(self.partial[reduction], new if mask is None else code.select(mask, new, old))
+
+    def leave(self) -> None:
+        code = self.code
+        for reduction, partial in self.partial.items():
+            total, operation = self.totals[reduction], reduction.operation
+            folded = reductions.across_lanes(code, operation, code.get(partial))
+            code.set(total, reductions.combine(code, operation, code.get(total), folded))
+
+    def release(self, barrier: object = None) -> None:
+        """Finish the reductions at one barrier, or all of them."""
+        for reduction, total in self.totals.items():
+            if barrier in (None, reduction.barrier):
+                self.code.set(self.results[reduction], self.code.get(total))
+                self.code.set(total, reductions.identity(*reduction[:2]))
+                self.code.set(self.started[reduction], zero("i1"))
+
+    def reduced(self, values: Values, instr: Instr, mask: Reg | None) -> None:
+        values.bind_scalars(instr, [self.code.get(self.results[instr.attr])])

@@ -1,0 +1,48 @@
+"""How the items of a group map to the lanes of a vector."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import NamedTuple
+
+
+def _next_power_of_two(number: int) -> int:
+    return 1 << (number - 1).bit_length()
+
+
+def padded_shape(groupsize: tuple[int, ...], lanes: int) -> tuple[int, ...]:
+    """The smallest box around a group that vectors of up to `lanes` lanes cover in row-major runs."""
+    shape = []
+    for size in reversed(groupsize):
+        shape.append(_next_power_of_two(size) if size <= lanes else size + -size % lanes)
+        lanes = max(lanes // shape[-1], 1)
+    if math.prod(shape) == 1:
+        shape[0] = 2  # a vector has at least two lanes
+    return tuple(reversed(shape))
+
+
+class Tile(NamedTuple):
+    """The box of items that one vector holds. It starts at a multiple of its shape."""
+
+    shape: tuple[int, ...]
+    fixed: tuple[bool, ...]  # for each axis, whether the tile always starts at 0
+
+    @classmethod
+    def of_group(cls, padded: tuple[int, ...], lanes: int) -> Tile:
+        shape: list[int] = []
+        for size in reversed(padded):
+            shape.insert(0, min(size, lanes))
+            lanes //= shape[0]
+        return cls(tuple(shape), tuple(a == b for a, b in zip(shape, padded, strict=True)))
+
+    @classmethod
+    def of_row(cls, rank: int, lanes: int) -> Tile:
+        return cls((1,) * (rank - 1) + (lanes,), (False,) * rank)
+
+    @property
+    def lanes(self) -> int:
+        return math.prod(self.shape)
+
+    def offsets(self, axis: int) -> tuple[int, ...]:
+        return tuple(position[axis] for position in itertools.product(*map(range, self.shape)))
