@@ -1,6 +1,6 @@
 """What a kernel calls: signatures and docstrings, with no compiler behind them."""
 
-from numba_ka.language import atomic, group
+from numba_ka.language import atomic, group, random, subgroup
 from numba_ka.language.helpers import function
 from numba_ka.language.memory import private, shared
 from numba_ka.language.output import print
@@ -25,6 +25,8 @@ __all__ = [
     "num_groups",
     "print",
     "private",
+    "random",
     "shared",
+    "subgroup",
     "synchronize",
 ]

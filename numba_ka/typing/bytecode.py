@@ -134,6 +134,8 @@ def _check_statements(code: CodeType) -> None:
         ):
             message = f"`{inst.argval}` belongs to an outer scope, so it cannot be assigned here. "
             raise _refusal(code, line, message + "Return the value, or write it to an array.")
+        if inst.opname == "RAISE_VARARGS" and inst.arg == 2:
+            raise _refusal(code, line, "an exception in a kernel has no cause. Remove the `from`.")
         if inst.opname in _REFUSED:
             raise _refusal(code, line, _REFUSED[inst.opname])
 
@@ -151,7 +153,7 @@ def read_function(function: FunctionType) -> Any:
         _share_endings(instructions)
         reader = _Interpreter(identity, set(_disguise_formats(instructions)))
         return reader.interpret(instructions)
-    except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError, ValueError) as error:
+    except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
         cause, _, place = str(error).strip().partition(". Raised from ")
         numbered = re.search(r"\((\d+)[:\d]*\)", place)
         line = int(numbered[1]) if numbered else reader and reader.loc.line

@@ -10,15 +10,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from numba_ka.typing.numbers import cast_constant, typed_constant
 from numba_ka.typing.types import Known, Tuple, Type
-
-if TYPE_CHECKING:
-    from numba_ka.typing.inference import TypedFunction
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,7 +28,6 @@ class Operation:
     emit: Callable[..., Any] | None = None
     operands: Sequence[Type] | None = None  # the arguments are converted to these first
     fold: Callable[..., Any] | None = None  # computes the result from constant numbers
-    callee: TypedFunction | None = None  # the helper that it calls
 
     def run(self, code: Any, values: Sequence[Any]) -> Any:
         if self.emit is None:
@@ -42,9 +38,7 @@ class Operation:
 
     def taking(self, choose: Callable[..., Sequence[Any]]) -> Operation:
         """The same operation on other arguments, from which `choose(code, *values)` makes its own."""
-        return Operation(
-            self.result, lambda code, *values: self.run(code, choose(code, *values)), callee=self.callee
-        )
+        return Operation(self.result, lambda code, *values: self.run(code, choose(code, *values)))
 
     def folded(self, arguments: Sequence[Type]) -> Operation:
         """A constant, if the arguments are constant and the result is specified."""

@@ -195,9 +195,7 @@ class Typer:
         sources += [_picking(type_, 0, 0, index) for index, type_ in enumerate(captured)]
         typed = self.infer(function, [source.result for source in sources])
         return Operation(
-            typed.result,
-            lambda code, *values: code.call(typed, [code.run(s, values) for s in sources]),
-            callee=typed,
+            typed.result, lambda code, *values: code.call(typed, [code.run(s, values) for s in sources])
         )
 
     def infer(self, function: FunctionType, arguments: Sequence[Type]) -> TypedFunction:

@@ -85,7 +85,7 @@ def refusal(body):
         ("clear(x, 1)", "wrong arguments for clear"),
         ("f = lambda: n; n += 1; f()", "captured"),
         ("global TABLE; TABLE = 1", "outer scope"),
-        ("raise ValueError from None", "syntax"),
+        ("raise ValueError from None", "`from`"),
         ("print(n, file=None)", "wrong arguments"),
         ("ka.group.broadcast((), 0)", "numbers and tuples"),
         ("np.interp(0.5, x, x)", "Numba's implementation.*heap"),

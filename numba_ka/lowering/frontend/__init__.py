@@ -24,13 +24,13 @@ from numba_ka.typing.numbers import NumbaRules, NumberRules
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Refusal
 
-__all__ = ["infer_types", "translate"]
+__all__ = ["translate"]
 
 # The modules that declare rules when they are imported. For one function, the earlier rules are tried first.
 _VOCABULARY = (
     *("arithmetic", "mathematics", "tuples", "iteration", "indexing", "arrays"),
-    *("library.reals", "library.complexes", "library.views"),
-    *("reports", "intrinsics", "atomics", "collectives"),
+    *("library.reals", "library.complexes", "library.views", "library.philox"),
+    *("reports", "intrinsics", "atomics", "subgroups", "collectives"),
 )
 for _module in _VOCABULARY:
     import_module(f"{__name__}.{_module}")
@@ -45,12 +45,6 @@ def translate(
         unit = make_unit(typer)
         write_entry(unit, type_entry(typer, function))
     return FrontEndModule(function.__name__, str(unit.module), typed_listing(unit.functions), unit.sites)
-
-
-def infer_types(function: Any, specialization: Specialization) -> TypedFunction:
-    """The types that `translate` would use. Each call of a helper leads on through `Operation.callee`."""
-    with _compiling(function, specialization) as typer:
-        return type_entry(typer, function)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""`ka.group`, written in the kernel language.
+"""`ka.group` and the reductions of `ka.subgroup`, written in the kernel language.
 
 The running items number themselves by rank, so that partial groups and returned items leave no holes. Each
 collective starts with a barrier, which also keeps its buffer safe from the previous trip round a loop.
@@ -18,6 +18,7 @@ from numba_ka import language as ka
 from numba_ka.language._stub import intrinsic
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.intrinsics import allocation
+from numba_ka.lowering.frontend.subgroups import last_lane, numbers_in, reduce_lanes, scan_lanes
 from numba_ka.lowering.frontend.values import I64, Value, make, scalar_type
 from numba_ka.typing.inference import conflict_refusal
 from numba_ka.typing.operations import Operation, rule
@@ -50,11 +51,11 @@ _NATIVE: dict[Any, tuple[str, ...]] = {
 
 
 class Buffer(Composite):
-    """A value for each item, as one shared array for each number in it. The tag is the value's type."""
+    """A run of values, as one shared array for each number in it. The tag is the value's type."""
 
 
 @intrinsic
-def _buffer_for(value: Any) -> Any:
+def _buffer_for(value: Any, length: int) -> Any:
     raise NotImplementedError
 
 
@@ -63,28 +64,18 @@ def _rank_and_count() -> tuple[int, int]:
     raise NotImplementedError
 
 
-def _numbers(item: Any) -> list[Any]:
-    """The numbers in a number or a nested tuple, as types or as values."""
-    type_ = item.type if isinstance(item, Value) else item
-    if isinstance(type_, Tuple) and type_.members:
-        return [number for member in item.members for number in _numbers(member)]
-    if not is_number(type_):
-        raise Refusal(f"a collective works on numbers and tuples of them, not {describe(type_)}.")
-    return [item]
-
-
 @rule(_buffer_for)
-def _allocate(typer: Typer, value: Type) -> Operation:
+def _allocate(typer: Typer, value: Type, length: Known) -> Operation:
     """One allocation, since a call site has only one. The widest arrays come first, to stay aligned."""
-    size = math.prod(typer.specialization.groupsize)
-    dtypes = [dtype_of(number) for number in _numbers(value)]
+    size = int(length.value)
+    dtypes = [dtype_of(number) for number in numbers_in(value)]
     order = sorted(range(len(dtypes)), key=lambda index: -dtypes[index].itemsize)
     widest = max(dtype.itemsize for dtype in dtypes)
     words = Known(-(-size * sum(dtype.itemsize for dtype in dtypes) // widest))
     memory = allocation("shared", words, np.dtype(f"V{widest}"))
     arrays = tuple(allocation("shared", words, dtype).result for dtype in dtypes)
 
-    def emit(code: Emitter, _: Value) -> Any:
+    def emit(code: Emitter, *_: Value) -> Any:
         base, parts, offset = code.run(memory, [Value(words)]).ll, {}, 0
         for index in order:
             start = (
@@ -109,7 +100,7 @@ def _read(typer: Typer, buffer: Buffer, index: Type) -> Operation:
 @rule(operator.setitem, on=[Buffer])
 def _write(typer: Typer, buffer: Buffer, index: Type, value: Type) -> Operation:
     def emit(code: Emitter, arrays: Value, place: Value, item: Value) -> None:
-        for array, number in zip(arrays.members, _numbers(item), strict=True):
+        for array, number in zip(arrays.members, numbers_in(item), strict=True):
             code.apply(operator.setitem, array, place, number)
 
     return Operation(NONE, emit, (buffer, index, buffer.tag))
@@ -122,7 +113,7 @@ def _running(typer: Typer) -> Operation:
 
 
 def _gather(value: Any) -> Any:
-    buffer = _buffer_for(value)
+    buffer = _buffer_for(value, math.prod(ka.groupsize()))
     ka.synchronize()
     rank, count = _rank_and_count()
     buffer[rank] = value
@@ -176,67 +167,127 @@ def _scan_by_doubling(value: Any, op: Any) -> Any:
     return value
 
 
+def _post_subgroup_totals(scanned: Any) -> Any:
+    """Gives the totals, and a bit for each subgroup that has a running item and so a total."""
+    size = math.prod(ka.groupsize())
+    subgroups = -(-size // ka.subgroup.size())
+    totals, posted = _buffer_for(scanned, subgroups), ka.shared(1, np.uint32)
+    is_last = ka.subgroup.lane() == last_lane(ka.subgroup.ballot(True))
+    ka.synchronize()
+    rank, count = _rank_and_count()
+    if is_last:
+        totals[ka.subgroup.index()] = scanned
+    if count < size and rank == 0:
+        posted[0] = 0
+    ka.synchronize()
+    if count == size:
+        return totals, np.uint32((1 << subgroups) - 1)
+    if is_last:
+        ka.atomic.or_(posted, 0, np.uint32(1 << ka.subgroup.index()))
+    ka.synchronize()
+    return totals, posted[0]
+
+
+def _reduce_by_shuffles(value: Any, op: Any) -> Any:
+    totals, present = _post_subgroup_totals(scan_lanes(value, op))
+    last = last_lane(present)
+    total = totals[last]
+    for subgroup in range(last - 1, -1, -1):
+        if present >> subgroup & 1:
+            total = op(totals[subgroup], total)
+    return total
+
+
+def _scan_by_shuffles(value: Any, op: Any) -> Any:
+    value = scan_lanes(value, op)
+    totals, present = _post_subgroup_totals(value)
+    for subgroup in range(ka.subgroup.index() - 1, -1, -1):
+        if present >> subgroup & 1:
+            value = op(totals[subgroup], value)
+    return value
+
+
 def _combined_type(typer: Typer, value: Type, op: Type) -> Type:
     """The type that holds both `value` and whatever `op` makes of two such."""
-    _numbers(value)
+    numbers_in(value)
     current, previous = widened(value), None
     while current != previous:
         result = typer.result(Syntax.CALL, op, current, current)
         previous, current = current, widened(typer.rules.merge([current, result]))
         if isinstance(current, Conflict):
             raise conflict_refusal("what the collective combines", current)
-    _numbers(current)
+    numbers_in(current)
     return current
 
 
-def _combining(typer: Typer, value: Type, op: Type, serial: Any, parallel: Any) -> Operation:
+def _group_method(typer: Typer, serial: Any, shuffling: Any, in_memory: Any) -> Any:
+    """A target that reduces natively has real subgroups. Emulated shuffles would cost more than they save."""
+    traits = typer.specialization.traits
+    if traits.serial_collectives:
+        return serial
+    has_few_subgroups = math.prod(typer.specialization.groupsize) <= 32 * traits.subgroup_size
+    return shuffling if traits.native_reductions and has_few_subgroups else in_memory
+
+
+def _combining(typer: Typer, value: Type, op: Type, method: Any) -> Operation:
     combined = _combined_type(typer, value, op)
-    function = serial if typer.specialization.traits.serial_collectives else parallel
-    operation = typer.helper(function, (combined, op))
+    operation = typer.helper(method, (combined, op))
     return operation.taking(lambda code, item, combine: [code.convert(item, combined), combine])
 
 
 @rule(ka.group.reduce)
 def _reduce(typer: Typer, value: Type, op: Type) -> Operation:
-    return _combining(typer, value, op, _reduce_serially, _reduce_by_tree)
+    method = _group_method(typer, _reduce_serially, _reduce_by_shuffles, _reduce_by_tree)
+    return _combining(typer, value, op, method)
 
 
 @rule(ka.group.scan)
 def _scan(typer: Typer, value: Type, op: Type) -> Operation:
-    return _combining(typer, value, op, _scan_serially, _scan_by_doubling)
+    method = _group_method(typer, _scan_serially, _scan_by_shuffles, _scan_by_doubling)
+    return _combining(typer, value, op, method)
 
 
-def _reduce_with(typer: Typer, value: Type, op: Callable[..., Any]) -> Operation:
+@rule(ka.subgroup.reduce)
+def _reduce_subgroup(typer: Typer, value: Type, op: Type) -> Operation:
+    return _combining(typer, value, op, reduce_lanes)
+
+
+@rule(ka.subgroup.scan)
+def _scan_subgroup(typer: Typer, value: Type, op: Type) -> Operation:
+    return _combining(typer, value, op, scan_lanes)
+
+
+def _reduce_with(typer: Typer, scope: str, value: Type, op: Callable[..., Any]) -> Operation:
     number = _combined_type(typer, value, Known(op))
     if not (typer.specialization.traits.native_reductions and is_real(number)):
-        return _reduce(typer, value, Known(op)).taking(lambda code, item: [item, Value(Known(op))])
+        general = typer.resolve(getattr(ka, scope).reduce, (value, Known(op)))
+        return general.taking(lambda code, item: [item, Value(Known(op))])
     word = nb.int32 if number == nb.boolean else number
     variant = _NATIVE[op]["iuf".index(dtype_of(word).kind)]
 
     def emit(code: Emitter, item: Value) -> Value:
         operand = code.scalar(item, word)
-        return make(word, code.primitive(f"group_reduce.{variant}.{operand.type}", operand.type, operand))
+        return make(word, code.primitive(f"{scope}_reduce.{variant}.{operand.type}", operand.type, operand))
 
     return Operation(number, emit)
 
 
-def _declare_reduction(function: Any, op: Any) -> None:
-    @rule(function)
+def _declare_reduction(scope: str, name: str, op: Any) -> None:
+    @rule(getattr(getattr(ka, scope), name))
     def reduction(typer: Typer, value: Type) -> Operation:
         if op is operator.add and not is_number(value):
-            raise Refusal(f"ka.group.sum() takes a number, not {describe(value)}. Use ka.group.reduce().")
+            raise Refusal(f"ka.{scope}.sum() takes a number, not {describe(value)}. Use ka.{scope}.reduce().")
         if op not in (operator.or_, operator.and_):
-            return _reduce_with(typer, value, op)
+            return _reduce_with(typer, scope, value, op)
         truth = typer.resolve(bool, [value])
-        operation = _reduce_with(typer, nb.boolean, op)
+        operation = _reduce_with(typer, scope, nb.boolean, op)
         return operation.taking(lambda code, item: [code.convert(code.run(truth, [item]), nb.boolean)])
 
 
-_declare_reduction(ka.group.sum, operator.add)
-_declare_reduction(ka.group.min, min)
-_declare_reduction(ka.group.max, max)
-_declare_reduction(ka.group.any, operator.or_)
-_declare_reduction(ka.group.all, operator.and_)
+_REDUCTIONS = {"sum": operator.add, "min": min, "max": max, "any": operator.or_, "all": operator.and_}
+for _name, _op in _REDUCTIONS.items():
+    _declare_reduction("group", _name, _op)
+    _declare_reduction("subgroup", _name, _op)
 
 
 @rule(ka.group.broadcast)
@@ -248,7 +299,7 @@ def _checked_broadcast(typer: Typer, value: Type, local_index: Type) -> Any:
 
 
 def _broadcast(value: Any, local_index: Any) -> Any:
-    group = _buffer_for(value)
+    group = _buffer_for(value, math.prod(ka.groupsize()))
     ka.synchronize()
     group[ka.index(ka.Local)] = value
     ka.synchronize()

@@ -251,12 +251,6 @@ def _allocate(typer: Typer, *arguments: Type) -> Operation:
     raise heap_refusal("a list, set or dict")
 
 
-@rule(breakpoint)
-def _breakpoint(typer: Typer) -> Operation:
-    """Only the back end that runs the Python code itself can stop here."""
-    return Operation(NONE)
-
-
 @rule(numba.literally, on=[is_constant])
 @rule(numba.literal_unroll)
 def _unchanged(typer: Typer, value: Type, /) -> Operation:

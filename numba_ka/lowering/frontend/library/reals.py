@@ -28,7 +28,7 @@ def _as_float(value: Any, other: Any) -> Any:
 @implements(divmod, np.divmod, on=REALS)
 def _divmod(left: Any, right: Any) -> Any:
     a, b = _as_float(left, right), _as_float(right, left)
-    remainder = math.fmod(a, b)
+    remainder: Any = math.fmod(a, b)
     wraps = (remainder != 0) & ((b < 0) != (remainder < 0))
     quotient = (a - remainder) / b - wraps
     whole: Any = np.floor(quotient)
