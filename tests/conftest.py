@@ -11,9 +11,11 @@ import tempfile
 import pytest
 
 import numba_ka as ka
+from tests.opencl.validation import validate_all_modules
 
 
 def pytest_configure(config):
+    validate_all_modules()
     config.addinivalue_line(
         "markers", "only_on(*kinds): the back ends that a test applies to, such as 'cuda'"
     )

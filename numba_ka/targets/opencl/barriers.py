@@ -1,0 +1,89 @@
+"""Gives a kernel's barriers and subgroup operations a form that OpenCL defines and the runtime gets right."""
+
+from __future__ import annotations
+
+import os
+from typing import Literal
+
+from numba_ka.lowering.ssa.edit import Builder, rewrite
+from numba_ka.lowering.ssa.model import SUBGROUP_OPS, Function, Instr, Value
+from numba_ka.lowering.transforms.convergence import dispatch_states, predicate_states, states_of
+from numba_ka.lowering.transforms.regions import StateMachine
+from numba_ka.lowering.transforms.subgroups import emulate_subgroups, lane_bit, local_index
+from numba_ka.specialization import Specialization
+from numba_ka.targets.opencl.legalize import reinterpret, word_for
+from numba_ka.targets.opencl.profile import SUBGROUP_SIZE, Profile
+
+Form = Literal["as written", "predicated", "dispatched"]
+
+
+def lower_subgroups(function: Function, specialization: Specialization, profile: Profile) -> bool:
+    """Whether the kernel now uses the device's own subgroups."""
+    if not function.uses(*SUBGROUP_OPS):
+        return False
+    if profile.native_subgroups and _suits_native_subgroups(function, specialization):
+        _use_native_subgroups(function, specialization)
+        return True
+    emulate_subgroups(function, specialization)
+    return False
+
+
+def _suits_native_subgroups(function: Function, specialization: Specialization) -> bool:
+    """Only the shuffle is defined with lanes missing, and nothing keeps lanes together across a dispatch."""
+    if function.uses("barrier") and not states_of(_only(function, "barrier"), specialization).lockstep:
+        return False
+    if not function.uses("ballot", "subgroup_barrier"):
+        return True
+    return not states_of(_only(function, "ballot", "subgroup_barrier"), specialization).early_exit
+
+
+def _only(function: Function, *ops: str) -> Function:
+    """A copy in which these operations, and no others, come with a barrier."""
+    function = function.copy()
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr.op in ops:
+            builder.emit("barrier", "void")
+        return instr.copy() if instr.op in ("barrier", "subgroup_barrier") else None
+
+    rewrite(function, expand)
+    return function
+
+
+def _use_native_subgroups(function: Function, specialization: Specialization) -> None:
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr.op == "shuffle":
+            word = reinterpret(builder, instr.args[0], word_for(instr.type))
+            lane = builder.resize(builder.binary("and", instr.args[1], SUBGROUP_SIZE - 1), "i32")
+            return reinterpret(builder, builder.emit("shuffle", word.type, word, lane), instr.type)
+        if instr.op == "ballot":
+            bit = lane_bit(
+                builder, instr.args[0], local_index(builder, specialization.groupsize), SUBGROUP_SIZE
+            )
+            return builder.resize(builder.emit("subgroup_reduce", "i32", bit, attr="add"), "i64", "zext")
+        if instr.op == "subgroup_barrier":
+            return builder.emit("subgroup_barrier", "void", attr="native")
+        return None
+
+    rewrite(function, expand)
+
+
+def lower_barriers(function: Function, specialization: Specialization, profile: Profile) -> Form:
+    if not any(i.op in ("barrier", "subgroup_barrier") and i.attr is None for i in function.instructions()):
+        return "as written"
+    machine = states_of(function, specialization)
+    form = _choose_form(machine, profile)
+    if form == "as written":
+        for instr in function.instructions():
+            if instr.op == "subgroup_barrier" and instr.attr is None:
+                instr.op = "barrier"
+    else:
+        weave = predicate_states if form == "predicated" else dispatch_states
+        weave(function, machine, len(specialization.groupsize))
+    return form
+
+
+def _choose_form(machine: StateMachine, profile: Profile) -> Form:
+    if not machine.lockstep or os.environ.get("XFORM") == "d":
+        return "dispatched"
+    return "predicated" if machine.early_exit or os.environ.get("XFORM") == "p" else "as written"

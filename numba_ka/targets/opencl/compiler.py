@@ -1,0 +1,157 @@
+"""From a program to a SPIR-V module, and all that a launch must know of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from numba_ka.errors import CompileError, LaunchError
+from numba_ka.lowering.program import Program
+from numba_ka.lowering.ssa.model import Function, Instr, Param, byte_size
+from numba_ka.lowering.transforms.address_spaces import separate_address_spaces
+from numba_ka.lowering.transforms.edges import exclude_outside_items
+from numba_ka.lowering.transforms.half import expand_half
+from numba_ka.lowering.transforms.host_values import move_float64_to_host
+from numba_ka.lowering.transforms.narrow import narrow_integers
+from numba_ka.lowering.transforms.report_buffer import lower_reports
+from numba_ka.lowering.transforms.simplify import simplify, simplify_with_ranges
+from numba_ka.lowering.transforms.unroll import unroll_constant_loops
+from numba_ka.source import Location
+from numba_ka.targets.opencl import emitter
+from numba_ka.targets.opencl.barriers import lower_barriers, lower_subgroups
+from numba_ka.targets.opencl.compiled import Code
+from numba_ka.targets.opencl.layout import Layout, place_items
+from numba_ka.targets.opencl.legalize import legalize_arithmetic, legalize_memory
+from numba_ka.targets.opencl.module import symbol_for, write_module
+from numba_ka.targets.opencl.profile import Profile
+
+_UNROLL_BUDGET = 3000  # instructions
+_CPU_GROUP_STACK = 2**21  # a CPU runtime keeps the private memory of a whole group on one thread's stack
+_COMMUNICATING = ("barrier", "subgroup_barrier", "fence", "atomic", "atomic_cas", "atomic_load")
+
+
+@dataclass
+class Lowered:
+    llvm: str
+    report: str
+    code: Code  # as yet without its SPIR-V
+
+
+def compile_program(program: Program, profile: Profile) -> Code:
+    lowered = lower(program, profile)
+    lowered.code.spirv = emit(lowered, as_text=False)  # type: ignore[assignment]
+    return lowered.code
+
+
+def emit(lowered: Lowered, as_text: bool) -> bytes | str:
+    try:
+        return emitter.assembly(lowered.llvm) if as_text else emitter.binary(lowered.llvm)
+    except emitter.EmitFailed as failure:
+        raise CompileError(
+            "LLVM could not turn this kernel into SPIR-V. That is a fault in numba-ka: please report it, "
+            "with this error's `log`. Until then, use another back end.",
+            log=str(failure),
+        ) from None
+
+
+def lower(program: Program, profile: Profile) -> Lowered:
+    function, specialization, facts = program.function.copy(), program.specialization, program.facts
+    host = move_float64_to_host(function)
+    if not profile.gpu:  # a CPU runtime vectorises across items only where no loop is in the way
+        unroll_constant_loops(function, _UNROLL_BUDGET)
+        simplify_with_ranges(function, specialization)
+    exclude_outside_items(function, specialization, facts.uses_groups)
+    lower_reports(function, facts)
+    native_subgroups = lower_subgroups(function, specialization, profile)
+    expand_half(function)
+    legalize_memory(function)
+    if profile.gpu:  # CPU runtimes vectorise 64-bit indices far better
+        narrow_integers(function, specialization)
+    separate_address_spaces(function)
+    form = lower_barriers(function, specialization, profile)
+    layout = _choose_layout(program, profile, native_subgroups)
+    place_items(function, specialization.groupsize, layout)
+    simplify(function)
+    legalize_arithmetic(function)
+    read = {arg for instr in function.instructions() for arg in instr.args}
+    function.params = [param for param in function.params if param in read]
+    _check_features(function, profile)
+    _check_sizes(function, profile)
+
+    symbol = symbol_for(program.name)
+    text = write_module(function, symbol, layout.local, _unaliased(function, program), native_subgroups)
+    notes = [f"barriers: {form}"] * function.uses("barrier")
+    if program.function.uses("shuffle", "ballot", "subgroup_barrier"):
+        notes.append(f"subgroups: {'native' if native_subgroups else 'emulated'}")
+    if host.results:
+        notes.append(f"float64 expressions computed by the host: {len(host.results)}")
+    parameters = tuple(param.parameter for param in function.params)
+    return Lowered(text, "\n".join(notes), Code(symbol, parameters, host, layout))
+
+
+def _choose_layout(program: Program, profile: Profile, native_subgroups: bool) -> Layout:
+    private = program.facts.private_bytes
+    most = (
+        profile.group_items if profile.gpu else min(profile.group_items, _CPU_GROUP_STACK // (private or 1))
+    )
+    if not program.facts.uses_groups:
+        return Layout(None, False, most)
+    layout = Layout.of_groups(program.specialization.groupsize, profile, native_subgroups)
+    if layout.most_items > most:
+        need = private * layout.most_items
+        raise LaunchError(
+            f"it needs {need:,} bytes of private memory a group, but OpenCL device {profile.name} allows "
+            f"{_CPU_GROUP_STACK:,}; choose a smaller groupsize, or make its ka.private arrays smaller",
+            need=need,
+            limit=_CPU_GROUP_STACK,
+        )
+    return layout
+
+
+def _unaliased(function: Function, program: Program) -> list[Param]:
+    """A compiler takes no-alias to mean that no other item writes to the array either."""
+    if not program.specialization.disjoint:
+        return []
+    changing = program.facts.written if function.uses(*_COMMUNICATING) else ()
+    arrays = [param for param in function.params if param.type == "ptr" and param.parameter.path[0] >= 0]
+    return [param for param in arrays if param.parameter.path not in changing]
+
+
+def _first_place(instrs: list[Instr]) -> Location:
+    return next((instr.location for instr in instrs if instr.location), ())
+
+
+def _check_features(function: Function, profile: Profile) -> None:
+    def having(*types: str) -> list[Instr]:
+        return [i for i in function.instructions() if any(v.type in types for v in (i, *i.args))]
+
+    if not profile.float64 and (needy := having("double")):
+        raise CompileError(
+            f"This line computes in float64, which OpenCL device {profile.name} lacks. Use float32 arrays, "
+            "and cast what varies by item before it meets a Python float, as in `np.float32(i) / n`.",
+            location=_first_place(needy),
+        )
+    if not profile.atomics64 and (needy := [i for i in having("i64") if i.op.startswith("atomic")]):
+        raise CompileError(
+            f"This line needs 64-bit atomics, which OpenCL device {profile.name} lacks. Use a 32-bit array.",
+            location=_first_place(needy),
+        )
+
+
+def _check_sizes(function: Function, profile: Profile) -> None:
+    parameters = sum(16 if param.type == "ptr" else byte_size(param.type) for param in function.params)
+    shared, constant = (
+        sum(buffer.size + -buffer.size % buffer.alignment for buffer in function.buffers(space))
+        for space in ("shared", "constant")
+    )
+    for what, need, limit, remedy in (
+        ("arguments", parameters, profile.parameter_bytes, "pass fewer, or gather numbers into an array"),
+        ("shared memory", shared, profile.shared_bytes, "make its ka.shared arrays or its groups smaller"),
+        ("constant tables", constant, profile.constant_bytes, "pass the tables as arguments"),
+    ):
+        if need > limit:
+            raise LaunchError(
+                f"it needs {need:,} bytes for {what}, but OpenCL device {profile.name} allows {limit:,}; "
+                + remedy,
+                need=need,
+                limit=limit,
+            )

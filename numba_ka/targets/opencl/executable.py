@@ -1,0 +1,122 @@
+"""Builds a SPIR-V module for each context that it meets, and launches it."""
+
+from __future__ import annotations
+
+import struct
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pyopencl as cl
+
+from numba_ka.errors import CompileError, LaunchError
+from numba_ka.lowering.report_layout import BUFFER, TAG
+from numba_ka.runtime.launch import Launch, slot
+from numba_ka.targets.base import Executable
+from numba_ka.targets.opencl.arrays import memory_of
+from numba_ka.targets.opencl.compiled import Code
+
+if TYPE_CHECKING:
+    from numba_ka.lowering.program import Facts
+    from numba_ka.targets.opencl.backend import OpenCLBackend
+
+_MOST_CONTEXTS = 8  # a built kernel keeps its context alive
+_BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4, "double": 8}
+_OFFSET = struct.Struct("<q")
+
+
+class _Call(NamedTuple):
+    """A launch with all its arguments worked out, but for the report buffer's."""
+
+    queue: Any
+    context: Any
+    kernel: Any
+    arguments: list[Any]
+    sizes: tuple[tuple[int, ...], tuple[int, ...]]
+    arrays: list[Any]
+    other_queues: list[Any]
+    launch: Launch
+
+
+class OpenCLExecutable(Executable):
+    def __init__(self, backend: OpenCLBackend, code: Code, name: str, facts: Facts) -> None:
+        super().__init__(name, facts)
+        self._backend, self._code = backend, code
+        self._kernels: dict[tuple[int, int], tuple[Any, Any]] = {}
+
+    def launch(self, launch: Launch) -> None:
+        self._enqueue(self._prepare(launch))
+
+    def bind(self, launch: Launch) -> Callable[[], None]:
+        return partial(self._enqueue, self._prepare(launch))
+
+    def _prepare(self, launch: Launch) -> _Call:
+        code, queue = self._code, self._backend.queue_for(launch)
+        computed = code.host.compute(launch.value) if code.host.results else {}
+        arguments: list[Any] = []
+        for parameter in code.parameters:
+            if parameter == BUFFER:
+                arguments += [BUFFER, _OFFSET.pack(0)]
+            elif parameter == TAG:
+                arguments.append(TAG)
+            elif parameter.role == "data":
+                memory, offset = memory_of(launch.arrays[parameter.path])
+                arguments += [memory, _OFFSET.pack(offset)]
+            else:
+                value = computed[parameter] if parameter in computed else launch.value(parameter)
+                arguments.append(slot(parameter.type, value)[: _BYTES[parameter.type]])
+        arrays = [view.owner for view in launch.arrays.values() if hasattr(view.owner, "events")]
+        others = {array.queue for array in arrays if array.queue is not None and array.queue != queue}
+        sizes = code.layout.sizes(launch.geometry, self._backend.profile)
+        kernel = self._kernel_for(queue)
+        return _Call(queue, queue.context, kernel, arguments, sizes, arrays, list(others), launch)
+
+    def _enqueue(self, call: _Call) -> None:
+        pending = self._backend.pending
+        try:
+            with pending.lock:  # also guards the kernel object's arguments
+                before = [event for array in call.arrays for event in array.events]
+                for queue in call.other_queues:
+                    before.append(cl.enqueue_marker(queue))
+                    queue.flush()
+                arguments = call.arguments
+                if self.facts.reports:
+                    mailbox = pending.mailbox(call.queue, self.facts)
+                    before.append(mailbox.cleared)
+                    tag = struct.pack("<i", mailbox.tag(self.name, self.facts))
+                    arguments = [mailbox.buffer if a is BUFFER else tag if a is TAG else a for a in arguments]
+                for position, argument in enumerate(arguments):
+                    call.kernel.set_arg(position, argument)
+                event = cl.enqueue_nd_range_kernel(call.queue, call.kernel, *call.sizes, wait_for=before)
+                pending.add(event, call)
+                for array in call.arrays:
+                    array.events[:] = [event]  # it has waited for the others
+            call.queue.flush()
+        except cl.Error as error:
+            raise LaunchError(
+                f"OpenCL device {self._backend.profile.name} refused the launch ({error}); "
+                "try a smaller groupsize or ndrange, or less shared and private memory"
+            ) from error
+
+    def _kernel_for(self, queue: Any) -> Any:
+        context, device = queue.context, queue.device
+        key = context.int_ptr, device.int_ptr
+        if (found := self._kernels.get(key)) is None:
+            found = self._build(context, device), context
+            self._kernels = dict([*self._kernels.items(), (key, found)][-_MOST_CONTEXTS:])
+        return found[0]
+
+    def _build(self, context: Any, device: Any) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)  # even "Compilation done" is one
+                program = cl.Program(context, self._code.spirv).build(self._backend.build_options, [device])
+            return cl.Kernel(program, self._code.symbol)
+        except cl.Error as error:
+            raise CompileError(
+                f"The driver of OpenCL device {self._backend.profile.name} could not build this kernel. "
+                "Update the driver or use another back end. Its own words are in this error's `log`.",
+                kernel=self.name,
+                log=str(error),
+            ) from None

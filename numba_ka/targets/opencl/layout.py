@@ -1,0 +1,91 @@
+"""Maps a launch of any rank onto OpenCL's three dimensions, of which the first varies fastest.
+
+The last two axes are dimensions 0 and 1, and all the others are folded into dimension 2.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from numba_ka.lowering.ssa.edit import Builder, rewrite
+from numba_ka.lowering.ssa.model import Function, Instr, Value, i64
+from numba_ka.lowering.transforms.declarations import geometry
+from numba_ka.runtime.geometry import Geometry, default_groupsize
+from numba_ka.targets.opencl.profile import SUBGROUP_SIZE, Profile
+
+Sizes = tuple[int, ...]
+
+# A CPU runtime pays for each group, and PoCL compiles again for each shape. So there are few, and long ones.
+_CPU_ROWS, _GPU_ROWS = (16, 256, 1024), (1, 2, 4, 8, 16, 32, 64, 128, 256)
+_FREE_ITEMS = 256
+_FEWEST_LONG_GROUPS = 256
+
+
+def _folded(sizes: Sizes) -> Sizes:
+    return (*sizes[:-3:-1], math.prod(sizes[:-2]))[: len(sizes)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    local: Sizes | None  # None if the kernel does not use groups, so that each launch may choose
+    flat: bool  # a group's items all lie along dimension 0
+    most_items: int
+
+    @classmethod
+    def of_groups(cls, groupsize: Sizes, profile: Profile, native_subgroups: bool) -> Layout:
+        local, items = _folded(groupsize), math.prod(groupsize)
+        fits = all(size <= limit for size, limit in zip(local, profile.group_extents, strict=False))
+        flat = not fits or (native_subgroups and local[0] % SUBGROUP_SIZE != 0)  # they may not span rows
+        return cls((items, 1, 1)[: len(local)] if flat else local, flat, items)
+
+    def sizes(self, launch: Geometry, profile: Profile) -> tuple[Sizes, Sizes]:
+        """The global and the local size."""
+        if self.local is not None:
+            counts, local = _folded(launch.num_groups), self.local
+        else:
+            local = self._free_shape(launch, profile)
+            counts = tuple(-(-n // size) for n, size in zip(_folded(launch.ndrange), local, strict=True))
+        return tuple(count * size for count, size in zip(counts, local, strict=True)), local
+
+    def _free_shape(self, launch: Geometry, profile: Profile) -> Sizes:
+        rank = len(launch.ndrange)
+        if launch.groupsize != default_groupsize(rank):
+            asked = tuple(map(min, (*_folded(launch.groupsize)[:2], 1)[:rank], profile.group_extents))
+            if math.prod(asked) <= self.most_items:
+                return asked
+        rows = _GPU_ROWS if profile.gpu else _CPU_ROWS
+        longest = min(self.most_items, max(_FREE_ITEMS, launch.items // _FEWEST_LONG_GROUPS))
+        rows = tuple(row for row in rows if row <= longest) or (1,)
+        row = next(
+            (row for row in rows if row >= launch.ndrange[-1] or rank == 1 and row == rows[-1]), rows[-1]
+        )
+        return (row, max(min(_FREE_ITEMS, self.most_items) // row, 1), 1)[:rank]
+
+
+def place_items(function: Function, groupsize: Sizes, layout: Layout) -> None:
+    """Afterwards the variant of `global_id`, `local_id` and `group_id` is OpenCL's dimension."""
+    rank = len(groupsize)
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        op, axis = instr.op, instr.attr
+        if op not in ("global_id", "local_id", "group_id"):
+            return None
+        if op == "local_id" and layout.flat:
+            return _coordinate(builder, builder.emit(op, "i64", attr=0), list(map(i64, groupsize)), axis)
+        if axis >= rank - 2:
+            return builder.emit(op, "i64", attr=rank - 1 - axis)
+        extents: list[Value] = list(map(i64, groupsize[:-2]))
+        if op != "local_id":
+            role = "ndrange" if op == "global_id" else "num_groups"
+            extents = [geometry(function, role, outer) for outer in range(rank - 2)]
+        return _coordinate(builder, builder.emit(op, "i64", attr=2), extents, axis)
+
+    rewrite(function, expand)
+
+
+def _coordinate(builder: Builder, linear: Value, extents: Sequence[Value], axis: int) -> Value:
+    for extent in extents[:axis:-1]:
+        linear = builder.binary("udiv", linear, extent)
+    return builder.binary("urem", linear, extents[axis]) if axis else linear

@@ -1,0 +1,184 @@
+"""Rewrites what SPIR-V for OpenCL lacks, or what LLVM's back end gets wrong, into what both can do."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from numba_ka.lowering.ssa.edit import Builder, rewrite, split_block
+from numba_ka.lowering.ssa.model import (
+    BITS,
+    FLOATS,
+    INTEGER_BINARY,
+    Block,
+    Const,
+    Function,
+    Instr,
+    Value,
+    byte_size,
+    defined_by,
+    i64,
+)
+
+_SIGNED = ("sext", "sitofp", "sdiv", "srem", "ashr", "smin", "smax", "slt", "sle", "sgt", "sge", "abs")
+_FLOAT_ATOMICS = ("fadd", "fmin", "fmax")
+
+
+def word_for(type: str) -> str:
+    """The integer type of the same width."""
+    return f"i{BITS[type]}"
+
+
+def reinterpret(builder: Builder, value: Value, type: str) -> Value:
+    return value if value.type == type else builder.emit("bitcast", type, value)
+
+
+def legalize_memory(function: Function) -> None:
+    """Afterwards each access is aligned to its size, and atomics work on integers."""
+    rewrite(function, _plain_access)
+    for block in function.blocks:  # grows as blocks are split
+        found = (n for n, i in enumerate(block.instrs) if i.op == "atomic" and i.attr in _FLOAT_ATOMICS)
+        if (position := next(found, None)) is not None:
+            _compare_and_swap_loop(function, block, position)
+
+
+def legalize_arithmetic(function: Function) -> None:
+    """Run it last: folding would undo some of it."""
+    _fuse_multiply_add(function)
+    rewrite(function, _without_bool_arithmetic)
+    rewrite(function, _plain_arithmetic)
+
+
+def _plain_access(instr: Instr, builder: Builder) -> Value | None:
+    if instr.op == "atomic" and instr.attr == "xchg" and instr.type in FLOATS:
+        word = reinterpret(builder, instr.args[1], word_for(instr.type))
+        old = builder.emit("atomic", word.type, instr.args[0], word, attr="xchg")
+        return reinterpret(builder, old, instr.type)
+    if instr.op not in ("load", "store"):
+        return None
+    pointer, type = instr.args[0], instr.type if instr.op == "load" else instr.args[1].type
+    if type == "i1" and instr.op == "load":
+        return builder.resize(builder.emit("load", "i8", pointer, attr=1), "i1")
+    if type == "i1":
+        return builder.emit("store", "void", pointer, builder.resize(instr.args[1], "i8", "zext"), attr=1)
+    step = instr.attr = min(instr.attr, byte_size(type))
+    if step == byte_size(type) or type == "ptr":
+        return None
+    whole, piece = word_for(type), f"i{8 * step}"
+    bits = reinterpret(builder, instr.args[1], whole) if instr.op == "store" else Const(whole, 0)
+    for offset in range(0, byte_size(type), step):
+        place = builder.emit("ptradd", "ptr", pointer, i64(offset))
+        if instr.op == "store":
+            part = builder.resize(builder.binary("lshr", bits, 8 * offset), piece)
+            builder.emit("store", "void", place, part, attr=step)
+        else:
+            part = builder.resize(builder.emit("load", piece, place, attr=step), whole, "zext")
+            bits = builder.binary("or", bits, builder.binary("shl", part, 8 * offset))
+    return reinterpret(builder, bits, type)
+
+
+def _compare_and_swap_loop(function: Function, block: Block, position: int) -> None:
+    atomic = block.instrs[position]
+    (pointer, operand), word = atomic.args, word_for(atomic.type)
+    rest, retry = split_block(function, block, position), Block()
+    function.blocks.append(retry)
+    block.instrs.pop()
+    builder = Builder(block.instrs, atomic.location)
+    first = builder.emit("atomic_load", word, pointer)
+    builder.jump(retry)
+
+    builder = Builder(retry.instrs, atomic.location)
+    expected = builder.emit("phi", word, first)
+    old = reinterpret(builder, expected, atomic.type)
+    if atomic.attr == "fadd":
+        new = builder.binary("fadd", old, operand)
+    else:
+        beyond = builder.emit("fcmp", "i1", operand, old, attr="olt" if atomic.attr == "fmin" else "ogt")
+        new = builder.select(beyond, operand, old)
+    found = builder.emit("atomic_cas", word, pointer, expected, reinterpret(builder, new, word))
+    builder.branch(builder.compare("eq", found, expected), rest, retry)
+    expected.args.append(found)
+    expected.blocks = [block, retry]
+    atomic.op, atomic.attr, atomic.args = "bitcast", None, [found]
+
+
+def _fuse_multiply_add(function: Function) -> None:
+    """SPIR-V 1.2 cannot mark two operations as free to fuse, but OpenCL's `mad` means just that."""
+    uses = Counter(arg for instr in function.instructions() for arg in instr.args)
+    fused: set[Value] = set()
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr.op not in ("fadd", "fsub") or "contract" not in instr.flags:
+            return None
+        for position, arg in enumerate(instr.args):
+            product = defined_by(arg, "fmul")
+            if product is None or uses[product] > 1 or "contract" not in product.flags:
+                continue
+            operands = [*product.args, instr.args[1 - position]]
+            if instr.op == "fsub":
+                negated = 0 if position else 2
+                operands[negated] = builder.emit("fneg", instr.type, operands[negated])
+            fused.add(product)
+            return builder.math("mad", *operands)
+        return None
+
+    rewrite(function, expand)
+    for block in function.blocks:
+        block.instrs = [instr for instr in block.instrs if instr not in fused]
+
+
+def _without_bool_arithmetic(instr: Instr, builder: Builder) -> Value | None:
+    """A SPIR-V bool is no integer: it takes only logic, `select` and `phi`."""
+    op = instr.op
+
+    def number(truth: Value, type: str) -> Value:
+        one = -1 if op in _SIGNED or instr.attr in _SIGNED else 1
+        convert = float if type in FLOATS else int
+        return builder.select(truth, Const(type, convert(one)), Const(type, convert(0)))
+
+    def low_bit(value: Value) -> Value:
+        return builder.compare("ne", builder.binary("and", value, 1), 0)
+
+    if instr.type == "i1" and op == "trunc":
+        return low_bit(instr.args[0])
+    if instr.type == "i1" and op in ("fptosi", "fptoui"):
+        return low_bit(builder.emit("fptosi", "i32", instr.args[0]))
+    if not instr.args or instr.args[0].type != "i1" or op in ("and", "or", "xor"):
+        return None
+    if op in ("zext", "sext", "uitofp", "sitofp"):
+        return number(instr.args[0], instr.type)
+    if op == "icmp":
+        return builder.compare(instr.attr, *(number(arg, "i32") for arg in instr.args))
+    if op in INTEGER_BINARY or op == "math":
+        return low_bit(builder.emit(op, "i32", *(number(arg, "i32") for arg in instr.args), attr=instr.attr))
+    return None
+
+
+def _plain_arithmetic(instr: Instr, builder: Builder) -> Value | None:
+    name = instr.attr if instr.op == "math" else instr.op
+    if name == "freeze" or (name == "bitcast" and instr.args[0].type == instr.type):
+        return instr.args[0]
+    if name in ("shl", "lshr", "ashr"):  # a driver may take too long a shift as licence to drop code
+        amount, mask = instr.args[1], BITS[instr.type] - 1
+        if isinstance(amount, Const):
+            instr.args[1] = Const(instr.type, amount.value & mask)
+        else:
+            instr.args[1] = builder.binary("and", amount, mask)
+    if name == "fcmp" and instr.attr in ("true", "false"):
+        return Const("i1", instr.attr == "true")
+    if name == "abs":
+        negated = builder.binary("sub", Const(instr.type, 0), instr.args[0])
+        return builder.math("smax", instr.args[0], negated)
+    if name in ("bswap", "bitreverse"):
+        return _reverse(builder, instr.args[0], 8 if name == "bswap" else 1)
+    return None
+
+
+def _reverse(builder: Builder, value: Value, unit: int) -> Value:
+    """Swap neighbouring runs of `unit` bits, then runs twice as long, and so on."""
+    width = BITS[value.type]
+    while unit < width:
+        mask = sum(((1 << unit) - 1) << start for start in range(0, width, 2 * unit))
+        up = builder.binary("shl", builder.binary("and", value, mask), unit)
+        down = builder.binary("and", builder.binary("lshr", value, unit), mask)
+        value, unit = builder.binary("or", up, down), 2 * unit
+    return value

@@ -1,0 +1,149 @@
+"""Writes a legalised function as an LLVM module for the SPIR-V back end."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+from numba_ka.errors import CompileError
+from numba_ka.lowering.ssa.model import FLOATS, Buffer, Function, Instr, Param, Value
+from numba_ka.lowering.ssa.writer import Writer, byte_string
+from numba_ka.lowering.transforms.address_spaces import space_of
+from numba_ka.targets.opencl.emit_server import TRIPLE
+from numba_ka.targets.opencl.profile import SUBGROUP_SIZE
+
+_POINTERS = {
+    "private": "ptr",
+    "global": "ptr addrspace(1)",
+    "constant": "ptr addrspace(2)",
+    "shared": "ptr addrspace(3)",
+}
+_MANGLED = {"i8": "c", "i16": "s", "i32": "i", "i64": "l", "float": "f", "double": "d"}
+_IDS = {"global_id": "get_global_id", "local_id": "get_local_id", "group_id": "get_group_id"}
+_ATOMICS = {
+    **{"add": "IAdd", "xchg": "Exchange", "and": "And", "or": "Or", "xor": "Xor"},
+    **{"smin": "SMin", "smax": "SMax", "umin": "UMin", "umax": "UMax"},
+    **{"atomic_load": "Load", "atomic_store": "Store", "atomic_cas": "CompareExchange"},
+}
+# With `fastmath`. OpenCL's native_ functions are left alone, since they promise neither inf nor nan.
+_FAST_FLAGS = ("nsz", "arcp")
+
+# SPIR-V's scopes and memory semantics.
+_DEVICE, _GROUP, _SUBGROUP = "i32 1", "i32 2", "i32 3"
+_RELAXED, _ORDER_ALL_MEMORY = "i32 0", f"i32 {0x10 | 0x100 | 0x200}"
+_MEETINGS = {
+    "barrier": ("ControlBarrier", _GROUP, _GROUP, _ORDER_ALL_MEMORY),
+    "subgroup_barrier": ("ControlBarrier", _SUBGROUP, _SUBGROUP, _ORDER_ALL_MEMORY),
+    "fence": ("MemoryBarrier", _DEVICE, _ORDER_ALL_MEMORY),
+}
+
+
+def symbol_for(name: str) -> str:
+    """The prefix keeps a kernel named `sin` or `barrier` apart from OpenCL's own."""
+    return "ka_" + re.sub(r"[^A-Za-z0-9]+", "_", name)[:40]
+
+
+def write_module(
+    function: Function,
+    symbol: str,
+    local: tuple[int, ...] | None,
+    unaliased: Collection[Param],
+    native_subgroups: bool,
+) -> str:
+    """Each array is two parameters: its buffer, and the offset in bytes of its first element."""
+    writer = _Writer()
+    parameters, prologue, variables = [], [], []
+    for param in function.params:
+        name = writer.name(param)
+        if param.type != "ptr":
+            parameters.append(f"{param.type} {name}")
+            continue
+        pointer = _POINTERS["global"]
+        parameters += [f"{pointer} {'noalias ' * (param in unaliased)}{name}.buffer", f"i64 {name}.offset"]
+        prologue.append(f"  {name} = getelementptr inbounds i8, {pointer} {name}.buffer, i64 {name}.offset")
+    allocations = []
+    for number, buffer in enumerate(function.buffers()):
+        # PoCL shares a local variable among groups unless its name starts with the kernel's.
+        storage = f"@{symbol}.{buffer.space}{number}"
+        if buffer.space == "private":
+            storage = f"%private{number}"
+            allocations.append(f"  {storage} = alloca {_storage_type(buffer)}, align {buffer.alignment}")
+        else:
+            variables.append(f"{storage} = internal {_definition(buffer)}, align {buffer.alignment}")
+        writer.names[buffer] = storage
+    body = writer.body(function)
+    attachments, metadata = "", ["!opencl.enable.FP_CONTRACT = !{}", "!opencl.ocl.version = !{!0}"]
+    metadata.append("!0 = !{i32 2, i32 0}")
+    if local is not None:
+        attachments += " !reqd_work_group_size !1"
+        metadata.append("!1 = !{" + ", ".join(f"i32 {size}" for size in (*local, 1, 1)[:3]) + "}")
+    if native_subgroups:
+        attachments += " !intel_reqd_sub_group_size !2"
+        metadata.append(f"!2 = !{{i32 {SUBGROUP_SIZE}}}")
+    heading = f"define spir_kernel void @{symbol}({', '.join(parameters)}) convergent{attachments} {{"
+    start = ["start:", *allocations, *prologue, f"  br label {writer.name(function.blocks[0])}"]
+    lines = [f'target triple = "{TRIPLE}"', *variables, heading, *start, body, "}"]
+    return "\n".join([*lines, *writer.declarations.values(), *metadata, ""])
+
+
+def _storage_type(buffer: Buffer) -> str:
+    """Of words as wide as the alignment, which a driver would otherwise be free to lower."""
+    width = min(buffer.alignment, 8)
+    return f"[{max(-(-buffer.size // width), 1)} x i{8 * width}]"
+
+
+def _definition(buffer: Buffer) -> str:
+    if buffer.space == "shared":
+        return f"addrspace(3) global {_storage_type(buffer)} undef"
+    return f"addrspace(2) constant {byte_string(buffer.data or bytes(1))}"
+
+
+class _Writer(Writer):
+    def typed(self, value: Value) -> str:
+        return f"{_POINTERS[space_of(value)] if value.type == 'ptr' else value.type} {self.name(value)}"
+
+    def builtin(self, name: str, type: str, operands: list[str], attributes: str = "") -> str:
+        """LLVM knows a built-in by its C++ name, which also keeps overloads apart."""
+        codes = ""
+        for operand in operands:
+            kind = operand.rsplit(" ", 1)[0]
+            codes += (
+                _MANGLED.get(kind) or f"PU3AS{kind[-2]}{_MANGLED.get(type) or _MANGLED[operands[-1][:3]]}"
+            )
+        callee = f"_Z{len(name)}{name}{codes}"
+        return self.call(callee, f"spir_func {type}", operands, attributes)
+
+    def instruction(self, instr: Instr) -> str:
+        typed = [self.typed(arg) for arg in instr.args]
+        if instr.op == "ptradd":
+            return f"getelementptr inbounds i8, {', '.join(typed)}"
+        if instr.op == "select":
+            return f"select {', '.join(typed)}"
+        if instr.op == "ptrtoint":
+            return f"ptrtoint {typed[0]} to {instr.type}"
+        if instr.op == "math" and instr.type in FLOATS:
+            return self.builtin(instr.attr, instr.type, typed, "nounwind memory(none)")
+        if instr.type in FLOATS:
+            instr.flags = " ".join(flag for flag in _FAST_FLAGS if flag in instr.flags)
+        return super().instruction(instr)
+
+    def primitive(self, instr: Instr) -> str:
+        op, typed = instr.op, [self.typed(arg) for arg in instr.args]
+        if op in _IDS:
+            return self.builtin(_IDS[op], "i64", [f"i32 {instr.attr}"], "nounwind memory(none)")
+        if op in _MEETINGS:
+            name, *operands = _MEETINGS[op]
+            return self.builtin(f"__spirv_{name}", "void", operands, "convergent")
+        if op.startswith("atomic"):
+            scope = _GROUP if space_of(instr.args[0]) == "shared" else _DEVICE
+            semantics = [_RELAXED] * (2 if op == "atomic_cas" else 1)
+            name = f"__spirv_Atomic{_ATOMICS[instr.attr or op]}"
+            return self.builtin(name, instr.type, [typed[0], scope, *semantics, *typed[:0:-1]])
+        if op == "shuffle":
+            return self.builtin("__spirv_SubgroupShuffleINTEL", instr.type, typed, "convergent")
+        if op == "subgroup_reduce":
+            return self.builtin("__spirv_GroupIAdd", instr.type, [_SUBGROUP, "i32 0", *typed], "convergent")
+        raise CompileError(
+            f"OpenCL has no counterpart of `{op}`, which this line needs. Write it another way.",
+            location=instr.location,
+        )
