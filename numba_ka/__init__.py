@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numba_ka.errors import CompileError as CompileError
     from numba_ka.errors import KernelError as KernelError
     from numba_ka.errors import LaunchError as LaunchError
+    from numba_ka.errors import PortabilityWarning as PortabilityWarning
     from numba_ka.errors import RaceError as RaceError
     from numba_ka.errors import UninitializedError as UninitializedError
     from numba_ka.language import *  # noqa: F403
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "errors": (
         *("KernelError", "CompileError", "LaunchError", "BackendUnavailable"),
-        *("BarrierError", "RaceError", "UninitializedError", "BoundsError"),
+        *("BarrierError", "RaceError", "UninitializedError", "BoundsError", "PortabilityWarning"),
     ),
     "runtime.kernel": ("kernel", "Kernel"),
     "targets.base": ("Backend",),

@@ -76,3 +76,7 @@ class UninitializedError(KernelError):
 
 class BoundsError(KernelError, IndexError):
     """An index lies outside its array."""
+
+
+class PortabilityWarning(UserWarning):
+    """A kernel runs on this back end, but exceeds a limit of common GPUs."""

@@ -1,0 +1,111 @@
+"""Reports the use of a value that a shuffle took from a lane that is not running.
+
+Each value that may depend on a shuffle gets a twin, its taint: 0, or else the site of a shuffle whose
+unspecified result it depends on. Computing with such a value is fine, as long as the result is thrown away.
+"""
+
+from __future__ import annotations
+
+from numba_ka.lowering.ssa.edit import Builder
+from numba_ka.lowering.ssa.model import PURE, Const, Function, Instr, Value
+from numba_ka.targets.debug.calls import Calls
+from numba_ka.targets.debug.tables import Place
+
+_CLEAN = Const("i32", 0)
+_PASSING = PURE | {"phi", "shuffle"}
+
+# The operand that settles a result, whatever the other one is.
+_ABSORBING = {"and": 0, "mul": 0, "or": -1}
+
+_ACTIONS = {
+    "br": "branches on, or indexes with,",
+    "store": "stores",
+    "load": "indexes with",
+    "report": "prints or raises",
+    **dict.fromkeys(("atomic", "atomic_cas", "atomic_load", "atomic_store"), "gives an atomic"),
+    **dict.fromkeys(("ballot", "subgroup_reduce", "group_reduce"), "gives a collective"),
+}
+
+
+def track_absent_lanes(function: Function, calls: Calls, subgroup_size: int) -> None:
+    """The blocks must be in reverse postorder."""
+    if function.uses("shuffle"):
+        _Tracker(function, calls, subgroup_size).run()
+
+
+def _dependents(function: Function) -> set[Value]:
+    found: set[Value] = {instr for instr in function.instructions() if instr.op == "shuffle"}
+    count = 0
+    while count != len(found):
+        count = len(found)
+        for instr in function.instructions():
+            if instr.op in _PASSING and not found.isdisjoint(instr.args):
+                found.add(instr)
+    return found
+
+
+class _Tracker:
+    def __init__(self, function: Function, calls: Calls, subgroup_size: int) -> None:
+        self.function = function
+        self.calls = calls
+        self.subgroup_size = subgroup_size
+        self.taints: dict[Value, Value] = {}
+
+    def run(self) -> None:
+        dependents = _dependents(self.function)
+        phis = []
+        for block in self.function.blocks:
+            instrs, block.instrs = block.instrs, []
+            for instr in instrs:
+                builder = Builder(block.instrs, instr.location)
+                if instr.op == "phi" and instr in dependents:
+                    twin = self.taints[instr] = builder.emit("phi", "i32")
+                    phis.append((instr, twin))
+                elif instr in dependents:
+                    self.taints[instr] = self._of_result(instr, builder)
+                elif instr.op in _ACTIONS and not dependents.isdisjoint(instr.args):
+                    self._check_use(instr, builder)
+                block.instrs.append(instr)
+        for phi, twin in phis:
+            twin.args, twin.blocks = list(map(self._of, phi.args)), list(phi.blocks)
+        self.calls.finish()
+
+    def _of(self, value: Value) -> Value:
+        return self.taints.get(value, _CLEAN)
+
+    @staticmethod
+    def _either(builder: Builder, taints: list[Value]) -> Value:
+        result, *others = [taint for taint in taints if taint != _CLEAN] or [_CLEAN]
+        for taint in others:
+            result = builder.math("umax", result, taint)
+        return result
+
+    def _of_result(self, instr: Instr, builder: Builder) -> Value:
+        taints = list(map(self._of, instr.args))
+        if instr.op == "shuffle":
+            return self._of_shuffle(instr, builder)
+        if instr.op == "select":
+            return self._either(builder, [taints[0], builder.select(instr.args[0], taints[1], taints[2])])
+        result = self._either(builder, taints)
+        if instr.op in _ABSORBING:
+            for operand, taint in zip(instr.args, taints, strict=True):
+                absorbs = builder.compare("eq", operand, _ABSORBING[instr.op])
+                settles = builder.binary("and", absorbs, builder.compare("eq", taint, 0))
+                result = builder.select(settles, _CLEAN, result)
+        return result
+
+    def _of_shuffle(self, instr: Instr, builder: Builder) -> Value:
+        value, lane = instr.args
+        running = builder.emit("ballot", "i64", Const("i1", 1))
+        bit = builder.binary("lshr", running, builder.binary("and", lane, self.subgroup_size - 1))
+        exists = builder.compare("ult", lane, self.subgroup_size)
+        is_present = builder.binary("and", exists, builder.resize(bit, "i1"))
+        carried = builder.emit("shuffle", "i32", self._of(value), lane) if value in self.taints else _CLEAN
+        site = Const("i32", self.calls.site(Place(instr.location)))
+        return self._either(builder, [builder.select(is_present, carried, site), self._of(lane)])
+
+    def _check_use(self, instr: Instr, builder: Builder) -> None:
+        taint = self._either(builder, list(map(self._of, instr.args)))
+        failure = self.calls.exit_if(builder, builder.compare("ne", taint, 0))
+        mark = self.calls.mark(failure, Place(instr.location, action=_ACTIONS[instr.op]))
+        self.calls.call(failure, "ka_absent_lane", mark, failure.resize(taint, "i64"))

@@ -1,0 +1,70 @@
+"""The `debug` back end."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from numba_ka.runtime.build import Request
+from numba_ka.runtime.launch import Launch, Path
+from numba_ka.specialization import ArgumentSpec, TupleSpec
+from numba_ka.targets.base import Executable, Inspection
+from numba_ka.targets.cpu.backend import CpuBackend
+from numba_ka.targets.debug.executable import CheckedCode, DebugExecutable
+from numba_ka.targets.debug.portability import warn_of_limits
+
+if TYPE_CHECKING:
+    from numba_ka.lowering.program import Facts, Program
+
+
+class DebugBackend(CpuBackend):
+    """The CPU's code with checks for bounds, races, uninitialised reads, barriers and arithmetic faults."""
+
+    name = "debug"
+    traits = replace(CpuBackend.traits, checked=True)
+
+    @property
+    def threads(self) -> int:
+        return 1
+
+    def variant(self, launch: Launch) -> Hashable:
+        return None
+
+    def build(self, request: Request) -> Executable:
+        executable = super().build(request)
+        assert isinstance(executable, DebugExecutable)
+        parameters = inspect.signature(request.function, follow_wrapped=False).parameters
+        executable.argument_names = dict(_names(parameters, request.specialization.arguments, ()))
+        warn_of_limits(request.function, executable.facts, executable.tables)
+        return executable
+
+    def compile(self, program: Program, variant: Any) -> CheckedCode:
+        from numba_ka.targets.debug.instrument import instrument
+
+        checked, tables = instrument(program)
+        return CheckedCode(super().compile(checked, variant), checked.facts, tables)
+
+    def load(self, code: Any, name: str, facts: Facts) -> Executable:
+        return DebugExecutable(code, name, facts)
+
+    def inspect(self, request: Request) -> Inspection:
+        return super().inspect(_Instrumented(request.function, request.specialization, request.variant))
+
+
+class _Instrumented(Request):
+    def program(self) -> Program:
+        from numba_ka.targets.debug.instrument import instrument
+
+        return instrument(super().program())[0]
+
+
+def _names(names: Iterable[str], specs: Iterable[ArgumentSpec], path: Path) -> Iterator[tuple[Path, str]]:
+    """How the kernel would write each argument, and each item of a tuple."""
+    for position, (name, spec) in enumerate(zip(names, specs, strict=True)):
+        yield (*path, position), name
+        if isinstance(spec, TupleSpec):
+            fields = [f"{name}.{field}" for field in getattr(spec.cls, "_fields", ())]
+            items = [f"{name}[{index}]" for index in range(len(spec.items))]
+            yield from _names(fields or items, spec.items, (*path, position))

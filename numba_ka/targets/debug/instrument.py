@@ -1,0 +1,157 @@
+"""Makes a program tell the checker of each access, barrier and fence."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from numba_ka.lowering.analysis.memory import Origins
+from numba_ka.lowering.check_sites import AccessSite, ArraySite
+from numba_ka.lowering.program import Program
+from numba_ka.lowering.ssa.edit import Builder
+from numba_ka.lowering.ssa.model import (
+    ACCESSES,
+    GROUP_OPS,
+    Buffer,
+    Instr,
+    Param,
+    Value,
+    byte_size,
+    constant_of,
+    i64,
+)
+from numba_ka.lowering.transforms import declarations
+from numba_ka.lowering.transforms.simplify import simplify
+from numba_ka.targets.debug.absent_lanes import track_absent_lanes
+from numba_ka.targets.debug.calls import Calls
+from numba_ka.targets.debug.native import records
+from numba_ka.targets.debug.pointers import Pointers
+from numba_ka.targets.debug.tables import Place, Root, Tables
+
+_HOOKS_AFTER = dict.fromkeys(GROUP_OPS, "ka_barrier") | {"subgroup_barrier": "ka_subgroup_barrier"}
+
+
+class _Access(NamedTuple):
+    kind: int
+    size: int
+    effects: int
+
+
+def instrument(original: Program) -> tuple[Program, Tables]:
+    """The result always has groups, since the checker tells items apart by them."""
+    function, specialization = original.function.copy(), original.specialization
+    declarations.expand_global_ids(function, specialization.groupsize)
+    for axis in range(len(specialization.groupsize)):
+        declarations.geometry(function, "num_groups", axis)
+    program = replace(original, function=function)
+    instrumenter = _Instrumenter(program)
+    instrumenter.run()
+    parameters = tuple(param.parameter for param in function.params)
+    program.facts = replace(original.facts, parameters=parameters, uses_groups=True)
+    return program, Tables(instrumenter.roots, instrumenter.calls.places, instrumenter.fenced)
+
+
+class _Instrumenter:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.function = function = program.function
+        self.origins = Origins(function)
+        self.used = {arg for instr in function.instructions() for arg in instr.args}
+        self.marked = {instr.location for instr in function.instructions() if instr.flags == "access"}
+        self.fenced = function.uses("fence") and any(
+            instr.op.startswith("atomic") and instr in self.used for instr in function.instructions()
+        )
+        self.roots = [Root("unchecked")]
+        self.numbers: dict[Value, int] = {}
+        self._find_roots()
+        self.calls = Calls(function, program.specialization.groupsize)
+
+    def run(self) -> None:
+        # First, so that an unspecified index is reported as that and not as whatever it leads to.
+        track_absent_lanes(self.function, self.calls, self.program.specialization.traits.subgroup_size)
+        pointers = Pointers(self.function, self.numbers)
+        hooks = _HOOKS_AFTER | ({"fence": "ka_fence"} if self.fenced else {})
+        for block in self.function.blocks:
+            instrs, block.instrs = block.instrs, []
+            for instr in instrs:
+                builder = Builder(block.instrs, instr.location)
+                if access := self._access_of(instr):
+                    self._touch(builder, instr.args[0], pointers, access)
+                if instr.op != "check":
+                    block.instrs.append(instr)
+                if instr.op in hooks:
+                    self.calls.call(builder, hooks[instr.op], self.calls.local)
+        self.calls.finish()
+        simplify(self.function)
+
+    def _find_roots(self) -> None:
+        """The compiler's own buffers, which have no location, are left out."""
+        sites = {
+            instr.args[0]: self.program.facts.reports[instr.attr][0]
+            for instr in self.function.instructions()
+            if instr.op == "check" and instr.flags == "array"
+        }
+        found: dict[Value, Root] = {
+            param: Root("global", param.parameter.path) for param in self.function.params if param.type == "ptr"
+        }
+        for buffer in self.function.buffers():
+            site = sites.get(buffer)
+            if isinstance(site, ArraySite):
+                found[buffer] = Root(buffer.space, (), site.name, buffer.shape, site.dtype, buffer.location)
+            elif buffer.location:
+                name = f"ka.{buffer.space}(...)"
+                found[buffer] = Root(buffer.space, (), name, (buffer.size,), np.dtype("u1"), buffer.location)
+        self.numbers = {value: number for number, value in enumerate(found, len(self.roots))}
+        self.roots += found.values()
+
+    def _access_of(self, instr: Instr) -> _Access | None:
+        if instr.op == "check":
+            site = self.program.facts.reports[instr.attr][0]
+            return _plain(site.writes, site.size) if isinstance(site, AccessSite) else None
+        if instr.op not in ACCESSES:
+            return None
+        size = byte_size(instr.args[1].type if instr.type == "void" else instr.type)
+        if instr.op.startswith("atomic"):
+            return _atomic(instr, size, instr in self.used)
+        is_from_extension = instr.location and instr.location not in self.marked
+        return _plain(instr.op == "store", size) if is_from_extension else None
+
+    def _can_be_faulty(self, origin: Value) -> bool:
+        if isinstance(origin, Param) and self.program.specialization.disjoint:
+            return origin.parameter.path in self.program.facts.written
+        return isinstance(origin, Param | Buffer) and origin in self.numbers
+
+    def _touch(self, builder: Builder, pointer: Value, pointers: Pointers, access: _Access) -> None:
+        origins = self.origins.of(pointer)
+        if not access.effects & records.POLLS and not any(map(self._can_be_faulty, origins)):
+            return
+        numbers = sorted(self.numbers[origin] for origin in origins if origin in self.numbers)
+        for number in numbers:
+            root = self.roots[number]
+            root.kinds |= 1 << access.kind
+            root.granule = math.gcd(root.granule, access.size)
+        mark = self.calls.mark(builder, Place(builder.location, tuple(numbers)), access.kind)
+        operands = mark, *pointers.of(pointer), i64(access.size), i64(access.effects)
+        must_end = self.calls.call(builder, "ka_touch", *operands)
+        self.calls.exit_if(builder, builder.compare("ne", must_end, 0))
+
+
+def _plain(writes: bool, size: int) -> _Access:
+    return _Access(records.WRITE, size, 0) if writes else _Access(records.READ, size, records.NEEDS_VALUE)
+
+
+def _atomic(instr: Instr, size: int, is_used: bool) -> _Access:
+    """An item that ignores the result would act the same whoever came first, so it acquires nothing."""
+    overwrites = instr.op == "atomic_store" or instr.attr == "xchg"
+    may_keep_value = instr.op != "atomic" or instr.attr == "xchg" or constant_of(instr.args[1]) == 0
+    effects = {
+        records.NEEDS_VALUE: is_used or not overwrites,
+        records.ACQUIRES: is_used,
+        records.REPLACES: instr.op == "atomic_store",
+        records.POLLS: is_used and may_keep_value,
+    }
+    kind = records.ATOMIC_READ if instr.op == "atomic_load" else records.ATOMIC_WRITE
+    return _Access(kind, size, sum(effect for effect, holds in effects.items() if holds))

@@ -1,0 +1,44 @@
+"""Warns of kernels that run here but would be refused by common GPUs."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from types import FunctionType
+from typing import TYPE_CHECKING
+
+from numba_ka.errors import PortabilityWarning, user_frames
+from numba_ka.targets.debug.tables import Root, Tables
+
+if TYPE_CHECKING:
+    from numba_ka.lowering.program import Facts
+
+SHARED_BYTES = 48 * 2**10
+ARGUMENT_BYTES = 4 * 2**10
+
+
+def _bytes_of(root: Root) -> int:
+    return math.prod(root.shape) * root.dtype.itemsize if root.dtype is not None else 0
+
+
+def warn_of_limits(function: FunctionType, facts: Facts, tables: Tables) -> None:
+    code = function.__code__
+    definition = code.co_filename, code.co_firstlineno
+
+    def warn(text: str, place: tuple[str, int]) -> None:
+        message = f"kernel {function.__name__!r} {text}"
+        warnings.warn_explicit(message, PortabilityWarning, *place, module=function.__module__ or "<unknown>")
+
+    if facts.shared_bytes > SHARED_BYTES:
+        arrays = [root for root in tables.roots if root.space == "shared"]
+        warn(
+            f"needs {facts.shared_bytes:,} bytes of shared memory a group, but many GPUs allow only "
+            f"{SHARED_BYTES:,}; make its ka.shared arrays or its groups smaller",
+            user_frames(max(arrays, key=_bytes_of).location)[-1][:2] if arrays else definition,
+        )
+    if (size := 8 * len(facts.parameters)) > ARGUMENT_BYTES:
+        warn(
+            f"takes up to {size:,} bytes of arguments, but many GPUs allow only {ARGUMENT_BYTES:,}; "
+            "pass long tuples as arrays",
+            definition,
+        )
