@@ -19,7 +19,6 @@ from numba_ka.lowering.frontend.objects import declare_evaluated
 from numba_ka.lowering.program import FrontEndModule
 from numba_ka.source import Frame
 from numba_ka.specialization import Specialization
-from numba_ka.typing.inference import TypedFunction
 from numba_ka.typing.numbers import NumbaRules, NumberRules
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Refusal

@@ -82,7 +82,7 @@ def _check(name: str, seed: Type, counter: Type, dtype: Type = _FLOAT32) -> None
     for role, given in {"seed": seed, "counter": counter}.items():
         if not is_integer(given):
             raise Refusal(
-                f"the {role} of ka.random.{name}() must be an integer of up to 64 bits, not {describe(given)}."
+                f"the {role} of ka.random.{name}() must be an integer within 64 bits, not {describe(given)}."
             )
     if as_dtype(dtype).kind != "f":
         raise Refusal(
