@@ -262,7 +262,7 @@ class _Walk:
                             word,
                             self.describe(self._watch_attribute(namespace, word)),
                         )
-            for target, template, chooser in user_overloads():
+            for target, template, chooser in user_overloads() if self._seen else ():
                 if (id(template), "") not in found and self._may_call(target):
                     how = self._opaque(template) if chooser is None else self.describe(chooser)
                     found[id(template), ""] = self.describe(target), how

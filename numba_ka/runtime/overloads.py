@@ -31,6 +31,14 @@ def user_overloads() -> list[Overload]:
 
 def _as_user_overload(template: Any) -> Overload | None:
     chooser = getattr(template, "_overload_func", None)
-    if str(getattr(chooser or template, "__module__", "")).partition(".")[0] in _OWN_PACKAGES:
-        return None
-    return Overload(getattr(template, "_attr", None) or getattr(template, "key", None), template, chooser)
+    target = getattr(template, "_attr", None) or getattr(template, "key", None)
+    # A low-level template that Numba generates names no module of its own, but its target does.
+    is_own = _is_own(chooser) if chooser is not None else _is_own(template) or _is_own(target)
+    return None if is_own else Overload(target, template, chooser)
+
+
+def _is_own(value: Any) -> bool:
+    module = getattr(value, "__module__", None)
+    if module is None and hasattr(value, "__code__"):  # made by `exec`, as Numba's own for jitclass are
+        return value.__code__.co_filename.startswith(tuple(sys.modules["numba"].__path__))
+    return str(module).partition(".")[0] in _OWN_PACKAGES

@@ -49,9 +49,11 @@ def family(name: str) -> type[Backend]:
             return importlib.import_module(f"numba_ka.targets.{name}").BACKEND
         if name in _entry_points():
             return _entry_points()[name].load()
-    except ImportError as error:
+    except BackendUnavailable:
+        raise
+    except Exception as error:  # one broken back end must not take the others with it
         remedy = f'pip install "numba-ka[{name}]"' if name in BUILT_IN else "reinstall its package"
-        raise BackendUnavailable(f"back end {name!r} cannot be imported ({error}): {remedy}") from error
+        raise BackendUnavailable(f"back end {name!r} cannot be imported ({error!r}): {remedy}") from error
     raise BackendUnavailable(f"there is no back end {name!r}; the names are {', '.join(families())}")
 
 

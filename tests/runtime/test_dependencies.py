@@ -58,7 +58,7 @@ def test_a_rebound_value_is_used_by_the_next_launch(way):
         rebind(value)
         store(x, ndrange=1)
         assert x[0] == value
-    assert len(store._executables) == 4  # two values, each under its own key and the one for any ndrange
+    assert len(set(store._executables.values())) == 2
 
 
 def test_a_function_argument_is_watched_and_bind_keeps_the_old_value():
@@ -129,3 +129,10 @@ def test_what_another_process_cannot_recognise_has_no_digest(value):
 def test_library_functions_and_plain_values_have_a_digest():
     values = (np.sqrt, np.float32, numba.int32, ValueError, ka.Local, np.dtype("f4"), range(3), 1j)
     assert Snapshot(lambda: (values, np.linalg.norm, ka.atomic.add, ka.group.sum, print)).fingerprint.digest
+
+
+def test_numbas_own_overloads_are_not_dependencies():
+    def add(a, b):
+        return abs(a) + b
+
+    assert {key for _, key in Snapshot(add).watches} == {"__code__", "abs"}
