@@ -240,7 +240,8 @@ class _Dispatched(_Weaver):
             stopped = Block()
             self.code.branch(self.code.compare("ult", self.get("place"), _STRIDE), next_state, stopped)
             self.move_to(stopped)
-        self.code.branch(self._meet(), next_round, self.exit)
+        any_running = self._meet()
+        self.code.branch(any_running, next_round, self.exit)
 
     def _wait_before(self, number: int) -> int:
         barrier = self.states[number].barrier

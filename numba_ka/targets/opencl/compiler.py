@@ -66,8 +66,8 @@ def lower(program: Program, profile: Profile) -> Lowered:
     legalize_memory(function)
     if profile.gpu:  # CPU runtimes vectorise 64-bit indices far better
         narrow_integers(function, specialization)
-    separate_address_spaces(function)
     form = lower_barriers(function, specialization, profile)
+    separate_address_spaces(function)
     layout = _choose_layout(program, profile, native_subgroups)
     place_items(function, specialization.groupsize, layout)
     simplify(function)
