@@ -34,8 +34,8 @@ def churn(out, rounds):
 def meet(arrived, seen, patience):
     """Waiting for another group is illegal in general, hence the bounded patience."""
     ka.atomic.add(arrived, 0, 1)
-    for _ in range(patience):
-        if ka.atomic.load(arrived, 0) == seen.size:
+    for turn in range(patience):
+        if ka.atomic.load(arrived, 0) == seen.size and turn > 10**6:  # too slow to stay on one thread
             seen[ka.index(ka.Group)] = True
             break
 
@@ -59,7 +59,7 @@ def test_a_few_heavy_groups_run_in_parallel_even_after_quick_ones(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
     for _ in range(20):
         all_meet(3, patience=1)
-    assert all_meet(3, patience=10**10)
+    assert all_meet(3, patience=10**9)
     monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
     assert not all_meet(3, patience=10**7)
 
@@ -149,14 +149,14 @@ def test_thread_counts_affinity_and_fork(tmp_path):
         os.sched_setaffinity(0, cores)
 
         os.environ["NUMBA_NUM_THREADS"] = "2"
-        assert all_meet(2, 10**10)
+        assert all_meet(2, 10**9)
         (worker,) = threads() - before
         os.sched_setaffinity(0, {min(cores)})
-        assert all_meet(2, 10**10) and os.sched_getaffinity(worker) == {min(cores)}
+        assert all_meet(2, 10**9) and os.sched_getaffinity(worker) == {min(cores)}
         os.sched_setaffinity(0, cores)
         if os.fork() == 0:
-            os._exit(0 if all_meet(2, 10**10) else 1)
-        assert os.wait()[1] == 0 and all_meet(2, 10**10)
+            os._exit(0 if all_meet(2, 10**9) else 1)
+        assert os.wait()[1] == 0 and all_meet(2, 10**9)
 
         del os.environ["NUMBA_NUM_THREADS"]
         numba.set_num_threads(1)

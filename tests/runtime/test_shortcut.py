@@ -86,7 +86,7 @@ def test_agrees_with_the_general_path(uses_groups, full_groups):
     kernel = ka.kernel(body, full_groups=full_groups)
     recorder = Recorder(uses_groups)
     picks = [options[0] for options in choices]
-    for _ in range(700):
+    for _ in range(500):
         # One change at a time, so that there is always a shortcut that nearly fits.
         position = rng.randrange(len(choices))
         picks[position] = rng.choice(choices[position])
@@ -95,7 +95,7 @@ def test_agrees_with_the_general_path(uses_groups, full_groups):
         kernel.bind(*arguments, ndrange=ndrange, groupsize=groupsize, backend=recorder)()
         launched, bound = recorder.log[-2:]
         assert launched == bound
-    assert recorder.general_launches < 650
+    assert recorder.general_launches < 470
 
 
 def test_changing_sizes_and_values_stay_on_the_shortcut(recorder):

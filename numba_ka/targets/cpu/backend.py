@@ -27,7 +27,6 @@ class CpuBackend(HostBackend):
     name = "cpu"
     limits = Limits(group_items=1024, shared_bytes=16 * 2**20, private_bytes=512 * 2**10)
     traits = Traits(subgroup_size=32, native_reductions=True, serial_collectives=True)
-    optimization = 3  # LLVM's level
 
     def __init__(self) -> None:
         self.platform, self.device, _ = jit.host()
@@ -53,7 +52,7 @@ class CpuBackend(HostBackend):
 
     def compile(self, program: Program, variant: Any) -> Any:
         generated = self.generate(program, variant)
-        image = jit.compile_object(generated.llvm, jit.host(), self.optimization)
+        image = jit.compile_object(generated.llvm, jit.host())
         groupsize = program.specialization.groupsize
         return Code(image, generated.scratch_bytes, generated.cost, tuple(generated.barriers), groupsize)
 
@@ -63,6 +62,6 @@ class CpuBackend(HostBackend):
     def inspect(self, request: Request) -> Inspection:
         program = request.program()
         generated = self.generate(program, request.variant)
-        machine = jit.target_machine(jit.host(), self.optimization)
-        with jit.optimized(generated.llvm, machine, self.optimization) as module:
+        machine = jit.target_machine(jit.host())
+        with jit.optimized(generated.llvm, machine) as module:
             return Inspection(program.typed, str(module), machine.emit_assembly(module), generated.report)

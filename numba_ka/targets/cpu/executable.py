@@ -13,7 +13,7 @@ from numba_ka.source import Location
 from numba_ka.targets.base import Executable, Shortcut
 from numba_ka.targets.cpu import jit
 from numba_ka.targets.cpu.native.library import library
-from numba_ka.targets.cpu.native.records import Plan
+from numba_ka.targets.cpu.native.records import NOT_QUICK, Plan
 from numba_ka.targets.cpu.pool import pool
 from numba_ka.targets.cpu.shortcut import make_shortcut
 from numba_ka.targets.divergence import divergence_error
@@ -93,7 +93,7 @@ def _plan(code: Code, facts: Facts, entry: int) -> Plan:
         grain=1 if facts.uses_groups else _ITEM_GRAIN,
         first_chunk=1,
         max_chunk=max(_MAX_CHUNK_ITEMS_WITH_LOOPS // unit_items, 1),
-        quick_magnitude=-1,
+        quick_magnitude=NOT_QUICK,
     )
     if code.cost is not None:
         unit_work = max(int(code.cost), 1) * unit_items

@@ -8,7 +8,7 @@ import ctypes
 import sys
 import time
 
-from numba_ka.targets.cpu.native.records import Job, Runner, Seat
+from numba_ka.targets.cpu.native.records import NOT_QUICK, Job, Runner, Seat
 from numba_ka.targets.cpu.native.words import (
     Word,
     atomic_add,
@@ -170,14 +170,12 @@ def start_runner(runner: Word, job: Word, memory: Word) -> None:
     runner.scratch = round_up(memory, SCRATCH_ALIGNMENT)
     runner.chunk = round_up(job.plan.first_chunk, job.step)
     runner.clock = now()
-    runner.units_done = 0
     runner.next_poll = NEVER
 
 
 def run_chunk(runner: Word, first: Word, last: Word) -> None:
     job = runner.job
     call_int(job.plan.entry, job.block, runner.scratch, first, last)
-    runner.units_done += last - first
     before = runner.clock
     runner.clock = now()
     if runner.clock - before < CHUNK_TIME:
@@ -189,6 +187,7 @@ def run_chunk(runner: Word, first: Word, last: Word) -> None:
 
 def run_shares(runner: Word, pool: Word, number: Word) -> None:
     job = runner.job
+    runner.clock = start = now()
     for offset in range(pool.seat_count):
         seat = seat_at(pool, (number + offset) % pool.seat_count)
         while not atomic_load(job.stop):
@@ -200,6 +199,7 @@ def run_shares(runner: Word, pool: Word, number: Word) -> None:
             first = atomic_add(seat.cursor, count)
             if first < seat.end:
                 run_chunk(runner, first, min(first + count, seat.end))
+    atomic_add(job.busy, runner.clock - start)
 
 
 def work(seat: Word) -> None:
@@ -236,11 +236,7 @@ def share_out(runner: Word, pool: Word, first: Word) -> None:
     for number in range(1, pool.seat_count):
         atomic_exchange(seat_at(pool, number).status, INVITED)
     wake_next(pool, 0)
-    runner.clock = now()
-    start = runner.clock
-    runner.units_done = 0
     run_shares(runner, pool, 0)
-    remember_speed(job, runner.clock - start, runner.units_done)
 
     for number in range(1, pool.seat_count):
         seat = seat_at(pool, number)
@@ -259,11 +255,6 @@ def magnitude(job: Word) -> Word:
     return bits
 
 
-def remember_speed(job: Word, elapsed: Word, units: Word) -> None:
-    quick = elapsed < QUICK and job.total < 1 << 40 and elapsed * job.total < QUICK * units
-    job.plan.quick_magnitude = magnitude(job) if quick else -1
-
-
 def lead(job: Word, memory: Word) -> None:
     """Go to the pool at once, unless a launch like this was quick; then only when this one is not."""
     plan = job.plan
@@ -274,9 +265,11 @@ def lead(job: Word, memory: Word) -> None:
     start = runner.clock
     runner.next_poll = start + POLL
     ask_at = start
+    size = magnitude(job)
+    job.busy = 0
     if plan.serial:
         ask_at = NEVER
-    elif magnitude(job) <= plan.quick_magnitude + 1:
+    elif size <= plan.quick_magnitude + 1:
         ask_at = start + 2 * QUICK
         runner.chunk = round_up(min((job.total + 3) // 4, plan.max_chunk), job.step)
     first = 0
@@ -288,13 +281,14 @@ def lead(job: Word, memory: Word) -> None:
                 if pool.seat_count > 1:
                     share_out(runner, pool, first)
                     atomic_exchange(pool.taken, 0)
-                    return
+                    break
                 atomic_exchange(pool.taken, 0)
                 ask_at = NEVER
         last = min(first + runner.chunk, job.total)
         run_chunk(runner, first, last)
         first = last
-    remember_speed(job, runner.clock - start, first)
+        job.busy = runner.clock - start
+    plan.quick_magnitude = size if job.busy < QUICK else NOT_QUICK
 
 
 def run(plan: Word, block: Word, total: Word, on_report: Word) -> Word:

@@ -21,22 +21,22 @@ class Plan(Record):
         "grain",  # a chunk is a multiple of this many units where the launch is big enough
         "first_chunk",
         "max_chunk",
-        "quick_magnitude",  # the last launch's `magnitude` if it was too quick to share, or else -1
+        "quick_magnitude",  # the last launch's `magnitude` if it was too quick to share, or else NOT_QUICK
     )
 
 
 class Job(Record):
-    """One launch, on the launching thread's stack."""
+    """One launch, on the launching thread's stack. `busy` adds up its threads' time."""
 
     _fields_ = fields(
-        "plan", "block", "total", "step", "on_report", "stop", "error", "error_value", "traceback"
+        "plan", "block", "total", "step", "on_report", "busy", "stop", "error", "error_value", "traceback"
     )
 
 
 class Runner(Record):
     """One thread's part in a job."""
 
-    _fields_ = fields("job", "scratch", "chunk", "clock", "units_done", "next_poll")
+    _fields_ = fields("job", "scratch", "chunk", "clock", "next_poll")
 
 
 class Pool(Record):
@@ -106,6 +106,8 @@ class Rule(Record):
         "const",
     )
 
+
+NOT_QUICK = -2
 
 # Rule.kind
 TUPLE, ARRAY, INTEGER, NUMPY_INTEGER, FLOAT, COMPLEX, COMPLEX64, IDENTICAL, EQUAL = range(9)
