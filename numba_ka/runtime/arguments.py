@@ -132,7 +132,7 @@ class Arguments:
 
     def specs(self, views: dict[Path, ArrayView], wide_alignment: int) -> tuple[ArgumentSpec, ...]:
         for path, view in views.items():
-            self._specs[path] = _array_spec(view, self._is_const(path), wide_alignment)
+            self._specs[path] = array_spec(view, self._is_const(path), wide_alignment)
         return self._item_specs(self.args, ())
 
     def _item_specs(self, values: tuple[Any, ...], path: Path) -> tuple[ArgumentSpec, ...]:
@@ -172,7 +172,7 @@ def _can_be_constant(value: object) -> bool:
     return is_always_constant(value) or isinstance(value, (*_NUMBERS, str, ModuleType))
 
 
-def _array_spec(view: ArrayView, const: bool, wide_alignment: int) -> ArraySpec:
+def array_spec(view: ArrayView, const: bool, wide_alignment: int) -> ArraySpec:
     dtype, layout = view.dtype, view.layout
     unit_stride = layout == "C" or (layout == "A" and view.strides[-1] == dtype.itemsize)
     bits = view.address
