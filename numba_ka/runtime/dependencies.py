@@ -26,7 +26,8 @@ _MISSING = object()
 _PLAIN = (bool, int, str, bytes, type(None), type(Ellipsis))
 
 # Their versions are part of every key on disk, so a name says all about their functions and classes.
-_LIBRARIES = ("numpy", "numba", "numba_cuda", "llvmlite")
+# pytest rewrites `assert` into calls that the front end drops.
+_LIBRARIES = ("numpy", "numba", "numba_cuda", "llvmlite", "_pytest")
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 
 # Where ka.function, njit, vectorize and intrinsic keep the function that they wrap.

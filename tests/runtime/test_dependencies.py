@@ -136,3 +136,10 @@ def test_numbas_own_overloads_are_not_dependencies():
         return abs(a) + b
 
     assert {key for _, key in Snapshot(add).watches} == {"__code__", "abs"}
+
+
+def test_an_assert_that_pytest_rewrote_is_still_cached_on_disk():
+    def check(x):
+        assert x[0] > 0
+
+    assert Snapshot(check).fingerprint.digest

@@ -111,7 +111,7 @@ class Loaded:
             raise CompileError(f"its machine code cannot be linked on this system: {error}") from None
         self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
         # Not at exit, when a thread may still be in the code.
-        weakref.finalize(self, _unload, tracker, engine).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, _unload, tracker, engine).atexit = False
 
 
 def _unload(tracker: llvm.ResourceTracker, _engine_to_outlive_it: llvm.LLJIT) -> None:
