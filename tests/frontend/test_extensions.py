@@ -76,6 +76,15 @@ def test_overloads_follow_the_kernel_rules_and_see_current_globals(monkeypatch):
         apply(halve, np.complex64([9]))
 
 
+def test_an_overload_for_the_ka_target_comes_first():
+    def where():
+        raise NotImplementedError
+
+    extending.overload(where)(lambda: lambda: 1)
+    extending.overload(where, target="ka")(lambda: lambda: 2)
+    assert apply(lambda _: where(), np.zeros(1)) == 2
+
+
 def test_overloaded_methods_and_attributes():
     def kernel(x):
         x[1] = x.ka_test_last(1) + x.ka_test_first

@@ -69,6 +69,8 @@ def _allocate(typer: Typer, value: Type, length: Known) -> Operation:
     """One allocation, since a call site has only one. The widest arrays come first, to stay aligned."""
     size = int(length.value)
     dtypes = [dtype_of(number) for number in numbers_in(value)]
+    if not dtypes:
+        raise Refusal("a collective works on numbers and tuples of them, but this tuple is empty.")
     order = sorted(range(len(dtypes)), key=lambda index: -dtypes[index].itemsize)
     widest = max(dtype.itemsize for dtype in dtypes)
     words = Known(-(-size * sum(dtype.itemsize for dtype in dtypes) // widest))
