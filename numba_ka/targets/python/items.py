@@ -91,6 +91,7 @@ class Item(greenlet):
         """Wait for the rest of the group or subgroup."""
         self.meeting, self.offer = (primitive, chain), offer
         self.parent.switch()
+        tracing.rejoin()
         return self.reply
 
     def allocate(self, space: str, site: Hashable, size: int) -> int:
@@ -198,7 +199,6 @@ class _Run:
         """Gives the items of a subgroup that have not ended."""
         while True:
             for item in lanes:
-                tracing.attach(item.gr_frame)
                 item.switch()
             lanes = list(filter(None, lanes))
             if all(item.meeting[0] == "barrier" for item in lanes):

@@ -46,6 +46,8 @@ def _tidied(text: str) -> str:
         passes.add_aggressive_dce_pass()
         passes.add_lower_switch_pass()
         passes.run(module, builder)
+        llvm.NewPassManager._dispose(passes)  # llvmlite's own `close` frees nothing
+        passes.detach()
         return str(module)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+import traceback
 from collections.abc import Callable
 from functools import partial
 from types import FrameType, TracebackType
@@ -35,6 +36,11 @@ def _call_with_tracing_awake(function: Any, args: Any, pause: Any, resume: Any) 
     return pause(), resume(), function(*args), pause()
 
 
+def is_ours(namespace: dict[str, Any]) -> bool:
+    """Whether these are the globals of one of this package's modules."""
+    return str(namespace.get("__name__")).startswith("numba_ka.")
+
+
 def _is_users(frame: FrameType) -> bool:
     return "__ka__" in frame.f_code.co_varnames
 
@@ -47,32 +53,42 @@ def _active_pdb() -> Any:
     return debugger if hasattr(debugger, "trace_dispatch") and hasattr(debugger, "set_next") else None
 
 
-def attach(frame: FrameType | None) -> None:
-    """pdb hooks only the frames that it has seen, which leaves out items that were waiting at the time."""
-    debugger = _active_pdb()
-    while debugger and frame:
-        if _is_users(frame):
-            frame.f_trace = debugger.trace_dispatch
-        frame = frame.f_back
+def _stack() -> list[FrameType]:
+    return [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+
+
+def _hook(debugger: Any, frames: list[FrameType]) -> None:
+    for frame in frames:
+        frame.f_trace = debugger.trace_dispatch
+    if tracer := getattr(debugger, "monitoring_tracer", None):
+        tracer.update_local_events()
+    if sys.version_info >= (3, 12):
+        # Instruments this greenlet's code, and brings back lines that pdb turned off as other items ran them.
+        sys.monitoring.restart_events()
+
+
+def rejoin() -> None:
+    """pdb knows only the greenlets that have run since it started, so an item that has waited tells it."""
+    if debugger := _active_pdb():
+        frames = list(filter(_is_users, _stack()))
+        if any(frame.f_trace != debugger.trace_dispatch or frame is debugger.stopframe for frame in frames):
+            _hook(debugger, frames)
 
 
 def return_to_host() -> None:
     """Make a step past the last item stop in the code that launched the kernel."""
-    debugger = _active_pdb()
-    frame: FrameType | None = sys._getframe()
-    while debugger and frame and str(frame.f_globals.get("__name__")).startswith("numba_ka."):
-        frame = frame.f_back
-    if debugger and frame:
-        frame.f_trace = debugger.trace_dispatch
-        if debugger.stopframe is None:
-            debugger.set_next(frame)
+    if debugger := _active_pdb():
+        frames = [frame for frame in _stack() if not is_ours(frame.f_globals)]
+        if frames and debugger.stopframe is None:
+            debugger.set_next(frames[0])
+        _hook(debugger, frames)
 
 
-def users_only(traceback: TracebackType | None) -> TracebackType | None:
+def users_only(entry: TracebackType | None) -> TracebackType | None:
     """The entries for the user's kernel and helpers, so that a post-mortem starts at the faulty line."""
-    if traceback is None:
+    if entry is None:
         return None
-    rest = users_only(traceback.tb_next)
-    if not _is_users(traceback.tb_frame):
+    rest = users_only(entry.tb_next)
+    if not _is_users(entry.tb_frame):
         return rest
-    return TracebackType(rest, traceback.tb_frame, traceback.tb_lasti, traceback.tb_lineno)
+    return TracebackType(rest, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)

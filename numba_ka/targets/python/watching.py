@@ -13,6 +13,7 @@ from numba_ka.lowering.frontend.callables import is_breakpoint
 from numba_ka.lowering.frontend.functions import FunctionWriter, Unit, Values
 from numba_ka.lowering.frontend.values import I64, VOID, Value, make, zero
 from numba_ka.lowering.program import ENTRY_NAME
+from numba_ka.targets.python.tracing import is_ours
 from numba_ka.typing.inference import TypedFunction, cell_name
 from numba_ka.typing.steps import Step, Syntax
 from numba_ka.typing.typer import Typer, is_library
@@ -44,8 +45,8 @@ class WatchedUnit(Unit):
     def is_visible(self, typed: TypedFunction) -> bool:
         """Whether debuggers see this function: it is the kernel or the user's own."""
         function = typed.body.function
-        is_ours = str(function.__globals__.get("__name__")).startswith("numba_ka.")
-        return self.functions[typed].name == ENTRY_NAME or not (is_ours or is_library(function))
+        is_hidden = is_ours(function.__globals__) or is_library(function)
+        return self.functions[typed].name == ENTRY_NAME or not is_hidden
 
     def writer(self, typed: TypedFunction, function: Any) -> FunctionWriter:
         return (_WatchingWriter if self.is_visible(typed) else FunctionWriter)(self, typed, function)
@@ -70,7 +71,7 @@ class _WatchingWriter(FunctionWriter):
         super().__init__(unit, typed, function)
         self.unit = unit
         self.source = code = typed.body.function.__code__
-        self.names = {*code.co_varnames, *code.co_cellvars}
+        self.names = set(filter(str.isidentifier, code.co_varnames + code.co_cellvars))
         self.line: int | None = None
 
     def write(self, arguments: list[Value]) -> None:
