@@ -125,6 +125,18 @@ def first_launch() -> Table:
     return Table("compile", [list(titles)], [grid], [Target(cold, at_most=3.0), Target(warm, at_most=0.25)])
 
 
+DEBUG_ITEMS = {"4,096 items": 2**12, "16,777,216 items": 2**24}
+
+
+def debug() -> Table:
+    """The tree reduction on the debug back end, beside numba.cuda's simulator."""
+    rows = list(DEBUG_ITEMS)
+    simulator = Ratio("simulator / debug", ("simulator",), "debug", rows[:1])
+    titles = {"debug": "debug", "cpu": "cpu", "simulator": "numba.cuda's simulator"}
+    grid = Grid(rows, titles, [simulator, Ratio("debug / cpu", ("debug",), "cpu", rows)])
+    return Table("debug", [list(titles)], [grid], [Target(simulator, at_least=1000)])
+
+
 TABLES = {
     "cpu": cpu,
     "opencl": opencl,
@@ -132,4 +144,5 @@ TABLES = {
     "launch": launch,
     "scaling": scaling,
     "compile": first_launch,
+    "debug": debug,
 }

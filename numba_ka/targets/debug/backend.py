@@ -11,12 +11,17 @@ from numba_ka.runtime.build import Request
 from numba_ka.runtime.launch import Launch, Path
 from numba_ka.specialization import ArgumentSpec, TupleSpec
 from numba_ka.targets.base import Executable, Inspection
+from numba_ka.targets.cpu import jit
 from numba_ka.targets.cpu.backend import CpuBackend
+from numba_ka.targets.cpu.executable import Code
 from numba_ka.targets.debug.executable import CheckedCode, DebugExecutable
 from numba_ka.targets.debug.portability import warn_of_limits
 
 if TYPE_CHECKING:
     from numba_ka.lowering.program import Facts, Program
+
+# Calls to the checker take most of the time, so optimising would gain less than it costs to compile.
+_OPTIMIZATION = 0
 
 
 class DebugBackend(CpuBackend):
@@ -44,7 +49,11 @@ class DebugBackend(CpuBackend):
         from numba_ka.targets.debug.instrument import instrument
 
         checked, tables = instrument(program)
-        return CheckedCode(super().compile(checked, variant), checked.facts, tables)
+        generated = self.generate(checked, variant)
+        image = jit.compile_object(generated.llvm, jit.host(), _OPTIMIZATION)
+        groupsize = program.specialization.groupsize
+        code = Code(image, generated.scratch_bytes, generated.cost, tuple(generated.barriers), groupsize)
+        return CheckedCode(code, checked.facts, tables)
 
     def load(self, code: Any, name: str, facts: Facts) -> Executable:
         return DebugExecutable(code, name, facts)

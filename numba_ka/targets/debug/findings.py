@@ -115,7 +115,9 @@ class Findings:
             fields["group"], fields["local"] = zip(*pairs, strict=True)
             if isinstance(error, errors.BoundsError):
                 remedy = _REMEDIES["full groups" if self.launch.full_groups else "bounds"]
-                error.message += f" (local {item_text(error.local)} of group {item_text(error.group)}).\n{remedy}"
+                error.message += (
+                    f" (local {item_text(error.local)} of group {item_text(error.group)}).\n{remedy}"
+                )
         if self.run.backward:
             error.add_note("This happens when the last group runs first. Groups may run in any order.")
         error.args = (error.message,)
@@ -179,7 +181,8 @@ class Findings:
             "barrier": not apart and not one_line,
             "one line": not apart and one_line,
             "groups": apart,
-            "publishing": apart and any(root.kinds >> records.ATOMIC_READ for root in self.shadow.tables.roots),
+            "publishing": apart
+            and any(root.kinds >> records.ATOMIC_READ for root in self.shadow.tables.roots),
         }
         return [key for key, holds in applies.items() if holds]
 

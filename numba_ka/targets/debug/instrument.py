@@ -95,7 +95,9 @@ class _Instrumenter:
             if instr.op == "check" and instr.flags == "array"
         }
         found: dict[Value, Root] = {
-            param: Root("global", param.parameter.path) for param in self.function.params if param.type == "ptr"
+            param: Root("global", param.parameter.path)
+            for param in self.function.params
+            if param.type == "ptr"
         }
         for buffer in self.function.buffers():
             site = sites.get(buffer)

@@ -90,7 +90,9 @@ def _find_periods(footprints: list[_Footprint]) -> tuple[list[tuple[int, int]], 
     return periods, footprints
 
 
-def fields_of(dtype: np.dtype[Any], start: int = 0, name: str = "") -> Iterator[tuple[int, np.dtype[Any], str]]:
+def fields_of(
+    dtype: np.dtype[Any], start: int = 0, name: str = ""
+) -> Iterator[tuple[int, np.dtype[Any], str]]:
     """The offset and dtype of each number in an element, and the subscripts that lead to it."""
     if dtype.subdtype:
         for place, index in enumerate(np.ndindex(dtype.shape)):

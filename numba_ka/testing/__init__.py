@@ -1,0 +1,5 @@
+"""Helpers for testing kernels."""
+
+from numba_ka.testing.comparison import compare
+
+__all__ = ["compare"]
