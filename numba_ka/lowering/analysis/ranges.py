@@ -5,6 +5,8 @@ A range holds for items that really reach the place, and says nothing of masked-
 
 from __future__ import annotations
 
+import functools
+
 from numba_ka.lowering.analysis import intervals
 from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.analysis.intervals import NEGATED, SWAPPED, WHOLE, Interval
@@ -64,6 +66,7 @@ class Ranges:
         self._known: dict[Value, Interval] = {
             p: self._of_param(p) for p in function.params if p.type in INTEGERS
         }
+        self._loop_variables = {phi for header in flow.loops for phi in header.phis}
         self._facts: dict[Block, Facts] = {}
         self._edge_facts: dict[tuple[Block, Block], Facts] = {}
         for block in flow.order:
@@ -126,6 +129,8 @@ class Ranges:
             for instr, block in work:
                 old, new = self._known.get(instr), self._define(instr, block)
                 if old and new:
+                    if instr.op == "phi" and block in self._flow.loops:
+                        new = intervals.intersection(new, self._tally_reach(instr, block) or new) or new
                     self._known[instr] = intervals.intersection(old, new) or old
 
     def _widen(self, phi: Instr, header: Block, old: Interval, new: Interval) -> Interval:
@@ -158,6 +163,47 @@ class Ranges:
             else:
                 return None
         return start[0] - _COUNTER_REACH, start[1] + _COUNTER_REACH
+
+    def _tally_reach(self, phi: Instr, header: Block) -> Interval | None:
+        """Bounds of a variable like `hits += 1`, in a loop whose index limits the number of rounds."""
+        rounds = None
+        for index in header.phis:
+            step, known = self._step_of(index, header), self._known.get(index)
+            # A range that leaves room for a step cannot have wrapped.
+            if step and step[0] > 0 and known and known[1] + step[1] <= WHOLE[index.type][1]:
+                count = (known[1] - known[0]) // step[0]
+                rounds = count if rounds is None else min(rounds, count)
+        step = self._step_of(phi, header)
+        if rounds is None or step is None:
+            return None
+        latches = self._flow.loops[header].latches
+        starts = [self.of(v) for v, source in zip(phi.args, phi.blocks, strict=True) if source not in latches]
+        low, high = min(start[0] for start in starts), max(start[1] for start in starts)
+        return intervals.fit((low + rounds * min(step[0], 0), high + rounds * max(step[1], 0)), phi.type)
+
+    def _step_of(self, phi: Instr, header: Block) -> Interval | None:
+        """How far a loop's variable moves in one round, if it only ever has something added."""
+        if phi.type not in ("i32", "i64"):
+            return None
+
+        def spanning(values: list[Value], depth: int) -> Interval | None:
+            moves = [moved(value, depth) for value in values]
+            known = [move for move in moves if move]
+            return functools.reduce(intervals.union, known) if len(known) == len(moves) else None
+
+        def moved(value: Value, depth: int) -> Interval | None:
+            if value is phi:
+                return 0, 0
+            if depth == 0 or not isinstance(value, Instr) or value in self._loop_variables:
+                return None
+            if value.op in ("phi", "select"):
+                return spanning(value.args[value.op == "select" :], depth - 1)
+            if value.op == "add" and (before := moved(value.args[0], depth - 1)):
+                added = self.of(value.args[1])
+                return before[0] + added[0], before[1] + added[1]
+            return None
+
+        return spanning([phi.incoming(latch) for latch in self._flow.loops[header].latches], depth=5)
 
     def _define(self, instr: Instr, block: Block) -> Interval | None:
         if instr.op != "phi":

@@ -66,7 +66,7 @@ def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:
     ]
     formals += [f"ptr noalias align 64 {area.name}" for area in context.scratch]
     bits = context.machine.register_bits
-    attributes = f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" "probe-stack"="inline-asm"'
+    attributes = f'nounwind "no-builtins" "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" "probe-stack"="inline-asm"'
     work = context.code.function(
         f"internal i32 @ka_work({', '.join(formals)}, {FIRST}, {LAST}) noinline {attributes}"
     )

@@ -9,6 +9,7 @@ from numba_ka.lowering.ssa.model import DIVISIONS, Instr, byte_size, constant_of
 from numba_ka.lowering.ssa.writer import intrinsic_for, operation
 from numba_ka.targets.cpu import vecmath
 from numba_ka.targets.cpu.codegen.context import Context
+from numba_ka.targets.cpu.codegen.square_root import square_root
 from numba_ka.targets.cpu.codegen.text import Code, Reg, constant, spell, zero
 
 
@@ -19,20 +20,19 @@ def each_lane(
     operands: Sequence[Reg],
     result: str,
     body: Callable[..., Reg | None],
+    unroll: bool = False,
 ) -> Reg:
     """The scalar path: run `body` on the operands of each active lane in turn."""
 
     def spill(vector: Reg) -> Reg:
-        array = code.allocate(spell("i8" if vector.element == "i1" else vector.element, lanes))
-        code.store(code.resize(vector, "i8", "zext") if vector.element == "i1" else vector, array, 64)
-        return array
+        return code.spill(code.resize(vector, "i8", "zext") if vector.element == "i1" else vector)
 
     def at(array: Reg, element: str, lane: Reg) -> Reg:
         return code.offset(array, code.binary("mul", lane, byte_size(element)))
 
     def run(lane: Reg) -> None:
         scalars = [
-            code.load(operand.element, 0, at(array, operand.element, lane)) if operand.lanes else operand
+            code.reload(operand.element, at(array, operand.element, lane)) if operand.lanes else operand
             for operand, array in zip(operands, arrays, strict=True)
         ]
         value = body(*scalars)
@@ -40,12 +40,12 @@ def each_lane(
             assert value is not None
             code.store(value, at(results, result, lane))
 
-    arrays = [spill(operand) if operand.lanes else operand for operand in operands]
-    results = spill(zero("i8" if result == "void" else result, lanes))
-    if mask is None:
-        with code.count(constant("i64", 0), constant("i64", lanes), 1, unroll=False) as lane:
+    def run_all() -> None:
+        with code.count(constant("i64", 0), constant("i64", lanes), 1, unroll) as lane:
             run(lane)
-    else:
+
+    def run_active() -> None:
+        assert mask is not None
         left, end = code.initialised(code.bits(mask)), code.fresh("end")
         head = code.start_loop()
         bits = code.get(left)
@@ -53,6 +53,16 @@ def each_lane(
         code.set(left, code.binary("and", bits, code.binary("sub", bits, 1)))
         run(code.intrinsic("cttz", bits, "i1 true"))
         code.jump(head, then=end)
+
+    if mask is None and not any(operand.lanes for operand in operands) and lanes == 1:
+        value = body(*operands)
+        return code.splat(value, 1) if value and result != "void" else zero("void")
+    arrays = [spill(operand) if operand.lanes else operand for operand in operands]
+    results = zero("void") if result == "void" else spill(zero(result, lanes))
+    if mask is None or unroll:
+        code.either(code.all(mask), run_all, run_active)
+    else:
+        run_active()
     if result == "i1":
         return code.resize(code.load("i8", lanes, results, 64), "i1")
     return results if result == "void" else code.load(result, lanes, results, 64)
@@ -68,6 +78,14 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
     if instr.op != "math":
         text = operation(instr, spell(element, lanes), [(operand.type, operand.name) for operand in operands])
         return code.let(element, lanes, str(text))
+    if (
+        instr.attr == "sqrt"
+        and element == "float"
+        and context.machine.avx512
+        and lanes >= 16
+        and "afn" not in instr.flags
+    ):
+        return square_root(code, operands[0], mask)
     if intrinsic := intrinsic_for(instr.attr):
         callee = f"{intrinsic[0]}.{operands[0].suffix}"
         return code.call(callee, element, lanes, *operands, *intrinsic[1], flags=instr.flags)

@@ -6,7 +6,7 @@ from numba_ka.lowering.ssa.model import BITS, FLOATS, Instr, byte_size
 from numba_ka.targets.cpu.codegen import reductions
 from numba_ka.targets.cpu.codegen.arithmetic import each_lane
 from numba_ka.targets.cpu.codegen.memory import Memory
-from numba_ka.targets.cpu.codegen.text import Code, Reg
+from numba_ka.targets.cpu.codegen.text import Code, Reg, constant
 
 
 def emit_atomic(memory: Memory, instr: Instr, mask: Reg | None, result_used: bool) -> Reg | None:
@@ -27,10 +27,14 @@ def emit_atomic(memory: Memory, instr: Instr, mask: Reg | None, result_used: boo
     memory.context.notes.add(
         instr, "scalar: atomics go item by item" + ", without a lock" * (action is _unlocked)
     )
-    address = values.scalar(pointer) if uniform else memory.pointers(pointer)
+    start, distances = (values.scalar(pointer), constant("i32", 0)) if uniform else memory.addresses(pointer)
+
+    def act(distance: Reg, *scalars: Reg) -> Reg | None:
+        return action(code, instr, code.offset(start, distance) if start else distance, *scalars)
+
     result = instr.type if result_used else "void"
     vector = each_lane(
-        code, memory.lanes, mask, [address, *operands], result, lambda *s: action(code, instr, *s)
+        code, memory.lanes, mask, [distances, *operands], result, act, unroll=action is _unlocked
     )
     return vector if result_used else None
 

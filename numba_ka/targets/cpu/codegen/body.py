@@ -14,6 +14,7 @@ from numba_ka.targets.cpu.codegen.atomics import emit_atomic
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.masking import Masking
 from numba_ka.targets.cpu.codegen.memory import Memory
+from numba_ka.targets.cpu.codegen.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.shapes import Shapes
 from numba_ka.targets.cpu.codegen.subgroups import emit_subgroup_operation
 from numba_ka.targets.cpu.codegen.text import Reg
@@ -54,10 +55,11 @@ class Body:
         ids: Mapping[str, Sequence[Reg]],
         handlers: Mapping[str, Handler],
         whole_kernel: bool,
+        prefetcher: Prefetcher | None = None,
     ) -> None:
         """`ids` gives lane 0's position by primitive. At least one lane of `mask` must be active."""
         values = self.values(context, tile)
-        memory = Memory(values, self.origins)
+        memory = Memory(values, self.origins, prefetcher)
         for buffer in self.function.buffers("private") if whole_kernel else ():
             if buffer.size <= _STACK_LIMIT:  # LLVM can then keep it in registers
                 values.stack_buffers[buffer] = context.code.allocate(f"[{buffer.size} x i8]")
@@ -96,7 +98,9 @@ class Body:
 
 
 def _note(values: Values, instr: Instr) -> None:
-    if all(values.shapes.is_uniform(arg) for arg in instr.args):
+    if values.lanes == 1:
+        values.context.notes.add(instr, "scalar: one item at a time")
+    elif all(values.shapes.is_uniform(arg) for arg in instr.args):
         values.context.notes.add(instr, "once for each vector: the same for all its items")
     else:
         values.context.notes.add(instr, f"vectorised, {values.lanes} items at a time")

@@ -12,7 +12,7 @@ from numba_ka.targets.cpu.codegen.notes import Notes
 from numba_ka.targets.cpu.codegen.text import Code, Reg, Variable, constant
 
 # Spare bytes around each buffer, so that a vector with one lane inside may be accessed without a mask.
-MARGIN = 512
+MARGIN = 4096 + 256
 CALLBACK, CALLBACK_CONTEXT = Reg("ptr", 0, "%report"), Reg("ptr", 0, "%context")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -18,13 +19,14 @@ from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.flatten import flatten_group
 from numba_ka.targets.cpu.codegen.notes import describe
 from numba_ka.targets.cpu.codegen.odometer import FIRST, LAST, Odometer
+from numba_ka.targets.cpu.codegen.prefetch import StatePrefetcher
 from numba_ka.targets.cpu.codegen.private import lay_out_private
 from numba_ka.targets.cpu.codegen.roster import Roster
 from numba_ka.targets.cpu.codegen.storage import Slots, Totals, shared_value
 from numba_ka.targets.cpu.codegen.text import Reg, constant, constants
 from numba_ka.targets.cpu.codegen.tiles import Tile, padded_shape
 from numba_ka.targets.cpu.codegen.values import Values
-from numba_ka.targets.cpu.codegen.width import MOST_REGISTERS, choose_lanes
+from numba_ka.targets.cpu.codegen.width import MOST_REGISTERS, plan
 
 
 class Groups:
@@ -56,9 +58,9 @@ class Groups:
         widest = max(widest, self.subgroup_size)
         if padded_shape(self.groupsize, self.subgroup_size)[1:] != self.groupsize[1:]:
             self.groupsize, self.whole = flatten_group(self.function, self.specialization), True
-            # For range analysis: axis 0 now spans the group, and group ids stay below the item count.
-            self.specialization = replace(
-                self.specialization, groupsize=self.groupsize + (1,) * (self.rank - 1)
+            # For range analysis: axis 0 now spans the group. That would bound its group ids too tightly.
+            self.specialization = self.context.specialization = replace(
+                self.specialization, groupsize=self.groupsize + (1,) * (self.rank - 1), small=False
             )
         self.padded = padded_shape(self.groupsize, widest)
         if math.prod(self.padded) < self.subgroup_size:
@@ -130,21 +132,10 @@ class Groups:
             number = self.code.binary("add", self.code.binary("mul", number, size), index)
         return number
 
-    def _plan(self, state: State) -> tuple[Body, Tile]:
-        machine = self.context.machine
-        body = Body(state.function, self.specialization)
-        lanes = choose_lanes(body, machine, Tile.of_group(self.padded, machine.lanes), self.subgroup_size)
-        tile = Tile.of_group(self.padded, lanes)
-        if not self.has_barriers and state.function.buffers("private"):
-            lay_out_private(
-                state.function, tile.lanes, lambda b: b.binary("and", self._item_number(b), tile.lanes - 1)
-            )
-            body = Body(state.function, self.specialization)
-        return body, tile
-
     def _write_state(self, number: int, state: State) -> None:
         code, lockstep = self.code, self.machine.lockstep
-        body, tile = self._plan(state)
+        item_number = None if self.has_barriers else self._item_number
+        body, tile = plan(self.context, state.function, partial(Tile.of_group, self.padded), item_number)
         if lockstep and state.barrier is not None:
             self.totals.release(state.barrier)
         self.slots.enter(state.function)
@@ -161,6 +152,7 @@ class Groups:
             self.context.notes.summary.append(
                 f"State {number}, from {start}: {tile.lanes} items at a time{bounded}."
             )
+        prefetcher = StatePrefetcher(code)
         with ExitStack() as loops:
             position = [
                 constant("i64", 0)
@@ -172,13 +164,20 @@ class Groups:
             handlers = self._handlers(state, item, records)
             ids = {"local_id": position, "group_id": self.group_id}
             write = partial(
-                body.write, self.context, tile, ids=ids, handlers=handlers, whole_kernel=not self.has_barriers
+                body.write,
+                self.context,
+                tile,
+                ids=ids,
+                handlers=handlers,
+                whole_kernel=not self.has_barriers,
+                prefetcher=prefetcher,
             )
             if self.roster is None or number == 0:
                 self._write_by_position(write, tile, position)
             else:
                 self._write_by_roster(write, self.roster.present(number, item, tile.lanes), idle)
         self.totals.leave()
+        prefetcher.leave()
 
     def _handlers(self, state: State, item: Reg, records: bool) -> dict[str, Handler]:
         def goto(values: Values, instr: Instr, mask: Reg | None) -> None:
@@ -214,15 +213,18 @@ class Groups:
 
         if idle:  # the items at position 0 may have finished, but what they would compute is the same
             write(mask=None)
+        elif mask.lanes == 1:
+            with self.code.when(self.code.any(mask)):
+                write(mask=None)
         elif self.machine.lockstep:
-            self._write_both(self.code.reduce("and", mask), write, masked)
+            self._write_both(self.code.all(mask), write, masked)
         else:
             masked()
 
-    def _write_both(self, whole: Reg | None, write: partial[None], masked: object) -> None:
+    def _write_both(self, whole: Reg | None, write: partial[None], masked: Callable[[], None]) -> None:
         def quietly() -> None:
             self.context.notes.muted = True
-            masked()  # type: ignore[operator]
+            masked()
             self.context.notes.muted = False
 
         self.code.either(whole, partial(write, mask=None), quietly)

@@ -6,6 +6,12 @@ from typing import NamedTuple
 
 from numba_ka.targets.cpu import jit
 
+# Gather instructions lose to scalar loads on these: on Intel's, since the microcode fix for "Downfall".
+_SLOW_GATHERS = (
+    *("haswell", "broadwell", "skylake", "cascadelake", "cooperlake", "icelake", "tigerlake", "rocketlake"),
+    *("znver1", "znver2", "znver3"),
+)
+
 
 class Machine(NamedTuple):
     triple: str
@@ -53,3 +59,10 @@ class Machine(NamedTuple):
         if self.avx512:
             return bits >= 32 or self.has("avx512bw")
         return self.has("avx2") and bits >= 32 and not store
+
+    def gathers_quickly(self, bits: int) -> bool:
+        return bits >= 32 and self.has("avx2") and not self.cpu.startswith(_SLOW_GATHERS)
+
+    def permutes(self, bits: int, lanes: int) -> bool:
+        """Whether an instruction or two reorder such a vector by run-time lane numbers."""
+        return bits == 32 and (lanes in (16, 32) if self.avx512 else lanes == 8 and self.has("avx2"))

@@ -7,7 +7,7 @@ masks are joined and phis blended. A mask of None means that every lane is activ
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop, immediate_dominators, reverse_postorder
@@ -141,25 +141,40 @@ class Masking:
         code = self.code
         for instr in block.instrs[len(block.phis) :]:
             self.emit(instr, mask)
-        edges: list[tuple[Reg | None, Reg | None]] = [(None, mask)] * len(block.successors)
-        divergent = block in self.divergence.branches
-        if divergent:
-            condition = self.values.vector(block.terminator.args[0])
-            edges = [(None, code.both(side, mask)) for side in (condition, code.negate(condition))]
-        elif len(edges) == 2:
-            condition = self.values.scalar(block.terminator.args[0])
-            edges = [(condition, mask), (code.negate(condition), mask)]
         direct = {}
-        for target, (test, edge_mask) in zip(block.successors, edges, strict=True):
-            arrivals = self.arrivals.get(target)
-            if divergent and not (arrivals and arrivals.blends):
-                test = code.any(edge_mask)  # type: ignore[arg-type]
-            if arrivals is None:
-                direct[target] = test, edge_mask
+        for target, test, make_mask in self._edges(block, mask):
+            if target not in self.arrivals:
+                direct[target] = test, make_mask()
                 continue
             with code.when(test):
-                self._depart(block, target, edge_mask)
+                self._depart(block, target, make_mask())
         return direct
+
+    def _edges(
+        self, block: Block, mask: Reg | None
+    ) -> Iterator[tuple[Block, Reg | None, Callable[[], Reg | None]]]:
+        """Each successor, the test for any lane going there, and a way to get those lanes."""
+        code = self.code
+        if len(block.successors) < 2:
+            yield from ((target, None, lambda: mask) for target in block.successors)
+            return
+        if block not in self.divergence.branches:
+            condition = self.values.scalar(block.terminator.args[0])
+            yield block.successors[0], condition, lambda: mask
+            yield block.successors[1], code.negate(condition), lambda: mask
+            return
+        condition, loop = self.values.vector(block.terminator.args[0]), self.flow.loop_of.get(block)
+        sides = [code.both(side, mask) or side for side in (condition, code.negate(condition))]
+        for target, lanes, others in zip(block.successors, sides, sides[::-1], strict=True):
+            test: Reg | None = code.any(lanes)
+            if loop is not None and target not in loop.blocks:
+                # Most rounds lose no lane. Asking the lanes that stay spares a second comparison.
+                test = code.compare(
+                    "ne", code.bits(others), code.bits(mask or constant("i1", 1, lanes.lanes))
+                )
+            elif target in self.arrivals and self.arrivals[target].blends:
+                test = None
+            yield target, test, lambda lanes=lanes: lanes  # type: ignore[misc]
 
     def _depart(self, source: Block, target: Block, mask: Reg | None) -> None:
         arrivals, code = self.arrivals[target], self.code
@@ -172,7 +187,7 @@ class Masking:
             code.set(arrivals.reached, constant("i1", 1))
         self._carry(source, target, mask if arrivals.blends else None)
         if target in self.loop_heads:
-            code.jump(self.loop_heads[target])
+            code.repeat(self.loop_heads[target])
 
     def _loop(self, loop: Loop, mask: Reg | None) -> None:
         code, header = self.code, loop.header

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from numba_ka.lowering.ssa.model import Function
 from numba_ka.lowering.transforms.declarations import geometry
 from numba_ka.lowering.transforms.loops import normalize
@@ -10,10 +12,10 @@ from numba_ka.targets.cpu.codegen.body import Body
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.flatten import flatten_items
 from numba_ka.targets.cpu.codegen.odometer import FIRST, LAST, Odometer
-from numba_ka.targets.cpu.codegen.private import lay_out_private
+from numba_ka.targets.cpu.codegen.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.text import Reg, constants
 from numba_ka.targets.cpu.codegen.tiles import Tile
-from numba_ka.targets.cpu.codegen.width import choose_lanes
+from numba_ka.targets.cpu.codegen.width import plan
 
 
 def write_rows(context: Context, function: Function, short_rows: bool) -> None:
@@ -23,7 +25,11 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
         flatten_items(function, rank)
         simplify(function)
         rank = 1
-    body, lanes = _prepare(context, function, rank)
+    normalize(function)
+    body, tile = plan(
+        context, function, partial(Tile.of_row, rank), lambda b: b.emit("global_id", "i64", attr=rank - 1)
+    )
+    lanes = tile.lanes
     context.notes.summary.append(
         f"No groups: rows of items run {lanes} at a time, with masks only at their ends."
     )
@@ -47,18 +53,6 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
     code.branch(code.compare("slt", code.get(row_start), LAST), head)
 
 
-def _prepare(context: Context, function: Function, rank: int) -> tuple[Body, int]:
-    normalize(function)
-    body = Body(function, context.specialization)
-    lanes = choose_lanes(body, context.machine, Tile.of_row(rank, context.machine.lanes), 0)
-    if function.buffers("private"):
-        lay_out_private(
-            function, lanes, lambda b: b.binary("and", b.emit("global_id", "i64", attr=rank - 1), lanes - 1)
-        )
-        body = Body(function, context.specialization)
-    return body, lanes
-
-
 def _write_row(context: Context, body: Body, lanes: int, outer: list[Reg], start: Reg, stop: Reg) -> None:
     """Vectors start at multiples of their width. Whole ones run unmasked, and one register finishes the ends."""
     code, rank, edge_lanes = context.code, len(outer) + 1, context.machine.lanes
@@ -66,12 +60,15 @@ def _write_row(context: Context, body: Body, lanes: int, outer: list[Reg], start
     position, end = code.initialised(code.binary("and", start, -edge_lanes)), code.fresh("end")
 
     def write(width: int, first: Reg, mask: Reg | None) -> None:
-        body.write(
-            context, Tile.of_row(rank, width), mask, {"global_id": [*outer, first]}, {}, whole_kernel=True
-        )
+        ids, prefetcher = {"global_id": [*outer, first]}, None if mask else Prefetcher(code)
+        body.write(context, Tile.of_row(rank, width), mask, ids, {}, whole_kernel=True, prefetcher=prefetcher)
         if reports:
             context.return_if_stopped()
 
+    if lanes == 1:
+        with code.count(start, stop, 1, unroll=False) as item:
+            write(1, item, None)
+        return
     head = code.start_loop()
     here, whole_end = code.get(position), code.binary("and", stop, -lanes)
     aligned = code.compare("eq", code.binary("and", here, lanes - 1), 0)

@@ -65,12 +65,12 @@ class Shapes:
 
     def _rule(self, instr: Instr, inputs: list[Pattern | None]) -> Rule | None:
         op = instr.op
-        if op in ("local_id", "global_id"):
+        if op in ("local_id", "global_id") and self.tile.lanes > 1:
             offsets = self.tile.offsets(instr.attr)
             if self.tile.fixed[instr.attr]:
                 return Rule(Pattern.known(offsets))
             return Rule(Pattern.single(offsets, self.tile.shape[instr.attr].bit_length() - 1))
-        if op in _SAME_IN_ALL_LANES or (op == "restore" and instr.attr.uniform):
+        if self.tile.lanes == 1 or op in _SAME_IN_ALL_LANES or (op == "restore" and instr.attr.uniform):
             return Rule(self._uniform)
         if op == "shuffle":
             return Rule(self._uniform) if self.is_uniform(instr.args[1]) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from numba_ka.lowering.ssa.model import BITS, Instr, byte_size
 from numba_ka.targets.cpu.codegen import reductions
+from numba_ka.targets.cpu.codegen.machine import Machine
 from numba_ka.targets.cpu.codegen.text import Code, Reg, constants, zero
 from numba_ka.targets.cpu.codegen.values import Values
 
@@ -28,27 +29,22 @@ def emit_subgroup_operation(values: Values, instr: Instr, mask: Reg | None) -> N
                 vector, [(pattern.base + offset) % vector.lanes for offset in pattern.offsets]
             )
         else:
-            result = permute(code, vector, values.vector(instr.args[1], "i32"), values.context.machine.avx512)
+            result = permute(code, vector, values.vector(instr.args[1], "i32"), values.context.machine)
         values.bind_vector(instr, result)
 
 
-def permute(code: Code, vector: Reg, sources: Reg, avx512: bool) -> Reg:
+def permute(code: Code, vector: Reg, sources: Reg, machine: Machine) -> Reg:
     """Lane k of the result is lane `sources[k]` of `vector`, modulo its length."""
     lanes = vector.lanes
-    if avx512 and BITS[vector.element] == 32 and lanes in (16, 32):
+    if machine.permutes(BITS[vector.element], lanes):
         words = code.cast("bitcast", vector, "i32")
-        low, high = code.shuffle(words, range(16)), code.shuffle(words, range(lanes - 16, lanes))
-        pieces = [
-            code.call(
-                "llvm.x86.avx512.vpermi2var.d.512",
-                "i32",
-                16,
-                low,
-                code.shuffle(sources, range(at, at + 16)),
-                high,
-            )
-            for at in range(0, lanes, 16)
-        ]
+        if lanes == machine.lanes:
+            callee = "llvm.x86.avx512.permvar.si.512" if machine.avx512 else "llvm.x86.avx2.permd"
+            return code.cast("bitcast", code.call(callee, "i32", lanes, words, sources), vector.element)
+        halves = range(16), range(16, 32)
+        low, high = (code.shuffle(words, half) for half in halves)
+        callee = "llvm.x86.avx512.vpermi2var.d.512"
+        pieces = [code.call(callee, "i32", 16, low, code.shuffle(sources, half), high) for half in halves]
         return code.cast("bitcast", code.join(pieces), vector.element)
     table = code.initialised(vector).pointer
     distances = code.binary("mul", code.binary("and", sources, lanes - 1), byte_size(vector.element))

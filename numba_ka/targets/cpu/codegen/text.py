@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from numba_ka.lowering.ssa.model import BITS, INTEGERS, byte_size, wrap
 from numba_ka.lowering.ssa.writer import literal, type_suffix
@@ -44,6 +44,9 @@ def constants(element: str, values: Sequence[int]) -> Reg:
 
 def zero(element: str, lanes: int = 0) -> Reg:
     return Reg(element, lanes, "zeroinitializer")
+
+
+Result = TypeVar("Result", bound="Reg | None")
 
 
 class Variable(NamedTuple):
@@ -183,7 +186,19 @@ class Code:
     def any(self, mask: Reg) -> Reg:
         return self.reduce("or", mask)
 
+    def all(self, mask: Reg | None) -> Reg | None:
+        return mask and self.reduce("and", mask)
+
     # Memory
+
+    def spill(self, vector: Reg) -> Reg:
+        array = self.allocate(vector.type)
+        self.store(vector, array, 64)
+        return array
+
+    def reload(self, element: str, pointer: Reg) -> Reg:
+        """One lane of a spilled vector. Volatile, or LLVM would extract it, which is slower."""
+        return self.let(element, 0, f"load volatile {element}, {pointer}, align {byte_size(element)}")
 
     def load(self, element: str, lanes: int, pointer: Reg, alignment: int = 0) -> Reg:
         text = f"load {spell(element, lanes)}, {pointer}, align {alignment or byte_size(element)}"
@@ -205,6 +220,12 @@ class Code:
         self.set(variable, value)
         return variable
 
+    def static(self, element: str) -> Variable:
+        """A variable that is cleared only when the function starts."""
+        variable = self.variable(element)
+        self.stack.append(f"  store {zero(element)}, {variable.pointer}")
+        return variable
+
     def get(self, variable: Variable) -> Reg:
         return self.load(variable.element, variable.lanes, variable.pointer)
 
@@ -220,6 +241,10 @@ class Code:
         """Writing goes on at `then`, or in a block that nothing reaches."""
         self.do(f"br label {label}")
         self.place(then or self.fresh("dead"))
+
+    def repeat(self, label: str) -> None:
+        """Jump back to a kernel's loop. LLVM may unroll it only if its length is constant."""
+        self.jump(f"{label}, !llvm.loop !4")
 
     def start_loop(self) -> str:
         label = self.fresh("loop")
@@ -251,7 +276,9 @@ class Code:
             yield
         self.jump(end, then=end)
 
-    def either(self, condition: Reg | None, usual: Callable[[], Any], rare: Callable[[], Any]) -> Any:
+    def either(
+        self, condition: Reg | None, usual: Callable[[], Result], rare: Callable[[], Result]
+    ) -> Result:
         """Run `usual` if the condition holds, or is None, and else `rare`. Gives their result, if any."""
         if condition is None:
             return usual()
@@ -264,7 +291,7 @@ class Code:
                     result = result or self.variable(*value[:2])
                     self.set(result, value)
             self.jump(end, then=following)
-        return result and self.get(result)
+        return cast("Result", result and self.get(result))
 
     @contextmanager
     def count(self, start: Reg, stop: Reg, step: int, unroll: bool = True) -> Iterator[Reg]:
@@ -286,4 +313,6 @@ METADATA = """
 !1 = !{!"branch_weights", i32 1, i32 200}
 !2 = distinct !{!2, !3}
 !3 = !{!"llvm.loop.unroll.disable"}
+!4 = distinct !{!4, !5}
+!5 = !{!"llvm.loop.unroll.runtime.disable"}
 """

@@ -17,8 +17,6 @@ def padded_shape(groupsize: tuple[int, ...], lanes: int) -> tuple[int, ...]:
     for size in reversed(groupsize):
         shape.append(_next_power_of_two(size) if size <= lanes else size + -size % lanes)
         lanes = max(lanes // shape[-1], 1)
-    if math.prod(shape) == 1:
-        shape[0] = 2  # a vector has at least two lanes
     return tuple(reversed(shape))
 
 

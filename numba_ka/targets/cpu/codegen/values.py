@@ -5,9 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from numba_ka.lowering.analysis.intervals import WHOLE, within
+from numba_ka.lowering.analysis.intervals import SWAPPED, WHOLE, within
 from numba_ka.lowering.analysis.ranges import Ranges
-from numba_ka.lowering.ssa.model import BITS, DIVISIONS, INTEGERS, PURE, Block, Buffer, Const, Instr, Value
+from numba_ka.lowering.ssa.model import (
+    BITS,
+    DIVISIONS,
+    INTEGERS,
+    PURE,
+    Block,
+    Buffer,
+    Const,
+    Instr,
+    Value,
+    defined_by,
+    i64,
+)
 from numba_ka.targets.cpu.codegen import arithmetic
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.patterns import Pattern
@@ -19,6 +31,13 @@ _WRAPPING = ("add", "sub", "mul", "and", "or", "xor", "select", "freeze")
 _SIGNED = ("sdiv", "srem", "ashr", "icmp", "sitofp", "smin", "smax")
 _UNSIGNED = ("udiv", "urem", "lshr", "uitofp", "umin", "umax")
 _NARROWING_DEPTH = 8
+_NEAR = 2**30
+
+
+def _is_wraparound(instr: Instr) -> bool:
+    test = defined_by(instr.args[0], "icmp") if instr.op == "select" else None
+    compares_index = test is not None and test.attr == "slt" and test.args == [instr.args[2], i64(0)]
+    return compares_index and defined_by(instr.args[1], "add") is not None
 
 
 class Values:
@@ -40,12 +59,18 @@ class Values:
 
     def bind_vector(self, value: Value, vector: Reg) -> None:
         """An i64 that fits may be given as i32."""
+        if self.lanes == 1:
+            self.bind_scalars(value, [self.code.resize(self.code.lane(vector, 0), value.type)])
+            return
         self.code.remembered[value, vector.element] = vector
         self.code.remembered[value, "own"] = vector
 
     def element(self, value: Value) -> str:
         """The lane type in which a value is best kept."""
         return "i32" if value.type == "i64" and self.ranges.fits(value, "i32") else value.type
+
+    def in_loop(self, instr: Instr) -> bool:
+        return self.home[instr] in self.shapes.divergence.flow.loop_of
 
     def define(self, instr: Instr, mask: Reg | None) -> None:
         pattern = self.shapes.of(instr)
@@ -81,6 +106,11 @@ class Values:
         assert rule is not None
         if rule.pattern.base is not None:
             return [constant(instr.type, rule.pattern.base)], None
+        if self.lanes == 1 and _is_wraparound(
+            instr
+        ):  # indices are rarely negative, so a branch beats a select
+            negative, wrapped, index = map(self.scalar, instr.args)
+            return [self.code.either(self.code.negate(negative), lambda: index, lambda: wrapped)], None
         scalars, tests = [], [self.scalars(arg)[1] for arg in instr.args]
         for lane in rule.pattern.leaders:
             operands = [self.in_lane(arg, lane, rule.with_offsets) for arg in instr.args]
@@ -118,7 +148,7 @@ class Values:
             return self._compute(instr, None)
         scalars, holds = self.scalars(instr)
         element = self.element(instr)
-        return self.code.either(  # type: ignore[no-any-return]
+        return self.code.either(
             holds,
             lambda: self._from_pattern(pattern, scalars, element),
             lambda: self.code.resize(self._compute(instr, None), element),
@@ -169,6 +199,25 @@ class Values:
         bounds = WHOLE["i32"] if name in _SIGNED else (0, WHOLE["i32"][1])
         return all(self._within(instr, arg, bounds) for arg in instr.args)
 
+    def _compare_offsets(self, instr: Instr) -> Reg | None:
+        """`start + offsets < limit` is `offsets < limit - start`, with constants on the left."""
+        code, predicate, (value, limit) = self.code, instr.attr, instr.args
+        if self.shapes.is_uniform(value):
+            predicate, value, limit = SWAPPED[predicate], limit, value
+        pattern = self.shapes.of(value)
+        if not pattern or pattern.guess or any(pattern.parts) or not self.shapes.is_uniform(limit):
+            return None
+        if value.type != "i64" or predicate[0] == "u" or max(map(abs, pattern.offsets)) >= _NEAR:
+            return None
+        (low, high), (least, most) = (self.ranges.of(arg, self.home[instr]) for arg in (value, limit))
+        reach = least - high + min(pattern.offsets), most - low + max(pattern.offsets)
+        if not within(reach, WHOLE["i64"]):
+            return None
+        room = code.binary("sub", self.scalar(limit), self.scalar(value))
+        if not within(reach, WHOLE["i32"]):
+            room = code.intrinsic("smax", code.intrinsic("smin", room, _NEAR), -_NEAR)
+        return code.compare(predicate, constants("i32", pattern.offsets), code.resize(room, "i32"))
+
     def _compute(self, instr: Instr, mask: Reg | None) -> Reg:
         """64-bit lanes do half the work of 32-bit ones, so ranges narrow them wherever they can."""
         assert instr.op in PURE
@@ -177,6 +226,8 @@ class Values:
             return low
         if instr.op == "trunc" and instr.args[0].type == "i64" and BITS[element] <= 32:
             return self.code.resize(self.vector(instr.args[0], "i32"), element)
+        if instr.op == "icmp" and (result := self._compare_offsets(instr)):
+            return result
         if self._works_in_32_bits(instr):
             operands = [self.vector(arg, "i32") for arg in instr.args]
             return arithmetic.apply(

@@ -2,44 +2,109 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from numba_ka.lowering.analysis.control import Loop
-from numba_ka.lowering.ssa.model import ACCESSES, BITS, FLOATS, SUBGROUP_OPS, Instr, Value
+from numba_ka.lowering.ssa.edit import Builder
+from numba_ka.lowering.ssa.model import (
+    ACCESSES,
+    BITS,
+    FLOATS,
+    SUBGROUP_OPS,
+    Function,
+    Instr,
+    Value,
+    byte_size,
+)
 from numba_ka.targets.cpu.codegen.body import Body
+from numba_ka.targets.cpu.codegen.context import Context
+from numba_ka.targets.cpu.codegen.exchange import find_exchange
 from numba_ka.targets.cpu.codegen.machine import Machine
+from numba_ka.targets.cpu.codegen.memory import accessed_element
+from numba_ka.targets.cpu.codegen.private import lay_out_private
 from numba_ka.targets.cpu.codegen.shapes import Shapes
 from numba_ka.targets.cpu.codegen.tiles import Tile
 
 MOST_REGISTERS = 4
 _LONG_BODY = 1500  # instructions; beyond this, wider code costs more to compile than it gains
+_ASSUMED_ROUNDS = 8
+_MATH_COST = 12
 
 
-def choose_lanes(body: Body, machine: Machine, probe: Tile, subgroup_size: int) -> int:
+def plan(
+    context: Context,
+    function: Function,
+    tile_for: Callable[[int], Tile],
+    item_number: Callable[[Builder], Value] | None,
+) -> tuple[Body, Tile]:
+    """With `item_number`, the function is a whole kernel, whose private buffers need only serve one vector."""
+    specialization = context.specialization
+
+    def body_for(tile: Tile) -> Body:
+        assert item_number is not None
+        twin = function.copy()
+        lay_out_private(
+            twin, tile.lanes, lambda builder: builder.binary("and", item_number(builder), tile.lanes - 1)
+        )
+        return Body(twin, specialization)
+
+    probe, private = tile_for(context.machine.lanes), item_number is not None and function.buffers("private")
+    body = body_for(probe) if private else Body(function, specialization)
+    tile = tile_for(_choose_lanes(body, context.machine, probe, specialization.traits.subgroup_size))
+    return body_for(tile) if private else body, tile
+
+
+def _choose_lanes(body: Body, machine: Machine, probe: Tile, subgroup_size: int) -> int:
     """One register is enough where the processor overlaps successive vectors by itself.
 
     A loop or a long chain of arithmetic hides the next vector from it, so those get several registers.
+    One lane is the scalar path, for loops of unequal length that mostly gather.
     """
     if body.function.uses(*SUBGROUP_OPS):
         return subgroup_size
     shapes, instrs = body.shapes(probe), list(body.home)
     varying = [instr for instr in instrs if instr.type != "void" and shapes.of(instr) is None]
-    scattered = sum(instr.op in ACCESSES and shapes.of(instr.args[0]) is None for instr in instrs)
-    arithmetic = sum(12 if instr.op == "math" else 1 for instr in varying if instr.op != "phi")
-    if len(instrs) > _LONG_BODY or body.function.uses("call") or 12 * scattered > arithmetic:
+    scattered = [i for i in instrs if i.op in ACCESSES and shapes.of(i.args[0]) is None]
+    exchanges = [i for i in scattered if find_exchange(shapes, i.args[0], byte_size(accessed_element(i)))]
+
+    def cost(chosen: list[Instr]) -> int:
+        return sum((_MATH_COST if i.op == "math" else 1) * _rounds(body, i) for i in chosen if i.op != "phi")
+
+    gathers = [instr for instr in scattered if instr not in exchanges]
+    ragged = [i for i in gathers if body.flow.loop_of.get(body.home[i]) in shapes.divergence.loops]
+    floating = cost([i for i in varying if i.type in FLOATS and i.op not in ACCESSES])
+    gather_cost = 4 if machine.gathers_quickly(32) else 12
+    if gather_cost * cost(ragged) > cost(varying) + 2 * floating:
+        return 1
+    if (
+        len(instrs) > _LONG_BODY
+        or body.function.uses("call")
+        or exchanges
+        or 12 * cost(gathers) > cost(varying)
+    ):
         return machine.lanes
-    if not body.flow.loops:
-        doubles = (
-            sum(instr.type == "double" for instr in varying) > sum(i.type in FLOATS for i in varying) / 2
-        )
-        return machine.lanes * (2 if arithmetic > 24 and not doubles else 1)
-    held = max(_registers_held(body, shapes, loop) for loop in body.flow.loops.values())
+    chains = [
+        loop for loop in body.flow.loops.values() if any(shapes.of(phi) is None for phi in loop.header.phis)
+    ]
+    if not chains:
+        doubles = 2 * sum(i.type == "double" for i in varying) > sum(i.type in FLOATS for i in varying)
+        return machine.lanes * (2 if cost(varying) > 24 and not doubles else 1)
+    held = max(_registers_held(body, shapes, loop) for loop in chains)
     registers = MOST_REGISTERS
     while registers > 1 and registers * held > machine.registers:
         registers //= 2
     return machine.lanes * registers
 
 
+def _rounds(body: Body, instr: Instr) -> int:
+    rounds, loop = 1, body.flow.loop_of.get(body.home[instr])
+    while loop is not None:
+        rounds, loop = rounds * _ASSUMED_ROUNDS, loop.parent
+    return rounds
+
+
 def _registers_held(body: Body, shapes: Shapes, loop: Loop) -> int:
-    """For each register of width: what a loop carries, half of what it only reads, and room to work."""
+    """For each register of width: what a loop carries and reads, and room to work."""
 
     def size(value: Value) -> int:
         if not isinstance(value, Instr) or value.type == "i1" or shapes.of(value) is not None:
@@ -54,4 +119,4 @@ def _registers_held(body: Body, shapes: Shapes, loop: Loop) -> int:
         arg for block in loop.blocks for instr in block.instrs if instr.op != "phi" for arg in instr.args
     }
     outside = (value for value in inputs if isinstance(value, Instr) and body.home[value] not in loop.blocks)
-    return sum(map(size, loop.header.phis)) + sum(map(size, outside)) // 2 + 2
+    return sum(map(size, loop.header.phis)) + sum(map(size, outside)) + 3
