@@ -1,0 +1,142 @@
+"""Reads the GPU arrays of each ecosystem: where they are, and which stream they belong to."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numba_ka.errors import LaunchError
+from numba_ka.runtime.arrays import ArrayView, c_strides, dlpack_device
+from numba_ka.targets.cuda import dlpack, driver, toolkit
+from numba_ka.targets.cuda.streams import DEFAULT, LEGACY, handle_of
+
+Home = Callable[[], int]  # gives the stream on which an array's own framework would now work on it
+
+_IMMUTABLE_PACKAGES = ("jax", "jaxlib")  # they export writable DLPack tensors
+
+
+class Source(NamedTuple):
+    """The `owner` of a view."""
+
+    array: Any
+    home: Home
+    pooled: bool = False  # once freed, its memory is only reused by work that comes later on its home stream
+    staged: bool = False  # a copy of host memory, so the launch blocks
+
+
+class Family(NamedTuple):
+    """Arrays that are read through their own attributes, which is many times quicker than a protocol.
+
+    For generated code, `address` and `form` are expressions of an array `{0}`. `form` lists all else
+    that `view` and `device_of` depend on.
+    """
+
+    address: str
+    form: str
+    view: Callable[[Any, int], ArrayView]
+
+
+def default_home() -> int:
+    return DEFAULT
+
+
+def _numba_view(array: Any, device: int) -> ArrayView:
+    source = Source(array, partial(handle_of, array.stream) if array.stream else default_home)
+    shape, strides = tuple(map(int, array.shape)), tuple(map(int, array.strides))
+    return ArrayView(toolkit.array_address(array), shape, strides, array.dtype, False, source, device)
+
+
+@cache
+def _cupy_home(device: int) -> Home:
+    current = sys.modules["cupy"].cuda.get_current_stream
+    return lambda: current(device).ptr
+
+
+def _cupy_view(array: Any, device: int) -> ArrayView:
+    source = Source(array, _cupy_home(device), pooled=True)
+    return ArrayView(array.data.ptr, array.shape, array.strides, array.dtype, False, source, device)
+
+
+@cache
+def _torch_home(device: int) -> Home:
+    torch = sys.modules["torch"]
+    if raw := getattr(torch._C, "_cuda_getCurrentRawStream", None):
+        return partial(raw, device)
+    return lambda: torch.cuda.current_stream(device).cuda_stream
+
+
+def _torch_view(tensor: Any, device: int) -> ArrayView:
+    if str(tensor.layout) != "torch.strided" or tensor.is_nested:
+        raise LaunchError("a tensor is sparse or nested; pass .to_dense(), or the tensors that it is made of")
+    if tensor.is_conj() or tensor.is_neg():
+        raise LaunchError("a tensor is conjugated or negated lazily; pass .resolve_conj().resolve_neg()")
+    name = str(tensor.dtype).removeprefix("torch.")
+    if not name.startswith(("bool", "int", "uint", "float", "complex")) or not hasattr(np, name):
+        raise dlpack.unsupported_dtype(tensor)
+    dtype = np.dtype(name)
+    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+    source = Source(tensor, _torch_home(device), pooled=True)
+    return ArrayView(tensor.data_ptr(), tuple(tensor.shape), strides, dtype, False, source, device)
+
+
+NUMBA = Family(toolkit.ADDRESS_EXPRESSION, "{0}.shape, {0}.strides, {0}.dtype, {0}.stream", _numba_view)
+CUPY = Family("{0}.data.ptr", "{0}.shape, {0}.strides, {0}.dtype", _cupy_view)
+TORCH = Family(
+    "{0}.data_ptr()",
+    "{0}.shape, {0}.stride(), {0}.dtype, {0}.is_cuda, {0}.is_neg(), {0}.is_conj()",
+    _torch_view,
+)
+
+
+def family_of(array: object) -> Family | None:
+    for family, package, name in ((CUPY, "cupy", "ndarray"), (TORCH, "torch", "Tensor")):
+        if isinstance(array, getattr(sys.modules.get(package), name, ())):
+            return family
+    return NUMBA if toolkit.is_array(array) else None
+
+
+def device_of(array: Any) -> int:
+    """Managed memory and empty arrays count as being on the first device, unless they say otherwise."""
+    if driver.device_count() == 1:
+        return 0
+    if toolkit.is_array(array):
+        address = toolkit.array_address(array)
+        return driver.device_of(address) if address else toolkit.array_device(array)
+    if dlpack_device(array) is not None:
+        return int(array.__dlpack_device__()[1])
+    address = array.__cuda_array_interface__["data"][0]
+    return driver.device_of(address) if address else 0
+
+
+def view_of(array: Any, device: int, stream: Any) -> ArrayView:
+    if family := family_of(array):
+        return family.view(array, device)
+    if not hasattr(type(array), "__dlpack__"):
+        return _interface_view(array, device)
+    handle = DEFAULT if stream is None else handle_of(stream)
+    view = dlpack.export(array, handle or LEGACY)
+    immutable = type(array).__module__.partition(".")[0] in _IMMUTABLE_PACKAGES
+    source = Source((array, view.owner), lambda: handle)
+    return view._replace(readonly=view.readonly or immutable, owner=source, space=device)
+
+
+def _interface_view(array: Any, device: int) -> ArrayView:
+    interface = array.__cuda_array_interface__
+    if interface.get("mask") is not None:
+        raise LaunchError(
+            f"a {type(array).__name__} has a mask, which a kernel cannot see; pass it separately"
+        )
+    dtype = np.dtype(interface["typestr"])
+    if dtype.kind == "V" and "descr" in interface:
+        dtype = np.lib.format.descr_to_dtype(interface["descr"])
+    shape = tuple(map(int, interface["shape"]))
+    strides = tuple(map(int, interface.get("strides") or c_strides(shape, dtype.itemsize)))
+    address, readonly = interface["data"]
+    handle = handle_of(interface.get("stream") or DEFAULT)
+    return ArrayView(
+        address or 0, shape, strides, dtype, bool(readonly), Source(array, lambda: handle), device
+    )

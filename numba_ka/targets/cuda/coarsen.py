@@ -1,0 +1,147 @@
+"""Gives each thread several items, where a kernel is a straight run of code behind some guards.
+
+One 4-byte load a thread keeps too few bytes in flight to fill the memory bus. Items promise each other no
+order, so their instructions can be dealt out in turn whatever the arrays overlap. That puts the loads side by
+side, and LLVM merges those of neighbours into 16-byte accesses. If a guard stops any of a thread's items,
+the thread runs them one at a time.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from numba_ka.lowering.analysis.memory import split_pointer
+from numba_ka.lowering.ssa.edit import Builder
+from numba_ka.lowering.ssa.model import (
+    ACCESSES,
+    PURE,
+    TRUE,
+    Block,
+    Const,
+    Function,
+    Instr,
+    Param,
+    Value,
+    constant_of,
+    defined_by,
+    i64,
+)
+from numba_ka.specialization import ArraySpec, Specialization, leaves
+from numba_ka.targets.cuda.grid import WIDE, Arrangement
+
+_ITEMS = 4
+_MOST_INSTRUCTIONS = 640  # of all a thread's items together
+
+
+class _Run(NamedTuple):
+    """The instructions of an item that passes every guard."""
+
+    guards: list[Instr]
+    conditions: list[tuple[Value, bool]]
+    body: list[Instr]
+
+
+def coarsen(function: Function, specialization: Specialization, single: Arrangement) -> Arrangement:
+    """Afterwards `global_id` is the position of the thread's first item."""
+    run = _straight_run(function)
+    if run is None or function.buffers("private") or not any(instr.op in ACCESSES for instr in run.body):
+        return single
+    rank = len(specialization.groupsize)
+    most = _MOST_INSTRUCTIONS // len(run.guards + run.body)
+    items, spacing = _ITEMS, single.threads if rank == 1 else 1
+    if rank == 1 and (itemsize := _widest_if_consecutive(run, specialization)):
+        items, spacing = max(2, WIDE // itemsize), 1
+    while items > most:
+        items //= 2
+    if items < 2:
+        return single
+    axis = max(rank - 2, 0)
+    test, together = Block(), Block()
+    copies: list[dict[Value, Value]] = [{} for _ in range(items)]
+    builder = Builder(test.instrs)
+    _deal(run.guards, copies, builder, axis, spacing)
+    passed: Value = TRUE
+    for condition, truth in run.conditions:
+        for copy in copies:
+            value = copy.get(condition, condition)
+            passed = builder.binary("and", passed, value if truth else builder.binary("xor", value, TRUE))
+    _deal(run.body, copies, Builder(together.instrs), axis, spacing)
+    together.instrs.append(Instr("ret", "void"))
+    _loop_over_items(function, test, axis, items, spacing)
+    builder.branch(passed, together, function.blocks[0])
+    function.blocks = [test, together, *function.blocks]
+    return single._replace(items=items, spacing=spacing)
+
+
+def _straight_run(function: Function) -> _Run | None:
+    instrs: list[Instr] = []
+    run = _Run([], [], instrs)
+    block = function.blocks[0]
+    while not block.phis:
+        instrs += block.instrs[:-1]
+        onward = [target for target in block.successors if [i.op for i in target.instrs] != ["ret"]]
+        if not onward:
+            return run
+        if len(onward) > 1 or function.blocks.index(onward[0]) <= function.blocks.index(block):
+            return None
+        if block.terminator.args:
+            if any(instr.op not in PURE for instr in instrs):
+                return None
+            run.guards.extend(instrs)
+            run.conditions.append((block.terminator.args[0], onward[0] is block.successors[0]))
+            instrs.clear()
+        block = onward[0]
+    return None
+
+
+def _widest_if_consecutive(run: _Run, specialization: Specialization) -> int | None:
+    """The largest item size, if all that depends on the item's index is `x[i]` of aligned arrays."""
+    specs = dict(leaves(specialization.arguments))
+    indexed: set[Value] = set()
+    sizes = []
+    for instr in run.guards + run.body:
+        if instr.op == "global_id" or (instr.op in PURE and not indexed.isdisjoint(instr.args)):
+            indexed.add(instr)
+        if instr.op not in ACCESSES or instr.args[0] not in indexed:
+            continue
+        base, offsets = split_pointer(instr.args[0])
+        spec = specs.get(base.parameter.path) if isinstance(base, Param) else None
+        varying = [offset for offset in offsets if not isinstance(offset, Const)]
+        if instr.op not in ("load", "store") or not isinstance(spec, ArraySpec) or len(varying) != 1:
+            return None
+        product = defined_by(varying[0], "mul")
+        index, stride = (product.args[0], constant_of(product.args[1])) if product else (varying[0], 1)
+        if spec.alignment < WIDE or stride != spec.dtype.itemsize or not defined_by(index, "global_id"):
+            return None
+        sizes.append(stride)
+    return max(sizes, default=None)
+
+
+def _deal(
+    instrs: list[Instr], copies: list[dict[Value, Value]], builder: Builder, axis: int, spacing: int
+) -> None:
+    for instr in instrs:
+        for number, copy in enumerate(copies):
+            twin = copy[instr] = instr.copy()
+            twin.args = [copy.get(arg, arg) for arg in instr.args]
+            builder.instrs.append(twin)
+            if instr.op == "global_id" and instr.attr == axis:
+                copy[instr] = builder.binary("add", twin, number * spacing)
+
+
+def _loop_over_items(function: Function, source: Block, axis: int, items: int, spacing: int) -> None:
+    header, latch, done = Block(), Block(), Block([Instr("ret", "void")])
+    offset = Instr("phi", "i64", [i64(0)], blocks=[source, latch])
+    builder = Builder(header.instrs)
+    builder.instrs.append(offset)
+    position = builder.binary("add", builder.emit("global_id", "i64", attr=axis), offset)
+    builder.jump(function.blocks[0])
+    function.replace({i: position for i in function.instructions() if (i.op, i.attr) == ("global_id", axis)})
+    for block in function.blocks:
+        if block.terminator.op == "ret":
+            block.instrs[-1] = Instr("br", "void", blocks=[latch])
+    builder = Builder(latch.instrs)
+    offset.args.append(builder.binary("add", offset, spacing))
+    builder.branch(builder.compare("slt", offset.args[1], items * spacing), header, done)
+    latch.terminator.attr = 1  # rounds at a time: see `loops.mark_unrolling`
+    function.blocks = [header, *function.blocks, latch, done]

@@ -1,0 +1,138 @@
+"""From a program to PTX."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+from numba_ka.lowering.analysis.control import ControlFlow
+from numba_ka.lowering.program import Program
+from numba_ka.lowering.ssa.model import GROUP_OPS
+from numba_ka.lowering.transforms.declarations import expand_global_ids
+from numba_ka.lowering.transforms.edges import exclude_outside_items
+from numba_ka.lowering.transforms.narrow import narrow_integers
+from numba_ka.lowering.transforms.regions import cut_at_barriers
+from numba_ka.lowering.transforms.report_buffer import lower_reports
+from numba_ka.runtime.geometry import default_groupsize
+from numba_ka.targets.cuda import toolkit
+from numba_ka.targets.cuda.coarsen import coarsen
+from numba_ka.targets.cuda.emit import KernelWriter
+from numba_ka.targets.cuda.grid import Arrangement
+from numba_ka.targets.cuda.interface import FIRST_BLOCK, Interface, varies
+from numba_ka.targets.cuda.loops import mark_unrolling, merge_exit_tests
+from numba_ka.targets.cuda.position import lower_positions
+
+_TRIPLE = "nvptx64-nvidia-cuda"
+# PTX for one architecture assembles for all later ones, so a card that LLVM does not know works too.
+_ARCHITECTURES = (70, 75, 80, 86, 89, 90)
+_PTX_VERSION = "+ptx81"
+
+_STREAMING = Arrangement(grouped=False, block=(256, 1, 1))
+# Loops end at different times: a small block frees its place sooner, and a square warp parts less.
+_LOOPING = Arrangement(grouped=False, block=(128, 1, 1), width=8)
+
+
+class Generated(NamedTuple):
+    interface: Interface
+    llvm: str
+    ptx: str
+    report: str
+
+
+def generate(program: Program, capability: int, keep_llvm: bool = False) -> Generated:
+    """`capability` is a compute capability, such as 90."""
+    architecture = max(known for known in _ARCHITECTURES if known <= capability)
+    function, specialization = program.function, program.specialization
+    arrangement = _arrange(program)
+    if arrangement.grouped:
+        expand_global_ids(function, specialization.groupsize)
+    exclude_outside_items(function, specialization, arrangement.grouped)
+    all_meet = not (function.uses(*GROUP_OPS) and cut_at_barriers(function, specialization).early_exit)
+    lower_reports(function, program.facts)
+    merge_exit_tests(function)
+    if not arrangement.grouped:
+        arrangement = coarsen(function, specialization, arrangement)
+    narrow_integers(function, specialization)
+    mark_unrolling(function)
+    lower_positions(function, specialization, arrangement)
+
+    first = [function.param(parameter) for parameter in FIRST_BLOCK]
+    params = first + sorted((p for p in function.params if p not in first), key=lambda p: varies(p.parameter))
+    symbol = "ka_" + re.sub(r"\W", "_", program.name, flags=re.ASCII)
+    writer = KernelWriter(program, arrangement, architecture, all_meet)
+    text = writer.module(symbol, params)
+    parameters = tuple(param.parameter for param in params[len(first) :])
+    interface = Interface(symbol, parameters, arrangement, writer.shared_bytes, writer.dynamic_shared_bytes)
+
+    machine = _machine(architecture)
+    with llvm.parse_assembly(_heading(machine) + text, context=(context := llvm.create_context())) as module:
+        module.verify()
+        if writer.uses_libdevice:
+            _link_libdevice(module, context, symbol)
+        _optimise(module, machine)
+        optimised = str(module) if keep_llvm else ""
+        return Generated(interface, optimised, machine.emit_assembly(module), _describe(program, writer))
+
+
+def _arrange(program: Program) -> Arrangement:
+    """A group size that the user chose is kept, even if the kernel could not tell."""
+    groupsize = program.specialization.groupsize
+    if program.facts.uses_groups or groupsize != default_groupsize(len(groupsize)):
+        return Arrangement.of_groups(groupsize)
+    return _LOOPING if ControlFlow(program.function).loops else _STREAMING
+
+
+@cache
+def _target() -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    # These act on NVPTX alone: 32-bit shared addresses, and libdevice's exact square root.
+    for option in ("--nvptx-short-ptr", "--nvvm-reflect-add=__CUDA_PREC_SQRT=1"):
+        llvm.set_option("numba-ka", option)
+    return llvm.Target.from_triple(_TRIPLE)
+
+
+@cache
+def _machine(architecture: int) -> Any:
+    return _target().create_target_machine(f"sm_{architecture}", _PTX_VERSION, opt=3, codemodel="default")
+
+
+def _heading(machine: Any) -> str:
+    return f'target datalayout = "{machine.target_data}"\ntarget triple = "{_TRIPLE}"\n'
+
+
+def _link_libdevice(module: Any, context: Any, symbol: str) -> None:
+    library = llvm.parse_bitcode(toolkit.libdevice(), context=context)
+    library.triple, library.data_layout = module.triple, module.data_layout
+    # The linker takes a function of this kind only if the module calls it.
+    for function in library.functions:
+        if not function.is_declaration and function.linkage == llvm.Linkage.external:
+            function.linkage = llvm.Linkage.linkonce_odr
+    module.link_in(library)
+    for function in module.functions:
+        if not function.is_declaration and function.name != symbol:
+            function.linkage = llvm.Linkage.internal
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
+    with llvm.create_pass_builder(machine, tuning) as builder, builder.getModulePassManager() as passes:
+        passes.run(module, builder)
+
+
+def _describe(program: Program, writer: KernelWriter) -> str:
+    arrangement, specialization = writer.arrangement, program.specialization
+    lines = [
+        f"threads a block: {arrangement.threads}{', which are a group' * arrangement.grouped}",
+        f"items a thread: {arrangement.items}",
+        f"array offsets: {32 if specialization.small else 64}-bit",
+        f"edge test: {'none' if specialization.whole_groups else 'yes'}",
+        f"shared memory: {writer.shared_bytes:,} bytes",
+    ]
+    if program.function.uses(*GROUP_OPS):
+        lines.append(f"barriers: {'all items meet' if writer.all_meet else 'items may be absent or apart'}")
+    return "\n".join(lines)

@@ -1,0 +1,132 @@
+"""One GPU: its context, its memory, and the buffers in which kernels report."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from numba_ka.errors import LaunchError
+from numba_ka.runtime.arrays import c_strides
+from numba_ka.targets import report_buffer
+from numba_ka.targets.cuda import driver, toolkit
+from numba_ka.targets.cuda.streams import Queue
+
+if TYPE_CHECKING:
+    from numba_ka.lowering.program import Facts
+
+HostArray = np.ndarray[Any, Any]
+
+
+class Device:
+    def __init__(self, index: int, capability: int) -> None:
+        self.index, self._capability = index, capability
+        self._owner = toolkit.primary_context(index)
+        self.context = toolkit.context_handle(self._owner)
+        self.queue = Queue(self.context)
+        with self.current():
+            self._copy_stream = driver.fetch("cuStreamCreate", driver.NON_BLOCKING)
+        # Held while a reporting kernel is launched, and while its reports are collected.
+        self.reporting = threading.RLock()
+        self._reporters: dict[int, tuple[str, Facts]] = {}
+        self._mailbox: Mailbox | None = None
+        self._spare_mailboxes: list[Mailbox] = []
+        self.unread: dict[int, Mailbox] = {}  # by the id of a blocking launch, until it is waited for
+
+    def current(self) -> AbstractContextManager[None]:
+        return driver.current(self.context)
+
+    def load(self, ptx: str) -> int:
+        """A module. The driver's assembler knows that a kernel is a whole program, which saves registers."""
+        try:
+            return driver.fetch("cuModuleLoadData", ptx.encode())
+        except LaunchError:  # a driver may come without an assembler, and the linker explains its refusals
+            return driver.fetch("cuModuleLoadData", toolkit.assemble(ptx, self._capability))
+
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...] = ()) -> Any:
+        """A numba.cuda array."""
+        strides = strides or c_strides(shape, dtype.itemsize)
+        with self.current():
+            try:
+                return toolkit.new_array(shape, strides, dtype)
+            except LaunchError:
+                self.queue.synchronize()  # launches in flight may be all that keeps some arrays alive
+                return toolkit.new_array(shape, strides, dtype)
+
+    def write(self, address: int, data: HostArray) -> None:
+        """Copy contiguous host memory to the device, and wait for that alone."""
+        self._copy("cuMemcpyHtoDAsync_v2", address, data.ctypes.data, data.nbytes)
+
+    def read(self, address: int, data: HostArray) -> HostArray:
+        self._copy("cuMemcpyDtoHAsync_v2", data.ctypes.data, address, data.nbytes)
+        return data
+
+    def _copy(self, function: str, destination: int, source: int, size: int) -> None:
+        if size:
+            with self.current():
+                driver.call(function, destination, source, size, self._copy_stream)
+                driver.call("cuStreamSynchronize", self._copy_stream)
+
+    def register(self, name: str, facts: Facts) -> int:
+        """The tag by which a kernel's reports will be known."""
+        with self.reporting:
+            self._reporters[len(self._reporters)] = name, facts
+            return len(self._reporters) - 1
+
+    def shared_mailbox(self) -> Mailbox:
+        """The one for all asynchronous launches. It never moves, so a captured launch can refer to it."""
+        with self.reporting:
+            if self._mailbox is None:
+                self._mailbox = Mailbox(self, report_buffer.line_capacity())
+            return self._mailbox
+
+    def borrow_mailbox(self, facts: Facts) -> Mailbox:
+        """For a launch that blocks, which must get its own error and no other thread's."""
+        capacity = report_buffer.line_capacity() if report_buffer.prints(facts) else 0
+        with self.reporting:
+            for mailbox in self._spare_mailboxes:
+                if mailbox.capacity == capacity:
+                    self._spare_mailboxes.remove(mailbox)
+                    return mailbox
+        return Mailbox(self, capacity)
+
+    def return_mailbox(self, mailbox: Mailbox) -> None:
+        """Deliver what its launch, which has finished, reported."""
+        cells = mailbox.take()
+        self._spare_mailboxes.append(mailbox)
+        self._deliver(cells)
+
+    def synchronize(self) -> None:
+        self.queue.synchronize()
+        if self._mailbox is not None:
+            with self.reporting:
+                self.queue.synchronize()  # another thread may have launched meanwhile
+                cells = self._mailbox.take()
+            self._deliver(cells)
+
+    def _deliver(self, cells: report_buffer.Cells | None) -> None:
+        if cells is not None:
+            report_buffer.deliver_collected(cells, self._reporters)
+
+
+class Mailbox:
+    """A report buffer in the device's memory."""
+
+    def __init__(self, device: Device, capacity: int) -> None:
+        self._device, self.capacity = device, capacity
+        self._memory = device.allocate((report_buffer.buffer_bytes(capacity),), np.dtype(np.uint8))
+        self.address = toolkit.array_address(self._memory)
+        self._clear()
+
+    def _clear(self) -> None:
+        self._device.write(self.address, report_buffer.empty_header(self.capacity))
+
+    def take(self) -> report_buffer.Cells | None:
+        cells = report_buffer.collect(
+            lambda count: self._device.read(self.address, np.empty(count, np.uint32))
+        )
+        if cells is not None:
+            self._clear()
+        return cells

@@ -1,0 +1,185 @@
+"""Writes a kernel as an LLVM module for NVPTX.
+
+Everything that it writes has a PTX instruction or a libdevice function: LLVM would end the process on
+anything else. Pointers stay generic, and LLVM works out their address spaces.
+"""
+
+from __future__ import annotations
+
+from numba_ka.errors import CompileError
+from numba_ka.lowering.primitives import LIBRARY_MATH
+from numba_ka.lowering.program import Program
+from numba_ka.lowering.ssa.model import BITS, GROUP_OPS, SUBGROUP_OPS, Buffer, Instr, Param, byte_size
+from numba_ka.lowering.ssa.writer import Writer, byte_string
+from numba_ka.specialization import ArraySpec, leaves
+from numba_ka.targets.cuda import helpers
+from numba_ka.targets.cuda.grid import WARP, WIDE, Arrangement
+from numba_ka.targets.cuda.helpers import RELAXED
+
+_STATIC_SHARED_LIMIT = 48 * 1024  # a launch must ask for more
+_ATOMIC_NAMES = {"smin": "min", "smax": "max"}
+_APPROXIMATE = ("exp", "log", "log2", "log10")  # those whose quick float32 forms hold for every input
+_PUBLISHING = ("fence", "atomic_load")
+_ORDERING = (*GROUP_OPS, *SUBGROUP_OPS, *_PUBLISHING, "atomic", "atomic_cas", "atomic_store")
+
+
+class KernelWriter(Writer):
+    def __init__(self, program: Program, arrangement: Arrangement, architecture: int, all_meet: bool) -> None:
+        super().__init__()
+        self.program, self.arrangement, self.all_meet = program, arrangement, all_meet
+        self.helpers = helpers.Helpers(arrangement.block, architecture, all_meet)
+        self.uses_libdevice = False
+        self.shared_bytes = self.dynamic_shared_bytes = 0
+        self._globals: list[str] = []
+        self._prologue: list[str] = []
+        self._metadata: list[str] = []
+        self._scratch = Buffer("shared", helpers.SCRATCH_BYTES * -(-arrangement.threads // WARP), 8)
+        function = program.function
+        used = {arg for instr in function.instructions() for arg in instr.args}
+        self._acquiring = used if function.uses("fence") else set()
+
+    def module(self, symbol: str, params: list[Param]) -> str:
+        function = self.program.function
+        reduces = function.uses("group_reduce")
+        self._place_shared([self._scratch] * reduces + function.buffers("shared"))
+        for buffer in function.buffers("private"):
+            alignment = max(buffer.alignment, WIDE)
+            self._prologue.append(f"{self.name(buffer)} = alloca [{buffer.size} x i8], align {alignment}")
+        for buffer in function.buffers("constant"):
+            self._add_global(buffer, 1, f"constant {byte_string(buffer.data)}")
+        if reduces:
+            self._prologue.append(f"call void {self.helpers.prepare_scratch()}({self.typed(self._scratch)})")
+        signature = ", ".join(f"{p.type} {self._promises(p)} {self.name(p)}" for p in params)
+        bound = f'"nvvm.maxntid"="{self.arrangement.threads}"'
+        if self.arrangement.grouped:
+            bound = '"nvvm.reqntid"="{},{},{}"'.format(*self.arrangement.block)
+        body = self.body(function)
+        return "\n".join(
+            [
+                *self._globals,
+                f"define ptx_kernel void @{symbol}({signature}) convergent nounwind {bound} {{",
+                "start:",
+                *(f"  {line}" for line in self._prologue),
+                f"  br label {self.name(function.blocks[0])}",
+                body,
+                "}",
+                *self.helpers.definitions.values(),
+                *self.declarations.values(),
+                *self._metadata,
+            ]
+        )
+
+    def _add_global(self, buffer: Buffer, space: int, definition: str) -> None:
+        name = f"@buffer{len(self._globals)}"
+        alignment = max(buffer.alignment, WIDE)
+        self._globals.append(f"{name} = internal addrspace({space}) {definition}, align {alignment}")
+        self._prologue.append(f"{self.name(buffer)} = addrspacecast ptr addrspace({space}) {name} to ptr")
+
+    def _place_shared(self, buffers: list[Buffer]) -> None:
+        self.shared_bytes = sum(buffer.size + -buffer.size % WIDE for buffer in buffers)
+        if self.shared_bytes + WIDE * len(buffers) <= _STATIC_SHARED_LIMIT:
+            for buffer in buffers:
+                self._add_global(buffer, 3, f"global [{max(buffer.size, 1)} x i8] undef")
+            return
+        self._globals.append(f"@dynamic = external addrspace(3) global [0 x i8], align {WIDE}")
+        self._prologue.append("%dynamic = addrspacecast ptr addrspace(3) @dynamic to ptr")
+        offset = 0
+        for buffer in sorted(buffers, key=lambda buffer: -buffer.alignment):
+            self._prologue.append(f"{self.name(buffer)} = getelementptr i8, ptr %dynamic, i64 {offset}")
+            offset += buffer.size + -buffer.size % buffer.alignment
+        self.shared_bytes = self.dynamic_shared_bytes = offset
+
+    def _promises(self, param: Param) -> str:
+        """`noalias` also says that no other thread touches the array, unless nobody writes to it."""
+        specialization, function = self.program.specialization, self.program.function
+        spec = dict(leaves(specialization.arguments)).get(param.parameter.path)
+        if param.parameter.role != "data" or not isinstance(spec, ArraySpec):
+            return ""
+        promises = f"align {spec.alignment}"
+        if not specialization.disjoint:
+            return promises
+        if param.parameter.path not in self.program.facts.written and not function.uses(*_PUBLISHING):
+            return f"{promises} noalias readonly"
+        return promises if function.uses(*_ORDERING) else f"{promises} noalias"
+
+    def instruction(self, instr: Instr) -> str:
+        if instr.op == "call":
+            raise CompileError(
+                f"This calls the native function {instr.attr!r}, which a GPU cannot run. "
+                "Write it in Python, as a @ka.function.",
+                kernel=self.program.name,
+                location=instr.location,
+            )
+        text = super().instruction(instr)
+        if instr.op != "br" or instr.attr is None:
+            return text
+        node = f"!{len(self._metadata)}"
+        self._metadata.append(
+            f'{node} = distinct !{{{node}, !{{!"llvm.loop.unroll.count", i32 {instr.attr}}}}}'
+        )
+        return f"{text}, !llvm.loop {node}"
+
+    def primitive(self, instr: Instr) -> str:
+        op, type, typed = instr.op, instr.type, [self.typed(arg) for arg in instr.args]
+        if op == "register":
+            name, bound = instr.attr
+            return f"call range(i32 0, {bound}) i32 @llvm.nvvm.read.ptx.sreg.{name}()"
+        if op == "math" and instr.attr in LIBRARY_MATH:
+            self.uses_libdevice = True
+            quick = type == "float" and "afn" in instr.flags and instr.attr in _APPROXIMATE
+            return self.call(f"__nv_{'fast_' * quick}{instr.attr}{'f' * (type == 'float')}", type, typed)
+        if op == "from_half":
+            return f"fpext half {self.temporary(f'bitcast {typed[0]} to half')} to float"
+        if op == "to_half":
+            return f"bitcast half {self.temporary(f'fptrunc {typed[0]} to half')} to i16"
+        if op == "fence":
+            return 'fence syncscope("device") seq_cst'
+        if op.startswith("atomic"):
+            return self._then_acquire(instr, self._atomic(instr, typed))
+        return self._collective(instr, typed)
+
+    def _atomic(self, instr: Instr, typed: list[str]) -> str:
+        op, type = instr.op, instr.type
+        if op == "atomic_load":
+            return f"load atomic {type}, {typed[0]} {RELAXED}, align {byte_size(type)}"
+        if op == "atomic_store":
+            return f"store atomic {typed[1]}, {typed[0]} {RELAXED}, align {byte_size(instr.args[1].type)}"
+        if op == "atomic_cas":
+            outcome = self.temporary(f"cmpxchg {', '.join(typed)} {RELAXED} monotonic")
+            return f"extractvalue {{{type}, i1}} {outcome}, 0"
+        if instr.attr in ("fmin", "fmax"):
+            return f"call {type} {self.helpers.atomic_extreme(instr.attr, type)}({', '.join(typed)})"
+        if instr.attr == "xchg":
+            bits = f"i{BITS[type]}"
+            new = self.temporary(f"bitcast {typed[1]} to {bits}")
+            old = self.temporary(f"atomicrmw xchg {typed[0]}, {bits} {new} {RELAXED}")
+            return f"bitcast {bits} {old} to {type}"
+        return f"atomicrmw {_ATOMIC_NAMES.get(instr.attr, instr.attr)} {', '.join(typed)} {RELAXED}"
+
+    def _then_acquire(self, instr: Instr, text: str) -> str:
+        """An atomic's result may announce data of which the L1 cache holds an older copy."""
+        if instr not in self._acquiring:
+            return text
+        result = self.temporary(text)
+        self.lines.append('  fence syncscope("device") acq_rel')
+        return f"bitcast {instr.type} {result} to {instr.type}"
+
+    def _collective(self, instr: Instr, typed: list[str]) -> str:
+        op, type = instr.op, instr.type
+        if op == "barrier":
+            return helpers.barrier(aligned=self.all_meet)
+        if op == "subgroup_barrier":
+            return "call void @llvm.nvvm.bar.warp.sync(i32 -1)"
+        if op == "ballot":
+            return f"zext i32 {self.temporary(helpers.ballot(self.name(instr.args[0])))} to i64"
+        if op == "shuffle":
+            lane = self.temporary(f"trunc {typed[1]} to i32")
+            return f"call {type} {self.helpers.shuffle(type)}({typed[0]}, i32 {lane})"
+        if op == "subgroup_reduce":
+            return f"call {type} {self.helpers.subgroup_reduce(instr.attr, type)}({typed[0]})"
+        if op == "group_reduce":
+            callee = self.helpers.group_reduce(instr.attr, type)
+            return f"call {type} {callee}({typed[0]}, {self.typed(self._scratch)})"
+        raise CompileError(
+            f"The CUDA back end has no primitive {op!r}.", kernel=self.program.name, location=instr.location
+        )

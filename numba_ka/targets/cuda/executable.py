@@ -1,0 +1,120 @@
+"""A kernel that is loaded on a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from numba_ka.lowering.report_layout import BUFFER, TAG
+from numba_ka.runtime.launch import Launch, slot
+from numba_ka.targets.base import Executable, Shortcut
+from numba_ka.targets.cuda import driver, launcher
+from numba_ka.targets.cuda.arrays import Home, default_home
+from numba_ka.targets.cuda.device import Device, Mailbox
+from numba_ka.targets.cuda.interface import FIRST_BLOCK, Interface, varies
+from numba_ka.targets.cuda.streams import DEFAULT, refusal
+
+if TYPE_CHECKING:
+    from numba_ka.lowering.program import Facts
+
+_MAX_DYNAMIC_SHARED_BYTES = 8  # a function's attribute
+
+
+class Route(NamedTuple):
+    """What a launch's arrays say about its stream."""
+
+    homes: tuple[Home, ...]
+    size: int  # their bytes
+    # If there is just one home and nothing else to see to, the launch goes straight to the driver.
+    direct: Home | None
+    pooled: bool  # see `arrays.Source`
+
+
+class CudaExecutable(Executable):
+    """Its module stays loaded for good, since a captured graph may refer to it."""
+
+    def __init__(self, device: Device, interface: Interface, ptx: str, name: str, facts: Facts) -> None:
+        super().__init__(name, facts)
+        self.device, self.interface = device, interface
+        self.fire = launcher.launcher()
+        self.varying = [parameter for parameter in interface.parameters if varies(parameter)]
+        self._fixed = [parameter for parameter in interface.parameters if not varies(parameter)]
+        self._tag = device.register(name, facts) if facts.reports else 0
+        with device.current():
+            module = device.load(ptx)
+            self._function = driver.fetch("cuModuleGetFunction", module, interface.symbol.encode())
+            if size := interface.dynamic_shared_bytes:
+                driver.call("cuFuncSetAttribute", self._function, _MAX_DYNAMIC_SHARED_BYTES, size)
+
+    def prefixes(self, launch: Launch, mailbox: Mailbox | None = None) -> list[bytes]:
+        """For each piece of the grid, an order for the launcher that lacks only the varying parameters."""
+        own = {}
+        if self.facts.reports:
+            own = {BUFFER: (mailbox or self.device.shared_mailbox()).address, TAG: self._tag}
+        fixed = b"".join([slot(p.type, own[p] if p in own else launch.value(p)) for p in self._fixed])
+        interface = self.interface
+        count = len(FIRST_BLOCK) + len(interface.parameters)
+        return [
+            launcher.header(
+                self._function, self.device.context, grid, block, interface.dynamic_shared_bytes, count
+            )
+            + b"".join([slot("i64", index) for index in first])
+            + fixed
+            for grid, block, first in interface.arrangement.pieces(launch.geometry)
+        ]
+
+    def route(self, launch: Launch) -> Route:
+        spans = [view.span for view in launch.arrays.values()]
+        sources = [view.owner for view in launch.arrays.values()]
+        homes = tuple(dict.fromkeys(source.home for source in sources))
+        pooled = all(source.pooled for source in sources)
+        plain = len(homes) == 1 and (pooled or homes[0] is default_home) and not self.facts.reports
+        return Route(homes, sum(high - low for low, high in spans), homes[0] if plain else None, pooled)
+
+    def submit(self, orders: Sequence[bytes], stream: Any, route: Route, keep: object) -> int:
+        homes = [home() for home in route.homes]
+        if not self.facts.reports:
+            return self.device.queue.submit(self.name, orders, stream, homes, keep, route.size)
+        with self.device.reporting:
+            return self.device.queue.submit(self.name, orders, stream, homes, keep, route.size)
+
+    def _orders(self, launch: Launch, mailbox: Mailbox | None = None) -> list[bytes]:
+        rest = launch.pack(self.varying)
+        return [prefix + rest for prefix in self.prefixes(launch, mailbox)]
+
+    def launch(self, launch: Launch) -> None:
+        if launch.arrays and not any(view.owner.staged for view in launch.arrays.values()):
+            self.bind(launch)()
+            return
+        mailbox = self.device.borrow_mailbox(self.facts) if self.facts.reports else None
+        stream = self.submit(self._orders(launch, mailbox), launch.stream, self.route(launch), None)
+        self.device.queue.synchronize(stream)
+        if mailbox is not None:
+            self.device.unread[id(launch)] = mailbox
+
+    def bind(self, launch: Launch) -> Callable[[], None]:
+        orders, route = self._orders(launch), self.route(launch)
+        order, home, fire, name = orders[0], route.direct or default_home, self.fire, self.name
+        keep = self.device.queue.keep_on_default
+
+        def through_queue() -> None:
+            self.submit(orders, launch.stream, route, launch)
+
+        def on_current_stream() -> None:
+            if status := fire(order, home()):
+                raise refusal(status, name)
+
+        def on_default_stream() -> None:
+            if status := fire(order, DEFAULT):
+                raise refusal(status, name)
+            keep(launch, route.size)
+
+        if route.direct is None or launch.stream is not None or len(orders) > 1:
+            return through_queue
+        vars(on_current_stream)["launch"] = launch  # the order holds only the arrays' addresses
+        return on_current_stream if route.pooled else on_default_stream
+
+    def shortcut(self, launch: Launch) -> Shortcut | None:
+        from numba_ka.targets.cuda.shortcut import make_shortcut
+
+        return make_shortcut(self, launch)

@@ -1,0 +1,82 @@
+"""Shapes loops as NVIDIA's own compiler would, where LLVM's defaults are made for CPUs."""
+
+from __future__ import annotations
+
+from numba_ka.lowering.analysis.control import ControlFlow, Loop
+from numba_ka.lowering.primitives import LIBRARY_MATH
+from numba_ka.lowering.ssa.edit import Builder, forget_predecessor
+from numba_ka.lowering.ssa.model import (
+    DIVISIONS,
+    GROUP_OPS,
+    PURE,
+    SUBGROUP_OPS,
+    Block,
+    Const,
+    Function,
+    Instr,
+    defined_by,
+)
+from numba_ka.lowering.transforms.simplify import simplify
+
+_CHEAP = PURE - DIVISIONS - {"fdiv"}
+_LONGEST_TEST = 8  # instructions
+_LONGEST_UNROLLED = 64
+_ROUNDS = 4
+
+
+def merge_exit_tests(function: Function) -> None:
+    """Give `while a and b` one branch, if `b` is cheap: each branch may split a warp."""
+    flow = ControlFlow(function)
+    for header, loop in flow.loops.items():
+        branch = header.terminator
+        if not branch.args or branch.blocks[1] in loop.blocks:
+            continue
+        second, leave = branch.blocks
+        if len(flow.predecessors[second]) > 1 or second.successors[1:] != [leave] or not _is_cheap(second):
+            continue
+        if any(phi.incoming(header) != phi.incoming(second) for phi in leave.phis):
+            continue
+        forget_predecessor(leave, header)
+        header.instrs.pop()
+        Builder(header.instrs, branch.location).jump(second)
+        last = second.instrs.pop()
+        last.args[0] = Builder(second.instrs, last.location).binary("and", branch.args[0], last.args[0])
+        second.instrs.append(last)
+    simplify(function)
+
+
+def _is_cheap(block: Block) -> bool:
+    body = block.instrs[:-1]
+    return len(body) <= _LONGEST_TEST and all(i.op in _CHEAP and i.attr not in LIBRARY_MATH for i in body)
+
+
+def mark_unrolling(function: Function) -> None:
+    """Several rounds at a time put several loads in flight. The `attr` of a back edge is their number."""
+    flow = ControlFlow(function)
+    outer = {loop.parent for loop in flow.loops.values()}
+    for loop in flow.loops.values():
+        if loop not in outer and len(loop.latches) == 1 and _gains_from_unrolling(loop):
+            back_edge = loop.latches[0].terminator
+            back_edge.attr = back_edge.attr or _ROUNDS
+
+
+def _gains_from_unrolling(loop: Loop) -> bool:
+    instrs = [instr for block in loop.blocks for instr in block.instrs]
+    if len(instrs) > _LONGEST_UNROLLED or [source for source, _ in loop.exits] != [loop.header]:
+        return False
+    if any(instr.op in GROUP_OPS | SUBGROUP_OPS for instr in instrs) or not any(
+        i.op == "load" for i in instrs
+    ):
+        return False
+    test = defined_by(loop.header.terminator.args[0], "icmp")
+    # LLVM unrolls a loop with constant bounds fully if it can, but not once it is given a number.
+    return test is not None and not _has_constant_bounds(test)
+
+
+def _has_constant_bounds(test: Instr) -> bool:
+    counter = defined_by(test.args[0], "phi")
+    return (
+        counter is not None
+        and isinstance(test.args[1], Const)
+        and any(isinstance(a, Const) for a in counter.args)
+    )

@@ -1,0 +1,19 @@
+"""Kernels that several test modules launch."""
+
+import numba_ka as ka
+
+LONG = 20_000_000  # rounds of `slow_fill` that take tens of milliseconds
+
+
+@ka.kernel
+def add(a: ka.Const, b: ka.Const, out):
+    i = ka.indices()
+    out[i] = a[i] + b[i]
+
+
+@ka.kernel
+def slow_fill(out, value, rounds):
+    state = ka.index() | 1
+    for _ in range(rounds):
+        state = state * state * state + 2  # stays odd
+    out[ka.index()] = value * (state & 1)

@@ -1,0 +1,129 @@
+"""Compiles kernels to PTX, assembles it and reads it. None of this needs a GPU."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+from benchmarks import kernels as benchmarks
+from numba_ka.lowering.primitives import LIBRARY_MATH
+from numba_ka.targets.cuda import toolkit
+
+from .kernels import add
+
+pytest.importorskip("numba_cuda")
+
+F32 = np.zeros(4096, np.float32)
+WIDE_INTEGER_WORK = r"(setp\.\w+|mul\.lo|mad\.lo|div|rem|selp)\.[sub]64"
+
+
+def ptx_of(kernel, *args, **launch):
+    ptx = kernel.inspect(*args, **launch, backend="cuda").asm
+    assert toolkit.assemble(ptx, 90).startswith(b"\x7fELF")
+    return ptx
+
+
+@pytest.mark.parametrize("name", benchmarks.ALL)
+def test_benchmark_kernels_have_no_needless_float64_or_generic_access(name):
+    case = benchmarks.load(name)
+    problem = case.problem("tiny")
+    args = problem.host_args()
+    ptx = ptx_of(case.kernel, *args, ndrange=problem.ndrange)
+    assert (".f64" in ptx) == any(getattr(arg, "dtype", None) == np.float64 for arg in args)
+    assert ".local" not in ptx and "call" not in ptx
+    assert not re.search(r"\b(ld|st|atom)\.(?!global|shared|param)", ptx), "an access is generic"
+    assert re.search(r"\.(reqntid|maxntid)", ptx)
+
+
+def test_a_streaming_kernel_has_wide_read_only_loads_and_narrow_indices():
+    ptx = ptx_of(add, F32, F32.copy(), F32.copy(), ndrange=F32.size)
+    assert len(re.findall(r"ld\.global\.nc\.v(4\.[bf]32|2\.b64)", ptx)) == 2
+    assert re.search(r"st\.global\.v(4\.[bf]32|2\.b64)", ptx)
+    assert not re.search(WIDE_INTEGER_WORK, ptx) and "selp" not in ptx
+
+
+def test_overlapping_arrays_are_not_read_only():
+    assert ".nc" not in ptx_of(add, F32[4:], F32[4:], F32[:-4], ndrange=F32.size - 4)
+
+
+def test_unaligned_arrays_get_narrow_accesses():
+    assert not re.search(r"global\S*\.v[24]", ptx_of(add, F32[1:], F32[1:], F32[:-1], ndrange=F32.size - 1))
+
+
+def test_a_large_launch_keeps_64_bits():
+    x = np.empty(2**31, np.uint8)  # never touched
+    assert re.search(WIDE_INTEGER_WORK, ptx_of(add, x, x, x, ndrange=x.size))
+
+
+def test_a_stated_group_size_is_the_block():
+    assert ".reqntid 8, 4, 1" in ptx_of(add, *[F32.reshape(64, 64)] * 3, ndrange=(64, 64), groupsize=(4, 8))
+
+
+@ka.kernel(groupsize=64)
+def rotate(x):
+    value = x[ka.index() ^ 1]
+    ka.synchronize()
+    x[ka.index()] = value
+
+
+def test_whole_groups_need_no_edge_test_and_use_the_aligned_barrier():
+    whole, partial = (ptx_of(rotate, F32, ndrange=items) for items in (128, 100))
+    assert "setp" not in whole and "bar.sync" in whole
+    assert "setp" in partial and "barrier.sync" in partial and "bar.sync" not in partial
+
+
+def test_loads_are_repeated_after_a_barrier():
+    @ka.kernel(groupsize=64)
+    def twice(x, out):
+        before = x[0]
+        ka.synchronize()
+        x[ka.index() + 1] = before
+        ka.synchronize()
+        out[ka.index()] = x[0] + before
+
+    assert ptx_of(twice, F32, F32.copy(), ndrange=64).count("ld.global") == 2
+
+
+@pytest.mark.parametrize("fastmath", [False, True])
+def test_division_and_square_root_are_exact_unless_fastmath(fastmath):
+    @ka.kernel(fastmath=fastmath)
+    def ratio(x, y):
+        x[0], x[1] = x[2] / y, math.sqrt(x[3])
+
+    ptx = ptx_of(ratio, F32, 3.0, ndrange=1)
+    assert ("div.rn.f32" in ptx) == ("sqrt.rn.f32" in ptx) == (not fastmath)
+    assert ".ftz" not in ptx and ".f64" not in ptx
+
+
+def test_libdevice_has_all_library_math():
+    import llvmlite.binding as llvm
+
+    names = {function.name for function in llvm.parse_bitcode(toolkit.libdevice()).functions}
+    assert {f"__nv_{name}{suffix}" for name in LIBRARY_MATH for suffix in ("", "f")} <= names
+
+
+def test_only_kernels_that_report_have_the_buffer():
+    checked = ka.kernel(add.py_func, boundscheck=True)
+    assert "atom" in ptx_of(checked, F32, F32, F32, ndrange=9)
+    assert "atom" not in ptx_of(add, F32, F32, F32, ndrange=9)
+
+
+def test_shared_memory_beyond_48_kb_is_dynamic():
+    @ka.kernel
+    def stage(x, size: ka.Static):
+        tile = ka.shared(size, x.dtype)
+        tile[ka.index()] = x[ka.index()]
+        ka.synchronize()
+        x[ka.index()] = tile[0]
+
+    assert ".extern .shared" not in ptx_of(stage, F32, 8192, ndrange=256)
+    assert ".extern .shared" in ptx_of(stage, F32, 16384, ndrange=256)
+
+
+def test_any_name_will_do():
+    def größe(x):
+        x[0] = 1
+
+    assert ".entry ka_gr__e" in ptx_of(ka.kernel(größe), F32, ndrange=1)
