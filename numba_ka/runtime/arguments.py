@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.runtime.arrays import ArrayView, host_array
+from numba_ka.runtime.arrays import ArrayView, Restrided, host_array
 from numba_ka.runtime.dependencies import Snapshot
 from numba_ka.runtime.launch import Path
 from numba_ka.runtime.signature import Signature
@@ -109,7 +109,7 @@ class Arguments:
             )
         try:
             array = host_array(value)
-            home = locate(value) if array is None else None
+            home = locate(value.base if isinstance(value, Restrided) else value) if array is None else None
         except LaunchError as error:
             raise self._refuse(path, f"cannot be used: {error.message}") from error
         if home is not None:
@@ -124,7 +124,12 @@ class Arguments:
         views = {}
         for path, array in self._arrays.items():
             home = self.homes.get(path)
-            view = home.view(array, stream) if isinstance(home, DeviceBackend) else ArrayView.of_numpy(array)
+            if not isinstance(home, DeviceBackend):
+                view = ArrayView.of_numpy(array)
+            elif isinstance(array, Restrided):
+                view = home.view(array.base, stream)._replace(shape=array.shape, strides=array.strides)
+            else:
+                view = home.view(array, stream)
             if problem := _dtype_problem(view.dtype):
                 raise self._refuse(path, problem)
             views[path] = view

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -51,6 +52,15 @@ class ArrayView(NamedTuple):
         if 0 in self.shape or _is_packed(reversed(axes), self.dtype.itemsize):
             return "C"
         return "F" if _is_packed(axes, self.dtype.itemsize) else "A"
+
+
+@dataclass(frozen=True)
+class Restrided:
+    """An argument that shows a device array with another shape and strides, from the same first element."""
+
+    base: Any
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
 
 
 def _is_packed(axes: Iterable[tuple[int, int]], step: int) -> bool:

@@ -159,6 +159,8 @@ class _Walk:
         if isinstance(value, np.dtype):
             return "dtype", repr(value)
         if isinstance(value, np.generic | np.ndarray) and not value.dtype.hasobject:
+            if isinstance(value, np.ndarray):
+                self.portable = False  # it can change before the next compile, unseen by any watch
             content = hashlib.sha256(value.tobytes()).digest()
             return kind.__name__, repr(value.dtype), value.shape, value.strides, content
         if isinstance(value, tuple):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import sys
+from itertools import product
 from typing import Any, NamedTuple
 
 _OWN_PACKAGES = ("numba", "numba_cuda", "numba_ka")
+_REGISTRY_MODULES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
 
 
 class Overload(NamedTuple):
@@ -15,17 +17,16 @@ class Overload(NamedTuple):
 
 
 _found: list[Overload] = []
-_scanned = {"functions": 0, "attributes": 0}
+_scanned = dict.fromkeys(product(_REGISTRY_MODULES, ("functions", "attributes")), 0)
 
 
 def user_overloads() -> list[Overload]:
     """Each that has been registered so far."""
-    registry = getattr(sys.modules.get("numba.core.typing.templates"), "builtin_registry", None)
-    if registry is not None:
-        for kind, start in _scanned.items():
+    for (module, kind), start in _scanned.items():
+        if (registry := getattr(sys.modules.get(module), "builtin_registry", None)) is not None:
             templates = getattr(registry, kind)[start:]
             _found.extend(filter(None, map(_as_user_overload, templates)))
-            _scanned[kind] = start + len(templates)
+            _scanned[module, kind] = start + len(templates)
     return _found
 
 

@@ -121,7 +121,9 @@ def test_a_deleted_global_is_noticed_and_an_unrelated_one_is_not():
     assert not fresh()
 
 
-@pytest.mark.parametrize("value", [object(), [1], type("Local", (), {}), numba.vectorize(lambda x: x)])
+@pytest.mark.parametrize(
+    "value", [object(), [1], np.zeros(1), type("Local", (), {}), numba.vectorize(lambda x: x)]
+)
 def test_what_another_process_cannot_recognise_has_no_digest(value):
     assert Snapshot(lambda: value).fingerprint.digest is None
 
