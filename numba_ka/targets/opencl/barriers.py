@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Literal
 
 from numba_ka.lowering.ssa.edit import Builder, rewrite
@@ -15,6 +14,8 @@ from numba_ka.targets.opencl.legalize import reinterpret, word_for
 from numba_ka.targets.opencl.profile import SUBGROUP_SIZE, Profile
 
 Form = Literal["as written", "predicated", "dispatched"]
+
+_MOST_FORKS = {"pocl": 0, "intel-cpu": 6}
 
 
 def lower_subgroups(function: Function, specialization: Specialization, profile: Profile) -> bool:
@@ -84,6 +85,16 @@ def lower_barriers(function: Function, specialization: Specialization, profile: 
 
 
 def _choose_form(machine: StateMachine, profile: Profile) -> Form:
-    if not machine.lockstep or os.environ.get("XFORM") == "d":
+    if not machine.lockstep or _defeats_the_runtime(machine, profile):
         return "dispatched"
-    return "predicated" if machine.early_exit or os.environ.get("XFORM") == "p" else "as written"
+    return "predicated" if machine.early_exit else "as written"
+
+
+def _defeats_the_runtime(machine: StateMachine, profile: Profile) -> bool:
+    """CPU runtimes restructure a kernel around its barriers. One barrier in one loop gives them no trouble.
+
+    Where the way forks between barriers, PoCL may give wrong results, or copy all that follows each fork.
+    Intel's compiler has crashed or stalled on large nests.
+    """
+    forks = sum(len(state.successors) > 1 for state in machine.states)
+    return forks > _MOST_FORKS.get(profile.runtime, forks)

@@ -1,0 +1,141 @@
+"""Finding devices, and the errors for those that lack something."""
+
+import dataclasses
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+import numba_ka as ka
+from numba_ka.targets.opencl import BACKEND, devices
+from tests.conformance.support import marked_line
+
+from .conftest import opencl_names
+
+
+def run_python(code, **variables):
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("OCL_", "POCL_WORK"))}
+    result = subprocess.run(
+        [sys.executable, "-c", code], env=kept | variables, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def lacking(device, **changes):
+    """A back end for the same device that believes it has less."""
+    twin = BACKEND(int(device.name.partition(":")[2] or 0))
+    twin.profile = dataclasses.replace(twin.profile, **changes)
+    return twin
+
+
+def stand_in(name, kind, il_version):
+    platform = SimpleNamespace(name="Vendor")
+    fields = {"type": kind, "il_version": il_version, "address_bits": 64, "endian_little": True}
+    return type("Device", (), {"name": name, "platform": platform, **fields})()
+
+
+@pytest.fixture
+def install(monkeypatch):
+    def install(*found):
+        monkeypatch.setattr(devices, "platforms", lambda: [SimpleNamespace(get_devices=lambda: found)])
+        monkeypatch.setattr(devices, "all_devices", devices.all_devices.__wrapped__)
+        monkeypatch.setattr(devices, "intel_libraries", list)
+
+    return install
+
+
+@pytest.mark.skipif(not os.environ.get("CI"), reason="only CI must have both")
+def test_both_runtimes_are_there():
+    assert {ka.backend(name).profile.runtime for name in opencl_names()} >= {"intel-cpu", "pocl"}
+
+
+@pytest.mark.skipif(not devices.intel_libraries(), reason="needs the extra opencl-intel")
+def test_intel_runtime_is_found_with_nothing_set_and_leaves_nothing_set():
+    code = """import os, numba_ka as ka
+before = dict(os.environ)
+family = type(ka.backend("opencl"))
+print([ka.backend(f"opencl:{n}").platform for n in range(family.device_count())], os.environ == before)"""
+    output = run_python(code)
+    assert "Intel" in output and output.endswith("True\n")
+
+
+def test_gpus_come_first_and_unusable_devices_last(install):
+    cpu = stand_in("cpu", cl.device_type.CPU, "SPIR-V_1.0 SPIR-V_1.2")
+    old = stand_in("old gpu", cl.device_type.GPU, "")
+    gpu = stand_in("gpu", cl.device_type.GPU, "SPIR-V_1.4")
+    install(cpu, old, gpu)
+    assert [devices.usable_device(0), devices.usable_device(1)] == [gpu, cpu]
+    with pytest.raises(ka.BackendUnavailable, match=r"'old gpu' \(Vendor\) does not take SPIR-V.*pocl-cpu"):
+        devices.usable_device(2)
+    with pytest.raises(ka.BackendUnavailable, match="no OpenCL device 3; 0 is 'gpu'"):
+        devices.usable_device(3)
+
+
+def test_no_runtime(install):
+    install()
+    with pytest.raises(ka.BackendUnavailable, match=r"no OpenCL runtime.*numba-ka\[opencl-intel\]"):
+        devices.usable_device(0)
+
+
+def test_device_without_float64(any_device):
+    @ka.kernel
+    def ramp(x, n):
+        x[ka.index()] = ka.index() / n  # here
+
+    with pytest.raises(ka.CompileError, match=r"float64.*lacks.*np\.float32") as caught:
+        ramp(np.zeros(4, np.float32), 4, ndrange=4, backend=lacking(any_device, float64=False))
+    assert any_device.device in str(caught.value) and caught.value.location[-1].line == marked_line("here")
+
+
+def test_device_without_64_bit_atomics(any_device):
+    @ka.kernel
+    def count(total):
+        ka.atomic.add(total, 0, 1)  # here
+        assert total.size == 1
+
+    small, total = lacking(any_device, atomics64=False), np.zeros(1, np.int32)
+    count(total, ndrange=100, backend=small)
+    assert total[0] == 100
+    with pytest.raises(ka.CompileError, match="64-bit atomics") as caught:
+        count(np.zeros(1, np.float64), ndrange=100, backend=small)
+    assert any_device.device in str(caught.value) and caught.value.location[-1].line == marked_line("here")
+
+
+def test_too_many_arguments(any_device):
+    @ka.kernel
+    def total(out, numbers):
+        out[0] = numbers[out[0]]
+
+    with pytest.raises(ka.LaunchError, match="bytes for arguments"):
+        total(np.zeros(1, int), tuple(range(9)), ndrange=1, backend=lacking(any_device, parameter_bytes=64))
+
+
+def test_large_private_arrays_run_or_are_refused(device):
+    @ka.kernel
+    def reverse(out, grouped: ka.Static):
+        i = ka.index()
+        scratch = ka.private(8000, np.int64)
+        for k in range(scratch.size):
+            scratch[k] = i + k
+        if grouped:
+            ka.synchronize()
+        out[i] = scratch[out[i]]
+
+    for grouped, groupsize in [(False, None), (True, 32)]:
+        out = np.full(640, 7999)
+        reverse(out, grouped, ndrange=out.size, groupsize=groupsize)
+        np.testing.assert_array_equal(out, np.arange(640) + 7999)
+    if not device.capabilities.gpu:
+        with pytest.raises(ka.LaunchError, match="private memory a group"):
+            reverse(out, True, ndrange=out.size, groupsize=256)
+
+
+def test_a_forked_child_is_refused_rather_than_left_hanging(any_device, monkeypatch):
+    monkeypatch.setattr(os, "getpid", lambda: -1)
+    with pytest.raises(ka.BackendUnavailable, match="spawn"):
+        any_device.zeros(4)
