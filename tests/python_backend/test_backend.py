@@ -25,9 +25,36 @@ def test_a_compiled_back_end_refuses_to_stop_and_names_the_remedy(call):
 
 def test_breakpoint_uses_the_current_hook_in_the_items_frame(monkeypatch):
     seen = []
-    monkeypatch.setattr(sys, "breakpointhook", lambda: seen.append((sys._getframe(1).f_locals["i"], ka.indices())))
+    monkeypatch.setattr(
+        sys, "breakpointhook", lambda: seen.append((sys._getframe(1).f_locals["i"], ka.indices()))
+    )
     kernel_from("", ["if i % 4 == 1: breakpoint()"])(ndrange=(range(5, 7), 3))
     assert seen == [(1, (5, 1)), (5, (6, 2))]
+
+
+def test_a_prompt_can_ask_for_the_position(monkeypatch):
+    def hook():
+        seen.append((ka.subgroup.size(), ka.subgroup.index(), ka.subgroup.lane(), ka.index(ka.Local)))
+        seen.append((ka.ndrange(), ka.groupsize(), ka.num_groups(), ka.index(scope=ka.Group)))
+
+    seen = []
+    monkeypatch.setattr(sys, "breakpointhook", hook)
+    kernel_from("", ["if i == 75: breakpoint()"], groupsize=40)(ndrange=90)
+    assert seen == [(32, 1, 3, 35), ((90,), (40,), (3,), 1)]
+
+
+def test_a_false_constant_hides_a_breakpoint_from_compiled_back_ends():
+    x = np.zeros(2)
+    kernel_from("x, stop: ka.Static", ["if stop: breakpoint()", "x[i] = 1"])(
+        x, False, ndrange=2, backend="cpu"
+    )
+    assert x.all()
+
+
+def test_lanes_that_wait_at_different_places_are_an_error():
+    lines = ["if i == 35: ka.synchronize()", "else: ka.subgroup.ballot(True)"]
+    with pytest.raises(ka.BarrierError, match=r"(?s)Item 32.*line 4.*item 35.*line 3"):
+        kernel_from("", lines, groupsize=64)(ndrange=64)
 
 
 def test_without_greenlet_the_error_says_what_to_install():

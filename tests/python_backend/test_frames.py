@@ -196,7 +196,11 @@ def test_a_traceback_ends_in_the_faulty_item_with_its_variables():
 
 @pytest.mark.parametrize(
     ("line", "error"),
-    [("assert i != 2", AssertionError), ("x[:0].min()", ValueError), ("if i: ka.synchronize()", ka.BarrierError)],
+    [
+        ("assert i != 2", AssertionError),
+        ("x[:0].min()", ValueError),
+        ("if i: ka.synchronize()", ka.BarrierError),
+    ],
 )
 def test_tracing_still_works_after_a_fault(line, error):
     kernel = kernel_from("x", ["ka.synchronize()", line, "ka.synchronize()"])

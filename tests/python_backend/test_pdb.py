@@ -44,6 +44,7 @@ ARRIVE = ["next"] * (sys.version_info >= (3, 13))
 CASES = {
     "barrier": (5, ["next", "p tile", "next", "p i, mine, tile", "p ka.index(), ka.indices(ka.Group)", "c"]),
     "step": (3, ["next", "next", "next", "step", "args", "step", "step", "step", "step", "continue"]),
+    "turn": (1, ["next", "step", "step", "step", "p 'now', i", "continue"]),
     "edit": (1, ["next", "next", "next", "other = 100", "tile[0] = 50", "continue"]),
     "bad edit": (1, ["next", "next", "next", "other = 'text'", "continue"]),
     "waiting item": (2, ["tbreak 17, ka.index() == 0", "continue", "p 'in', i", "continue"]),
@@ -93,6 +94,11 @@ def test_step_enters_a_helper_and_then_the_next_item(sessions):
     assert stops(session)[3:] == expected
     assert "halved()->np.float32(0.0)" in session and RIGHT in session
     assert re.search(r"\(Pdb\) value = \S*0\.0\S*\n\(Pdb\)", session)
+
+
+def test_step_at_a_barrier_goes_to_the_next_item(sessions):
+    assert stops(sessions["turn"])[1:] == [("reverse", 16), ("reverse", 8), ("reverse", 10), ("reverse", 11)]
+    assert "('now', 2)" in sessions["turn"]
 
 
 def test_changed_numbers_and_elements_take_effect(sessions):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -58,7 +59,7 @@ def _take(type_: Type, memory: object, parts: Iterator[Any]) -> Any:
         return type_.value
     if isinstance(type_, Tuple | Range | Slice | Optional | Text):
         return _assemble(type_, [_take(member, memory, parts) for member in type_.members])
-    own = [next(parts, None) for _ in part_types(type_)]
+    own = list(itertools.islice(parts, len(part_types(type_))))
     if isinstance(type_, Array | Record):
         return _view(type_, memory, *own)
     if isinstance(type_, StringChoice):

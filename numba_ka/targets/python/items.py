@@ -18,9 +18,9 @@ from numba_ka.language.position import Scope
 from numba_ka.lowering.sites import item_text
 from numba_ka.runtime.launch import Launch
 from numba_ka.specialization import argument_parameters
+from numba_ka.targets.divergence import divergence_error
 from numba_ka.targets.python import tracing
 from numba_ka.targets.python.script import Chain, Script
-from numba_ka.targets.divergence import divergence_error
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -32,7 +32,7 @@ def traced(function: Callable[..., Any], args: tuple[Any, ...]) -> None:
 
 
 def _call_with_tracing_awake(function: Any, args: Any, pause: Any, resume: Any) -> object:
-    """Python 3.11's `call_tracing` leaves the interpreter's own flag unset. One line, so nothing stops here."""
+    """Python 3.11's `call_tracing` leaves tracing asleep. This is one line, so that no step ends here."""
     return pause(), resume(), function(*args), pause()
 
 

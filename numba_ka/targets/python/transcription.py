@@ -1,7 +1,7 @@
 """Turns each function of a kernel into a Python function.
 
-In the user's functions the only locals are their own variables and `__ka__`, a list of all intermediate values.
-The variables mirror those values. The library's functions run while tracing is paused, and use plain locals.
+The locals of a user's function are its own variables and `__ka__`, a list of all intermediate values, which
+the variables mirror. The library's functions run while tracing is paused, and use plain locals.
 Either way, value 0 is the item and value 1 is the chain of calls that led to the function.
 """
 
@@ -225,7 +225,8 @@ class _Transcriber:
             self._assign(instr, f"{self.item}.{op}")
         elif op in ("shared", "private"):
             size = " * ".join(args[1:])
-            self._assign(instr, self._run(f"{self.item}.allocate({op!r}, {self._chain(instr)}, {size})"))
+            identity = repr(instr.attr) if instr.attr else self._chain(instr)
+            self._assign(instr, self._run(f"{self.item}.allocate({op!r}, {identity}, {size})"))
         elif op in MEETINGS:
             self._assign(
                 instr, self._run(f"{self.item}.meet({op!r}, {self._chain(instr)}, {', '.join(args)})")
