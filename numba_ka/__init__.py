@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from numba_ka._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from numba_ka.cuda_compat.kernel import from_cuda as from_cuda
     from numba_ka.errors import BackendUnavailable as BackendUnavailable
     from numba_ka.errors import BarrierError as BarrierError
     from numba_ka.errors import BoundsError as BoundsError
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from numba_ka.errors import RaceError as RaceError
     from numba_ka.errors import UninitializedError as UninitializedError
     from numba_ka.language import *  # noqa: F403
+    from numba_ka.runtime.autotune import autotune as autotune
     from numba_ka.runtime.kernel import Kernel as Kernel
     from numba_ka.runtime.kernel import kernel as kernel
     from numba_ka.targets.base import Backend as Backend
@@ -32,10 +34,12 @@ if TYPE_CHECKING:
 
 # Besides these, every name in `numba_ka.language.__all__` is public.
 _EXPORTS = {
+    "cuda_compat.kernel": ("from_cuda",),
     "errors": (
         *("KernelError", "CompileError", "LaunchError", "BackendUnavailable"),
         *("BarrierError", "RaceError", "UninitializedError", "BoundsError", "PortabilityWarning"),
     ),
+    "runtime.autotune": ("autotune",),
     "runtime.kernel": ("kernel", "Kernel"),
     "targets.base": ("Backend",),
     "targets.registry": ("backend", "backends", "get_backend", "use"),

@@ -52,8 +52,9 @@ class Options:
 
     fastmath: bool = False
     boundscheck: bool = False
-    number_rules: Literal["ka", "numba"] = "ka"
+    number_rules: Literal["ka", "numba"] = "ka"  # "numba" also brings the vocabulary of numba.cuda
     freeze_globals: bool = False  # Numba's policy: a global array becomes a constant table
+    dynamic_shared_bytes: int = 0  # behind `cuda.shared.array(0, dtype)`
 
 
 @dataclass(frozen=True)

@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from numba_ka.errors import CompileError
-from numba_ka.lowering.frontend import target
 from numba_ka.lowering.frontend.callables import resolve_call
-from numba_ka.lowering.frontend.entry import type_entry, write_entry
+from numba_ka.lowering.frontend.entry import argument_type, type_entry, write_entry
 from numba_ka.lowering.frontend.functions import Unit
 from numba_ka.lowering.frontend.listing import typed_listing
 from numba_ka.lowering.frontend.objects import declare_evaluated
 from numba_ka.lowering.program import FrontEndModule
 from numba_ka.source import Frame
-from numba_ka.specialization import Specialization
-from numba_ka.typing.numbers import NumbaRules, NumberRules
+from numba_ka.specialization import ArgumentSpec, Specialization
+from numba_ka.typing.numbers import NumberRules
+from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Refusal
+from numba_ka.typing.types import Array, Known, Refusal, Tuple, describe, dtype_of, is_number, number_type
 
-__all__ = ["translate"]
+__all__ = ["result_dtype", "translate"]
 
 # The modules that declare rules when they are imported. For one function, the earlier rules are tried first.
 _VOCABULARY = (
@@ -46,15 +48,33 @@ def translate(
     return FrontEndModule(function.__name__, str(unit.module), typed_listing(unit.functions), unit.sites)
 
 
+def result_dtype(function: Any, arguments: Sequence[ArgumentSpec]) -> np.dtype[Any]:
+    """The dtype of the number that `function` gives in a kernel. A 0-d array stands for its element."""
+    specialization = Specialization(tuple(arguments), (1,), (0,), True, True, True)
+    with _compiling(getattr(function, "py_func", function), specialization) as typer:
+        types = [argument_type(spec, "an operand") for spec in arguments]
+        elements = [
+            typer.result(operator.getitem, t, Tuple(())) if isinstance(t, Array) else t for t in types
+        ]
+        result = typer.result(Syntax.CALL, Known(function), *elements)
+        if not is_number(result):
+            raise Refusal(f"it must return one number, not {describe(result)}.")
+        return dtype_of(number_type(result))
+
+
 @contextmanager
 def _compiling(function: Any, specialization: Specialization) -> Iterator[Typer]:
     with global_compiler_lock:
-        uses_own_rules = specialization.options.number_rules == "ka"
-        rules = NumberRules() if uses_own_rules else NumbaRules(target.typing_context())
         try:
-            yield Typer(specialization, rules, resolve_call)
+            if specialization.options.number_rules == "ka":
+                yield Typer(specialization, NumberRules(), resolve_call)
+            else:
+                yield import_module(f"{__name__}.cuda").CudaTyper(specialization)
         except Refusal as refusal:
-            code = function.__code__
-            location = refusal.location or (Frame(code.co_filename, code.co_firstlineno, code.co_name),)
-            error = CompileError(refusal.message, kernel=function.__name__, location=location)
+            code, location = getattr(function, "__code__", None), refusal.location
+            if code and not location:
+                location = (Frame(code.co_filename, code.co_firstlineno, code.co_name),)
+            error = CompileError(
+                refusal.message, kernel=getattr(function, "__name__", None), location=location
+            )
             raise error from refusal.__cause__

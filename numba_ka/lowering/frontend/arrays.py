@@ -164,14 +164,21 @@ def _reshape(typer: Typer, array: Array, *shape: Type) -> Operation:
         _check_contiguous(array, "reshape()")
     if not all(map(is_integer, extents)):
         raise Refusal(f"a shape is made of integers, not ({', '.join(map(describe, extents))}).")
-    free = [axis for axis, extent in enumerate(extents) if isinstance(extent, Known) and extent.value == -1]
+    free = [
+        axis for axis, extent in enumerate(extents) if not isinstance(extent, Known) or extent.value == -1
+    ]
 
     def emit(code: Emitter, value: Value, *given: Value) -> Any:
         sizes = [code.scalar(extent, nb.int64) for extent in _listed(given)]
         size = access.size_of(code, value.shape)
-        for axis in free[:1]:
-            others = access.size_of(code, sizes[:axis] + sizes[axis + 1 :])
-            sizes[axis] = code.apply(operator.floordiv, int64(size), int64(others)).ll
+        for axis in free:
+            others = llvm_intrinsic(
+                code, "smax", access.size_of(code, sizes[:axis] + sizes[axis + 1 :]), I64(1)
+            )
+            rest = code.apply(operator.floordiv, int64(size), int64(others)).ll
+            sizes[axis] = code.builder.select(
+                code.builder.icmp_signed("==", sizes[axis], I64(-1)), rest, sizes[axis]
+            )
         least = functools.reduce(functools.partial(llvm_intrinsic, code, "smin"), sizes, I64(0))
         compare = code.builder.icmp_signed
         is_wrong = code.builder.or_(

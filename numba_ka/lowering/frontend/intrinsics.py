@@ -106,8 +106,11 @@ def _fence(typer: Typer) -> Operation:
     return _effect("fence")
 
 
-def allocation(primitive: str, shape: Type, dtype: np.dtype[Any]) -> Operation:
-    """A shared or private array. That its extents are constant is checked once helpers are inlined."""
+def allocation(primitive: str, shape: Type, dtype: np.dtype[Any], identity: str = "") -> Operation:
+    """A shared or private array. That its extents are constant is checked once helpers are inlined.
+
+    Allocations with one `identity` are one array, wherever they are called from.
+    """
     extents = index_entries(shape)
     if not all(map(is_integer, extents)):
         raise Refusal(
@@ -119,7 +122,8 @@ def allocation(primitive: str, shape: Type, dtype: np.dtype[Any]) -> Operation:
 
     def emit(code: Emitter, given: Value, *_: Value) -> Any:
         sizes = [code.scalar(extent, nb.int64) for extent in index_entries(given)]
-        address = code.primitive(primitive, POINTER, I64(alignment), I64(dtype.itemsize), *sizes)
+        name = f"{primitive}.{identity}" if identity else primitive
+        address = code.primitive(name, POINTER, I64(alignment), I64(dtype.itemsize), *sizes)
         mark_array(code, address, dtype, primitive)
         return address, sizes, access.contiguous_strides(code, sizes, dtype.itemsize)
 

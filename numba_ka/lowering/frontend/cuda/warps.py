@@ -1,0 +1,132 @@
+"""Shuffles and votes. A warp is a subgroup of 32."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from numba_ka import language as ka
+from numba_ka.lowering.frontend.cuda.words import declares
+from numba_ka.typing.operations import Operation
+from numba_ka.typing.typer import Typer
+from numba_ka.typing.types import Known, Refusal, Type, describe, is_integer, is_real
+
+WARP = 32
+_LAST = WARP - 1
+
+
+@declares("warpsize", is_value=True)
+def _size(typer: Typer) -> Operation:
+    return Operation(Known(np.int32(WARP)))
+
+
+def _lane() -> Any:
+    return np.int32(ka.index(ka.Local) & _LAST)
+
+
+def _lanes_below() -> Any:
+    return np.uint32((1 << np.int64(_lane())) - 1)
+
+
+declares("laneid", is_value=True)(lambda typer: _lane)
+declares("lanemask_lt")(lambda typer: _lanes_below)
+
+
+def _synchronize(mask: Any = -1) -> None:
+    ka.subgroup.synchronize()
+
+
+def _active() -> Any:
+    return np.uint32(ka.subgroup.ballot(True))
+
+
+def _shuffle(mask: Any, value: Any, src_lane: Any) -> Any:
+    return ka.subgroup.shuffle(value, np.int64(src_lane) & _LAST)
+
+
+def _shuffle_or_keep(value: Any, source: Any) -> Any:
+    """A lane whose source lies outside the warp keeps its own value."""
+    return ka.subgroup.shuffle(value, np.where((source >= 0) & (source < WARP), source, np.int64(_lane())))
+
+
+def _shuffle_up(mask: Any, value: Any, delta: Any) -> Any:
+    return _shuffle_or_keep(value, _lane() - (np.int64(delta) & _LAST))
+
+
+def _shuffle_down(mask: Any, value: Any, delta: Any) -> Any:
+    return _shuffle_or_keep(value, _lane() + (np.int64(delta) & _LAST))
+
+
+def _shuffle_xor(mask: Any, value: Any, lane_mask: Any) -> Any:
+    return ka.subgroup.shuffle_xor(value, np.int64(lane_mask) & _LAST)
+
+
+def _ballot(mask: Any, predicate: Any) -> Any:
+    return np.int32(ka.subgroup.ballot(predicate)) & np.int32(mask)
+
+
+def _any(mask: Any, predicate: Any) -> Any:
+    return _ballot(mask, predicate) != 0
+
+
+def _all(mask: Any, predicate: Any) -> Any:
+    return _ballot(mask, not predicate) == 0
+
+
+def _agree(mask: Any, predicate: Any) -> Any:
+    return _all(mask, predicate) | _all(mask, not predicate)
+
+
+def _match_any(mask: Any, value: Any) -> Any:
+    """One vote a bit reads no absent lane, as a shuffle a lane would."""
+    bits = value if isinstance(value, np.integer) else value.view(_bits_of(value))
+    same = _ballot(mask, True)
+    for place in range(8 * value.dtype.itemsize):
+        is_set = (np.uint64(bits) >> np.uint64(place)) & 1 != 0
+        votes = _ballot(mask, is_set)
+        same &= np.where(is_set, votes, ~votes)
+    return same
+
+
+def _bits_of(value: Any) -> Any:
+    return np.int32 if value.dtype.itemsize == 4 else np.int64
+
+
+def _match_all(mask: Any, value: Any) -> Any:
+    agree = _match_any(mask, value) == _ballot(mask, True)
+    return np.where(agree, np.int32(mask), np.int32(0)), agree
+
+
+def _declare(name: str, function: Any) -> None:
+    parameters = list(inspect.signature(function).parameters)
+
+    @declares(name)
+    def collective(typer: Typer, *arguments: Type, **keywords: Type) -> Any:
+        size = typer.specialization.traits.subgroup_size
+        if size != WARP:
+            raise Refusal(f"cuda.{name}() needs warps of {WARP}, but this device's have {size} threads.")
+        for parameter, type_ in [*zip(parameters, arguments, strict=False), *keywords.items()]:
+            takes_floats = parameter in ("value", "predicate")
+            if not (is_real(type_) if takes_floats else is_integer(type_)):
+                wanted = "a real number" if takes_floats else "an integer"
+                raise Refusal(f"the `{parameter}` of cuda.{name}() must be {wanted}, not {describe(type_)}.")
+        return function
+
+
+for _name, _function in {
+    "syncwarp": _synchronize,
+    "activemask": _active,
+    "shfl_sync": _shuffle,
+    "shfl_up_sync": _shuffle_up,
+    "shfl_down_sync": _shuffle_down,
+    "shfl_xor_sync": _shuffle_xor,
+    "ballot_sync": _ballot,
+    "any_sync": _any,
+    "all_sync": _all,
+    "eq_sync": _agree,
+    "match_any_sync": _match_any,
+    "match_all_sync": _match_all,
+}.items():
+    _declare(_name, _function)
