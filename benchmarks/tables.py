@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from benchmarks import algorithm_calls as calls
 from benchmarks import kernels
 from benchmarks.kernels import ALL, CORE
 from benchmarks.markdown import Grid, Ratio, Target
@@ -137,6 +138,40 @@ def debug() -> Table:
     return Table("debug", [list(titles)], [grid], [Target(simulator, at_least=1000)])
 
 
+def algorithms() -> Table:
+    """ka.algorithms beside NumPy on the CPU, and beside CuPy on a GPU."""
+
+    def against(peer: str, ours: str, what: str, *rows: str) -> Ratio:
+        return Ratio(f"{titles[peer]} / ours{what}", (peer,), ours, rows)
+
+    titles = {"ka": "numba-ka", "numpy": "NumPy", "ka-cuda": "numba-ka", "cupy": "CuPy"}
+    grids = [
+        Grid(
+            list(calls.CALLS),
+            {ours: titles[ours], peer: titles[peer]},
+            [against(peer, ours, "", *calls.CALLS)],
+        )
+        for peer, ours in (("numpy", "ka"), ("cupy", "ka-cuda"))
+    ]
+    streaming = (*calls.SUMS, *calls.CUMSUMS)
+    targets = [
+        Target(
+            against("numpy", "ka", ", all but sorts", *streaming, *calls.AXIS_SUMS, *calls.OTHERS),
+            at_least=1.5,
+        ),
+        Target(against("numpy", "ka", ", argsort", *calls.ARGSORTS), at_least=1.5),
+        Target(against("numpy", "ka", ", sort", *calls.SORTS), at_least=0.5),
+        Target(against("cupy", "ka-cuda", ", sum and cumsum", *streaming), at_least=0.9),
+        Target(against("cupy", "ka-cuda", ", sort", *calls.SORTS), at_least=0.5),
+    ]
+    sizes = (
+        f"2**{calls.CPU_BITS} elements on the CPU and 2**{calls.GPU_BITS} on the GPU; float32 unless named."
+    )
+    return Table(
+        "algorithms", [["ka", "numpy"], ["ka-cuda", "cupy"]], grids, targets, 0.2, lambda results: sizes
+    )
+
+
 TABLES = {
     "cpu": cpu,
     "opencl": opencl,
@@ -144,5 +179,6 @@ TABLES = {
     "launch": launch,
     "scaling": scaling,
     "compile": first_launch,
+    "algorithms": algorithms,
     "debug": debug,
 }

@@ -35,7 +35,7 @@ _LLVM_TYPES = {str(type_): type_ for type_ in (I8, I16, I32, I64, FLOAT, DOUBLE,
 def type_entry(typer: Typer, function: FunctionType) -> TypedFunction:
     specs = typer.specialization.arguments
     names = own_signature(function).parameters
-    types = [_argument_type(spec, name) for name, spec in zip(names, specs, strict=True)]
+    types = [argument_type(spec, name) for name, spec in zip(names, specs, strict=True)]
     typed = typer.infer(function, types)
     for block, returned in typed.returns:
         if returned != NONE:
@@ -58,11 +58,11 @@ def write_entry(unit: Unit, typed: TypedFunction) -> None:
     )
 
 
-def _argument_type(spec: ArgumentSpec, name: str) -> Type:
+def argument_type(spec: ArgumentSpec, name: str) -> Type:
     if isinstance(spec, StaticSpec):
         return type_of(spec.value, f"the static argument `{name}`")
     if isinstance(spec, TupleSpec):
-        members = (_argument_type(item, f"{name}[{index}]") for index, item in enumerate(spec.items))
+        members = (argument_type(item, f"{name}[{index}]") for index, item in enumerate(spec.items))
         return Tuple(tuple(members), None if spec.cls is tuple else spec.cls)
     if isinstance(spec, ArraySpec):
         read_only = f"`{name}` is declared ka.Const" if spec.const else ""

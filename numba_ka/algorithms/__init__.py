@@ -1,0 +1,16 @@
+"""Maps, reductions, scans, sorts and searches on every back end, written in the kernel language.
+
+Each takes `backend=`, which is chosen as for a launch. With only host arrays, the call blocks and gives NumPy
+results. With a device array it is queued, and the result is an array on that device.
+"""
+
+from numba_ka.algorithms.elementwise import map
+from numba_ka.algorithms.reductions import all, any, mapreduce, max, min, reduce, sum
+from numba_ka.algorithms.scans import cumsum, scan
+from numba_ka.algorithms.searching import histogram, searchsorted
+from numba_ka.algorithms.sorting import argsort, sort
+
+__all__ = [
+    *("all", "any", "argsort", "cumsum", "histogram", "map", "mapreduce", "max", "min", "reduce", "scan"),
+    *("searchsorted", "sort", "sum"),
+]

@@ -1,0 +1,131 @@
+"""The dtypes of results, and what is known about the operators of reductions and scans."""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numba_ka.algorithms.placement import DType, Operand
+from numba_ka.runtime.dependencies import Snapshot
+from numba_ka.specialization import ArraySpec, ScalarSpec
+
+Function = Callable[..., Any]
+
+_MOST_REMEMBERED = 1024
+_PYTHON_NUMBERS = (int, float, complex)
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_remembered: dict[Any, DType] = {}
+
+
+def _precedes(a: Any, b: Any) -> Any:
+    return (a.real < b.real) | ((a.real == b.real) & (a.imag <= b.imag))
+
+
+def minimum(a: Any, b: Any) -> Any:
+    """NumPy's, for complex numbers too."""
+    if isinstance(a, np.complexfloating):
+        return np.where((a != a) | ((b == b) & _precedes(a, b)), a, b)
+    return np.minimum(a, b)
+
+
+def maximum(a: Any, b: Any) -> Any:
+    if isinstance(a, np.complexfloating):
+        return np.where((a != a) | ((b == b) & _precedes(b, a)), a, b)
+    return np.maximum(a, b)
+
+
+# Operators that commute: the ufunc whose dtypes they take, what a kernel calls, and their other spellings.
+_COMMUTATIVE: list[tuple[Any, ...]] = [
+    (np.add, operator.add),
+    (np.multiply, operator.mul),
+    (np.minimum, minimum),
+    (np.maximum, maximum),
+    (np.bitwise_and, operator.and_),
+    (np.bitwise_or, operator.or_),
+    (np.bitwise_xor, operator.xor),
+    *((ufunc, ufunc) for ufunc in (np.logical_and, np.logical_or, np.logical_xor, np.fmin, np.fmax)),
+]
+_KNOWN = {spelling: pair for pair in _COMMUTATIVE for spelling in pair}
+_KNOWN |= {min: (np.minimum, min), max: (np.maximum, max)}
+
+
+class Operator(NamedTuple):
+    """An associative function, the dtype of its results, and whether it may take values in any order."""
+
+    function: Function
+    dtype: DType
+    commutes: bool
+
+    @property
+    def working_dtype(self) -> DType:
+        """Of partial results, so that float16 is rounded only once."""
+        return np.dtype(np.float32) if self.dtype == np.float16 else self.dtype
+
+
+def check_callable(name: str, role: str, function: object) -> None:
+    if not callable(function):
+        raise TypeError(f"{name} takes a function as `{role}`, not a {type(function).__name__}")
+
+
+def make_operator(op: Function, elements: DType, init: Any = None) -> Operator:
+    """The operator that combines `elements`, after `init` if there is one."""
+    ufunc, function = _KNOWN.get(op, (None, op)) if op.__hash__ is not None else (None, op)
+    if ufunc is not None:
+        dtype = ufunc.resolve_dtypes((None, elements, None), reduction=True)[0]
+        is_logical = ufunc.__name__.startswith("logical")
+        return Operator(function, dtype if init is None or is_logical else np.result_type(dtype, init), True)
+    dtype = elements if init is None else np.result_type(elements, init)
+    if type(init) is int and dtype.kind in "iu" and dtype != np.uint64:
+        dtype = np.dtype(np.int64)  # as for any Python int that is passed to a kernel
+    result = mapped_dtype(op, [dtype, dtype])
+    return Operator(
+        op, np.result_type(dtype, result) if _KINDS[result.kind] > _KINDS[dtype.kind] else dtype, False
+    )
+
+
+def element_types(operands: Sequence[Operand]) -> list[Any]:
+    """A dtype for each, or the class of a Python number, which adapts to the arrays that it meets."""
+    return [type(o.data) if type(o.data) in _PYTHON_NUMBERS else o.dtype for o in operands]
+
+
+def mapped_dtype(f: Function, types: Sequence[Any]) -> DType:
+    """What NumPy gives where `f` also works on whole arrays, and otherwise what `f` gives in a kernel."""
+    key = Snapshot(f).fingerprint, tuple(types), tuple(map(type, types))  # a dtype equals a Python class
+    dtype = _remembered.get(key)
+    if dtype is None:
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        in_kernel = _dtype_in_kernel(f, types)
+        in_numpy = _dtype_in_numpy(f, types)
+        dtype = _remembered[key] = in_kernel if in_numpy is None else in_numpy
+    return dtype
+
+
+def _dtype_in_numpy(f: Function, types: Sequence[Any]) -> DType | None:
+    """Tries `f` on arrays of two elements, on which a branch or a scalar function fails."""
+    samples = [np.ones(2, type_) if isinstance(type_, np.dtype) else type_(1) for type_ in types]
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            result = getattr(f, "py_func", f)(*samples)
+    except Exception:
+        return None
+    is_elementwise = isinstance(result, np.ndarray) and result.shape == (2,) and result.dtype.kind in _KINDS
+    return result.dtype if is_elementwise else None
+
+
+def _dtype_in_kernel(f: Function, types: Sequence[Any]) -> DType:
+    from numba_ka.lowering.frontend import result_dtype
+
+    specs = [
+        ArraySpec(type_, 0, "C", True, type_.alignment, True)
+        if isinstance(type_, np.dtype)
+        else ScalarSpec(np.dtype(type_), weak=type_ is not int)
+        for type_ in types
+    ]
+    dtype = result_dtype(f, specs)
+    floats = {type_ for type_ in types if isinstance(type_, np.dtype) and type_.kind in "fc"}
+    return np.dtype(np.float16) if dtype == np.float32 and floats == {np.dtype(np.float16)} else dtype

@@ -1,0 +1,132 @@
+"""`map`, and the copies and fills that other algorithms need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+import numba_ka as ka
+from numba_ka.algorithms import dtypes
+from numba_ka.algorithms.dtypes import Function
+from numba_ka.algorithms.layouts import Layout, Shape, axes_of, collapsed, in_memory_order, layouts_of
+from numba_ka.algorithms.placement import Choice, DType, Operand, Place
+from numba_ka.algorithms.tuples import each, mapped
+
+
+@ka.kernel
+def map_elements(f: Any, operands: ka.Const[Any], out: Any) -> None:
+    out[ka.indices()] = mapped(f, operands, ka.indices())
+
+
+@lru_cache(maxsize=256)
+def elementwise_layouts(target: Layout, sources: tuple[Layout, ...]) -> tuple[Layout, ...]:
+    layouts = [target, *(source.broadcast(target.shape) for source in sources)]
+    target, *others = layouts_of(collapsed(in_memory_order(axes_of(layouts)), len(layouts)))
+    return target, *(layout.trimmed() for layout in others)
+
+
+def groupsize_for(shape: Shape) -> Shape | None:
+    """Long rows are best taken one at a time."""
+    return (256,) if len(shape) > 1 and shape[-1] >= 256 else None
+
+
+def map_into(place: Place, out: Operand, f: Function | None, *operands: Operand) -> Operand:
+    """Without `f`, copy or cast the one operand."""
+    if out.size:
+        target, *sources = elementwise_layouts(out.layout, tuple(operand.layout for operand in operands))
+        views = tuple(operand.view(layout) for operand, layout in zip(operands, sources, strict=True))
+        shape, backend = target.shape, place.backend
+        map_elements(
+            f, views, out.view(target), ndrange=shape, groupsize=groupsize_for(shape), backend=backend
+        )
+    return out
+
+
+def packed(place: Place, operand: Operand) -> Operand:
+    """The operand in C order, copied only if it must be."""
+    if operand.is_packed:
+        return operand
+    return map_into(place, place.empty(operand.shape, operand.dtype), None, operand)
+
+
+def _in_double(value: Any) -> Any:
+    if isinstance(value, np.complex64):
+        return np.complex128(value)
+    return np.float64(value) if isinstance(value, np.float32) else value
+
+
+def typed_function(f: Function, operands: Sequence[Operand]) -> tuple[Function, DType]:
+    """What to call on the operands' elements, and the dtype of the result.
+
+    NumPy takes float32 with a wide integer to float64, where a kernel would stay in float32.
+    """
+    types = dtypes.element_types(operands)
+    dtype = dtypes.mapped_dtype(f, types)
+    codes = {type_.char for type_ in types if isinstance(type_, np.dtype)}
+    if dtype.char in "dD" and not codes.isdisjoint("efF") and not codes.isdisjoint("iIlLqQ"):
+        return lambda *values: f(*each(_in_double, values)), dtype
+    return f, dtype
+
+
+def _clashes(place: Place, out: Operand, operand: Operand) -> bool:
+    """Whether one item might overwrite what another has yet to read."""
+    if operand.is_scalar:
+        return False
+    target, source = place.locate(out), place.locate(operand)
+    if target.space != source.space or max(target.span[0], source.span[0]) >= min(
+        target.span[1], source.span[1]
+    ):
+        return False
+    same_start = (target.address, out.dtype.itemsize) == (source.address, operand.dtype.itemsize)
+    return not same_start or out.layout.broadcast(out.shape) != operand.layout.broadcast(out.shape)
+
+
+def _check_out(place: Place, out: Operand, shape: Shape, dtype: DType) -> None:
+    if np.broadcast_shapes(shape, out.shape) != out.shape:
+        raise ValueError(f"{place.name} gives the shape {shape}, but `out` has the shape {out.shape}")
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"{place.name} gives {dtype}, but `out` holds {out.dtype}; cast the result in `f`")
+    if place.locate(out).readonly:
+        raise ValueError(f"{place.name} cannot write to `out`, which is read-only")
+
+
+def _result_like(place: Place, operands: Sequence[Operand], shape: Shape, dtype: DType) -> Operand:
+    """As in NumPy, host arrays in Fortran order give one in Fortran order."""
+    whole = [operand for operand in operands if operand.shape == shape]
+    if place.backend.on_host and len(shape) > 1 and whole and all(o.data.flags.fnc for o in whole):
+        array = np.empty(shape, dtype, order="F")
+        return Operand(array, Layout(shape, array.strides), dtype)
+    return place.empty(shape, dtype)
+
+
+def map(f: Function, *arrays: Any, out: Any = None, backend: Choice = None) -> Any:
+    """`f` of the elements of `arrays`, which broadcast as in NumPy and may include scalars.
+
+    `f` is compiled as kernel code. `out`, if given, takes the result and is returned; it may be an input.
+    """
+    place = Place("map", arrays if out is None else (*arrays, out), backend)
+    dtypes.check_callable(place.name, "f", f)
+    if not arrays:
+        raise TypeError(f"{place.name} needs at least one array after `f`")
+    given = place.given[: len(arrays)]
+    shape = np.broadcast_shapes(*(operand.shape for operand in given))
+    f, dtype = typed_function(f, given)
+    if out is None:
+        operands = place.operands()
+        return place.result(map_into(place, _result_like(place, operands, shape, dtype), f, *operands))
+
+    target = place.given[-1]
+    if target.is_scalar or isinstance(out, list | tuple):
+        raise TypeError(f"{place.name} takes an array as `out`, not a {type(out).__name__}")
+    _check_out(place, target, shape, dtype)
+    operands = [place.reachable(operand) for operand in given]
+    if not place.backend.on_host and isinstance(target.data, np.ndarray):
+        ka.copyto(target.data, map_into(place, place.empty(shape, dtype), f, *operands).data)
+    elif any(_clashes(place, target, operand) for operand in operands):
+        map_into(place, target, None, map_into(place, place.empty(shape, dtype), f, *operands))
+    else:
+        map_into(place, target, f, *operands)
+    return out

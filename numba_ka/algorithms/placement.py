@@ -1,0 +1,207 @@
+"""Where a call runs, and how it makes and views arrays there.
+
+Results and scratch belong to the ecosystem of the first device array. That keeps all the work on that
+framework's stream or queue, and takes memory from its pool.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numba_ka.algorithms.layouts import Layout, Shape
+from numba_ka.errors import LaunchError
+from numba_ka.runtime.arrays import ArrayView, Restrided, host_array
+from numba_ka.targets import registry, transfer
+from numba_ka.targets.base import Backend, DeviceBackend
+
+Choice = str | Backend | None
+DType = np.dtype[Any]
+
+_SCALARS = (int, float, complex, np.number, np.bool_)
+
+
+class Operand(NamedTuple):
+    """An array as some layout sees it, or a scalar."""
+
+    data: Any
+    layout: Layout
+    dtype: DType
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.layout.shape)
+
+    @property
+    def is_scalar(self) -> bool:
+        return isinstance(self.data, _SCALARS)
+
+    @property
+    def is_packed(self) -> bool:
+        return ArrayView(0, *self.layout, self.dtype, False, None, None).layout == "C"
+
+    def seen_as(self, layout: Layout) -> Operand:
+        return Operand(self.data, layout, self.dtype)
+
+    def reshaped(self, *shape: int) -> Operand:
+        """Only for a packed array."""
+        return self.seen_as(Layout.packed(shape, self.dtype.itemsize))
+
+    def view(self, layout: Layout | None = None) -> Any:
+        """What to pass to a kernel."""
+        if self.is_scalar:
+            return self.data
+        return _ecosystem(self.data).view(self.data, *(layout or self.layout))
+
+
+def scalar(value: Any) -> Operand:
+    return Operand(value, Layout((), ()), np.result_type(value))
+
+
+class _Ecosystem(NamedTuple):
+    view: Callable[[Any, Shape, Shape], Any]
+    empty: Callable[[Any, Shape, DType], Any] | None = None  # beside a given array
+
+
+def _numpy_view(array: Any, shape: Shape, strides: Shape) -> Any:
+    if array.flags.forc:
+        return np.ndarray(shape, array.dtype, array, 0, strides)
+    return np.lib.stride_tricks.as_strided(array, shape, strides)
+
+
+def _cupy_view(array: Any, shape: Shape, strides: Shape) -> Any:
+    return sys.modules["cupy"].ndarray(shape, array.dtype, array.data, strides)
+
+
+def _cupy_empty(model: Any, shape: Shape, dtype: DType) -> Any:
+    with model.device:
+        return sys.modules["cupy"].ndarray(shape, dtype)
+
+
+def _torch_view(tensor: Any, shape: Shape, strides: Shape) -> Any:
+    size = tensor.element_size()
+    return tensor.detach().as_strided(shape, [stride // size for stride in strides])
+
+
+def _torch_empty(model: Any, shape: Shape, dtype: DType) -> Any:
+    torch = sys.modules["torch"]
+    return torch.empty(shape, dtype=getattr(torch, dtype.name), device=model.device)
+
+
+def _opencl_empty(model: Any, shape: Shape, dtype: DType) -> Any:
+    make = sys.modules["pyopencl.array"].Array
+    return make(model.queue or model.context, shape, dtype, allocator=model.allocator)
+
+
+_ECOSYSTEMS = {
+    ("numpy", "ndarray"): _Ecosystem(_numpy_view),
+    ("cupy", "ndarray"): _Ecosystem(_cupy_view, _cupy_empty),
+    ("torch", "Tensor"): _Ecosystem(_torch_view, _torch_empty),
+    ("pyopencl.array", "Array"): _Ecosystem(Restrided, _opencl_empty),
+}
+_by_class: dict[type, _Ecosystem] = {}
+
+
+def _ecosystem(array: object) -> _Ecosystem:
+    if type(array) not in _by_class:
+        known = (
+            ecosystem
+            for (module, name), ecosystem in _ECOSYSTEMS.items()
+            if isinstance(array, getattr(sys.modules.get(module), name, ()))
+        )
+        _by_class[type(array)] = next(known, _Ecosystem(Restrided))
+    return _by_class[type(array)]
+
+
+class Place:
+    """The back end of one call, and its arguments as `operands`."""
+
+    def __init__(self, name: str, arguments: Sequence[Any], asked: Choice) -> None:
+        self.name = f"ka.algorithms.{name}()"
+        given = [self._array_or_scalar(argument) for argument in arguments]
+        on_devices = [(array, home) for array, home in given if home is not None]
+        self._model, self.backend = on_devices[0] if on_devices else (None, registry.backend(asked))
+        for other in [home for _, home in on_devices[1:]] + [registry.backend(asked or self.backend)]:
+            if other is not self.backend:
+                raise LaunchError(
+                    f"{self.name} got an array on {self.backend.name!r}, but also an array or a backend= of "
+                    f"{other.name!r}; move it with ka.backend({other.name!r}).asarray(x)"
+                )
+        self.gpu = self.backend.capabilities.gpu
+        self.given = [self.describe(*pair) for pair in given]
+
+    def _array_or_scalar(self, argument: Any) -> tuple[Any, Backend | None]:
+        if type(argument) is np.ndarray or isinstance(argument, _SCALARS):
+            return argument, None
+        if isinstance(argument, np.ndarray) and hasattr(argument, "filled"):
+            raise TypeError(
+                f"{self.name} cannot see a masked array's mask; pass .filled(...) or .compressed()"
+            )
+        array = host_array(argument)
+        if array is None and (home := registry.locate(argument)) is not None:
+            return argument, home
+        return np.asarray(argument if array is None else array), None
+
+    def describe(self, array: Any, home: Any = None) -> Operand:
+        described = array if home is None else home.view(array, None)
+        if isinstance(array, _SCALARS):
+            operand = scalar(array)
+        else:
+            operand = Operand(array, Layout(described.shape, described.strides), described.dtype)
+        dtype = operand.dtype
+        if not dtype.names and (dtype.kind not in "biufc" or dtype.char in "gG" or not dtype.isnative):
+            raise TypeError(
+                f"{self.name} takes bools, integers, floats and complex numbers of up to 64 bits a part, in "
+                f"native byte order, not {dtype}; convert the array with .astype(...) or .view(...)"
+            )
+        return operand
+
+    def operands(self) -> list[Operand]:
+        """The arguments, where the back end can reach them. Scalars stay scalars."""
+        return [self.reachable(operand) for operand in self.given]
+
+    def arrays(self) -> list[Operand]:
+        """The arguments, as arrays of numbers that the back end can reach."""
+        if any(operand.dtype.names for operand in self.given):
+            raise TypeError(f"{self.name} takes numbers, not records; pass one field, as in x['name']")
+        whole = [o._replace(data=np.asarray(o.data)) if o.is_scalar else o for o in self.given]
+        return [self.reachable(operand) for operand in whole]
+
+    def reachable(self, operand: Operand) -> Operand:
+        if self.backend.on_host or not isinstance(operand.data, np.ndarray):
+            return operand
+        return self.uploaded(operand.data)
+
+    def uploaded(self, values: np.ndarray[Any, Any]) -> Operand:
+        copy = self.empty(values.shape, values.dtype)
+        transfer.copyto(copy.data, values)
+        return copy
+
+    def empty(self, shape: Shape, dtype: Any) -> Operand:
+        dtype = np.dtype(dtype)
+        beside = None if self._model is None else _ecosystem(self._model).empty
+        array = beside(self._model, shape, dtype) if beside else self.backend.empty(shape, dtype)
+        return Operand(array, Layout.packed(shape, dtype.itemsize), dtype)
+
+    def locate(self, operand: Operand) -> ArrayView:
+        """Where an array's elements are."""
+        if isinstance(operand.data, np.ndarray) or not isinstance(self.backend, DeviceBackend):
+            whole = ArrayView.of_numpy(operand.data)
+        else:
+            whole = self.backend.view(operand.data, None)
+        return whole._replace(shape=operand.shape, strides=operand.layout.strides)
+
+    def result(self, operand: Operand) -> Any:
+        """The whole array behind `operand`, as the caller gets it."""
+        if self._model is not None:
+            return operand.data
+        array = operand.data if self.backend.on_host else transfer.to_numpy(operand.data)
+        return array if array.ndim else array[()]

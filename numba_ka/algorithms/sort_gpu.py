@@ -1,0 +1,176 @@
+"""A stable radix sort for GPUs, from the lowest byte to the highest.
+
+For each byte, every group counts the digits in its run of a row, and a scan of the counts says where each
+group's share of each digit goes. A group then orders a tile at a time in shared memory, so that it writes
+runs of neighbouring elements.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+import numba_ka as ka
+from numba_ka.algorithms.dtypes import Operator
+from numba_ka.algorithms.keys import bits_of, key_of
+from numba_ka.algorithms.layouts import covering
+from numba_ka.algorithms.placement import Operand, Place
+from numba_ka.algorithms.scans import scan_into
+from numba_ka.algorithms.tuples import each
+
+SHORT_ROW = 512
+_DIGIT_BITS = tuple(range(8))
+_DIGITS = 256  # also the group size: each item keeps the books of one digit
+_GROUPS = 2048  # to aim for
+_STEPS = {1: 16, 2: 16, 4: 16, 8: 12}  # elements of a tile for each item, by itemsize
+
+U32 = np.uint32
+
+
+@ka.kernel
+def sort_by_counting(x: ka.Const[Any], out: Any, low_bit: int) -> None:
+    """Each item counts the elements that belong before its own."""
+    row, own = divmod(ka.index(), x.shape[1])
+    source = bits_of(x)[row]
+    key, rank = key_of(source[own], x.dtype) >> U32(low_bit), 0
+    for position in range(source.size):
+        other = key_of(source[position], x.dtype) >> U32(low_bit)
+        rank += (other < key) | ((other == key) & (position < own))
+    bits_of(out)[row, rank] = source[own]
+
+
+def _digit(bits: Any, dtype: Any, shift: int) -> Any:
+    return U32(key_of(bits, dtype) >> U32(shift)) & (_DIGITS - 1)
+
+
+def _run_of_group(length: int, run: int) -> Any:
+    row, number = ka.indices(ka.Group)
+    return row, number, number * run, min(number * run + run, length)
+
+
+@ka.kernel(groupsize=_DIGITS)
+def count_digits(x: ka.Const[Any], counts: Any, run: int, shift: int, steps: ka.Static[Any]) -> None:
+    """`counts` is (row, digit, run)."""
+    row, number, start, stop = _run_of_group(x.shape[1], run)
+    source, item, own = bits_of(x)[row], ka.index(ka.Local), ka.shared(_DIGITS, U32)
+    own[item] = 0
+    ka.synchronize()
+    for first in range(start, stop, _DIGITS * len(steps)):
+        _count_tile(source, x.dtype, first + item, stop, shift, own, steps)
+    ka.synchronize()
+    counts[row, item, number] = own[item]
+
+
+def _count_tile(source: Any, dtype: Any, first: int, stop: int, shift: int, counts: Any, steps: Any) -> None:
+    values = each(lambda k: source[min(first + k * _DIGITS, stop - 1)], steps)
+
+    def count(k: int) -> None:
+        if first + k * _DIGITS < stop:
+            ka.atomic.add(counts, _digit(values[k], dtype, shift), 1)
+
+    each(count, steps)
+
+
+def _rank(digit: Any, counts: Any) -> Any:
+    """How many earlier elements of this subgroup have the digit. Lanes with the same digit count together."""
+    mask = U32 if ka.subgroup.size() <= 32 else np.uint64
+    peers = ~mask(0)
+    for bit in _DIGIT_BITS:
+        is_set = digit >> U32(bit) & 1 != 0
+        peers &= mask(ka.subgroup.ballot(is_set)) ^ np.where(is_set, mask(0), ~mask(0))
+    if ka.subgroup.size() < 32:
+        peers &= mask((1 << ka.subgroup.size()) - 1)
+    lane = mask(ka.subgroup.lane())
+    rank = U32(counts[digit]) + U32((peers & mask((mask(1) << lane) - mask(1))).bit_count())
+    ka.subgroup.synchronize()
+    if peers >> lane == 1:
+        counts[digit] = rank + 1
+    ka.subgroup.synchronize()
+    return rank
+
+
+def _order_tile(source: Any, dtype: Any, first: int, stop: int, shift: int, tile: Any, steps: Any) -> Any:
+    """Fills `tile` in the order of the digits. Gives the start and the count of the item's digit.
+
+    Places beyond `stop` count as the highest digit, which puts them last.
+    """
+    item, lanes = ka.index(ka.Local), ka.subgroup.size()
+    counts = ka.shared((_DIGITS // lanes, _DIGITS), U32)
+    own = counts[ka.subgroup.index()]
+    position = first + ka.subgroup.index() * lanes * len(steps) + ka.subgroup.lane()
+    values = each(lambda k: source[min(position + k * lanes, stop - 1)], steps)
+
+    def digit(k: int) -> Any:
+        return np.where(position + k * lanes < stop, _digit(values[k], dtype, shift), _DIGITS - 1)
+
+    for subgroup in range(len(counts)):
+        counts[subgroup, item] = 0
+    ka.synchronize()
+    ranks = each(lambda k: _rank(digit(k), own), steps)
+    ka.synchronize()
+    total = U32(0)
+    for subgroup in range(len(counts)):
+        total += counts[subgroup, item]
+    start = slot = ka.group.scan(total, operator.add) - total
+    for subgroup in range(len(counts)):
+        counts[subgroup, item], slot = slot, slot + counts[subgroup, item]
+    ka.synchronize()
+
+    def place(k: int) -> None:
+        tile[own[digit(k)] + ranks[k]] = values[k]
+
+    each(place, steps)
+    return start, total
+
+
+@ka.kernel(groupsize=_DIGITS)
+def move_by_digit(
+    x: ka.Const[Any], ends: ka.Const[Any], out: Any, run: int, shift: int, steps: ka.Static[Any]
+) -> None:
+    """`ends` is the inclusive scan of the counts, as (row, digit and run)."""
+    row, number, start, stop = _run_of_group(x.shape[1], run)
+    source, target, item = bits_of(x)[row], bits_of(out)[row], ka.index(ka.Local)
+    tile, offsets = ka.shared(_DIGITS * len(steps), source.dtype), ka.shared(_DIGITS, ends.dtype)
+    counter, previous = ends.dtype.type, item * ka.num_groups()[1] + number - 1
+    slot = ends[row, previous] if previous >= 0 else counter(0)
+    for first in range(start, stop, tile.size):
+        own_start, own_count = _order_tile(source, x.dtype, first, stop, shift, tile, steps)
+        offsets[item] = slot - counter(own_start)
+        slot += counter(own_count)
+        ka.synchronize()
+        for k in range(len(steps)):
+            position = k * _DIGITS + item
+            if position < stop - first:
+                bits = tile[position]
+                target[offsets[_digit(bits, x.dtype, shift)] + counter(position)] = bits
+
+
+def sort_rows(place: Place, x: Operand, out: Operand, spare: Operand, low_bit: int, bits: int) -> Operand:
+    """Sorts the rows of `x` by `bits` bits from `low_bit` up. Gives whichever array holds the result.
+
+    That is `out`, unless `x` is `spare` and the passes are even in number.
+    """
+    (rows, length), backend = x.shape, place.backend
+    if length <= SHORT_ROW:
+        sort_by_counting(x.view(), out.view(), low_bit, ndrange=x.size, backend=backend)
+        return out
+    steps = tuple(range(_STEPS[x.dtype.itemsize]))
+    tile = _DIGITS * len(steps)
+    run = min(tile * covering(length, tile * covering(_GROUPS, rows)), tile * 2**16)
+    runs = covering(length, run)
+    add = Operator(operator.add, np.dtype(U32 if length < 2**32 else np.uint64), commutes=True)
+    counts, ends = (
+        place.empty((rows, _DIGITS, runs), add.dtype),
+        place.empty((rows, _DIGITS * runs), add.dtype),
+    )
+    shifts = range(low_bit, low_bit + bits, len(_DIGIT_BITS))
+    target, other = (out, spare) if len(shifts) % 2 or x.data is spare.data else (spare, out)
+    launch: dict[str, Any] = {"ndrange": (rows, runs * _DIGITS), "backend": backend}
+    for shift in shifts:
+        count_digits(x.view(), counts.data, run, shift, steps, **launch)
+        scan_into(place, ends, add, counts.reshaped(*ends.shape))
+        move_by_digit(x.view(), ends.data, target.view(), run, shift, steps, **launch)
+        x, target, other = target, other, target
+    return x

@@ -1,0 +1,124 @@
+"""Each kernel once on every back end, and the GPUs' kernels under the checker too."""
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+from numba_ka import algorithms
+from numba_ka.algorithms import sort_cpu
+
+from .support import assert_same, compose, composed, invertible_maps, numbers
+
+
+def check_map(put, size):
+    x, y = numbers((3, size), np.float32), numbers((3, 1), np.float32)
+    assert_same(algorithms.map(lambda a, b, c: a * b + c, put(x), put(y), 0.5), x * y + 0.5)
+
+
+def check_sum(put, size):
+    x = numbers((size // 7, 21), np.float32)
+    assert_same(algorithms.sum(put(x)), x.sum())
+    assert_same(algorithms.sum(put(x), axis=0), x.sum(axis=0))
+
+
+def check_ordered_reduce(put, size):
+    x = invertible_maps(size)
+    assert_same(algorithms.reduce(compose, put(x), 777), compose(777, composed(x, 0)[-1]))
+
+
+def check_scan(put, size):
+    x = invertible_maps((2 * size // 9, 9))
+    assert_same(algorithms.scan(compose, put(x)), composed(x.ravel(), 0))
+    assert_same(algorithms.scan(compose, put(x), axis=0), composed(x, 0))
+
+
+def check_sort(put, size):
+    x = numbers(size, np.float32, special=True)
+    assert_same(algorithms.sort(put(x)), np.sort(x))
+
+
+def check_argsort(put, size):
+    x = numbers((size // 20, 20), np.float64, special=True)
+    assert_same(algorithms.argsort(put(x)), np.argsort(x, kind="stable"))
+
+
+def check_searchsorted(put, size):
+    table, values = np.sort(numbers(77, np.float32, special=True)), numbers(size, np.float32, special=True)
+    assert_same(algorithms.searchsorted(put(table), put(values)), np.searchsorted(table, values))
+
+
+def check_histogram(put, size):
+    x = numbers(size, np.float32, special=True)
+    for actual, expected in zip(
+        algorithms.histogram(put(x), 12, (-3, 3)), np.histogram(x, 12, (-3, 3)), strict=True
+    ):
+        assert_same(actual, expected)
+
+
+DIFFER_ON_GPUS = [check_sum, check_ordered_reduce, check_scan, check_sort, check_argsort]
+
+
+@pytest.mark.parametrize("check", [check_map, *DIFFER_ON_GPUS, check_searchsorted, check_histogram])
+def test_on_the_back_ends_own_arrays(backend, check):
+    check(ka.backend(backend).asarray, 100 if backend == "python" else 20_011)
+
+
+@pytest.mark.only_on("debug")
+@pytest.mark.parametrize("check", DIFFER_ON_GPUS)
+def test_the_checker_passes_the_kernels_for_gpus(backend, as_gpu, check):
+    check(np.asarray, 20_011)
+
+
+@pytest.mark.not_on("python")
+def test_a_long_sort(backend):
+    x = numbers(sort_cpu.LONG_ROW + 5, np.float32, special=True) * numbers(sort_cpu.LONG_ROW + 5, np.int16)
+    assert_same(algorithms.sort(x), np.sort(x))
+
+
+@pytest.mark.only_on("cuda", "opencl")
+def test_results_stay_on_the_device(backend):
+    device, x = ka.backend(backend), numbers((6, 5, 8), np.float32)
+    resident = device.asarray(x)
+    total = algorithms.sum(resident[1:, :, ::2], axis=(0, 2))
+    assert ka.get_backend(total) is ka.get_backend(algorithms.sum(total)) is device
+    assert_same(total, x[1:, :, ::2].sum(axis=(0, 2)))
+    assert algorithms.map(np.add, resident, x, out=resident) is resident
+    assert_same(resident, 2 * x)
+    out = np.zeros_like(x)
+    assert algorithms.map(np.add, x, x, out=out) is out
+    assert_same(out, 2 * x)
+    with pytest.raises(ka.LaunchError, match="asarray"):
+        algorithms.sum(resident, backend="cpu")
+
+
+@pytest.mark.only_on("opencl")
+def test_results_share_the_queue_of_the_input(backend):
+    import pyopencl as cl
+    import pyopencl.array
+
+    context = cl.Context([ka.backend(backend).cl_device])
+    queue, x = cl.CommandQueue(context), numbers(20_011, np.float32)
+    total = algorithms.sum(pyopencl.array.to_device(queue, x))
+    assert total.queue == queue
+    assert_same(total, x.sum())
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.parametrize("package", ["cupy", "torch"])
+def test_results_are_of_the_inputs_framework_and_follow_its_stream(backend, package):
+    module, x = pytest.importorskip(package), numbers((700, 900), np.float32)
+    stream = (
+        module.cuda.Stream(non_blocking=True)
+        if package == "cupy"
+        else module.cuda.stream(module.cuda.Stream())
+    )
+    with stream:
+        resident = (module.asarray(x) if package == "cupy" else module.asarray(x, device="cuda"))[1:, ::2].T
+        results = [algorithms.sum(resident), algorithms.cumsum(resident, 1), algorithms.sort(resident, None)]
+        results += [algorithms.argsort(resident), algorithms.histogram(resident, 5)[0]]
+        copies = [result + 0 for result in results]
+    x = x[1:, ::2].T
+    expected = [x.sum(), x.cumsum(1), np.sort(x, None), x.argsort(kind="stable"), np.histogram(x, 5)[0]]
+    for copy, wanted in zip(copies, expected, strict=True):
+        assert type(copy) is type(resident)
+        assert_same(copy, wanted)
