@@ -17,3 +17,10 @@ def slow_fill(out, value, rounds):
     for _ in range(rounds):
         state = state * state * state + 2  # stays odd
     out[ka.index()] = value * (state & 1)
+
+
+@ka.kernel
+def scale_fields(records):
+    record = records[ka.index()]
+    record["x"] *= 3
+    record["y"] *= 3

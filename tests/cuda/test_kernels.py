@@ -1,11 +1,13 @@
 """What only a GPU makes hard: huge grids, large shared memory, warps with holes, and the report buffer."""
 
+import math
+
 import numpy as np
 import pytest
 
 import numba_ka as ka
 
-from .kernels import add
+from .kernels import add, scale_fields
 
 
 @pytest.mark.parametrize(
@@ -168,3 +170,35 @@ def test_a_full_buffer_warns_and_keeps_the_error(gpu, capsys, monkeypatch):
     with pytest.warns(RuntimeWarning, match=f"{200_000 - fitting:,} printed"), pytest.raises(AssertionError):
         talk(np.zeros(1), 199_999, ndrange=200_000, backend="cuda")
     assert len(set(capsys.readouterr().out.split())) == fitting
+
+
+def test_the_low_bits_of_a_float_are_stored_as_they_are(gpu):
+    @ka.kernel
+    def low_bits(x: ka.Const, y: ka.Const, u8, u16, u32):
+        i = ka.index()
+        u8[i] = u16[i] = np.float32(x[i] * 3).view(np.uint32)
+        u32[i] = np.float64(y[i] * 3).view(np.uint64)
+
+    y = np.random.default_rng(0).random(2000)
+    x = y.astype(np.float32)
+    outputs = [np.zeros(y.size, dtype) for dtype in (np.uint8, np.uint16, np.uint32)]
+    low_bits(x, y, *outputs, ndrange=y.size, backend="cuda")
+    for out, bits in zip(outputs, [(x * 3).view(np.uint32)] * 2 + [(y * 3).view(np.uint64)], strict=True):
+        np.testing.assert_array_equal(out, bits.astype(out.dtype))
+    packed = np.rec.fromarrays([outputs[0], x, y], names="tag,x,y").view(np.ndarray)
+    scale_fields(packed, ndrange=y.size, backend="cuda")
+    assert (packed["x"] == x * 3).all() and (packed["y"] == y * 3).all()
+
+
+def test_fastmath_keeps_inf_and_nan(gpu):
+    @ka.kernel(fastmath=True)
+    def quick(x: ka.Const, out):
+        i, j = ka.indices()
+        out[0, i, j], out[1, i, j], out[2, i, j] = x[i] / x[j], math.sqrt(x[i]), math.exp(x[i])
+
+    x = np.float32([0, 1, -2.5, 30, 3e38, np.inf, -np.inf, np.nan])
+    out = np.zeros((3, 8, 8), np.float32)
+    quick(x, out, ndrange=(8, 8), backend="cuda")
+    with np.errstate(all="ignore"):
+        expected = np.broadcast_arrays(x[:, None] / x, np.sqrt(x)[:, None], np.exp(x)[:, None])
+    np.testing.assert_allclose(out, expected, rtol=1e-5)

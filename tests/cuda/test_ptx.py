@@ -11,7 +11,7 @@ from benchmarks import kernels as benchmarks
 from numba_ka.lowering.primitives import LIBRARY_MATH
 from numba_ka.targets.cuda import toolkit
 
-from .kernels import add
+from .kernels import add, scale_fields
 
 pytest.importorskip("numba_cuda")
 
@@ -127,3 +127,9 @@ def test_any_name_will_do():
         x[0] = 1
 
     assert ".entry ka_gr__e" in ptx_of(ka.kernel(größe), F32, ndrange=1)
+
+
+def test_stores_of_a_floats_low_bits_are_masked():
+    packed = np.zeros(8, [("tag", np.uint8), ("x", np.float32), ("y", np.float64)])
+    ptx = ptx_of(scale_fields, packed, ndrange=8)
+    assert "st.global.b8" in ptx and not re.search(r"st\.global\.b8\s+\[[^\]]*\], %r", ptx)

@@ -22,17 +22,21 @@ from numba_ka.targets.cuda.coarsen import coarsen
 from numba_ka.targets.cuda.emit import KernelWriter
 from numba_ka.targets.cuda.grid import Arrangement
 from numba_ka.targets.cuda.interface import FIRST_BLOCK, Interface, varies
-from numba_ka.targets.cuda.loops import mark_unrolling, merge_exit_tests
+from numba_ka.targets.cuda.loops import gathers, mark_unrolling, merge_exit_tests
 from numba_ka.targets.cuda.position import lower_positions
+from numba_ka.targets.cuda.repair import mask_narrow_stores
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 # PTX for one architecture assembles for all later ones, so a card that LLVM does not know works too.
 _ARCHITECTURES = (70, 75, 80, 86, 89, 90)
 _PTX_VERSION = "+ptx81"
 
-_STREAMING = Arrangement(grouped=False, block=(256, 1, 1))
-# Loops end at different times: a small block frees its place sooner, and a square warp parts less.
-_LOOPING = Arrangement(grouped=False, block=(128, 1, 1), width=8)
+_STREAMING = Arrangement(grouped=False, block=(256, 1, 1), width=128)
+# Neighbours tend to leave a loop together, so a squarish warp wastes fewer rounds than a long one.
+_LOOPING = Arrangement(grouped=False, block=(256, 1, 1), width=8)
+# Neighbours also tend to gather from the same places, and the threads of a block share a cache.
+_GATHERING = Arrangement(grouped=False, block=(1024, 1, 1))
+_LONGEST_GATHERING = 150  # instructions: so large a block leaves each thread 64 registers
 
 
 class Generated(NamedTuple):
@@ -74,7 +78,8 @@ def generate(program: Program, capability: int, keep_llvm: bool = False) -> Gene
             _link_libdevice(module, context, symbol)
         _optimise(module, machine)
         optimised = str(module) if keep_llvm else ""
-        return Generated(interface, optimised, machine.emit_assembly(module), _describe(program, writer))
+        ptx = mask_narrow_stores(machine.emit_assembly(module))
+    return Generated(interface, optimised, ptx, _describe(program, writer))
 
 
 def _arrange(program: Program) -> Arrangement:
@@ -82,7 +87,11 @@ def _arrange(program: Program) -> Arrangement:
     groupsize = program.specialization.groupsize
     if program.facts.uses_groups or groupsize != default_groupsize(len(groupsize)):
         return Arrangement.of_groups(groupsize)
-    return _LOOPING if ControlFlow(program.function).loops else _STREAMING
+    function = program.function
+    if not (loops := ControlFlow(function).loops.values()):
+        return _STREAMING
+    short = sum(len(block.instrs) for block in function.blocks) <= _LONGEST_GATHERING
+    return _GATHERING if short and not function.buffers() and any(map(gathers, loops)) else _LOOPING
 
 
 @cache
@@ -127,7 +136,7 @@ def _optimise(module: Any, machine: Any) -> None:
 def _describe(program: Program, writer: KernelWriter) -> str:
     arrangement, specialization = writer.arrangement, program.specialization
     lines = [
-        f"threads a block: {arrangement.threads}{', which are a group' * arrangement.grouped}",
+        f"threads a block: {arrangement.threads}{' (a group)' if arrangement.grouped else ' at most'}",
         f"items a thread: {arrangement.items}",
         f"array offsets: {32 if specialization.small else 64}-bit",
         f"edge test: {'none' if specialization.whole_groups else 'yes'}",

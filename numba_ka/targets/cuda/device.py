@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import os
 import threading
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,10 @@ HostArray = np.ndarray[Any, Any]
 class Device:
     def __init__(self, index: int, capability: int) -> None:
         self.index, self._capability = index, capability
+        before = driver.fetch("cuCtxGetCurrent")
         self._owner = toolkit.primary_context(index)
+        if before:  # numba.cuda drops another device's context, and with it the user's current device
+            driver.call("cuCtxSetCurrent", before)
         self.context = toolkit.context_handle(self._owner)
         self.queue = Queue(self.context)
         with self.current():
@@ -35,8 +39,8 @@ class Device:
         self._spare_mailboxes: list[Mailbox] = []
         self.unread: dict[int, Mailbox] = {}  # by the id of a blocking launch, until it is waited for
 
-    def current(self) -> AbstractContextManager[None]:
-        return driver.current(self.context)
+    def current(self) -> driver.Working:
+        return driver.Working(self.context)
 
     def load(self, ptx: str) -> int:
         """A module. The driver's assembler knows that a kernel is a whole program, which saves registers."""
@@ -80,7 +84,13 @@ class Device:
         with self.reporting:
             if self._mailbox is None:
                 self._mailbox = Mailbox(self, report_buffer.line_capacity())
+                atexit.register(self._deliver_at_exit, os.getpid())
             return self._mailbox
+
+    def _deliver_at_exit(self, process: int) -> None:
+        """An error that nobody waited for is still shown."""
+        if process == os.getpid():
+            self.synchronize()
 
     def borrow_mailbox(self, facts: Facts) -> Mailbox:
         """For a launch that blocks, which must get its own error and no other thread's."""

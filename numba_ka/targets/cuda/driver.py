@@ -5,8 +5,6 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from ctypes import c_char_p, c_int, c_size_t, c_uint, c_void_p
 from functools import cache
 from typing import Any
@@ -25,6 +23,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cuPointerGetAttribute": (_OUT, c_int, c_void_p),
     "cuCtxPushCurrent_v2": (c_void_p,),
     "cuCtxPopCurrent_v2": (_OUT,),
+    "cuCtxGetCurrent": (_OUT,),
+    "cuCtxSetCurrent": (c_void_p,),
     "cuCtxSynchronize": (),
     "cuThreadExchangeStreamCaptureMode": (_OUT,),
     "cuModuleLoadData": (_OUT, c_char_p),
@@ -130,14 +130,16 @@ def device_of(address: int) -> int:
     return fetch("cuPointerGetAttribute", _POINTER_DEVICE, address)
 
 
-@contextmanager
-def current(context: int) -> Iterator[None]:
-    """Work in a context, in a way that does not disturb the capture of some stream into a graph."""
-    call("cuCtxPushCurrent_v2", context)
-    mode = c_int(_RELAXED_CAPTURE)
-    library().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
-    try:
-        yield
-    finally:
-        library().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
-        library().cuCtxPopCurrent_v2(ctypes.byref(c_void_p()))
+class Working:
+    """Within `with`, calls go to this context, and do not disturb the capture of a stream into a graph."""
+
+    def __init__(self, context: int) -> None:
+        self._context, self._mode = context, (c_int * 1)(_RELAXED_CAPTURE)
+
+    def __enter__(self) -> None:
+        call("cuCtxPushCurrent_v2", self._context)
+        library().cuThreadExchangeStreamCaptureMode(self._mode)
+
+    def __exit__(self, *_: object) -> None:
+        library().cuThreadExchangeStreamCaptureMode(self._mode)
+        library().cuCtxPopCurrent_v2((c_void_p * 1)())

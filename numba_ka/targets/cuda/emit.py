@@ -6,10 +6,25 @@ anything else. Pointers stay generic, and LLVM works out their address spaces.
 
 from __future__ import annotations
 
+import math
+
 from numba_ka.errors import CompileError
+from numba_ka.lowering.analysis.memory import split_pointer
 from numba_ka.lowering.primitives import LIBRARY_MATH
 from numba_ka.lowering.program import Program
-from numba_ka.lowering.ssa.model import BITS, GROUP_OPS, SUBGROUP_OPS, Buffer, Instr, Param, byte_size
+from numba_ka.lowering.ssa.model import (
+    BITS,
+    GROUP_OPS,
+    SUBGROUP_OPS,
+    Buffer,
+    Const,
+    Instr,
+    Param,
+    Value,
+    byte_size,
+    constant_of,
+    defined_by,
+)
 from numba_ka.lowering.ssa.writer import Writer, byte_string
 from numba_ka.specialization import ArraySpec, leaves
 from numba_ka.targets.cuda import helpers
@@ -18,7 +33,8 @@ from numba_ka.targets.cuda.helpers import RELAXED
 
 _STATIC_SHARED_LIMIT = 48 * 1024  # a launch must ask for more
 _ATOMIC_NAMES = {"smin": "min", "smax": "max"}
-_APPROXIMATE = ("exp", "log", "log2", "log10")  # those whose quick float32 forms hold for every input
+# Under fastmath, for float32. Each has a small relative error for every input, and keeps inf and nan.
+_QUICK = {"exp": "__nv_fast_expf", "sqrt": "llvm.nvvm.sqrt.approx.f", "fdiv": "llvm.nvvm.div.full"}
 _PUBLISHING = ("fence", "atomic_load")
 _ORDERING = (*GROUP_OPS, *SUBGROUP_OPS, *_PUBLISHING, "atomic", "atomic_cas", "atomic_store")
 
@@ -33,6 +49,7 @@ class KernelWriter(Writer):
         self._globals: list[str] = []
         self._prologue: list[str] = []
         self._metadata: list[str] = []
+        self._alignments: dict[Value, int] = {}
         self._scratch = Buffer("shared", helpers.SCRATCH_BYTES * -(-arrangement.threads // WARP), 8)
         function = program.function
         used = {arg for instr in function.instructions() for arg in instr.args}
@@ -71,7 +88,7 @@ class KernelWriter(Writer):
 
     def _add_global(self, buffer: Buffer, space: int, definition: str) -> None:
         name = f"@buffer{len(self._globals)}"
-        alignment = max(buffer.alignment, WIDE)
+        alignment = self._alignments[buffer] = max(buffer.alignment, WIDE)
         self._globals.append(f"{name} = internal addrspace({space}) {definition}, align {alignment}")
         self._prologue.append(f"{self.name(buffer)} = addrspacecast ptr addrspace({space}) {name} to ptr")
 
@@ -86,6 +103,7 @@ class KernelWriter(Writer):
         offset = 0
         for buffer in sorted(buffers, key=lambda buffer: -buffer.alignment):
             self._prologue.append(f"{self.name(buffer)} = getelementptr i8, ptr %dynamic, i64 {offset}")
+            self._alignments[buffer] = math.gcd(WIDE, offset)
             offset += buffer.size + -buffer.size % buffer.alignment
         self.shared_bytes = self.dynamic_shared_bytes = offset
 
@@ -95,6 +113,7 @@ class KernelWriter(Writer):
         spec = dict(leaves(specialization.arguments)).get(param.parameter.path)
         if param.parameter.role != "data" or not isinstance(spec, ArraySpec):
             return ""
+        self._alignments[param] = spec.alignment
         promises = f"align {spec.alignment}"
         if not specialization.disjoint:
             return promises
@@ -110,6 +129,11 @@ class KernelWriter(Writer):
                 kernel=self.program.name,
                 location=instr.location,
             )
+        if quick := self._quick_form(instr):
+            self.uses_libdevice |= quick.startswith("__nv")
+            return self.call(quick, instr.type, [self.typed(arg) for arg in instr.args])
+        if instr.op in ("load", "store"):
+            instr.attr = max(instr.attr, self._alignment(instr.args[0]))
         text = super().instruction(instr)
         if instr.op != "br" or instr.attr is None:
             return text
@@ -119,6 +143,23 @@ class KernelWriter(Writer):
         )
         return f"{text}, !llvm.loop {node}"
 
+    def _quick_form(self, instr: Instr) -> str | None:
+        if instr.type != "float" or not self.program.specialization.options.fastmath:
+            return None
+        if instr.op == "fdiv" and "afn" in instr.flags and not isinstance(instr.args[1], Const):
+            return _QUICK["fdiv"]
+        return _QUICK.get(instr.attr) if instr.op == "math" else None
+
+    def _alignment(self, pointer: Value) -> int:
+        """LLVM needs it to merge accesses, and loses track of it in loops."""
+        base, offsets = split_pointer(pointer)
+        alignment = self._alignments.get(base, 1)
+        for offset in offsets:
+            product = defined_by(offset, "mul")
+            factor = constant_of(product.args[1] if product else offset)
+            alignment = math.gcd(alignment, 1 if factor is None else factor)
+        return alignment
+
     def primitive(self, instr: Instr) -> str:
         op, type, typed = instr.op, instr.type, [self.typed(arg) for arg in instr.args]
         if op == "register":
@@ -126,8 +167,7 @@ class KernelWriter(Writer):
             return f"call range(i32 0, {bound}) i32 @llvm.nvvm.read.ptx.sreg.{name}()"
         if op == "math" and instr.attr in LIBRARY_MATH:
             self.uses_libdevice = True
-            quick = type == "float" and "afn" in instr.flags and instr.attr in _APPROXIMATE
-            return self.call(f"__nv_{'fast_' * quick}{instr.attr}{'f' * (type == 'float')}", type, typed)
+            return self.call(f"__nv_{instr.attr}{'f' * (type == 'float')}", type, typed)
         if op == "from_half":
             return f"fpext half {self.temporary(f'bitcast {typed[0]} to half')} to float"
         if op == "to_half":

@@ -12,7 +12,7 @@ from numba_ka.targets.cuda import driver, launcher
 from numba_ka.targets.cuda.arrays import Home, default_home
 from numba_ka.targets.cuda.device import Device, Mailbox
 from numba_ka.targets.cuda.interface import FIRST_BLOCK, Interface, varies
-from numba_ka.targets.cuda.streams import DEFAULT, refusal
+from numba_ka.targets.cuda.streams import DEFAULT, fire_all, handle_of, refusal
 
 if TYPE_CHECKING:
     from numba_ka.lowering.program import Facts
@@ -73,6 +73,9 @@ class CudaExecutable(Executable):
 
     def submit(self, orders: Sequence[bytes], stream: Any, route: Route, keep: object) -> int:
         homes = [home() for home in route.homes]
+        if route.direct and route.pooled and (stream is None or handle_of(stream) == homes[0]):
+            fire_all(self.name, orders, homes[0])
+            return homes[0]
         if not self.facts.reports:
             return self.device.queue.submit(self.name, orders, stream, homes, keep, route.size)
         with self.device.reporting:

@@ -19,6 +19,7 @@ WARP = 32
 WIDE = 16  # bytes in the widest access
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
 _DEEPEST_BLOCK = 64
+_BLOCKS_WANTED = 512  # a few for each processor of a large card
 
 
 class Arrangement(NamedTuple):
@@ -52,15 +53,21 @@ class Arrangement(NamedTuple):
             yield (x, y, z), block, (first[0], first[1], first[2])
 
     def _free_shape(self, ndrange: tuple[int, ...]) -> tuple[XYZ, XYZ]:
+        threads = self.threads
+        # A small launch is spread over the whole card. A thread's items are spaced for a full block.
+        while self.items == 1 and threads > 2 * WARP and math.prod(ndrange) < threads * _BLOCKS_WANTED:
+            threads //= 2
         columns, rows, planes = fold_axes(ndrange)
         if len(ndrange) == 1:
-            return self.block, (_covering(columns, self.threads * self.items), 1, 1)
+            return (threads, 1, 1), (_covering(columns, threads * self.items), 1, 1)
         rows = _covering(rows, self.items)
-        x = max(self.width, self.threads // rows // WARP * WARP)
-        if columns < 3 * self.width or columns < x:  # whole rows waste fewer threads than tiles would
-            x = min(columns, self.threads)
-        y = min(rows, self.threads // x)
-        z = min(planes, self.threads // (x * y), _DEEPEST_BLOCK)
+        widest = min(max(self.width, threads // rows // WARP * WARP), threads)
+        x = columns
+        if columns > widest:  # share each row evenly among blocks
+            unit = min(widest, WARP)
+            x = unit * _covering(columns, unit * _covering(columns, widest))
+        y = min(rows, threads // x)
+        z = min(planes, threads // (x * y), _DEEPEST_BLOCK)
         return (x, y, z), (_covering(columns, x), _covering(rows, y), _covering(planes, z))
 
 

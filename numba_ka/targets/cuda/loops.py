@@ -50,6 +50,18 @@ def _is_cheap(block: Block) -> bool:
     return len(body) <= _LONGEST_TEST and all(i.op in _CHEAP and i.attr not in LIBRARY_MATH for i in body)
 
 
+def gathers(loop: Loop) -> bool:
+    """Whether it loads from an address that it has made of another load."""
+    instrs = {instr for block in loop.blocks for instr in block.instrs}
+    pending = [instr.args[0] for instr in instrs if instr.op == "load"]
+    seen: set[Instr] = set()
+    while pending:
+        if isinstance(value := pending.pop(), Instr) and value in instrs and value not in seen:
+            seen.add(value)
+            pending += value.args
+    return any(instr.op == "load" for instr in seen)
+
+
 def mark_unrolling(function: Function) -> None:
     """Several rounds at a time put several loads in flight. The `attr` of a back edge is their number."""
     flow = ControlFlow(function)

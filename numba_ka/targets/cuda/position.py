@@ -48,7 +48,7 @@ class _Positions:
 
     def free(self) -> list[Value]:
         threads, items, spacing = self.arrangement.threads, self.arrangement.items, self.arrangement.spacing
-        if self.rank == 1:
+        if self.rank == 1 and items > 1:
             first = self._exact("mul", self._block(0), threads * items)
             within = self._exact("mul", self._register("tid.x", threads), items if spacing == 1 else 1)
             return [self._exact("add", first, within)]

@@ -153,10 +153,13 @@ class _Source:
 
     def _ndrange(self) -> None:
         """A float would pass for the equal integer in a plan's key."""
-        self.constants["exact"] = frozenset({int, range, np.int64, np.int32})
-        self._require(
-            "type(ndrange) in exact or isinstance(ndrange, tuple) and exact.issuperset(map(type, ndrange))"
-        )
+        self.constants["exact"] = frozenset({int, range, *(np.dtype(code).type for code in "bBhHiIlLqQ")})
+        self.lines += [
+            "if type(ndrange) not in exact:",
+            "    if not (isinstance(ndrange, (tuple, list)) and exact.issuperset(map(type, ndrange))):",
+            "        return False",
+            "    ndrange = tuple(ndrange)",
+        ]
 
     def _constant(self, name: str, value: Any) -> None:
         if isinstance(value, tuple):
@@ -167,7 +170,7 @@ class _Source:
         elif isinstance(value, list | np.ndarray):
             raise _Unsupported  # a group size that can change in place
         elif isinstance(value, int | str | np.integer | np.dtype) or (
-            isinstance(value, float) and value != 0
+            isinstance(value, float | np.floating) and value != 0
         ):
             self._same_type(name, value)
             self._require(f"{name} == {self._refer(value)}")

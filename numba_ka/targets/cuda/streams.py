@@ -60,16 +60,18 @@ class Queue:
         stream = max(homes, default=DEFAULT) if chosen is None else handle_of(chosen)
         others = {DEFAULT if home == LEGACY else home for home in homes} - {stream}
         if stream == DEFAULT and not others:
-            _fire(kernel, orders, stream)
+            fire_all(kernel, orders, stream)
             self.keep_on_default(keep, size)
             return stream
-        with self._lock, driver.current(self._context):
+        with self._lock, driver.Working(self._context):
             if driver.fetch("cuStreamIsCapturing", stream, last=True):
-                _fire(kernel, orders, stream)  # nothing runs yet, and a graph may not wait for outside work
+                fire_all(
+                    kernel, orders, stream
+                )  # nothing runs yet, and a graph may not wait for outside work
                 return stream
             for other in others:
                 self._make_wait(stream, other)
-            _fire(kernel, orders, stream)
+            fire_all(kernel, orders, stream)
             for other in others if chosen is None else ():
                 self._make_wait(other, stream)
             self._keep_until_done(stream, [keep])
@@ -80,14 +82,14 @@ class Queue:
             self._batch.append(keep)
             self._batch_bytes += size
             if len(self._batch) >= _BATCH_LAUNCHES or self._batch_bytes >= _BATCH_BYTES:
-                with driver.current(self._context):
+                with driver.Working(self._context):
                     self._keep_until_done(DEFAULT, self._take_batch())
 
     def synchronize(self, stream: int | None = None) -> None:
         """Wait for one stream or for the whole device, and let go of what has been used."""
         with self._lock:
             finished = self._take_batch() if stream in (None, DEFAULT) else []
-        with driver.current(self._context):
+        with driver.Working(self._context):
             if stream is None:
                 driver.call("cuCtxSynchronize")
             else:
@@ -131,7 +133,7 @@ def refusal(status: int, kernel: str) -> LaunchError:
     return driver.failure(status, "the launch", kernel)
 
 
-def _fire(kernel: str, orders: Iterable[bytes], stream: int) -> None:
+def fire_all(kernel: str, orders: Iterable[bytes], stream: int) -> None:
     fire = launcher()
     for order in orders:
         if status := fire(order, stream):

@@ -1,0 +1,32 @@
+"""The host's arithmetic for blocks and grids."""
+
+import math
+
+import pytest
+
+from numba_ka.runtime.geometry import make_geometry
+from numba_ka.targets.cuda.grid import Arrangement, fold_axes
+
+SHAPES = [(1,), (10**12,), (1, 1), (3, 10**6), (10**8, 3), (999, 300), (10**7, 1, 1), (7, 5, 3, 130)]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("items", [1, 4])
+@pytest.mark.parametrize("width", [8, 128])
+def test_free_blocks_cover_ndrange_within_cudas_limits(shape, items, width):
+    pieces = list(
+        Arrangement(False, (256, 1, 1), items, width=width).pieces(make_geometry(shape, None, False))
+    )
+    for grid, block, _ in pieces:
+        assert grid[0] < 2**31 and max(grid[1:]) < 2**16 and math.prod(block) <= 256 and block[2] <= 64
+    grid, block, first = pieces[-1]
+    counts = [start + count for start, count in zip(first, grid, strict=True)]
+    assert sum(math.prod(piece[0]) for piece in pieces) == math.prod(counts)
+    for axis, extent in enumerate(fold_axes(shape)):
+        step = block[axis] * (items if axis == min(len(shape) - 1, 1) else 1)
+        assert (counts[axis] - 1) * step < extent <= counts[axis] * step
+
+
+def test_a_deep_group_is_folded_into_rows():
+    assert Arrangement.of_groups((64, 2, 4)).block == (4, 2, 64)
+    assert Arrangement.of_groups((128, 2, 4)).block == (4, 256, 1)
