@@ -6,12 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda, float32, int32
-from numba.cuda.random import (
-    init_xoroshiro128p_states_cpu,
-    xoroshiro128p_dtype,
-    xoroshiro128p_next,
-    xoroshiro128p_uniform_float32,
-)
+from numba.cuda.random import xoroshiro128p_dtype, xoroshiro128p_uniform_float32
 from numpy.testing import assert_allclose, assert_array_equal
 
 FULL = 0xFFFFFFFF
@@ -78,8 +73,12 @@ def matmul(a, b, c):
 
 
 @cuda.jit(device=True)
-def mailbox():
-    return cuda.shared.array(64, int32)
+def mailbox(index, value):
+    """All its callers share one array."""
+    letters = cuda.shared.array(64, int32)
+    if value >= 0:
+        letters[index] = value
+    return letters[index]
 
 
 @cuda.jit(device=True)
@@ -92,14 +91,14 @@ def memories(x, out):
     t = cuda.threadIdx.x
     floats = cuda.shared.array(0, np.float32)
     floats[t] = x[t]
-    mailbox()[t] = 3 * t
+    mailbox(np.int64(t), 3 * t)
     window = cuda.local.array(5, int32)
     weights = cuda.const.array_like(WEIGHTS)
     for k in range(5):
         window[k] = weights[k] * (t + k)
     out[0, t] = cuda.syncthreads_count(t % 3)
     out[1, t] = dynamic_bits(63 - t)
-    out[2, t] = mailbox()[63 - t]
+    out[2, t] = mailbox(63 - t, t - 64)
     out[3, t] = window[t % 5]
     out[4, t] = floats.size
     out[5, t] = 2 * cuda.syncthreads_and(t) + cuda.syncthreads_or(t)
@@ -225,16 +224,19 @@ def draws(states, out):
 
 
 def fresh_states():
-    states = np.empty(48, xoroshiro128p_dtype)
-    init_xoroshiro128p_states_cpu(states, 7, 0)
-    return states
+    return integers(96, 2**63, np.uint64).view(xoroshiro128p_dtype)
 
 
 def check_draws(states, out):
-    reference = fresh_states()
-    words = np.array([[xoroshiro128p_next(reference, i) for _ in range(3)] for i in range(48)], np.uint64)
-    uniform = ((words >> 11) / 2**53).astype(np.float32)
-    assert_array_equal(states, reference)
+    """xoroshiro128+ with the rotations 55, 14 and 36."""
+    s0, s1 = fresh_states()["s0"], fresh_states()["s1"]
+    words = []
+    for _ in range(3):
+        words.append(s0 + s1)
+        s1 = s1 ^ s0
+        s0, s1 = (s0 << 55 | s0 >> 9) ^ s1 ^ s1 << 14, s1 << 36 | s1 >> 28
+    uniform = ((np.transpose(words) >> 11) / 2**53).astype(np.float32)
+    assert_array_equal([states["s0"], states["s1"]], [s0, s1])
     assert_array_equal(out[:, :2], uniform[:, :2])
     assert_allclose(out[:, 2], np.exp(uniform[:, 2]), rtol=1e-6)
 

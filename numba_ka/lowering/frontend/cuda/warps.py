@@ -79,23 +79,25 @@ def _agree(mask: Any, predicate: Any) -> Any:
     return _all(mask, predicate) | _all(mask, not predicate)
 
 
+def _matches_first_of(lanes: Any, value: Any) -> Any:
+    """Whether `value` has the same bits as in the lowest of `lanes`."""
+    bits = value if isinstance(value, np.integer) else value.view(f"i{value.dtype.itemsize}")
+    return bits == ka.subgroup.shuffle(bits, ((lanes & -lanes) - 1).bit_count())
+
+
 def _match_any(mask: Any, value: Any) -> Any:
-    """One vote a bit reads no absent lane, as a shuffle a lane would."""
-    bits = value if isinstance(value, np.integer) else value.view(_bits_of(value))
-    same = _ballot(mask, True)
-    for place in range(8 * value.dtype.itemsize):
-        is_set = (np.uint64(bits) >> np.uint64(place)) & 1 != 0
-        votes = _ballot(mask, is_set)
-        same &= np.where(is_set, votes, ~votes)
-    return same
-
-
-def _bits_of(value: Any) -> Any:
-    return np.int32 if value.dtype.itemsize == 4 else np.int64
+    """Each round finds the lanes that have one of the values."""
+    same, remaining = np.int32(0), ka.subgroup.ballot(True)
+    while remaining:
+        matches = _matches_first_of(remaining, value)
+        lanes = ka.subgroup.ballot(matches)
+        same = np.where(matches, np.int32(lanes), same)
+        remaining &= ~lanes
+    return same & np.int32(mask)
 
 
 def _match_all(mask: Any, value: Any) -> Any:
-    agree = _match_any(mask, value) == _ballot(mask, True)
+    agree = _all(mask, _matches_first_of(np.uint32(_ballot(mask, True)), value))
     return np.where(agree, np.int32(mask), np.int32(0)), agree
 
 
