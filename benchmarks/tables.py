@@ -66,7 +66,12 @@ def cuda() -> Table:
     titles = {"ka": "numba-ka", "cuda-c": "CUDA C", "cuda-c-ieee": "IEEE C", "numba-cuda": "numba.cuda"}
     # The triad moves three arrays where the copy moves two.
     bandwidth = Ratio("triad's rate / copy rate", ("copy",), "ka", ["triad"], factor=3 / 2)
-    launchers = {"ka": "CuPy arrays", "ka-torch": "torch tensors", "ka-bound": "bound"}
+    launchers = {
+        "ka": "CuPy arrays",
+        "ka-torch": "torch tensors",
+        "ka-numba": "numba.cuda arrays",
+        "ka-bound": "bound",
+    }
     launches = [
         Ratio(f"{title} / RawKernel", (name,), "cuda-c", ["launch"]) for name, title in launchers.items()
     ]
@@ -77,9 +82,9 @@ def cuda() -> Table:
     targets = [
         *(Target(ratio, at_least=1.0, mean=True) for ratio in (raw, ieee)),
         *(Target(ratio, at_least=0.9) for ratio in (raw, ieee, bandwidth)),
-        *(Target(ratio, at_most=bound) for ratio, bound in zip(launches, (1.5, 2.0, 1.1), strict=True)),
+        *(Target(ratio, at_most=bound) for ratio, bound in zip(launches, (1.5, 2.0, 1.5, 1.1), strict=True)),
     ]
-    contestants = [*titles, "copy", "ka-torch", "ka-bound"]
+    contestants = [*titles, "copy", "ka-torch", "ka-numba", "ka-bound"]
     return Table("cuda", [contestants], grids, targets, seconds=0.05, remark=cuda_remark)
 
 

@@ -69,12 +69,13 @@ def launch_statement(contestant, a, b, out):
     return f"kernel(a, b, out, ndrange={ITEMS})", names
 
 
-@pytest.mark.parametrize("contestant", ["cuda-c", "ka", "ka-bound", "ka-torch"])
+@pytest.mark.parametrize("contestant", ["cuda-c", "ka", "ka-bound", "ka-torch", "ka-numba"])
 @pytest.mark.parametrize("row", ["launch"])
 def test_launch(stopwatch, row, contestant):
     cupy = cuda.load_cupy()
     values = np.arange(ITEMS, dtype=np.float32)
-    a, b, out = map(cupy.asarray, (values, 2 * values, np.full_like(values, np.nan)))
+    upload = cuda.load_numba_cuda().to_device if contestant == "ka-numba" else cupy.asarray
+    a, b, out = map(upload, (values, 2 * values, np.full_like(values, np.nan)))
     statement, names = launch_statement(contestant, a, b, out)
     timer = timeit.Timer(statement, globals=names)
 
@@ -84,5 +85,5 @@ def test_launch(stopwatch, row, contestant):
         return seconds
 
     host_time()
-    np.testing.assert_array_equal(out.get(), 3 * values)
+    np.testing.assert_array_equal(cupy.asarray(out).get(), 3 * values)
     stopwatch.repeat(host_time, rounds=50, device=cuda.describe_device())

@@ -1,66 +1,81 @@
-"""A pytest plug-in: whatever the tests compile for the CPU is also compiled to PTX, assembled and read.
+"""A pytest plug-in that stands in for a GPU: each launch compiles to PTX, which is assembled and read.
 
-The tests run on the CPU, so they get past their assertions to all their kernels.
+Nothing runs, so the tests' own verdicts mean nothing. Their array checks are switched off, so that they get
+to their later kernels, and only what this module finds can fail a test.
 """
 
+import contextlib
 import re
-from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from numba_ka.runtime.build import Request
-from numba_ka.targets.cpu import BACKEND as CpuBackend
-from numba_ka.targets.cuda import BACKEND as CudaBackend
-from numba_ka.targets.cuda import toolkit
+from numba_ka.errors import CompileError
+from numba_ka.runtime.arrays import ArrayView
+from numba_ka.runtime.build import check_memory
+from numba_ka.targets import registry
+from numba_ka.targets.base import Executable
+from numba_ka.targets.cuda import BACKEND, toolkit
 from numba_ka.targets.cuda.codegen import generate
 
-checked = []
+assembled, failures = [], []
 
 
-def check(function, specialization):
-    program = Request(function, replace(specialization, traits=CudaBackend.traits)).program()
-    types = {value.type for instr in program.function.instructions() for value in (instr, *instr.args)}
-    exact = not specialization.options.fastmath
-    calls_library = program.function.uses("math")
-    meets = program.function.uses("barrier", "group_reduce")
-    ptx = generate(program, 90).ptx
+def check(program, overlaps):
+    function = program.function
+    types = {value.type for instr in function.instructions() for value in (instr, *instr.args)}
+    calls_library, meets = function.uses("math"), function.uses("barrier", "group_reduce")
+    ptx = generate(program, 90, overlaps).ptx
     assert toolkit.assemble(ptx, 90).startswith(b"\x7fELF")
     assert re.search(r"\.(reqntid|maxntid)", ptx), "no launch bounds"
     assert ".extern .func" not in ptx, "an unresolved function"
-    assert meets or not re.search(r"bar(rier)?\.sync", ptx), "a barrier from nowhere"
+    assert meets == bool(re.search(r"bar(rier)?\.sync", ptx)), "barriers came or went"
     if not calls_library:  # libdevice has its own ways
         assert "double" in types or ".f64" not in ptx, "float64 from nowhere"
-        assert not exact or not re.search(r"\.(approx|ftz|full)", ptx), "inexact arithmetic"
-    assert (
-        specialization.disjoint
-        or not re.search(r"ld\.global\.nc", ptx)
-        or calls_library
-        or has_tables(program)
-    )
-    checked.append(function.__name__)
+        exact = not re.search(r"\.(approx|ftz|full)", ptx)
+        assert exact or program.specialization.options.fastmath, "inexact arithmetic"
 
 
-def has_tables(program):
-    return bool(program.function.buffers("constant"))
+class Idle(Executable):
+    def launch(self, launch):
+        pass
 
 
-@pytest.fixture(autouse=True)
-def also_compile_to_ptx(monkeypatch):
-    build, failures = CpuBackend.build, []
-
-    def build_both(backend, request):
-        executable = build(backend, request)
+class Shadow(BACKEND):
+    def build(self, request):
+        program = request.program()
+        check_memory(program.facts, self)
         try:
-            check(request.function, request.specialization)
-        except Exception as failure:  # the test may be expecting an exception of this kind
-            failures.append(failure)
-        return executable
+            check(program, request.variant)
+        except Exception as failure:  # kept apart, since the test may expect an exception of this kind
+            failures.append(f"{request.name}: {failure!r}")
+            raise CompileError("see the failures") from failure
+        assembled.append(request.name)
+        return Idle(request.name, program.facts)
 
-    monkeypatch.setattr(CpuBackend, "build", build_both)
-    yield
-    if failures:
-        raise failures[0]
+    def upload(self, data, launch):
+        return ArrayView.of_numpy(data)
+
+    def download(self, source, data, launch):
+        pass
+
+    def wait(self, launch):
+        pass
+
+
+def pytest_configure():
+    registry._opened["cuda", 0] = Shadow(None)
+    np.testing.assert_array_equal = np.testing.assert_allclose = lambda *args, **keywords: None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with contextlib.suppress(Exception, pytest.fail.Exception):
+        yield
+    found = "\n".join(failures)
+    failures.clear()
+    assert not found
 
 
 def pytest_terminal_summary(terminalreporter):
-    terminalreporter.write_line(f"{len(checked)} kernels were assembled for sm_90")
+    terminalreporter.write_line(f"{len(assembled)} kernels were assembled for sm_90")

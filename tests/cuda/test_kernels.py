@@ -26,15 +26,15 @@ def test_several_items_a_thread(gpu, shape, dtype):
 
 def test_guards_stop_single_items_of_a_thread(gpu):
     @ka.kernel
-    def sieve(out, stop):
+    def sieve(out, stop, period: ka.Static):
         i = ka.index()
         if i >= stop:
             return
-        if i % 11 != 3:
+        if i % period != 3:
             out[i] += i
 
     out = np.zeros(3000, np.int32)
-    sieve(out, 2501, ndrange=5000, backend="cuda")
+    sieve(out, 2501, 11, ndrange=5000, backend="cuda")
     assert out.tolist() == [i if i < 2501 and i % 11 != 3 else 0 for i in range(3000)]
 
 

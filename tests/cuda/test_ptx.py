@@ -44,7 +44,9 @@ def test_a_streaming_kernel_has_wide_read_only_loads_and_narrow_indices():
     assert not re.search(WIDE_INTEGER_WORK, ptx) and "selp" not in ptx
 
 
-def test_overlapping_arrays_are_not_read_only():
+def test_only_arrays_that_overlap_nothing_are_read_only():
+    ptx = ptx_of(add, F32, F32.copy(), F32, ndrange=F32.size)
+    assert ptx.count("ld.global.nc.v") == ptx.count("ld.global.v") == 1
     assert ".nc" not in ptx_of(add, F32[4:], F32[4:], F32[:-4], ndrange=F32.size - 4)
 
 

@@ -145,6 +145,7 @@ def test_graph_capture_with_cupy(cupy):
 
 def test_graph_capture_with_torch(torch):
     x = torch.ones(100, device="cuda")
+    gc.collect()  # CuPy would spoil the capture if it freed an earlier test's graph meanwhile
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         for _ in range(2):
             add(x, x, x, ndrange=100)

@@ -15,7 +15,17 @@ from numba_ka.lowering.analysis.intervals import WHOLE, Interval, within
 from numba_ka.lowering.analysis.memory import Origins, split_pointer
 from numba_ka.lowering.analysis.ranges import Ranges
 from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import ACCESSES, Const, Function, Instr, Value, constant_of, i64, wrap
+from numba_ka.lowering.ssa.model import (
+    ACCESSES,
+    Const,
+    Function,
+    Instr,
+    Value,
+    constant_of,
+    defined_by,
+    i64,
+    wrap,
+)
 from numba_ka.lowering.transforms.simplify import simplify
 from numba_ka.specialization import SMALL_LIMIT, Specialization
 
@@ -144,9 +154,9 @@ class _Narrower:
                 elif instr.type == "i64":
                     self.lows[instr] = builder.resize(instr, "i32")
             block.instrs = phis + body
-        for instr, low in self.lows.items():
-            if isinstance(instr, Instr) and isinstance(low, Instr) and low.op == "phi":
-                low.args = [self._low(arg) for arg in instr.args]
+        for value, low in self.lows.items():
+            if isinstance(value, Instr) and value.op == "phi" and (phi := defined_by(low, "phi")):
+                phi.args = [self._low(arg) for arg in value.args]
         self.function.replace(replacements)
 
     def _low(self, value: Value) -> Value:

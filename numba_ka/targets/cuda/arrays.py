@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from numba_ka.errors import LaunchError
 from numba_ka.runtime.arrays import ArrayView, c_strides, dlpack_device
+from numba_ka.runtime.launch import Launch, Path
+from numba_ka.specialization import leaves
 from numba_ka.targets.cuda import dlpack, driver, toolkit
 from numba_ka.targets.cuda.streams import DEFAULT, LEGACY, handle_of
 
@@ -44,8 +47,14 @@ def default_home() -> int:
     return DEFAULT
 
 
+@lru_cache(maxsize=64)
+def _fixed_home(handle: int) -> Home:
+    """One object for each stream, since launches compare homes."""
+    return default_home if handle == DEFAULT else lambda: handle
+
+
 def _numba_view(array: Any, device: int) -> ArrayView:
-    source = Source(array, partial(handle_of, array.stream) if array.stream else default_home)
+    source = Source(array, _fixed_home(handle_of(array.stream or DEFAULT)))
     shape, strides = tuple(map(int, array.shape)), tuple(map(int, array.strides))
     return ArrayView(toolkit.array_address(array), shape, strides, array.dtype, False, source, device)
 
@@ -112,6 +121,18 @@ def device_of(array: Any) -> int:
     return driver.device_of(address) if address else 0
 
 
+def overlapping_pairs(launch: Launch) -> tuple[tuple[Path, Path], ...]:
+    """The arrays whose spans meet, unless both are Const."""
+    specs = dict(leaves(launch.specialization.arguments))
+    return tuple(
+        (path, other_path)
+        for (path, view), (other_path, other) in combinations(sorted(launch.arrays.items()), 2)
+        if view.space == other.space
+        and max(view.span[0], other.span[0]) < min(view.span[1], other.span[1])
+        and not all(getattr(specs[either], "const", False) for either in (path, other_path))
+    )
+
+
 def view_of(array: Any, device: int, stream: Any) -> ArrayView:
     if family := family_of(array):
         return family.view(array, device)
@@ -120,7 +141,7 @@ def view_of(array: Any, device: int, stream: Any) -> ArrayView:
     handle = DEFAULT if stream is None else handle_of(stream)
     view = dlpack.export(array, handle or LEGACY)
     immutable = type(array).__module__.partition(".")[0] in _IMMUTABLE_PACKAGES
-    source = Source((array, view.owner), lambda: handle)
+    source = Source((array, view.owner), _fixed_home(handle))
     return view._replace(readonly=view.readonly or immutable, owner=source, space=device)
 
 
@@ -138,5 +159,5 @@ def _interface_view(array: Any, device: int) -> ArrayView:
     address, readonly = interface["data"]
     handle = handle_of(interface.get("stream") or DEFAULT)
     return ArrayView(
-        address or 0, shape, strides, dtype, bool(readonly), Source(array, lambda: handle), device
+        address or 0, shape, strides, dtype, bool(readonly), Source(array, _fixed_home(handle)), device
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -94,13 +95,17 @@ class CudaBackend(DeviceBackend):
     def locate(cls, array: object) -> Backend | None:
         return registry.backend(f"cuda:{arrays.device_of(array)}")
 
+    def variant(self, launch: Launch) -> Hashable:
+        """Which arrays overlap, so that the others keep their read-only loads."""
+        return () if launch.specialization.disjoint else arrays.overlapping_pairs(launch)
+
     def cache_key(self) -> str | None:
         return f"sm_{self._capability} {self.limits} numba-cuda {toolkit.version()}"
 
     def compile(self, program: Program, variant: Any) -> tuple[Interface, str]:
         from numba_ka.targets.cuda.codegen import generate
 
-        generated = generate(program, self._capability)
+        generated = generate(program, self._capability, variant)
         need, limit = generated.interface.shared_bytes, self.limits.shared_bytes
         if need > limit:
             raise LaunchError(
@@ -118,7 +123,7 @@ class CudaBackend(DeviceBackend):
         from numba_ka.targets.cuda.codegen import generate
 
         program = request.program()
-        generated = generate(program, self._capability, keep_llvm=True)
+        generated = generate(program, self._capability, request.variant, keep_llvm=True)
         return Inspection(program.typed, generated.llvm, generated.ptx, generated.report)
 
     def synchronize(self) -> None:
@@ -140,7 +145,7 @@ class CudaBackend(DeviceBackend):
         self._gpu.read(source.address, data)
 
     def empty(self, shape: Shape, dtype: DTypeLike = np.float64) -> Any:
-        extents = tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)  # type: ignore[arg-type]
+        extents = tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
         if min(extents, default=0) < 0:
             raise LaunchError(f"an array cannot have the negative shape {shape}")
         return self._gpu.allocate(extents, _storable(np.dtype(dtype)))

@@ -11,9 +11,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from numba_ka.lowering.analysis.memory import split_pointer
+from numba_ka.lowering.primitives import LIBRARY_MATH
 from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import (
     ACCESSES,
+    DIVISIONS,
     PURE,
     TRUE,
     Block,
@@ -22,6 +24,7 @@ from numba_ka.lowering.ssa.model import (
     Instr,
     Param,
     Value,
+    byte_size,
     constant_of,
     defined_by,
     i64,
@@ -29,7 +32,8 @@ from numba_ka.lowering.ssa.model import (
 from numba_ka.specialization import ArraySpec, Specialization, leaves
 from numba_ka.targets.cuda.grid import WIDE, Arrangement
 
-_ITEMS = 4
+_ITEMS = 4  # or half as many, if they are 8 bytes wide
+_LONGEST_GUARDS = 48  # instructions
 _MOST_INSTRUCTIONS = 640  # of all a thread's items together
 
 
@@ -48,7 +52,8 @@ def coarsen(function: Function, specialization: Specialization, single: Arrangem
         return single
     rank = len(specialization.groupsize)
     most = _MOST_INSTRUCTIONS // len(run.guards + run.body)
-    items, spacing = _ITEMS, single.threads if rank == 1 else 1
+    wide = any(instr.op == "load" and byte_size(instr.type) == 8 for instr in run.body)
+    items, spacing = _ITEMS // (1 + wide), single.threads if rank == 1 else 1
     if rank == 1 and (itemsize := _widest_if_consecutive(run, specialization)):
         items, spacing = max(2, WIDE // itemsize), 1
     while items > most:
@@ -85,13 +90,20 @@ def _straight_run(function: Function) -> _Run | None:
         if len(onward) > 1 or function.blocks.index(onward[0]) <= function.blocks.index(block):
             return None
         if block.terminator.args:
-            if any(instr.op not in PURE for instr in instrs):
+            if not all(map(_can_run_early, instrs)) or len(run.guards + instrs) > _LONGEST_GUARDS:
                 return None
             run.guards.extend(instrs)
             run.conditions.append((block.terminator.args[0], onward[0] is block.successors[0]))
             instrs.clear()
         block = onward[0]
     return None
+
+
+def _can_run_early(instr: Instr) -> bool:
+    """Guards run together, and again if one fails. An earlier one may be what keeps a divisor from 0."""
+    if instr.op in DIVISIONS:
+        return (constant_of(instr.args[1]) or 0) > 0
+    return instr.op in PURE and instr.attr not in LIBRARY_MATH
 
 
 def _widest_if_consecutive(run: _Run, specialization: Specialization) -> int | None:

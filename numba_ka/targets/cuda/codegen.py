@@ -46,8 +46,8 @@ class Generated(NamedTuple):
     report: str
 
 
-def generate(program: Program, capability: int, keep_llvm: bool = False) -> Generated:
-    """`capability` is a compute capability, such as 90."""
+def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool = False) -> Generated:
+    """`capability` is a compute capability, such as 90. `overlaps` has the pairs of arrays that overlap."""
     architecture = max(known for known in _ARCHITECTURES if known <= capability)
     function, specialization = program.function, program.specialization
     arrangement = _arrange(program)
@@ -66,7 +66,7 @@ def generate(program: Program, capability: int, keep_llvm: bool = False) -> Gene
     first = [function.param(parameter) for parameter in FIRST_BLOCK]
     params = first + sorted((p for p in function.params if p not in first), key=lambda p: varies(p.parameter))
     symbol = "ka_" + re.sub(r"\W", "_", program.name, flags=re.ASCII)
-    writer = KernelWriter(program, arrangement, architecture, all_meet)
+    writer = KernelWriter(program, arrangement, architecture, all_meet, overlaps)
     text = writer.module(symbol, params)
     parameters = tuple(param.parameter for param in params[len(first) :])
     interface = Interface(symbol, parameters, arrangement, writer.shared_bytes, writer.dynamic_shared_bytes)

@@ -7,6 +7,7 @@ anything else. Pointers stay generic, and LLVM works out their address spaces.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 from numba_ka.errors import CompileError
 from numba_ka.lowering.analysis.memory import split_pointer
@@ -26,6 +27,7 @@ from numba_ka.lowering.ssa.model import (
     defined_by,
 )
 from numba_ka.lowering.ssa.writer import Writer, byte_string
+from numba_ka.runtime.launch import Path
 from numba_ka.specialization import ArraySpec, leaves
 from numba_ka.targets.cuda import helpers
 from numba_ka.targets.cuda.grid import WARP, WIDE, Arrangement
@@ -40,11 +42,19 @@ _ORDERING = (*GROUP_OPS, *SUBGROUP_OPS, *_PUBLISHING, "atomic", "atomic_cas", "a
 
 
 class KernelWriter(Writer):
-    def __init__(self, program: Program, arrangement: Arrangement, architecture: int, all_meet: bool) -> None:
+    def __init__(
+        self,
+        program: Program,
+        arrangement: Arrangement,
+        architecture: int,
+        all_meet: bool,
+        overlaps: Iterable[tuple[Path, Path]],
+    ) -> None:
         super().__init__()
         self.program, self.arrangement, self.all_meet = program, arrangement, all_meet
         self.helpers = helpers.Helpers(arrangement.block, architecture, all_meet)
         self.uses_libdevice = False
+        self._overlapping = {path for pair in overlaps for path in pair}
         self.shared_bytes = self.dynamic_shared_bytes = 0
         self._globals: list[str] = []
         self._prologue: list[str] = []
@@ -115,7 +125,7 @@ class KernelWriter(Writer):
             return ""
         self._alignments[param] = spec.alignment
         promises = f"align {spec.alignment}"
-        if not specialization.disjoint:
+        if param.parameter.path in self._overlapping:
             return promises
         if param.parameter.path not in self.program.facts.written and not function.uses(*_PUBLISHING):
             return f"{promises} noalias readonly"

@@ -51,7 +51,7 @@ def shortcut(args, ndrange, groupsize, stream):
         if not plan:
             return False
         prefixes, route, home, {bounds} = plan
-        if {overlap}:
+        if {other_overlaps}:
             return False
         rest = pack({values})
     except (OverflowError, RuntimeError, LaunchError):
@@ -82,17 +82,19 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         formats.append(_FORMATS.get(parameter.type) or _INTEGER_FORMATS[source.kinds[parameter.path]])
         values.append(_value(parameter))
     bounds = [f"low{n}, high{n}" for n in range(len(planner.pairs))]
-    overlaps = [f"low{n} < {_name(a)}_at - {_name(b)}_at < high{n}" for n, (a, b) in enumerate(planner.pairs)]
-    overlap = " or ".join(overlaps) or "False"
+    surprises = [
+        f"{'not ' * ((a, b) in launch.variant)}low{n} < {_name(a)}_at - {_name(b)}_at < high{n}"  # type: ignore[operator]
+        for n, (a, b) in enumerate(planner.pairs)
+    ]
     text = _TEMPLATE.format(
         checks="\n        ".join(source.lines),
         forms=", ".join(source.forms),
         arrays="".join(f"{_name(path)}, " for path in source.families),
         bounds=", ".join(bounds),
-        overlap=overlap if launch.specialization.disjoint else f"not ({overlap})",
+        other_overlaps=" or ".join(surprises) or "False",
         values=", ".join(values),
     )
-    names = source.constants | {
+    names: dict[str, Any] = source.constants | {
         "plans": planner.plans,
         "make_plan": planner.make,
         "pack": struct.Struct("<" + "".join(formats)).pack,
