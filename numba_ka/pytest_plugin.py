@@ -1,4 +1,4 @@
-"""The `ka_backend` fixture. pytest imports this module in every run, so it imports no more until it is used."""
+"""The `ka_backend` fixture. Every pytest run imports this, so it imports no more until it is used."""
 
 from __future__ import annotations
 

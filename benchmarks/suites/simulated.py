@@ -1,4 +1,4 @@
-"""Prints the seconds that numba.cuda's simulator takes for the tree reduction. Needs NUMBA_ENABLE_CUDASIM=1."""
+"""Prints the seconds of the tree reduction on numba.cuda's simulator. Needs NUMBA_ENABLE_CUDASIM=1."""
 
 import sys
 from functools import partial

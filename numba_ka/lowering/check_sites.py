@@ -22,7 +22,7 @@ _FAULTS = {
     ),
     "shift": (
         "shifts a value of type {type} by {value} bits",
-        "The result differs between back ends. Keep the count from 0 to below the width, or use a wider type.",
+        "The result differs between back ends. Keep the count in range(width), or use a wider type.",
     ),
     "cast": (
         "converts {value} to {type}, which cannot hold it",

@@ -432,6 +432,18 @@ PUBLISHING = {
                   x[0] = y[5] + y[69]  # here
         """,
     ),
+    "one of several readers does not publish": Planted(
+        ka.RaceError,
+        """
+          if l < 5:
+              x[i] = y[0]  # here
+        -     if l != 3:
+        +     if l >= 0:
+                  ka.fence()
+              if ka.atomic.add(n, 0, 1) == 9:
+                  y[0] = 1  # here
+        """,
+    ),
     "a flag that is never tested": Planted(
         ka.RaceError,
         """

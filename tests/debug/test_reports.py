@@ -92,9 +92,10 @@ def test_accesses_in_numba_extensions_are_checked_too():
         poke(own, ka.index() * 0)
         poke(out, ka.index() * stride + own[0] - 7)
 
-    out = np.zeros(4, np.int64)
-    raw(out, 1, ndrange=4, backend="debug")
-    assert out.tolist() == [7] * 4
+    for backend in ("cpu", "debug"):
+        out = np.zeros(4, np.int64)
+        raw(out, 1, ndrange=4, backend=backend)
+        assert out.tolist() == [7] * 4
     with pytest.raises(ka.RaceError):
         raw(out, 0, ndrange=4, backend="debug")
     with pytest.raises(ka.BoundsError, match="byte 32 of `out`"):

@@ -186,6 +186,8 @@ def _fold_resize(instr: Instr, builder: Builder) -> Value | None:
 
 
 def _fold_round_trip(instr: Instr, builder: Builder) -> Value | None:
+    if instr.args[0].type == instr.type:  # a cast between pointers, which would hide where they lead
+        return instr.args[0]
     inner = defined_by(instr.args[0], "fpext" if instr.op == "fptrunc" else "bitcast")
     return inner.args[0] if inner and inner.args[0].type == instr.type else None
 

@@ -43,7 +43,7 @@ class Calls:
         return builder.emit("call", "i64", self._run, *operands, attr=hook)
 
     def exit_if(self, builder: Builder, condition: Instr) -> Builder:
-        """`condition` is the last instruction so far. The result adds to what the item does before it ends."""
+        """`condition` is the last instruction so far. The result builds what the item does last."""
         assert builder.instrs[-1] is condition
         block = self._exits[condition] = Block()
         return Builder(block.instrs, builder.location)

@@ -31,7 +31,7 @@ _REMEDIES = {
         "ka.synchronize() does not order different groups. Write to a separate array or give each item an "
         "element of its own, use ka.atomic, or split the kernel into two launches."
     ),
-    "publishing": "To publish data, write it, call ka.fence(), and only then do the atomic that the reader tests.",
+    "publishing": "To publish data, write it, call ka.fence(), then do the atomic that the reader tests.",
     "atomic": "An atomic is safe only against other atomics.",
     "overlap": "These two arguments overlap in memory: pass a copy of one if they should not.",
     "shared": "Shared memory starts with arbitrary contents in each group: write it, then ka.synchronize().",
@@ -125,7 +125,7 @@ class Findings:
 
     def _stamp(self, stamp: int) -> _Stamp:
         geometry = self.launch.geometry
-        turn = int(np.searchsorted(self.shadow.group_times, stamp, "right")) - 1
+        turn = int(np.searchsorted(self.shadow.group_times[: self.run.groups_begun], stamp, "right")) - 1
         group = _unravel(geometry.groups - 1 - turn if self.run.backward else turn, geometry.num_groups)
         local = _unravel(stamp >> records.LOCAL_SHIFT & records.LOCAL_MASK, geometry.groupsize)
         axes = zip(geometry.starts, group, geometry.groupsize, local, strict=True)
@@ -203,8 +203,9 @@ class Findings:
         stamp = self._stamp(self.run.fault_stamp)
         shuffle = user_frames(self.shadow.tables.places[self.run.fault_detail].location)
         return errors.UninitializedError(
-            "a value from an absent lane is used: one beyond the subgroup, the group or ndrange, or whose item "
-            "has returned or is in another branch.\nUse a shuffle's result only where its source lane is running.\n"
+            "a value from an absent lane is used: one beyond the subgroup, the group or ndrange, or whose "
+            "item has returned or is in another branch.\n"
+            "Use a shuffle's result only where its source lane is running.\n"
             f"The shuffle is at\n{format_location(shuffle)}\n"
             f"and {stamp.who} {stamp.place.action} the value at",
             shuffle=shuffle,
@@ -215,8 +216,8 @@ class Findings:
         stamp, number = self._stamp(self.run.fault_stamp), self.run.fault_root
         name, shape = self._name(number), self.shadow.views[number].shape
         return errors.BoundsError(
-            f"{stamp.who} {_VERBS[stamp.kind]} memory at byte {self.run.fault_offset} of `{name}`, whose shape "
-            f"is {shape}, outside its elements.\n{_REMEDIES['bounds']}",
+            f"{stamp.who} {_VERBS[stamp.kind]} memory at byte {self.run.fault_offset} of `{name}`, whose "
+            f"shape is {shape}, outside its elements.\n{_REMEDIES['bounds']}",
             array=name,
             shape=shape,
             **stamp.fields,

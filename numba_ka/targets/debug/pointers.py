@@ -45,5 +45,5 @@ class Pointers:
             pairs = zip(self.of(first), self.of(second), strict=True)
             root, offset = (builder.select(condition, *pair) for pair in pairs)
             self._derived[instr] = root, offset
-        elif instr.op in ("freeze", "bitcast", "addrspacecast"):
+        elif instr.op in ("freeze", "addrspacecast"):
             self._derived[instr] = self.of(instr.args[0])

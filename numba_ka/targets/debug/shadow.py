@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import mmap
 from collections.abc import Sequence
@@ -60,13 +61,12 @@ class Shadow:
             backward=backward,
             fenced=tables.fenced,
             poll_limit=POLL_LIMIT,
-            roots=self._keep(np.frombuffer(self._roots, np.int64)),
+            roots=ctypes.addressof(self._roots),
             members=self._keep(np.zeros(self._members * records.MEMBER_BYTES // 8, np.int64)),
             member_count=self._members,
             group_times=self._keep(self.group_times),
             now=records.TICK,
         )
-        self.group_times[:] = np.iinfo(np.int64).max  # so that they stay sorted
 
     def _keep(self, array: np.ndarray[Any, Any]) -> int:
         self._kept.append(array)

@@ -210,6 +210,7 @@ def begin_group(run: Word, turn: Word) -> None:
     run.epoch_number = run.coming_known = run.coming_released = 0
     begin_epoch(run)
     run.group_began = run.group_times[turn] = run.now
+    run.groups_begun = turn + 1
 
 
 def ka_run_groups(block: Word, scratch: Word, first: Word, last: Word) -> None:

@@ -65,13 +65,14 @@ class Run(Record):
         "member_count",
         "group_times",  # when each group began, in the order in which they ran
         # Time.
+        "groups_begun",
         "now",
         "now_is_used",
         "group_began",
         "epoch_began",  # an epoch lasts from one barrier to the next
         "epoch_number",
         "polls",
-        # Events, as in Member: for the whole group since its last barrier, and as its next one will find them.
+        # Events, as in Member: the whole group's since its last barrier, and those for its next one.
         "group_known",
         "group_released",
         "coming_known",
