@@ -1,4 +1,4 @@
-"""A prefix sum that lacks one barrier. It may pass any test on one device, but `debug` always finds the race."""
+"""A prefix sum that lacks one barrier. It may give the right answer by luck, but `debug` finds the race."""
 
 import numpy as np
 

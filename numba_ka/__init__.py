@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from numba_ka._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from numba_ka import algorithms as algorithms
+    from numba_ka import testing as testing
     from numba_ka.cuda_compat.kernel import from_cuda as from_cuda
     from numba_ka.errors import BackendUnavailable as BackendUnavailable
     from numba_ka.errors import BarrierError as BarrierError
