@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import functools
-import importlib.metadata
 import os
 from typing import Any
 
 import numpy as np
 
-import numba_ka as ka
 from benchmarks.c_dialects import opencl_c
 from benchmarks.case import Case
 from benchmarks.contestants.entry import Entry, Launch, Missing, Shape, c_arguments, geometries
@@ -32,7 +30,7 @@ _contexts: list[Any] = []
 def enter(contestant: str, case: Case, problem: Problem) -> Entry:
     """`contestant` is a runtime for OpenCL C, or "ka-" and a runtime for our target."""
     ours, runtime = contestant.startswith("ka-"), contestant.removeprefix("ka-")
-    queue = open_queue(runtime, ours)
+    queue = open_queue(runtime)
     args = [to_device(queue, arg) for arg in problem.host_args()]
 
     def launch_ours() -> None:
@@ -54,41 +52,21 @@ def enter(contestant: str, case: Case, problem: Problem) -> Entry:
 
 
 @functools.cache
-def open_queue(runtime: str, ours: bool) -> Any:
-    announce_intel_runtime()
+def open_queue(runtime: str) -> Any:
     try:
         import pyopencl as cl
+
+        from numba_ka.targets.opencl.devices import platforms
     except ImportError:
         raise Missing("pip install pyopencl") from None
-    if ours:
-        try:
-            ka.backend("opencl")  # Lets the target set the runtimes up before they load.
-        except ka.BackendUnavailable as error:
-            raise Missing(str(error)) from None
-    else:
-        os.environ.pop("POCL_WORK_GROUP_METHOD", None)  # The peer runs with PoCL's default method.
+    os.environ.pop("POCL_WORK_GROUP_METHOD", None)  # Both sides run with PoCL's default method.
     name, remedy = RUNTIMES[runtime]
-    try:
-        platforms = cl.get_platforms()
-    except cl.Error:
-        platforms = []
-    for platform in platforms:
+    for platform in platforms():
         for device in platform.get_devices():
             if platform.name.startswith(name) and device.type & cl.device_type.CPU:
                 _contexts.append(cl.Context([device]))
                 return cl.CommandQueue(_contexts[-1])
     raise Missing(remedy)
-
-
-def announce_intel_runtime() -> None:
-    """The wheel's own `.icd` files name a wrong path, so the loader is given the library directly."""
-    try:
-        files = importlib.metadata.files("intel-opencl-rt") or []
-    except importlib.metadata.PackageNotFoundError:
-        return
-    known = [path for path in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if path]
-    found = [os.path.abspath(str(file.locate())) for file in files if file.name == "libintelocl.so"]
-    os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(known + found))
 
 
 def to_device(queue: Any, arg: Any) -> Any:

@@ -106,7 +106,7 @@ def _launch_uniform(function: Function) -> set[Value]:
         name = instr.attr if instr.op == "math" else instr.op
         known = name in (*_FLOAT_OPERATIONS, *INTEGER_BINARY, *_INTEGER_MATH, *_OTHERS, *_CONVERSIONS)
         if known and all(
-            arg in uniform or isinstance(arg, Const) and arg.type != "ptr" for arg in instr.args
+            arg in uniform or (isinstance(arg, Const) and arg.type != "ptr") for arg in instr.args
         ):
             uniform.add(instr)
     return uniform

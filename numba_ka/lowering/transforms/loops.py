@@ -41,6 +41,35 @@ def normalize(function: Function) -> ControlFlow:
     return flow
 
 
+def preheader(loop: Loop, flow: ControlFlow) -> Block:
+    return next(block for block in flow.predecessors[loop.header] if block not in loop.blocks)
+
+
+def copy_loop(
+    function: Function, loop: Loop, flow: ControlFlow, given: dict[Value, Value]
+) -> tuple[dict[Block, Block], dict[Value, Value]]:
+    """Add a copy of a normalised loop, with the same exits and as yet no entry, and map originals to copies.
+
+    The instructions in `given` are not copied: it says what stands for them.
+    """
+    blocks = {block: Block() for block in flow.order if block in loop.blocks}
+    values = dict(given)
+    for block, twin in blocks.items():
+        originals = [instr for instr in block.instrs if instr not in given]
+        twin.instrs = [instr.copy() for instr in originals]
+        values.update(zip(originals, twin.instrs, strict=True))
+    for twin in blocks.values():
+        for instr in twin.instrs:
+            instr.args = [values.get(arg, arg) for arg in instr.args]
+            instr.blocks = [blocks.get(block, block) for block in instr.blocks]
+    for source, target in loop.exits:
+        for phi in target.phis:
+            phi.args.append(values.get(phi.incoming(source), phi.incoming(source)))
+            phi.blocks.append(blocks[source])
+    function.blocks += blocks.values()
+    return blocks, values
+
+
 def _close(loop: Loop, flow: ControlFlow) -> None:
     home: dict[Value, Block] = {instr: block for block in loop.blocks for instr in block.instrs}
     escaping: dict[Value, list[tuple[Instr, int, Block]]] = {}

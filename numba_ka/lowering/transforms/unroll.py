@@ -6,11 +6,11 @@ from numba_ka.lowering.analysis.control import ControlFlow, Loop
 from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import PURE, Block, Const, Function, Instr, Value
 from numba_ka.lowering.transforms.folding import fold
-from numba_ka.lowering.transforms.loops import normalize
+from numba_ka.lowering.transforms.loops import copy_loop, normalize, preheader
 from numba_ka.lowering.transforms.simplify import simplify
 
-_MOST_ROUNDS = 33  # counting the last test of the condition
-_LARGEST_LOOP = 800  # instructions, once written out
+_MOST_ROUNDS = 65  # counting the last test of the condition
+_LARGEST_LOOP = 1000  # instructions, once written out
 
 
 def unroll_constant_loops(function: Function, budget: int) -> None:
@@ -30,16 +30,12 @@ def unroll_constant_loops(function: Function, budget: int) -> None:
             return
 
 
-def _preheader(loop: Loop, flow: ControlFlow) -> Block:
-    return next(block for block in flow.predecessors[loop.header] if block not in loop.blocks)
-
-
 def _count_rounds(loop: Loop, flow: ControlFlow, most: int) -> int | None:
     """How often the header runs at most, found by running the constants through the loop."""
     (latch,) = loop.latches
     always = [block for block in flow.order if block in loop.blocks and flow.dominates(block, latch)]
     phis = loop.header.phis
-    known: dict[Value, Value] = {phi: phi.incoming(_preheader(loop, flow)) for phi in phis}
+    known: dict[Value, Value] = {phi: phi.incoming(preheader(loop, flow)) for phi in phis}
     for rounds in range(1, most + 1):
         known = {phi: value for phi, value in known.items() if isinstance(value, Const)}
         for block in always:
@@ -59,24 +55,10 @@ def _count_rounds(loop: Loop, flow: ControlFlow, most: int) -> int | None:
 def _write_out(function: Function, loop: Loop, flow: ControlFlow, rounds: int) -> None:
     """Put `rounds` copies of the body before the loop, which folding then finds unreachable."""
     header, (latch,) = loop.header, loop.latches
-    body = [block for block in flow.order if block in loop.blocks]
     phis = header.phis
-    entry = _preheader(loop, flow)
+    entry = preheader(loop, flow)
     for _ in range(rounds):
-        blocks = {block: Block() for block in body}
-        values: dict[Value, Value] = {phi: phi.incoming(entry) for phi in phis}
-        for block, twin in blocks.items():
-            originals = block.instrs[len(phis) if block is header else 0 :]
-            twin.instrs = [instr.copy() for instr in originals]
-            values.update(zip(originals, twin.instrs, strict=True))
-        for twin in blocks.values():
-            for instr in twin.instrs:
-                instr.args = [values.get(arg, arg) for arg in instr.args]
-                instr.blocks = [blocks.get(block, block) for block in instr.blocks]
-        for source, target in loop.exits:
-            for phi in target.phis:
-                phi.args.append(values.get(phi.incoming(source), phi.incoming(source)))
-                phi.blocks.append(blocks[source])
+        blocks, values = copy_loop(function, loop, flow, {phi: phi.incoming(entry) for phi in phis})
         for phi in phis:
             position = phi.blocks.index(entry)
             phi.args[position] = values.get(phi.incoming(latch), phi.incoming(latch))
@@ -84,4 +66,3 @@ def _write_out(function: Function, loop: Loop, flow: ControlFlow, rounds: int) -
         entry.terminator.blocks = [blocks[header]]
         entry = blocks[latch]
         entry.terminator.blocks = [header]
-        function.blocks += blocks.values()

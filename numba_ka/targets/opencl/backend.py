@@ -140,8 +140,12 @@ class OpenCLBackend(DeviceBackend):
     def cache_key(self) -> str:
         return repr(self.profile)
 
+    def build(self, request: Request) -> Executable:
+        self._check_process()
+        emitter.start()  # it loads LLVM while the front end works
+        return super().build(request)
+
     def compile(self, program: Program, variant: Any) -> Any:
-        emitter.start()
         from numba_ka.targets.opencl.compiler import compile_program
 
         return compile_program(program, self.profile)
@@ -151,11 +155,11 @@ class OpenCLBackend(DeviceBackend):
 
     def inspect(self, request: Request) -> Inspection:
         emitter.start()
-        from numba_ka.targets.opencl.compiler import emit, lower
+        from numba_ka.targets.opencl.compiler import lower
 
         program = request.program()
         lowered = lower(program, self.profile)
-        return Inspection(program.typed, lowered.llvm, str(emit(lowered, as_text=True)), lowered.report)
+        return Inspection(program.typed, lowered.llvm, emitter.assembly(lowered.llvm), lowered.report)
 
     # Arrays.
 

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from numba_ka.errors import CompileError, LaunchError
 from numba_ka.lowering.program import Program
-from numba_ka.lowering.ssa.model import Function, Instr, Param, byte_size
+from numba_ka.lowering.ssa.model import SUBGROUP_OPS, Function, Instr, Param, byte_size
 from numba_ka.lowering.transforms.address_spaces import separate_address_spaces
 from numba_ka.lowering.transforms.edges import exclude_outside_items
 from numba_ka.lowering.transforms.half import expand_half
 from numba_ka.lowering.transforms.host_values import move_float64_to_host
-from numba_ka.lowering.transforms.narrow import narrow_integers
 from numba_ka.lowering.transforms.report_buffer import lower_reports
-from numba_ka.lowering.transforms.simplify import simplify, simplify_with_ranges
-from numba_ka.lowering.transforms.unroll import unroll_constant_loops
+from numba_ka.lowering.transforms.simplify import simplify
 from numba_ka.source import Location
-from numba_ka.targets.opencl import emitter
+from numba_ka.targets.opencl import emitter, tuning
 from numba_ka.targets.opencl.barriers import lower_barriers, lower_subgroups
 from numba_ka.targets.opencl.compiled import Code
+from numba_ka.targets.opencl.elements import index_by_element
 from numba_ka.targets.opencl.layout import Layout, place_items
 from numba_ka.targets.opencl.legalize import legalize_arithmetic, legalize_memory
 from numba_ka.targets.opencl.module import symbol_for, write_module
 from numba_ka.targets.opencl.profile import Profile
+from numba_ka.targets.opencl.recompute import recompute_positions
 
-_UNROLL_BUDGET = 3000  # instructions
 _CPU_GROUP_STACK = 2**21  # a CPU runtime keeps the private memory of a whole group on one thread's stack
 _COMMUNICATING = ("barrier", "subgroup_barrier", "fence", "atomic", "atomic_cas", "atomic_load")
 
@@ -38,40 +37,29 @@ class Lowered:
 
 def compile_program(program: Program, profile: Profile) -> Code:
     lowered = lower(program, profile)
-    lowered.code.spirv = emit(lowered, as_text=False)  # type: ignore[assignment]
-    return lowered.code
-
-
-def emit(lowered: Lowered, as_text: bool) -> bytes | str:
-    try:
-        return emitter.assembly(lowered.llvm) if as_text else emitter.binary(lowered.llvm)
-    except emitter.EmitFailed as failure:
-        raise CompileError(
-            "LLVM could not turn this kernel into SPIR-V. That is a fault in numba-ka: please report it, "
-            "with this error's `log`. Until then, use another back end.",
-            log=str(failure),
-        ) from None
+    return replace(lowered.code, spirv=emitter.binary(lowered.llvm))
 
 
 def lower(program: Program, profile: Profile) -> Lowered:
     function, specialization, facts = program.function.copy(), program.specialization, program.facts
     host = move_float64_to_host(function)
-    if not profile.gpu:  # a CPU runtime vectorises across items only where no loop is in the way
-        unroll_constant_loops(function, _UNROLL_BUDGET)
-        simplify_with_ranges(function, specialization)
+    tuning.open_up_loops(function, specialization, profile)
     exclude_outside_items(function, specialization, facts.uses_groups)
     lower_reports(function, facts)
     native_subgroups = lower_subgroups(function, specialization, profile)
     expand_half(function)
+    loops_by_item = tuning.has_loops_by_item(function)
     legalize_memory(function)
-    if profile.gpu:  # CPU runtimes vectorise 64-bit indices far better
-        narrow_integers(function, specialization)
+    tuning.narrow(function, specialization, profile, loops_by_item)
     form = lower_barriers(function, specialization, profile)
     separate_address_spaces(function)
+    index_by_element(function)
     layout = _choose_layout(program, profile, native_subgroups)
     place_items(function, specialization.groupsize, layout)
     simplify(function)
-    legalize_arithmetic(function)
+    if profile.runtime == "pocl" and form != "dispatched" and function.uses("barrier"):
+        recompute_positions(function)
+    legalize_arithmetic(function, tuning.multiply_add(profile, loops_by_item))
     read = {arg for instr in function.instructions() for arg in instr.args}
     function.params = [param for param in function.params if param in read]
     _check_features(function, profile)
@@ -80,7 +68,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
     symbol = symbol_for(program.name)
     text = write_module(function, symbol, layout.local, _unaliased(function, program), native_subgroups)
     notes = [f"barriers: {form}"] * function.uses("barrier")
-    if program.function.uses("shuffle", "ballot", "subgroup_barrier"):
+    if program.function.uses(*SUBGROUP_OPS):
         notes.append(f"subgroups: {'native' if native_subgroups else 'emulated'}")
     if host.results:
         notes.append(f"float64 expressions computed by the host: {len(host.results)}")

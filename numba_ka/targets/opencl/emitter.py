@@ -11,17 +11,13 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from numba_ka.errors import BackendUnavailable
+from numba_ka.errors import BackendUnavailable, CompileError
 from numba_ka.targets.opencl import emit_server
 
 _CAN_FORK = hasattr(os, "fork")
 
 _lock = threading.RLock()
 _server: Any = None
-
-
-class EmitFailed(Exception):
-    """LLVM refused a module, or crashed on it. The text is LLVM's own."""
 
 
 def start() -> None:
@@ -77,7 +73,7 @@ def _request(llvm: str, as_text: bool) -> Any:
             except (EOFError, OSError) as error:
                 stop()
                 if last_try:
-                    raise _unavailable(error) if _CAN_FORK else EmitFailed("LLVM crashed") from error
+                    raise _unavailable(error) if _CAN_FORK else _refused("LLVM crashed") from error
             except BaseException:  # such as Ctrl-C: the answer must not reach the next request
                 stop()
                 raise
@@ -85,8 +81,16 @@ def _request(llvm: str, as_text: bool) -> Any:
             stop()
             start()
     if not succeeded:
-        raise EmitFailed(result)
+        raise _refused(result)
     return result
+
+
+def _refused(log: str) -> CompileError:
+    return CompileError(
+        "LLVM could not turn this kernel into SPIR-V. That is a fault in numba-ka: please report it, "
+        "with this error's `log`. Until then, use another back end.",
+        log=log,
+    )
 
 
 def _unavailable(cause: BaseException) -> BackendUnavailable:

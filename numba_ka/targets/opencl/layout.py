@@ -59,7 +59,7 @@ class Layout:
         longest = min(self.most_items, max(_FREE_ITEMS, launch.items // _FEWEST_LONG_GROUPS))
         rows = tuple(row for row in rows if row <= longest) or (1,)
         row = next(
-            (row for row in rows if row >= launch.ndrange[-1] or rank == 1 and row == rows[-1]), rows[-1]
+            (row for row in rows if row >= launch.ndrange[-1] or (rank == 1 and row == rows[-1])), rows[-1]
         )
         return (row, max(min(_FREE_ITEMS, self.most_items) // row, 1), 1)[:rank]
 

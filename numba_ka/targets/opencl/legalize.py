@@ -41,9 +41,10 @@ def legalize_memory(function: Function) -> None:
             _compare_and_swap_loop(function, block, position)
 
 
-def legalize_arithmetic(function: Function) -> None:
+def legalize_arithmetic(function: Function, multiply_add: str | None) -> None:
     """Run it last: folding would undo some of it."""
-    _fuse_multiply_add(function)
+    if multiply_add is not None:
+        _fuse_multiply_add(function, multiply_add)
     rewrite(function, _without_bool_arithmetic)
     rewrite(function, _plain_arithmetic)
 
@@ -101,8 +102,8 @@ def _compare_and_swap_loop(function: Function, block: Block, position: int) -> N
     atomic.op, atomic.attr, atomic.args = "bitcast", None, [found]
 
 
-def _fuse_multiply_add(function: Function) -> None:
-    """SPIR-V 1.2 cannot mark two operations as free to fuse, but OpenCL's `mad` means just that."""
+def _fuse_multiply_add(function: Function, name: str) -> None:
+    """SPIR-V 1.2 cannot mark two operations as free to fuse, so they become a call to `name`."""
     uses = Counter(arg for instr in function.instructions() for arg in instr.args)
     fused: set[Value] = set()
 
@@ -118,7 +119,7 @@ def _fuse_multiply_add(function: Function) -> None:
                 negated = 0 if position else 2
                 operands[negated] = builder.emit("fneg", instr.type, operands[negated])
             fused.add(product)
-            return builder.math("mad", *operands)
+            return builder.math(name, *operands)
         return None
 
     rewrite(function, expand)

@@ -19,7 +19,7 @@ _POINTERS = {
     "shared": "ptr addrspace(3)",
 }
 _MANGLED = {"i8": "c", "i16": "s", "i32": "i", "i64": "l", "float": "f", "double": "d"}
-_IDS = {"global_id": "get_global_id", "local_id": "get_local_id", "group_id": "get_group_id"}
+_IDS = ("global_id", "local_id", "group_id", "global_offset")
 _ATOMICS = {
     **{"add": "IAdd", "xchg": "Exchange", "and": "And", "or": "Or", "xor": "Xor"},
     **{"smin": "SMin", "smax": "SMax", "umin": "UMin", "umax": "UMax"},
@@ -116,7 +116,7 @@ class _Writer(Writer):
     def instruction(self, instr: Instr) -> str:
         typed = [self.typed(arg) for arg in instr.args]
         if instr.op == "ptradd":
-            return f"getelementptr inbounds i8, {', '.join(typed)}"
+            return f"getelementptr inbounds {instr.attr or 'i8'}, {', '.join(typed)}"
         if instr.op == "select":
             return f"select {', '.join(typed)}"
         if instr.op == "ptrtoint":
@@ -130,7 +130,7 @@ class _Writer(Writer):
     def primitive(self, instr: Instr) -> str:
         op, typed = instr.op, [self.typed(arg) for arg in instr.args]
         if op in _IDS:
-            return self.builtin(_IDS[op], "i64", [f"i32 {instr.attr}"], "nounwind memory(none)")
+            return self.builtin(f"get_{op}", "i64", [f"i32 {instr.attr}"], "nounwind memory(none)")
         if op in _MEETINGS:
             name, *operands = _MEETINGS[op]
             return self.builtin(f"__spirv_{name}", "void", operands, "convergent")

@@ -1,0 +1,55 @@
+"""Counts offsets in elements rather than bytes, as OpenCL C does. Drivers vectorise by that pattern."""
+
+from __future__ import annotations
+
+from numba_ka.lowering.ssa.edit import Builder, rewrite
+from numba_ka.lowering.ssa.model import (
+    ACCESSES,
+    Const,
+    Function,
+    Instr,
+    Value,
+    byte_size,
+    defined_by,
+    i64,
+)
+
+_DEEPEST = 8
+_ZERO = i64(0)
+
+
+def index_by_element(function: Function) -> None:
+    """A `ptradd` whose `attr` is a type counts in that type. Address spaces must have been separated."""
+
+    def expand(instr: Instr, builder: Builder) -> None:
+        if instr.op in ACCESSES and (pointer := defined_by(instr.args[0], "ptradd")):
+            type = instr.args[1].type if instr.type == "void" else instr.type
+            base, offset = pointer.args
+            index, rest = _divided(builder, offset, byte_size(type), _DEEPEST)
+            instr.args[0] = builder.emit(
+                "ptradd", "ptr", builder.emit("ptradd", "ptr", base, rest), index, attr=type
+            )
+
+    rewrite(function, expand)
+
+
+def _divided(builder: Builder, value: Value, size: int, depth: int) -> tuple[Value, Value]:
+    """The elements and the bytes that add up to `value`. Folding tidies up afterwards."""
+    if size == 1:
+        return value, _ZERO
+    if isinstance(value, Const):
+        return (_ZERO, value) if value.value % size else (i64(value.value // size), _ZERO)
+    instr = defined_by(value, "add", "sub", "mul")
+    if instr is None or depth == 0:
+        return _ZERO, value
+    left, right = instr.args
+    first, second = (_divided(builder, arg, size, depth - 1) for arg in instr.args)
+    if instr.op == "mul":
+        for (elements, rest), factor in ((second, left), (first, right)):
+            if rest == _ZERO:
+                return builder.binary("mul", factor, elements), _ZERO
+        return _ZERO, value
+    elements, rest = (
+        a if b == _ZERO else builder.binary(instr.op, a, b) for a, b in zip(first, second, strict=True)
+    )
+    return elements, rest

@@ -1,0 +1,56 @@
+"""Choices that change only speed. CPU runtimes vectorise across items, and are particular about how."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import llvmlite.binding as llvm
+
+from numba_ka.lowering.analysis.divergence import Uniformity
+from numba_ka.lowering.ssa.model import Function
+from numba_ka.lowering.transforms.loops import normalize
+from numba_ka.lowering.transforms.narrow import narrow_integers
+from numba_ka.lowering.transforms.simplify import simplify_with_ranges
+from numba_ka.lowering.transforms.unroll import unroll_constant_loops
+from numba_ka.lowering.transforms.wraparound import split_loops_by_sign
+from numba_ka.specialization import Specialization
+from numba_ka.targets.opencl.profile import Profile
+
+_UNROLL_BUDGET = 2000  # instructions
+
+
+def open_up_loops(function: Function, specialization: Specialization, profile: Profile) -> None:
+    """PoCL vectorises only where no loop is in the way. A GPU's driver unrolls well enough by itself."""
+    if profile.gpu:
+        return
+    before = sum(1 for _ in function.instructions())
+    unroll_constant_loops(function, _UNROLL_BUDGET)
+    split_loops_by_sign(function)
+    if sum(1 for _ in function.instructions()) != before:
+        simplify_with_ranges(function, specialization)
+
+
+def has_loops_by_item(function: Function) -> bool:
+    """Whether a kernel without barriers has a loop that some items leave before others."""
+    if function.uses("barrier", "subgroup_barrier"):
+        return False
+    copy = function.copy()
+    return bool(Uniformity(copy, normalize(copy)).divergence.loops)
+
+
+def narrow(function: Function, specialization: Specialization, profile: Profile, loops_by_item: bool) -> None:
+    """On a CPU only counters that become vectors gain: 32-bit addresses hide that accesses are contiguous."""
+    if profile.gpu:
+        narrow_integers(function, specialization)
+    elif loops_by_item:
+        narrow_integers(function, replace(specialization, small=False))
+
+
+def multiply_add(profile: Profile, loops_by_item: bool) -> str | None:
+    """The built-in for `a * b + c`. `mad` may fuse, but CPU runtimes do not; `fma` must, however slowly."""
+    if profile.runtime == "other":
+        return "mad"
+    if profile.runtime == "intel-cpu" and loops_by_item:
+        return None  # it would mask each call, so that a round must wait for the last one's test
+    features = llvm.get_host_cpu_features()
+    return "fma" if features.get("fma") or features.get("neon") else None
