@@ -17,7 +17,7 @@ from numba_ka.runtime.geometry import default_groupsize, parse_groupsize
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
 from numba_ka.runtime.trial import Trial
 from numba_ka.targets.base import Backend
-from numba_ka.testing.comparison import _differences, _fields
+from numba_ka.testing.comparison import first_difference
 
 Size = tuple[int, ...]
 G = TypeVar("G", bound=GroupSize)
@@ -122,7 +122,7 @@ def _usable(trial: Trial, sizes: Sequence[Size], given: bool) -> list[Size]:
                 results = trial.results(checked, size)
                 if expected is None:
                     expected = results
-                elif is_guess and not _agree(expected, results):
+                elif is_guess and first_difference(expected, results) is not None:
                     continue
         except Exception as error:
             too_large = isinstance(error, LaunchError) and hasattr(error, "limit")
@@ -142,12 +142,6 @@ def _usable(trial: Trial, sizes: Sequence[Size], given: bool) -> list[Size]:
             stacklevel=3,
         )
     return usable
-
-
-def _agree(expected: dict[str, Any], results: dict[str, Any]) -> bool:
-    """Within the tolerances of `ka.testing.compare`."""
-    fields = (field for name in expected for field in _fields(name, expected[name], results[name]))
-    return not any(_differences(first, second, None, None).any() for _, first, second in fields)
 
 
 def _fastest(trial: Trial, sizes: Sequence[Size]) -> Size:

@@ -60,15 +60,25 @@ def compare(
 
     expected = run(targets[0])
     for target in targets[1:]:
-        for name, array in run(target).items():
-            for field, ours, theirs in _fields(name, expected[name], array):
-                if (differs := _differences(ours, theirs, rtol, atol)).any():
-                    index = tuple(map(int, np.unravel_index(differs.argmax(), differs.shape)))
-                    raise AssertionError(
-                        f"kernel {kernel.__name__!r}: `{field}[{', '.join(map(str, index)) or '()'}]` is "
-                        f"{ours[index]!s} on {targets[0].name!r}, but {theirs[index]!s} on {target.name!r}; "
-                        f"{differs.sum():,} of {differs.size:,} elements differ"
-                    )
+        if (found := first_difference(expected, run(target), rtol, atol)) is not None:
+            field, ours, theirs, differs = found
+            index = tuple(map(int, np.unravel_index(differs.argmax(), differs.shape)))
+            raise AssertionError(
+                f"kernel {kernel.__name__!r}: `{field}[{', '.join(map(str, index)) or '()'}]` is "
+                f"{ours[index]!s} on {targets[0].name!r}, but {theirs[index]!s} on {target.name!r}; "
+                f"{differs.sum():,} of {differs.size:,} elements differ"
+            )
+
+
+def first_difference(
+    expected: dict[str, Array], actual: dict[str, Array], rtol: float | None = None, atol: float | None = None
+) -> tuple[str, Array, Array, Array] | None:
+    """The name of the first array or field that differs, its two versions, and where they differ."""
+    for name, array in actual.items():
+        for field, ours, theirs in _fields(name, expected[name], array):
+            if (differs := _differences(ours, theirs, rtol, atol)).any():
+                return field, ours, theirs, differs
+    return None
 
 
 def _positional_names(kernel: Kernel) -> Iterator[str]:
