@@ -8,14 +8,21 @@ import pytest
 
 import numba_ka as ka
 from benchmarks import kernels as benchmarks
-from numba_ka.lowering.primitives import LIBRARY_MATH
+from numba_ka.lowering.primitives import EXACT_MATH, INTEGER_MATH, LIBRARY_MATH
+from numba_ka.lowering.program import Facts, Program
+from numba_ka.lowering.ssa.edit import Builder
+from numba_ka.lowering.ssa.model import Block, Function, i64
+from numba_ka.specialization import ArraySpec, Parameter, Specialization
 from numba_ka.targets.cuda import toolkit
+from numba_ka.targets.cuda.codegen import generate
 
 from .kernels import add, scale_fields
 
 pytest.importorskip("numba_cuda")
 
 F32 = np.zeros(4096, np.float32)
+TWO_OPERANDS = {"copysign", "fmin", "fmax", "pow", "hypot", "atan2", "fmod", "remainder", "nextafter"}
+TWO_OPERANDS |= {"smin", "smax", "umin", "umax"}
 WIDE_INTEGER_WORK = r"(setp\.\w+|mul\.lo|mad\.lo|div|rem|selp)\.[sub]64"
 
 
@@ -99,13 +106,6 @@ def test_division_and_square_root_are_exact_unless_fastmath(fastmath):
     assert ".ftz" not in ptx and ".f64" not in ptx
 
 
-def test_libdevice_has_all_library_math():
-    import llvmlite.binding as llvm
-
-    names = {function.name for function in llvm.parse_bitcode(toolkit.libdevice()).functions}
-    assert {f"__nv_{name}{suffix}" for name in LIBRARY_MATH for suffix in ("", "f")} <= names
-
-
 def test_only_kernels_that_report_have_the_buffer():
     checked = ka.kernel(add.py_func, boundscheck=True)
     assert "atom" in ptx_of(checked, F32, F32, F32, ndrange=9)
@@ -135,3 +135,27 @@ def test_stores_of_a_floats_low_bits_are_masked():
     packed = np.zeros(8, [("tag", np.uint8), ("x", np.float32), ("y", np.float64)])
     ptx = ptx_of(scale_fields, packed, ndrange=8)
     assert "st.global.b8" in ptx and not re.search(r"st\.global\.b8\s+\[[^\]]*\], %r", ptx)
+
+
+@pytest.mark.parametrize("capability", [75, 120])
+def test_every_math_primitive_has_ptx(capability):
+    """LLVM ends the process on an operation that it cannot select."""
+    function, pointer = Function([], [Block()]), Parameter("data", "ptr", (0,))
+    builder = Builder(function.blocks[0].instrs)
+    cases = [(name, type) for name in (*EXACT_MATH, *LIBRARY_MATH) for type in ("float", "double")]
+    cases += [(name, type) for name in INTEGER_MATH for type in ("i8", "i16", "i32", "i64")]
+    cases.remove(("bswap", "i8"))
+    for position, (name, type) in enumerate(cases):
+        places = [
+            builder.emit("ptradd", "ptr", function.param(pointer), i64(8 * (3 * position + n)))
+            for n in range(3)
+        ]
+        count = 3 if name == "fma" else 1 + (name in TWO_OPERANDS)
+        operands = [builder.emit("load", type, place, attr=8) for place in places[:count]]
+        builder.emit("store", "void", places[0], builder.math(name, *operands), attr=8)
+    builder.emit("ret", "void")
+    array = ArraySpec(np.dtype(np.float64), 1, "C", True, 8, False)
+    specialization = Specialization((array,), (1,), (0,), True, True, True)
+    facts = Facts((pointer,), {(0,): ()}, (), True, 0, 0)
+    ptx = generate(Program("everything", specialization, function, facts, ""), capability, ()).ptx
+    assert ".extern .func" not in ptx and toolkit.assemble(ptx, capability).startswith(b"\x7fELF")

@@ -120,6 +120,31 @@ def test_arguments_live_until_the_launch_has_run(gpu, cuda, chosen):
         assert watch() is None
 
 
+def test_memory_is_not_reused_under_a_launch_on_another_stream(cupy, arrays):
+    _, out = arrays
+    for value in (1, 2, 3):
+        a = cupy.full(32, float(value))
+        cupy.cuda.Device().synchronize()
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            slow_fill(out, 0, LONG, ndrange=32)
+            add(a, a, out, ndrange=32)
+        del a
+        cupy.zeros(32)  # would get the memory of `a`
+        stream.synchronize()
+        assert (out.get() == 2 * value).all()
+
+
+def test_kept_arrays_do_not_fill_the_card(torch):
+    memory = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.reset_peak_memory_stats()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(60):
+            a = torch.empty(memory // 64 // 8, dtype=torch.float64, device="cuda")
+            slow_fill(a, 1, LONG // 2, ndrange=32)
+    assert torch.cuda.max_memory_allocated() < memory // 4
+    torch.cuda.empty_cache()
+
+
 def test_graph_capture_with_cupy(cupy):
     @ka.kernel(boundscheck=True)
     def bump(x, shift):

@@ -27,7 +27,7 @@ class Source(NamedTuple):
 
     array: Any
     home: Home
-    pooled: bool = False  # once freed, its memory is only reused by work that comes later on its home stream
+    pooled: bool = False  # its allocator reuses memory in stream order: the default stream need not keep it
     staged: bool = False  # a copy of host memory, so the launch blocks
 
 

@@ -29,7 +29,7 @@ class Device:
         if before:  # numba.cuda drops another device's context, and with it the user's current device
             driver.call("cuCtxSetCurrent", before)
         self.context = toolkit.context_handle(self._owner)
-        self.queue = Queue(self.context)
+        self.queue = Queue(self.context, driver.fetch("cuDeviceTotalMem_v2", index))
         with self.current():
             self._copy_stream = driver.fetch("cuStreamCreate", driver.NON_BLOCKING)
         # Held while a reporting kernel is launched, and while its reports are collected.

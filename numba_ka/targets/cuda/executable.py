@@ -12,7 +12,7 @@ from numba_ka.targets.cuda import driver, launcher
 from numba_ka.targets.cuda.arrays import Home, default_home
 from numba_ka.targets.cuda.device import Device, Mailbox
 from numba_ka.targets.cuda.interface import FIRST_BLOCK, Interface, varies
-from numba_ka.targets.cuda.streams import DEFAULT, fire_all, handle_of, refusal
+from numba_ka.targets.cuda.streams import DEFAULT, refusal
 
 if TYPE_CHECKING:
     from numba_ka.lowering.program import Facts
@@ -25,8 +25,7 @@ class Route(NamedTuple):
 
     homes: tuple[Home, ...]
     size: int  # their bytes
-    # If there is just one home and nothing else to see to, the launch goes straight to the driver.
-    direct: Home | None
+    direct: Home | None  # the only home, if there is nothing else to see to
     pooled: bool  # see `arrays.Source`
 
 
@@ -36,7 +35,7 @@ class CudaExecutable(Executable):
     def __init__(self, device: Device, interface: Interface, ptx: str, name: str, facts: Facts) -> None:
         super().__init__(name, facts)
         self.device, self.interface = device, interface
-        self.fire = launcher.launcher()
+        self.fire = launcher.launcher().fire
         self.varying = [parameter for parameter in interface.parameters if varies(parameter)]
         self._fixed = [parameter for parameter in interface.parameters if not varies(parameter)]
         self._tag = device.register(name, facts) if facts.reports else 0
@@ -68,18 +67,15 @@ class CudaExecutable(Executable):
         sources = [view.owner for view in launch.arrays.values()]
         homes = tuple(dict.fromkeys(source.home for source in sources))
         pooled = all(source.pooled for source in sources)
-        plain = len(homes) == 1 and (pooled or homes[0] is default_home) and not self.facts.reports
+        plain = len(homes) == 1 and not self.facts.reports
         return Route(homes, sum(high - low for low, high in spans), homes[0] if plain else None, pooled)
 
-    def submit(self, orders: Sequence[bytes], stream: Any, route: Route, keep: object) -> int:
+    def submit(self, orders: Sequence[bytes], stream: Any, route: Route, args: tuple[Any, ...]) -> int:
         homes = [home() for home in route.homes]
-        if route.direct and route.pooled and (stream is None or handle_of(stream) == homes[0]):
-            fire_all(self.name, orders, homes[0])
-            return homes[0]
         if not self.facts.reports:
-            return self.device.queue.submit(self.name, orders, stream, homes, keep, route.size)
+            return self.device.queue.submit(self.name, orders, stream, homes, args, route.size)
         with self.device.reporting:
-            return self.device.queue.submit(self.name, orders, stream, homes, keep, route.size)
+            return self.device.queue.submit(self.name, orders, stream, homes, args, route.size)
 
     def _orders(self, launch: Launch, mailbox: Mailbox | None = None) -> list[bytes]:
         rest = launch.pack(self.varying)
@@ -90,32 +86,29 @@ class CudaExecutable(Executable):
             self.bind(launch)()
             return
         mailbox = self.device.borrow_mailbox(self.facts) if self.facts.reports else None
-        stream = self.submit(self._orders(launch, mailbox), launch.stream, self.route(launch), None)
+        stream = self.submit(self._orders(launch, mailbox), launch.stream, self.route(launch), ())
         self.device.queue.synchronize(stream)
         if mailbox is not None:
             self.device.unread[id(launch)] = mailbox
 
     def bind(self, launch: Launch) -> Callable[[], None]:
         orders, route = self._orders(launch), self.route(launch)
-        order, home, fire, name = orders[0], route.direct or default_home, self.fire, self.name
-        keep = self.device.queue.keep_on_default
+        args = tuple(view.owner.array for view in launch.arrays.values())
+        order, home, pooled, size = orders[0], route.direct or default_home, route.pooled, route.size
+        fire, queue, name = self.fire, self.device.queue, self.name
 
         def through_queue() -> None:
-            self.submit(orders, launch.stream, route, launch)
+            self.submit(orders, launch.stream, route, args)
 
-        def on_current_stream() -> None:
-            if status := fire(order, home()):
+        def directly() -> None:
+            if stream := home():
+                queue.launch(name, orders, stream, args, size)
+            elif status := fire(order, DEFAULT):
                 raise refusal(status, name)
+            elif not pooled:
+                queue.keep_on_default(args, size)
 
-        def on_default_stream() -> None:
-            if status := fire(order, DEFAULT):
-                raise refusal(status, name)
-            keep(launch, route.size)
-
-        if route.direct is None or launch.stream is not None or len(orders) > 1:
-            return through_queue
-        vars(on_current_stream)["launch"] = launch  # the order holds only the arrays' addresses
-        return on_current_stream if route.pooled else on_default_stream
+        return directly if route.direct and launch.stream is None and len(orders) == 1 else through_queue
 
     def shortcut(self, launch: Launch) -> Shortcut | None:
         from numba_ka.targets.cuda.shortcut import make_shortcut

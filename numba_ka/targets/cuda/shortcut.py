@@ -57,12 +57,13 @@ def shortcut(args, ndrange, groupsize, stream):
     except (OverflowError, RuntimeError, LaunchError):
         return False  # the full checks will cope, or say what is wrong
     if home is None or stream is not None:
-        submit([prefix + rest for prefix in prefixes], stream, route, args)
-        return True
-    if status := fire(prefixes[0] + rest, home()):
+        submit([prefix + rest for prefix in prefixes], stream, route, ({arrays}))
+    elif stream := home():
+        queue.launch(name, (prefixes[0] + rest,), stream, ({arrays}), route.size)
+    elif status := fire(prefixes[0] + rest, 0):
         raise refusal(status, name)
-    if not route.pooled:
-        keep(args, route.size)
+    elif not route.pooled:
+        queue.keep_on_default(({arrays}), route.size)
     return True
 """
 
@@ -100,7 +101,7 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         "pack": struct.Struct("<" + "".join(formats)).pack,
         "submit": executable.submit,
         "fire": executable.fire,
-        "keep": executable.device.queue.keep_on_default,
+        "queue": executable.device.queue,
         "name": executable.name,
         "refusal": refusal,
         "device_of": arrays.device_of,

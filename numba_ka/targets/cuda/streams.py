@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from numba_ka.errors import LaunchError
 from numba_ka.targets.cuda import driver
-from numba_ka.targets.cuda.launcher import launcher
+from numba_ka.targets.cuda.launcher import CAPTURED, launcher
 
 DEFAULT = 0
 LEGACY = 1  # the default stream, as DLPack and the CUDA array interface spell it
 
 _WITHOUT_TIMING = 2
 _NOT_READY = 600
-# An event costs as much as a launch, so small launches on the default stream share one.
+# Asking whether a launch has run costs as much as a launch, so small ones are let go of together.
 _BATCH_LAUNCHES, _BATCH_BYTES = 32, 2**24
+_MOST_OPEN = 16
+_KEPT_SHARE = 8  # the host waits rather than keep more than this fraction of the device's memory
 
 
 def handle_of(stream: Any) -> int:
@@ -38,76 +41,117 @@ def handle_of(stream: Any) -> int:
     return DEFAULT if handle == LEGACY else handle
 
 
-class Queue:
-    """Submits the launches of one device."""
+@dataclass
+class _Batch:
+    """The arguments of some launches on one stream, and the event that follows the last of them."""
 
-    def __init__(self, context: int) -> None:
-        self._context = context
+    event: int
+    kept: list[tuple[Any, ...]] = field(default_factory=list)
+    size: int = 0  # the bytes of their arrays
+
+    def add(self, args: tuple[Any, ...], size: int) -> bool:
+        """Whether it is full now."""
+        self.kept.append(args)
+        self.size += size
+        return len(self.kept) >= _BATCH_LAUNCHES or self.size >= _BATCH_BYTES
+
+
+class Queue:
+    """Submits the launches of one device. `args` stay alive until their launch has run."""
+
+    def __init__(self, context: int, memory: int) -> None:
+        self._context, self._most_kept = context, memory // _KEPT_SHARE
         self._lock = threading.RLock()
         self._spare_events: list[int] = []
-        self._in_flight: deque[tuple[int, list[object]]] = deque()  # what to keep until each event
-        self._batch: list[object] = []
-        self._batch_bytes = 0
+        self._open: dict[int, _Batch] = {}  # by stream
+        self._closed: deque[_Batch] = deque()
 
     def submit(
-        self, kernel: str, orders: Iterable[bytes], chosen: Any, homes: Sequence[int], keep: object, size: int
+        self, kernel: str, orders: Iterable[bytes], chosen: Any, homes: Sequence[int], args: Any, size: int
     ) -> int:
         """Launch on the `chosen` stream, or else on one of the arrays' `homes`, and give the stream.
 
         The launch comes after all that is queued on its homes. Unless the user chose a stream, they wait for
-        it in turn. `keep`, whose arrays have `size` bytes, stays alive until the launch has run.
+        it in turn.
         """
         stream = max(homes, default=DEFAULT) if chosen is None else handle_of(chosen)
         others = {DEFAULT if home == LEGACY else home for home in homes} - {stream}
-        if stream == DEFAULT and not others:
-            fire_all(kernel, orders, stream)
-            self.keep_on_default(keep, size)
+        if not others:
+            self.launch(kernel, orders, stream, args, size)
             return stream
         with self._lock, driver.Working(self._context):
             if driver.fetch("cuStreamIsCapturing", stream, last=True):
-                fire_all(
-                    kernel, orders, stream
-                )  # nothing runs yet, and a graph may not wait for outside work
-                return stream
+                others.clear()  # a graph may not wait for work outside it
             for other in others:
                 self._make_wait(stream, other)
-            fire_all(kernel, orders, stream)
+            self.launch(kernel, orders, stream, args, size)
             for other in others if chosen is None else ():
                 self._make_wait(other, stream)
-            self._keep_until_done(stream, [keep])
         return stream
 
-    def keep_on_default(self, keep: object, size: int) -> None:
+    def launch(self, kernel: str, orders: Iterable[bytes], stream: int, args: Any, size: int) -> None:
+        """The event is recorded each time: later on, the stream may be gone or capturing."""
+        fire, status = launcher().fire_and_record, 0
         with self._lock:
-            self._batch.append(keep)
-            self._batch_bytes += size
-            if len(self._batch) >= _BATCH_LAUNCHES or self._batch_bytes >= _BATCH_BYTES:
-                with driver.Working(self._context):
-                    self._keep_until_done(DEFAULT, self._take_batch())
+            batch = self._open.get(stream) or self._begin(stream)
+            for order in orders:
+                if (status := fire(order, stream, batch.event)) > 0:
+                    raise refusal(status, kernel)
+            if status != CAPTURED and batch.add(args, size):
+                self._close(stream)
+
+    def keep_on_default(self, args: Any, size: int) -> None:
+        """For a launch that has just gone to the default stream, with no event."""
+        with self._lock:
+            if (self._open.get(DEFAULT) or self._begin(DEFAULT)).add(args, size):
+                self._close(DEFAULT)
 
     def synchronize(self, stream: int | None = None) -> None:
         """Wait for one stream or for the whole device, and let go of what has been used."""
         with self._lock:
-            finished = self._take_batch() if stream in (None, DEFAULT) else []
+            finished = [self._open.pop(handle) for handle in list(self._open) if stream in (None, handle)]
         with driver.Working(self._context):
             if stream is None:
                 driver.call("cuCtxSynchronize")
             else:
                 driver.call("cuStreamSynchronize", stream)
             with self._lock:
+                self._spare_events += [batch.event for batch in finished]
                 self._release()
-            finished.clear()
 
-    def _take_batch(self) -> list[object]:
-        batch, self._batch, self._batch_bytes = self._batch, [], 0
+    def _event(self) -> int:
+        if self._spare_events:
+            return self._spare_events.pop()
+        with driver.Working(self._context):
+            return driver.fetch("cuEventCreate", _WITHOUT_TIMING)
+
+    def _begin(self, stream: int) -> _Batch:
+        if len(self._open) >= _MOST_OPEN:
+            self._close(next(handle for handle in self._open if handle != DEFAULT))
+        batch = self._open[stream] = _Batch(self._event())
         return batch
 
-    def _record(self, stream: int) -> int:
-        event = (
-            self._spare_events.pop() if self._spare_events else driver.fetch("cuEventCreate", _WITHOUT_TIMING)
-        )
-        driver.call("cuEventRecord", event, stream)
-        return event
+    def _close(self, stream: int) -> None:
+        batch = self._open.pop(stream)
+        with driver.Working(self._context):
+            if stream == DEFAULT:
+                driver.call("cuEventRecord", batch.event, stream)
+            self._release()
+            # A loop that makes new arrays faster than the GPU uses them must not fill its memory.
+            while len(self._closed) > 1 and self._kept_bytes() > self._most_kept:
+                driver.call("cuEventSynchronize", self._closed[0].event)
+                self._release()
+        self._closed.append(batch)
+
+    def _kept_bytes(self) -> int:
+        """Roughly. The same arguments count once, and the largest set, which is in use, not at all."""
+        sizes = {tuple(map(id, args)): batch.size for batch in self._closed for args in batch.kept[-1:]}
+        return sum(sizes.values()) - max(sizes.values(), default=0)
+
+    def _release(self) -> None:
+        query = driver.library().cuEventQuery
+        while self._closed and query(self._closed[0].event) != _NOT_READY:
+            self._spare_events.append(self._closed.popleft().event)
 
     def _make_wait(self, waiting: int, working: int) -> None:
         # A blocking stream and the default one wait for each other anyway.
@@ -115,26 +159,11 @@ class Queue:
             flags = driver.fetch("cuStreamGetFlags", waiting or working, last=True)
             if not flags & driver.NON_BLOCKING:
                 return
-        event = self._record(working)
+        event = self._event()
+        driver.call("cuEventRecord", event, working)
         driver.call("cuStreamWaitEvent", waiting, event, 0)
         self._spare_events.append(event)
-
-    def _keep_until_done(self, stream: int, kept: list[object]) -> None:
-        self._release()
-        self._in_flight.append((self._record(stream), kept))
-
-    def _release(self) -> None:
-        query: Callable[[int], int] = driver.library().cuEventQuery
-        while self._in_flight and query(self._in_flight[0][0]) != _NOT_READY:
-            self._spare_events.append(self._in_flight.popleft()[0])
 
 
 def refusal(status: int, kernel: str) -> LaunchError:
     return driver.failure(status, "the launch", kernel)
-
-
-def fire_all(kernel: str, orders: Iterable[bytes], stream: int) -> None:
-    fire = launcher()
-    for order in orders:
-        if status := fire(order, stream):
-            raise refusal(status, kernel)
