@@ -64,6 +64,8 @@ class CudaKernel:
         remedy = ""
         if name.startswith(("inspect_", "get_", "compile")):
             remedy = f": NVIDIA's compiler never sees it. Try {self.__name__}[blocks, threads].inspect(...)"
+        elif name == "overloads":
+            remedy = ', so `vectorize` and `guvectorize` cannot have target="cuda". Write a kernel instead'
         raise AttributeError(f"a kernel that numba-ka runs has no attribute {name!r}{remedy}")
 
     def specialize(self, *args: Any) -> CudaKernel:

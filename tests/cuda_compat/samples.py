@@ -126,6 +126,7 @@ def warps(x, out):
     cuda.syncwarp()
     if cuda.laneid < 16:
         out[9, i] = cuda.shfl_xor_sync(0xFFFF, v, 1) + cuda.ballot_sync(0xFFFF, True)
+    cuda.syncthreads()
 
 
 def check_warps(x, out):

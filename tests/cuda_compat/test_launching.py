@@ -119,6 +119,15 @@ def test_overloads_for_the_cuda_target_vectors_and_libdevice():
     assert out.tolist() == [5, np.float32(0.1), 0.5, -3, -5, 0x40200000, 2]
 
 
+def test_reshape_with_a_run_time_free_extent():
+    def kernel(x, shape, out):
+        out[0], out[1] = x.reshape(shape).shape
+
+    out = np.zeros(2)
+    ka.from_cuda(kernel)[1, 1](np.zeros(12), (4, -1), out, backend="cpu")
+    assert out.tolist() == [4, 3]
+
+
 def test_print_looks_as_on_a_gpu(capsys):
     def kernel(x):
         print("thread", cuda.threadIdx.x, x[0], 0.25, x[0] > 1)

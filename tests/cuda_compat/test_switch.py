@@ -1,5 +1,6 @@
 """`--ka-cuda`, `run_script` and the host calls that they serve."""
 
+import importlib.metadata
 import os
 import subprocess
 import sys
@@ -55,6 +56,12 @@ for sample in SAMPLES["warps"], SAMPLES["memories"]:
 """
 
 
+installed = pytest.mark.skipif(
+    not importlib.metadata.entry_points(group="pytest11", name="numba_ka_cuda"),
+    reason="pytest finds the plugin only in an installed package",
+)
+
+
 def python(*arguments, cwd=None, **variables):
     environment = {**os.environ, **variables}
     return subprocess.run(
@@ -62,6 +69,7 @@ def python(*arguments, cwd=None, **variables):
     )
 
 
+@installed
 def test_pytest_option_finds_a_race_in_an_unchanged_project(tmp_path):
     for name, text in {"kernels": KERNELS, "conftest": "import kernels", "test_kernels": TESTS}.items():
         (tmp_path / f"{name}.py").write_text(text)
@@ -71,6 +79,7 @@ def test_pytest_option_finds_a_race_in_an_unchanged_project(tmp_path):
     assert 'kernels.py", line 11' in output
 
 
+@installed
 def test_plugin_loads_nothing_until_asked(tmp_path):
     test = (
         "import sys\ndef test():\n    assert not {'numba', 'numba_ka.cuda_compat.switch'} & set(sys.modules)"

@@ -197,15 +197,19 @@ class _Run:
 
     def _run_to_barrier(self, lanes: list[Item]) -> list[Item]:
         """Gives the items of a subgroup that have not ended."""
+        # In numba.cuda, a mask lets part of a warp meet while the rest waits at the block's barrier.
+        has_masks = self.launch.specialization.options.number_rules == "numba"
+        released = lanes
         while True:
-            for item in lanes:
+            for item in released:
                 item.switch()
             lanes = list(filter(None, lanes))
-            if all(item.meeting[0] == "barrier" for item in lanes):
+            released = [item for item in lanes if item.meeting[0] != "barrier"]
+            if not released:
                 return lanes
-            self._check_together(lanes)
-            offers = {item.lane: item.offer for item in lanes}
-            for item in lanes:
+            self._check_together(released if has_masks else lanes)
+            offers = {item.lane: item.offer for item in released}
+            for item in released:
                 item.reply = _EXCHANGES[item.meeting[0]](offers, item.lane)
 
     def _check_together(self, items: list[Item]) -> None:

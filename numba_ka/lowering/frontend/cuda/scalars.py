@@ -127,7 +127,7 @@ def _components(item: Any) -> list[Any]:
 def _declare_vector(element: str, length: int) -> None:
     """A vector is a named tuple."""
     name, number = f"{element}x{length}", getattr(nb, element)
-    vector = Tuple((number,) * length, namedtuple(name, list("xyzw"[:length])))  # type: ignore[misc]
+    vector = Tuple((number,) * length, namedtuple(name, list("xyzw"[:length])))
 
     @declares(name)
     def construct(typer: CudaTyper, *arguments: Type) -> Operation:

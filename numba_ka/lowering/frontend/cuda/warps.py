@@ -43,12 +43,12 @@ def _active() -> Any:
 
 
 def _shuffle(mask: Any, value: Any, src_lane: Any) -> Any:
-    return ka.subgroup.shuffle(value, np.int64(src_lane) & _LAST)
+    return ka.subgroup.shuffle(value, int(src_lane) & _LAST)
 
 
 def _shuffle_or_keep(value: Any, source: Any) -> Any:
     """A lane whose source lies outside the warp keeps its own value."""
-    return ka.subgroup.shuffle(value, np.where((source >= 0) & (source < WARP), source, np.int64(_lane())))
+    return ka.subgroup.shuffle(value, int(np.where((source >= 0) & (source < WARP), source, _lane())))
 
 
 def _shuffle_up(mask: Any, value: Any, delta: Any) -> Any:
@@ -60,7 +60,7 @@ def _shuffle_down(mask: Any, value: Any, delta: Any) -> Any:
 
 
 def _shuffle_xor(mask: Any, value: Any, lane_mask: Any) -> Any:
-    return ka.subgroup.shuffle_xor(value, np.int64(lane_mask) & _LAST)
+    return ka.subgroup.shuffle_xor(value, int(lane_mask) & _LAST)
 
 
 def _ballot(mask: Any, predicate: Any) -> Any:
@@ -91,14 +91,14 @@ def _match_any(mask: Any, value: Any) -> Any:
     while remaining:
         matches = _matches_first_of(remaining, value)
         lanes = ka.subgroup.ballot(matches)
-        same = np.where(matches, np.int32(lanes), same)
+        same = np.int32(np.where(matches, np.int32(lanes), same))
         remaining &= ~lanes
     return same & np.int32(mask)
 
 
 def _match_all(mask: Any, value: Any) -> Any:
     agree = _all(mask, _matches_first_of(np.uint32(_ballot(mask, True)), value))
-    return np.where(agree, np.int32(mask), np.int32(0)), agree
+    return np.where(agree, _ballot(mask, True), np.int32(0)), agree
 
 
 def _declare(name: str, function: Any) -> None:
