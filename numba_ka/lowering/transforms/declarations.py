@@ -39,7 +39,7 @@ def expand_global_ids(function: Function, groupsize: tuple[int, ...]) -> None:
 
 
 def resolve_buffers(function: Function) -> None:
-    """One buffer for each call site and chain of calls."""
+    """One buffer for each call site and chain of calls, or for each name that the front end gives."""
     buffers: dict[tuple[object, ...], Buffer] = {}
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
@@ -59,7 +59,7 @@ def resolve_buffers(function: Function) -> None:
             raise CompileError(message, location=instr.location)
         size = itemsize * math.prod(shape)
         buffer = Buffer(instr.op, size, alignment, instr.location, tuple(shape))  # type: ignore[arg-type]
-        return buffers.setdefault((instr.op, instr.location or instr, *operands), buffer)
+        return buffers.setdefault((instr.op, instr.attr or instr.location or instr, *operands), buffer)
 
     rewrite(function, expand)
 
