@@ -167,6 +167,11 @@ def test_thread_counts_affinity_and_fork(tmp_path):
     assert run_script(tmp_path / "main.py", source, PYTHONPATH=root) == "done\n"
 
 
+def test_mpi_ranks_share_the_cores(tmp_path):
+    source = "import numba_ka as ka; print(ka.backend('cpu').threads)"
+    assert run_script(tmp_path / "main.py", source, MPI_LOCALNRANKS=str(os.cpu_count())) == "1\n"
+
+
 def test_an_unknown_symbol_is_an_error_and_not_a_crash():
     text = "declare void @nonesuch()\ndefine void @f() {\n call void @nonesuch()\n ret void\n}"
     with pytest.raises(ka.CompileError, match="cannot be linked"):

@@ -34,8 +34,15 @@ def thread_count(cores: set[int] | None = None) -> int:
     elif limit is None and _is_worker_process():
         count = 1
     else:
-        count = len(cores or _affinity()) or os.cpu_count() or 1
+        count = min(len(cores or _affinity()) or MAX_THREADS, _cores_a_rank())
     return min(count, limit or count, MAX_THREADS)
+
+
+@cache
+def _cores_a_rank() -> int:
+    """The machine's cores, divided among its MPI ranks if there are any."""
+    ranks = os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") or os.environ.get("MPI_LOCALNRANKS") or ""
+    return max((os.cpu_count() or 1) // (max(int(ranks), 1) if ranks.isdecimal() else 1), 1)
 
 
 def _limit_from_numba() -> int | None:
