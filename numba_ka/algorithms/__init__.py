@@ -11,6 +11,18 @@ from numba_ka.algorithms.searching import histogram, searchsorted
 from numba_ka.algorithms.sorting import argsort, sort
 
 __all__ = [
-    *("all", "any", "argsort", "cumsum", "histogram", "map", "mapreduce", "max", "min", "reduce", "scan"),
-    *("searchsorted", "sort", "sum"),
+    "all",
+    "any",
+    "argsort",
+    "cumsum",
+    "histogram",
+    "map",
+    "mapreduce",
+    "max",
+    "min",
+    "reduce",
+    "scan",
+    "searchsorted",
+    "sort",
+    "sum",
 ]

@@ -128,6 +128,7 @@ class Place:
         self.name = f"ka.algorithms.{name}()"
         given = [self._array_or_scalar(argument) for argument in arguments]
         on_devices = [(array, home) for array, home in given if home is not None]
+        self._model: Any
         self._model, self.backend = on_devices[0] if on_devices else (None, registry.backend(asked))
         for other in [home for _, home in on_devices[1:]] + [registry.backend(asked or self.backend)]:
             if other is not self.backend:

@@ -32,10 +32,12 @@ def _reduce_last_axis(
     lines = arranged_lines(kept, 1 + len(sources))
     target = layouts_of([*lines, Axis(1, lines[0].strides)])[0]
     axes = [*(Axis(line.extent, line.strides[1:]) for line in lines), axes_of(sources)[-1]]
-    while (sweep := choose_sweep(axes, gpu)).runs > 1:
+    sweep = choose_sweep(axes, gpu, first=True)
+    while sweep.runs > 1:
         totals = sweep.totals(itemsize)
         yield Step.of(sweep, layouts_of(axes), totals, gpu), math.prod(totals.shape)
         axes = axes_of([totals])
+        sweep = choose_sweep(axes, gpu, first=False)
     yield Step.of(sweep, layouts_of(axes), target, gpu), math.prod(target.shape)
 
 

@@ -18,7 +18,15 @@ from numba_ka.algorithms.dtypes import Function, Operator
 from numba_ka.algorithms.elementwise import map_into
 from numba_ka.algorithms.layouts import Layout, axes_of, collapsed, covering, layouts_of
 from numba_ka.algorithms.placement import Choice, Operand, Place
-from numba_ka.algorithms.sweeps import Step, Sweep, arranged_lines, has_own_runs, own_runs
+from numba_ka.algorithms.sweeps import (
+    Step,
+    Sweep,
+    arranged_lines,
+    cast_result,
+    goes_in_step,
+    has_own_runs,
+    own_runs,
+)
 from numba_ka.algorithms.tuples import each
 
 _BLOCK = (0, 1, 2, 3)
@@ -32,41 +40,38 @@ def _elements_an_item(itemsize: int) -> int:
 
 
 @ka.kernel
-def scan_own_runs(
-    op: Any,
-    number: Any,
-    in_step: ka.Static[bool],
-    x: ka.Const[Any],
-    carries: ka.Const[Any],
-    out: Any,
-    run: int,
-) -> None:
+def scan_own_runs(op: Any, number: Any, x: ka.Const[Any], carries: ka.Const[Any], out: Any, run: int) -> None:
     """The arrays are (*outer, along, line), and the items (*outer, run, line)."""
-    item = ka.indices()
+    # Asking for its group keeps a lone item from being packed into a vector with others.
+    item = ka.indices(ka.Group) if ka.groupsize()[-1] == 1 else ka.indices()
     outer, line = item[:-2], item[-1]
     source, target = x[outer], out[outer]
     start = item[-2] * run
     stop = min(start + run, len(source))
+    combine = cast_result(op, number)
     total = number(source[start, line])
     if start > 0:
-        total = number(op(carries[outer + (item[-2] - 1, line)], total))
+        total = combine(carries[(*outer, item[-2] - 1, line)], total)
     target[start, line] = total
     blocks = (stop - start - 1) // len(_BLOCK)
     for done in range(blocks):
-        # A block is scanned on its own first, so that the next block waits for only one operation.
         first = start + 1 + done * len(_BLOCK)
-        a, b = number(source[first, line]), number(source[first + 1, line])
-        c, d = number(source[first + 2, line]), number(source[first + 3, line])
-        b = number(op(a, b))
-        c = number(op(b, c))
-        d = number(op(c, d))
-        target[first, line], target[first + 1, line] = number(op(total, a)), number(op(total, b))
-        target[first + 2, line] = number(op(total, c))
-        target[first + 3, line] = total = number(op(total, d))
-        if in_step:
+        total = _scan_block(combine, number, source[:, line], target[:, line], first, total)
+        if goes_in_step():
             ka.synchronize()
     for position in range(start + 1 + blocks * len(_BLOCK), stop):
-        target[position, line] = total = number(op(total, number(source[position, line])))
+        target[position, line] = total = combine(total, number(source[position, line]))
+
+
+def _scan_block(op: Any, number: Any, source: Any, target: Any, first: int, total: Any) -> Any:
+    """The block is scanned on its own first, so that the next one waits for only one operation."""
+    own = _running(op, each(lambda k: number(source[first + k]), _BLOCK))
+
+    def put(k: int) -> Any:
+        target[first + k] = result = op(total, own[k])
+        return result
+
+    return each(put, _BLOCK)[-1]
 
 
 def _running(op: Any, values: Any) -> Any:
@@ -74,16 +79,16 @@ def _running(op: Any, values: Any) -> Any:
         return values
     half = len(values) // 2
     left = _running(op, values[:half])
-    return left + _running(op, (op(left[-1], values[half]),) + values[half + 1 :])
+    return left + _running(op, (op(left[-1], values[half]), *values[half + 1 :]))
 
 
 @ka.kernel
 def scan_shared_runs(
-    op: Any, number: Any, steps: ka.Static[Any], x: ka.Const[Any], carries: ka.Const[Any], out: Any, run: int
+    op: Any, number: Any, x: ka.Const[Any], carries: ka.Const[Any], out: Any, run: int, steps: ka.Static[Any]
 ) -> None:
     """The arrays are (*outer, line, along), and the groups (*outer, run, line).
 
-    A tile goes through shared memory, so that accesses coalesce although each item scans consecutive elements.
+    A tile goes through shared memory, so that accesses coalesce although each item scans a run of it.
     """
     group, lane, lanes = ka.indices(ka.Group), ka.indices(ka.Local)[-1], ka.groupsize()[-1]
     line = group[:-2] + group[-1:]
@@ -91,11 +96,8 @@ def scan_shared_runs(
     tile, totals = ka.shared(lanes * len(steps), number), ka.shared(lanes, number)
     start = group[-2] * run
     stop = min(start + run, source.size)
-
-    def combine(a: Any, b: Any) -> Any:
-        return number(op(a, b))
-
-    carry = carries[line + (group[-2] - 1,)] if start > 0 else number(0)
+    combine = cast_result(op, number)
+    carry = carries[(*line, group[-2] - 1)] if start > 0 else number(0)
     for first in range(start, stop, tile.size):
         _load_tile(source, first, stop, tile, steps)
         ka.synchronize()
@@ -176,12 +178,13 @@ def scan_into(place: Place, out: Operand, op: Operator, x: Operand) -> Operand:
         scan_into(place, carries, op, totals)
     else:  # never read
         carries = place.empty((1,) * len(layout.shape), working)
-    kernel, option = scan_own_runs, geometry["groupsize"] != 1 and not place.gpu
-    if sweep.lanes:
-        kernel, option = scan_shared_runs, tuple(range(_elements_an_item(working.itemsize)))
     layouts = map(sweep.oriented, (source, carries.layout, target))
-    views = map(Operand.view, (x, carries, out), layouts)
-    kernel(op.function, working.type, option, *views, sweep.run, backend=place.backend, **geometry)
+    arguments = op.function, working.type, *map(Operand.view, (x, carries, out), layouts), sweep.run
+    if sweep.lanes:
+        steps = tuple(range(_elements_an_item(working.itemsize)))
+        scan_shared_runs(*arguments, steps, backend=place.backend, **geometry)
+    else:
+        scan_own_runs(*arguments, backend=place.backend, **geometry)
     return out
 
 

@@ -22,11 +22,14 @@ _WORKERS = 64  # that share a row's buckets
 _BUCKET_BYTES = 2**17
 _MOST_BUCKETS = 2**12
 _CELL_BITS = 16  # a cell is a range of keys, and a bucket a range of cells
+_PADDING = 16  # cells, which keep the chunks' counts of one cell out of one cache set
+_SAMPLES = 512
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # its multiples fall into step with no pattern in the data
 _DIGIT_BITS = 11
 _SHORT_RUN = 32
 _DEEPEST = 8  # each level but the last settles at least 12 bits
 
-U64 = np.uint64
+U64: Any = np.uint64
 
 
 def _insertion_sort(keys: Any, ignored: Any) -> None:
@@ -129,73 +132,69 @@ def sort_short_rows(x: ka.Const[Any], out: Any, spare: Any, share: int, low_bit:
 
 
 def _chunk(x: Any) -> Any:
-    row, chunk = ka.indices()
+    row, chunk = ka.indices(ka.Group)
     share = -(-x.shape[1] // _CHUNKS)
     return bits_of(x)[row, chunk * share : chunk * share + share]
 
 
-@ka.kernel(groupsize=1)
-def find_key_ranges(x: ka.Const[Any], extremes: Any) -> None:
+def _cell_rule(x: Any, cells: int, low_bit: int) -> Any:
+    """Spreads the cells over the range of a sample of the row. Keys beyond it go to the first or the last."""
+    source = bits_of(x)[ka.indices(ka.Group)[0]]
     least, most = ~U64(0), U64(0)
-    for bits in _chunk(x):
-        key = U64(key_of(bits, x.dtype))
+    for number in range(_SAMPLES):
+        key = U64(key_of(source[U64(number) * _GOLDEN % U64(source.size)], x.dtype))
         least, most = min(least, key), max(most, key)
-    extremes[ka.indices() + (0,)], extremes[ka.indices() + (1,)] = least, most
-
-
-def _cell_rule(extremes: Any, cells: int, low_bit: int) -> Any:
-    """A key's cell is `(key - base) >> shift`."""
-    least, most = extremes[0, 0], extremes[0, 1]
-    for chunk in range(1, _CHUNKS):
-        least, most = min(least, extremes[chunk, 0]), max(most, extremes[chunk, 1])
     base = least >> low_bit << low_bit
-    return base, max((most - base).bit_length() - (cells - 1).bit_length(), low_bit)
+    return base, max((most - base).bit_length() - (cells - 1).bit_length(), low_bit), U64(cells - 1)
+
+
+def _cell_of(key: Any, rule: Any) -> Any:
+    base, shift, last = rule
+    return min((max(U64(key), base) - base) >> shift, last)
 
 
 @ka.kernel(groupsize=1)
-def count_cells(x: ka.Const[Any], extremes: ka.Const[Any], counts: Any, low_bit: ka.Static[int]) -> None:
-    own = counts[ka.indices()]
-    base, shift = _cell_rule(extremes[ka.indices()[0]], own.size, low_bit)
+def count_cells(x: ka.Const[Any], counts: Any, low_bit: ka.Static[int]) -> None:
+    own = counts[ka.indices(ka.Group)]
+    rule = _cell_rule(x, own.size - _PADDING, low_bit)
     for cell in range(own.size):
         own[cell] = 0
     for bits in _chunk(x):
-        own[(key_of(bits, x.dtype) - base) >> shift] += 1
+        own[_cell_of(key_of(bits, x.dtype), rule)] += 1
+
+
+def _count(counts: Any) -> Any:
+    return np.int64(counts.sum())
 
 
 @ka.kernel(groupsize=1)
 def plan_buckets(counts: ka.Const[Any], bucket_of: Any, slots: Any, bounds: Any, length: int) -> None:
     """Gives cells to buckets of about equal size, and each chunk its first slot in each bucket."""
-    row, buckets = ka.index(), slots.shape[2]
-    for chunk in range(_CHUNKS):
-        for bucket in range(buckets):
-            slots[row, chunk, bucket] = 0
-    share, bucket, seen = -(-length // buckets), 0, 0
-    for cell in range(counts.shape[2]):
-        while bucket + 1 < buckets and seen >= (bucket + 1) * share:
-            bucket += 1
-        bucket_of[row, cell] = bucket
-        for chunk in range(_CHUNKS):
-            slots[row, chunk, bucket] += counts[row, chunk, cell]
-            seen += np.int64(counts[row, chunk, cell])
-    seen = 0
+    row, buckets, cells = ka.index(ka.Group), slots.shape[2], bucket_of.shape[1]
+    share, stop, seen = -(-length // buckets), 0, 0
     for bucket in range(buckets):
-        bounds[row, bucket] = seen
+        start, bounds[row, bucket] = stop, seen
+        reached = seen
+        while stop < cells and reached < (bucket + 1) * share:
+            reached += _count(counts[row, :, stop])
+            bucket_of[row, stop] = bucket
+            stop += 1
         for chunk in range(_CHUNKS):
-            slots[row, chunk, bucket], seen = seen, seen + np.int64(slots[row, chunk, bucket])
+            slots[row, chunk, bucket] = seen
+            seen += _count(counts[row, chunk, start:stop])
     bounds[row, buckets] = seen
 
 
 @ka.kernel(groupsize=1)
 def deal_into_buckets(
-    x: ka.Const[Any], extremes: ka.Const[Any], bucket_of: ka.Const[Any], slots: Any, out: Any,
-    low_bit: ka.Static[int],
-) -> None:  # fmt: skip
-    row = ka.indices()[0]
-    own, buckets, keys = slots[ka.indices()], bucket_of[row], bits_of(out)[row]
-    base, shift = _cell_rule(extremes[row], buckets.size, low_bit)
+    x: ka.Const[Any], bucket_of: ka.Const[Any], slots: Any, out: Any, low_bit: ka.Static[int]
+) -> None:
+    row = ka.indices(ka.Group)[0]
+    own, buckets, keys = slots[ka.indices(ka.Group)], bucket_of[row], bits_of(out)[row]
+    rule = _cell_rule(x, buckets.size, low_bit)
     for bits in _chunk(x):
         key = key_of(bits, x.dtype)
-        keys[_next_slot(own, buckets[(key - base) >> shift])] = key
+        keys[_next_slot(own, buckets[_cell_of(key, rule)])] = key
 
 
 @ka.kernel(groupsize=1)
@@ -221,15 +220,13 @@ def sort_rows(place: Place, x: Operand, out: Operand, spare: Operand, low_bit: i
     counter = np.uint32 if length < 2**32 else np.uint64
     cells = 2 ** min(_CELL_BITS, length.bit_length() - 9)
     buckets = min(max(covering(length * x.dtype.itemsize, _BUCKET_BYTES), _WORKERS), _MOST_BUCKETS)
-    extremes = place.empty((rows, _CHUNKS, 2), U64).data
-    counts = place.empty((rows, _CHUNKS, cells), counter).data
+    counts = place.empty((rows, _CHUNKS, cells + _PADDING), counter).data
     bucket_of = place.empty((rows, cells), np.uint16).data
     slots = place.empty((rows, _CHUNKS, buckets), counter).data
     bounds = place.empty((rows, buckets + 1), np.int64).data
     source, target, chunks = x.view(), out.view(), (rows, _CHUNKS)
-    find_key_ranges(source, extremes, ndrange=chunks, backend=backend)
-    count_cells(source, extremes, counts, low_bit, ndrange=chunks, backend=backend)
+    count_cells(source, counts, low_bit, ndrange=chunks, backend=backend)
     plan_buckets(counts, bucket_of, slots, bounds, length, ndrange=rows, backend=backend)
-    deal_into_buckets(source, extremes, bucket_of, slots, target, low_bit, ndrange=chunks, backend=backend)
+    deal_into_buckets(source, bucket_of, slots, target, low_bit, ndrange=chunks, backend=backend)
     sort_buckets(target, spare.view(), bounds, counter, low_bit, ndrange=(rows, _WORKERS), backend=backend)
     return out

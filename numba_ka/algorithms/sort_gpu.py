@@ -76,10 +76,11 @@ def _count_tile(source: Any, dtype: Any, first: int, stop: int, shift: int, coun
 def _rank(digit: Any, counts: Any) -> Any:
     """How many earlier elements of this subgroup have the digit. Lanes with the same digit count together."""
     mask = U32 if ka.subgroup.size() <= 32 else np.uint64
-    peers = ~mask(0)
+    others = mask(0)
     for bit in _DIGIT_BITS:
-        is_set = digit >> U32(bit) & 1 != 0
-        peers &= mask(ka.subgroup.ballot(is_set)) ^ np.where(is_set, mask(0), ~mask(0))
+        spread = np.int32(digit << U32(31 - bit)) >> np.int32(31)  # the bit, in every place
+        others |= mask(ka.subgroup.ballot(spread < 0)) ^ mask(spread)
+    peers = ~others
     if ka.subgroup.size() < 32:
         peers &= mask((1 << ka.subgroup.size()) - 1)
     lane = mask(ka.subgroup.lane())

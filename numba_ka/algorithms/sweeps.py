@@ -12,59 +12,82 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import numba_ka as ka
 from numba_ka.algorithms.dtypes import Function, Operator
 from numba_ka.algorithms.layouts import Axis, Layout, Shape, collapsed, covering, in_memory_order
 from numba_ka.algorithms.placement import Operand, Place
 from numba_ka.algorithms.tuples import each, mapped, pairwise
 
-FEW_LINES = 8  # too few to give one to each item
-SHORT_RUN = 32  # too short to share
+_FEW_LINES = 8  # too few to give one to each item
+_CPU_GROUP = 1024
+_SHORT_RUN = 32  # too short to share
 
 # Elements are loaded and summed in blocks, which keeps loads in flight and rounding errors small.
 _BLOCK = tuple(range(8))
-_MAPPED_BLOCK = tuple(range(4))  # each element compiles a copy of the user's function
+_SMALL_BLOCK = tuple(range(4))  # each element compiles a copy of `f`, and short rows hold no more
 
 
-def _fold(load: Any, op: Any, block: Any, blocks: Any, start: Any, stop: Any, step: Any, total: Any) -> Any:
-    """Combines `load(i)` over a range that starts with `blocks` whole blocks. `total` only gives the type."""
-    for number in range(blocks):
-        part = _block_total(load, op, block, start + number * len(block) * step, step)
-        total = part if number == 0 else op(total, part)
-    return _fold_rest(load, op, start, start + blocks * len(block) * step, stop, step, total)
+class Recipe(NamedTuple):
+    """What a kernel computes. All of it is known at compile time."""
+
+    f: Function | None
+    op: Function
+    commutes: bool
+    number: type  # of each element after `f`, and of a block's total
+    wide: type  # of the total of several blocks
 
 
-def _block_total(load: Any, op: Any, block: Any, first: Any, step: Any) -> Any:
-    return pairwise(op, each(lambda k: load(first + k * step), block))
+def cast_result(op: Any, number: Any) -> Any:
+    return lambda a, b: number(op(a, b))
 
 
-def _fold_rest(load: Any, op: Any, start: Any, position: Any, stop: Any, step: Any, total: Any) -> Any:
+def _fold(
+    recipe: Any, element: Any, block: Any, blocks: Any, start: Any, stop: Any, step: Any, in_step: bool
+) -> Any:
+    """Combines `element(i)` over a range that starts with `blocks` whole blocks."""
+    combine = cast_result(recipe.op, recipe.wide)
+    total = recipe.wide(0)
+    for done in range(blocks):
+        part = _block_total(recipe, element, block, start + done * len(block) * step, step)
+        total = part if done == 0 else combine(total, part)
+        if in_step:
+            ka.synchronize()
+    position = start + blocks * len(block) * step
     while position < stop:
-        value = load(position)
-        total = value if position == start else op(total, value)
+        value = recipe.wide(recipe.number(element(position)))
+        total = value if position == start else combine(total, value)
         position += step
     return total
 
 
+def _block_total(recipe: Any, element: Any, block: Any, first: Any, step: Any) -> Any:
+    values = each(lambda k: recipe.number(element(first + k * step)), block)
+    return recipe.wide(pairwise(cast_result(recipe.op, recipe.number), values))
+
+
+def _finished(recipe: Any, init: Any, total: Any, last: bool) -> Any:
+    if init is None:
+        return total
+    return recipe.wide(recipe.op(recipe.wide(init), total)) if last else total
+
+
 @ka.kernel
 def reduce_shared_runs(
-    f: Any, op: Any, number: Any, commutes: ka.Static[bool], operands: ka.Const[Any], out: Any,
-    length: int, run: int, init: Any, last: bool,
-) -> None:  # fmt: skip
+    recipe: ka.Static[Recipe], operands: ka.Const[Any], out: Any, length: int, run: int, init: Any, last: bool
+) -> None:
     """The arrays are (*outer, line, along), and the groups (*outer, run, line)."""
     group, lane, lanes = ka.indices(ka.Group), ka.indices(ka.Local)[-1], ka.groupsize()[-1]
     line = group[:-2] + group[-1:]
-    block = _BLOCK if f is None else _MAPPED_BLOCK
+    block = _BLOCK if recipe.f is None and lanes > 16 else _SMALL_BLOCK
     first = group[-2] * run
     stop = min(first + run, length)
 
-    def load(position: int) -> Any:
-        return number(mapped(f, operands, line + (position,)))
+    def element(position: int) -> Any:
+        return mapped(recipe.f, operands, (*line, position))
 
-    def combine(a: Any, b: Any) -> Any:
-        return number(op(a, b))
-
-    if commutes:
+    if recipe.commutes:
         start, step, blocks = first + lane, lanes, (stop - first) // (len(block) * lanes)
     else:
         share = (stop - first + lanes - 1) // lanes
@@ -73,47 +96,35 @@ def reduce_shared_runs(
         blocks = (stop - start) // len(block)
     if start >= stop:
         return
-    total = _fold(load, combine, block, blocks, start, stop, step, number(0))
-    total = number(ka.group.sum(total)) if op is operator.add else ka.group.reduce(total, combine)
+    total = _fold(recipe, element, block, blocks, start, stop, step, False)
+    if recipe.op is operator.add:
+        total = ka.group.sum(total)
+    else:
+        total = ka.group.reduce(total, cast_result(recipe.op, recipe.wide))
     if lane == 0:
-        out[line + (group[-2],)] = _finished(combine, number, init, total, last)
+        out[(*line, group[-2])] = _finished(recipe, init, total, last)
 
 
 @ka.kernel
 def reduce_own_runs(
-    f: Any, op: Any, number: Any, in_step: ka.Static[bool], operands: ka.Const[Any], out: Any,
-    length: int, run: int, init: Any, last: bool,
-) -> None:  # fmt: skip
-    """The arrays are (*outer, along, line), and the items (*outer, run, line).
-
-    `in_step` makes a group finish each block together, so that a CPU goes through memory along the rows.
-    """
+    recipe: ka.Static[Recipe], operands: ka.Const[Any], out: Any, length: int, run: int, init: Any, last: bool
+) -> None:
+    """The arrays are (*outer, along, line), and the items (*outer, run, line)."""
     item = ka.indices()
-    block = _BLOCK if f is None else _MAPPED_BLOCK
+    block = _BLOCK if recipe.f is None else _SMALL_BLOCK
     start = item[-2] * run
     stop = min(start + run, length)
-    blocks = (stop - start) // len(block)
 
-    def load(position: int) -> Any:
-        return number(mapped(f, operands, item[:-2] + (position, item[-1])))
+    def element(position: int) -> Any:
+        return mapped(recipe.f, operands, (*item[:-2], position, item[-1]))
 
-    def combine(a: Any, b: Any) -> Any:
-        return number(op(a, b))
-
-    total = number(0)
-    for done in range(blocks):
-        part = _block_total(load, combine, block, start + done * len(block), 1)
-        total = part if done == 0 else combine(total, part)
-        if in_step:
-            ka.synchronize()
-    total = _fold_rest(load, combine, start, start + blocks * len(block), stop, 1, total)
-    out[item] = _finished(combine, number, init, total, last)
+    total = _fold(recipe, element, block, (stop - start) // len(block), start, stop, 1, goes_in_step())
+    out[item] = _finished(recipe, init, total, last)
 
 
-def _finished(combine: Any, number: Any, init: Any, total: Any, last: bool) -> Any:
-    if init is None:
-        return total
-    return combine(number(init), total) if last else total
+def goes_in_step() -> bool:
+    """A CPU's groups finish each block together, so that they go through memory along the rows."""
+    return ka.groupsize()[-1] == _CPU_GROUP
 
 
 class Sweep(NamedTuple):
@@ -142,7 +153,7 @@ class Sweep(NamedTuple):
         *outer, lines = self.lines
         if self.lanes:
             return {"ndrange": (*outer, self.runs, lines * self.lanes), "groupsize": self.lanes}
-        groupsize: Shape = (1024,)
+        groupsize: Shape = (_CPU_GROUP,)
         if gpu:
             groupsize = (256,) if lines >= 128 else (8, 32) if self.runs > 1 else (8, 1, 32)
         return {"ndrange": (*outer, self.runs, lines), "groupsize": groupsize}
@@ -151,7 +162,7 @@ class Sweep(NamedTuple):
 def arranged_lines(kept: Sequence[Axis], arrays: int) -> list[Axis]:
     """At least two axes, with the one that neighbouring items should take last."""
     lines = collapsed(in_memory_order(kept), arrays, rank=2)
-    if lines[-1].extent < FEW_LINES:
+    if lines[-1].extent < _FEW_LINES:
         longest = max(reversed(range(len(lines))), key=lambda position: lines[position].extent)
         lines.append(lines.pop(longest))
     return lines
@@ -159,7 +170,7 @@ def arranged_lines(kept: Sequence[Axis], arrays: int) -> list[Axis]:
 
 def has_own_runs(axes: Sequence[Axis]) -> bool:
     line, along = axes[-2:]
-    return line.extent >= FEW_LINES and (along.extent < SHORT_RUN or line.step < along.step)
+    return line.extent >= _FEW_LINES and (along.extent < _SHORT_RUN or line.step < along.step)
 
 
 def own_runs(lines: Shape, length: int, gpu: bool) -> Sweep:
@@ -168,12 +179,13 @@ def own_runs(lines: Shape, length: int, gpu: bool) -> Sweep:
     return Sweep(lines, length, min(max(8 * covering(length, 8 * runs), 64), 4096), 0)
 
 
-def choose_sweep(axes: Sequence[Axis], gpu: bool) -> Sweep:
+def choose_sweep(axes: Sequence[Axis], gpu: bool, *, first: bool) -> Sweep:
+    """After the `first` sweep little is left, so short runs, which round less, cost nothing."""
     lines, length = tuple(axis.extent for axis in axes[:-1]), axes[-1].extent
     if has_own_runs(axes):
         return own_runs(lines, length, gpu)
     if not gpu:
-        return Sweep(lines, length, 2048, 16)
+        return Sweep(lines, length, 1024 if first else 128, 16)
     return Sweep(lines, length, 16384, 32 if length < 2048 and lines[-1] > 1 else 256)
 
 
@@ -191,18 +203,21 @@ class Step(NamedTuple):
         return cls(sweep, trimmed, sweep.oriented(target), sweep.geometry(gpu))
 
     def reduce(
-        self, place: Place, f: Function | None, op: Operator, operands: Sequence[Operand], out: Operand,
-        init: Any = None, last: bool = False,
-    ) -> None:  # fmt: skip
+        self,
+        place: Place,
+        f: Function | None,
+        op: Operator,
+        operands: Sequence[Operand],
+        out: Operand,
+        init: Any = None,
+        last: bool = False,
+    ) -> None:
         """`init` comes before each total, but only in the `last` step."""
-        sweep = self.sweep
-        kernel, option = (
-            (reduce_shared_runs, op.commutes) if sweep.lanes else (reduce_own_runs, not place.gpu)
-        )
+        sweep, number = self.sweep, op.working_dtype.type
+        # One wide addition a block costs nothing, and keeps a float32 sum within a few roundings.
+        widens = op.function is operator.add and number is np.float32 and place.backend.capabilities.float64
+        recipe = Recipe(f, op.function, op.commutes, number, np.float64 if widens else number)
         views = tuple(map(Operand.view, operands, self.sources))
-        kernel(
-            *(f, op.function, op.working_dtype.type, option, views, out.view(self.target)),
-            *(sweep.length, sweep.run, init, last),
-            backend=place.backend,
-            **self.geometry,
-        )
+        arguments = recipe, views, out.view(self.target), sweep.length, sweep.run, init, last
+        kernel = reduce_shared_runs if sweep.lanes else reduce_own_runs
+        kernel(*arguments, backend=place.backend, **self.geometry)

@@ -35,7 +35,7 @@ def assert_same(actual, expected):
 
 
 def compose(f, g):
-    """Applies f and then g, each a map x -> a * x + b on bytes, packed as 256 * a + b. It does not commute."""
+    """Applies f and then g, each a map x -> a * x + b on bytes, packed as 256 * a + b. Order matters."""
     return (f >> 8) * (g >> 8) % 256 * 256 + ((f & 255) * (g >> 8) + g) % 256
 
 
