@@ -1,4 +1,4 @@
-"""The `device` fixture gives each OpenCL back end. With $CI set, Intel's runtime and PoCL must be among them."""
+"""The `device` fixture gives each OpenCL back end. With $CI set, Intel's runtime and PoCL must be there."""
 
 import importlib.util
 import os

@@ -1,6 +1,7 @@
 """pyopencl's arrays, on the user's own contexts and queues."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyopencl as cl
@@ -120,3 +121,20 @@ def test_reports_from_two_contexts_arrive_at_one_wait(device, queue, capsys):
         device.synchronize()
     assert capsys.readouterr().out == "saw 2\nsaw 1\n"
     device.synchronize()
+
+
+def test_each_thread_gets_the_errors_of_its_own_blocking_launches(any_device):
+    @ka.kernel
+    def check(x):
+        assert x[0] == 0
+
+    def fails(number):
+        any_device.synchronize()
+        try:
+            check(np.array([number % 2]), ndrange=1, backend=any_device)
+        except AssertionError:
+            return True
+        return False
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(fails, range(200))) == [False, True] * 100

@@ -42,16 +42,23 @@ def test_items_that_have_returned_follow_a_loop_whose_bound_they_never_read(devi
     assert rotate.inspect(x, rounds, n, ndrange=8 * 4000).report == "barriers: predicated"
 
 
+@ka.function
+def butterfly_sum(value):
+    for mask in (1, 2, 4, 8, 16):
+        value += ka.subgroup.shuffle_xor(value, mask)
+    return value
+
+
 @ka.kernel(groupsize=(4, 24))
 def two_level_sum(out):
     partial = ka.shared(3, np.int64)
-    total = ka.subgroup.sum(ka.index(ka.Local))
+    total = butterfly_sum(ka.index(ka.Local))
     if ka.subgroup.lane() == 0:
         partial[ka.subgroup.index()] = total
     ka.synchronize()
     if ka.subgroup.index() == 0:
         lane = ka.subgroup.lane()
-        total = ka.subgroup.sum(partial[lane] if lane < 3 else 0)
+        total = butterfly_sum(partial[lane] if lane < 3 else 0)
         if lane == 0:
             partial[0] = total
     ka.synchronize()

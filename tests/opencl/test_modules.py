@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
+from numba_ka.runtime.kernel import Kernel
+from numba_ka.runtime.prepare import Settings
+from numba_ka.specialization import Options
 from numba_ka.targets.opencl import compiler, emitter
 from tests.conformance.support import check_like_python
 
@@ -117,6 +120,41 @@ def test_pointers_into_several_spaces_need_no_generic_space(device, as_for_a_gpu
     assert "GenericPointer" not in capabilities(inspection)
 
 
+def test_constant_tables(device):
+    squares, cubes = np.arange(10.0) ** 2, np.arange(7.0) ** 3
+
+    def look_up(out):
+        i = ka.index()
+        out[i] = (squares if i % 2 else cubes)[i % 7] + squares[3]
+
+    out = np.zeros(20)
+    Kernel(look_up, Settings(options=Options(freeze_globals=True)))(out, ndrange=20)
+    assert out.tolist() == [(i % 7) ** (3 - i % 2) + 9 for i in range(20)]
+
+
+def test_loops_that_are_unrolled_or_split_by_sign(device):
+    @ka.kernel
+    def sums(x: ka.Const, starts: ka.Const, out):
+        i = ka.index()
+        total = 0
+        for k in range(starts[i], starts[i] + 4):
+            total += x[k]
+        for k in range(6):
+            if k == i:
+                break
+            for j in range(k):
+                total = 2 * total + j
+        out[i] = total
+
+    x, starts, out = np.arange(20) ** 2, np.arange(-6, 3), np.zeros(9, np.int64)
+    sums(x, starts, out, ndrange=9)
+    expected = [x[np.arange(start, start + 4)].sum() for start in starts]
+    for i in range(9):
+        for j in (j for k in range(min(i, 6)) for j in range(k)):
+            expected[i] = 2 * expected[i] + j
+    assert out.tolist() == expected
+
+
 def test_a_kernel_may_have_any_name(device):
     def größe(x):
         tile = ka.shared(2, x.dtype)
@@ -134,7 +172,7 @@ def test_what_kills_llvm_is_a_compile_error(any_device, monkeypatch):
     fatal = "  %bad = call i32 @llvm.read_register.i32(metadata !0)\n  ret void"
     monkeypatch.setattr(compiler, "write_module", lambda *args: write(*args).replace("  ret void", fatal))
     x = np.zeros(4, np.int16)
-    with pytest.raises(ka.CompileError, match="def increment|@ka.kernel") as caught:
+    with pytest.raises(ka.CompileError, match="test_modules") as caught:
         increment(x, ndrange=4)
     assert caught.value.log and caught.value.log not in str(caught.value)
     monkeypatch.undo()

@@ -27,7 +27,7 @@ _TAG_SHIFT = 48
 
 
 def space_of(pointer: Value) -> str:
-    """ "global", "shared", "private" or "constant", once `separate_address_spaces` has run."""
+    """One of "global", "shared", "private" and "constant", once `separate_address_spaces` has run."""
     while isinstance(pointer, Instr):
         pointer = pointer.args[pointer.op == "select"]
     return pointer.space if isinstance(pointer, Buffer) else "global"
@@ -151,7 +151,8 @@ class _Separator:
         if len(spaces) > 1:
             self.mixed[access] = list(spaces.values()), tag, offset
         else:
-            access.args[0] = self._pointer(builder, *spaces.values(), tag, offset)  # type: ignore[call-arg]
+            (roots,) = spaces.values()
+            access.args[0] = self._pointer(builder, roots, tag, offset)
         if access is not instr:
             builder.instrs.append(access)
         return None

@@ -34,7 +34,7 @@ VOTE_BYTES = 16
 
 
 def states_of(function: Function, specialization: Specialization) -> StateMachine:
-    """The state machine of a function in which subgroup barriers are cuts too, but for the variant "native"."""
+    """The function's state machine, cut at subgroup barriers too unless their variant is "native"."""
     function = function.copy()
     for instr in function.instructions():
         if instr.op == "subgroup_barrier" and instr.attr != "native":

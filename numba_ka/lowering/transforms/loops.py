@@ -88,7 +88,7 @@ def _close(loop: Loop, flow: ControlFlow) -> None:
 
 
 def _versions_outside(value: Value, home: Block, loop: Loop, flow: ControlFlow) -> dict[Block, Value]:
-    """What stands for a loop's value in each later block. Phis that nothing uses are left for dead-code removal."""
+    """What stands for a loop's value in each later block. Unused phis are left as dead code."""
     versions: dict[Block, Value] = {}
     dominated = {home}
     for block in flow.order[flow.position[home] + 1 :]:

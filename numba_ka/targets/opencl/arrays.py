@@ -13,7 +13,7 @@ Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 
 
 def view_of(array: Any) -> ArrayView:
-    """The address counts from the start of the whole allocation, so that sub-buffers can be seen to overlap."""
+    """The address counts from the start of the whole allocation, so that sub-buffers are seen to overlap."""
     memory, address, readonly = array.base_data, int(array.offset), False
     space: Any = None
     if isinstance(memory, cl.MemoryObjectHolder):

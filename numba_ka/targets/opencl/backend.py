@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import pyopencl as cl
 from numpy.typing import DTypeLike
 from pyopencl.array import Array
 
-from numba_ka.errors import BackendUnavailable, LaunchError
+from numba_ka.errors import LaunchError
 from numba_ka.runtime.arrays import ArrayView
 from numba_ka.specialization import Traits
 from numba_ka.targets import registry, transfer
@@ -45,7 +44,6 @@ class OpenCLBackend(DeviceBackend):
         exact = devices.rounds_division_correctly(device)
         self.build_options = ["-cl-fp32-correctly-rounded-divide-sqrt"] * exact
         self._pending = Pending(profile.name)
-        self._process = os.getpid()
         self._own: tuple[Any, Any] | None = None
         self._spare_queues: dict[int, tuple[Any, Any]] = {}
         self._opening = threading.Lock()
@@ -68,21 +66,14 @@ class OpenCLBackend(DeviceBackend):
 
     # Queues. Each is kept with its context, which on Intel's runtime it does not keep alive itself.
 
-    def _check_process(self) -> None:
-        if os.getpid() != self._process:
-            raise BackendUnavailable(
-                "OpenCL does not survive a fork, and this process's parent had already opened it; "
-                "start workers with multiprocessing's 'spawn' or 'forkserver' method"
-            )
-
     @property
     def pending(self) -> Pending:
-        self._check_process()
+        devices.check_process()
         return self._pending
 
     @property
     def queue(self) -> Any:
-        self._check_process()
+        devices.check_process()
         with self._opening, self._failing("open"):
             if self._own is None:
                 context = cl.Context([self.cl_device])
@@ -94,7 +85,7 @@ class OpenCLBackend(DeviceBackend):
         return self.queue.context
 
     def _queue_of(self, array: Any) -> Any:
-        self._check_process()
+        devices.check_process()
         if array.queue is not None:
             return array.queue
         context = array.context
@@ -107,7 +98,7 @@ class OpenCLBackend(DeviceBackend):
 
     def queue_for(self, launch: Launch) -> Any:
         """The launch's `stream`, or else the queue of its first array that has one."""
-        self._check_process()
+        devices.check_process()
         given = [view.owner for view in launch.arrays.values() if isinstance(view.owner, Array)]
         queue = launch.stream
         if queue is None:
@@ -141,7 +132,7 @@ class OpenCLBackend(DeviceBackend):
         return repr(self.profile)
 
     def build(self, request: Request) -> Executable:
-        self._check_process()
+        devices.check_process()
         emitter.start()  # it loads LLVM while the front end works
         return super().build(request)
 
@@ -207,10 +198,10 @@ class OpenCLBackend(DeviceBackend):
         self.pending.wait()
 
     def wait(self, launch: Launch) -> None:
-        self.pending.wait(only_own_reports=True)
+        self.pending.wait()
 
     def to_numpy(self, array: Any) -> np.ndarray[Any, Any]:
-        self.pending.wait(only_own_reports=False)
+        self.pending.wait()
         with self._failing("copy an array"):
             return arrays.read(self._queue_of(array), array)
 

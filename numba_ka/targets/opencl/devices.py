@@ -56,8 +56,23 @@ def platforms() -> list[Any]:
 
 
 @cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def check_process() -> None:
+    """A runtime's threads are missing from a forked child, where a launch would wait for ever."""
+    if os.getpid() != _first_process():
+        raise BackendUnavailable(
+            "OpenCL does not survive a fork, and this process's parent had already opened it; "
+            "start workers with multiprocessing's 'spawn' or 'forkserver' method"
+        )
+
+
+@cache
 def all_devices() -> list[Any]:
     """GPUs first, and those that cannot be used last. The order does not depend on the loader's."""
+    check_process()
     found = []
     for platform in platforms():
         with suppress(cl.Error):

@@ -64,7 +64,7 @@ def _emit_in_fork(llvm: Any, text: str, as_text: bool) -> tuple[bool, Any]:
         os.close(writing)
         with os.fdopen(reading, "rb") as answer:
             try:
-                return receive(answer)  # type: ignore[no-any-return]
+                return receive(answer)
             except EOFError:
                 log.seek(0)
                 return False, log.read().decode(errors="replace") or "LLVM crashed"

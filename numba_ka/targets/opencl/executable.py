@@ -36,6 +36,7 @@ class _Call(NamedTuple):
     sizes: tuple[tuple[int, ...], tuple[int, ...]]
     arrays: list[Any]
     other_queues: list[Any]
+    blocking: bool
     launch: Launch
 
 
@@ -70,7 +71,8 @@ class OpenCLExecutable(Executable):
         others = {array.queue for array in arrays if array.queue is not None and array.queue != queue}
         sizes = code.layout.sizes(launch.geometry, self._backend.profile)
         kernel = self._kernel_for(queue)
-        return _Call(queue, queue.context, kernel, arguments, sizes, arrays, list(others), launch)
+        blocking = not arrays or len(arrays) < len(launch.arrays)  # the runtime waits for host arrays
+        return _Call(queue, queue.context, kernel, arguments, sizes, arrays, list(others), blocking, launch)
 
     def _enqueue(self, call: _Call) -> None:
         pending = self._backend.pending
@@ -82,14 +84,14 @@ class OpenCLExecutable(Executable):
                     queue.flush()
                 arguments = call.arguments
                 if self.facts.reports:
-                    mailbox = pending.mailbox(call.queue, self.facts)
+                    mailbox = pending.mailbox(call.queue, self.facts, call.blocking)
                     before.append(mailbox.cleared)
                     tag = struct.pack("<i", mailbox.tag(self.name, self.facts))
                     arguments = [mailbox.buffer if a is BUFFER else tag if a is TAG else a for a in arguments]
                 for position, argument in enumerate(arguments):
                     call.kernel.set_arg(position, argument)
                 event = cl.enqueue_nd_range_kernel(call.queue, call.kernel, *call.sizes, wait_for=before)
-                pending.add(event, call)
+                pending.add(event, (call, before))  # to drop a copy's event is to wait for it
                 for array in call.arrays:
                     array.events[:] = [event]  # it has waited for the others
             call.queue.flush()

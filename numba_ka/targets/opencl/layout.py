@@ -17,10 +17,9 @@ from numba_ka.targets.opencl.profile import SUBGROUP_SIZE, Profile
 
 Sizes = tuple[int, ...]
 
-# A CPU runtime pays for each group, and PoCL compiles again for each shape. So there are few, and long ones.
-_CPU_ROWS, _GPU_ROWS = (16, 256, 1024), (1, 2, 4, 8, 16, 32, 64, 128, 256)
-_FREE_ITEMS = 256
-_FEWEST_LONG_GROUPS = 256
+# A CPU runtime pays for each group, so long launches get long ones. PoCL compiles again for each shape.
+_GROUP, _LONG_GROUP, _LONG_LAUNCH = 256, 1024, 2**18
+_SIDES = (1, 4, 16, 64, 256, 1024)
 
 
 def _folded(sizes: Sizes) -> Sizes:
@@ -50,18 +49,20 @@ class Layout:
         return tuple(count * size for count, size in zip(counts, local, strict=True)), local
 
     def _free_shape(self, launch: Geometry, profile: Profile) -> Sizes:
+        """The user's group size if there is one, or else long rows that few items stick out of."""
         rank = len(launch.ndrange)
         if launch.groupsize != default_groupsize(rank):
-            asked = tuple(map(min, (*_folded(launch.groupsize)[:2], 1)[:rank], profile.group_extents))
+            asked = tuple(map(min, _folded(launch.groupsize), profile.group_extents))
             if math.prod(asked) <= self.most_items:
                 return asked
-        rows = _GPU_ROWS if profile.gpu else _CPU_ROWS
-        longest = min(self.most_items, max(_FREE_ITEMS, launch.items // _FEWEST_LONG_GROUPS))
-        rows = tuple(row for row in rows if row <= longest) or (1,)
-        row = next(
-            (row for row in rows if row >= launch.ndrange[-1] or (rank == 1 and row == rows[-1])), rows[-1]
-        )
-        return (row, max(min(_FREE_ITEMS, self.most_items) // row, 1), 1)[:rank]
+        is_long = not profile.gpu and launch.items >= _LONG_LAUNCH
+        room = min(_LONG_GROUP if is_long else _GROUP, self.most_items)
+        shape = []
+        for extent, limit in zip(_folded(launch.ndrange)[:-1], profile.group_extents, strict=False):
+            snug = (side for side in _SIDES if side <= min(room, limit) and -extent % side <= extent / 3)
+            shape.append(max(snug))
+            room //= shape[-1]
+        return (*shape, min(room, profile.group_extents[len(shape)]))
 
 
 def place_items(function: Function, groupsize: Sizes, layout: Layout) -> None:

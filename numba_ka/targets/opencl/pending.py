@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -16,8 +16,14 @@ if TYPE_CHECKING:
     from numba_ka.lowering.program import Facts
 
 
+class _Key(NamedTuple):
+    thread: int | None  # that of a blocking launch, which alone may take its reports
+    queue: int
+    prints: bool
+
+
 class Mailbox:
-    """One report buffer, shared by the launches of one thread on one queue between two waits."""
+    """One report buffer, shared by the launches on one queue between two waits."""
 
     def __init__(self, queue: Any, capacity: int) -> None:
         self.queue, self.context, self.capacity = queue, queue.context, capacity
@@ -48,11 +54,11 @@ class Pending:
         self.lock = threading.RLock()
         self._device = device
         self._running: deque[tuple[Any, Any]] = deque()
-        self._mailboxes: dict[tuple[int, int, bool], Mailbox] = {}
+        self._mailboxes: dict[_Key, Mailbox] = {}
 
-    def mailbox(self, queue: Any, facts: Facts) -> Mailbox:
+    def mailbox(self, queue: Any, facts: Facts, blocking: bool) -> Mailbox:
         prints = report_buffer.prints(facts)
-        key = threading.get_ident(), queue.int_ptr, prints
+        key = _Key(threading.get_ident() if blocking else None, queue.int_ptr, prints)
         if key not in self._mailboxes:
             self._mailboxes[key] = Mailbox(queue, report_buffer.line_capacity() if prints else 0)
         return self._mailboxes[key]
@@ -62,12 +68,12 @@ class Pending:
             self._running.popleft()
         self._running.append((event, keep_alive))
 
-    def wait(self, only_own_reports: bool = False) -> None:
+    def wait(self) -> None:
         """Wait for all launches, print their lines and raise the first error."""
         thread = threading.get_ident()
         with self.lock:
             running = list(self._running)
-            keys = [key for key in self._mailboxes if key[0] == thread or not only_own_reports]
+            keys = [key for key in self._mailboxes if key.thread in (None, thread)]
             taken = {key: self._mailboxes.pop(key) for key in keys}
         try:
             for event, _ in running:
@@ -77,7 +83,7 @@ class Pending:
             raise LaunchError(f"a launch failed on OpenCL device {self._device}: {error}") from error
         except BaseException:  # such as Ctrl-C: the next wait delivers
             with self.lock:
-                self._mailboxes.update({(thread, id(box), False): box for box in taken.values()})
+                self._mailboxes.update({_Key(None, id(box), False): box for box in taken.values()})
             raise
         finally:
             with self.lock:
