@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.program import Program
 from numba_ka.lowering.ssa.model import Function
+from numba_ka.lowering.transforms.unroll import unroll_constant_loops
 from numba_ka.source import Location
 from numba_ka.targets.cpu.codegen.context import CALLBACK, CALLBACK_CONTEXT, Context
-from numba_ka.targets.cpu.codegen.groups import Groups
+from numba_ka.targets.cpu.codegen.groups import write_groups
 from numba_ka.targets.cpu.codegen.machine import Machine
 from numba_ka.targets.cpu.codegen.odometer import FIRST, LAST
 from numba_ka.targets.cpu.codegen.rows import write_rows
@@ -22,6 +23,7 @@ from numba_ka.targets.cpu.codegen.text import METADATA, Code, Reg
 
 __all__ = ["Generated", "Machine", "generate"]
 
+_UNROLL_BUDGET = 600  # instructions
 _SLOW_OPERATIONS = {"math": 20, "atomic": 100, "atomic_cas": 100, "call": 100}
 
 
@@ -38,11 +40,10 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     function, context = program.function.copy(), Context(machine, program.specialization)
     context.inputs = {param: Reg(param.type, 0, f"%p{n}") for n, param in enumerate(function.params)}
     parameters = list(context.inputs.values())
+    unroll_constant_loops(function, _UNROLL_BUDGET)
     barriers: tuple[Location, ...] = ()
     if program.facts.uses_groups:
-        groups = Groups(context, function)
-        groups.write()
-        barriers = groups.barriers
+        barriers = write_groups(context, function)
     else:
         write_rows(context, function, short_rows)
     context.code.do("ret i32 0")

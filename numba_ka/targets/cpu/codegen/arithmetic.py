@@ -2,70 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-
 from numba_ka.lowering.analysis.intervals import WHOLE
-from numba_ka.lowering.ssa.model import DIVISIONS, Instr, byte_size, constant_of
+from numba_ka.lowering.ssa.model import DIVISIONS, Instr, constant_of
 from numba_ka.lowering.ssa.writer import intrinsic_for, operation
 from numba_ka.targets.cpu import vecmath
 from numba_ka.targets.cpu.codegen.context import Context
+from numba_ka.targets.cpu.codegen.lane_loop import each_lane
 from numba_ka.targets.cpu.codegen.square_root import square_root
-from numba_ka.targets.cpu.codegen.text import Code, Reg, constant, spell, zero
-
-
-def each_lane(
-    code: Code,
-    lanes: int,
-    mask: Reg | None,
-    operands: Sequence[Reg],
-    result: str,
-    body: Callable[..., Reg | None],
-    unroll: bool = False,
-) -> Reg:
-    """The scalar path: run `body` on the operands of each active lane in turn."""
-
-    def spill(vector: Reg) -> Reg:
-        return code.spill(code.resize(vector, "i8", "zext") if vector.element == "i1" else vector)
-
-    def at(array: Reg, element: str, lane: Reg) -> Reg:
-        return code.offset(array, code.binary("mul", lane, byte_size(element)))
-
-    def run(lane: Reg) -> None:
-        scalars = [
-            code.reload(operand.element, at(array, operand.element, lane)) if operand.lanes else operand
-            for operand, array in zip(operands, arrays, strict=True)
-        ]
-        value = body(*scalars)
-        if result != "void":
-            assert value is not None
-            code.store(value, at(results, result, lane))
-
-    def run_all() -> None:
-        with code.count(constant("i64", 0), constant("i64", lanes), 1, unroll) as lane:
-            run(lane)
-
-    def run_active() -> None:
-        assert mask is not None
-        left, end = code.initialised(code.bits(mask)), code.fresh("end")
-        head = code.start_loop()
-        bits = code.get(left)
-        code.branch(code.compare("eq", bits, 0), end)
-        code.set(left, code.binary("and", bits, code.binary("sub", bits, 1)))
-        run(code.intrinsic("cttz", bits, "i1 true"))
-        code.jump(head, then=end)
-
-    if mask is None and not any(operand.lanes for operand in operands) and lanes == 1:
-        value = body(*operands)
-        return code.splat(value, 1) if value and result != "void" else zero("void")
-    arrays = [spill(operand) if operand.lanes else operand for operand in operands]
-    results = zero("void") if result == "void" else spill(zero(result, lanes))
-    if mask is None or unroll:
-        code.either(code.all(mask), run_all, run_active)
-    else:
-        run_active()
-    if result == "i1":
-        return code.resize(code.load("i8", lanes, results, 64), "i1")
-    return results if result == "void" else code.load(result, lanes, results, 64)
+from numba_ka.targets.cpu.codegen.text import Reg, spell
 
 
 def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mask: Reg | None = None) -> Reg:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from numba_ka.lowering.ssa.model import BITS, FLOATS, Instr, byte_size
 from numba_ka.targets.cpu.codegen import reductions
-from numba_ka.targets.cpu.codegen.arithmetic import each_lane
+from numba_ka.targets.cpu.codegen.lane_loop import each_lane
 from numba_ka.targets.cpu.codegen.memory import Memory
 from numba_ka.targets.cpu.codegen.text import Code, Reg, constant
 

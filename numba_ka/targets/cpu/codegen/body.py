@@ -9,9 +9,9 @@ from numba_ka.lowering.analysis.memory import Origins
 from numba_ka.lowering.analysis.ranges import Ranges
 from numba_ka.lowering.ssa.model import ACCESSES, PURE, SUBGROUP_OPS, Function, Instr
 from numba_ka.specialization import Specialization
-from numba_ka.targets.cpu.codegen.arithmetic import each_lane
 from numba_ka.targets.cpu.codegen.atomics import emit_atomic
 from numba_ka.targets.cpu.codegen.context import Context
+from numba_ka.targets.cpu.codegen.lane_loop import each_lane
 from numba_ka.targets.cpu.codegen.masking import Masking
 from numba_ka.targets.cpu.codegen.memory import Memory
 from numba_ka.targets.cpu.codegen.prefetch import Prefetcher

@@ -18,6 +18,18 @@ class Guard(NamedTuple):
     scale: int
     inclusive: bool
 
+    @property
+    def reach(self) -> int | None:
+        """How many items along the axis get past, if that is known now."""
+        limit = constant_of(self.limit)
+        return None if limit is None else (limit + self.scale - 1 + self.inclusive) // self.scale
+
+
+def constant_reach(guards: list[Guard], size: int) -> int:
+    """How many items along an axis may have work, counting the one that does the group's own."""
+    reaches = [size if guard.reach is None else guard.reach for guard in guards]
+    return max(min(max(reaches, default=size), size), 1)
+
 
 def busy_blocks(body: Body) -> list[Block]:
     """Those where each item does something of its own. What the group does as one, any one vector can do."""
@@ -28,8 +40,8 @@ def busy_blocks(body: Body) -> list[Block]:
     return [block for block in body.function.blocks if any(map(acts, block.instrs))]
 
 
-def find_guards(body: Body, axis: int) -> list[Guard] | None:
-    """Guards that between them cover every busy block, or None if one has none on this axis."""
+def find_guards(body: Body, axis: int) -> list[Guard]:
+    """Guards that between them cover every busy block, or none if that cannot be done on this axis."""
     guards = []
     for block in busy_blocks(body):
         found = (
@@ -37,25 +49,30 @@ def find_guards(body: Body, axis: int) -> list[Guard] | None:
             for value, comparisons in body.ranges.facts(block).items()
             if (scale := _scale(body, value, axis))
             for predicate, limit in comparisons
-            if predicate in ("slt", "sle", "eq") and is_known_on_entry(limit)
+            if predicate in ("slt", "sle", "eq") and entry_inputs(limit) is not None
         )
         if (guard := next(found, None)) is None:
-            return None
+            return []
         guards.append(guard)
     return list(dict.fromkeys(guards))
 
 
-def is_known_on_entry(value: Value, depth: int = 6) -> bool:
-    if not isinstance(value, Instr) or value.op == "group_id":
-        return True
-    if value.op == "restore":
-        return bool(value.attr.uniform)
-    return (
-        depth > 0
-        and value.op in PURE
-        and bool(value.args)
-        and all(is_known_on_entry(a, depth - 1) for a in value.args)
-    )
+def entry_inputs(value: Value, depth: int = 6) -> list[Value] | None:
+    """What a value is computed from, if it is the same for all items and can be computed before the state."""
+    if (
+        not isinstance(value, Instr)
+        or value.op == "group_id"
+        or (value.op == "restore" and value.attr.uniform)
+    ):
+        return [value]
+    if depth == 0 or value.op not in PURE or not value.args:
+        return None
+    inputs = []
+    for arg in value.args:
+        if (found := entry_inputs(arg, depth - 1)) is None:
+            return None
+        inputs += found
+    return inputs
 
 
 def _scale(body: Body, value: Value, axis: int) -> int:

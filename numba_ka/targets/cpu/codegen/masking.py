@@ -142,26 +142,24 @@ class Masking:
         for instr in block.instrs[len(block.phis) :]:
             self.emit(instr, mask)
         direct = {}
-        for target, test, make_mask in self._edges(block, mask):
+        for target, test, lanes in self._edges(block, mask):
             if target not in self.arrivals:
-                direct[target] = test, make_mask()
+                direct[target] = test, lanes
                 continue
             with code.when(test):
-                self._depart(block, target, make_mask())
+                self._depart(block, target, lanes)
         return direct
 
-    def _edges(
-        self, block: Block, mask: Reg | None
-    ) -> Iterator[tuple[Block, Reg | None, Callable[[], Reg | None]]]:
-        """Each successor, the test for any lane going there, and a way to get those lanes."""
+    def _edges(self, block: Block, mask: Reg | None) -> Iterator[tuple[Block, Reg | None, Reg | None]]:
+        """Each successor, the test for any lane going there, and those lanes."""
         code = self.code
         if len(block.successors) < 2:
-            yield from ((target, None, lambda: mask) for target in block.successors)
+            yield from ((target, None, mask) for target in block.successors)
             return
         if block not in self.divergence.branches:
             condition = self.values.scalar(block.terminator.args[0])
-            yield block.successors[0], condition, lambda: mask
-            yield block.successors[1], code.negate(condition), lambda: mask
+            yield block.successors[0], condition, mask
+            yield block.successors[1], code.negate(condition), mask
             return
         condition, loop = self.values.vector(block.terminator.args[0]), self.flow.loop_of.get(block)
         sides = [code.both(side, mask) or side for side in (condition, code.negate(condition))]
@@ -174,7 +172,7 @@ class Masking:
                 )
             elif target in self.arrivals and self.arrivals[target].blends:
                 test = None
-            yield target, test, lambda lanes=lanes: lanes  # type: ignore[misc]
+            yield target, test, lanes
 
     def _depart(self, source: Block, target: Block, mask: Reg | None) -> None:
         arrivals, code = self.arrivals[target], self.code

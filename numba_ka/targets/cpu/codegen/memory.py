@@ -89,12 +89,16 @@ class Memory:
             code.store(stored, values.scalar(pointer), instr.attr)
             return
         vector = code.resize(values.vector(value), accessed_element(instr), "zext")
+        private = self.origins.spaces(pointer) == {"private"}  # with plain stores, it can live in registers
 
         def by_runs(runs: list[Run], scalars: list[Reg], spare: bool) -> None:
             for run in runs:
                 window = code.shuffle(vector, run.lane_of_place(self.lanes))
                 address = code.offset(scalars[run.part], run.offset)
-                self.transfers.write(window, address, self._window_mask(run, mask), instr.attr, spare)
+                rewrite = spare and (
+                    private or not self.context.machine.masks_cheaply(BITS[vector.element], store=True)
+                )
+                self.transfers.write(window, address, self._window_mask(run, mask), instr.attr, rewrite)
 
         def by_exchange(exchange: Exchange, spare: bool) -> None:
             wanted = mask and exchange.swap(values, mask)

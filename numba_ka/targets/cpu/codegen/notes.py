@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import linecache
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from numba_ka.errors import user_frames
 from numba_ka.lowering.ssa.model import Instr
@@ -22,16 +24,27 @@ def describe(location: Location) -> str:
 
 class Notes:
     def __init__(self) -> None:
-        self.summary: list[str] = []
-        self.muted = False  # while a second version of the same code is written
+        self._summary: dict[str, None] = {}
+        self._silent = False
         self._lines: dict[tuple[str, int], dict[str, None]] = {}
 
+    @contextmanager
+    def silence(self) -> Iterator[None]:
+        """While a second version of the same code is written."""
+        before, self._silent = self._silent, True
+        yield
+        self._silent = before
+
+    def summarise(self, remark: str) -> None:
+        if not self._silent:
+            self._summary[remark] = None
+
     def add(self, instr: Instr, remark: str) -> None:
-        if not self.muted and (line := _line_of(instr.location)):
+        if not self._silent and (line := _line_of(instr.location)):
             self._lines.setdefault(line, {})[remark] = None
 
     def text(self) -> str:
-        lines = list(self.summary)
+        lines = list(self._summary)
         for (filename, number), found in sorted(self._lines.items()):
             remarks = list(found)
             if any(remark.startswith("vectorised") for remark in remarks):

@@ -32,3 +32,10 @@ class Odometer:
                     code.resize(wraps, "i64", "zext"),
                 )
             code.set(self.digits[axis], digit)
+
+
+def row_major(code: Code, position: Sequence[Reg], shape: Sequence[int]) -> Reg:
+    number = position[0]
+    for index, size in zip(position[1:], shape[1:], strict=True):
+        number = code.binary("add", code.binary("mul", number, size), index)
+    return number

@@ -27,12 +27,13 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
         rank = 1
     normalize(function)
     body, tile = plan(
-        context, function, partial(Tile.of_row, rank), lambda b: b.emit("global_id", "i64", attr=rank - 1)
+        context,
+        Body(function, specialization),
+        partial(Tile.of_row, rank),
+        lambda b: b.emit("global_id", "i64", attr=rank - 1),
     )
     lanes = tile.lanes
-    context.notes.summary.append(
-        f"No groups: rows of items run {lanes} at a time, with masks only at their ends."
-    )
+    context.notes.summarise(f"No groups: rows of items run {lanes} at a time, with masks only at their ends.")
 
     def write_row(outer: list[Reg], start: Reg, stop: Reg) -> None:
         _write_row(context, body, lanes, outer, start, stop)
@@ -83,7 +84,8 @@ def _write_row(context: Context, body: Body, lanes: int, outer: list[Reg], start
     numbers = constants("i32", range(edge_lanes))
     low = code.resize(code.intrinsic("smax", code.binary("sub", start, here), 0), "i32")
     high = code.resize(code.intrinsic("smin", code.binary("sub", stop, here), edge_lanes), "i32")
-    context.notes.muted = True
-    write(edge_lanes, here, code.both(code.compare("sge", numbers, low), code.compare("slt", numbers, high)))
+    mask = code.both(code.compare("sge", numbers, low), code.compare("slt", numbers, high))
+    with context.notes.silence():
+        write(edge_lanes, here, mask)
     code.set(position, code.binary("add", here, edge_lanes))
     code.jump(head, then=end)

@@ -31,7 +31,7 @@ class Slots:
         self.item = constant("i64", 0)  # of lane 0
         for slot in self.arrays:
             size, place = byte_size(_element(slot)), describe(next(filter(None, slot.locations), ()))
-            context.notes.summary.append(f"Saved across barriers: {size} bytes an item, from {place}.")
+            context.notes.summarise(f"Saved across barriers: {size} bytes an item, from {place}.")
 
     def enter(self, function: Function) -> None:
         """Read the uniform slots once, since the first vector may overwrite what the next one needs."""

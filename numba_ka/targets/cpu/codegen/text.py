@@ -304,7 +304,7 @@ class Code:
         following = self.let(value.element, 0, f"add nsw {value}, {step}")
         self.set(counter, following)
         again = self.compare("slt", following, stop)
-        self.do(f"br {again}, label {head}, label {rest}" + ("" if unroll else ", !llvm.loop !2"))
+        self.do(f"br {again}, label {head}, label {rest}" + f", !llvm.loop !{4 if unroll else 2}")
         self.place(rest)
 
 

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from numba_ka.lowering.ssa.edit import Builder
+from numba_ka.lowering.ssa.model import Value
 
 
 def _next_power_of_two(number: int) -> int:
@@ -44,3 +48,26 @@ class Tile(NamedTuple):
 
     def offsets(self, axis: int) -> tuple[int, ...]:
         return tuple(position[axis] for position in itertools.product(*map(range, self.shape)))
+
+
+class Layout(NamedTuple):
+    """A group's size, and the padded box by which its items are numbered in memory."""
+
+    sizes: tuple[int, ...]
+    padded: tuple[int, ...]
+
+    @property
+    def items(self) -> int:
+        return math.prod(self.padded)
+
+    def item_number(self, builder: Builder) -> Value:
+        position = [builder.emit("local_id", "i64", attr=axis) for axis in range(len(self.padded))]
+        return builder.row_major(position, self.padded)
+
+    def tile(self, reach: Sequence[int], lanes: int) -> Tile:
+        """A tile of at most so many lanes, where only the first `reach` items of each axis have work."""
+        for axis, (busy, size) in enumerate(zip(reach, self.sizes, strict=True)):
+            if busy < size:
+                lanes = min(lanes, _next_power_of_two(busy * math.prod(self.padded[axis + 1 :])))
+        shape = Tile.of_group(self.padded, lanes).shape
+        return Tile(shape, tuple(busy <= step for busy, step in zip(reach, shape, strict=True)))

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from numba_ka.lowering.analysis.control import Loop
+from numba_ka.lowering.primitives import LIBRARY_MATH
 from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import (
     ACCESSES,
     BITS,
     FLOATS,
     SUBGROUP_OPS,
-    Function,
     Instr,
     Value,
     byte_size,
+    defined_by,
 )
 from numba_ka.targets.cpu.codegen.body import Body
 from numba_ka.targets.cpu.codegen.context import Context
@@ -26,19 +27,22 @@ from numba_ka.targets.cpu.codegen.shapes import Shapes
 from numba_ka.targets.cpu.codegen.tiles import Tile
 
 MOST_REGISTERS = 4
-_LONG_BODY = 1500  # instructions; beyond this, wider code costs more to compile than it gains
+LONG_BODY = 1500  # instructions; beyond this, wider code costs more to compile than it gains
 _ASSUMED_ROUNDS = 8
 _MATH_COST = 12
+_FLOAT_LATENCY = 4
+_OVERLAPPED_CYCLES = 32  # the processor looks past a chain this short
 
 
 def plan(
     context: Context,
-    function: Function,
+    body: Body,
     tile_for: Callable[[int], Tile],
     item_number: Callable[[Builder], Value] | None,
+    usual: bool = True,
 ) -> tuple[Body, Tile]:
     """With `item_number`, the function is a whole kernel, whose private buffers need only serve one vector."""
-    specialization = context.specialization
+    specialization, function = context.specialization, body.function
 
     def body_for(tile: Tile) -> Body:
         assert item_number is not None
@@ -49,19 +53,19 @@ def plan(
         return Body(twin, specialization)
 
     probe, private = tile_for(context.machine.lanes), item_number is not None and function.buffers("private")
-    body = body_for(probe) if private else Body(function, specialization)
-    tile = tile_for(_choose_lanes(body, context.machine, probe, specialization.traits.subgroup_size))
+    lanes = (
+        _choose_lanes(body_for(probe) if private else body, context.machine, probe) if usual else probe.lanes
+    )
+    tile = tile_for(specialization.traits.subgroup_size if function.uses(*SUBGROUP_OPS) else lanes)
     return body_for(tile) if private else body, tile
 
 
-def _choose_lanes(body: Body, machine: Machine, probe: Tile, subgroup_size: int) -> int:
+def _choose_lanes(body: Body, machine: Machine, probe: Tile) -> int:
     """One register is enough where the processor overlaps successive vectors by itself.
 
     A loop or a long chain of arithmetic hides the next vector from it, so those get several registers.
     One lane is the scalar path, for loops of unequal length that mostly gather.
     """
-    if body.function.uses(*SUBGROUP_OPS):
-        return subgroup_size
     shapes, instrs = body.shapes(probe), list(body.home)
     varying = [instr for instr in instrs if instr.type != "void" and shapes.of(instr) is None]
     scattered = [i for i in instrs if i.op in ACCESSES and shapes.of(i.args[0]) is None]
@@ -77,7 +81,7 @@ def _choose_lanes(body: Body, machine: Machine, probe: Tile, subgroup_size: int)
     if gather_cost * cost(ragged) > cost(varying) + 2 * floating:
         return 1
     if (
-        len(instrs) > _LONG_BODY
+        len(instrs) > LONG_BODY
         or body.function.uses("call")
         or exchanges
         or 12 * cost(gathers) > cost(varying)
@@ -87,13 +91,32 @@ def _choose_lanes(body: Body, machine: Machine, probe: Tile, subgroup_size: int)
         loop for loop in body.flow.loops.values() if any(shapes.of(phi) is None for phi in loop.header.phis)
     ]
     if not chains:
-        doubles = 2 * sum(i.type == "double" for i in varying) > sum(i.type in FLOATS for i in varying)
-        return machine.lanes * (2 if cost(varying) > 24 and not doubles else 1)
+        return machine.lanes * _registers_to_overlap(varying)
     held = max(_registers_held(body, shapes, loop) for loop in chains)
     registers = MOST_REGISTERS
     while registers > 1 and registers * held > machine.registers:
         registers //= 2
     return machine.lanes * registers
+
+
+def _registers_to_overlap(varying: list[Instr]) -> int:
+    """Enough independent vectors to fill the time that the longest chain of arithmetic spends waiting."""
+    ready: dict[Value, int] = {}
+    issued = 0
+    for instr in varying:
+        length = (
+            _MATH_COST
+            if instr.attr in LIBRARY_MATH
+            else int(instr.op not in (*ACCESSES, "ptradd", "restore"))
+        )
+        fused = instr.op == "fadd" and any(defined_by(arg, "fmul") for arg in instr.args)
+        issued += 0 if fused else length * (2 if BITS[instr.type] == 64 else 1)
+        latency = length * (_FLOAT_LATENCY if instr.type in FLOATS else 1)
+        ready[instr] = latency + max((ready.get(arg, 0) for arg in instr.args), default=0)
+    longest = max(ready.values(), default=0)
+    if longest < _OVERLAPPED_CYCLES or longest < issued:
+        return 1
+    return MOST_REGISTERS if longest >= 3 * issued and issued <= 64 else 2
 
 
 def _rounds(body: Body, instr: Instr) -> int:
