@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import llvmlite.binding as llvm
-
 from numba_ka.errors import KernelError
 from numba_ka.lowering.analysis.memory import Origins
+from numba_ka.lowering.llvm_passes import parsed, run_named
 from numba_ka.lowering.program import ENTRY_NAME, Facts, FrontEndModule, Program
 from numba_ka.lowering.ssa.model import GROUP_OPS, SUBGROUP_OPS, WRITES, Function, Param
 from numba_ka.lowering.ssa.reader import read_function
@@ -54,20 +53,11 @@ def _flatten(text: str) -> str:
 
     Nothing more: instcombine would hide index patterns and make integer widths that SPIR-V lacks.
     """
-    llvm.initialize_native_target()
-    machine = llvm.Target.from_default_triple().create_target_machine(opt=0)
-    with llvm.parse_assembly(text, context=llvm.create_context()) as module:
-        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0))
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_always_inliner_pass()
-        passes.add_global_dead_code_eliminate_pass()
-        for _ in range(2):
-            passes.add_sroa_pass()
-            passes.add_sccp_pass()
-            passes.add_aggressive_dce_pass()
-            passes.add_simplify_cfg_pass()
-        passes.add_lower_switch_pass()
-        passes.run(module, builder)
+    tidying = ("sroa", "sccp", "aggressive_dce", "simplify_cfg")
+    with parsed(text) as module:
+        run_named(
+            module, ("always_inliner", "global_dead_code_eliminate", *tidying, *tidying, "lower_switch")
+        )
         return str(module)
 
 

@@ -38,7 +38,7 @@ PRIMITIVES = {
     # Meeting points. Items that have ended are not waited for.
     "barrier": Primitive(Effect.GROUP, "Orders shared and global memory within the group."),
     "running_rank": Primitive(Effect.ORDERED, "-> i64: running items before this one. Follows a barrier."),
-    "running_count": Primitive(Effect.ORDERED, "-> i64: running items. Another barrier comes before an exit."),
+    "running_count": Primitive(Effect.ORDERED, "-> i64: running items. No exit until the next barrier."),
     "group_reduce": Primitive(Effect.GROUP, "(T) -> T, and a barrier. Only with `native_reductions`."),
     "subgroup_barrier": Primitive(Effect.SUBGROUP, "Orders memory within the subgroup."),
     "subgroup_reduce": Primitive(Effect.SUBGROUP, "(T) -> T. Only with `native_reductions`."),
@@ -59,11 +59,11 @@ PRIMITIVES = {
     "to_half": Primitive(Effect.NONE, "(float or double) -> i16, rounded once to nearest even."),
 }
 
-# fmin and fmax follow Python's min(old, new): the new value replaces the old only if it compares beyond it.
+# fmin and fmax follow Python's min(old, new): the new value wins only if it compares beyond the old.
 REDUCTIONS = ("add", "smin", "smax", "umin", "umax", "and", "or", "fadd", "fmin", "fmax")
 ATOMIC_OPERATIONS = (*REDUCTIONS, "xor", "xchg")
 
-# Each has the meaning that C gives it. LLVM's intrinsics and libm calls of these names are read as `math` too.
+# Each means what it does in C. LLVM's intrinsics and libm calls of these names are read as `math` too.
 EXACT_MATH = ("fabs", "copysign", "sqrt", "fma", "floor", "ceil", "trunc", "rint", "round", "fmin", "fmax")
 LIBRARY_MATH = (
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "hypot"),

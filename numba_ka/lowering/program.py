@@ -18,7 +18,7 @@ ENTRY_NAME = "ka_entry"
 
 @dataclass(frozen=True)
 class FrontEndModule:
-    """Linked, unoptimised LLVM text. Its function ENTRY_NAME runs one item and takes `argument_parameters`."""
+    """Linked, unoptimised LLVM text. ENTRY_NAME runs one item and takes `argument_parameters`."""
 
     name: str
     llvm: str
@@ -40,7 +40,7 @@ class Facts:
 
 @dataclass
 class Program:
-    """One item's code in SSA form, with helpers inlined. Items outside ndrange are the target's to exclude."""
+    """One item's code in SSA form, with helpers inlined. The target excludes items outside ndrange."""
 
     name: str
     specialization: Specialization

@@ -1,4 +1,4 @@
-"""Arithmetic on closed intervals of signed integers (0 to 1 for i1). A result that may wrap is the whole type."""
+"""Closed intervals of signed integers (0 to 1 for i1). A result that may wrap is the whole type."""
 
 from __future__ import annotations
 

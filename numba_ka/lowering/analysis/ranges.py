@@ -138,7 +138,7 @@ class Ranges:
         high = old[1] if new[1] == old[1] else min(t for t in _THRESHOLDS if t >= new[1])
         widened = intervals.intersection((low, high), WHOLE[phi.type]) or new
         reach = self._counter_reach(phi, header)
-        return intervals.union(old, reach and intervals.intersection(widened, reach) or widened)
+        return intervals.union(old, intervals.intersection(widened, reach or widened) or widened)
 
     def _counter_reach(self, phi: Instr, header: Block) -> Interval | None:
         """Bounds of a 64-bit loop variable that only ever moves by small steps."""

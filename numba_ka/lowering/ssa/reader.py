@@ -6,6 +6,7 @@ import math
 import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from numba_ka.errors import CompileError
@@ -36,7 +37,7 @@ from numba_ka.specialization import Parameter
 # A scalar, or a list of these for an aggregate.
 Operand = Any
 
-_DEFINITION = re.compile(r'([%@]"[^"]*"|[%@!][-\w.$]+) = (.*)')
+DEFINITION = re.compile(r'([%@]"[^"]*"|[%@!][-\w.$]+) = (.*)')
 _LABEL = re.compile(r'("[^"]*"|[-\w.$]+):')
 _HINTS = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias", "llvm.dbg.", "llvm.donothing")
 _MATH_ALIASES = {
@@ -58,34 +59,37 @@ def read_function(text: str, name: str, parameters: Sequence[Parameter]) -> Func
             body.append(line)
         elif line.startswith("define") and re.search(rf'@"?{name}"?\(', line):
             header, inside = line, True
-        elif match := _DEFINITION.match(line):
+        elif match := DEFINITION.match(line):
             definitions[match[1]] = match[2].removeprefix("type ")
-    return _Reader(definitions).read(header, body[:-1], parameters)
+    return Reader(definitions).read(header, body[:-1], parameters)
 
 
-def _scalars(operand: Operand) -> Iterator[Value]:
+def scalars_of(operand: Operand) -> Iterator[Value]:
     if isinstance(operand, list):
         for member in operand:
-            yield from _scalars(member)
+            yield from scalars_of(member)
     else:
         yield operand
 
 
-def _build(type: Type, make: Callable[[str, int], Value], offset: int = 0) -> Operand:
+def build_operand(type: Type, make: Callable[[str, int], Value], offset: int = 0) -> Operand:
     """An operand of this type, from `make(scalar type, byte offset)`."""
     if isinstance(type, str):
         return make(type, offset)
     starts = syntax.member_offsets(type)
-    return [_build(member, make, offset + start) for member, start in zip(type.members, starts, strict=False)]
+    return [
+        build_operand(member, make, offset + start)
+        for member, start in zip(type.members, starts, strict=False)
+    ]
 
 
 def _placed(type: Type, operand: Operand) -> list[tuple[int, Value]]:
     """Each scalar of an operand with its byte offset."""
-    offsets = _scalars(_build(type, lambda _, offset: i64(offset)))
-    return [(offset.value, value) for offset, value in zip(offsets, _scalars(operand), strict=True)]  # type: ignore[attr-defined]
+    offsets = scalars_of(build_operand(type, lambda _, offset: i64(offset)))
+    return [(offset.value, value) for offset, value in zip(offsets, scalars_of(operand), strict=True)]  # type: ignore[attr-defined]
 
 
-class _Reader:
+class Reader:
     def __init__(self, definitions: dict[str, str]) -> None:
         self.definitions = definitions
         self.debug_info = DebugInfo(definitions)
@@ -135,7 +139,7 @@ class _Reader:
         seen = set(order)
         for label in order:
             items = lines[label][-1].items
-            for keyword, target in zip(items, items[1:], strict=False):
+            for keyword, target in pairwise(items):
                 if keyword == "label" and target not in seen:
                     seen.add(target)
                     order.append(target)
@@ -149,7 +153,7 @@ class _Reader:
         if token in self.values:
             return self.values[token]
         if token in ("undef", "poison", "zeroinitializer", "null"):
-            return _build(type, lambda scalar, _: Const(scalar, 0.0 if scalar in FLOATS else 0))
+            return build_operand(type, lambda scalar, _: Const(scalar, 0.0 if scalar in FLOATS else 0))
         if token.startswith("@"):
             return self._table(token)
         if token.startswith('c"'):
@@ -254,19 +258,19 @@ class _Reader:
 
     def _read_freeze(self, tokens: Tokens) -> Operand:
         type = tokens.type()
-        values = _scalars(self._operand(type, tokens))
-        return _build(type, lambda scalar, _: self.builder.emit("freeze", scalar, next(values)))
+        values = scalars_of(self._operand(type, tokens))
+        return build_operand(type, lambda scalar, _: self.builder.emit("freeze", scalar, next(values)))
 
     def _read_select(self, tokens: Tokens) -> Operand:
         condition, type = self._typed(tokens), tokens.type()
-        first = _scalars(self._operand(type, tokens))
+        first = scalars_of(self._operand(type, tokens))
         tokens.expect(",")
-        second = _scalars(self._typed(tokens))
-        return _build(type, lambda *_: self.builder.select(condition, next(first), next(second)))
+        second = scalars_of(self._typed(tokens))
+        return build_operand(type, lambda *_: self.builder.select(condition, next(first), next(second)))
 
     def _read_phi(self, tokens: Tokens) -> Operand:
         type = tokens.type()
-        phi = _build(type, lambda scalar, _: self.builder.emit("phi", scalar))
+        phi = build_operand(type, lambda scalar, _: self.builder.emit("phi", scalar))
         self.phis.append((phi, type, tokens))
         return phi
 
@@ -277,7 +281,7 @@ class _Reader:
             source = self.blocks.get(tokens.take())
             tokens.expect("]")
             tokens.accept(",")
-            for member, value in zip(_scalars(phi), _scalars(operand), strict=True):
+            for member, value in zip(scalars_of(phi), scalars_of(operand), strict=True):
                 assert isinstance(member, Instr)
                 if source is not None and source not in member.blocks:
                     member.args.append(value)
@@ -331,7 +335,9 @@ class _Reader:
         type = tokens.type()
         tokens.expect(",")
         pointer, alignment = self._typed(tokens), int(tokens.after("align") or 1)
-        return _build(type, lambda scalar, offset: self._access("load", scalar, pointer, offset, alignment))
+        return build_operand(
+            type, lambda scalar, offset: self._access("load", scalar, pointer, offset, alignment)
+        )
 
     def _read_store(self, tokens: Tokens) -> None:
         if tokens.peek() == "atomic":

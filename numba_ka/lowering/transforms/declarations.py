@@ -48,8 +48,8 @@ def resolve_buffers(function: Function) -> None:
         alignment, itemsize, *shape = operands = [constant_of(arg) for arg in instr.args]
         if None in operands:
             raise CompileError(
-                f"The shape of ka.{instr.op} is not known at compile time. Build it from literals, globals, "
-                "`ka.Static` arguments and ka.groupsize(); annotate an argument that it uses with `ka.Static`.",
+                f"The shape of ka.{instr.op} is not known at compile time. Build it from literals, globals "
+                "and ka.groupsize(), and annotate any argument that it uses with `ka.Static`.",
                 location=instr.location,
             )
         if min(shape, default=0) < 0:

@@ -164,7 +164,7 @@ class _Cutter:
         self.slots = self._assign_slots()
 
     def _choose_cuts(self) -> dict[Block, int]:
-        """Barriers, and each block before a barrier that two states would share. Code after the last is copied."""
+        """Barriers, and blocks that two states would share. Those that lead to no barrier are copied."""
         before_barrier = self.flow.reaching(self.flow.predecessors[block][0] for block in self.barriers)
         cuts = {self.flow.order[0], *self.barriers}
         while True:
@@ -189,7 +189,7 @@ class _Cutter:
         return self.lockstep and self.uniformity.is_uniform(value)
 
     def _choose_recomputed(self) -> set[Value]:
-        """Cheap pure values whose inputs cost nothing to keep. Recomputing also keeps their index patterns."""
+        """Cheap pure values whose inputs cost nothing to keep. This also keeps their index patterns."""
         cost: dict[Value, int] = {}
         for instr in self.home:
             if instr.op not in PURE or instr.attr in LIBRARY_MATH or (instr.type in FLOATS and instr.args):

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 
 from numba_ka.errors import CompileError
+from numba_ka.lowering.llvm_passes import parsed, run_once
 
 _LIBRARIES_AN_ENGINE = 64
 _library_numbers = itertools.count()
@@ -48,21 +49,14 @@ def target_machine(processor: Processor, level: int = 3) -> llvm.TargetMachine:
 @contextmanager
 def optimized(text: str, machine: llvm.TargetMachine, level: int = 3) -> Iterator[llvm.ModuleRef]:
     """The code generator has made its own vectors, so LLVM's vectorisers stay off."""
-    # LLVM never frees a context's types and constants, so each module gets a context of its own.
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with parsed(text) as module:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=level)
         options.loop_vectorization = options.slp_vectorization = False
         builder = llvm.create_pass_builder(machine, options)
-        passes = builder.getModulePassManager()
-        try:
-            passes.run(module, builder)
-        finally:
-            # llvmlite's own `close` finds a base class's empty `_dispose`, and leaks 70 KB.
-            llvm.NewPassManager._dispose(passes)
-            passes.detach()
+        run_once(builder.getModulePassManager(), module, builder)
         yield module
 
 

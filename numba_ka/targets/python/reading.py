@@ -6,11 +6,10 @@ import itertools
 import re
 from typing import Any
 
-import llvmlite.binding as llvm
-
+from numba_ka.lowering.llvm_passes import parsed, run_named
 from numba_ka.lowering.ssa import syntax
 from numba_ka.lowering.ssa.model import Function
-from numba_ka.lowering.ssa.reader import _DEFINITION, Operand, _build, _Reader, _scalars
+from numba_ka.lowering.ssa.reader import DEFINITION, Operand, Reader, build_operand, scalars_of
 from numba_ka.lowering.ssa.syntax import Tokens
 from numba_ka.specialization import Parameter
 from numba_ka.targets.python.watching import MARK_PREFIX
@@ -21,7 +20,7 @@ _FUNCTION = re.compile(r'^(define [^@\n]*@"?([\w.]+)"?\(.*)\n((?:.*\n)*?)\}$', r
 def read_functions(text: str) -> dict[str, Function]:
     """Beyond the model's usual instructions these have `call`, `result`, `mark` and `unreachable`."""
     text = _tidied(text)
-    matches = map(_DEFINITION.match, text.split("\n"))
+    matches = map(DEFINITION.match, text.split("\n"))
     definitions = {match[1]: match[2].removeprefix("type ") for match in matches if match}
     found = {name: (header, body) for header, name, body in _FUNCTION.findall(text)}
     functions = {}
@@ -36,22 +35,12 @@ def read_functions(text: str) -> dict[str, Function]:
 
 def _tidied(text: str) -> str:
     """Locals in registers and dead code gone, by passes that move no code from one line to another."""
-    llvm.initialize_native_target()
-    machine = llvm.Target.from_default_triple().create_target_machine(opt=0)
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0))
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_sccp_pass()
-        passes.add_aggressive_dce_pass()
-        passes.add_lower_switch_pass()
-        passes.run(module, builder)
-        llvm.NewPassManager._dispose(passes)  # llvmlite's own `close` frees nothing
-        passes.detach()
+    with parsed(text) as module:
+        run_named(module, ("sroa", "sccp", "aggressive_dce", "lower_switch"))
         return str(module)
 
 
-class _CallReader(_Reader):
+class _CallReader(Reader):
     def __init__(self, definitions: dict[str, str], defined: set[str]) -> None:
         super().__init__(definitions)
         self.defined = defined
@@ -66,17 +55,19 @@ class _CallReader(_Reader):
         tokens.position = position + 2
         args: list[Any] = []
         while not tokens.accept(")"):
-            args += _scalars(self._typed(tokens))
+            args += scalars_of(self._typed(tokens))
         if callee.startswith(MARK_PREFIX):
             return self.builder.emit("mark", str(type_), *args[1:], attr=args[0].value)
         call = self.builder.emit("call", "void", *args, attr=callee)
         if type_ == "void":
             return None
         numbers = itertools.count()
-        return _build(type_, lambda scalar, _: self.builder.emit("result", scalar, call, attr=next(numbers)))
+        return build_operand(
+            type_, lambda scalar, _: self.builder.emit("result", scalar, call, attr=next(numbers))
+        )
 
     def _read_ret(self, tokens: Tokens) -> None:
-        parts = () if tokens.accept("void") else _scalars(self._typed(tokens))
+        parts = () if tokens.accept("void") else scalars_of(self._typed(tokens))
         self.builder.emit("ret", "void", *parts)
 
     def _read_unreachable(self, tokens: Tokens) -> None:

@@ -67,7 +67,8 @@ def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:
     ]
     formals += [f"ptr noalias align 64 {area.name}" for area in context.scratch]
     bits = context.machine.register_bits
-    attributes = f'nounwind "no-builtins" "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" "probe-stack"="inline-asm"'
+    widths = f'"prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
+    attributes = f'nounwind "no-builtins" "probe-stack"="inline-asm" {widths}'
     work = context.code.function(
         f"internal i32 @ka_work({', '.join(formals)}, {FIRST}, {LAST}) noinline {attributes}"
     )

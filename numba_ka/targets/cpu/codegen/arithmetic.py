@@ -16,7 +16,7 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
     """`element` is the result's type, which may be narrower than the instruction's."""
     code, lanes = context.code, max(operand.lanes for operand in operands)
     if instr.op in DIVISIONS and constant_of(instr.args[1]) in (None, 0, -1):
-        return _divide(context, instr, *operands, mask)  # type: ignore[call-arg, arg-type]
+        return _divide(context, instr, operands[0], operands[1], mask)
     if instr.op in ("from_half", "to_half"):
         return _convert_half(context, instr.op, operands[0])
     if instr.op != "math":

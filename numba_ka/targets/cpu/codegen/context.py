@@ -30,7 +30,7 @@ class Context:
         self.stop: Variable = self.code.initialised(constant("i32", 0))
 
     def reserve(self, size: int, margin: int = 0) -> Reg:
-        """An area of the thread's scratch memory. It becomes a parameter, so LLVM knows that it aliases nothing."""
+        """An area of the thread's scratch memory. As a parameter, it can be marked as aliasing nothing."""
         area = Reg("ptr", 0, self.code.fresh("area"))
         self.scratch[area] = self.scratch_bytes + margin
         self.scratch_bytes += size + -size % 64 + 2 * margin

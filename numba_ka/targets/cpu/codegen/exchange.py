@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from numba_ka.lowering.analysis.memory import split_pointer
-from numba_ka.lowering.ssa.model import BITS, Value, constant_of, defined_by
+from numba_ka.lowering.analysis.memory import linear_terms, split_pointer
+from numba_ka.lowering.ssa.model import BITS, Value, defined_by
 from numba_ka.targets.cpu.codegen.shapes import Shapes
 from numba_ka.targets.cpu.codegen.subgroups import permute
 from numba_ka.targets.cpu.codegen.text import Reg, constants
@@ -13,17 +13,17 @@ from numba_ka.targets.cpu.codegen.values import Values
 
 
 class Exchange(NamedTuple):
-    """The address is `start + sum(scale * term) + size * (index ^ step)`, with uniform terms."""
+    """The address is `start + sum(scale * term) + size * (position ^ step)`, with uniform terms."""
 
     start: Value
     terms: list[tuple[Value, int]]
-    index: Value
+    position: Value
     step: Value
     size: int
 
     def block(self, values: Values) -> Reg:
         code = values.code
-        first = code.binary("xor", values.scalar(self.index), values.scalar(self.step))
+        first = code.binary("xor", values.scalar(self.position), values.scalar(self.step))
         first = code.binary("mul", code.binary("and", first, -values.lanes), self.size)
         address = code.offset(values.scalar(self.start), first)
         for term, scale in self.terms:
@@ -46,22 +46,14 @@ class Exchange(NamedTuple):
 
 def find_exchange(shapes: Shapes, pointer: Value, size: int) -> Exchange | None:
     start, offsets = split_pointer(pointer)
-    uniform, varying = [], []
-    pending = [(offset, 1) for offset in offsets]
-    while pending and len(varying) < 2:
-        value, scale = pending.pop()
-        if shapes.is_uniform(value):
-            uniform.append((value, scale))
-        elif total := defined_by(value, "add"):
-            pending += [(arg, scale) for arg in total.args]
-        elif (product := defined_by(value, "mul")) and constant_of(product.args[1]) is not None:
-            pending.append((product.args[0], scale * constant_of(product.args[1])))
-        else:
-            varying.append((defined_by(value, "xor"), scale))
-    if len(varying) != 1 or varying[0][0] is None or varying[0][1] != size or not shapes.is_uniform(start):
+    terms = linear_terms(offsets, shapes.is_uniform)
+    uniform = [term for term in terms if shapes.is_uniform(term[0])]
+    varying = [term for term in terms if term not in uniform]
+    flipped = defined_by(varying[0][0], "xor") if len(varying) == 1 and varying[0][1] == size else None
+    if flipped is None or not shapes.is_uniform(start):
         return None
     lanes = shapes.tile.lanes
-    for index, step in (varying[0][0].args, varying[0][0].args[::-1]):
+    for index, step in (flipped.args, flipped.args[::-1]):
         pattern = shapes.of(index)
         consecutive = (
             pattern and not (pattern.guess or any(pattern.parts)) and pattern.offsets == tuple(range(lanes))

@@ -67,7 +67,7 @@ def _speculate(body: Body, instr: Instr, replacements: dict[Value, Value]) -> tu
         isinstance(v, Param) or defined_by(v, "group_id") for v in inputs
     ):
         return None
-    # A constant is taken for a lower limit and anything else for an upper one. A wrong guess only costs speed.
+    # A constant is taken for a lower limit, and all else for an upper one. A wrong guess only costs speed.
     sign = -1 if isinstance(limit, Const) else 1
     touches = clamps or integer_comparison(predicate, "i64", 0, 0) == integer_comparison(
         predicate, "i64", -sign, 0

@@ -24,7 +24,7 @@ class _Level:
     def __init__(self, flow: ControlFlow, loop: Loop | None) -> None:
         self.flow, self.loop = flow, loop
         self.entry: Node = loop.header if loop else flow.order[0]
-        order = reverse_postorder(
+        order: list[Node] = reverse_postorder(
             self.entry, lambda node: [n for n in self.successors(node) if n is not None]
         )
         self.predecessors: dict[Node, list[Node]] = {node: [] for node in order}

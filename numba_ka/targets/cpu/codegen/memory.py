@@ -136,9 +136,7 @@ class Memory:
         whole_row = len(runs) == 1 and runs[0].contiguous and self.origins.spaces(pointer) == {"private"}
         spare = whole_row or self._has_margin(pointer)
         if not runs or not all(usable(run, spare) for run in runs):
-            note(
-                f"{slow}: neighbouring items' addresses are {pattern.offsets[1] - pattern.offsets[0]} bytes apart"
-            )
+            note(f"{slow}: the addresses of {self.lanes} neighbouring items span {pattern.span + size} bytes")
             return by_lanes(not pattern.guess)
         kind = "contiguous" if all(run.contiguous or run.width == 1 for run in runs) else "shuffled"
         note(f"{kind} {instr.op}" + f", or a {slow} where the index wraps or is clamped" * pattern.guess)

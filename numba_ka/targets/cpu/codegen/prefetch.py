@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from numba_ka.lowering.analysis.memory import split_pointer
-from numba_ka.lowering.ssa.model import Const, Value, constant_of, defined_by
+from numba_ka.lowering.analysis.memory import linear_terms, split_pointer
+from numba_ka.lowering.ssa.model import Const, Value
 from numba_ka.targets.cpu.codegen.text import Code, Reg, Variable, constant
 
 _LINE = 64
@@ -18,18 +18,13 @@ _STREAM_DISTANCE = 1024
 def stream_of(pointer: Value) -> Hashable:
     """The same for addresses within about a cache line of each other, which one prefetch serves."""
     start, offsets = split_pointer(pointer)
-    pending, terms, fixed = [(offset, 1) for offset in offsets], [], 0
-    while pending and len(terms) < 16:
-        value, scale = pending.pop()
-        if isinstance(value, Const):
-            fixed += value.value * scale
-        elif total := defined_by(value, "add"):
-            pending += [(arg, scale) for arg in total.args]
-        elif (product := defined_by(value, "mul")) and constant_of(product.args[1]) is not None:
-            pending.append((product.args[0], scale * constant_of(product.args[1])))
-        else:
-            terms.append((value, scale))
-    return start, frozenset(terms), round(fixed / _LINE)
+    terms = linear_terms(offsets)
+    fixed = sum(value.value * scale for value, scale in terms if isinstance(value, Const))
+    return (
+        start,
+        frozenset(term for term in terms if not isinstance(term[0], Const)),
+        (fixed + _LINE // 2) // _LINE,
+    )
 
 
 class Prefetcher:

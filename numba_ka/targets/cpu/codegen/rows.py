@@ -55,7 +55,7 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
 
 
 def _write_row(context: Context, body: Body, lanes: int, outer: list[Reg], start: Reg, stop: Reg) -> None:
-    """Vectors start at multiples of their width. Whole ones run unmasked, and one register finishes the ends."""
+    """Vectors start at multiples of their width. Whole ones run unmasked; one register does the ends."""
     code, rank, edge_lanes = context.code, len(outer) + 1, context.machine.lanes
     reports = body.function.uses("report")
     position, end = code.initialised(code.binary("and", start, -edge_lanes)), code.fresh("end")

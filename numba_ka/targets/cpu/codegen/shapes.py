@@ -45,7 +45,7 @@ class Shapes:
             if instr.op == "phi":
                 pattern = self._merge(instr, block)
                 changed |= instr not in self.rules or pattern != self.of(instr)
-                self.rules[instr] = pattern and Rule(pattern)
+                self.rules[instr] = Rule(pattern) if pattern else None
             elif instr.type != "void":
                 inputs = [self.of(arg) for arg in instr.args]
                 if self._inputs.get(instr) != inputs:

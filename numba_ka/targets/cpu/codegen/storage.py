@@ -94,7 +94,9 @@ class Totals:
 
     def enter(self, function: Function, lanes: int) -> None:
         found = (instr.attr for instr in function.instructions() if instr.op == "accumulate")
-        self.partial = {r: self.code.initialised(reductions.identity(*r[:2], lanes)) for r in found}
+        self.partial = {
+            r: self.code.initialised(reductions.identity(r.operation, r.type, lanes)) for r in found
+        }
 
     def accumulate(self, values: Values, instr: Instr, mask: Reg | None) -> None:
         code, reduction, vector = self.code, instr.attr, values.vector(instr.args[0])

@@ -192,8 +192,12 @@ class Code:
     # Memory
 
     def spill(self, vector: Reg) -> Reg:
-        array = self.allocate(vector.type)
-        self.store(vector, array, 64)
+        """A copy on the stack, in pieces of 256 bits: loads of single lanes stall on a wider store."""
+        array, size = self.allocate(vector.type), byte_size(vector.element)
+        step = min(32 // size, vector.lanes)
+        for first in range(0, vector.lanes, step):
+            piece = self.shuffle(vector, range(first, first + step))
+            self.do(f"store volatile {piece}, {self.offset(array, first * size)}, align {step * size}")
         return array
 
     def reload(self, element: str, pointer: Reg) -> Reg:

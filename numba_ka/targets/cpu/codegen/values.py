@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar, cast
 
 from numba_ka.lowering.analysis.intervals import SWAPPED, WHOLE, within
 from numba_ka.lowering.analysis.ranges import Ranges
@@ -33,6 +33,8 @@ _UNSIGNED = ("udiv", "urem", "lshr", "uitofp", "umin", "umax")
 _NARROWING_DEPTH = 8
 _NEAR = 2**30
 
+Form = TypeVar("Form")
+
 
 def _is_wraparound(instr: Instr) -> bool:
     test = defined_by(instr.args[0], "icmp") if instr.op == "select" else None
@@ -49,10 +51,10 @@ class Values:
         self.lanes = shapes.tile.lanes
         self.stack_buffers: dict[Value, Reg] = {}
 
-    def _remember(self, value: Value, form: str, make: Callable[[], Any]) -> Any:
+    def _remember(self, value: Value, form: str, make: Callable[[], Form]) -> Form:
         if (value, form) not in self.code.remembered:
             self.code.remembered[value, form] = make()
-        return self.code.remembered[value, form]
+        return cast("Form", self.code.remembered[value, form])
 
     def bind_scalars(self, value: Value, scalars: list[Reg], holds: Reg | None = None) -> None:
         self.code.remembered[value, "scalars"] = scalars, holds
@@ -93,7 +95,7 @@ class Values:
             return [self.stack_buffers.get(value) or self.context.address(value)], None
         if not isinstance(value, Instr):
             return [self.context.inputs[value]], None
-        return self._remember(value, "scalars", lambda: self._derive(value))  # type: ignore[no-any-return]
+        return self._remember(value, "scalars", lambda: self._derive(value))
 
     def in_lane(self, value: Value, lane: int, with_offset: bool = True) -> Reg:
         pattern = self.shapes.of(value)
@@ -128,7 +130,7 @@ class Values:
     def vector(self, value: Value, element: str | None = None, depth: int = 0) -> Reg:
         """All lanes of a value. With element "i32", the low halves of an i64."""
         wanted = element or value.type
-        return self._remember(value, wanted, lambda: self._materialise(value, wanted, depth))  # type: ignore[no-any-return]
+        return self._remember(value, wanted, lambda: self._materialise(value, wanted, depth))
 
     def _materialise(self, value: Value, element: str, depth: int) -> Reg:
         pattern = self.shapes.of(value)

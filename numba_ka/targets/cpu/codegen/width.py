@@ -41,7 +41,7 @@ def plan(
     item_number: Callable[[Builder], Value] | None,
     usual: bool = True,
 ) -> tuple[Body, Tile]:
-    """With `item_number`, the function is a whole kernel, whose private buffers need only serve one vector."""
+    """With `item_number`, the body is a whole kernel, whose private buffers serve just one vector."""
     specialization, function = context.specialization, body.function
 
     def body_for(tile: Tile) -> Body:
@@ -80,6 +80,8 @@ def _choose_lanes(body: Body, machine: Machine, probe: Tile) -> int:
     gather_cost = 4 if machine.gathers_quickly(32) else 12
     if gather_cost * cost(ragged) > cost(varying) + 2 * floating:
         return 1
+    if _MATH_COST * cost([i for i in gathers if i.op not in ("load", "store")]) > cost(varying):
+        return min(machine.lanes, 8)  # atomics go item by item, and 512-bit code would only lower the clock
     if (
         len(instrs) > LONG_BODY
         or body.function.uses("call")

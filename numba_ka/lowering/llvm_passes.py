@@ -1,0 +1,36 @@
+"""Running LLVM's passes without leaking memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import llvmlite.binding as llvm
+
+
+@contextmanager
+def parsed(text: str) -> Iterator[llvm.ModuleRef]:
+    """LLVM never frees a context's types and constants, so each module gets a context of its own."""
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        yield module
+
+
+def run_once(passes: llvm.ModulePassManager, module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
+    try:
+        passes.run(module, builder)
+    finally:
+        # llvmlite's own `close` finds a base class's empty `_dispose`, and leaks 70 KB.
+        llvm.NewPassManager._dispose(passes)
+        passes.detach()
+
+
+def run_named(module: llvm.ModuleRef, names: Iterable[str]) -> None:
+    """Run passes that do not depend on the target, by llvmlite's names for them."""
+    llvm.initialize_native_target()
+    machine = llvm.Target.from_default_triple().create_target_machine(opt=0)
+    passes = llvm.create_new_module_pass_manager()
+    for name in names:
+        getattr(passes, f"add_{name}_pass")()
+    run_once(
+        passes, module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0))
+    )
