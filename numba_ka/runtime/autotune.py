@@ -84,7 +84,7 @@ def autotune(
         choices, key = _choices.setdefault(kernel, {}), (problem, fingerprint, launch.specialization)
         if key not in choices:
             request = Request(kernel.py_func, launch.specialization, problem, fingerprint)
-            on_disk = request._key(target, launch.specialization) if kernel.settings.cache else None
+            on_disk = request.key(target, launch.specialization) if kernel.settings.cache else None
             choice = disk_cache.load(on_disk) if on_disk else None
             if choice is None:
                 with Trial(kernel, args, keywords, ndrange, target) as trial:

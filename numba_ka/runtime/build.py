@@ -71,24 +71,25 @@ class Request:
             check_memory(program.facts, backend)
             entry = backend.compile(program, self.variant), program.facts
             general = not program.facts.uses_groups
-            key = self._key(backend, for_any_ndrange(self.specialization) if general else self.specialization)
+            key = self.key(backend, for_any_ndrange(self.specialization) if general else self.specialization)
             if key is not None and self.fresh():
                 disk_cache.store(key, entry)
         code, facts = entry
         return backend.load(code, self.name, facts)
 
     def _from_disk(self, backend: Backend) -> tuple[object, Facts] | None:
-        key = self._key(backend, self.specialization)
+        key = self.key(backend, self.specialization)
         if key is None:
             return None
         entry = disk_cache.load(key)
         if entry is None and self.specialization.whole_groups:
-            entry = disk_cache.load(str(self._key(backend, for_any_ndrange(self.specialization))))
+            entry = disk_cache.load(str(self.key(backend, for_any_ndrange(self.specialization))))
             if entry is not None and entry[1].uses_groups:
                 return None  # right, but slower than one made for whole groups
         return entry
 
-    def _key(self, backend: Backend, specialization: Specialization) -> str | None:
+    def key(self, backend: Backend, specialization: Specialization) -> str | None:
+        """The name in the disk cache, or None if another process could not recognise this kernel."""
         if self.fingerprint is None or (device := backend.cache_key()) is None:
             return None
         try:

@@ -23,6 +23,10 @@ if sys.version_info >= (3, 14):
     _LENIENT = {"annotation_format": annotationlib.Format.FORWARDREF}
 
 
+def python_signature(function: FunctionType) -> inspect.Signature:
+    return inspect.signature(function, follow_wrapped=False, **_LENIENT)
+
+
 def definition(function: FunctionType) -> Location:
     code = function.__code__
     return (Frame(code.co_filename, code.co_firstlineno, code.co_name),)
@@ -32,7 +36,7 @@ class Signature:
     """Parameters in the order of their definition; `*args` is one, and takes a tuple."""
 
     def __init__(self, function: FunctionType) -> None:
-        self._signature = inspect.signature(function, follow_wrapped=False, **_LENIENT)
+        self._signature = python_signature(function)
         parameters = self._signature.parameters.values()
         self.names = tuple(parameter.name for parameter in parameters)
         marked = markers(function)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ from numba_ka.language.markers import markers
 from numba_ka.runtime.arguments import is_always_constant
 from numba_ka.runtime.arrays import host_array
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
+from numba_ka.runtime.signature import python_signature
 from numba_ka.targets.base import Backend, DeviceBackend
 from numba_ka.targets.registry import locate
 from numba_ka.targets.transfer import copyto, to_numpy
@@ -35,7 +35,7 @@ class Trial:
     ) -> None:
         self.kernel, self.backend, self._ndrange = kernel, backend, ndrange
         self._writable: list[tuple[Any, Any]] = []  # each with its starting values
-        self._call = call = inspect.signature(kernel.py_func, follow_wrapped=False).bind(*args, **keywords)
+        self._call = call = python_signature(kernel.py_func).bind(*args, **keywords)
         call.apply_defaults()
         marked = markers(kernel.py_func)
         for name, value in call.arguments.items():

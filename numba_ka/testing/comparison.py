@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
+from numba_ka.runtime.signature import python_signature
 from numba_ka.targets import registry
 from numba_ka.targets.base import Backend
 from numba_ka.testing.copies import Array, arrays_in, copy_together, with_arrays
@@ -82,7 +82,7 @@ def first_difference(
 
 
 def _positional_names(kernel: Kernel) -> Iterator[str]:
-    for parameter in inspect.signature(kernel.py_func).parameters.values():
+    for parameter in python_signature(kernel.py_func).parameters.values():
         if parameter.kind is parameter.VAR_POSITIONAL:
             yield from map(f"{parameter.name}[{{}}]".format, range(2**31))
         yield parameter.name

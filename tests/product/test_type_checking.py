@@ -1,7 +1,12 @@
 """mypy accepts a user's kernel, and finds mistakes in one."""
 
 import re
+import sys
 
+import numpy as np
+import pytest
+
+import numba_ka as ka
 from tests.product.support import ROOT, python, require
 
 SOURCE = """
@@ -61,3 +66,19 @@ def test_mypy_understands_a_kernel(tmp_path):
     output = python("-m", "mypy", *options, "user.py", cwd=tmp_path, status=1, MYPYPATH=str(ROOT))
     wrong = {number for number, line in enumerate(SOURCE.splitlines(), 1) if line.endswith("# wrong")}
     assert set(map(int, re.findall(r"user.py:(\d+): error", output))) == wrong, output
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_annotations_may_name_what_only_type_checkers_import():
+    @ka.function
+    def halve(value: Unimported):  # noqa: F821
+        return value / 2
+
+    @ka.kernel
+    def kernel(x: ka.Const[Unimported], out: Unimported):  # noqa: F821
+        out[ka.index()] = halve(x[ka.index()])
+
+    x, out = np.ones(4), np.zeros(4)
+    ka.testing.compare(kernel, x, out, ndrange=4, backends=["cpu", "debug"])
+    kernel(x, out, ndrange=4, groupsize=ka.autotune(kernel, x, out, ndrange=4, groupsizes=[2]))
+    assert out.tolist() == [0.5] * 4

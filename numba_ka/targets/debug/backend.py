@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from numba_ka.runtime.build import Request
 from numba_ka.runtime.launch import Launch, Path
+from numba_ka.runtime.signature import python_signature
 from numba_ka.specialization import ArgumentSpec, TupleSpec
 from numba_ka.targets.base import Executable, Inspection
 from numba_ka.targets.cpu import jit
@@ -40,7 +40,7 @@ class DebugBackend(CpuBackend):
     def build(self, request: Request) -> Executable:
         executable = super().build(request)
         assert isinstance(executable, DebugExecutable)
-        parameters = inspect.signature(request.function, follow_wrapped=False).parameters
+        parameters = python_signature(request.function).parameters
         executable.argument_names = dict(_names(parameters, request.specialization.arguments, ()))
         warn_of_limits(request.function, executable.facts, executable.tables)
         return executable
