@@ -122,5 +122,5 @@ def run_demo(backends: Sequence[ka.Backend]) -> bool:
         except ka.KernelError as error:
             print(f"  FAILED: {error}")
             results.append(False)
-    print("\nA first call includes compiling. `python -m numba_ka info` says how to get more back ends.")
+    print("\nA first call compiles, or reads the disk cache. For more back ends: python -m numba_ka info")
     return all(results)

@@ -1,6 +1,7 @@
 """Kernels in Dask workers and MPI ranks, against one process. All traffic stays on the loopback interface."""
 
 import os
+import re
 import shutil
 import sys
 
@@ -89,3 +90,9 @@ def test_mpi_example(mpiexec):
     assert "2 ranks match the result of one process" in mpiexec(
         "examples/mpi_halo.py", "--side=37", "--steps=30"
     )
+
+
+def test_mpi_ranks_share_the_cores(mpiexec):
+    output = mpiexec("-c", "import numba_ka as ka; print(f'threads {ka.backend().threads};')")
+    counts = [int(count) for count in re.findall(r"threads (\d+)", output)]
+    assert len(counts) == 2 and sum(counts) <= max(os.cpu_count(), 2)

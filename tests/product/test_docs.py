@@ -33,8 +33,6 @@ def lacks(code):
         if isinstance(node, ast.Import | ast.ImportFrom):
             names = [node.module] if isinstance(node, ast.ImportFrom) else [name.name for name in node.names]
             packages |= {name.partition(".")[0] for name in names}
-    if "from numba import cuda" in code:
-        packages.add("numba_cuda")
     for line in code.splitlines():
         for family, index in BACKEND.findall(line):
             if family == "cuda" and ".inspect(" in line:
