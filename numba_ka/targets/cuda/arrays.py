@@ -35,7 +35,7 @@ class Family(NamedTuple):
     """Arrays that are read through their own attributes, which is many times quicker than a protocol.
 
     For generated code, `address` and `form` are expressions of an array `{0}`. `form` lists all else
-    that `view` and `device_of` depend on.
+    that `view` depends on, but for a complex tensor's `is_conj`.
     """
 
     address: str
@@ -96,7 +96,7 @@ NUMBA = Family(toolkit.ADDRESS_EXPRESSION, "{0}.shape, {0}.strides, {0}.dtype, {
 CUPY = Family("{0}.data.ptr", "{0}.shape, {0}.strides, {0}.dtype", _cupy_view)
 TORCH = Family(
     "{0}.data_ptr()",
-    "{0}.shape, {0}.stride(), {0}.dtype, {0}.is_cuda, {0}.is_neg(), {0}.is_conj()",
+    "{0}.shape, {0}.stride(), {0}.dtype, {0}.is_cuda, {0}.is_neg()",
     _torch_view,
 )
 

@@ -57,7 +57,7 @@ class KernelWriter(Writer):
         self._overlapping = {path for pair in overlaps for path in pair}
         self.shared_bytes = self.dynamic_shared_bytes = 0
         self._globals: list[str] = []
-        self._prologue: list[str] = []
+        self._prologue = ["%lanes = alloca i32", "store i32 -1, ptr %lanes"]
         self._metadata: list[str] = []
         self._alignments: dict[Value, int] = {}
         self._scratch = Buffer("shared", helpers.SCRATCH_BYTES * -(-arrangement.threads // WARP), 8)
@@ -214,17 +214,26 @@ class KernelWriter(Writer):
         self.lines.append('  fence syncscope("device") acq_rel')
         return f"bitcast {instr.type} {result} to {instr.type}"
 
+    def _lanes(self) -> str:
+        """Those that a warp instruction waits for: all, unless `meeting_lanes` has said otherwise."""
+        return self.temporary("load i32, ptr %lanes")
+
     def _collective(self, instr: Instr, typed: list[str]) -> str:
         op, type = instr.op, instr.type
         if op == "barrier":
             return helpers.barrier(aligned=self.all_meet)
+        if op == "meeting_lanes":
+            lanes = typed[0] if typed else f"i32 {self.temporary('call i32 @llvm.nvvm.activemask()')}"
+            return f"store {lanes}, ptr %lanes"
         if op == "subgroup_barrier":
-            return "call void @llvm.nvvm.bar.warp.sync(i32 -1)"
+            return f"call void @llvm.nvvm.bar.warp.sync(i32 {self._lanes()})"
         if op == "ballot":
-            return f"zext i32 {self.temporary(helpers.ballot(self.name(instr.args[0])))} to i64"
+            return (
+                f"zext i32 {self.temporary(helpers.ballot(self.name(instr.args[0]), self._lanes()))} to i64"
+            )
         if op == "shuffle":
             lane = self.temporary(f"trunc {typed[1]} to i32")
-            return f"call {type} {self.helpers.shuffle(type)}({typed[0]}, i32 {lane})"
+            return f"call {type} {self.helpers.shuffle(type)}({typed[0]}, i32 {lane}, i32 {self._lanes()})"
         if op == "subgroup_reduce":
             return f"call {type} {self.helpers.subgroup_reduce(instr.attr, type)}({typed[0]})"
         if op == "group_reduce":

@@ -1,6 +1,6 @@
 """The primitives that take more than one PTX instruction, as LLVM functions.
 
-A warp instruction always names all 32 lanes: the hardware does not wait for those that have exited.
+Their warp instructions name all 32 lanes: the hardware does not wait for those that have exited.
 """
 
 from __future__ import annotations
@@ -31,8 +31,8 @@ def barrier(aligned: bool) -> str:
     return f"call void @llvm.nvvm.barrier.cta.sync{'.aligned' * aligned}.all(i32 0)"
 
 
-def ballot(predicate: str) -> str:
-    return f"call i32 @llvm.nvvm.vote.ballot.sync(i32 -1, i1 {predicate})"
+def ballot(predicate: str, lanes: str = "-1") -> str:
+    return f"call i32 @llvm.nvvm.vote.ballot.sync(i32 {lanes}, i1 {predicate})"
 
 
 class Helpers:
@@ -68,14 +68,15 @@ class Helpers:
         lines = [f"%words = bitcast {type} %value to <{words} x i32>"]
         result = "poison"
         for n in range(words):
+            operands = f"i32 %lanes, i32 %own{n}, i32 %lane, i32 31"
             lines += [
                 f"%own{n} = extractelement <{words} x i32> %words, i32 {n}",
-                f"%got{n} = call i32 @llvm.nvvm.shfl.sync.{mode}.i32(i32 -1, i32 %own{n}, i32 %lane, i32 31)",
+                f"%got{n} = call i32 @llvm.nvvm.shfl.sync.{mode}.i32({operands})",
                 f"%all{n} = insertelement <{words} x i32> {result}, i32 %got{n}, i32 {n}",
             ]
             result = f"%all{n}"
         lines += [f"%result = bitcast <{words} x i32> {result} to {type}", f"ret {type} %result"]
-        return self._define(f"shuffle.{mode}.{type}", type, f"{type} %value, i32 %lane", lines)
+        return self._define(f"shuffle.{mode}.{type}", type, f"{type} %value, i32 %lane, i32 %lanes", lines)
 
     def atomic_extreme(self, op: str, type: str) -> str:
         """Python's min or max of the old value and the new, which PTX lacks for floats."""
@@ -127,12 +128,12 @@ class Helpers:
                     %run{step} = shl i32 {2**width - 1}, %start{step}
                     %others{step} = and i32 %live, %run{step}
                     %lane{step} = call i32 @llvm.cttz.i32(i32 %others{step}, i1 false)
-                    %got{step} = call {type} {shuffle}({own}, i32 %lane{step})
+                    %got{step} = call {type} {shuffle}({own}, i32 %lane{step}, i32 -1)
                     %both{step} = call {type} {combine}({own}, {type} %got{step}, i1 %upper{step})
                     %alone{step} = icmp eq i32 %others{step}, 0
                     {result} = select i1 %alone{step}, {own}, {type} %both{step}""")
             else:
-                lines += _lines(f"""%got{step} = call {type} {shuffle}({own}, i32 {width})
+                lines += _lines(f"""%got{step} = call {type} {shuffle}({own}, i32 {width}, i32 -1)
                     {result} = call {type} {combine}({own}, {type} %got{step}, i1 %upper{step})""")
         lines.append(f"ret {type} %value{lanes.bit_length() - 1}")
         name = f"butterfly.{op}.{type}.{lanes}{'.holes' * holes}"

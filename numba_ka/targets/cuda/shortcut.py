@@ -45,9 +45,9 @@ def shortcut(args, ndrange, groupsize, stream):
     try:
         {checks}
         key = (ndrange, {forms})
-        plan = plans.get(key)
-        if plan is None:
-            plan = make_plan(key, ndrange, ({arrays}))
+        last_key, plan = planner.last
+        if key != last_key:  # comparing is quicker than hashing
+            plan = planner.find(key, ndrange, ({arrays}))
         if not plan:
             return False
         prefixes, route, home, {bounds} = plan
@@ -96,8 +96,7 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         values=", ".join(values),
     )
     names: dict[str, Any] = source.constants | {
-        "plans": planner.plans,
-        "make_plan": planner.make,
+        "planner": planner,
         "pack": struct.Struct("<" + "".join(formats)).pack,
         "submit": executable.submit,
         "fire": executable.fire,
@@ -197,6 +196,8 @@ class _Source:
             self.families[path] = family
             self.lines.append(f"{name}_at = {family.address.format(name)}")
             self.forms += [family.form.format(name), f"{name}_at & {WIDE - 1}"]
+            if family is arrays.TORCH and spec.dtype.kind == "c":
+                self.forms.append(f"{name}.is_conj()")
             if driver.device_count() > 1:
                 self.forms.append(f"device_of({name})")
         else:
@@ -219,7 +220,8 @@ class _Planner:
     def __init__(
         self, executable: CudaExecutable, launch: Launch, families: dict[Path, arrays.Family]
     ) -> None:
-        self.plans: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+        self.last: tuple[tuple[Any, ...], tuple[Any, ...]] = ((), ())  # a key and its plan
+        self._plans: dict[tuple[Any, ...], tuple[Any, ...]] = {}
         self._executable, self._families = executable, families
         self._sample = replace(launch, args=(), arrays={}, stream=None)
         specs = leaves(launch.specialization.arguments)
@@ -230,11 +232,13 @@ class _Planner:
             if not (self._specs[a].const and self._specs[b].const)
         ]
 
-    def make(self, key: tuple[Any, ...], ndrange: Any, values: tuple[Any, ...]) -> tuple[Any, ...]:
-        if len(self.plans) >= _MOST_PLANS:
-            self.plans.clear()
-        launch = self._launch(ndrange, values)
-        plan = self.plans[key] = () if launch is None else self._plan(launch)
+    def find(self, key: tuple[Any, ...], ndrange: Any, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        if (plan := self._plans.get(key)) is None:
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            launch = self._launch(ndrange, values)
+            plan = self._plans[key] = () if launch is None else self._plan(launch)
+        self.last = key, plan
         return plan
 
     def _launch(self, ndrange: Any, values: tuple[Any, ...]) -> Launch | None:

@@ -18,7 +18,7 @@ LEGACY = 1  # the default stream, as DLPack and the CUDA array interface spell i
 _WITHOUT_TIMING = 2
 _NOT_READY = 600
 # Asking whether a launch has run costs as much as a launch, so small ones are let go of together.
-_BATCH_LAUNCHES, _BATCH_BYTES = 32, 2**24
+_BATCH_LAUNCHES, _BATCH_BYTES = 128, 2**24
 _MOST_OPEN = 16
 _KEPT_SHARE = 8  # the host waits rather than keep more than this fraction of the device's memory
 
