@@ -37,7 +37,7 @@ def unwrap(value: Any) -> Any:
 
 def _record_view(record: np.void) -> np.ndarray[Any, Any]:
     """A 0-d array through which the kernel's writes reach `record`."""
-    return np.ndarray((), record.dtype, _Bytes(record).view())
+    return np.ndarray((), record.dtype, np.asarray(_Bytes(record)))
 
 
 class _Bytes:
@@ -48,9 +48,6 @@ class _Bytes:
         address = np.frombuffer(record.data, np.uint8).ctypes.data
         data = address, not record.flags.writeable
         self.__array_interface__ = {"shape": (record.itemsize,), "typestr": "|u1", "data": data, "version": 3}
-
-    def view(self) -> np.ndarray[Any, Any]:
-        return np.asarray(self)
 
 
 def _type_of(value: Any) -> Any:

@@ -18,6 +18,14 @@ from numba_ka.targets import registry
 from numba_ka.targets.base import Backend, Inspection
 
 FORALL_THREADS = 256
+_SPELLINGS = {
+    "ka.synchronize": "cuda.syncthreads",
+    "ka.subgroup.synchronize": "cuda.syncwarp",
+    "ka.fence": "cuda.threadfence",
+    "ka.atomic": "cuda.atomic",
+    "ka.shared": "cuda.shared.array",
+    "ka.private": "cuda.local.array",
+}
 _LEFT_OUT_OPTIONS = {
     "link": "it links CUDA C or PTX (link=), which only an NVIDIA GPU can run. Write that code in Python.",
     "extensions": "argument extensions (extensions=) are not supported. Convert the arguments first.",
@@ -65,7 +73,7 @@ class CudaKernel:
         if name.startswith(("inspect_", "get_", "compile")):
             remedy = f": NVIDIA's compiler never sees it. Try {self.__name__}[blocks, threads].inspect(...)"
         elif name == "overloads":
-            remedy = ', so `vectorize` and `guvectorize` cannot have target="cuda". Write a kernel instead'
+            remedy = ' (`vectorize` and `guvectorize` need it for target="cuda": write a kernel instead)'
         raise AttributeError(f"a kernel that numba-ka runs has no attribute {name!r}{remedy}")
 
     def specialize(self, *args: Any) -> CudaKernel:
@@ -131,8 +139,7 @@ class Configured:
         try:
             kernel(*args, ndrange=ndrange, groupsize=groupsize, backend=backend, stream=stream)
         except KernelError as error:
-            if len(ndrange) > 1 and not isinstance(error, CompileError):
-                error.add_note(f"Threads and blocks are given as ({', '.join('zyx'[-len(ndrange) :])}).")
+            _reword(error, len(ndrange))
             raise
 
     def inspect(self, *args: Any, backend: str | Backend | None = None) -> Inspection:
@@ -140,6 +147,15 @@ class Configured:
         ndrange, groupsize, _, shared_bytes = self._configuration
         kernel, args = self._source._kernel(shared_bytes), self._source._arguments(args)
         return kernel.inspect(*args, ndrange=ndrange, groupsize=groupsize, backend=backend)
+
+
+def _reword(error: KernelError, rank: int) -> None:
+    """Give the remedy in the names that the kernel's author uses."""
+    for ours, theirs in _SPELLINGS.items():
+        error.message = error.message.replace(ours, theirs)
+    error.args = (error.message,)
+    if rank > 1 and not isinstance(error, CompileError):
+        error.add_note(f"Threads and blocks are given as ({', '.join('zyx'[-rank:])}).")
 
 
 def _runs_on_cuda(args: tuple[Any, ...], backend: str | Backend | None) -> bool:

@@ -144,7 +144,7 @@ def test_missing_syncthreads_is_a_race_at_the_users_line():
         tile[t] = x[t]
         x[t] = tile[63 - t]
 
-    with pytest.raises(ka.RaceError, match="tile") as caught:
+    with pytest.raises(ka.RaceError, match=r"(?s)tile.*cuda\.syncthreads") as caught:
         ka.from_cuda(reverse)[1, 64](np.arange(64, dtype=np.float32), backend="debug")
     for text in ("tile[t] = x[t]", "x[t] = tile[63 - t]"):
         assert f'"{__file__}", line {line_of(reverse, text)}' in str(caught.value)

@@ -18,10 +18,7 @@ from numba_ka.typing.types import Array, Known, Refusal, Type, is_integer, is_re
 def _at(typer: Typer, function: Any, array: Type, index: Type, *values: Type) -> Operation:
     """A lone index is cast to an integer, even from a float."""
     place = nb.int64 if is_real(index) and not is_integer(index) else index
-    try:
-        operation = typer.resolve(function, (array, place, *values))
-    except Refusal as refusal:
-        raise Refusal(refusal.message.replace("ka.atomic.", "cuda.atomic."), refusal.location) from None
+    operation = typer.resolve(function, (array, place, *values))
     return operation.taking(lambda code, target, at, *items: [target, code.convert(at, place), *items])
 
 

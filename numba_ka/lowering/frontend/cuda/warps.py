@@ -6,9 +6,12 @@ import inspect
 from typing import Any
 
 import numpy as np
+from numba.core import types as nb
 
 from numba_ka import language as ka
 from numba_ka.lowering.frontend.cuda.words import declares
+from numba_ka.lowering.frontend.emitter import Emitter
+from numba_ka.lowering.frontend.values import I32, VOID, Value
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Known, Refusal, Type, describe, is_integer, is_real
@@ -101,11 +104,27 @@ def _match_all(mask: Any, value: Any) -> Any:
     return np.where(agree, _ballot(mask, True), np.int32(0)), agree
 
 
+def _among_lanes(operation: Operation, names: list[str], *, is_active: bool) -> Operation:
+    """Tell the target which lanes meet in `operation`, whose arguments have these `names`."""
+
+    def emit(code: Emitter, *values: Value) -> Value:
+        mask = dict(zip(names, values, strict=True)).get("mask")
+        if mask is not None:
+            code.primitive("meeting_lanes", VOID, code.scalar(mask, nb.int32))
+        elif is_active:
+            code.primitive("meeting_lanes.active", VOID)
+        result = code.run(operation, values)
+        code.primitive("meeting_lanes", VOID, I32(-1))
+        return result
+
+    return Operation(operation.result, emit)
+
+
 def _declare(name: str, function: Any) -> None:
     parameters = list(inspect.signature(function).parameters)
 
     @declares(name)
-    def collective(typer: Typer, *arguments: Type, **keywords: Type) -> Any:
+    def collective(typer: Typer, *arguments: Type, **keywords: Type) -> Operation:
         size = typer.specialization.traits.subgroup_size
         if size != WARP:
             raise Refusal(f"cuda.{name}() needs warps of {WARP}, but this device's have {size} threads.")
@@ -114,7 +133,12 @@ def _declare(name: str, function: Any) -> None:
             if not (is_real(type_) if takes_floats else is_integer(type_)):
                 wanted = "a real number" if takes_floats else "an integer"
                 raise Refusal(f"the `{parameter}` of cuda.{name}() must be {wanted}, not {describe(type_)}.")
-        return function
+        operation = typer.helper(function, [*arguments, *keywords.values()], tuple(keywords))
+        if not getattr(typer.specialization.traits, "lane_masks", False):
+            return operation
+        return _among_lanes(
+            operation, [*parameters[: len(arguments)], *keywords], is_active=function is _active
+        )
 
 
 for _name, _function in {
