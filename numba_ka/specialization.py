@@ -64,6 +64,7 @@ class Traits:
     subgroup_size: int = 32
     native_reductions: bool = False  # it implements `group_reduce` and `subgroup_reduce` itself
     serial_collectives: bool = False  # one item looping beats a tree of barriers
+    lane_masks: bool = False  # it must be told which lanes meet, where only some of a subgroup do
     checked: bool = False  # report arithmetic faults and mark each array access
 
 

@@ -44,6 +44,8 @@ PRIMITIVES = {
     "subgroup_reduce": Primitive(Effect.SUBGROUP, "(T) -> T. Only with `native_reductions`."),
     "shuffle": Primitive(Effect.SUBGROUP, "(T, i64 lane) -> T, of 32 or 64 bits. Any lane is safe to ask."),
     "ballot": Primitive(Effect.SUBGROUP, "(i1) -> i64: a bit for each running lane that passed true."),
+    # With no operand, the lanes that happen to run together. Only with `lane_masks`.
+    "meeting_lanes": Primitive(Effect.ORDERED, "(i32): the lanes that later subgroup primitives wait for."),
     # Memory. Atomics are relaxed and device-wide, of 32 or 64 bits, and give the old value.
     "atomic": Primitive(Effect.ORDERED, "(ptr, T) -> T; the variant is one of ATOMIC_OPERATIONS."),
     "atomic_cas": Primitive(Effect.ORDERED, "(ptr, T expected, T new) -> T, on integers."),

@@ -40,7 +40,7 @@ _SPARSE = 4  # a view that spans this many times its size is packed before it cr
 class CudaBackend(DeviceBackend):
     name = "cuda"
     capabilities = Capabilities(gpu=True)
-    traits = Traits(subgroup_size=WARP, native_reductions=True)
+    traits = Traits(subgroup_size=WARP, native_reductions=True, lane_masks=True)
     wide_alignment = WIDE
 
     def __init__(self, index: int | None) -> None:
