@@ -134,7 +134,7 @@ def _declare(name: str, function: Any) -> None:
                 wanted = "a real number" if takes_floats else "an integer"
                 raise Refusal(f"the `{parameter}` of cuda.{name}() must be {wanted}, not {describe(type_)}.")
         operation = typer.helper(function, [*arguments, *keywords.values()], tuple(keywords))
-        if not getattr(typer.specialization.traits, "lane_masks", False):
+        if not typer.specialization.traits.lane_masks:
             return operation
         return _among_lanes(
             operation, [*parameters[: len(arguments)], *keywords], is_active=function is _active
