@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import operator
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +53,10 @@ _COMMUTATIVE: list[tuple[Any, ...]] = [
 ]
 _KNOWN = {spelling: pair for pair in _COMMUTATIVE for spelling in pair}
 _KNOWN |= {min: (np.minimum, min), max: (np.maximum, max)}
+_NOT_ASSOCIATIVE = (
+    *(np.subtract, np.divide, np.floor_divide, np.remainder, np.power),
+    *(operator.sub, operator.truediv, operator.floordiv, operator.mod, operator.pow, pow),
+)
 
 
 class Operator(NamedTuple):
@@ -71,13 +77,23 @@ def check_callable(name: str, role: str, function: object) -> None:
         raise TypeError(f"{name} takes a function as `{role}`, not a {type(function).__name__}")
 
 
+@cache
+def _known_operator(op: Function, elements: DType, init: type) -> Operator:
+    ufunc, function = _KNOWN[op]
+    dtype = ufunc.resolve_dtypes((None, elements, None), reduction=True)[0]
+    if init is not NoneType and not ufunc.__name__.startswith("logical"):
+        dtype = np.result_type(dtype, init(0))
+    return Operator(function, dtype, commutes=True)
+
+
 def make_operator(op: Function, elements: DType, init: Any = None) -> Operator:
     """The operator that combines `elements`, after `init` if there is one."""
-    ufunc, function = _KNOWN.get(op, (None, op)) if op.__hash__ is not None else (None, op)
-    if ufunc is not None:
-        dtype = ufunc.resolve_dtypes((None, elements, None), reduction=True)[0]
-        is_logical = ufunc.__name__.startswith("logical")
-        return Operator(function, dtype if init is None or is_logical else np.result_type(dtype, init), True)
+    if isinstance(op, Hashable) and op in _KNOWN:
+        return _known_operator(op, elements, type(init))
+    if op in _NOT_ASSOCIATIVE:
+        raise ValueError(
+            f"`op` must be associative, since elements combine in parallel; {op.__name__} is not"
+        )
     dtype = elements if init is None else np.result_type(elements, init)
     if type(init) is int and dtype.kind in "iu" and dtype != np.uint64:
         dtype = np.dtype(np.int64)  # as for any Python int that is passed to a kernel

@@ -58,13 +58,20 @@ def _in_double(value: Any) -> Any:
     return np.float64(value) if isinstance(value, np.float32) else value
 
 
+def _fits(number: int, dtype: DType) -> bool:
+    return np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
+
+
 def typed_function(f: Function, operands: Sequence[Operand]) -> tuple[Function, DType]:
     """What to call on the operands' elements, and the dtype of the result.
 
     NumPy takes float32 with a wide integer to float64, where a kernel would stay in float32.
+    A Python int that the arrays' dtype cannot hold widens the result.
     """
     types = dtypes.element_types(operands)
     dtype = dtypes.mapped_dtype(f, types)
+    if dtype.kind in "iu" and not all(_fits(o.data, dtype) for o in operands if type(o.data) is int):
+        dtype = dtypes.mapped_dtype(f, [np.dtype(np.int64) if type_ is int else type_ for type_ in types])
     codes = {type_.char for type_ in types if isinstance(type_, np.dtype)}
     if dtype.char in "dD" and not codes.isdisjoint("efF") and not codes.isdisjoint("iIlLqQ"):
         return lambda *values: f(*each(_in_double, values)), dtype

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from numba_ka.runtime.arrays import c_strides
@@ -16,9 +17,10 @@ class Layout(NamedTuple):
     shape: Shape
     strides: Shape
 
-    @classmethod
-    def packed(cls, shape: Shape, itemsize: int) -> Layout:
-        return cls(shape, c_strides(shape, itemsize))
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def packed(shape: Shape, itemsize: int) -> Layout:
+        return Layout(shape, c_strides(shape, itemsize))
 
     def picked(self, axes: Sequence[int]) -> Layout:
         return Layout(tuple(self.shape[axis] for axis in axes), tuple(self.strides[axis] for axis in axes))

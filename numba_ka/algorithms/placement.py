@@ -126,11 +126,14 @@ class Place:
 
     def __init__(self, name: str, arguments: Sequence[Any], asked: Choice) -> None:
         self.name = f"ka.algorithms.{name}()"
-        given = [self._array_or_scalar(argument) for argument in arguments]
+        given = list(map(self._array_or_scalar, arguments))
         on_devices = [(array, home) for array, home in given if home is not None]
-        self._model: Any
-        self._model, self.backend = on_devices[0] if on_devices else (None, registry.backend(asked))
-        for other in [home for _, home in on_devices[1:]] + [registry.backend(asked or self.backend)]:
+        self._model: Any = on_devices[0][0] if on_devices else None
+        homes = [home for _, home in on_devices]
+        if asked is not None or not homes:
+            homes.append(registry.backend(asked))
+        self.backend = homes[0]
+        for other in homes[1:]:
             if other is not self.backend:
                 raise LaunchError(
                     f"{self.name} got an array on {self.backend.name!r}, but also an array or a backend= of "

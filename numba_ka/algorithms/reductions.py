@@ -66,6 +66,8 @@ def _plan(
 @lru_cache(maxsize=256)
 def _split_axes(shape: Shape, axis: Any) -> tuple[Shape, Shape]:
     """The reduced axes in order, and the shape of the others."""
+    if not shape and axis in (0, -1):  # NumPy allows these for a 0-d array
+        return (), ()
     axes = range(len(shape)) if axis is None else normalize_axis_tuple(axis, len(shape))
     return tuple(sorted(axes)), tuple(extent for position, extent in enumerate(shape) if position not in axes)
 

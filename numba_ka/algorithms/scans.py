@@ -19,6 +19,7 @@ from numba_ka.algorithms.elementwise import map_into
 from numba_ka.algorithms.layouts import Layout, axes_of, collapsed, covering, layouts_of
 from numba_ka.algorithms.placement import Choice, Operand, Place
 from numba_ka.algorithms.sweeps import (
+    GPU_GROUP,
     Step,
     Sweep,
     arranged_lines,
@@ -152,7 +153,7 @@ def _plan(source: Layout, target: Layout, itemsize: int, gpu: bool) -> _Level:
     if has_own_runs(axes):
         sweep = own_runs(lines, length, gpu)
     elif gpu:
-        lanes = 32 if length < 2048 and lines[-1] > 1 else 256
+        lanes = 32 if length < 2048 and lines[-1] > 1 else GPU_GROUP
         tile = lanes * _elements_an_item(itemsize)
         runs = covering(min(_MOST_RUNS, tile), math.prod(lines))
         sweep = Sweep(lines, length, tile * covering(length, tile * runs), lanes)

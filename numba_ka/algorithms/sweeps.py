@@ -21,7 +21,8 @@ from numba_ka.algorithms.placement import Operand, Place
 from numba_ka.algorithms.tuples import each, mapped, pairwise
 
 _FEW_LINES = 8  # too few to give one to each item
-_CPU_GROUP = 1024
+GPU_GROUP, _CPU_GROUP = 256, 1024
+_GPU_RUN = 16384
 _SHORT_RUN = 32  # too short to share
 
 # Elements are loaded and summed in blocks, which keeps loads in flight and rounding errors small.
@@ -37,6 +38,7 @@ class Recipe(NamedTuple):
     commutes: bool
     number: type  # of each element after `f`, and of a block's total
     wide: type  # of the total of several blocks
+    lanes: int  # the items that share a run: a group, or else a subgroup
 
 
 def cast_result(op: Any, number: Any) -> Any:
@@ -77,10 +79,14 @@ def _finished(recipe: Any, init: Any, total: Any, last: bool) -> Any:
 def reduce_shared_runs(
     recipe: ka.Static[Recipe], operands: ka.Const[Any], out: Any, length: int, run: int, init: Any, last: bool
 ) -> None:
-    """The arrays are (*outer, line, along), and the groups (*outer, run, line)."""
-    group, lane, lanes = ka.indices(ka.Group), ka.indices(ka.Local)[-1], ka.groupsize()[-1]
-    line = group[:-2] + group[-1:]
-    block = _BLOCK if recipe.f is None and lanes > 16 else _SMALL_BLOCK
+    """The arrays are (*outer, line, along), and the items (*outer, run, line and lane)."""
+    group, lanes = ka.indices(ka.Group), recipe.lanes
+    team: Any
+    if lanes == ka.groupsize()[-1]:
+        team, lane, line = ka.group, ka.index(ka.Local), (*group[:-2], group[-1])
+    else:
+        team, lane, line = ka.subgroup, ka.subgroup.lane(), (*group[:-2], ka.indices()[-1] // lanes)
+    block = _BLOCK if recipe.f is None and lanes > 32 else _SMALL_BLOCK
     first = group[-2] * run
     stop = min(first + run, length)
 
@@ -98,9 +104,9 @@ def reduce_shared_runs(
         return
     total = _fold(recipe, element, block, blocks, start, stop, step, False)
     if recipe.op is operator.add:
-        total = ka.group.sum(total)
+        total = team.sum(total)
     else:
-        total = ka.group.reduce(total, cast_result(recipe.op, recipe.wide))
+        total = team.reduce(total, cast_result(recipe.op, recipe.wide))
     if lane == 0:
         out[(*line, group[-2])] = _finished(recipe, init, total, last)
 
@@ -155,7 +161,7 @@ class Sweep(NamedTuple):
             return {"ndrange": (*outer, self.runs, lines * self.lanes), "groupsize": self.lanes}
         groupsize: Shape = (_CPU_GROUP,)
         if gpu:
-            groupsize = (256,) if lines >= 128 else (8, 32) if self.runs > 1 else (8, 1, 32)
+            groupsize = (GPU_GROUP,) if lines >= 128 else (8, 32) if self.runs > 1 else (8, 1, 32)
         return {"ndrange": (*outer, self.runs, lines), "groupsize": groupsize}
 
 
@@ -186,7 +192,7 @@ def choose_sweep(axes: Sequence[Axis], gpu: bool, *, first: bool) -> Sweep:
         return own_runs(lines, length, gpu)
     if not gpu:
         return Sweep(lines, length, 1024 if first else 128, 16)
-    return Sweep(lines, length, 16384, 32 if length < 2048 and lines[-1] > 1 else 256)
+    return Sweep(lines, length, _GPU_RUN, 32 if length < 2048 and lines[-1] > 1 else GPU_GROUP)
 
 
 class Step(NamedTuple):
@@ -216,8 +222,11 @@ class Step(NamedTuple):
         sweep, number = self.sweep, op.working_dtype.type
         # One wide addition a block costs nothing, and keeps a float32 sum within a few roundings.
         widens = op.function is operator.add and number is np.float32 and place.backend.capabilities.float64
-        recipe = Recipe(f, op.function, op.commutes, number, np.float64 if widens else number)
+        recipe = Recipe(f, op.function, op.commutes, number, np.float64 if widens else number, sweep.lanes)
         views = tuple(map(Operand.view, operands, self.sources))
         arguments = recipe, views, out.view(self.target), sweep.length, sweep.run, init, last
         kernel = reduce_shared_runs if sweep.lanes else reduce_own_runs
-        kernel(*arguments, backend=place.backend, **self.geometry)
+        geometry = self.geometry
+        if place.gpu and sweep.lanes == place.backend.subgroup_size:
+            geometry = {**geometry, "groupsize": GPU_GROUP}
+        kernel(*arguments, backend=place.backend, **geometry)

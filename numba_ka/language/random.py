@@ -5,7 +5,7 @@ The three functions share their bits, so draws are independent only if their see
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
@@ -18,18 +18,18 @@ __all__ = ["bits", "normal", "uniform"]
 
 
 @intrinsic
-def bits(seed: int, counter: int) -> np.uint32:
+def bits(seed: SupportsIndex, counter: SupportsIndex) -> np.uint32:
     """The first word of Philox4x32-10, with `seed` as the key and `counter` in the two low words."""
     raise NotImplementedError
 
 
 @intrinsic
-def uniform(seed: int, counter: int, dtype: DTypeLike = np.float32) -> Any:
+def uniform(seed: SupportsIndex, counter: SupportsIndex, dtype: DTypeLike = np.float32) -> Any:
     """A float in [0, 1), the same on every back end and in every release."""
     raise NotImplementedError
 
 
 @intrinsic
-def normal(seed: int, counter: int, dtype: DTypeLike = np.float32) -> Any:
+def normal(seed: SupportsIndex, counter: SupportsIndex, dtype: DTypeLike = np.float32) -> Any:
     """A float from the standard normal distribution. Its last bits may differ by back end."""
     raise NotImplementedError

@@ -7,7 +7,7 @@ memory. A lane is absent if it lies beyond the subgroup, the group or `ndrange`,
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, SupportsIndex, TypeVar
 
 from numba_ka.language._stub import intrinsic
 
@@ -41,25 +41,25 @@ def index() -> int:
 
 
 @intrinsic
-def shuffle(value: T, lane: int) -> T:
+def shuffle(value: T, lane: SupportsIndex) -> T:
     """The `value` of the item in `lane`. It is unspecified if that lane is absent."""
     raise NotImplementedError
 
 
 @intrinsic
-def shuffle_down(value: T, n: int) -> T:
+def shuffle_down(value: T, n: SupportsIndex) -> T:
     """`shuffle(value, lane() + n)`."""
     raise NotImplementedError
 
 
 @intrinsic
-def shuffle_up(value: T, n: int) -> T:
+def shuffle_up(value: T, n: SupportsIndex) -> T:
     """`shuffle(value, lane() - n)`."""
     raise NotImplementedError
 
 
 @intrinsic
-def shuffle_xor(value: T, mask: int) -> T:
+def shuffle_xor(value: T, mask: SupportsIndex) -> T:
     """`shuffle(value, lane() ^ mask)`."""
     raise NotImplementedError
 

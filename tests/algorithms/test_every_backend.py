@@ -5,7 +5,7 @@ import pytest
 
 import numba_ka as ka
 from numba_ka import algorithms
-from numba_ka.algorithms import sort_cpu
+from numba_ka.algorithms import sort_cpu, sort_gpu
 
 from .support import assert_same, compose, composed, invertible_maps, numbers
 
@@ -16,9 +16,10 @@ def check_map(put, size):
 
 
 def check_sum(put, size):
-    x = numbers((size // 7, 21), np.float32)
+    x = numbers((size // 49, 147), np.float32)
     assert_same(algorithms.sum(put(x)), x.sum())
-    assert_same(algorithms.sum(put(x), axis=0), x.sum(axis=0))
+    for axis in (0, 1):
+        assert_same(algorithms.sum(put(x), axis), x.sum(axis))
 
 
 def check_ordered_reduce(put, size):
@@ -65,7 +66,9 @@ def test_on_the_back_ends_own_arrays(backend, check):
 
 @pytest.mark.only_on("debug")
 @pytest.mark.parametrize("check", DIFFER_ON_GPUS)
-def test_the_checker_passes_the_kernels_for_gpus(backend, as_gpu, check):
+def test_the_checker_passes_the_kernels_for_gpus(backend, as_gpu, monkeypatch, check):
+    monkeypatch.setitem(sort_gpu._STEPS, 4, 3)  # small tiles compile sooner
+    monkeypatch.setattr(sort_gpu, "_GROUPS", 4)  # and each group takes several
     check(np.asarray, 20_011)
 
 

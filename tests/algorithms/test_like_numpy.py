@@ -86,6 +86,10 @@ def test_dtypes_of_reductions_and_scans(name, dtype):
         assert_same(getattr(algorithms, name)(x, axis=1), getattr(np, name)(x, axis=1))
 
 
+def test_a_0d_array_has_axis_0():
+    assert_same(algorithms.sum(np.float32(2.5), axis=0), np.float32(2.5))
+
+
 def test_float16_sums_round_once():
     assert_same(algorithms.sum(np.ones(5001, np.float16)), np.float16(5001))
 
@@ -151,14 +155,20 @@ def test_dtypes_of_maps(f, dtypes, like):
     assert_same(algorithms.map(f, *arrays), (like or f)(*arrays))
 
 
+def test_a_python_int_widens_a_map_only_if_it_must():
+    x = np.uint8([100, 2])
+    assert_same(algorithms.map(np.add, x, 3), x + 3)
+    assert_same(algorithms.map(np.add, x, 300), x + np.int64(300))
+
+
 def test_map_follows_a_rebound_variable():
     def scaled(a):
         return a * factor
 
-    x, factor = np.arange(5), 2
-    assert_same(algorithms.map(scaled, x), 2 * x)
-    factor = 0.5
-    assert_same(algorithms.map(scaled, x), x / 2)
+    x = np.arange(5)
+    for factor in (2, 0.5):
+        assert_same(algorithms.map(scaled, x), factor * x)
+        assert_same(algorithms.mapreduce(scaled, np.add, x, 0), (factor * x).sum())
 
 
 def test_map_into_an_input_or_an_overlapping_view():
@@ -255,6 +265,7 @@ X = np.ones((2, 3), np.float32)
         (lambda: algorithms.sort(np.zeros(2, "i4,f4")), TypeError, "field"),
         (lambda: algorithms.min(X[:0]), ValueError, "zero-size"),
         (lambda: algorithms.reduce(X, max, 0), TypeError, "astype"),
+        (lambda: algorithms.scan(np.subtract, X), ValueError, "associative"),
         (lambda: algorithms.reduce(max, X, X), TypeError, "init"),
         (lambda: algorithms.map(3, X), TypeError, "function"),
         (lambda: algorithms.map(abs), TypeError, "at least one"),
