@@ -11,12 +11,35 @@ from .nests import check_nest
 from .test_devices import lacking
 
 SEEDS = range(*map(int, os.environ.get("KA_NEST_SEEDS", "0:6").split(":")))
-WRONG_ON_POCL_AS_WRITTEN = 72
+WRONG_ON_POCL_AS_WRITTEN = (72, 100)
 
 
-@pytest.mark.parametrize("seed", sorted({*SEEDS, WRONG_ON_POCL_AS_WRITTEN}))
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *WRONG_ON_POCL_AS_WRITTEN}))
 def test_random_nest(device, seed):
     check_nest(seed, device)
+
+
+def test_a_loaded_value_outlives_the_memory_that_it_came_from(device):
+    @ka.kernel(groupsize=4)
+    def keep(x, out):
+        local = ka.index(ka.Local)
+        tile, own = ka.shared(4, np.int64), ka.private(4, np.int64)
+        tile[local] = local + 1
+        for k in range(4):
+            own[k] = 7 + k
+        ka.synchronize()
+        kept = tile[0], tile[local ^ 1], x[0], x[local ^ 1], own[local]
+        ka.synchronize()
+        tile[local] = x[local] = own[local ^ out[0, local]] = -1
+        ka.synchronize()
+        for row in range(5):
+            out[row, local] = kept[row]
+        x[local] = own[local] + tile[local ^ 1]
+
+    x, out = np.arange(10, 14), np.zeros((5, 4), np.int64)
+    keep(x, out, ndrange=4)
+    assert out.tolist() == [[1] * 4, [2, 1, 4, 3], [10] * 4, [11, 10, 13, 12], [7, 8, 9, 10]]
+    assert x.tolist() == [-2] * 4
 
 
 @ka.kernel(groupsize=8)

@@ -14,7 +14,7 @@ from numba_ka.lowering.transforms.host_values import move_float64_to_host
 from numba_ka.lowering.transforms.report_buffer import lower_reports
 from numba_ka.lowering.transforms.simplify import simplify
 from numba_ka.source import Location
-from numba_ka.targets.opencl import emitter, tuning
+from numba_ka.targets.opencl import emitter, pocl, tuning
 from numba_ka.targets.opencl.barriers import lower_barriers, lower_subgroups
 from numba_ka.targets.opencl.compiled import Code
 from numba_ka.targets.opencl.elements import index_by_element
@@ -22,7 +22,6 @@ from numba_ka.targets.opencl.layout import Layout, place_items
 from numba_ka.targets.opencl.legalize import legalize_arithmetic, legalize_memory
 from numba_ka.targets.opencl.module import symbol_for, write_module
 from numba_ka.targets.opencl.profile import Profile
-from numba_ka.targets.opencl.recompute import recompute_positions
 
 _CPU_GROUP_STACK = 2**21  # a CPU runtime keeps the private memory of a whole group on one thread's stack
 _COMMUNICATING = ("barrier", "subgroup_barrier", "fence", "atomic", "atomic_cas", "atomic_load")
@@ -57,9 +56,12 @@ def lower(program: Program, profile: Profile) -> Lowered:
     layout = _choose_layout(program, profile, native_subgroups)
     place_items(function, specialization.groupsize, layout)
     simplify(function)
-    if profile.runtime == "pocl" and form != "dispatched" and function.uses("barrier"):
-        recompute_positions(function)
+    steer_pocl = profile.runtime == "pocl" and function.uses("barrier")
+    if steer_pocl and form != "dispatched":
+        pocl.recompute_positions(function)
     legalize_arithmetic(function, tuning.multiply_add(profile, loops_by_item))
+    if steer_pocl:
+        pocl.pin_loads(function)
     read = {arg for instr in function.instructions() for arg in instr.args}
     function.params = [param for param in function.params if param in read]
     _check_features(function, profile)
