@@ -210,3 +210,17 @@ def test_what_is_left_out_is_named(kernel, message):
 def test_linking_is_refused():
     with pytest.raises(ka.CompileError, match="link="):
         jit(link=["functions.cu"])(linked)[1, 1](np.zeros(1), backend="cpu")
+
+
+def test_every_thread_takes_a_spin_lock():
+    def kernel(lock, total):
+        while cuda.atomic.compare_and_swap(lock, 0, 1) != 0:
+            pass
+        cuda.threadfence()
+        total[0] += 1
+        cuda.threadfence()
+        cuda.atomic.exch(lock, 0, 0)
+
+    total = np.zeros(1)
+    ka.from_cuda(kernel)[2, 32](np.zeros(1, np.int32), total, backend="cpu")
+    assert total[0] == 64
