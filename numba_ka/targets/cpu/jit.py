@@ -36,7 +36,7 @@ def host() -> Processor:
 
 
 def target_machine(processor: Processor, level: int = 3) -> llvm.TargetMachine:
-    if processor.triple == host().triple:
+    if processor.triple == llvm.get_process_triple():
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
     else:

@@ -25,6 +25,7 @@ from numba_ka.targets.cpu.codegen.values import Values
 Handler = Callable[[Values, Instr, Reg | None], None]
 
 _STACK_LIMIT = 16 * 1024
+_ASSUMED_ROUNDS = 8
 
 
 class Body:
@@ -43,6 +44,13 @@ class Body:
         if tile not in self._shapes:
             self._shapes[tile] = Shapes(self.flow, tile)
         return self._shapes[tile]
+
+    def rounds(self, instr: Instr) -> int:
+        """A guess at how often an instruction runs."""
+        rounds, loop = 1, self.flow.loop_of.get(self.home[instr])
+        while loop is not None:
+            rounds, loop = rounds * _ASSUMED_ROUNDS, loop.parent
+        return rounds
 
     def values(self, context: Context, tile: Tile) -> Values:
         return Values(context, self.shapes(tile), self.ranges, self.home)

@@ -28,7 +28,7 @@ def stream_of(pointer: Value) -> Hashable:
 
 
 class Prefetcher:
-    """For a row of items: each contiguous access outside a loop moves steadily forward."""
+    """For a row of items: each contiguous access moves steadily forward."""
 
     def __init__(self, code: Code) -> None:
         self.code = code
@@ -36,9 +36,10 @@ class Prefetcher:
     def touch(self, pointer: Value, windows: list[tuple[Reg, int]], in_loop: bool) -> None:
         """`windows` are the addresses and lengths that a vector accesses now."""
         key = "prefetched", stream_of(pointer)
-        if key in self.code.remembered or (distance := self._distance(key, windows[-1][0], in_loop)) is None:
+        if key in self.code.remembered:
             return
         self.code.remembered[key] = True
+        distance = self._distance(key, windows[-1], in_loop)
         for address, length in windows:
             ahead = self.code.offset(address, distance)
             for line in range(0, length, _LINE):
@@ -46,8 +47,8 @@ class Prefetcher:
                     "llvm.prefetch.p0", "void", 0, self.code.offset(ahead, line), "i32 0", "i32 3", "i32 1"
                 )
 
-    def _distance(self, stream: Hashable, address: Reg, in_loop: bool) -> Reg | None:
-        return None if in_loop else constant("i64", _STREAM_DISTANCE)
+    def _distance(self, stream: Hashable, window: tuple[Reg, int], in_loop: bool) -> Reg:
+        return constant("i64", window[1] if in_loop else _STREAM_DISTANCE)
 
 
 class StatePrefetcher(Prefetcher):
@@ -57,12 +58,12 @@ class StatePrefetcher(Prefetcher):
         super().__init__(code)
         self._streams: dict[Hashable, tuple[Variable, Variable, Variable]] = {}
 
-    def _distance(self, stream: Hashable, address: Reg, in_loop: bool) -> Reg | None:
+    def _distance(self, stream: Hashable, window: tuple[Reg, int], in_loop: bool) -> Reg:
         code = self.code
         if stream not in self._streams:
             self._streams[stream] = code.static("i64"), code.static("i64"), code.static("i64")
         latest, _, distance = self._streams[stream]
-        code.set(latest, code.cast("ptrtoint", address, "i64"))
+        code.set(latest, code.cast("ptrtoint", window[0], "i64"))
         return code.get(distance)
 
     def leave(self) -> None:

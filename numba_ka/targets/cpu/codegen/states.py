@@ -86,7 +86,9 @@ class States:
         code, state, layout = self.code, self.machine.states[number], self.layout
         records = self.roster is not None and (not self.machine.lockstep or state.parts or number == 0)
         body = Body(function, self.context.specialization)
-        idle = not records and not guards.busy_blocks(body)
+        # One item can do the work of a state that has none for each, unless it has finished and would read.
+        unsafe = self.roster is not None and (function.uses("load") or bool(body.flow.loops))
+        idle = not (records or unsafe or guards.busy_blocks(body))
         found = [
             [] if self.roster or idle else guards.find_guards(body, axis) for axis in range(len(layout.sizes))
         ]
@@ -129,7 +131,7 @@ class States:
                     self.context, tile, mask, ids, handlers, not self.has_cuts, prefetcher if usual else None
                 )
 
-            if idle:  # item 0 may have finished, but it would compute what the others do
+            if idle:
                 write(None)
             elif self.roster and self._by_roster(number):
                 self._write_present(write, self.roster.present(number, item, tile.lanes), usual)

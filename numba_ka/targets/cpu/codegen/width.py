@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from numba_ka.lowering.analysis.control import Loop
 from numba_ka.lowering.primitives import LIBRARY_MATH
@@ -28,7 +28,7 @@ from numba_ka.targets.cpu.codegen.tiles import Tile
 
 MOST_REGISTERS = 4
 LONG_BODY = 1500  # instructions; beyond this, wider code costs more to compile than it gains
-_ASSUMED_ROUNDS = 8
+_GATHER_COST = 12
 _MATH_COST = 12
 _FLOAT_LATENCY = 4
 _OVERLAPPED_CYCLES = 32  # the processor looks past a chain this short
@@ -56,49 +56,77 @@ def plan(
     lanes = (
         _choose_lanes(body_for(probe) if private else body, context.machine, probe) if usual else probe.lanes
     )
+    if _may_spin(body):
+        lanes = 1
     tile = tile_for(specialization.traits.subgroup_size if function.uses(*SUBGROUP_OPS) else lanes)
     return body_for(tile) if private else body, tile
+
+
+def _may_spin(body: Body) -> bool:
+    """A lane that waits for a lock would keep the lane that holds it from ever going on."""
+    return any(
+        (instr.op in ("atomic_cas", "atomic_load") or instr.attr == "xchg") and block in body.flow.loop_of
+        for instr, block in body.home.items()
+    )
 
 
 def _choose_lanes(body: Body, machine: Machine, probe: Tile) -> int:
     """One register is enough where the processor overlaps successive vectors by itself.
 
     A loop or a long chain of arithmetic hides the next vector from it, so those get several registers.
-    One lane is the scalar path, for loops of unequal length that mostly gather.
+    One lane is the scalar path, for items that each walk along a run of their own length.
     """
-    shapes, instrs = body.shapes(probe), list(body.home)
-    varying = [instr for instr in instrs if instr.type != "void" and shapes.of(instr) is None]
-    scattered = [i for i in instrs if i.op in ACCESSES and shapes.of(i.args[0]) is None]
-    exchanges = [i for i in scattered if find_exchange(shapes, i.args[0], byte_size(accessed_element(i)))]
+    shapes = body.shapes(probe)
+    varying = [instr for instr in body.home if instr.type != "void" and shapes.of(instr) is None]
+    accesses = [instr for instr in body.home if instr.op in ACCESSES]
+    patterned = [(instr, p) for instr in accesses if (p := shapes.of(instr.args[0])) and not p.flat]
+    scattered = [instr for instr in accesses if shapes.of(instr.args[0]) is None]
+    gathers = [i for i in scattered if not find_exchange(shapes, i.args[0], byte_size(accessed_element(i)))]
 
-    def cost(chosen: list[Instr]) -> int:
-        return sum((_MATH_COST if i.op == "math" else 1) * _rounds(body, i) for i in chosen if i.op != "phi")
+    def cost(chosen: Iterable[Instr]) -> int:
+        return sum((_MATH_COST if i.op == "math" else 1) * body.rounds(i) for i in chosen if i.op != "phi")
 
-    gathers = [instr for instr in scattered if instr not in exchanges]
-    ragged = [i for i in gathers if body.flow.loop_of.get(body.home[i]) in shapes.divergence.loops]
-    floating = cost([i for i in varying if i.type in FLOATS and i.op not in ACCESSES])
-    gather_cost = 4 if machine.gathers_quickly(32) else 12
-    if gather_cost * cost(ragged) > cost(varying) + 2 * floating:
+    work, floating = cost(varying), cost(i for i in varying if i.type in FLOATS and i.op not in ACCESSES)
+    gather_cost = _GATHER_COST // (2 if machine.gathers_quickly(32) else 1)
+    if gather_cost * cost(i for i in gathers if _walks(body, shapes, i)) > work + 2 * floating:
         return 1
-    if _MATH_COST * cost([i for i in gathers if i.op not in ("load", "store")]) > cost(varying):
-        return min(machine.lanes, 8)  # atomics go item by item, and 512-bit code would only lower the clock
-    if (
-        len(instrs) > LONG_BODY
-        or body.function.uses("call")
-        or exchanges
-        or 12 * cost(gathers) > cost(varying)
-    ):
+    if len(body.home) > LONG_BODY or body.function.uses("call") or gathers != scattered:
         return machine.lanes
-    chains = [
-        loop for loop in body.flow.loops.values() if any(shapes.of(phi) is None for phi in loop.header.phis)
-    ]
-    if not chains:
-        return machine.lanes * _registers_to_overlap(varying)
-    held = max(_registers_held(body, shapes, loop) for loop in chains)
-    registers = MOST_REGISTERS
-    while registers > 1 and registers * held > machine.registers:
-        registers //= 2
-    return machine.lanes * registers
+    if _GATHER_COST * cost(i for i in gathers if i.op not in ("load", "store")) > work:
+        return MOST_REGISTERS * machine.lanes  # atomics go item by item, so long vectors spread the rest
+    if _GATHER_COST * cost(gathers) > work:
+        return machine.lanes
+    loops = body.flow.loops.values()
+    if any(shapes.of(phi) is None for loop in loops for phi in loop.header.phis) or any(
+        body.rounds(instr) > 1 and body.origins.spaces(instr.args[0]) == {"global"} for instr, _ in patterned
+    ):
+        registers, held = MOST_REGISTERS, max(_registers_held(body, shapes, loop) for loop in loops)
+        while registers > 1 and registers * held > machine.registers:
+            registers //= 2
+        return machine.lanes * registers
+    # The scalar work of testing a guess, like that of a short load, is worth spreading over more lanes.
+    spread = any(p.guess or byte_size(accessed_element(instr)) < 4 for instr, p in patterned)
+    return machine.lanes * max(_registers_to_overlap(varying), 2 if spread else 1)
+
+
+def _walks(body: Body, shapes: Shapes, access: Instr) -> bool:
+    """Whether an address follows the index of a loop whose length differs between items."""
+    loop = body.flow.loop_of.get(body.home[access])
+    if loop is None or loop not in shapes.divergence.loops:
+        return False
+    pending, seen = [access.args[0]], set()
+    while pending:
+        value = pending.pop()
+        if value in seen or not isinstance(value, Instr) or body.home[value] not in loop.blocks:
+            continue
+        seen.add(value)
+        if value.op != "phi":
+            pending += value.args
+        elif body.home[value] is loop.header:
+            step = defined_by(value.incoming(loop.latches[0]), "add")
+            if step and step.args[0] is value and shapes.is_uniform(step.args[1]):
+                return True
+    return False
 
 
 def _registers_to_overlap(varying: list[Instr]) -> int:
@@ -119,13 +147,6 @@ def _registers_to_overlap(varying: list[Instr]) -> int:
     if longest < _OVERLAPPED_CYCLES or longest < issued:
         return 1
     return MOST_REGISTERS if longest >= 3 * issued and issued <= 64 else 2
-
-
-def _rounds(body: Body, instr: Instr) -> int:
-    rounds, loop = 1, body.flow.loop_of.get(body.home[instr])
-    while loop is not None:
-        rounds, loop = rounds * _ASSUMED_ROUNDS, loop.parent
-    return rounds
 
 
 def _registers_held(body: Body, shapes: Shapes, loop: Loop) -> int:

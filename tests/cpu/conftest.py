@@ -1,0 +1,19 @@
+import pytest
+
+from numba_ka.targets.cpu import jit
+
+_OLDER = {"avx2": ("alderlake", ["avx2", "fma", "f16c", "bmi2"]), "sse2": ("x86-64", ["sse2"])}
+
+
+@pytest.fixture(params=["host", *_OLDER])
+def processor(request, monkeypatch):
+    """Compiles for this processor, and for narrower ones that it can stand in for."""
+    if request.param != "host":
+        host, (cpu, wanted) = jit.host(), _OLDER[request.param]
+        present = host.features.split(",")
+        if not all(f"+{feature}" in present for feature in wanted):
+            pytest.skip(f"this processor cannot run {request.param} code")
+        absent = [feature for feature in present if feature.startswith("-")]
+        features = ",".join([*absent, *(f"+{feature}" for feature in wanted)])
+        monkeypatch.setattr(jit, "host", lambda: jit.Processor(host.triple, cpu, features))
+    return request.param

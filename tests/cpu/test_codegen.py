@@ -1,0 +1,162 @@
+"""What the CPU target makes of kernels: the instructions, the report, and results on its special paths."""
+
+import ctypes
+import math
+import mmap
+import re
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+from benchmarks import kernels
+from numba_ka.targets.cpu import jit
+from tests.random_kernels.cases import check_seed
+
+PROCESSORS = {
+    "avx512": (
+        ("x86_64-unknown-linux-gnu", "sapphirerapids", "+avx2,+fma,+avx512f,+avx512bw"),
+        r"vfmadd\w+ps.*zmm",
+    ),
+    "avx2": (("x86_64-unknown-linux-gnu", "znver3", "+avx2,+fma"), r"vfmadd\w+ps.*ymm"),
+    "neon": (("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), r"fmla\s+v\d+\.4s"),
+}
+
+
+def inspect_benchmark(name):
+    case = kernels.load(name)
+    problem = case.problem("tiny")
+    return case.kernel.inspect(*problem.host_args(), ndrange=problem.ndrange, backend="cpu")
+
+
+@pytest.mark.parametrize("name", ["matmul", "mandelbrot", "black_scholes"])
+@pytest.mark.parametrize("target", PROCESSORS)
+def test_arithmetic_is_packed_on_each_instruction_set(monkeypatch, target, name):
+    processor, packed = PROCESSORS[target]
+    monkeypatch.setattr(jit, "host", lambda: jit.Processor(*processor))
+    asm = inspect_benchmark(name).asm
+    assert re.search(packed, asm)
+    assert not re.search(r"\b(expf|logf)\b", asm)
+
+
+@pytest.mark.parametrize("seed", [100, 101])
+def test_random_kernels_on_narrower_processors(processor, seed):
+    check_seed(seed, backend="cpu")
+
+
+@pytest.mark.parametrize("name", ["bitonic_sort", "convolution", "histogram", "transpose"])
+def test_special_access_paths_on_narrower_processors(processor, name):
+    case = kernels.load(name)
+    problem = case.problem("tiny")
+    arguments = problem.host_args()
+    fresh = type(case.kernel)(case.kernel.py_func, case.kernel.settings)
+    fresh(*arguments, ndrange=problem.ndrange, backend="cpu")
+    problem.check(arguments)
+
+
+def test_report_explains_each_line():
+    @ka.kernel(groupsize=64)
+    def mixed(x, order, out):
+        i = ka.index()
+        kept = x[i] * 2
+        ka.synchronize()
+        picked = x[order[i]]
+        out[i] = kept + math.gamma(picked)
+
+    x = np.ones(64, np.float32)
+    report = mixed.inspect(x, np.arange(64), x.copy(), ndrange=64, backend="cpu").report
+    remarks = {line.split(": ", 1)[1]: rest for line, *rest in map(str.splitlines, report.split("\n\n")[1:])}
+    first_line = mixed.py_func.__code__.co_firstlineno
+    assert f"Saved across barriers: 4 bytes an item, from test_codegen.py:{first_line + 3}" in report
+    assert "    contiguous load" in remarks["kept = x[i] * 2"]
+    assert any("gather" in remark for remark in remarks["picked = x[order[i]]"])
+    assert any(
+        "tgamma has no vector form" in remark for remark in remarks["out[i] = kept + math.gamma(picked)"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "remark"),
+    [
+        ("tree_reduction", "a guard bounds the loop over items"),
+        ("bitonic_sort", "permuted load|shuffled load"),
+        ("histogram", "without a lock"),
+        ("spmv", "scalar: one item at a time"),
+        ("mandelbrot", "masked: items may go different ways"),
+    ],
+)
+def test_report_names_the_transform(name, remark):
+    assert re.search(remark, inspect_benchmark(name).report)
+
+
+@pytest.mark.parametrize("name", ["stencil_2d", "stencil_3d", "matmul", "block_scan", "softmax"])
+def test_shifted_and_tiled_accesses_need_no_gather(name):
+    assert not re.search(r"^ +(gather|scatter):", inspect_benchmark(name).report, re.MULTILINE)
+
+
+def test_square_root_is_correctly_rounded():
+    @ka.kernel
+    def root(x, out):
+        out[ka.index()] = math.sqrt(x[ka.index()])
+
+    every_mantissa = np.arange(0x3F800000, 0x40800000, dtype=np.uint32)
+    every_exponent = np.arange(0, 2**32, 4099, dtype=np.uint32)
+    for x in (every_mantissa.view(np.float32), every_exponent.view(np.float32)):
+        out = np.empty_like(x)
+        root(x, out, ndrange=x.size, backend="cpu")
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_array_equal(out, np.sqrt(x))
+
+
+@pytest.mark.parametrize("shape", [(700, 130), (37, 5, 301)])
+@pytest.mark.parametrize("orders", ["FF", "CF"])
+def test_every_item_runs_once_in_any_traversal(shape, orders):
+    @ka.kernel
+    def add(x, out):
+        out[ka.indices()] += x[ka.indices()] + ka.index()
+
+    x = np.arange(math.prod(shape)).reshape(shape).copy(orders[0])
+    out = np.zeros(shape, np.int64, orders[1])
+    add(x, out, ndrange=shape, backend="cpu")
+    np.testing.assert_array_equal(out, 2 * x)
+    if orders == "FF":
+        assert "along axis 0" in add.inspect(x, out, ndrange=shape, backend="cpu").report
+
+
+@pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")
+def test_inactive_lanes_touch_nothing_beyond_an_array(processor):
+    @ka.kernel(groupsize=(4, 16), full_groups=True)
+    def reach(x, out):
+        i = ka.index() - 19
+        if 0 <= i < x.size:
+            x[i] += 1
+            out[0, i] = x[i] + ka.index(ka.Local)
+        if 0 <= 3 * i < x.size:
+            out[1, i] = i
+
+    page = mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, 3 * page), np.int32)
+    protect = ctypes.CDLL(None).mprotect
+    protect.argtypes = [ctypes.c_size_t] * 3
+    assert [protect(memory.ctypes.data + start, page, 0) for start in (0, 2 * page)] == [0, 0]
+    x = memory[page // 4 : page // 2]
+    out = np.zeros((2, x.size), np.int64)
+    reach(x, out, ndrange=(x.size // 16 + 4, 16), backend="cpu")
+    numbers = np.arange(x.size)
+    np.testing.assert_array_equal(out[0], 1 + (numbers + 19) % 64)
+    np.testing.assert_array_equal(out[1], np.where(3 * numbers < x.size, numbers, 0))
+
+
+def test_a_lock_that_every_item_takes_is_released():
+    @ka.kernel
+    def count(lock, total):
+        while ka.atomic.cas(lock, 0, 0, 1) != 0:
+            pass
+        ka.fence()
+        total[0] += 1
+        ka.fence()
+        ka.atomic.exch(lock, 0, 0)
+
+    total = np.zeros(1)
+    count(np.zeros(1, np.int32), total, ndrange=200, backend="cpu")
+    assert total[0] == 200
