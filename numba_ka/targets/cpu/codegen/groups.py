@@ -17,7 +17,7 @@ from numba_ka.targets.cpu.codegen.private import lay_out_private
 from numba_ka.targets.cpu.codegen.states import States
 from numba_ka.targets.cpu.codegen.text import Code, Reg, constant
 from numba_ka.targets.cpu.codegen.tiles import Layout, padded_shape
-from numba_ka.targets.cpu.codegen.width import MOST_REGISTERS
+from numba_ka.targets.cpu.codegen.width import WIDEST
 
 
 def write_groups(context: Context, function: Function) -> tuple[Location, ...]:
@@ -40,7 +40,7 @@ def write_groups(context: Context, function: Function) -> tuple[Location, ...]:
 
 
 def _choose_layout(context: Context, function: Function) -> Layout:
-    specialization, widest = context.specialization, MOST_REGISTERS * context.machine.lanes
+    specialization, widest = context.specialization, WIDEST * context.machine.lanes
     sizes, subgroup_size = specialization.groupsize, specialization.traits.subgroup_size
     if not function.uses(*SUBGROUP_OPS):
         return Layout(sizes, padded_shape(sizes, widest))

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop, immediate_dominators, reverse_postorder
-from numba_ka.lowering.ssa.model import Block, Instr
+from numba_ka.lowering.ssa.model import PURE, Block, Instr
 from numba_ka.targets.cpu.codegen.text import Reg, Variable, constant, zero
 from numba_ka.targets.cpu.codegen.values import Values
 
 Node = Block | Loop
+_LONGEST_COPIED = 150  # instructions
 
 
 class _Level:
@@ -78,6 +79,7 @@ class Masking:
         self.divergence = values.shapes.divergence
         self.arrivals: dict[Block, _Arrivals] = {}
         self.loop_heads: dict[Block, str] = {}
+        self.while_full: Block | None = None  # the header of a loop whose unmasked copy is being written
 
     def run(self, mask: Reg | None) -> None:
         level = _Level(self.flow, None)
@@ -156,6 +158,12 @@ class Masking:
         if len(block.successors) < 2:
             yield from ((target, None, mask) for target in block.successors)
             return
+        if block is self.while_full:
+            (condition,), holds = self.values.scalars(block.terminator.args[0])
+            for target, test in zip(block.successors, (condition, code.negate(condition)), strict=True):
+                if target in self.flow.loops[block].blocks:
+                    yield target, code.both(holds, test), None
+            return
         if block not in self.divergence.branches:
             condition = self.values.scalar(block.terminator.args[0])
             yield block.successors[0], condition, mask
@@ -190,13 +198,42 @@ class Masking:
     def _loop(self, loop: Loop, mask: Reg | None) -> None:
         code, header = self.code, loop.header
         (preheader,) = (block for block in self.flow.predecessors[header] if block not in loop.blocks)
-        lanes = code.variable("i1", self.values.lanes) if loop in self.divergence.loops else None
-        self.arrivals[header] = _Arrivals(lanes, None, False, self._carriers(header))
+        self.arrivals[header] = _Arrivals(None, None, False, self._carriers(header))
         self._depart(preheader, header, mask)
+        if loop not in self.divergence.loops:
+            self._rounds(loop, mask)
+            return
+        if mask is None and self._starts_full(loop):
+            self.while_full = header
+            self._rounds(loop, None)
+            self.while_full = None
+        self.arrivals[header].mask = code.initialised(mask or constant("i1", 1, self.values.lanes))
+        self._rounds(loop, None)
+
+    def _rounds(self, loop: Loop, mask: Reg | None) -> None:
+        code, header, outside = self.code, loop.header, dict(self.arrivals)
         self.loop_heads[header] = code.start_loop()
         with code.scope():
             self._read_phis(header)
+            lanes = self.arrivals[header].mask
             self._node(_Level(self.flow, loop), header, code.get(lanes) if lanes else mask)
+        self.arrivals = outside
+        del self.loop_heads[header]
+
+    def _starts_full(self, loop: Loop) -> bool:
+        """Whether a scalar test shows that all lanes stay, as in most rounds of `range(l, n, groupsize)`.
+
+        An unmasked copy of the loop then runs those rounds, and leaves the rest to the masked one.
+        """
+        header = loop.header
+        if [source for source, _ in loop.exits] != [header] or any(
+            b in self.flow.loops for b in loop.blocks - {header}
+        ):
+            return False
+        pattern = self.values.shapes.of(header.terminator.args[0])
+        repeatable = all(instr.op in PURE for instr in header.instrs[len(header.phis) : -1])
+        short = sum(len(block.instrs) for block in loop.blocks) <= _LONGEST_COPIED
+        return pattern is not None and pattern.flat and not any(pattern.parts) and repeatable and short
 
     def _carriers(self, block: Block) -> dict[Instr, _Carrier]:
         """Cleared here, so that nothing seems to live on from an earlier iteration."""

@@ -10,13 +10,18 @@ from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import (
     ACCESSES,
     BITS,
+    DIVISIONS,
     FLOATS,
+    PURE,
     SUBGROUP_OPS,
     Instr,
     Value,
     byte_size,
     defined_by,
 )
+from numba_ka.lowering.transforms.loops import normalize
+from numba_ka.lowering.transforms.simplify import simplify_with_ranges
+from numba_ka.lowering.transforms.wraparound import split_loops_by_sign
 from numba_ka.targets.cpu.codegen.body import Body
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.exchange import find_exchange
@@ -27,6 +32,7 @@ from numba_ka.targets.cpu.codegen.shapes import Shapes
 from numba_ka.targets.cpu.codegen.tiles import Tile
 
 MOST_REGISTERS = 4
+WIDEST = 8  # registers, for one chain of multiply-adds: two units of four cycles each
 LONG_BODY = 1500  # instructions; beyond this, wider code costs more to compile than it gains
 _GATHER_COST = 12
 _MATH_COST = 12
@@ -59,7 +65,15 @@ def plan(
     if _may_spin(body):
         lanes = 1
     tile = tile_for(specialization.traits.subgroup_size if function.uses(*SUBGROUP_OPS) else lanes)
-    return body_for(tile) if private else body, tile
+    if private:
+        return body_for(tile), tile
+    if tile.lanes == 1 and body.flow.loops:
+        scalar = function.copy()
+        split_loops_by_sign(scalar)
+        simplify_with_ranges(scalar, specialization)
+        normalize(scalar)
+        return Body(scalar, specialization), tile
+    return body, tile
 
 
 def _may_spin(body: Body) -> bool:
@@ -106,7 +120,22 @@ def _choose_lanes(body: Body, machine: Machine, probe: Tile) -> int:
         return machine.lanes * registers
     # The scalar work of testing a guess, like that of a short load, is worth spreading over more lanes.
     spread = any(p.guess or byte_size(accessed_element(instr)) < 4 for instr, p in patterned)
-    return machine.lanes * max(_registers_to_overlap(varying), 2 if spread else 1)
+    most = MOST_REGISTERS if _needs_masks(body, shapes) or machine.registers < 32 else WIDEST
+    return machine.lanes * min(max(_registers_to_overlap(varying), 2 if spread else 1), most)
+
+
+def _needs_masks(body: Body, shapes: Shapes) -> bool:
+    """Lanes are counted in 64-bit words, so only plain arithmetic may go wider than that."""
+
+    def plain(instr: Instr) -> bool:
+        if instr.op in ("load", "store"):
+            pattern = shapes.of(instr.args[0])
+            return pattern is not None and not pattern.guess and (instr.op == "load" or not pattern.flat)
+        if instr.type == "i1" or instr.op in (*DIVISIONS, "math"):
+            return shapes.is_uniform(instr)
+        return instr.op in PURE or instr.op in ("phi", "restore", "save", "goto", "br", "ret")
+
+    return not all(map(plain, body.home))
 
 
 def _walks(body: Body, shapes: Shapes, access: Instr) -> bool:
@@ -146,7 +175,11 @@ def _registers_to_overlap(varying: list[Instr]) -> int:
     longest = max(ready.values(), default=0)
     if longest < _OVERLAPPED_CYCLES or longest < issued:
         return 1
-    return MOST_REGISTERS if longest >= 3 * issued and issued <= 64 else 2
+    if longest < 3 * issued or issued > 64:
+        return 2
+    return (
+        WIDEST if longest >= _FLOAT_LATENCY * issued and longest >= 2 * _OVERLAPPED_CYCLES else MOST_REGISTERS
+    )
 
 
 def _registers_held(body: Body, shapes: Shapes, loop: Loop) -> int:
