@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from types import NoneType
 from typing import Any, NamedTuple
@@ -69,7 +69,7 @@ class Operator(NamedTuple):
     @property
     def working_dtype(self) -> DType:
         """Of partial results, so that float16 is rounded only once."""
-        return np.dtype(np.float32) if self.dtype == np.float16 else self.dtype
+        return np.dtype(np.float32) if self.dtype.char == "e" else self.dtype
 
 
 def check_callable(name: str, role: str, function: object) -> None:
@@ -88,7 +88,7 @@ def _known_operator(op: Function, elements: DType, init: type) -> Operator:
 
 def make_operator(op: Function, elements: DType, init: Any = None) -> Operator:
     """The operator that combines `elements`, after `init` if there is one."""
-    if isinstance(op, Hashable) and op in _KNOWN:
+    if op.__hash__ is not None and op in _KNOWN:
         return _known_operator(op, elements, type(init))
     if op in _NOT_ASSOCIATIVE:
         raise ValueError(

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from numba_ka.targets.base import Backend, DeviceBackend
 Choice = str | Backend | None
 DType = np.dtype[Any]
 
-_SCALARS = (int, float, complex, np.number, np.bool_)
+SCALARS = (int, float, complex, np.number, np.bool_)
 
 
 class Operand(NamedTuple):
@@ -42,7 +43,7 @@ class Operand(NamedTuple):
 
     @property
     def is_scalar(self) -> bool:
-        return isinstance(self.data, _SCALARS)
+        return isinstance(self.data, SCALARS)
 
     @property
     def is_packed(self) -> bool:
@@ -57,9 +58,8 @@ class Operand(NamedTuple):
 
     def view(self, layout: Layout | None = None) -> Any:
         """What to pass to a kernel."""
-        if self.is_scalar:
-            return self.data
-        return _ecosystem(self.data).view(self.data, *(layout or self.layout))
+        shape, strides = layout or self.layout
+        return _ecosystem(type(self.data)).view(self.data, shape, strides)
 
 
 def scalar(value: Any) -> Operand:
@@ -69,6 +69,7 @@ def scalar(value: Any) -> Operand:
 class _Ecosystem(NamedTuple):
     view: Callable[[Any, Shape, Shape], Any]
     empty: Callable[[Any, Shape, DType], Any] | None = None  # beside a given array
+    only_on_devices: bool = False
 
 
 def _numpy_view(array: Any, shape: Shape, strides: Shape) -> Any:
@@ -103,22 +104,20 @@ def _opencl_empty(model: Any, shape: Shape, dtype: DType) -> Any:
 
 _ECOSYSTEMS = {
     ("numpy", "ndarray"): _Ecosystem(_numpy_view),
-    ("cupy", "ndarray"): _Ecosystem(_cupy_view, _cupy_empty),
+    ("cupy", "ndarray"): _Ecosystem(_cupy_view, _cupy_empty, only_on_devices=True),
     ("torch", "Tensor"): _Ecosystem(_torch_view, _torch_empty),
-    ("pyopencl.array", "Array"): _Ecosystem(Restrided, _opencl_empty),
+    ("pyopencl.array", "Array"): _Ecosystem(Restrided, _opencl_empty, only_on_devices=True),
 }
-_by_class: dict[type, _Ecosystem] = {}
 
 
-def _ecosystem(array: object) -> _Ecosystem:
-    if type(array) not in _by_class:
-        known = (
-            ecosystem
-            for (module, name), ecosystem in _ECOSYSTEMS.items()
-            if isinstance(array, getattr(sys.modules.get(module), name, ()))
-        )
-        _by_class[type(array)] = next(known, _Ecosystem(Restrided))
-    return _by_class[type(array)]
+@cache
+def _ecosystem(cls: type) -> _Ecosystem:
+    if issubclass(cls, SCALARS):
+        return _Ecosystem(lambda value, shape, strides: value)
+    for (module, name), ecosystem in _ECOSYSTEMS.items():
+        if issubclass(cls, getattr(sys.modules.get(module), name, ())):
+            return ecosystem
+    return _Ecosystem(Restrided)
 
 
 class Place:
@@ -143,20 +142,20 @@ class Place:
         self.given = [self.describe(*pair) for pair in given]
 
     def _array_or_scalar(self, argument: Any) -> tuple[Any, Backend | None]:
-        if type(argument) is np.ndarray or isinstance(argument, _SCALARS):
+        if type(argument) is np.ndarray or isinstance(argument, SCALARS):
             return argument, None
         if isinstance(argument, np.ndarray) and hasattr(argument, "filled"):
             raise TypeError(
                 f"{self.name} cannot see a masked array's mask; pass .filled(...) or .compressed()"
             )
-        array = host_array(argument)
+        array = None if _ecosystem(type(argument)).only_on_devices else host_array(argument)
         if array is None and (home := registry.locate(argument)) is not None:
             return argument, home
         return np.asarray(argument if array is None else array), None
 
     def describe(self, array: Any, home: Any = None) -> Operand:
         described = array if home is None else home.view(array, None)
-        if isinstance(array, _SCALARS):
+        if isinstance(array, SCALARS):
             operand = scalar(array)
         else:
             operand = Operand(array, Layout(described.shape, described.strides), described.dtype)
@@ -174,10 +173,14 @@ class Place:
 
     def arrays(self) -> list[Operand]:
         """The arguments, as arrays of numbers that the back end can reach."""
-        if any(operand.dtype.names for operand in self.given):
+        return list(map(self._as_array, self.given))
+
+    def _as_array(self, operand: Operand) -> Operand:
+        if operand.dtype.names:
             raise TypeError(f"{self.name} takes numbers, not records; pass one field, as in x['name']")
-        whole = [o._replace(data=np.asarray(o.data)) if o.is_scalar else o for o in self.given]
-        return [self.reachable(operand) for operand in whole]
+        return self.reachable(
+            operand._replace(data=np.asarray(operand.data)) if operand.is_scalar else operand
+        )
 
     def reachable(self, operand: Operand) -> Operand:
         if self.backend.on_host or not isinstance(operand.data, np.ndarray):
@@ -191,7 +194,7 @@ class Place:
 
     def empty(self, shape: Shape, dtype: Any) -> Operand:
         dtype = np.dtype(dtype)
-        beside = None if self._model is None else _ecosystem(self._model).empty
+        beside = None if self._model is None else _ecosystem(type(self._model)).empty
         array = beside(self._model, shape, dtype) if beside else self.backend.empty(shape, dtype)
         return Operand(array, Layout.packed(shape, dtype.itemsize), dtype)
 

@@ -15,7 +15,7 @@ from numba_ka.algorithms import dtypes
 from numba_ka.algorithms.dtypes import Function
 from numba_ka.algorithms.elementwise import map_into, typed_function
 from numba_ka.algorithms.layouts import Axis, Layout, Shape, axes_of, collapsed, in_memory_order, layouts_of
-from numba_ka.algorithms.placement import Choice, DType, Operand, Place, scalar
+from numba_ka.algorithms.placement import SCALARS, Choice, DType, Operand, Place, scalar
 from numba_ka.algorithms.sweeps import Step, arranged_lines, choose_sweep
 
 Axes = int | tuple[int, ...] | None
@@ -73,7 +73,7 @@ def _split_axes(shape: Shape, axis: Any) -> tuple[Shape, Shape]:
 
 
 def _check_axis(place: Place, axis: object) -> None:
-    entries = () if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    entries = axis if isinstance(axis, tuple) else (axis,)
     if not builtins.all(isinstance(entry, int | np.integer) and type(entry) is not bool for entry in entries):
         raise TypeError(f"{place.name} takes None, an integer or a tuple of integers as `axis`, not {axis!r}")
 
@@ -81,23 +81,24 @@ def _check_axis(place: Place, axis: object) -> None:
 def reduce_operands(
     place: Place, f: Function | None, op: dtypes.Operator, operands: Sequence[Operand], init: Any, axis: Axes
 ) -> Operand:
-    _check_axis(place, axis)
-    shape, sources = operands[0].shape, tuple(operand.layout for operand in operands)
+    if axis is not None:
+        _check_axis(place, axis)
+    sources: tuple[Layout, ...]
+    shape, sources = operands[0].shape, (operands[0].layout,)
     if len(operands) > 1:
         shape = np.broadcast_shapes(*(operand.shape for operand in operands))
-        sources = tuple(layout.broadcast(shape) for layout in sources)
+        sources = tuple(operand.layout.broadcast(shape) for operand in operands)
     axes, kept = _split_axes(shape, axis)
     if init is None and builtins.any(shape[position] == 0 for position in axes):
         raise ValueError(f"{place.name} has no result for a zero-size array or axis; reduce with an `init`")
-    start = None if init is None else op.working_dtype.type(init)
+    working = op.working_dtype
+    start = None if init is None else working.type(init)
     result = place.empty(kept, op.dtype)
     if 0 in shape:
         return map_into(place, result, None, scalar(start)) if result.size else result
-    *steps, (final, _) = _plan(
-        sources, axes, op.commutes, result.layout, op.working_dtype.itemsize, place.gpu
-    )
+    *steps, (final, _) = _plan(sources, axes, op.commutes, result.layout, working.itemsize, place.gpu)
     for step, size in steps:
-        totals = place.empty((size,), op.working_dtype)
+        totals = place.empty((size,), working)
         step.reduce(place, f, op, operands, totals, start)
         f, operands = None, [totals]
     final.reduce(place, f, op, operands, result, start, last=True)
@@ -106,7 +107,7 @@ def reduce_operands(
 
 def _operator(place: Place, op: Function, elements: DType, init: Any) -> dtypes.Operator:
     dtypes.check_callable(place.name, "op", op)
-    if not isinstance(init, int | float | complex | np.number | np.bool_ | None):
+    if not isinstance(init, SCALARS) and init is not None:
         raise TypeError(f"{place.name} takes a number or None as `init`, not a {type(init).__name__}")
     return dtypes.make_operator(op, elements, init)
 

@@ -1,8 +1,9 @@
 """A stable radix sort for GPUs, from the lowest byte to the highest.
 
-For each byte, every group counts the digits in its run of a row, and a scan of the counts says where each
-group's share of each digit goes. A group then orders a tile at a time in shared memory, so that it writes
-runs of neighbouring elements.
+For each byte, every group counts the digits in its tile of a row, and a scan of the counts says where each
+group's share of each digit goes. A group then orders its tile in shared memory, so that it writes runs of
+neighbouring elements. With one tile a group, the groups that run together write side by side, and the cache
+joins their partial lines.
 """
 
 from __future__ import annotations
@@ -23,8 +24,8 @@ from numba_ka.algorithms.tuples import each
 SHORT_ROW = 512
 _DIGIT_BITS = tuple(range(8))
 _DIGITS = 256  # also the group size: each item keeps the books of one digit
-_GROUPS = 2048  # to aim for
-_STEPS = {1: 16, 2: 16, 4: 16, 8: 12}  # elements of a tile for each item, by itemsize
+_STEPS = {1: 20, 2: 20, 4: 20, 8: 16}  # elements of a tile for each item, by itemsize
+_COUNTER_BYTES = 2**14  # of shared memory, at most
 
 U32 = np.uint32
 
@@ -45,32 +46,33 @@ def _digit(bits: Any, dtype: Any, shift: int) -> Any:
     return U32(key_of(bits, dtype) >> U32(shift)) & (_DIGITS - 1)
 
 
-def _run_of_group(length: int, run: int) -> Any:
+def _own_tile(x: Any, steps: Any) -> Any:
+    """The bits of the group's elements. The last tile of a row may be short."""
     row, number = ka.indices(ka.Group)
-    return row, number, number * run, min(number * run + run, length)
+    start = number * _DIGITS * len(steps)
+    return bits_of(x)[row, start : start + _DIGITS * len(steps)]
 
 
 @ka.kernel(groupsize=_DIGITS)
-def count_digits(x: ka.Const[Any], counts: Any, run: int, shift: int, steps: ka.Static[Any]) -> None:
-    """`counts` is (row, digit, run)."""
-    row, number, start, stop = _run_of_group(x.shape[1], run)
-    source, item, own = bits_of(x)[row], ka.index(ka.Local), ka.shared(_DIGITS, U32)
-    own[item] = 0
-    ka.synchronize()
-    for first in range(start, stop, _DIGITS * len(steps)):
-        _count_tile(source, x.dtype, first + item, stop, shift, own, steps)
-    ka.synchronize()
-    counts[row, item, number] = own[item]
-
-
-def _count_tile(source: Any, dtype: Any, first: int, stop: int, shift: int, counts: Any, steps: Any) -> None:
-    values = each(lambda k: source[min(first + k * _DIGITS, stop - 1)], steps)
+def count_digits(x: ka.Const[Any], counts: Any, shift: int, steps: ka.Static[Any]) -> None:
+    """`counts` is (row, digit and tile)."""
+    source, item, own = _own_tile(x, steps), ka.index(ka.Local), ka.shared(_DIGITS, U32)
+    values = each(lambda k: _element(source, item + k * _DIGITS), steps)
 
     def count(k: int) -> None:
-        if first + k * _DIGITS < stop:
-            ka.atomic.add(counts, _digit(values[k], dtype, shift), 1)
+        if item + k * _DIGITS < source.size:
+            ka.atomic.add(own, _digit(values[k], x.dtype, shift), 1)
 
+    own[item] = 0
+    ka.synchronize()
     each(count, steps)
+    ka.synchronize()
+    row, number = ka.indices(ka.Group)
+    counts[row, item * ka.num_groups()[1] + number] = own[item]
+
+
+def _element(source: Any, position: int) -> Any:
+    return source[position] if position < source.size else source.dtype.type(0)
 
 
 def _rank(digit: Any, counts: Any) -> Any:
@@ -92,19 +94,19 @@ def _rank(digit: Any, counts: Any) -> Any:
     return rank
 
 
-def _order_tile(source: Any, dtype: Any, first: int, stop: int, shift: int, tile: Any, steps: Any) -> Any:
-    """Fills `tile` in the order of the digits. Gives the start and the count of the item's digit.
+def _order_tile(source: Any, dtype: Any, shift: int, tile: Any, steps: Any) -> Any:
+    """Fills `tile` in the order of the digits. Gives the start of the item's digit.
 
-    Places beyond `stop` count as the highest digit, which puts them last.
+    Places beyond the end count as the highest digit, which puts them last.
     """
     item, lanes = ka.index(ka.Local), ka.subgroup.size()
     counts = ka.shared((_DIGITS // lanes, _DIGITS), U32)
     own = counts[ka.subgroup.index()]
-    position = first + ka.subgroup.index() * lanes * len(steps) + ka.subgroup.lane()
-    values = each(lambda k: source[min(position + k * lanes, stop - 1)], steps)
+    position = ka.subgroup.index() * lanes * len(steps) + ka.subgroup.lane()
+    values = each(lambda k: _element(source, position + k * lanes), steps)
 
     def digit(k: int) -> Any:
-        return np.where(position + k * lanes < stop, _digit(values[k], dtype, shift), _DIGITS - 1)
+        return np.where(position + k * lanes < source.size, _digit(values[k], dtype, shift), _DIGITS - 1)
 
     for subgroup in range(len(counts)):
         counts[subgroup, item] = 0
@@ -123,29 +125,24 @@ def _order_tile(source: Any, dtype: Any, first: int, stop: int, shift: int, tile
         tile[own[digit(k)] + ranks[k]] = values[k]
 
     each(place, steps)
-    return start, total
+    return start
 
 
 @ka.kernel(groupsize=_DIGITS)
-def move_by_digit(
-    x: ka.Const[Any], ends: ka.Const[Any], out: Any, run: int, shift: int, steps: ka.Static[Any]
-) -> None:
-    """`ends` is the inclusive scan of the counts, as (row, digit and run)."""
-    row, number, start, stop = _run_of_group(x.shape[1], run)
-    source, target, item = bits_of(x)[row], bits_of(out)[row], ka.index(ka.Local)
-    tile, offsets = ka.shared(_DIGITS * len(steps), source.dtype), ka.shared(_DIGITS, ends.dtype)
-    counter, previous = ends.dtype.type, item * ka.num_groups()[1] + number - 1
+def move_by_digit(x: ka.Const[Any], ends: ka.Const[Any], out: Any, shift: int, steps: ka.Static[Any]) -> None:
+    """`ends` is the inclusive scan of the counts."""
+    (row, number), item = ka.indices(ka.Group), ka.index(ka.Local)
+    source, target, counter = _own_tile(x, steps), bits_of(out)[row], ends.dtype.type
+    tile, offsets = ka.shared(_DIGITS * len(steps), source.dtype), ka.shared(_DIGITS, counter)
+    previous = item * ka.num_groups()[1] + number - 1
     slot = ends[row, previous] if previous >= 0 else counter(0)
-    for first in range(start, stop, tile.size):
-        own_start, own_count = _order_tile(source, x.dtype, first, stop, shift, tile, steps)
-        offsets[item] = slot - counter(own_start)
-        slot += counter(own_count)
-        ka.synchronize()
-        for k in range(len(steps)):
-            position = k * _DIGITS + item
-            if position < stop - first:
-                bits = tile[position]
-                target[offsets[_digit(bits, x.dtype, shift)] + counter(position)] = bits
+    offsets[item] = slot - counter(_order_tile(source, x.dtype, shift, tile, steps))
+    ka.synchronize()
+    for k in range(len(steps)):
+        position = k * _DIGITS + item
+        if position < source.size:
+            bits = tile[position]
+            target[offsets[_digit(bits, x.dtype, shift)] + counter(position)] = bits
 
 
 def sort_rows(place: Place, x: Operand, out: Operand, spare: Operand, low_bit: int, bits: int) -> Operand:
@@ -157,21 +154,18 @@ def sort_rows(place: Place, x: Operand, out: Operand, spare: Operand, low_bit: i
     if length <= SHORT_ROW:
         sort_by_counting(x.view(), out.view(), low_bit, ndrange=x.size, backend=backend)
         return out
-    steps = tuple(range(_STEPS[x.dtype.itemsize]))
-    tile = _DIGITS * len(steps)
-    run = min(tile * covering(length, tile * covering(_GROUPS, rows)), tile * 2**16)
-    runs = covering(length, run)
+    room = (backend.limits.shared_bytes - _COUNTER_BYTES) // (_DIGITS * x.dtype.itemsize)
+    steps = tuple(range(max(min(_STEPS[x.dtype.itemsize], room), 1)))
+    width = _DIGITS * covering(length, _DIGITS * len(steps))  # of the counts, and of the launch
     add = Operator(operator.add, np.dtype(U32 if length < 2**32 else np.uint64), commutes=True)
-    counts, ends = (
-        place.empty((rows, _DIGITS, runs), add.dtype),
-        place.empty((rows, _DIGITS * runs), add.dtype),
-    )
+    counts = place.empty((rows, width), add.dtype)
     shifts = range(low_bit, low_bit + bits, len(_DIGIT_BITS))
     target, other = (out, spare) if len(shifts) % 2 or x.data is spare.data else (spare, out)
-    launch: dict[str, Any] = {"ndrange": (rows, runs * _DIGITS), "backend": backend}
     for shift in shifts:
-        count_digits(x.view(), counts.data, run, shift, steps, **launch)
-        scan_into(place, ends, add, counts.reshaped(*ends.shape))
-        move_by_digit(x.view(), ends.data, target.view(), run, shift, steps, **launch)
+        count_digits(x.view(), counts.data, shift, steps, ndrange=counts.shape, backend=backend)
+        scan_into(place, counts, add, counts)
+        move_by_digit(
+            x.view(), counts.data, target.view(), shift, steps, ndrange=counts.shape, backend=backend
+        )
         x, target, other = target, other, target
     return x

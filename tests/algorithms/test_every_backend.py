@@ -68,7 +68,6 @@ def test_on_the_back_ends_own_arrays(backend, check):
 @pytest.mark.parametrize("check", DIFFER_ON_GPUS)
 def test_the_checker_passes_the_kernels_for_gpus(backend, as_gpu, monkeypatch, check):
     monkeypatch.setitem(sort_gpu._STEPS, 4, 3)  # small tiles compile sooner
-    monkeypatch.setattr(sort_gpu, "_GROUPS", 4)  # and each group takes several
     check(np.asarray, 20_011)
 
 
