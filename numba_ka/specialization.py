@@ -33,6 +33,7 @@ class ScalarSpec:
 class TupleSpec:
     items: tuple[ArgumentSpec, ...]
     cls: type = tuple  # or a named tuple class
+    key: Any = None  # for a named tuple: equal only for classes whose methods compile alike
 
 
 @dataclass(frozen=True)

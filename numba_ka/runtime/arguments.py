@@ -15,7 +15,7 @@ import numpy as np
 
 from numba_ka.errors import LaunchError
 from numba_ka.runtime.arrays import ArrayView, Restrided, host_array
-from numba_ka.runtime.dependencies import Snapshot
+from numba_ka.runtime.dependencies import Fingerprint, Snapshot
 from numba_ka.runtime.launch import Path
 from numba_ka.runtime.signature import Signature
 from numba_ka.specialization import SMALL_LIMIT, ArgumentSpec, ArraySpec, ScalarSpec, StaticSpec, TupleSpec
@@ -79,10 +79,13 @@ class Arguments:
                 f"is ka.Static, so it must be a number, string, dtype, function or a tuple of these, "
                 f"but it is a {type(value).__name__}",
             )
+        self._specs[path] = StaticSpec(value, self._fingerprint(value))
+
+    def _fingerprint(self, value: Any) -> Fingerprint:
         snapshot = Snapshot(value)
         if snapshot.watches:
             self.snapshots.append(snapshot)
-        self._specs[path] = StaticSpec(value, snapshot.fingerprint)
+        return snapshot.fingerprint
 
     def _add_scalar(self, value: Any, path: Path) -> None:
         weak = False
@@ -146,7 +149,8 @@ class Arguments:
             spec = self._specs.get((*path, position))
             if spec is None:
                 cls = type(value) if hasattr(value, "_fields") else tuple
-                spec = TupleSpec(self._item_specs(value, (*path, position)), cls)
+                key = None if cls is tuple else self._fingerprint(cls)
+                spec = TupleSpec(self._item_specs(value, (*path, position)), cls, key)
             specs.append(spec)
         return tuple(specs)
 

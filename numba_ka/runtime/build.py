@@ -110,7 +110,7 @@ def _spell(spec: ArgumentSpec) -> object:
     if isinstance(spec, StaticSpec):
         return _digest(spec.key)
     if isinstance(spec, TupleSpec):
-        return spec.cls.__name__, getattr(spec.cls, "_fields", None), *map(_spell, spec.items)
+        return spec.key and _digest(spec.key), *map(_spell, spec.items)
     return spec
 
 

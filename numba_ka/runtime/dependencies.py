@@ -13,11 +13,13 @@ import sys
 from collections.abc import Callable, Hashable
 from enum import Enum
 from functools import cached_property, lru_cache, partial
+from keyword import iskeyword
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from numba_ka.classes import is_named_tuple_class, own_attributes
 from numba_ka.language.markers import markers
 from numba_ka.runtime.bytecode import Read, summarize
 from numba_ka.runtime.overloads import user_overloads
@@ -152,6 +154,8 @@ class _Walk:
 
     def describe(self, value: Any) -> Hashable:
         kind = type(value)
+        if value is _MISSING:
+            return "missing"
         if kind in _PLAIN:
             return kind.__name__, value
         if kind in (float, complex):
@@ -164,11 +168,11 @@ class _Walk:
             content = hashlib.sha256(value.tobytes()).digest()
             return kind.__name__, repr(value.dtype), value.shape, value.strides, content
         if isinstance(value, tuple):
-            return kind.__name__, getattr(kind, "_fields", None), *map(self.describe, value)
+            return self.describe(kind) if hasattr(kind, "_fields") else "tuple", *map(self.describe, value)
         if isinstance(value, range | slice):
             return kind.__name__, self.describe((value.start, value.stop, value.step))
-        if isinstance(value, Enum):
-            return self.describe(kind), value.name, self.describe(value.value)
+        if kind is property:
+            return "property", self.describe(value.fget)
         if isinstance(value, MethodType):
             return "method", self.describe(value.__func__), self.describe(value.__self__)
         if id(value) in self._seen:
@@ -180,6 +184,13 @@ class _Walk:
         if isinstance(value, ModuleType):
             self._namespaces.append(value)
             return "module", value.__name__
+        if isinstance(value, Enum):
+            extra = tuple((name, item) for name, item in vars(value).items() if not name.startswith("_"))
+            return self.describe((type(value), value.name, value.value, extra))
+        if type(value) is partial:
+            self.watches[id(value), "keywords"] = f"len({{}}) == {len(value.keywords)}", (value.keywords,)
+            named = tuple((name, self._watch_item(value.keywords, name)) for name in value.keywords)
+            return "partial", self.describe((value.func, value.args, named))
         name = _public_name(value)
         if name is not None and _is_library(name):
             return _Identity(value, name)
@@ -199,8 +210,9 @@ class _Walk:
         return _Identity(value, "opaque")
 
     def _describe_class(self, cls: Any, name: str | None) -> Hashable:
-        if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-            return "named tuple", cls.__name__, cls._fields, self.describe(cls.__new__.__defaults__)
+        if is_named_tuple_class(cls):
+            own = tuple((word, self._watch_attribute(cls, word)) for word in own_attributes(cls))
+            return "named tuple", cls.__name__, cls._fields, self.describe((cls.__new__.__defaults__, own))
         if name is None or not issubclass(cls, BaseException | Enum):
             self.portable = False
         self._namespaces.append(cls)
@@ -250,7 +262,7 @@ class _Walk:
             if not isinstance(value, ModuleType):
                 break
             value = self._watch_attribute(value, attribute)
-        return "missing" if value is _MISSING else self.describe(value)
+        return self.describe(value)
 
     def indirect_reads(self) -> Hashable:
         """What no name leads to: overloads, and attributes of a module that is held in a variable."""
@@ -259,7 +271,7 @@ class _Walk:
         while count != len(found):
             count = len(found)
             for namespace in list(self._namespaces):
-                for word in sorted(self._words.intersection(_attribute_names(namespace))):
+                for word in self._possible_attributes(namespace):
                     if (id(namespace), word) not in found:
                         found[id(namespace), word] = (
                             word,
@@ -270,6 +282,11 @@ class _Walk:
                     how = self._opaque(template) if chooser is None else self.describe(chooser)
                     found[id(template), ""] = self.describe(target), how
         return tuple(found.values())
+
+    def _possible_attributes(self, namespace: object) -> list[str]:
+        """With `hasattr`, it also matters which attributes are absent."""
+        names = self._words if "hasattr" in self._words else self._words & _attribute_names(namespace)
+        return sorted(n for n in names if n.isidentifier() and not iskeyword(n) and not n.startswith("__"))
 
     def _may_call(self, target: object) -> bool:
         if isinstance(target, str):
@@ -302,8 +319,10 @@ def _is_own_namespace(module: str) -> bool:
     return module == "numba_ka" or module.startswith("numba_ka.language.")
 
 
-def _attribute_names(namespace: object) -> list[str]:
-    return [name for name in dir(namespace) if name.isidentifier() and not name.startswith("__")]
+def _attribute_names(namespace: object) -> set[str]:
+    """An enum's `dir` leaves out its methods and properties."""
+    bases = (base for base in getattr(namespace, "__mro__", ()) if not _is_library(base.__module__))
+    return set(dir(namespace)).union(*map(vars, bases))
 
 
 def _sorted(value: object) -> object:
