@@ -5,12 +5,14 @@ from __future__ import annotations
 import dis
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
 from numba.core import bytecode, errors, interpreter, ir
 
+from numba_ka.language._stub import intrinsic
 from numba_ka.source import Frame
 from numba_ka.typing.types import Refusal, heap_refusal
 
@@ -19,10 +21,30 @@ _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENER
 _REFUSED = {
     "IMPORT_NAME": "`import` cannot run in a kernel. Move it to the top of the module.",
     "DICT_MERGE": "a call in a kernel cannot use `**`. Name each argument.",
-    "UNPACK_EX": "a starred name cannot be assigned in a kernel. Slice the tuple instead.",
+    "MATCH_MAPPING": "a kernel has no dicts, so no `case` can match one. Use a named tuple.",
     "LOAD_FAST_AND_CLEAR": heap_refusal("a comprehension").message,
     "LOAD_BUILD_CLASS": "a class cannot be defined in a kernel. Move it to the top of the module.",
 }
+
+
+@intrinsic
+def split_starred(items: Any, before: int, after: int) -> tuple[Any, ...]:
+    """The values for the targets of `first, *rest, last = items`."""
+    raise NotImplementedError
+
+
+@intrinsic
+def match_class(subject: Any, cls: type, keywords: tuple[str, ...], count: int) -> tuple[Any, ...] | None:
+    """The values for the `count` positional and the keyword patterns of `case cls(...)`, or None."""
+    raise NotImplementedError
+
+
+# The function that an instruction stands for, and the constants that follow its operands.
+_Meaning = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+def is_generator_expression(code: CodeType) -> bool:
+    return code.co_name == "<genexpr>"
 
 
 def _position(inst: Any) -> int:
@@ -35,9 +57,9 @@ class _Interpreter(interpreter.Interpreter):
 
     loc: Any
 
-    def __init__(self, identity: Any, formats: set[int]) -> None:
+    def __init__(self, identity: Any, disguised: dict[int, _Meaning]) -> None:
         super().__init__(identity)
-        self._formats = formats
+        self._disguised = disguised
         self._spans = list(identity.code.co_positions())
         self._columns: dict[int, dict[Any, int]] = {}
 
@@ -66,27 +88,103 @@ class _Interpreter(interpreter.Interpreter):
         self.loc = next((call.loc for call in calls if call.varkwarg), self.first_loc)
         return super().post_process(peepholes, function_ir)
 
+    def _store_meaning(self, inst: Any, operands: list[str], result: str) -> None:
+        function, constants = self._disguised[inst.offset]
+        callee, *extra = (
+            self.store(ir.Global("", value, loc=self.loc), f"{result}.part{place}")
+            for place, value in enumerate((function, *constants))
+        )
+        self.store(ir.Expr.call(callee, [*map(self.get, operands), *extra], (), loc=self.loc), result)
+
     def op_BUILD_SLICE(self, inst: Any, start: str, stop: str, step: Any, res: str, slicevar: str) -> None:
-        if inst.offset not in self._formats:
+        if inst.offset in self._disguised:
+            self._store_meaning(inst, [start, stop, step][: inst.arg], res)
+        else:
             super().op_BUILD_SLICE(inst, start, stop, step, res, slicevar)
+
+    def op_DUP_TOP(self, inst: Any, orig: list[str], duped: list[str]) -> None:
+        self._store_meaning(inst, orig, duped[0])
+
+    def op_UNPACK_SEQUENCE(self, inst: Any, iterable: str, stores: list[str], tupleobj: str) -> None:
+        if inst.offset in self._disguised:
+            self._store_meaning(inst, [iterable], f"{tupleobj}.split")
+            iterable = f"{tupleobj}.split"
+        super().op_UNPACK_SEQUENCE(inst, iterable, stores, tupleobj)
+
+    def op_MAKE_FUNCTION(self, inst: Any, **operands: Any) -> None:
+        """Numba drops the annotations, which may say `ka.Const`."""
+        if operands["kwdefaults"]:
+            raise NotImplementedError("a default for a nested function's keyword-only parameter")
+        super().op_MAKE_FUNCTION(inst, **operands)
+        annotations = operands["annotations"] or operands["annotate"]
+        self.definitions[self.get(operands["res"]).name][-1].annotations = annotations and self.get(
+            annotations
+        )
+
+    def op_CALL_FUNCTION_EX(self, inst: Any, func: str, vararg: str, varkwarg: Any, res: str) -> None:
+        """Numba cannot read `f(*items, key=value)`. Its keywords come as a dict that was just built."""
+        built = self.current_block.body[-1].value if varkwarg and self.current_block.body else None
+        if not (isinstance(built, ir.Expr) and built.op == "build_map" and built.items):
+            super().op_CALL_FUNCTION_EX(inst, func, vararg, varkwarg, res)
             return
-        arguments = self.get(start), self.get(stop)
-        self.store(ir.Global("format", format, loc=self.loc), slicevar)
-        self.store(ir.Expr.call(self.get(slicevar), arguments, (), loc=self.loc), res)
+        self.current_block.body.pop()
+        keywords = [(self._constant(key), value) for key, value in built.items]
+        self.store(ir.Expr.call(self.get(func), [], keywords, loc=self.loc, vararg=self.get(vararg)), res)
+
+    def _constant(self, value: Any) -> Any:
+        while isinstance(value, ir.Var):
+            value = self.definitions[value.name][0]
+        return value.value
 
 
-def _disguise_formats(code: Any) -> Iterator[int]:
-    """Numba refuses `f"{x:.2f}"`, so show it a two-operand slice, which has the same effect on the stack."""
+def _disguise(code: Any) -> Iterator[tuple[int, _Meaning]]:
+    """Show Numba, for each instruction that it refuses, another with the same effect on the stack."""
     for inst in code:
-        if inst.opname == "FORMAT_WITH_SPEC" or (
-            inst.opname == "FORMAT_VALUE" and inst.arg & _HAS_FORMAT_SPECIFICATION
-        ):
+        name, argument = inst.opname, inst.arg
+        if name == "FORMAT_WITH_SPEC" or (name == "FORMAT_VALUE" and argument & _HAS_FORMAT_SPECIFICATION):
             inst.opname, inst.arg = "BUILD_SLICE", 2
-            yield inst.offset
-        elif inst.opname == "FORMAT_VALUE":
+            yield inst.offset, (format, ())
+        elif name == "FORMAT_VALUE":
             inst.arg = 0
-        elif inst.opname == "CONVERT_VALUE":
+        elif name == "CONVERT_VALUE":
             inst.opname = "NOP"
+        elif name == "MATCH_CLASS":
+            inst.opname, inst.arg = "BUILD_SLICE", 3
+            yield inst.offset, (match_class, (argument,))
+        elif name in ("MATCH_SEQUENCE", "GET_LEN"):
+            inst.opname = "DUP_TOP"
+            yield inst.offset, (len, ()) if name == "GET_LEN" else (isinstance, ((tuple, range),))
+        elif name == "UNPACK_EX":
+            after, before = divmod(argument, 256)
+            inst.opname, inst.arg = "UNPACK_SEQUENCE", before + 1 + after
+            yield inst.offset, (split_starred, (before, after))
+
+
+def _drop_causes(code: Any, source: CodeType) -> None:
+    """`raise error from None` is `raise error`, since a kernel catches nothing."""
+    for cause, inst in pairwise(code):
+        if inst.opname != "RAISE_VARARGS" or inst.arg != 2:
+            continue
+        if (
+            cause.opname != "LOAD_CONST"
+            or source.co_consts[cause.arg] is not None
+            or inst.offset in code.labels
+        ):
+            raise _refusal(source, inst.lineno, "an exception in a kernel has no cause. Remove the `from`.")
+        cause.opname, inst.arg = "NOP", 1
+
+
+def _keep_generator_calls(code: Any) -> None:
+    """From 3.14 `any(... for ...)` is a loop if `any` is the built-in, and else a call. Take the call."""
+    instructions = [inst for inst in code if inst.opname not in ("CACHE", "EXTENDED_ARG")]
+    for copy, load, test, jump in zip(*(instructions[start:] for start in range(4)), strict=False):
+        if (copy.opname, load.opname, test.opname) == ("COPY", "LOAD_COMMON_CONSTANT", "IS_OP"):
+            _jump_instead(copy, jump.get_jump_target())
+
+
+def _jump_instead(inst: Any, target: int) -> None:
+    inst.opname, inst.opcode = "JUMP_FORWARD", dis.opmap["JUMP_FORWARD"]
+    inst.arg = (target - inst.next) // 2
 
 
 def _share_endings(code: Any) -> None:
@@ -108,10 +206,8 @@ def _share_endings(code: Any) -> None:
             if inst.offset in code.labels:
                 break
         if copy:
-            inst, start = copy
-            inst.opname, inst.opcode = "JUMP_FORWARD", dis.opmap["JUMP_FORWARD"]
-            inst.arg = (start - inst.next) // 2
-            code.labels.append(start)
+            _jump_instead(*copy)
+            code.labels.append(copy[1])
 
 
 def _refusal(code: CodeType, line: int | None, message: str) -> Refusal:
@@ -119,7 +215,7 @@ def _refusal(code: CodeType, line: int | None, message: str) -> Refusal:
 
 
 def _check_statements(code: CodeType) -> None:
-    if code.co_flags & _SUSPENDS:
+    if code.co_flags & _SUSPENDS and not is_generator_expression(code):
         raise _refusal(code, None, "generators and coroutines cannot run in a kernel. Write a plain loop.")
     if code.co_flags & inspect.CO_VARKEYWORDS:
         raise _refusal(code, None, "a kernel or helper cannot take **keywords. Name each parameter.")
@@ -134,8 +230,6 @@ def _check_statements(code: CodeType) -> None:
         ):
             message = f"`{inst.argval}` belongs to an outer scope, so it cannot be assigned here. "
             raise _refusal(code, line, message + "Return the value, or write it to an array.")
-        if inst.opname == "RAISE_VARARGS" and inst.arg == 2:
-            raise _refusal(code, line, "an exception in a kernel has no cause. Remove the `from`.")
         if inst.opname in _REFUSED:
             raise _refusal(code, line, _REFUSED[inst.opname])
 
@@ -151,7 +245,9 @@ def read_function(function: FunctionType) -> Any:
     try:
         instructions = bytecode.ByteCode(identity)
         _share_endings(instructions)
-        reader = _Interpreter(identity, set(_disguise_formats(instructions)))
+        _drop_causes(instructions, code)
+        _keep_generator_calls(instructions)
+        reader = _Interpreter(identity, dict(_disguise(instructions)))
         return reader.interpret(instructions)
     except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
         cause, _, place = str(error).strip().partition(". Raised from ")

@@ -17,6 +17,7 @@ from numba_ka.typing.types import (
     Closure,
     Composite,
     Conflict,
+    Cursor,
     Known,
     Refusal,
     Tuple,
@@ -48,6 +49,14 @@ class TypedFunction:
     def typed_steps(self) -> Iterator[tuple[Step, Type]]:
         """Each reachable step with its result's type. `step.loc.span` is its place in `co_positions`."""
         return ((step, operation.result) for step, operation in self.operations.items())
+
+
+class MustUnroll(Exception):
+    """The loop that makes `test` needs a copy of its body for each of `count` items."""
+
+    def __init__(self, test: Step, count: int) -> None:
+        self.test = test
+        self.count = count
 
 
 def spread(step: Step, operands: list[T], members: Callable[[T], Sequence[T]]) -> list[T]:
@@ -158,6 +167,12 @@ class Inference:
             return explanation
         if isinstance(step.function, Load):
             return self._load(step.function)
+        if (
+            step.function is Syntax.HAS_NEXT
+            and isinstance(operands[0], Cursor)
+            and operands[0].tag is not None
+        ):
+            raise MustUnroll(step, operands[0].tag)
         if step.function is Syntax.COPY:
             return Operation(operands[0], lambda code, value: value)
         return self.typer.resolve(step.function, spread(step, operands, _starred_members), step.keywords)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -104,7 +105,7 @@ class NumberRules:
             value = self.merge(present)
             return None if isinstance(value, Conflict) else Optional((nb.boolean, value))
         if all(map(_strings, types)):
-            return StringChoice(tuple(sorted({string for type_ in types for string in _strings(type_)})))
+            return StringChoice(tuple(sorted({name for type_ in types for name in _strings(type_)}, key=str)))
         if any(type(type_) is not type(first) for type_ in types):
             return None
         if isinstance(first, Reference):
@@ -115,8 +116,8 @@ class NumberRules:
         return None
 
 
-def _strings(type_: Type) -> tuple[str, ...]:
-    if isinstance(type_, Known) and isinstance(type_.value, str):
+def _strings(type_: Type) -> tuple[Any, ...]:
+    if isinstance(type_, Known) and isinstance(type_.value, str | Enum) and not is_number(type_):
         return (type_.value,)
     return type_.options if isinstance(type_, StringChoice) else ()
 

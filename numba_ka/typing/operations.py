@@ -74,6 +74,7 @@ class Rule:
     function: Callable[..., Any]
     guards: tuple[Any, ...]  # for each leading argument, a class of types or a predicate
     takes_none: bool  # otherwise an argument that may be None is checked and unwrapped first
+    is_first: bool  # an exception to the other rules, which say what arguments the function takes
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -89,13 +90,19 @@ class Rule:
 RULES: dict[Any, list[Rule]] = {}
 
 
-def rule(*keys: Any, on: Sequence[Any] = (), takes_none: bool = False) -> Callable[[F], F]:
-    """Declare what `keys` do to arguments that pass the guards `on`. Earlier rules come first."""
+def rule(
+    *keys: Any, on: Sequence[Any] = (), takes_none: bool = False, first: bool = False
+) -> Callable[[F], F]:
+    """Declare what `keys` do to arguments that pass the guards `on`.
+
+    Earlier rules are tried before it, unless it asks to be `first`.
+    """
 
     def declare(function: F) -> F:
-        declared = Rule(function, tuple(on), takes_none)
+        declared = Rule(function, tuple(on), takes_none, first)
         for key in keys:
-            RULES.setdefault(key, []).append(declared)
+            rules = RULES.setdefault(key, [])
+            rules.insert(0 if first else len(rules), declared)
         return function
 
     return declare

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import operator
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -26,6 +27,10 @@ class Syntax(Enum):
     ITERATE = "a `for` loop"
     HAS_NEXT = "a loop's test"
     NEXT = "a loop's next item"
+    ITEM = "an unrolled loop's item"
+    YIELD = "`yield`"
+    MARK_ASSIGNED = "noting that a variable has a value"
+    CHECK_ASSIGNED = "checking that a variable has a value"
     DEFINE = "a nested function"
     RAISE = "`raise`"
     ALLOCATE = "a list, set or dict"
@@ -45,6 +50,7 @@ class Definition:
 
     code: CodeType
     parent: Known  # the function that it is nested in, whose globals it shares
+    annotations: tuple[tuple[str, Known], ...] = ()
 
 
 @dataclass(eq=False)
@@ -84,9 +90,21 @@ class Body:
         blocks = {label: self._read_block(block) for label, block in function_ir.blocks.items()}
         for block in list(blocks.values()):
             _take_item_after_test(block, blocks)
-        self.blocks = {label: blocks[label] for label in _reverse_post_order(blocks, min(blocks))}
-        _find_live_variables(self.blocks)
-        _find_loops(self.blocks)
+        self.blocks = _analysed(blocks)
+
+    def with_blocks(self, blocks: dict[int, Block]) -> Body:
+        changed = copy.copy(self)
+        changed.blocks = _analysed(blocks)
+        return changed
+
+    def with_steps(self, expand: Callable[[Step], list[Step]]) -> Body:
+        """The same body with `expand(step)` in place of each step."""
+        return self.with_blocks(
+            {
+                label: replace(block, steps=[new for step in block.steps for new in expand(step)])
+                for label, block in self.blocks.items()
+            }
+        )
 
     def frame(self, loc: Any) -> Frame:
         code = self.function.__code__
@@ -138,6 +156,8 @@ class Body:
                 pass
             case ir.Assign(value=ir.Expr() as expression):
                 yield step(*self._call_for(expression))
+            case ir.Assign(value=ir.Yield(value=value)):
+                yield step(Syntax.YIELD, value)
             case ir.Assign(value=ir.Arg(name=name)):
                 yield Step(statement.target.name, Syntax.COPY, (f"arg.{name}",), statement.loc)
             case ir.Assign(value=ir.Var() as source):
@@ -181,8 +201,17 @@ class Body:
                 return Syntax.HAS_NEXT, e.value
             case "make_function":
                 definition = Definition(e.code, Known(self.function))
-                return Syntax.DEFINE, definition, e.closure or (), e.defaults or ()
+                return Syntax.DEFINE, definition, e.closure or (), e.defaults or (), e.annotations or ()
         return (Syntax.ALLOCATE,)
+
+
+def _analysed(blocks: dict[int, Block]) -> dict[int, Block]:
+    """Copies of the reachable blocks, in order, with their live and loop variables."""
+    order = _reverse_post_order(blocks, min(blocks))
+    ordered = {label: replace(blocks[label], live=set(), loop_variables=None) for label in order}
+    _find_live_variables(ordered)
+    _find_loops(ordered)
+    return ordered
 
 
 def _search_set_as_tuple(step: Step, definitions: dict[str, Step]) -> None:

@@ -8,20 +8,24 @@ from dataclasses import replace
 from types import CellType, FunctionType
 from typing import Any, Protocol
 
-from numba_ka.language._stub import public_name
 from numba_ka.language.markers import markers
 from numba_ka.specialization import Specialization
+from numba_ka.typing.bytecode import is_generator_expression
 from numba_ka.typing.constants import type_of
-from numba_ka.typing.inference import Inference, TypedFunction, cell_name
+from numba_ka.typing.explanations import name_of, unsupported
+from numba_ka.typing.inference import Inference, MustUnroll, TypedFunction, cell_name
 from numba_ka.typing.numbers import NumberRules
-from numba_ka.typing.operations import RULES, Attribute, MethodName, Operation, Rule
+from numba_ka.typing.operations import RULES, MethodName, Operation, Rule
+from numba_ka.typing.rewrites import read_body, unrolled
 from numba_ka.typing.steps import Body, Definition, Syntax
 from numba_ka.typing.types import (
     Closure,
     Composite,
+    Generator,
     Known,
     Method,
     Optional,
+    Partial,
     Reference,
     Refusal,
     Tuple,
@@ -45,19 +49,6 @@ def is_library(function: FunctionType) -> bool:
     """Whether `function` is part of Numba or of this compiler, whose globals never change."""
     module = function.__globals__.get("__name__", "")
     return module.startswith(("numba.cpython", "numba.np", "numba.core", "numba.misc", "numba_ka.lowering"))
-
-
-def name_of(function: Any) -> str:
-    """A function as messages name it."""
-    if isinstance(function, Syntax):
-        return function.value
-    if isinstance(function, Attribute | MethodName):
-        return f"`.{function.name}`"
-    module = getattr(function, "__module__", None) or ""
-    if module.startswith("numba_ka.language"):
-        return f"{public_name(function)}()"
-    prefix = {"math": "math.", "cmath": "cmath.", "numpy": "np.", "_operator": "operator."}.get(module, "")
-    return f"{prefix}{getattr(function, '__name__', function)}()"
 
 
 def _bind(signature: inspect.Signature, count: int, keywords: tuple[str, ...], *leading: Any) -> Any:
@@ -106,6 +97,7 @@ class Typer:
         rules = RULES.get(function, ()) if isinstance(function, Hashable) else ()
         may_be_none = any(isinstance(argument, Optional) for argument in arguments)
         mismatches = []
+        fits = False
         for rule in rules:
             if may_be_none and not rule.takes_none:
                 continue
@@ -114,6 +106,7 @@ class Typer:
             except TypeError as mismatch:
                 mismatches.append(mismatch)
                 continue
+            fits = fits or not rule.is_first
             if operation := self._apply(rule, positions, arguments):
                 return operation
         if rules and may_be_none:
@@ -122,10 +115,9 @@ class Typer:
             return operation.taking(lambda code, *values: list(map(code.convert, values, present)))
         if operation := self._fallback(self, function, arguments, keywords):
             return operation
-        if rules and len(mismatches) == len(rules):
+        if mismatches and not fits:
             raise Refusal(f"wrong arguments for {name_of(function)}: {mismatches[0]}.")
-        listed = ", ".join(map(describe, arguments))
-        raise Refusal(f"{name_of(function)} is not supported in a kernel for the arguments ({listed}).")
+        raise unsupported(function, arguments)
 
     def _apply(self, rule: Rule, positions: Any, arguments: tuple[Type, ...]) -> Operation | None:
         order = [*positions.args[1:], *positions.kwargs.values()]
@@ -147,13 +139,46 @@ class Typer:
         if isinstance(callee, Method):
             operation = self.resolve(MethodName(callee.tag), (*callee.members, *arguments), keywords)
             return operation.taking(lambda code, method, *values: [*method.members, *values])
+        if isinstance(callee, Partial):
+            return self._call_partial(callee, arguments, keywords)
+        if isinstance(callee, Closure) and is_generator_expression(callee.tag.code):
+            return Operation(Generator((callee, *arguments)), lambda code, *values: values)
         if isinstance(callee, Closure):
             return self.helper(self._nested_function(callee.tag), arguments, keywords, callee)
         if isinstance(callee, Known) and callable(callee.value):
             return self.resolve(callee.value, arguments, keywords).taking(lambda code, _, *values: values)
         if extension := self._fallback(self, Syntax.CALL, (callee, *arguments), keywords):
             return extension
-        raise Refusal(f"{describe(callee)} cannot be called.")
+        remedy = (
+            "Index it with [...]." if isinstance(callee, Reference | Tuple) else "Remove the parentheses."
+        )
+        raise Refusal(f"{describe(callee)} cannot be called. {remedy}")
+
+    def _call_partial(
+        self, partial: Partial, arguments: tuple[Type, ...], keywords: tuple[str, ...]
+    ) -> Operation:
+        names = tuple(dict.fromkeys(partial.tag + keywords))
+
+        def joined(held: Sequence[Any], given: Sequence[Any]) -> list[Any]:
+            early, late = len(held) - len(partial.tag), len(given) - len(keywords)
+            named = dict(zip(partial.tag + keywords, [*held[early:], *given[late:]], strict=True))
+            return [*held[:early], *given[:late], *named.values()]
+
+        operation = self.resolve(Syntax.CALL, joined(partial.members, arguments), names)
+        return operation.taking(lambda code, held, *given: joined(held.members, given))
+
+    def fold(self, generator: Generator, state: Type, fold: Type) -> Operation:
+        """Run a generator expression, with `state, stops = fold(state, value)` for each of its values."""
+
+        def arranged(members: Sequence[Any], *others: Any) -> list[Any]:
+            closure, iterator = members
+            return [iterator, *others, *closure.members[0].members]
+
+        function = self._nested_function(generator.members[0].tag)
+        typed = self.infer(function, arranged(generator.members, state, fold))
+        return Operation(
+            typed.result, lambda code, value, *others: code.call(typed, arranged(value.members, *others))
+        )
 
     def _nested_function(self, definition: Definition) -> FunctionType:
         code = definition.code
@@ -161,6 +186,7 @@ class Typer:
         if key not in self._nested:
             cells = tuple(CellType() for _ in code.co_freevars)
             self._nested[key] = FunctionType(code, definition.parent.value.__globals__, closure=cells)
+            self._nested[key].__annotations__ = {name: known.value for name, known in definition.annotations}
         return self._nested[key]
 
     def helper(
@@ -207,16 +233,21 @@ class Typer:
         if call in self._active or len(self._active) > _DEEPEST_CALL:
             raise Refusal(f"{function.__name__}() is recursive, which a kernel cannot be. Write a loop.")
         if function not in self._bodies:
-            self._bodies[function] = Body(function)
+            self._bodies[function] = read_body(function)
         body = self._bodies[function]
         names = [*body.parameters, *map(cell_name, range(len(arguments) - len(body.parameters)))]
         self._active.append(call)
         try:
-            typed = Inference(self, body, dict(zip(names, arguments, strict=True))).run()
+            while key not in self._functions:
+                try:
+                    self._functions[key] = Inference(
+                        self, body, dict(zip(names, arguments, strict=True))
+                    ).run()
+                except MustUnroll as loop:
+                    body = unrolled(body, loop.test, loop.count)
         finally:
             self._active.pop()
-        self._functions[key] = typed
-        return typed
+        return self._functions[key]
 
 
 def own_signature(function: FunctionType, run_time_defaults: int = 0) -> inspect.Signature:

@@ -93,12 +93,12 @@ class IntegerChoice:
 
 @dataclass(frozen=True)
 class StringChoice:
-    """One of several string constants, held as its position."""
+    """One of several string constants, or of an enum's members, held as its position."""
 
-    options: tuple[str, ...]
+    options: tuple[Any, ...]
 
     def __str__(self) -> str:
-        return "str"
+        return type(self.options[0]).__name__
 
 
 @dataclass(frozen=True)
@@ -159,6 +159,10 @@ class Tuple(Composite):
         return f"{self.tag.__name__ if self.tag else 'tuple'}({', '.join(map(describe, self.members))})"
 
 
+class Unrolled(Tuple):
+    """A tuple whose loop is compiled once for each item."""
+
+
 class Optional(Composite):
     """A flag, and the value that it has when it is not None."""
 
@@ -180,6 +184,21 @@ class Method(Composite):
 
 class Closure(Composite):
     """A nested function: its captured variables, then its defaults. The tag is a `Definition`."""
+
+
+class Partial(Composite):
+    """A function and some of its arguments. The tag has the keywords of the last ones."""
+
+
+class Cursor(Composite):
+    """A loop's counter, the range that it runs through, and perhaps the sequence that it indexes.
+
+    The tag is the number of items, if the loop must be compiled once for each.
+    """
+
+
+class Generator(Composite):
+    """A generator expression that has not run: its closure and its outermost iterator."""
 
 
 class Text(Composite):
@@ -241,6 +260,12 @@ def is_complex(type_: Type) -> bool:
 
 def is_number(type_: Type) -> bool:
     return number_type(type_) is not None
+
+
+def references_in(type_: Type) -> list[Reference]:
+    if isinstance(type_, Composite):
+        return [reference for member in type_.members for reference in references_in(member)]
+    return [type_] if isinstance(type_, Reference) else []
 
 
 def is_constant(type_: Type) -> bool:

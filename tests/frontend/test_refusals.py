@@ -1,6 +1,8 @@
 """Code that cannot run in a kernel is refused briefly, with the cause and the user's line."""
 
+import functools
 import math
+import random
 import textwrap
 
 import numba
@@ -34,7 +36,7 @@ def factorial(n):
 
 
 def refusal(body):
-    namespace = {**globals(), "math": math}
+    namespace = {**globals(), "math": math, "functools": functools, "random": random}
     exec(f"def kernel(x, c: ka.Const, r: ka.Const, n):\n    pass\n{textwrap.indent(body, '    ')}", namespace)
     with pytest.raises(ka.CompileError) as caught:
         compile_kernel(namespace["kernel"], np.zeros(3), np.zeros((3, 3)), np.zeros(1, [("a", "i4")]), 1)
@@ -60,7 +62,24 @@ def refusal(body):
         ("np.outer(x, x)", "heap"),
         ("try: x[0] = 1\nexcept ValueError: pass", "`try`"),
         ("factorial(5)", "recursive"),
-        ("sum(v for v in x)", "generators"),
+        ("for v in (w for w in x): pass", "A generator can go only to sum"),
+        ("tuple(v for v in x)", "length must be known at compile time"),
+        ("random.random()", "ka.random.uniform"),
+        ("random.gauss(0, 1)", "ka.random.uniform"),
+        ("np.random.rand()", "ka.random.uniform"),
+        ("np.random.default_rng(1)", "ka.random.uniform"),
+        ("for _, record in np.ndenumerate(r): record.a = 1", "ka.Const"),
+        ("for view in np.nditer(c): view[()] = 1", "ka.Const"),
+        ("ka.indices() + 1", r"`\+` is not supported.*are tuples"),
+        ("ka.groupsize() // 2", "are tuples"),
+        ("x[ka.index]", r"call it: ka.index\(\)"),
+        ("x[0][0] = 1", "one index too many"),
+        ("for i in n: pass", r"use range\(\)"),
+        ("i, j = ka.index()", r"ka.indices\(\) has one for each axis"),
+        ("math.sqrt(x)", "Index the array"),
+        ("x.shape(0)", "Index it"),
+        ("a, b, *rest = x.shape", "2 or more names"),
+        ("functools.partial(clear, c[0])()", "`c` is declared ka.Const"),
         ("return n", "returns nothing"),
         ("x[n / 2] = 0", "index must be an integer"),
         ("x[0, 0] = 0", "too many indices"),
@@ -85,7 +104,7 @@ def refusal(body):
         ("clear(x, 1)", "wrong arguments for clear"),
         ("f = lambda: n; n += 1; f()", "captured"),
         ("global TABLE; TABLE = 1", "outer scope"),
-        ("raise ValueError from None", "`from`"),
+        ("raise ValueError from KeyError", "`from`"),
         ("print(n, file=None)", "wrong arguments"),
         ("ka.group.broadcast((), 0)", "numbers and tuples"),
         ("np.interp(0.5, x, x)", "Numba's implementation.*heap"),
@@ -108,3 +127,12 @@ def test_refusal_shows_the_calls_that_led_there():
     error = refusal("promises(x)")
     assert [frame.function for frame in error.location] == ["kernel", "promises", "clear"]
     assert "view[0] = 0" in str(error)
+
+
+def test_a_nested_function_may_declare_const():
+    error = refusal("def inner(view: ka.Const):\n    view[0] = 1\ninner(x)")
+    assert "`view` is declared ka.Const" in error.message
+
+
+def test_a_generator_function_is_refused():
+    assert "generators" in refusal("yield n").message

@@ -1,7 +1,10 @@
 """No rebinding goes unseen, and equal values never compile twice."""
 
+import enum
+import functools
 import textwrap
 import types
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -25,6 +28,9 @@ WAYS_TO_READ = {
     "tuple of helpers": "TABLE = (ka.function(lambda: VALUE),)\ndef read(): return TABLE[0]()",
     "default": "def read(f=ka.function(lambda: VALUE)): return f()",
     "overload": "def f(): pass\n@overload(f)\ndef _(): return lambda: VALUE\ndef read(): return f()",
+    "partial": "f = functools.partial(lambda a: a * VALUE, a=1)\ndef read(): return f()",
+    "enum method": "class E(enum.Enum):\n A = 1\n def get(e): return VALUE\ndef read(): return E.A.get()",
+    "named tuple": "class P(NamedTuple):\n a: int\n b = property(lambda p: VALUE)\ndef read(): return P(1).b",
 }
 
 
@@ -35,6 +41,7 @@ def define(source):
     holder = type("Settings", (), {})
     namespace = {"ka": ka, "numba": numba, "overload": overload, "__name__": "user"}
     namespace |= {"settings": settings, "package": package, "Settings": holder}
+    namespace |= {"functools": functools, "enum": enum, "NamedTuple": NamedTuple}
 
     def rebind(value):
         namespace["VALUE"] = settings.VALUE = holder.VALUE = value
@@ -145,3 +152,29 @@ def test_an_assert_that_pytest_rewrote_is_still_cached_on_disk():
         assert x[0] > 0
 
     assert Snapshot(check).fingerprint.digest
+
+
+def test_the_methods_of_a_named_tuple_argument_are_watched():
+    class Particle(NamedTuple):
+        mass: float
+
+        def weight(self):
+            return self.mass * gravity
+
+    @ka.kernel
+    def weigh(out, particle):
+        out[0] = particle.weight()
+
+    out = np.zeros(1)
+    for gravity in (10, 10, 2):
+        weigh(out, Particle(3.0), ndrange=1)
+        assert out[0] == 3 * gravity
+
+
+def test_an_attribute_that_hasattr_missed_is_watched():
+    class Settings:
+        pass
+
+    snapshot = Snapshot(lambda: hasattr(Settings, "late"))
+    Settings.late = 1
+    assert not freshness_check([snapshot])()

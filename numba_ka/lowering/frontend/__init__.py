@@ -30,7 +30,7 @@ __all__ = ["result_dtype", "translate"]
 # The modules that declare rules when they are imported. For one function, the earlier rules are tried first.
 _VOCABULARY = (
     *("arithmetic", "mathematics", "tuples", "iteration", "indexing", "arrays"),
-    *("library.reals", "library.complexes", "library.views", "library.philox"),
+    *("library.reals", "library.complexes", "library.views", "library.philox", "library.generators"),
     *("reports", "intrinsics", "atomics", "subgroups", "collectives"),
 )
 for _module in _VOCABULARY:

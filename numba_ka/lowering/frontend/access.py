@@ -15,6 +15,7 @@ from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.reports import report_error
 from numba_ka.lowering.frontend.values import FLOAT, I8, I16, I64, Value, make, scalar_type
 from numba_ka.lowering.sites import BoundsSite
+from numba_ka.typing.explanations import uncalled
 from numba_ka.typing.types import (
     Known,
     Record,
@@ -70,7 +71,7 @@ def moved(code: Emitter, address: Any, offsets: Sequence[Any]) -> Any:
 def check_index(type_: Type) -> None:
     if is_integer(type_):
         return
-    remedy = " Use `//` to divide, or convert it with int()." if number_type(type_) else ""
+    remedy = " Use `//` to divide, or convert it with int()." if number_type(type_) else uncalled(type_)
     raise Refusal(f"an index must be an integer, not {describe(type_)}.{remedy}")
 
 

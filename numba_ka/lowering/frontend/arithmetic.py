@@ -17,7 +17,7 @@ from numba_ka.lowering.frontend.values import Value, make
 from numba_ka.typing.numbers import cast_constant
 from numba_ka.typing.operations import Operation, rule
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Known, Tuple, Type, is_integral, is_number, is_real, number_type
+from numba_ka.typing.types import Known, Tuple, Type, is_huge, is_integral, is_number, is_real, number_type
 
 REALS = (is_real, is_real)
 INTEGERS = (is_integral, is_integral)
@@ -213,8 +213,10 @@ def _shift(typer: Typer, value: Type, count: Type, function: Callable[[int, int]
 
 @rule(operator.lshift, operator.ilshift, np.left_shift, on=INTEGERS)
 def _shift_left(typer: Typer, value: Type, count: Type) -> Operation:
-    if _are_python_integers(value, count) and 64 <= count.value <= _MOST_EXACT_BITS:
-        return Operation(Known(value.value << count.value))
+    if _are_python_integers(value, count) and 0 <= count.value <= _MOST_EXACT_BITS:
+        exact = Known(value.value << count.value)
+        if count.value >= 64 or not is_huge(exact):
+            return Operation(exact)
     return _shift(typer, value, count, operator.lshift)
 
 

@@ -17,8 +17,9 @@ from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.iteration import Flat
 from numba_ka.lowering.frontend.values import I64, Value, int64, scalar_type
 from numba_ka.typing.constants import as_dtype
+from numba_ka.typing.explanations import name_of
 from numba_ka.typing.operations import Attribute, MethodName, Operation, rule
-from numba_ka.typing.typer import Typer, name_of
+from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
     Array,
     Known,

@@ -14,8 +14,9 @@ from numba_ka.lowering.frontend.conversions import check_convertible
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.indexing import selection
 from numba_ka.lowering.frontend.values import VOID, Value, scalar_type
+from numba_ka.typing.explanations import name_of
 from numba_ka.typing.operations import Operation, rule
-from numba_ka.typing.typer import Typer, name_of
+from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import NONE, Array, Refusal, Type, describe, loaded_type
 
 # The primitive's variant for signed, unsigned and float elements.

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+import random
 import sys
 from collections.abc import Sequence
-from types import FunctionType
+from enum import Enum
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 from numba.core import types as nb
 
-from numba_ka.lowering.frontend.extensions import resolve_extension, templates_for
+from numba_ka.classes import is_named_tuple_class
+from numba_ka.lowering.frontend.extensions import resolve_extension, source_of, templates_for
 from numba_ka.lowering.frontend.mathematics import cast
+from numba_ka.lowering.frontend.named_tuples import construct_named
 from numba_ka.lowering.frontend.objects import evaluate
 from numba_ka.lowering.frontend.reports import construct_error, is_exception_class
-from numba_ka.lowering.frontend.tuples import construct_named
-from numba_ka.typing.constants import as_dtype
+from numba_ka.lowering.frontend.values import Value
+from numba_ka.typing.constants import as_dtype, type_of
+from numba_ka.typing.explanations import is_operator, name_of
 from numba_ka.typing.operations import RULES, Operation
-from numba_ka.typing.typer import Typer, name_of
-from numba_ka.typing.types import NONE, Array, Known, Refusal, Type, describe, is_constant
+from numba_ka.typing.steps import Syntax
+from numba_ka.typing.typer import Typer
+from numba_ka.typing.types import NONE, Array, Generator, Known, Partial, Refusal, Type, describe, is_constant
 
 
 def _is_plain_helper(function: Any) -> bool:
@@ -48,11 +55,40 @@ def _refuse_to_stop(code: Any) -> None:
     )
 
 
+def _has_random_state(function: Any) -> bool:
+    """Numba keeps that state in each CPU thread, which is no place for an item's."""
+    owner = getattr(function, "__self__", function)
+    modules = (getattr(function, "__module__", None), type(owner).__module__)
+    return isinstance(owner, random.Random) or any(str(name).startswith("numpy.random") for name in modules)
+
+
+def _held_arguments(function: Any) -> Partial | None:
+    """What a `functools.partial` or a bound method will pass on."""
+    if type(function) is functools.partial:
+        held, keywords = (
+            (function.func, *function.args, *function.keywords.values()),
+            tuple(function.keywords),
+        )
+        return Partial(type_of(held, "an argument of functools.partial").members, keywords)
+    if isinstance(function, MethodType):
+        name = f"the object of the method {name_of(function)}"
+        return Partial(type_of((function.__func__, function.__self__), name).members, ())
+    return None
+
+
 def resolve_call(
     typer: Typer, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
     if is_breakpoint(function):
         return None if arguments else Operation(NONE, _refuse_to_stop)
+    if _has_random_state(function):
+        raise Refusal(
+            "`random` and `np.random` keep state, which a kernel cannot. "
+            "Use ka.random.uniform(seed, ka.index()), ka.random.normal or ka.random.bits."
+        )
+    if partial := _held_arguments(function):
+        call = typer.resolve(Syntax.CALL, (partial, *arguments), keywords)
+        return call.taking(lambda code, *values: [Value(partial), *values])
     if _is_plain_helper(function):
         return typer.helper(function, arguments, keywords)
     if type(function).__name__ == "Kernel" and type(function).__module__.startswith("numba_ka"):
@@ -60,12 +96,12 @@ def resolve_call(
     if isinstance(getattr(function, "py_func", None), FunctionType) and getattr(
         function, "_can_compile", True
     ):
-        if getattr(function, "locals", None):
-            raise Refusal(f"{function.__name__}() fixes types with `locals=`. Cast those variables instead.")
-        return typer.helper(function.py_func, arguments, keywords)
+        return typer.helper(source_of(function), arguments, keywords)
     if is_exception_class(function):
         return construct_error(function, arguments, keywords)
-    if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
+    if isinstance(function, type) and issubclass(function, Enum) and all(map(is_constant, arguments)):
+        return evaluate(typer, function, arguments)
+    if is_named_tuple_class(function):
         return construct_named(typer, function, arguments, keywords)
     is_numpy_class = isinstance(function, type) and issubclass(function, np.number | np.bool_)
     if (is_numpy_class or isinstance(function, nb.Number | nb.Boolean)) and len(arguments) == 1:
@@ -75,10 +111,12 @@ def resolve_call(
             raise Refusal(f"{name_of(function)} needs constants. To show run-time values, use an f-string.")
         return evaluate(typer, function, arguments)
     is_text = any(describe(argument) in ("str", "text") for argument in arguments)
-    if name_of(function).startswith("ka.") or (is_text and name_of(function).startswith("operator.")):
+    if name_of(function).startswith("ka.") or (is_text and is_operator(function)):
         return None
-    is_operator = getattr(function, "__module__", None) == "_operator" and function is not operator.getitem
-    if (is_operator or isinstance(function, np.ufunc)) and any(isinstance(a, Array) for a in arguments):
+    if any(isinstance(argument, Generator) for argument in arguments):
+        return None
+    is_arithmetic = is_operator(function) and function not in (operator.getitem, operator.setitem)
+    if (is_arithmetic or isinstance(function, np.ufunc)) and any(isinstance(a, Array) for a in arguments):
         raise Refusal(
             f"{name_of(function)} on a whole array needs heap allocation for its result, which a kernel "
             "cannot do. Index the array, or loop over its elements."

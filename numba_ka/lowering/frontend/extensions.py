@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -18,9 +19,11 @@ from numba_ka.lowering.frontend import target
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.foreign import from_numba, numba_type, own_type, to_numba
 from numba_ka.lowering.frontend.values import Value, make, zero
+from numba_ka.typing.explanations import name_of, unsupported
 from numba_ka.typing.operations import Attribute, MethodName, Operation, rule
+from numba_ka.typing.rewrites import CASTS
 from numba_ka.typing.steps import Syntax
-from numba_ka.typing.typer import Typer, is_library, name_of
+from numba_ka.typing.typer import Typer, is_library
 from numba_ka.typing.types import Address, Composite, Known, Method, Refusal, Tuple, Type, describe, is_number
 
 # The targets whose overloads are Python that a kernel can compile, the most specific first.
@@ -95,9 +98,38 @@ def _overload(
             if isinstance(chosen, FunctionType) and (literal or "literally" not in chosen.__code__.co_names):
                 return _implementation(typer, chosen, arguments, keywords)
     if objections and all(hasattr(template, "_overload_func") for template in templates):
+        if all(is_library(template._overload_func) for template in templates):
+            called = getattr(templates[0], "_attr", None)
+            raise unsupported(MethodName(called) if called else templates[0].key, arguments)
         listed = ", ".join(map(describe, arguments))
         raise Refusal(f"the overload refuses the arguments ({listed}): {_first_line(objections[-1])}")
     return None
+
+
+def source_of(dispatcher: Any) -> FunctionType:
+    """The Python function behind a decorator, with the number types that its `locals=` declares."""
+    function = dispatcher.py_func
+    casts = {name: type_ for name, type_ in getattr(dispatcher, "locals", {}).items() if is_number(type_)}
+    if not casts:
+        return function
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    functools.update_wrapper(copy, function)
+    setattr(copy, CASTS, casts)
+    return copy
+
+
+def _as_declared(actual: Type, declared: Any) -> Type:
+    """`actual`, with each number in it of the type that a signature gives."""
+    if (
+        isinstance(declared, nb.BaseTuple)
+        and isinstance(actual, Tuple)
+        and len(declared) == len(actual.members)
+    ):
+        return actual.with_members(map(_as_declared, actual.members, declared.types))
+    return declared if is_number(declared) else actual
 
 
 def _typed_function(typer: Typer, dispatcher: Any, arguments: Sequence[Type]) -> Operation | None:
@@ -106,10 +138,9 @@ def _typed_function(typer: Typer, dispatcher: Any, arguments: Sequence[Type]) ->
     chosen = target.typing_context().resolve_overload(dispatcher, signatures, *_shown(arguments, (), False))
     if chosen is None:
         return None
-    pairs = zip(chosen.args, arguments, strict=True)
-    operands = [formal if is_number(actual) else actual for formal, actual in pairs]
-    call = typer.helper(dispatcher.py_func, operands)
-    result = own_type(chosen.return_type) if is_number(chosen.return_type) else call.result
+    operands = list(map(_as_declared, arguments, chosen.args))
+    call = typer.helper(source_of(dispatcher), operands)
+    result = _as_declared(call.result, nb.unliteral(chosen.return_type))
     return Operation(result, lambda code, *values: code.run(call, values), operands)
 
 
@@ -220,7 +251,7 @@ def resolve_extension(
         return method and _low_level(typer, method, arguments, keywords, bound=1)
     if hasattr(dispatcher := getattr(function, "_dispatcher", function), "py_func"):
         if dispatcher is not function and not function._frozen:
-            return typer.helper(dispatcher.py_func, arguments, keywords)
+            return typer.helper(source_of(dispatcher), arguments, keywords)
         if keywords:
             raise Refusal(f"{name_of(function)} has fixed signatures, so pass its arguments by position.")
         return _typed_function(typer, dispatcher, arguments)
@@ -272,10 +303,10 @@ def _has_next(typer: Typer, stream: _Stream) -> Operation:
 @rule(Syntax.NEXT, on=[_Stream])
 def _next(typer: Typer, stream: _Stream) -> Operation:
     item = stream.members[0].yield_type
-    pair = nb.Pair(item, nb.boolean)
+    pair, result = nb.Pair(item, nb.boolean), own_type(item, stream.members)
 
     def emit(context: Any, code: Emitter, value: Value) -> Any:
         fetched = code.builder.load(value.parts[1], typ=context.get_value_type(pair))
-        return from_numba(context, code, context.pair_first(code.builder, fetched, pair), item)
+        return from_numba(context, code, context.pair_first(code.builder, fetched, pair), item, result)
 
-    return Operation(own_type(item), _with_numba(emit))
+    return Operation(result, _with_numba(emit))

@@ -19,6 +19,7 @@ from numba_ka.typing.numbers import strong_type
 from numba_ka.typing.types import (
     NONE,
     Array,
+    Composite,
     Known,
     Optional,
     Range,
@@ -33,6 +34,7 @@ from numba_ka.typing.types import (
 )
 
 _UNSHAREABLE = nb.Opaque("kernel value")
+_READ_ONLY = "this is a view of a ka.Const array, or one that NumPy would not write"
 
 
 def _element_type(dtype: np.dtype[Any]) -> Any:
@@ -75,15 +77,29 @@ def numba_type(type_: Type) -> Any:
     return type_ if isinstance(type_, nb.Type) else _UNSHAREABLE
 
 
+def _references(source: Type, seen: set[int]) -> list[Reference]:
+    """The memory that `source` leads to, also from inside one of Numba's types, such as an iterator."""
+    if isinstance(source, nb.Array):
+        return [own_type(source)]
+    if isinstance(source, Composite):
+        return _references(source.members, seen)
+    if isinstance(source, tuple | list):
+        return [found for part in source for found in _references(part, seen)]
+    if isinstance(source, nb.Type) and id(source) not in seen:
+        seen.add(id(source))
+        return _references(list(vars(source).values()), seen)
+    return [source] if isinstance(source, Reference) else []
+
+
 def own_type(type_: Any, sources: Sequence[Type] = ()) -> Type:
     """The type of a value from Numba. A reference inherits the limits of the `sources` it may be in."""
     if isinstance(type_, nb.Array | nb.Record):
-        references = [source for source in sources if isinstance(source, Reference)]
+        references = _references(list(sources), set())
         dtype = numpy_support.as_dtype(type_.dtype if isinstance(type_, nb.Array) else type_)
         natural = dtype.alignment if getattr(type_, "aligned", True) else 1
         alignment = element_alignment(natural, *(source.alignment for source in references))
         origins = frozenset().union(*(source.origins for source in references)) or frozenset(["an extension"])
-        reasons = [source.read_only for source in references] + ["" if type_.mutable else "this is a view"]
+        reasons = [source.read_only for source in references] + ["" if type_.mutable else _READ_ONLY]
         if isinstance(type_, nb.Record):
             return Record(dtype, alignment, origins, max(reasons[:-1], default=""))
         return Array(dtype, alignment, origins, next(filter(None, reasons), ""), type_.ndim, type_.layout)

@@ -18,22 +18,22 @@ from numba_ka.typing.types import (
     Address,
     Array,
     Composite,
+    Cursor,
     Known,
     Range,
     Refusal,
     Slice,
     Tuple,
     Type,
+    Unrolled,
+    constant_of,
     describe,
+    is_constant,
     is_integral,
 )
 
 _LARGEST, _SMALLEST = 2**63 - 1, -(2**63)
 _ZERO = Known(0)
-
-
-class Cursor(Composite):
-    """A loop's counter, the range that it runs through, and perhaps the sequence that it indexes."""
 
 
 class Zip(Composite):
@@ -160,7 +160,10 @@ def _reversed_item(typer: Typer, backward: Reversed, index: Type) -> Operation:
         last = code.apply(operator.sub, code.apply(len, value), 1)
         return [value.members[0], code.apply(operator.sub, last, k)]
 
-    return typer.resolve(operator.getitem, (backward.members[0], nb.int64)).taking(choose)
+    place = typer.result(
+        operator.sub, typer.result(operator.sub, typer.result(len, backward), Known(1)), index
+    )
+    return typer.resolve(operator.getitem, (backward.members[0], place)).taking(choose)
 
 
 @rule(Syntax.ITERATE, on=[Range])
@@ -171,6 +174,34 @@ def _iterate_range(typer: Typer, numbers: Range) -> Operation:
     return Operation(Cursor((Address(), numbers)), emit)
 
 
+def fixed_length(typer: Typer, sequence: Type) -> int | None:
+    """The number of items, if it is known at compile time."""
+    if isinstance(sequence, Range):
+        return len(constant_of(sequence)) if is_constant(sequence) else None
+    length = typer.result(len, sequence) if isinstance(sequence, SEQUENCES) else None
+    return int(length.value) if isinstance(length, Known) else None
+
+
+def _must_unroll(typer: Typer, sequence: Type) -> bool:
+    """Whether the items have no common type, or the user asked that each keep its own."""
+    try:
+        typer.result(operator.getitem, sequence, nb.int64)
+    except Refusal:
+        return True
+    return isinstance(sequence, Unrolled)
+
+
+@rule(numba.literal_unroll)
+def _literal_unroll(typer: Typer, items: Type, /) -> Operation:
+    result = Unrolled(items.members) if isinstance(items, Tuple) else items
+    return Operation(result, lambda code, value: value.parts)
+
+
+@rule(Syntax.ITERATE, on=[Cursor])
+def _iterate_again(typer: Typer, cursor: Cursor) -> Operation:
+    return Operation(cursor, lambda code, value: value)
+
+
 @rule(Syntax.ITERATE, on=[SEQUENCES])
 def _iterate(typer: Typer, sequence: Type) -> Operation:
     places = typer.result(range, typer.result(len, sequence))
@@ -178,7 +209,14 @@ def _iterate(typer: Typer, sequence: Type) -> Operation:
     def emit(code: Emitter, value: Value) -> Any:
         return code.variable(I64(0)), code.apply(range, code.apply(len, value)), value
 
-    return Operation(Cursor((Address(), places, sequence)), emit)
+    copies = fixed_length(typer, sequence) if _must_unroll(typer, sequence) else None
+    return Operation(Cursor((Address(), places, sequence), copies), emit)
+
+
+@rule(Syntax.ITEM)
+def _unrolled_item(typer: Typer, cursor: Cursor, number: Known) -> Operation:
+    item = typer.resolve(operator.getitem, (cursor.members[-1], number))
+    return item.taking(lambda code, value, place: [value.members[-1], place])
 
 
 def _bounds(code: Emitter, cursor: Value) -> tuple[Any, Any, Any]:
@@ -236,12 +274,15 @@ def _next(typer: Typer, cursor: Cursor) -> Operation:
 
 @rule(Syntax.UNPACK, on=[SEQUENCES])
 def _unpack(typer: Typer, sequence: Type, count: Known) -> Operation:
-    items = Tuple((typer.result(operator.getitem, sequence, nb.int64),) * count.value)
+    if (length := fixed_length(typer, sequence)) not in (None, count.value):
+        raise Refusal(f"cannot unpack {length} values into {count.value} names.")
+    places = [Known(place) for place in range(count.value)]
+    items = Tuple(tuple(typer.result(operator.getitem, sequence, place) for place in places))
 
     def emit(code: Emitter, value: Value, _: Value) -> Value:
         if code.checks_bounds:
             differs = code.scalar(code.apply(operator.ne, code.apply(len, value), count.value), nb.boolean)
             code.raise_if(differs, ValueError, f"expected {count.value} values to unpack")
-        return make(items, [code.apply(operator.getitem, value, int64(I64(k))) for k in range(count.value)])
+        return make(items, [code.apply(operator.getitem, value, Value(place)) for place in places])
 
     return Operation(items, emit)

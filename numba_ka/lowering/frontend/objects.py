@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from types import ModuleType
+from dataclasses import replace
+from enum import Enum
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
@@ -14,10 +17,12 @@ from numba.core import types as nb
 
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.values import I1, Value
+from numba_ka.typing.bytecode import match_class
 from numba_ka.typing.constants import NAMESPACES, as_dtype
+from numba_ka.typing.explanations import name_of, remedy
 from numba_ka.typing.operations import RULES, Attribute, MethodName, Operation, rule
 from numba_ka.typing.steps import Syntax
-from numba_ka.typing.typer import Typer, name_of
+from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
     NONE,
     WEAK_COMPLEX,
@@ -27,6 +32,7 @@ from numba_ka.typing.types import (
     Known,
     Method,
     Optional,
+    Partial,
     Range,
     Record,
     Refusal,
@@ -42,6 +48,7 @@ from numba_ka.typing.types import (
     is_integral,
     is_number,
     number_type,
+    references_in,
 )
 
 _OPERATORS = [
@@ -71,7 +78,8 @@ def evaluate(typer: Typer, function: Callable[..., Any], arguments: Sequence[Typ
     try:
         value = function(*map(constant_of, arguments))
     except Exception as error:
-        raise Refusal(f"{name_of(function)} raised {type(error).__name__}: {error}") from None
+        message = f"{name_of(function)} raised {type(error).__name__}: {error}.{remedy(function, arguments)}"
+        raise Refusal(message) from None
     return typer.constant(value, f"the result of {name_of(function)}")
 
 
@@ -117,9 +125,10 @@ def _attribute(typer: Typer, owner: Type, name: Known, /) -> Operation | None:
             kind = "module" if isinstance(owner.value, ModuleType) else "constant"
             raise Refusal(f"the {kind} `{owner}` has no attribute `{name.value}`.")
         return typer.constant(getattr(owner.value, name.value), f"`{label}`")
-    if isinstance(owner, Tuple) and owner.tag and name.value in owner.tag._fields:
-        index = owner.tag._fields.index(name.value)
-        return Operation(owner.members[index], lambda code, value, _: value.members[index])
+    if isinstance(owner, StringChoice) and isinstance(owner.options[0], Enum):
+        values = Tuple(tuple(typer.result(getattr, Known(member), name) for member in owner.options))
+        chosen = typer.resolve(operator.getitem, (values, nb.int64))
+        return chosen.taking(lambda code, value, _: [Value(values), Value(nb.int64, value.parts)])
     if any(candidate.accepts([owner]) for candidate in RULES.get(Attribute(name.value), ())):
         return typer.resolve(Attribute(name.value), [owner]).taking(lambda code, value, _: [value])
     is_method = any(candidate.accepts([owner]) for candidate in RULES.get(MethodName(name.value), ()))
@@ -133,6 +142,12 @@ def _set_field(typer: Typer, record: Record, name: Known, value: Type, /) -> Ope
     return typer.resolve(operator.setitem, [record, name, value])
 
 
+def _is_enum_member(type_: Type) -> bool:
+    if isinstance(type_, StringChoice):
+        return isinstance(type_.options[0], Enum)
+    return isinstance(type_, Known) and isinstance(type_.value, Enum)
+
+
 @rule(operator.is_, takes_none=True)
 def _is(typer: Typer, left: Type, right: Type) -> Operation | None:
     if isinstance(left, Known) and isinstance(right, Known):
@@ -141,7 +156,8 @@ def _is(typer: Typer, left: Type, right: Type) -> Operation | None:
         if not isinstance(left, Optional) and not isinstance(right, Optional):
             return Operation(Known(False))
         return Operation(nb.boolean, lambda code, a, b: code.builder.not_((a.parts or b.parts)[0]))
-    if number_type(left) == number_type(right) == nb.boolean:
+    is_member = any(_is_enum_member(side) for side in (left, right))
+    if is_member or number_type(left) == number_type(right) == nb.boolean:
         return typer.resolve(operator.eq, (left, right))
     raise Refusal("in a kernel, `is` compares only with None or between constants. Use `==`.")
 
@@ -182,6 +198,8 @@ def _equal(typer: Typer, left: Type, right: Type) -> Operation | None:
         return typer.resolve(operator.is_, (left, right))
     if isinstance(left, StringChoice) or isinstance(right, StringChoice):
         both = typer.rules.merge([left, right])
+        if not isinstance(both, StringChoice):
+            return None
         return Operation(
             nb.boolean, lambda code, a, b: code.builder.icmp_signed("==", a.ll, b.ll), (both, both)
         )
@@ -214,7 +232,9 @@ def _classes(type_: Type) -> tuple[type, ...]:
         return {**weak, nb.boolean: (np.bool_, bool)}.get(number) or (dtype_of(number).type,)
     if isinstance(type_, Tuple):
         return (type_.tag or tuple,)
-    classes = {Array: np.ndarray, Record: np.void, Range: range, Slice: slice, StringChoice: str}
+    if isinstance(type_, StringChoice):
+        return (type(type_.options[0]),)
+    classes = {Array: np.ndarray, Record: np.void, Range: range, Slice: slice}
     if type(type_) not in classes:
         raise Refusal(f"the class of {type_} is not known at compile time.")
     return (classes[type(type_)],)
@@ -235,15 +255,74 @@ def _is_instance(typer: Typer, value: Type, classes: Type, /) -> Operation:
     return Operation(Known(any(issubclass(cls, tuple(options)) for cls in _classes(value))))
 
 
+@rule(isinstance, on=[Optional, is_constant], takes_none=True)
+def _optional_is_instance(typer: Typer, value: Optional, classes: Type, /) -> Operation:
+    if_none, if_present = (typer.result(isinstance, case, classes).value for case in (NONE, value.members[1]))
+    return Operation(nb.boolean, lambda code, x, _: code.builder.select(x.ll, I1(if_present), I1(if_none)))
+
+
+@rule(match_class, on=[object, Known])
+def _match_class(typer: Typer, subject: Type, cls: Known, keywords: Tuple, count: Known) -> Operation:
+    if not typer.result(isinstance, subject, cls).value:
+        return Operation(NONE)
+    # With no `__match_args__`, as for `int(n)`, the one positional pattern is for the subject itself.
+    positional = getattr(cls.value, "__match_args__", [None])
+    if count.value > len(positional):
+        raise Refusal(f"the pattern {cls}() takes at most {len(positional)} positional patterns.")
+    names = [*positional[: count.value], *constant_of(keywords)]
+    found = Tuple(tuple(typer.result(getattr, subject, Known(name)) if name else subject for name in names))
+    return Operation(
+        found, lambda code, value, *_: [code.apply(getattr, value, name) if name else value for name in names]
+    )
+
+
 @rule(Attribute("dtype"), on=[is_number])
 def _number_dtype(typer: Typer, value: Type) -> Operation:
     return Operation(Known(dtype_of(number_type(value))))
 
 
 @rule(Syntax.DEFINE, takes_none=True)
-def _define(typer: Typer, definition: Known, captured: Tuple, defaults: Tuple) -> Operation:
-    closure = Closure((captured, defaults), definition.value)
-    return Operation(closure, lambda code, *values: values)
+def _define(typer: Typer, definition: Known, captured: Tuple, defaults: Tuple, notes: Type) -> Operation:
+    closure = Closure((captured, defaults), replace(definition.value, annotations=_annotations(notes)))
+    return Operation(closure, lambda code, *values: values[:3])
+
+
+def _annotations(notes: Type) -> tuple[tuple[str, Known], ...]:
+    """They come as a tuple of names and values by turns or, from Python 3.14, as a function."""
+    if isinstance(notes, Closure):
+        cells = tuple(CellType(getattr(cell, "value", None)) for cell in notes.members[0].members)
+        annotate = FunctionType(notes.tag.code, notes.tag.parent.value.__globals__, closure=cells)
+        try:
+            return tuple((name, Known(value)) for name, value in annotate(1).items())
+        except Exception as error:
+            raise Refusal(f"the annotations of a nested function must exist at run time: {error}.") from None
+    pairs = zip(notes.members[::2], notes.members[1::2], strict=True)
+    return tuple((name.value, note) for name, note in pairs if isinstance(note, Known))
+
+
+@rule(functools.partial, takes_none=True)
+def _partial(typer: Typer, function: Type, /, *arguments: Type, **keywords: Type) -> Operation:
+    partial = Partial((function, *arguments, *keywords.values()), tuple(keywords))
+    return Operation(partial, lambda code, *values: values)
+
+
+@rule(Syntax.MARK_ASSIGNED)
+def _mark_assigned(typer: Typer) -> Operation:
+    return Operation(nb.boolean, lambda code: I1(1))
+
+
+@rule(Syntax.CHECK_ASSIGNED, takes_none=True)
+def _check_assigned(typer: Typer, variable: Type, assigned: Type) -> Operation:
+    """An unassigned number does no harm to memory, so only a checked target looks. An array would."""
+    specialization = typer.specialization
+    is_strict = specialization.traits.checked and specialization.options.number_rules == "ka"
+
+    def emit(code: Emitter, _: Value, flag: Value) -> None:
+        if flag.ll != I1(1):
+            message = f"`{code.subject()}` is read before it is assigned; give it a value on every path"
+            code.raise_if(code.builder.not_(flag.ll), UnboundLocalError, message)
+
+    return Operation(NONE, emit if is_strict or references_in(variable) else None)
 
 
 @rule(Syntax.ALLOCATE, list, dict, set, sorted, takes_none=True)
@@ -252,6 +331,5 @@ def _allocate(typer: Typer, *arguments: Type) -> Operation:
 
 
 @rule(numba.literally, on=[is_constant])
-@rule(numba.literal_unroll)
 def _unchanged(typer: Typer, value: Type, /) -> Operation:
     return identity(value)

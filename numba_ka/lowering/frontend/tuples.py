@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -13,8 +12,8 @@ import numpy as np
 
 from numba_ka.lowering.frontend.access import check_index, position
 from numba_ka.lowering.frontend.emitter import Emitter
-from numba_ka.lowering.frontend.objects import identity
 from numba_ka.lowering.frontend.values import I64, Value
+from numba_ka.typing.bytecode import split_starred
 from numba_ka.typing.inference import conflict_refusal
 from numba_ka.typing.operations import Operation, implements, rule
 from numba_ka.typing.steps import Syntax
@@ -27,6 +26,7 @@ from numba_ka.typing.types import (
     Tuple,
     Type,
     constant_of,
+    describe,
     is_constant,
     is_integer,
     is_integral,
@@ -39,24 +39,6 @@ def _build(typer: Typer, *members: Type) -> Operation:
     return Operation(Tuple(members), lambda code, *values: values)
 
 
-def construct_named(
-    typer: Typer, cls: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
-) -> Operation:
-    split = len(arguments) - len(keywords)
-    try:
-        given = inspect.signature(cls).bind(*range(split), **{k: split + n for n, k in enumerate(keywords)})
-    except TypeError as mismatch:
-        raise Refusal(f"wrong arguments for {cls.__name__}(): {mismatch}.") from None
-    sources = [
-        Operation(arguments[given.arguments[name]], lambda code, *values, n=given.arguments[name]: values[n])
-        if name in given.arguments
-        else typer.constant(cls._field_defaults[name], f"the default of `{name}`")
-        for name in cls._fields
-    ]
-    result = Tuple(tuple(source.result for source in sources), cls)
-    return Operation(result, lambda code, *values: [code.run(source, values) for source in sources])
-
-
 @rule(len, on=[Tuple])
 def _length(typer: Typer, items: Tuple, /) -> Operation:
     return Operation(Known(len(items.members)))
@@ -64,14 +46,27 @@ def _length(typer: Typer, items: Tuple, /) -> Operation:
 
 @rule(tuple, on=[Tuple])
 def _plain(typer: Typer, items: Tuple, /) -> Operation:
-    return Operation(Tuple(items.members), lambda code, value: value.parts)
+    return Operation(Tuple(items.members), lambda code, value, *_: value.parts)
 
 
 @rule(Syntax.UNPACK, on=[Tuple])
 def _unpack(typer: Typer, items: Tuple, count: Known) -> Operation:
     if len(items.members) != count.value:
         raise Refusal(f"cannot unpack a tuple of {len(items.members)} values into {count.value} names.")
-    return identity(items)
+    return _plain(typer, items)
+
+
+@rule(split_starred)
+def _split(typer: Typer, items: Type, before: Known, after: Known) -> Operation:
+    if not isinstance(items, Tuple):
+        raise Refusal(f"a starred name can unpack only a tuple, not {describe(items)}. Slice it instead.")
+    members, start, stop = items.members, before.value, len(items.members) - after.value
+    if stop < start:
+        raise Refusal(
+            f"cannot unpack a tuple of {len(members)} values into {start + after.value} or more names."
+        )
+    split = Tuple((*members[:start], Tuple(members[start:stop]), *members[stop:]))
+    return Operation(split, lambda code, value, *_: value.parts)
 
 
 @rule(operator.getitem, on=[Tuple, Slice])

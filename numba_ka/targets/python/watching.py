@@ -14,6 +14,7 @@ from numba_ka.lowering.frontend.functions import FunctionWriter, Unit, Values
 from numba_ka.lowering.frontend.values import I64, VOID, Value, make, zero
 from numba_ka.lowering.program import ENTRY_NAME
 from numba_ka.targets.python.tracing import is_ours
+from numba_ka.typing.bytecode import is_generator_expression
 from numba_ka.typing.inference import TypedFunction, cell_name
 from numba_ka.typing.steps import Step, Syntax
 from numba_ka.typing.typer import Typer, is_library
@@ -45,7 +46,11 @@ class WatchedUnit(Unit):
     def is_visible(self, typed: TypedFunction) -> bool:
         """Whether debuggers see this function: it is the kernel or the user's own."""
         function = typed.body.function
-        is_hidden = is_ours(function.__globals__) or is_library(function)
+        is_hidden = (
+            is_ours(function.__globals__)
+            or is_library(function)
+            or is_generator_expression(function.__code__)
+        )
         return self.functions[typed].name == ENTRY_NAME or not is_hidden
 
     def writer(self, typed: TypedFunction, function: Any) -> FunctionWriter:

@@ -67,6 +67,36 @@ def _integer_power(base: Any, exponent: Any) -> Any:
     return number(0) if exponent < 0 and base != 1 and base != -1 else result
 
 
+def _add_modulo(a: Any, b: Any, modulus: Any) -> Any:
+    return np.where(a >= modulus - b, a - (modulus - b), a + b)
+
+
+def _multiply_modulo(a: Any, b: Any, modulus: Any) -> Any:
+    """Of uint64 residues. A product that may overflow is built by doubling."""
+    if modulus <= 2**32:
+        return a * b % modulus
+    total = np.uint64(0)
+    while b:
+        total = _add_modulo(total, a, modulus) if b & 1 else total
+        a = _add_modulo(a, a, modulus)
+        b >>= 1
+    return total
+
+
+@implements(pow, on=[is_integral] * 3)
+def _modular_power(base: Any, exp: Any, mod: Any) -> Any:
+    if exp < 0 or mod == 0:
+        raise ValueError("in a kernel, pow() with a modulus needs exp >= 0 and mod != 0")
+    modulus, rest = np.uint64(abs(int(mod))), np.uint64(exp)
+    result, square = 1 % modulus, np.uint64(abs(int(base))) % modulus
+    square = (modulus - square) % modulus if base < 0 else square
+    while rest:
+        result = _multiply_modulo(result, square, modulus) if rest & 1 else result
+        square = _multiply_modulo(square, square, modulus)
+        rest >>= 1
+    return type(base % mod)(result - modulus if mod < 0 and result else result)
+
+
 @implements(math.isnan, np.isnan, on=[is_number])
 def _is_nan(x: Any, /) -> Any:
     return x != x

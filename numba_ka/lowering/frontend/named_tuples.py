@@ -1,0 +1,121 @@
+"""Named tuples: their construction, and the methods, properties and operators that their classes add."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from numba_ka.classes import own_attributes
+from numba_ka.lowering.frontend.emitter import Emitter
+from numba_ka.lowering.frontend.values import Value
+from numba_ka.typing.operations import MethodName, Operation, rule
+from numba_ka.typing.steps import Syntax
+from numba_ka.typing.typer import Typer
+from numba_ka.typing.types import Known, Partial, Refusal, Tuple, Type
+
+_ARITHMETIC = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_OF_THE_FIRST = {
+    **{name: getattr(operator, name) for name in ("neg", "pos", "invert", "getitem", "contains")},
+    **{"abs": abs, "len": len, "bool": bool, "round": round, "int": int, "float": float},
+}
+
+
+def _is_named(type_: Type) -> bool:
+    return isinstance(type_, Tuple) and type_.tag is not None
+
+
+def _own(type_: Type, name: str) -> Any:
+    return own_attributes(type_.tag).get(name) if _is_named(type_) else None
+
+
+def construct_named(
+    typer: Typer, cls: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation:
+    if own_attributes(cls).keys() & {"__new__", "__init__"}:
+        raise Refusal(
+            f"{cls.__name__} has its own constructor, which a kernel cannot run. "
+            "Make the value on the host, or move that code to a function."
+        )
+    split = len(arguments) - len(keywords)
+    try:
+        given = inspect.signature(cls).bind(*range(split), **{k: split + n for n, k in enumerate(keywords)})
+    except TypeError as mismatch:
+        raise Refusal(f"wrong arguments for {cls.__name__}(): {mismatch}.") from None
+    defaults = dict(zip(reversed(cls._fields), reversed(cls.__new__.__defaults__ or ()), strict=False))
+    sources = [
+        Operation(arguments[given.arguments[name]], lambda code, *values, n=given.arguments[name]: values[n])
+        if name in given.arguments
+        else typer.constant(defaults[name], f"the default of `{name}`")
+        for name in cls._fields
+    ]
+    result = Tuple(tuple(source.result for source in sources), cls)
+    return Operation(result, lambda code, *values: [code.run(source, values) for source in sources])
+
+
+@rule(getattr, on=[_is_named, Known], first=True)
+def _attribute(typer: Typer, owner: Tuple, name: Known, /) -> Operation | None:
+    found = _own(owner, name.value)
+    if isinstance(found, property):
+        return typer.resolve(found.fget, [owner]).taking(lambda code, value, _: [value])
+    if inspect.isfunction(found) or hasattr(found, "py_func"):
+        return Operation(Partial((Known(found), owner), ()), lambda code, value, _: value.parts)
+    if found is not None or name.value == "_fields":
+        return typer.constant(getattr(owner.tag, name.value), f"`{owner.tag.__name__}.{name.value}`")
+    if name.value not in owner.tag._fields:
+        return None
+    index = owner.tag._fields.index(name.value)
+    return Operation(owner.members[index], lambda code, value, _: value.members[index])
+
+
+@rule(MethodName("_replace"), on=[_is_named], takes_none=True)
+def _replace(typer: Typer, owner: Tuple, /, **changes: Type) -> Operation:
+    if unknown := changes.keys() - set(owner.tag._fields):
+        raise Refusal(f"{owner.tag.__name__} has no field `{min(unknown)}`.")
+
+    def replaced(old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
+        fields = dict(zip(owner.tag._fields, old, strict=True)) | dict(zip(changes, new, strict=True))
+        return list(fields.values())
+
+    result = owner.with_members(replaced(owner.members, list(changes.values())))
+    return Operation(result, lambda code, value, *new: replaced(value.members, new))
+
+
+@rule(Syntax.ITERATE, tuple, on=[lambda type_: _own(type_, "__iter__")], first=True)
+@rule(Syntax.UNPACK, on=[lambda type_: _own(type_, "__iter__")], first=True)
+def _own_iteration(typer: Typer, owner: Tuple, *_: Type) -> Operation:
+    raise Refusal(f"{owner.tag.__name__} has its own `__iter__`, which a kernel cannot run. Name its fields.")
+
+
+@rule(Syntax.ITERATE, on=[_is_named], first=True)
+def _iterate(typer: Typer, owner: Tuple) -> Operation:
+    """As in Python, a loop sees the fields, whatever `__getitem__` and `__len__` say."""
+
+    def plain(code: Emitter, value: Value) -> list[Value]:
+        return [code.apply(tuple, value)]
+
+    return typer.resolve(Syntax.ITERATE, [Tuple(owner.members)]).taking(plain)
+
+
+def _declare_operator(function: Any, names: Sequence[str], reflected: str = "") -> None:
+    """The first operand's methods `names` come before the second's method `reflected`."""
+
+    @rule(function, first=True)
+    def special(typer: Typer, left: Type, /, *others: Type) -> Operation | None:
+        for name in names:
+            if method := _own(left, f"__{name}__"):
+                return typer.resolve(method, (left, *others))
+        if reflected and len(others) == 1 and (method := _own(others[0], f"__{reflected}__")):
+            return typer.resolve(method, (others[0], left)).taking(lambda code, a, b: [b, a])
+        return None
+
+
+for _name in _ARITHMETIC:
+    _declare_operator(getattr(operator, f"__{_name}__"), [_name], f"r{_name}")
+    _declare_operator(getattr(operator, f"__i{_name}__"), [f"i{_name}", _name], f"r{_name}")
+for _name, _mirror in _MIRRORED.items():
+    _declare_operator(getattr(operator, _name), [_name], _mirror)
+for _name, _function in _OF_THE_FIRST.items():
+    _declare_operator(_function, [_name])

@@ -1,0 +1,78 @@
+"""Why nothing applies to a call, in the user's terms, and the likely remedy."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from numba.core.utils import OPERATORS_TO_BUILTINS
+
+from numba_ka.language._stub import public_name
+from numba_ka.typing.operations import Attribute, MethodName
+from numba_ka.typing.steps import Syntax
+from numba_ka.typing.types import Array, Generator, Known, Refusal, Tuple, Type, describe, is_number
+
+_SYNTAX = {
+    **{function: f"`{symbol}`" for function, symbol in OPERATORS_TO_BUILTINS.items()},
+    operator.getitem: "indexing",
+    operator.setitem: "assigning to an item",
+    setattr: "assigning to an attribute",
+}
+_ON_A_NUMBER = {
+    operator.getitem: "Only an array, a record or a tuple has items. Is there one index too many?",
+    operator.setitem: "Only an array or a record can be written. Is there one index too many?",
+    Syntax.ITERATE: "To count up to a number, use range().",
+    Syntax.UNPACK: "ka.index() is one number; ka.indices() has one for each axis.",
+}
+
+
+def name_of(function: Any) -> str:
+    """A function as messages name it."""
+    if isinstance(function, Syntax):
+        return function.value
+    if isinstance(function, Attribute | MethodName):
+        return f"`.{function.name}`"
+    module = getattr(function, "__module__", None) or ""
+    if module.startswith("numba_ka.language"):
+        return f"{public_name(function)}()"
+    if inspect.isbuiltin(function) and function in _SYNTAX:
+        return _SYNTAX[function]
+    prefix = {"math": "math.", "cmath": "cmath.", "numpy": "np.", "_operator": "operator."}.get(module, "")
+    return f"{prefix}{getattr(function, '__name__', function)}()"
+
+
+def is_operator(function: Any) -> bool:
+    return getattr(function, "__module__", None) == "_operator"
+
+
+def uncalled(type_: Type) -> str:
+    """The remedy, if `type_` is a function that stands where its result was probably meant."""
+    is_function = isinstance(type_, Known) and inspect.isfunction(type_.value)
+    return f" To use its result, call it: {name_of(type_.value)}." if is_function else ""
+
+
+def remedy(function: Any, arguments: Sequence[Type]) -> str:
+    """A sentence that starts with a space, or nothing."""
+    if any(isinstance(argument, Generator) for argument in arguments):
+        return " A generator can go only to sum(), min(), max(), any(), all(), math.prod() or tuple()."
+    on_a_number = next((text for key, text in _ON_A_NUMBER.items() if key is function), None)
+    if on_a_number and is_number(arguments[0]):
+        return f" {on_a_number}"
+    is_math = getattr(function, "__module__", None) in ("math", "cmath")
+    if not is_operator(function) and not is_math:
+        return ""
+    if any(isinstance(argument, Array) for argument in arguments):
+        return " Index the array, or loop over its elements."
+    if any(isinstance(argument, Tuple) for argument in arguments):
+        return " Shapes, ka.indices() and ka.groupsize() are tuples: take one entry, as in [0]."
+    return next(filter(None, map(uncalled, arguments)), "")
+
+
+def unsupported(function: Any, arguments: Sequence[Type]) -> Refusal:
+    listed = ", ".join(map(describe, arguments[:1] if function is Syntax.UNPACK else arguments))
+    return Refusal(
+        f"{name_of(function)} is not supported in a kernel for the arguments ({listed})."
+        + remedy(function, arguments)
+    )

@@ -1,0 +1,122 @@
+"""Changes to a function's steps, for what no single operation can express."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import replace
+from types import FunctionType
+
+from numba_ka.typing.bytecode import is_generator_expression
+from numba_ka.typing.steps import Block, Body, Step, Syntax
+from numba_ka.typing.types import Known
+
+CASTS = "_ka_casts"  # the attribute of a function that maps its variables to their declared types
+
+_STATE, _OUTCOME, _STOPS = "$state", "$outcome", "$stops"
+
+
+def read_body(function: FunctionType) -> Body:
+    body = Body(function)
+    if is_generator_expression(function.__code__):
+        body = _as_fold(body)
+    if casts := getattr(function, CASTS, None):
+        body = _with_casts(body, casts)
+    return _with_assignment_checks(body)
+
+
+def _with_casts(body: Body, casts: dict[str, type]) -> Body:
+    def cast(step: Step) -> list[Step]:
+        number = casts.get((step.target or "").partition(".")[0])
+        return [step, Step(step.target, number, (str(step.target),), step.loc)] if number else [step]
+
+    return body.with_steps(cast)
+
+
+def _with_assignment_checks(body: Body) -> Body:
+    """Give a flag to each variable that some path reads unassigned. On that path the flag is zero."""
+    entry = next(iter(body.blocks.values()))
+    flags = {name: f"$assigned.{name}" for name in entry.live if not name.startswith(("$", "arg."))}
+
+    def checked(step: Step) -> list[Step]:
+        steps = [
+            Step(None, Syntax.CHECK_ASSIGNED, (name, flags[name]), step.loc)
+            for name in step.variables
+            if name in flags
+        ]
+        steps.append(step)
+        if step.target in flags:
+            steps.append(Step(flags[step.target], Syntax.MARK_ASSIGNED, (), step.loc))
+        return steps
+
+    return body.with_steps(checked) if flags else body
+
+
+def _as_fold(body: Body) -> Body:
+    """A generator expression as a function of its iterator, a first state, and a function `fold`.
+
+    Each `yield value` becomes `state, stops = fold(state, value)`, and the last state is returned.
+    """
+    blocks = {label: replace(block) for label, block in body.blocks.items()}
+    entry = next(iter(blocks.values()))
+    entry.steps = [Step(_STATE, Syntax.COPY, ("arg.state",), entry.loc), *entry.steps]
+    for block in list(blocks.values()):
+        if block.value and not block.successors:
+            block.value = _STATE
+    for block in list(blocks.values()):
+        for place, step in enumerate(block.steps):
+            if step.function is not Syntax.YIELD:
+                continue
+            stop, rest = max(blocks) + 1, max(blocks) + 2
+            blocks[stop] = Block(step.loc, value=_STATE)
+            blocks[rest] = replace(block, steps=block.steps[place + 1 :])
+            block.steps = [
+                *block.steps[:place],
+                Step(_OUTCOME, Syntax.CALL, ("arg.fold", _STATE, *step.operands), step.loc),
+                Step(_STATE, operator.getitem, (_OUTCOME, Known(0)), step.loc),
+                Step(_STOPS, operator.getitem, (_OUTCOME, Known(1)), step.loc),
+            ]
+            block.successors, block.value = (stop, rest), _STOPS
+    folded = body.with_blocks(blocks)
+    folded.parameters = (*body.parameters, "arg.state", "arg.fold")
+    return folded
+
+
+def unrolled(body: Body, test: Step, count: int) -> Body:
+    """`body` with a copy, for each of `count` items, of the `for` loop that makes `test`."""
+    head = next(label for label, block in body.blocks.items() if test in block.steps)
+    inside = _dominated(body, body.blocks[head].successors[0])
+    blocks = dict(body.blocks)
+    spacing = max(blocks) + 1
+    for number in range(count + 1):
+        for label in (head, *inside):
+            block = body.blocks[label]
+            successors = tuple(
+                successor + spacing * (number + (successor == head))
+                if successor == head or successor in inside
+                else successor
+                for successor in block.successors
+            )
+            steps = [_for_item(step, test, number) for step in block.steps]
+            blocks[label + spacing * number] = replace(block, steps=steps, successors=successors)
+        copy = blocks[head + spacing * number]
+        copy.successors, copy.value = (copy.successors[0 if number < count else 1],), None
+    return body.with_blocks(blocks)
+
+
+def _for_item(step: Step, test: Step, number: int) -> Step:
+    if step is test:
+        return replace(step, function=Syntax.COPY, operands=(Known(True),))
+    if step.function is Syntax.NEXT and step.operands == test.operands:
+        return replace(step, function=Syntax.ITEM, operands=(*step.operands, Known(number)))
+    return replace(step)
+
+
+def _dominated(body: Body, gate: int) -> set[int]:
+    """The blocks that can be reached only through `gate`."""
+    others, pending = set(), [next(iter(body.blocks))]
+    while pending:
+        label = pending.pop()
+        if label != gate and label not in others:
+            others.add(label)
+            pending += body.blocks[label].successors
+    return set(body.blocks) - others
