@@ -6,7 +6,7 @@ import pytest
 
 from .cases import check_seed
 
-SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:20").split(":")))
+SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:10").split(":")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

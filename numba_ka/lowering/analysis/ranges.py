@@ -111,7 +111,17 @@ class Ranges:
         return self._edge_facts[source, target]
 
     def _solve(self) -> None:
-        work = [(i, block) for block in self._flow.order for i in block.instrs if i.type in INTEGERS]
+        for block in self._flow.order:
+            loop = self._flow.loop_of.get(block)
+            if loop is None:
+                for instr in block.instrs:
+                    if instr.type in INTEGERS and (interval := self._define(instr, block)):
+                        self._known[instr] = interval
+            elif loop.parent is None and block is loop.header:
+                self._solve_nest(sorted(loop.blocks, key=self._flow.position.__getitem__))
+
+    def _solve_nest(self, blocks: list[Block]) -> None:
+        work = [(instr, block) for block in blocks for instr in block.instrs if instr.type in INTEGERS]
         changed = True
         while changed:
             changed = False
@@ -125,7 +135,7 @@ class Ranges:
                         new = self._widen(instr, block, old, new)
                 if new != old:
                     self._known[instr], changed = new, True
-        for _ in range(2 if self._flow.loops else 0):  # win back what widening gave away
+        for _ in range(2):  # win back what widening gave away
             for instr, block in work:
                 old, new = self._known.get(instr), self._define(instr, block)
                 if old and new:

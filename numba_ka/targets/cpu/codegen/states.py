@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
-from numba_ka.lowering.ssa.model import SUBGROUP_OPS, Function, Instr
+from numba_ka.lowering.ssa.model import SUBGROUP_OPS, Instr
 from numba_ka.lowering.transforms.regions import FINISHED, StateMachine
 from numba_ka.targets.cpu.codegen import guards
 from numba_ka.targets.cpu.codegen.body import Body, Handler
@@ -48,15 +48,17 @@ class States:
         code.set(self.following, constant("i32", FINISHED))
         body = Body(state.function, self.context.specialization)
         interior = assume_interior(body) if self.machine.lockstep and len(body.home) < LONG_BODY else None
-        function, assumptions = interior or (state.function, [])
+        inner, assumptions = body, []
+        if interior:
+            inner, assumptions = Body(interior[0], self.context.specialization), interior[1]
         whole = None if self._by_roster(number) else self.whole
 
         def at_the_edge() -> None:
             with self.context.notes.silence():
-                self._write_loops(number, state.function, usual=False)
+                self._write_loops(number, body, usual=False)
 
         test = code.both(whole, *(self._holds(body, assumption) for assumption in assumptions))
-        code.either(test, partial(self._write_loops, number, function, usual=True), at_the_edge)
+        code.either(test, partial(self._write_loops, number, inner, usual=True), at_the_edge)
 
     def _by_roster(self, number: int) -> bool:
         return self.roster is not None and number > 0
@@ -82,10 +84,10 @@ class States:
                 )
         return code.compare("sle", total, assumption.bound)
 
-    def _write_loops(self, number: int, function: Function, usual: bool) -> None:
+    def _write_loops(self, number: int, body: Body, usual: bool) -> None:
         code, state, layout = self.code, self.machine.states[number], self.layout
         records = self.roster is not None and (not self.machine.lockstep or state.parts or number == 0)
-        body = Body(function, self.context.specialization)
+        function = body.function
         # One item can do the work of a state that has none for each, unless it has finished and would read.
         unsafe = self.roster is not None and (function.uses("load") or bool(body.flow.loops))
         idle = not (records or unsafe or guards.busy_blocks(body))
