@@ -160,9 +160,9 @@ class Masking:
             return
         if block is self.while_full:
             (condition,), holds = self.values.scalars(block.terminator.args[0])
-            for target, test in zip(block.successors, (condition, code.negate(condition)), strict=True):
+            for target, taken in zip(block.successors, (condition, code.negate(condition)), strict=True):
                 if target in self.flow.loops[block].blocks:
-                    yield target, code.both(holds, test), None
+                    yield target, code.both(holds, taken), None
             return
         if block not in self.divergence.branches:
             condition = self.values.scalar(block.terminator.args[0])
