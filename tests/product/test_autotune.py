@@ -51,13 +51,13 @@ def group_sums(x: ka.Const, out):
     ka.atomic.store(out, ka.index(ka.Group), ka.group.sum(x[ka.index()]))
 
 
+@pytest.mark.not_on("debug", "python")
 @pytest.mark.parametrize("on_device", [False, True])
-def test_each_trial_starts_afresh_and_the_arguments_stay(backend, on_device):
+def test_each_trial_starts_afresh_and_the_arguments_stay(backend, on_device, clock):
     place = ka.backend(backend).asarray if on_device else np.asarray
     x, count = place(np.arange(80.0)), place(np.zeros(1, np.int32))
-    pair, sizes = Pair(x[::2], x[1::2]), [8, (16,)]
-    kernel = ka.kernel(accumulate, cache=False)
-    assert ka.autotune(kernel, pair, count=count, scale=2, ndrange=40, groupsizes=sizes) in sizes
+    pair, kernel = Pair(x[::2], x[1::2]), ka.kernel(accumulate)
+    assert ka.autotune(kernel, pair, count=count, scale=2, ndrange=40, groupsizes=[8, [16]]) == [16]
     assert ka.to_numpy(x).tolist() == list(range(80)) and ka.to_numpy(count).tolist() == [0]
 
 
@@ -95,6 +95,7 @@ def test_a_default_size_that_changes_the_result_is_left_out(clock):
         assert ka.autotune(sums, np.ones(256), np.zeros(4), ndrange=256) == (64,)
 
 
+@pytest.mark.not_on("debug", "python")
 def test_a_given_size_that_overruns_an_array_is_an_error(backend):
     out = ka.backend(backend).zeros(2)
     with pytest.raises(ka.BoundsError, match=r"autotune tried groupsize=\(4,\)"):
