@@ -67,6 +67,7 @@ class Traits:
     serial_collectives: bool = False  # one item looping beats a tree of barriers
     lane_masks: bool = False  # it must be told which lanes meet, where only some of a subgroup do
     checked: bool = False  # report arithmetic faults and mark each array access
+    checks_variables: bool = False  # report a read of an unassigned number, as a `checked` target does
 
 
 @dataclass(frozen=True)

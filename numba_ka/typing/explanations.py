@@ -34,17 +34,24 @@ def name_of(function: Any) -> str:
         return function.value
     if isinstance(function, Attribute | MethodName):
         return f"`.{function.name}`"
+    if isinstance(function, str):
+        return function
     module = getattr(function, "__module__", None) or ""
     if module.startswith("numba_ka.language"):
         return f"{public_name(function)}()"
     if inspect.isbuiltin(function) and function in _SYNTAX:
         return _SYNTAX[function]
     prefix = {"math": "math.", "cmath": "cmath.", "numpy": "np.", "_operator": "operator."}.get(module, "")
-    return f"{prefix}{getattr(function, '__name__', function)}()"
+    name = getattr(function, "__name__", None)
+    return f"{prefix}{name}()" if name else f"calling an object of the class {type(function).__name__}"
 
 
 def is_operator(function: Any) -> bool:
     return getattr(function, "__module__", None) == "_operator"
+
+
+def is_cuda_name(value: Any) -> bool:
+    return str(getattr(value, "__module__", None)).startswith("numba.cuda")
 
 
 def uncalled(type_: Type) -> str:
@@ -57,6 +64,10 @@ def remedy(function: Any, arguments: Sequence[Type]) -> str:
     """A sentence that starts with a space, or nothing."""
     if any(isinstance(argument, Generator) for argument in arguments):
         return " A generator can go only to sum(), min(), max(), any(), all(), math.prod() or tuple()."
+    if is_cuda_name(function):
+        return " It belongs to numba.cuda: use the `ka` intrinsics, or run a CUDA kernel with ka.from_cuda."
+    if isinstance(function, type) and function.__module__.partition(".")[0] not in ("builtins", "numpy"):
+        return " The only objects that a kernel can make are tuples and named tuples."
     on_a_number = next((text for key, text in _ON_A_NUMBER.items() if key is function), None)
     if on_a_number and is_number(arguments[0]):
         return f" {on_a_number}"

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from numba.core import ir
 
+from numba_ka import language as ka
 from numba_ka.typing.asserts import explaining
 from numba_ka.typing.constants import type_of
+from numba_ka.typing.explanations import name_of
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.steps import Block, Body, Load, Step, Syntax, live_before
 from numba_ka.typing.types import (
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Variables = dict[str, Type]
 _MOST_ROUNDS = 200
+_BARRIERS = (ka.synchronize, ka.fence, ka.subgroup.synchronize)
 
 
 @dataclass(eq=False)
@@ -73,6 +76,8 @@ def cell_name(index: int) -> str:
 
 def conflict_refusal(subject: str, conflict: Conflict) -> Refusal:
     kinds = list(dict.fromkeys(map(describe, conflict.types)))
+    if len(kinds) == 1:
+        kinds = [f"one {kinds[0]}", "another"]
     return Refusal(
         f"{subject} may be {' or '.join(kinds)}, depending on values known only at run time. "
         "Give it one type, or make the choice depend on a `ka.Static` argument."
@@ -145,6 +150,7 @@ class Inference:
         for step in block.steps:
             try:
                 operation = self._operation(step, variables)
+                self._check_not_dropped(step, block, operation.result)
                 if step.target in self.body.function.__code__.co_cellvars:
                     self._check_not_captured(step, block, variables)
             except Refusal as refusal:
@@ -195,6 +201,16 @@ class Inference:
         if load.value is ir.UNDEFINED:
             raise Refusal(f"the name `{load.name}` is not defined.")
         return self.typer.constant(load.value, f"`{load.name}`", self.body.function)
+
+    def _check_not_dropped(self, step: Step, block: Block, result: Type) -> None:
+        """A bare `ka.synchronize` is valid Python, and would silently be no barrier."""
+        is_barrier = isinstance(result, Known) and any(result.value is barrier for barrier in _BARRIERS)
+        if not is_barrier or not str(step.target).startswith("$"):
+            return
+        if step.target not in live_before(
+            block.steps[block.steps.index(step) + 1 :], block, self.body.blocks
+        ):
+            raise Refusal(f"this does nothing without parentheses. Write {name_of(result.value)}.")
 
     def _check_not_captured(self, step: Step, block: Block, variables: Variables) -> None:
         """A nested function keeps the values that it captured, so they must not change while it is in use."""

@@ -13,6 +13,7 @@ from numba_ka.typing.types import Known
 CASTS = "_ka_casts"  # the attribute of a function that maps its variables to their declared types
 
 _STATE, _OUTCOME, _STOPS = "$state", "$outcome", "$stops"
+_NOT_THE_USERS = ("$", "arg.", "@")  # temporaries, parameters, and what pytest adds to an `assert`
 
 
 def read_body(function: FunctionType) -> Body:
@@ -35,7 +36,7 @@ def _with_casts(body: Body, casts: dict[str, type]) -> Body:
 def _with_assignment_checks(body: Body) -> Body:
     """Give a flag to each variable that some path reads unassigned. On that path the flag is zero."""
     entry = next(iter(body.blocks.values()))
-    flags = {name: f"$assigned.{name}" for name in entry.live if not name.startswith(("$", "arg."))}
+    flags = {name: f"$assigned.{name}" for name in entry.live if not name.startswith(_NOT_THE_USERS)}
 
     def checked(step: Step) -> list[Step]:
         steps = [

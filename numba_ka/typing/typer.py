@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from types import CellType, FunctionType
 from typing import Any, Protocol
@@ -94,7 +94,10 @@ class Typer:
     def _resolve(self, function: Any, arguments: tuple[Type, ...], keywords: tuple[str, ...]) -> Operation:
         if function is Syntax.CALL:
             return self._call(arguments[0], arguments[1:], keywords)
-        rules = RULES.get(function, ()) if isinstance(function, Hashable) else ()
+        try:
+            rules = RULES.get(function, [])
+        except TypeError:  # an unhashable callable
+            rules = []
         may_be_none = any(isinstance(argument, Optional) for argument in arguments)
         mismatches = []
         fits = False

@@ -15,7 +15,6 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from numba_ka.specialization import Traits
 from tests.frontend.harness import apply, run
 
 
@@ -107,6 +106,7 @@ LIBRARIES = {"operator": operator, "unroll": numba.literal_unroll}
         "p = Phase.GAS if n else Phase(10); print(p, p.value, p is Phase.GAS, p != Phase.LIQUID, p.name)",
         "m = Level.LOW if n else Level.HIGH; print(m is Level.LOW, Phase.GAS.above(n))",
         "v = n if n > 5 else None; print(isinstance(v, int), isinstance(v, (int, type(None))))",
+        "print(np.max(t), np.min((x[1], math.nan, x[0])))",
         "print(narrowed(n), truncated((n, 2.75)))",
         "print(tuple(range(2)), 1 << BITS, np.uint64(n) < 1 << BITS)",
     ],
@@ -163,13 +163,25 @@ def test_an_unassigned_array_raises():
         run(kernel, np.arange(3), 0)
 
 
-def test_an_unassigned_number_raises_only_on_a_checked_target():
-    def kernel(n):
-        for k in range(n):
+@pytest.mark.parametrize("backend", ["debug", "python"])
+def test_an_unassigned_number_raises_on_the_checking_back_ends(backend):
+    @ka.kernel
+    def last_below(limits, out):
+        for k in range(limits[ka.index()]):
             last = k
-        print(last)
+        out[ka.index()] = last
 
-    assert run(kernel, 3, traits=Traits(checked=True)) == "2\n"
-    assert run(kernel, 0) == "0\n"
-    with pytest.raises(UnboundLocalError, match="`last`"):
-        run(kernel, 0, traits=Traits(checked=True))
+    out = np.zeros(2, np.int64)
+    last_below(np.array([3, 1]), out, ndrange=2, backend=backend)
+    assert out.tolist() == [2, 0]
+    with pytest.raises(UnboundLocalError, match=r"`last`.*item 1"):
+        last_below(np.array([3, 0]), out, ndrange=2, backend=backend)
+
+
+def test_an_assert_that_stops_early_is_no_unassigned_read():
+    @ka.kernel
+    def require(x, n):
+        assert n > 5 and x[1:].size > n, "too small"
+
+    with pytest.raises(AssertionError, match="too small"):
+        require(np.zeros(3), 0, ndrange=1, backend="debug")

@@ -1,5 +1,6 @@
 """Code that cannot run in a kernel is refused briefly, with the cause and the user's line."""
 
+import ctypes
 import functools
 import math
 import random
@@ -13,6 +14,18 @@ import numba_ka as ka
 from tests.frontend.harness import compile_kernel
 
 TABLE = [1, 2]
+C_FUNCTION = ctypes.CFUNCTYPE(None)(lambda: None)
+
+
+class Counter:
+    def __init__(self):
+        self.count = 0
+
+    def __call__(self):
+        return self.count
+
+
+READ = Counter().__call__
 
 
 @ka.function
@@ -77,6 +90,14 @@ def refusal(body):
         ("for i in n: pass", r"use range\(\)"),
         ("i, j = ka.index()", r"ka.indices\(\) has one for each axis"),
         ("math.sqrt(x)", "Index the array"),
+        ("ka.synchronize", r"Write ka.synchronize\(\)"),
+        ("ka.synchronise()", "Did you mean `synchronize`"),
+        ("ka.algorithms.sum(x)", "runs on the host"),
+        ("ka.to_numpy(x)", "runs on the host"),
+        ("C_FUNCTION()", "runs on the host"),
+        ("Counter()", "tuples and named tuples"),
+        ("READ()", "would not see the attribute `count` change"),
+        ("f = (lambda: 1) if n else (lambda: 2); f()", "one closure or another"),
         ("x.shape(0)", "Index it"),
         ("a, b, *rest = x.shape", "2 or more names"),
         ("functools.partial(clear, c[0])()", "`c` is declared ka.Const"),

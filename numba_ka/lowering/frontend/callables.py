@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import operator
 import random
@@ -62,6 +63,16 @@ def _has_random_state(function: Any) -> bool:
     return isinstance(owner, random.Random) or any(str(name).startswith("numpy.random") for name in modules)
 
 
+def _needs_the_host(function: Any) -> bool:
+    """A C function from ctypes, or one of this package's public functions that is no intrinsic."""
+    if isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+        return True
+    if not isinstance(function, FunctionType) or name_of(function).startswith("ka."):
+        return False
+    homes = (sys.modules.get(name) for name in ("numba_ka", "numba_ka.algorithms"))
+    return any(getattr(home, function.__name__, None) is function for home in homes)
+
+
 def _held_arguments(function: Any) -> Partial | None:
     """What a `functools.partial` or a bound method will pass on."""
     if type(function) is functools.partial:
@@ -85,6 +96,10 @@ def resolve_call(
         raise Refusal(
             "`random` and `np.random` keep state, which a kernel cannot. "
             "Use ka.random.uniform(seed, ka.index()), ka.random.normal or ka.random.bits."
+        )
+    if _needs_the_host(function):
+        raise Refusal(
+            f"{name_of(function)} runs on the host. Call it outside the kernel, and pass its result."
         )
     if partial := _held_arguments(function):
         call = typer.resolve(Syntax.CALL, (partial, *arguments), keywords)

@@ -208,6 +208,8 @@ def _attribute(typer: Typer, owner: Type, name: str) -> Operation:
     found = None if is_method else _numba_attribute(typer, owner, name)
     if is_method or isinstance(found, nb.BoundFunction):
         return Operation(Method((owner,), name), lambda code, value, _: value.parts)
+    if found is None and isinstance(owner, Known) and name in getattr(owner.value, "__dict__", ()):
+        raise Refusal(f"a kernel would not see the attribute `{name}` change. Pass its value as an argument.")
     if found is None:
         raise Refusal(f"{describe(owner)} has no attribute `{name}` in a kernel.")
     shown, result = numba_type(owner), own_type(found, [owner])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import math
 import operator
@@ -19,7 +20,7 @@ from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.values import I1, Value
 from numba_ka.typing.bytecode import match_class
 from numba_ka.typing.constants import NAMESPACES, as_dtype
-from numba_ka.typing.explanations import name_of, remedy
+from numba_ka.typing.explanations import is_cuda_name, name_of, remedy
 from numba_ka.typing.operations import RULES, Attribute, MethodName, Operation, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
@@ -123,7 +124,11 @@ def _attribute(typer: Typer, owner: Type, name: Known, /) -> Operation | None:
         label = f"{owner}.{name.value}"
         if not hasattr(owner.value, name.value):
             kind = "module" if isinstance(owner.value, ModuleType) else "constant"
-            raise Refusal(f"the {kind} `{owner}` has no attribute `{name.value}`.")
+            similar = difflib.get_close_matches(name.value, dir(owner.value), 1)
+            guess = f" Did you mean `{similar[0]}`?" if similar else ""
+            raise Refusal(f"the {kind} `{owner}` has no attribute `{name.value}`.{guess}")
+        if is_cuda_name(owner.value) and typer.specialization.options.number_rules == "ka":
+            raise Refusal(f"`{label}` cannot be read here.{remedy(owner.value, ())}")
         return typer.constant(getattr(owner.value, name.value), f"`{label}`")
     if isinstance(owner, StringChoice) and isinstance(owner.options[0], Enum):
         values = Tuple(tuple(typer.result(getattr, Known(member), name) for member in owner.options))
@@ -314,8 +319,8 @@ def _mark_assigned(typer: Typer) -> Operation:
 @rule(Syntax.CHECK_ASSIGNED, takes_none=True)
 def _check_assigned(typer: Typer, variable: Type, assigned: Type) -> Operation:
     """An unassigned number does no harm to memory, so only a checked target looks. An array would."""
-    specialization = typer.specialization
-    is_strict = specialization.traits.checked and specialization.options.number_rules == "ka"
+    traits, options = typer.specialization.traits, typer.specialization.options
+    is_strict = (traits.checked or traits.checks_variables) and options.number_rules == "ka"
 
     def emit(code: Emitter, _: Value, flag: Value) -> None:
         if flag.ll != I1(1):

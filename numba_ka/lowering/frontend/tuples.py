@@ -150,6 +150,8 @@ _declare_reduction([sum, np.sum], operator.add, 0)
 _declare_reduction([math.prod, np.prod], operator.mul, 1)
 _declare_reduction([min], min, None)
 _declare_reduction([max], max, None)
+_declare_reduction([np.min, np.amin], np.minimum, None)
+_declare_reduction([np.max, np.amax], np.maximum, None)
 _declare_reduction([any], operator.or_, False, bool)
 _declare_reduction([all], operator.and_, True, bool)
 

@@ -49,7 +49,7 @@ def resolve_buffers(function: Function) -> None:
         if None in operands:
             raise CompileError(
                 f"The shape of ka.{instr.op} is not known at compile time. Build it from literals, globals "
-                "and ka.groupsize(), and annotate any argument that it uses with `ka.Static`.",
+                "and ka.groupsize(), outside loops, and annotate any argument that it uses with `ka.Static`.",
                 location=instr.location,
             )
         if min(shape, default=0) < 0:
