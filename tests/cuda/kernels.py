@@ -24,3 +24,16 @@ def scale_fields(records):
     record = records[ka.index()]
     record["x"] *= 3
     record["y"] *= 3
+
+
+@ka.kernel(groupsize=128)
+def tally(out, rounds):
+    i = ka.index()
+    counts = ka.shared(128, out.dtype)
+    counts[i] = 0
+    ka.synchronize()
+    for _ in range(rounds):
+        ka.atomic.add(counts, i % 5, 1)
+        ka.synchronize()
+        out[i] += counts[(i + 1) % 5]
+        ka.synchronize()

@@ -7,7 +7,7 @@ import pytest
 
 import numba_ka as ka
 
-from .kernels import add, scale_fields
+from .kernels import add, scale_fields, tally
 
 
 @pytest.mark.parametrize(
@@ -123,6 +123,15 @@ def test_reductions_as_items_and_whole_warps_leave(gpu, dtype, items, groupsize)
                 mates = x[running & (group == group[i])]
                 expected = [mates.sum(), mates.min(), x[running & (warp == warp[i])].max()]
                 assert out[turn, :, i].tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("items", [15, 100, 128])
+def test_a_barrier_holds_after_shared_atomics_that_part_a_warp(gpu, dtype, items):
+    out = np.zeros(items, dtype)
+    tally(out, 3, ndrange=items, backend="cuda")
+    sharers = np.bincount(np.arange(items) % 5)
+    np.testing.assert_array_equal(out, (1 + 2 + 3) * sharers[(np.arange(items) + 1) % 5])
 
 
 def test_the_last_group_sees_what_the_others_published(gpu):

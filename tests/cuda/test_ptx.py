@@ -16,7 +16,7 @@ from numba_ka.specialization import ArraySpec, Parameter, Specialization
 from numba_ka.targets.cuda import toolkit
 from numba_ka.targets.cuda.codegen import generate
 
-from .kernels import add, scale_fields
+from .kernels import add, scale_fields, tally
 
 pytest.importorskip("numba_cuda")
 
@@ -81,6 +81,12 @@ def test_whole_groups_need_no_edge_test_and_use_the_aligned_barrier():
     whole, partial = (ptx_of(rotate, F32, ndrange=items) for items in (128, 100))
     assert "setp" not in whole and "bar.sync" in whole
     assert "setp" in partial and "barrier.sync" in partial and "bar.sync" not in partial
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32])
+def test_shared_atomics_are_explicit_loops_unless_the_hardware_has_them(dtype):
+    ptx = ptx_of(tally, np.zeros(128, dtype), 3, ndrange=128)
+    assert ("atom.shared.add" in ptx) == (".cas" not in ptx) == (dtype == np.int32)
 
 
 def test_loads_are_repeated_after_a_barrier():

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 # The driver's numbers for a device's attributes.
 _BLOCK_THREADS, _PROCESSORS, _PROCESSOR_THREADS, _MAJOR, _MINOR, _SHARED_BYTES = 1, 16, 39, 75, 76, 97
 
-_OLDEST = 70  # before this, the threads of a warp could not wait for each other
+_OLDEST = 75  # the oldest that CUDA 13 compiles for
 _LOCAL_BYTES = 500 * 1024  # CUDA's 512 KB a thread, less room for spills
 _OFFLINE_CAPABILITY = 90
 _OFFLINE_LIMITS = Limits(group_items=1024, shared_bytes=227 * 1024, private_bytes=_LOCAL_BYTES)

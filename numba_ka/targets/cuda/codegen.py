@@ -28,7 +28,7 @@ from numba_ka.targets.cuda.repair import mask_narrow_stores
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 # PTX for one architecture assembles for all later ones, so a card that LLVM does not know works too.
-_ARCHITECTURES = (70, 75, 80, 86, 89, 90)
+_ARCHITECTURES = (75, 80, 86, 89, 90)
 _PTX_VERSION = "+ptx81"
 
 _STREAMING = Arrangement(grouped=False, block=(256, 1, 1), width=128)

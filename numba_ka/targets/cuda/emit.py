@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable
 
 from numba_ka.errors import CompileError
-from numba_ka.lowering.analysis.memory import split_pointer
+from numba_ka.lowering.analysis.memory import Origins, split_pointer
 from numba_ka.lowering.primitives import LIBRARY_MATH
 from numba_ka.lowering.program import Program
 from numba_ka.lowering.ssa.model import (
@@ -62,6 +62,7 @@ class KernelWriter(Writer):
         self._alignments: dict[Value, int] = {}
         self._scratch = Buffer("shared", helpers.SCRATCH_BYTES * -(-arrangement.threads // WARP), 8)
         function = program.function
+        self._origins = Origins(function)
         used = {arg for instr in function.instructions() for arg in instr.args}
         self._acquiring = used if function.uses("fence") else set()
 
@@ -197,14 +198,25 @@ class KernelWriter(Writer):
         if op == "atomic_cas":
             outcome = self.temporary(f"cmpxchg {', '.join(typed)} {RELAXED} monotonic")
             return f"extractvalue {{{type}, i1}} {outcome}, 0"
-        if instr.attr in ("fmin", "fmax"):
-            return f"call {type} {self.helpers.atomic_extreme(instr.attr, type)}({', '.join(typed)})"
+        if self._needs_loop(instr):
+            return f"call {type} {self.helpers.atomic_loop(instr.attr, type)}({', '.join(typed)})"
         if instr.attr == "xchg":
             bits = f"i{BITS[type]}"
             new = self.temporary(f"bitcast {typed[1]} to {bits}")
             old = self.temporary(f"atomicrmw xchg {typed[0]}, {bits} {new} {RELAXED}")
             return f"bitcast {bits} {old} to {type}"
         return f"atomicrmw {_ATOMIC_NAMES.get(instr.attr, instr.attr)} {', '.join(typed)} {RELAXED}"
+
+    def _needs_loop(self, atomic: Instr) -> bool:
+        """PTX has no float min or max.
+
+        In shared memory, the assembler makes a loop of its own of any update but a 32-bit integer's. It may
+        then forget that this parts the warp, so that a later barrier lets some lanes through too soon.
+        """
+        if atomic.attr in ("fmin", "fmax"):
+            return True
+        looped = atomic.type != "i32" and atomic.attr != "xchg"
+        return looped and self._origins.spaces(atomic.args[0]) != {"global"}
 
     def _then_acquire(self, instr: Instr, text: str) -> str:
         """An atomic's result may announce data of which the L1 cache holds an older copy."""

@@ -78,18 +78,19 @@ class Helpers:
         lines += [f"%result = bitcast <{words} x i32> {result} to {type}", f"ret {type} %result"]
         return self._define(f"shuffle.{mode}.{type}", type, f"{type} %value, i32 %lane, i32 %lanes", lines)
 
-    def atomic_extreme(self, op: str, type: str) -> str:
-        """Python's min or max of the old value and the new, which PTX lacks for floats."""
+    def atomic_loop(self, op: str, type: str) -> str:
+        """An atomic operation by compare-and-swap."""
         bits = f"i{BITS[type]}"
         body = f"""entry:
-            %new = bitcast {type} %value to {bits}
             %first = load atomic {bits}, ptr %address {RELAXED}, align {BITS[type] // 8}
             br label %look
             look:
             %seen = phi {bits} [%first, %entry], [%found, %swap]
             %old = bitcast {bits} %seen to {type}
-            %beyond = fcmp {_BEYOND[op]} {type} %value, %old
-            br i1 %beyond, label %swap, label %done
+            %combined = call {type} {self._combine(op, type)}({type} %old, {type} %value, i1 false)
+            %new = bitcast {type} %combined to {bits}
+            %changes = icmp ne {bits} %new, %seen
+            br i1 %changes, label %swap, label %done
             swap:
             %outcome = cmpxchg ptr %address, {bits} %seen, {bits} %new {RELAXED} monotonic
             %found = extractvalue {{{bits}, i1}} %outcome, 0
