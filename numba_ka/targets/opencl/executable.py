@@ -12,6 +12,7 @@ import pyopencl as cl
 
 from numba_ka.errors import CompileError, LaunchError
 from numba_ka.lowering.report_layout import BUFFER, TAG
+from numba_ka.runtime.build import compiling
 from numba_ka.runtime.launch import Launch, slot
 from numba_ka.targets.base import Executable
 from numba_ka.targets.opencl.arrays import memory_of
@@ -105,8 +106,9 @@ class OpenCLExecutable(Executable):
         context, device = queue.context, queue.device
         key = context.int_ptr, device.int_ptr
         if (found := self._kernels.get(key)) is None:
-            found = self._build(context, device), context
-            self._kernels = dict([*self._kernels.items(), (key, found)][-_MOST_CONTEXTS:])
+            with compiling:  # warning filters are shared by all threads
+                found = self._kernels.get(key) or (self._build(context, device), context)
+                self._kernels = dict([*self._kernels.items(), (key, found)][-_MOST_CONTEXTS:])
         return found[0]
 
     def _build(self, context: Any, device: Any) -> Any:
