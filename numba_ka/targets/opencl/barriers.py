@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
+from numba_ka.lowering.analysis.control import ControlFlow
+from numba_ka.lowering.analysis.divergence import Uniformity
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import SUBGROUP_OPS, Function, Instr, Value
 from numba_ka.lowering.transforms.convergence import dispatch_states, predicate_states, states_of
@@ -16,6 +18,7 @@ from numba_ka.targets.opencl.profile import SUBGROUP_SIZE, Profile
 Form = Literal["as written", "predicated", "dispatched"]
 
 _MOST_FORKS = {"pocl": 0, "intel-cpu": 6}
+_MOST_POCL_LOOPS = 4
 
 
 def lower_subgroups(function: Function, specialization: Specialization, profile: Profile) -> bool:
@@ -96,5 +99,17 @@ def _defeats_the_runtime(machine: StateMachine, profile: Profile) -> bool:
     Where the way forks between barriers, PoCL may give wrong results, or copy all that follows each fork.
     Intel's compiler has crashed or stalled on large nests.
     """
+    if profile.runtime == "pocl" and _uniform_inner_loops(machine) > _MOST_POCL_LOOPS:
+        return True
     forks = sum(len(state.successors) > 1 for state in machine.states)
     return forks > _MOST_FORKS.get(profile.runtime, forks)
+
+
+def _uniform_inner_loops(machine: StateMachine) -> int:
+    """PoCL puts barriers of its own into these, so that each doubles the code that follows it."""
+    count = 0
+    for state in machine.states:
+        flow = ControlFlow(state.function)
+        if flow.loops:
+            count += len(flow.loops) - len(Uniformity(state.function, flow).divergence.loops)
+    return count
