@@ -15,13 +15,24 @@ def parsed(text: str) -> Iterator[llvm.ModuleRef]:
         yield module
 
 
-def run_once(passes: llvm.ModulePassManager, module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
+def _run_once(passes: llvm.ModulePassManager, module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
     try:
         passes.run(module, builder)
     finally:
         # llvmlite's own `close` finds a base class's empty `_dispose`, and leaks 70 KB.
         llvm.NewPassManager._dispose(passes)
         passes.detach()
+
+
+def run_standard(
+    module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int, interleave_loops: bool = True
+) -> None:
+    """Run LLVM's usual pipeline. Targets make their own vectors, so its vectorisers stay off."""
+    tuning = llvm.create_pipeline_tuning_options(speed_level=level)
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    tuning.loop_interleaving = interleave_loops
+    builder = llvm.create_pass_builder(machine, tuning)
+    _run_once(builder.getModulePassManager(), module, builder)
 
 
 def run_named(module: llvm.ModuleRef, names: Iterable[str]) -> None:
@@ -31,6 +42,6 @@ def run_named(module: llvm.ModuleRef, names: Iterable[str]) -> None:
     passes = llvm.create_new_module_pass_manager()
     for name in names:
         getattr(passes, f"add_{name}_pass")()
-    run_once(
+    _run_once(
         passes, module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0))
     )

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 
 from numba_ka.errors import CompileError
-from numba_ka.lowering.llvm_passes import parsed, run_once
+from numba_ka.lowering.llvm_passes import parsed, run_standard
 
 _LIBRARIES_AN_ENGINE = 64
 _library_numbers = itertools.count()
@@ -48,15 +48,11 @@ def target_machine(processor: Processor, level: int = 3) -> llvm.TargetMachine:
 
 @contextmanager
 def optimized(text: str, machine: llvm.TargetMachine, level: int = 3) -> Iterator[llvm.ModuleRef]:
-    """The code generator has made its own vectors, so LLVM's vectorisers stay off."""
     with parsed(text) as module:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
         module.verify()
-        options = llvm.create_pipeline_tuning_options(speed_level=level)
-        options.loop_vectorization = options.slp_vectorization = False
-        builder = llvm.create_pass_builder(machine, options)
-        run_once(builder.getModulePassManager(), module, builder)
+        run_standard(module, machine, level)
         yield module
 
 

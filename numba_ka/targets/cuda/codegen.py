@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 
 from numba_ka.lowering.analysis.control import ControlFlow
+from numba_ka.lowering.llvm_passes import run_standard
 from numba_ka.lowering.program import Program
 from numba_ka.lowering.ssa.model import GROUP_OPS
 from numba_ka.lowering.transforms.declarations import expand_global_ids
@@ -76,7 +77,7 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
         module.verify()
         if writer.uses_libdevice:
             _link_libdevice(module, context, symbol)
-        _optimise(module, machine)
+        run_standard(module, machine, level=3, interleave_loops=False)
         optimised = str(module) if keep_llvm else ""
         ptx = mask_narrow_stores(machine.emit_assembly(module))
     return Generated(interface, optimised, ptx, _describe(program, writer))
@@ -124,13 +125,6 @@ def _link_libdevice(module: Any, context: Any, symbol: str) -> None:
     for function in module.functions:
         if not function.is_declaration and function.name != symbol:
             function.linkage = llvm.Linkage.internal
-
-
-def _optimise(module: Any, machine: Any) -> None:
-    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
-    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
-    with llvm.create_pass_builder(machine, tuning) as builder, builder.getModulePassManager() as passes:
-        passes.run(module, builder)
 
 
 def _describe(program: Program, writer: KernelWriter) -> str:
