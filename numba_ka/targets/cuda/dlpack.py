@@ -22,7 +22,10 @@ import numpy as np
 from numba_ka.errors import LaunchError
 from numba_ka.runtime.arrays import ArrayView, c_strides
 
-_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+_NAMES = ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
+_DTYPES = {(_KINDS[dtype.kind], 8 * dtype.itemsize): dtype for dtype in map(np.dtype, _NAMES)}
+_VERSION = (1, 0)
 _READ_ONLY = 1
 
 _capsule_name = ctypes.PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
@@ -58,7 +61,7 @@ def export(array: Any, stream: int | None) -> ArrayView:
     """The producer makes `stream` wait for the data. The view's owner is the capsule."""
     try:
         try:
-            capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
+            capsule = array.__dlpack__(stream=stream, max_version=_VERSION, copy=False)
         except TypeError:  # a producer from before DLPack 1.0
             capsule = array.__dlpack__(stream=stream)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -67,12 +70,17 @@ def export(array: Any, stream: int | None) -> ArrayView:
     pointer = _capsule_pointer(capsule, name)
     if name == b"dltensor_versioned":
         managed = _Versioned.from_address(pointer)
+        if managed.version[0] != _VERSION[0]:  # all the other fields may have moved
+            raise LaunchError(
+                f"a {type(array).__name__} is shared through DLPack {managed.version[0]}, but numba-ka reads "
+                f"version {_VERSION[0]}; pass it as an array of CuPy, torch or numba.cuda"
+            )
         tensor, readonly = managed.tensor, bool(managed.flags & _READ_ONLY)
     else:
         tensor, readonly = _Tensor.from_address(pointer), False
-    if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits % 8:
+    dtype = _DTYPES.get((tensor.code, tensor.bits))
+    if dtype is None or tensor.lanes != 1:
         raise unsupported_dtype(array)
-    dtype = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
     shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
     strides = c_strides(shape, dtype.itemsize)
     if tensor.strides:
