@@ -8,6 +8,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from numba_ka.runtime.arrays import ArrayView
 from numba_ka.runtime.geometry import Geometry
 from numba_ka.specialization import Parameter, Specialization
@@ -50,6 +52,13 @@ class Launch:
     def pack(self, parameters: Iterable[Parameter]) -> bytes:
         """An 8-byte slot for each parameter, with its value in the low bytes."""
         return b"".join([slot(parameter.type, self.value(parameter)) for parameter in parameters])
+
+
+def matches_by_value(constant: object) -> bool:
+    """Whether an equal constant of the same type compiles alike. The two zeros of a float do not."""
+    if isinstance(constant, float | np.floating):
+        return bool(constant != 0)
+    return isinstance(constant, int | str | np.integer | np.dtype)
 
 
 def slot(llvm_type: str, value: Any) -> bytes:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from numba_ka.runtime.launch import Launch, Path
+from numba_ka.runtime.launch import Launch, Path, matches_by_value
 from numba_ka.specialization import (
     SMALL_LIMIT,
     ArgumentSpec,
@@ -120,11 +120,8 @@ class _Table:
             return
         if isinstance(value, list) or hasattr(type(value), "__dlpack__"):
             raise _Unsupported  # a groupsize that can change in place
-        # Equal floats compile alike, except for the two zeros.
-        by_value = isinstance(value, int | str | np.integer | np.dtype) or (
-            isinstance(value, float | np.floating) and value != 0
-        )
-        self._add(value, parent, position, value, kind=records.EQUAL if by_value else records.IDENTICAL)
+        kind = records.EQUAL if matches_by_value(value) else records.IDENTICAL
+        self._add(value, parent, position, value, kind=kind)
 
     def _add_argument(self, value: Any, spec: ArgumentSpec, parent: int, path: Path) -> None:
         if isinstance(spec, StaticSpec):

@@ -17,7 +17,7 @@ import numpy as np
 from numba_ka.errors import LaunchError
 from numba_ka.runtime.arguments import all_small, array_spec
 from numba_ka.runtime.geometry import make_geometry
-from numba_ka.runtime.launch import Launch, Path
+from numba_ka.runtime.launch import Launch, Path, matches_by_value
 from numba_ka.specialization import (
     SMALL_LIMIT,
     ArgumentSpec,
@@ -171,9 +171,7 @@ class _Source:
                 self._constant(f"{name}_{position}", item)
         elif isinstance(value, list | np.ndarray):
             raise _Unsupported  # a group size that can change in place
-        elif isinstance(value, int | str | np.integer | np.dtype) or (
-            isinstance(value, float | np.floating) and value != 0
-        ):
+        elif matches_by_value(value):
             self._same_type(name, value)
             self._require(f"{name} == {self._refer(value)}")
         else:
