@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import linecache
+import sys
+from types import FrameType
 from typing import NamedTuple
 
 
@@ -22,3 +24,13 @@ class Frame(NamedTuple):
 
 # A place and the calls that led there, the kernel's own frame first. Empty when unknown.
 Location = tuple[Frame, ...]
+
+
+def caller() -> Location:
+    """The innermost line outside this package."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in ("numba_ka", "contextlib"):
+            return (Frame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name),)
+        frame = frame.f_back
+    return ()

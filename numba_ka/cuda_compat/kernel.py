@@ -10,9 +10,10 @@ from typing import Any, NoReturn
 from numba_ka.cuda_compat.arguments import Declared, unwrap
 from numba_ka.cuda_compat.configuration import Configuration, configure, count
 from numba_ka.errors import CompileError, KernelError, LaunchError
-from numba_ka.runtime.kernel import Kernel, _caller
+from numba_ka.runtime.kernel import Kernel
 from numba_ka.runtime.prepare import Settings
 from numba_ka.runtime.signature import LAUNCH_KEYWORDS, definition
+from numba_ka.source import caller
 from numba_ka.specialization import Options
 from numba_ka.targets import registry
 from numba_ka.targets.base import Backend, Inspection
@@ -53,9 +54,9 @@ class CudaKernel:
     def __reduce__(self) -> str | tuple[Any, ...]:
         from numba import cloudpickle
 
-        from numba_ka.runtime.pickling import _is_importable
+        from numba_ka.runtime.pickling import is_importable
 
-        if _is_importable(self):
+        if is_importable(self):
             return self.py_func.__qualname__
         return _unpickle, (cloudpickle.dumps((self.py_func, self.targetoptions, self.nopython_signatures)),)
 
@@ -99,7 +100,7 @@ class CudaKernel:
         return self.configure(-(-tasks // threads), threads, stream, sharedmem)
 
     def _refusal(self, message: str) -> LaunchError:
-        return LaunchError(message, kernel=self.__name__, location=_caller())
+        return LaunchError(message, kernel=self.__name__, location=caller())
 
     def _kernel(self, shared_bytes: int) -> Kernel:
         if shared_bytes not in self._kernels:
@@ -199,7 +200,7 @@ def from_cuda(kernel: Any) -> CudaKernel:
     if isinstance(kernel, Kernel) or not isinstance(getattr(kernel, "py_func", kernel), FunctionType):
         raise CompileError(
             f"ka.from_cuda takes a @cuda.jit kernel or a Python function, not a {type(kernel).__name__}",
-            location=_caller(),
+            location=caller(),
         )
     return _converted(kernel, getattr(kernel, "_can_compile", True))
 

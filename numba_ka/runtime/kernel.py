@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType, FunctionType
+from types import FunctionType
 from typing import Any, SupportsIndex, overload
 
 from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
@@ -16,7 +15,7 @@ from numba_ka.runtime.dependencies import Snapshot, freshness_check, still_true
 from numba_ka.runtime.geometry import parse_groupsize
 from numba_ka.runtime.prepare import Prepared, Settings, prepare
 from numba_ka.runtime.signature import Signature, definition
-from numba_ka.source import Frame, Location
+from numba_ka.source import caller
 from numba_ka.specialization import Options
 from numba_ka.targets import registry
 from numba_ka.targets.base import Backend, Executable, Inspection, Shortcut
@@ -78,7 +77,7 @@ class Kernel:
         raise LaunchError(
             f"launch it as {self.__name__}(..., ndrange=items, groupsize=size), without brackets",
             kernel=self.__name__,
-            location=_caller(),
+            location=caller(),
         )
 
     def __call__(
@@ -230,7 +229,7 @@ class Kernel:
             return
         error.kernel = self.__name__
         if isinstance(error, LaunchError | BackendUnavailable):
-            error.location = (*_caller(), *error.location)
+            error.location = (*caller(), *error.location)
         elif isinstance(error, CompileError) and not error.location:
             error.location = definition(self.py_func)
 
@@ -241,16 +240,6 @@ def _while_fresh(shortcut: Shortcut, snapshots: list[Snapshot]) -> Shortcut:
         return shortcut
     fresh = freshness_check(snapshots)
     return lambda args, ndrange, groupsize, stream: fresh() and shortcut(args, ndrange, groupsize, stream)
-
-
-def _caller() -> Location:
-    """The innermost line outside this package."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in ("numba_ka", "contextlib"):
-            return (Frame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name),)
-        frame = frame.f_back
-    return ()
 
 
 @overload
@@ -298,7 +287,7 @@ def kernel(
             raise CompileError(
                 f"@ka.kernel takes a Python function, not a {type(function).__name__}; "
                 "options go by keyword, as in @ka.kernel(groupsize=256)",
-                location=_caller(),
+                location=caller(),
             )
         Signature(plain)  # refuses bad parameters at once
         try:

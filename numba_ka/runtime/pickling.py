@@ -13,7 +13,7 @@ from numba_ka.language.helpers import Function
 
 def reduce_wrapper(wrapper: Any) -> str | tuple[Any, ...]:
     """The result of `__reduce__` for a kernel or a helper."""
-    if _is_importable(wrapper):
+    if is_importable(wrapper):
         return str(wrapper.__qualname__)
 
     from numba import cloudpickle
@@ -22,7 +22,7 @@ def reduce_wrapper(wrapper: Any) -> str | tuple[Any, ...]:
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
-            if not isinstance(value, Kernel | Function) or _is_importable(value):
+            if not isinstance(value, Kernel | Function) or is_importable(value):
                 return super().reducer_override(value)
             settings = (value.settings,) if isinstance(value, Kernel) else ()
             return type(value), (value.py_func, *settings)
@@ -32,7 +32,7 @@ def reduce_wrapper(wrapper: Any) -> str | tuple[Any, ...]:
     return _rebuild, (stream.getvalue(),)
 
 
-def _is_importable(wrapper: Any) -> bool:
+def is_importable(wrapper: Any) -> bool:
     if wrapper.__module__ in ("__main__", "__mp_main__"):
         return False
     module: Any = sys.modules.get(wrapper.__module__)
