@@ -53,7 +53,7 @@ def collect(read: Callable[[int], Cells]) -> Cells | None:
 
 
 def deliver_collected(cells: Cells, kernels: Mapping[int, tuple[str, Facts]]) -> None:
-    """Print the lines, warn if some did not fit, and raise the error. `kernels` has names and facts by tag."""
+    """Print the lines, warn if some did not fit, and raise the error. `kernels` is keyed by tag."""
     capacity, used, dropped, failed = cells[:HEADER_CELLS].tolist()
     lines = _records(cells[LINES_START:], min(used, capacity), kernels)
     try:

@@ -31,8 +31,8 @@ from numba_ka.specialization import SMALL_LIMIT, ScalarSpec, Specialization, lea
 Facts = dict[Value, tuple[tuple[str, Value], ...]]
 
 _LARGE_LIMIT = 2**62
-_THRESHOLDS = (0, 1, SMALL_LIMIT, 2**31 - 1, _LARGE_LIMIT, 2**63 - 1)
-_THRESHOLDS = tuple(sorted({*_THRESHOLDS, *(-1 - bound for bound in _THRESHOLDS)}))
+_UPPER_THRESHOLDS = (0, 1, SMALL_LIMIT, 2**31 - 1, _LARGE_LIMIT, 2**63 - 1)
+_THRESHOLDS = tuple(sorted({*_UPPER_THRESHOLDS, *(-1 - bound for bound in _UPPER_THRESHOLDS)}))
 # A counter with steps this small would need 2**48 rounds to travel this far.
 _COUNTER_STEP, _COUNTER_REACH = 2**10, 2**58
 

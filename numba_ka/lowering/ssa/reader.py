@@ -28,6 +28,7 @@ from numba_ka.lowering.ssa.model import (
     Param,
     Value,
     byte_size,
+    constant_of,
     i64,
     unsigned,
 )
@@ -86,7 +87,7 @@ def build_operand(type: Type, make: Callable[[str, int], Value], offset: int = 0
 def _placed(type: Type, operand: Operand) -> list[tuple[int, Value]]:
     """Each scalar of an operand with its byte offset."""
     offsets = scalars_of(build_operand(type, lambda _, offset: i64(offset)))
-    return [(offset.value, value) for offset, value in zip(offsets, scalars_of(operand), strict=True)]  # type: ignore[attr-defined]
+    return list(zip(map(constant_of, offsets), scalars_of(operand), strict=True))
 
 
 class Reader:

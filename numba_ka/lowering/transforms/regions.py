@@ -27,6 +27,7 @@ from numba_ka.lowering.ssa.model import (
     Function,
     Instr,
     Value,
+    constant_of,
     defined_by,
 )
 from numba_ka.lowering.transforms.loops import normalize
@@ -122,8 +123,9 @@ def _separate_uniform_steps(function: Function) -> None:
                 continue
             if uniformity.is_uniform(step.args[1]):
                 offset = Instr("phi", phi.type, [Const(phi.type, 0)], None, phi.location, [preheader, latch])
-                offset.args.append(Instr(step.op, phi.type, [offset, step.args[1]], None, step.location))
-                latch.instrs.insert(-1, offset.args[1])  # type: ignore[arg-type]
+                advanced = Instr(step.op, phi.type, [offset, step.args[1]], None, step.location)
+                offset.args.append(advanced)
+                latch.instrs.insert(-1, advanced)
                 total = Instr("add", phi.type, [phi.incoming(preheader), offset], None, phi.location)
                 header.instrs.insert(len(header.phis), total)
                 header.instrs.insert(0, offset)
@@ -245,8 +247,8 @@ class _Cutter:
         """A phi shares a slot with its inputs unless both are live at one cut, which spares the copy."""
         cuts_of: dict[Value, set[Block]] = {}
         for cut, values in self.live.items():
-            for value in values:
-                cuts_of.setdefault(value, set()).add(cut)
+            for kept in values:
+                cuts_of.setdefault(kept, set()).add(cut)
         family: dict[Value, list[Value]] = {value: [value] for value in cuts_of}
         for phi in cuts_of:
             assert isinstance(phi, Instr)
@@ -336,7 +338,7 @@ class _Cutter:
             outcome.blocks.append(going_on)
             function.blocks.append(going_on)
         end.instrs = [outcome, Instr("ret", "void", [outcome])]
-        successors = sorted({arg.value for arg in following.args})  # type: ignore[attr-defined]
+        successors = sorted({constant_of(arg) for arg in following.args})
         return _classify(function, self.barriers.get(cut), successors)
 
 

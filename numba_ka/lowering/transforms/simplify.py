@@ -90,7 +90,7 @@ def _prune_blocks(function: Function) -> bool:
     for block in function.blocks:
         branch = block.terminator
         if len(branch.blocks) == 2 and isinstance(branch.args[0], Const):
-            forget_predecessor(branch.blocks.pop(branch.args.pop().value), block)  # type: ignore[attr-defined]
+            forget_predecessor(branch.blocks.pop(constant_of(branch.args.pop())), block)
             changed = True
     order = reverse_postorder(function.blocks[0], lambda block: block.successors)
     for block in set(function.blocks) - set(order):
