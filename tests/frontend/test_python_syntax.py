@@ -50,6 +50,9 @@ class Doubled(collections.namedtuple("Doubled", "a")):
     def __new__(cls, a):
         return super().__new__(cls, 2 * a)
 
+    def __len__(self):
+        return 2
+
 
 class Phase(enum.Enum):
     SOLID, LIQUID, GAS = 10, 20, 30
@@ -106,6 +109,7 @@ LIBRARIES = {"operator": operator, "unroll": numba.literal_unroll}
         "p = Phase.GAS if n else Phase(10); print(p, p.value, p is Phase.GAS, p != Phase.LIQUID, p.name)",
         "m = Level.LOW if n else Level.HIGH; print(m is Level.LOW, Phase.GAS.above(n))",
         "v = n if n > 5 else None; print(isinstance(v, int), isinstance(v, (int, type(None))))",
+        "a, b, c = (v + n for v in t); print(a, c, max((v for v in t if v > n), default=-n))",
         "print(np.max(t), np.min((x[1], math.nan, x[0])))",
         "print(narrowed(n), truncated((n, 2.75)))",
         "print(tuple(range(2)), 1 << BITS, np.uint64(n) < 1 << BITS)",
@@ -150,6 +154,15 @@ def test_a_named_tuple_s_own_constructor_is_not_skipped():
 
     with pytest.raises(ka.CompileError, match="its own constructor"):
         run(kernel, 3)
+
+
+def test_a_named_tuple_with_its_own_length_is_not_looped_over():
+    def kernel(items):
+        for _, item in enumerate(items):
+            print(item)
+
+    with pytest.raises(ka.CompileError, match="its own `__len__`"):
+        run(kernel, Doubled(3))
 
 
 def test_an_unassigned_array_raises():

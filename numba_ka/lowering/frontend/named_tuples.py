@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 from numba_ka.classes import own_attributes
-from numba_ka.lowering.frontend.emitter import Emitter
-from numba_ka.lowering.frontend.values import Value
 from numba_ka.typing.operations import MethodName, Operation, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
@@ -83,20 +82,14 @@ def _replace(typer: Typer, owner: Tuple, /, **changes: Type) -> Operation:
     return Operation(result, lambda code, value, *new: replaced(value.members, new))
 
 
-@rule(Syntax.ITERATE, tuple, on=[lambda type_: _own(type_, "__iter__")], first=True)
-@rule(Syntax.UNPACK, on=[lambda type_: _own(type_, "__iter__")], first=True)
-def _own_iteration(typer: Typer, owner: Tuple, *_: Type) -> Operation:
-    raise Refusal(f"{owner.tag.__name__} has its own `__iter__`, which a kernel cannot run. Name its fields.")
-
-
-@rule(Syntax.ITERATE, on=[_is_named], first=True)
-def _iterate(typer: Typer, owner: Tuple) -> Operation:
-    """As in Python, a loop sees the fields, whatever `__getitem__` and `__len__` say."""
-
-    def plain(code: Emitter, value: Value) -> list[Value]:
-        return [code.apply(tuple, value)]
-
-    return typer.resolve(Syntax.ITERATE, [Tuple(owner.members)]).taking(plain)
+@rule(Syntax.ITERATE, Syntax.UNPACK, tuple, zip, enumerate, reversed, first=True)
+def _check_iterable(typer: Typer, *arguments: Type, **keywords: Type) -> None:
+    """Loops here go by length and index, which would not give the items that Python's do."""
+    for argument, name in itertools.product(arguments, ("__iter__", "__len__", "__getitem__")):
+        if _own(argument, name):
+            raise Refusal(
+                f"{argument.tag.__name__} has its own `{name}`, so no loop can run over it. Name its fields."
+            )
 
 
 def _declare_operator(function: Any, names: Sequence[str], reflected: str = "") -> None:

@@ -157,6 +157,8 @@ def _is_enum_member(type_: Type) -> bool:
 def _is(typer: Typer, left: Type, right: Type) -> Operation | None:
     if isinstance(left, Known) and isinstance(right, Known):
         return Operation(Known(left == right))
+    if Known(...) in (left, right):
+        return Operation(Known(False))
     if NONE in (left, right):
         if not isinstance(left, Optional) and not isinstance(right, Optional):
             return Operation(Known(False))

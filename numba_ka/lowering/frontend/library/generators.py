@@ -12,6 +12,7 @@ from numba_ka.lowering.frontend.iteration import SEQUENCES, fixed_length
 from numba_ka.lowering.frontend.objects import identity
 from numba_ka.lowering.frontend.values import Value
 from numba_ka.typing.operations import Operation, implements, rule
+from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Cursor, Generator, Refusal, Type, describe
 
@@ -83,9 +84,11 @@ def _declare_extreme(function: Any) -> None:
         return value if best is None else function(best, value), False
 
     @implements(function, on=GENERATOR)
-    def extreme(values: Any, /) -> Any:
+    def extreme(values: Any, /, *, default: Any = ...) -> Any:
         best = _fold(values, None, keep)
         if best is None:
+            if default is not ...:
+                return default
             raise ValueError("an empty sequence has no minimum or maximum")
         return _present(best)
 
@@ -97,6 +100,12 @@ _declare_extreme(max)
 @implements(tuple, on=GENERATOR)
 def _collect(values: Any, /) -> Any:
     return _fold(_one_by_one(values), (), lambda items, value: (items + (value,), False))  # noqa: RUF005
+
+
+@rule(Syntax.UNPACK, on=GENERATOR)
+def _unpack(typer: Typer, values: Generator, count: Type) -> Operation:
+    unpack = typer.resolve(Syntax.UNPACK, (typer.result(tuple, values), count))
+    return unpack.taking(lambda code, value, number: [code.apply(tuple, value), number])
 
 
 @implements(tuple, on=[SEQUENCES])
