@@ -89,7 +89,8 @@ def _known_operator(op: Function, elements: DType, init: type) -> Operator:
 def make_operator(op: Function, elements: DType, init: Any = None) -> Operator:
     """The operator that combines `elements`, after `init` if there is one."""
     if op.__hash__ is not None and op in _KNOWN:
-        return _known_operator(op, elements, type(init))
+        init_class: type = type(init)
+        return _known_operator(op, elements, init_class)
     if op in _NOT_ASSOCIATIVE:
         raise ValueError(
             f"`op` must be associative, since elements combine in parallel; {op.__name__} is not"

@@ -110,14 +110,16 @@ _ECOSYSTEMS = {
 }
 
 
-@cache
-def _ecosystem(cls: type) -> _Ecosystem:
+def _find_ecosystem(cls: type) -> _Ecosystem:
     if issubclass(cls, SCALARS):
         return _Ecosystem(lambda value, shape, strides: value)
     for (module, name), ecosystem in _ECOSYSTEMS.items():
         if issubclass(cls, getattr(sys.modules.get(module), name, ())):
             return ecosystem
     return _Ecosystem(Restrided)
+
+
+_ecosystem: Callable[[type], _Ecosystem] = cache(_find_ecosystem)
 
 
 class Place:

@@ -24,7 +24,7 @@ from numba_ka.algorithms.tuples import each
 SHORT_ROW = 512
 _DIGIT_BITS = tuple(range(8))
 _DIGITS = 256  # also the group size: each item keeps the books of one digit
-_STEPS = {1: 20, 2: 20, 4: 20, 8: 16}  # elements of a tile for each item, by itemsize
+_STEPS = {1: 20, 2: 20, 4: 20, 8: 24}  # elements of a tile for each item, by itemsize
 _COUNTER_BYTES = 2**14  # of shared memory, at most
 
 U32 = np.uint32

@@ -22,7 +22,7 @@ from numba_ka.algorithms.tuples import each, mapped, pairwise
 
 _FEW_LINES = 8  # too few to give one to each item
 GPU_GROUP, _CPU_GROUP = 256, 1024
-_GPU_RUN = 16384
+_GPU_RUN = 32768
 _SHORT_RUN = 32  # too short to share
 
 # Elements are loaded and summed in blocks, which keeps loads in flight and rounding errors small.
