@@ -95,11 +95,6 @@ def address_of(code: Emitter, array: Value, places: Sequence[Any]) -> Any:
     return moved(code, array.ll, [product(code, place, stride) for place, stride in pairs])
 
 
-def element_address(code: Emitter, array: Value, indices: Sequence[Value]) -> Any:
-    places = [position(code, index, array.shape, axis) for axis, index in enumerate(indices)]
-    return address_of(code, array, places)
-
-
 def element_type(holder: Reference) -> Type:
     """The type of what is read from an element. A record stays where it is."""
     if holder.dtype.names is not None:

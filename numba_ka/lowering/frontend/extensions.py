@@ -61,7 +61,9 @@ def _first_line(error: Exception) -> str:
     return _COLOURS.sub("", str(error)).strip().partition("\n")[0]
 
 
-def _shown(arguments: Sequence[Type], keywords: tuple[str, ...], literal: bool = True) -> tuple[Any, Any]:
+def numba_arguments(
+    arguments: Sequence[Type], keywords: tuple[str, ...], literal: bool = True
+) -> tuple[Any, Any]:
     types = [numba_type(argument) for argument in arguments]
     types = types if literal else list(map(nb.unliteral, types))
     split = len(types) - len(keywords)
@@ -79,7 +81,7 @@ def _implementation(
         raise Refusal(_UNSUITED + refusal.message, refusal.location) from None
 
 
-def _overload(
+def find_overload(
     typer: Typer, templates: list[Any], arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
     """Ask each overload for its Python implementation. Numba's own caches stay out of it."""
@@ -87,7 +89,7 @@ def _overload(
     for template in templates:
         choose: Any = getattr(template, "_overload_func", None)
         for literal in (template.prefer_literal, not template.prefer_literal) if choose else ():
-            args, kws = _shown(arguments, keywords, literal)
+            args, kws = numba_arguments(arguments, keywords, literal)
             try:
                 inspect.signature(choose).bind(*args, **kws)
                 chosen = choose(*args, **kws)
@@ -135,7 +137,9 @@ def _as_declared(actual: Type, declared: Any) -> Type:
 def _typed_function(typer: Typer, dispatcher: Any, arguments: Sequence[Type]) -> Operation | None:
     """A function compiled for fixed signatures keeps their casts."""
     signatures = [compiled.signature for compiled in dispatcher.overloads.values()]
-    chosen = target.typing_context().resolve_overload(dispatcher, signatures, *_shown(arguments, (), False))
+    chosen = target.typing_context().resolve_overload(
+        dispatcher, signatures, *numba_arguments(arguments, (), False)
+    )
     if chosen is None:
         return None
     operands = list(map(_as_declared, arguments, chosen.args))
@@ -161,7 +165,9 @@ def _low_level(
     """A call that Numba types and lowers itself. The first `bound` arguments are part of the `callee`."""
     with target.entered(typer) as context:
         try:
-            found = context.typing_context.resolve_function_type(callee, *_shown(arguments[bound:], keywords))
+            found = context.typing_context.resolve_function_type(
+                callee, *numba_arguments(arguments[bound:], keywords)
+            )
         except Refusal:
             raise
         except Exception:  # templates also decline by failing an assertion
@@ -184,7 +190,9 @@ def _low_level(
             )
         with _lowering(code) as context:
             # Numba remembers only the latest implementation that it chose for these types.
-            context.typing_context.resolve_function_type(callee, *_shown(arguments[bound:], keywords))
+            context.typing_context.resolve_function_type(
+                callee, *numba_arguments(arguments[bound:], keywords)
+            )
             pairs = zip([*values[:bound], *given], found.as_function().args, strict=True)
             operands = [to_numba(context, code, *pair) for pair in pairs]
             item = context.get_function(callee, found)(code.builder, operands)
@@ -202,7 +210,7 @@ def _numba_attribute(typer: Typer, owner: Type, name: str) -> Any:
 
 
 def _attribute(typer: Typer, owner: Type, name: str) -> Operation:
-    if operation := _overload(typer, _attribute_templates(owner, name, False), [owner], ()):
+    if operation := find_overload(typer, _attribute_templates(owner, name, False), [owner], ()):
         return operation.taking(lambda code, value, _: [value])
     is_method = bool(_attribute_templates(owner, name, True))
     found = None if is_method else _numba_attribute(typer, owner, name)
@@ -234,7 +242,7 @@ def resolve_extension(
     is_users = isinstance(function, FunctionType) and not str(function.__module__).startswith(
         ("numpy", "numba")
     )
-    if is_users and (operation := _overload(typer, templates_for(function), arguments, keywords)):
+    if is_users and (operation := find_overload(typer, templates_for(function), arguments, keywords)):
         return operation
     typing_context = target.typing_context()
     if function is getattr and isinstance(arguments[1], Known):
@@ -248,7 +256,7 @@ def resolve_extension(
     if isinstance(function, MethodName):
         templates = _attribute_templates(arguments[0], function.name, True)
         if templates:
-            return _overload(typer, templates, arguments, keywords)
+            return find_overload(typer, templates, arguments, keywords)
         method = _numba_attribute(typer, arguments[0], function.name)
         return method and _low_level(typer, method, arguments, keywords, bound=1)
     if hasattr(dispatcher := getattr(function, "_dispatcher", function), "py_func"):
@@ -257,7 +265,7 @@ def resolve_extension(
         if keywords:
             raise Refusal(f"{name_of(function)} has fixed signatures, so pass its arguments by position.")
         return _typed_function(typer, dispatcher, arguments)
-    if operation := _overload(typer, templates_for(function), arguments, keywords):
+    if operation := find_overload(typer, templates_for(function), arguments, keywords):
         return operation
     try:
         callee = typing_context.resolve_value_type(function)

@@ -11,7 +11,7 @@ from numba.core import types as nb
 from numba.core.typing.templates import builtin_registry
 
 from numba_ka.lowering.frontend import target
-from numba_ka.lowering.frontend.extensions import _overload, _shown
+from numba_ka.lowering.frontend.extensions import find_overload, numba_arguments
 from numba_ka.lowering.frontend.foreign import own_type
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.types import Refusal, Type, describe, is_number
@@ -44,7 +44,7 @@ def resolve_device_function(
 ) -> Operation | None:
     if isinstance(function, FunctionType):
         templates = _cuda_overloads(function)
-        return _overload(typer, templates, arguments, keywords) if templates else None
+        return find_overload(typer, templates, arguments, keywords) if templates else None
     if not (hasattr(type(function), "forall") and hasattr(function, "py_func")):
         return None
     if getattr(function, "targetoptions", {}).get("inline") in ("always", True):
@@ -77,7 +77,9 @@ def _with_signature(
     if keywords:
         raise Refusal(f"{name}() has fixed signatures, so pass its arguments by position.")
     signatures = function.nopython_signatures
-    chosen = target.typing_context().resolve_overload(function, signatures, *_shown(arguments, (), False))
+    chosen = target.typing_context().resolve_overload(
+        function, signatures, *numba_arguments(arguments, (), False)
+    )
     if chosen is None:
         listed = " or ".join(str(signature.args) for signature in signatures)
         raise Refusal(f"{name}() is declared for {listed}, but gets ({', '.join(map(describe, arguments))}).")
