@@ -101,8 +101,7 @@ def _choose_lanes(body: Body, machine: Machine, probe: Tile) -> int:
         return sum((_MATH_COST if i.op == "math" else 1) * body.rounds(i) for i in chosen if i.op != "phi")
 
     work, floating = cost(varying), cost(i for i in varying if i.type in FLOATS and i.op not in ACCESSES)
-    gather_cost = _GATHER_COST // (2 if machine.gathers_quickly(32) else 1)
-    if gather_cost * cost(i for i in gathers if _walks(body, shapes, i)) > work + 2 * floating:
+    if _GATHER_COST * cost(i for i in gathers if _walks(body, shapes, i)) > work + 2 * floating:
         return 1
     if len(body.home) > LONG_BODY or body.function.uses("call") or gathers != scattered:
         return machine.lanes
