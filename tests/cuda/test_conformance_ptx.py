@@ -14,8 +14,9 @@ ROOT = Path(__file__).parents[2]
 def test_conformance_kernels_assemble():
     pytest.importorskip("numba_cuda")
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
-    command += ["-p", "tests.cuda.shadow", "tests/conformance"]
+    # Most of the suite's own asserts fail here, and under $CI pytest would take minutes to explain each.
+    command += ["--assert=plain", "-p", "tests.cuda.shadow", "tests/conformance"]
     variables = os.environ | {"KA_TEST_BACKENDS": "cuda"}
-    run = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
+    run = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True, timeout=900)
     assert run.returncode == 0, run.stdout + run.stderr
     assert int(re.search(r"(\d+) kernels were assembled", run.stdout)[1]) > 100
