@@ -16,7 +16,7 @@ from benchmarks.results import Results
 class Table:
     suite: str
     processes: Sequence[Sequence[str]]
-    """The contestants of each process. They run in turn, so no idle thread pool spins beside another."""
+    """The contestants of each pytest process."""
     grids: Sequence[Grid]
     targets: Sequence[Target]
     seconds: float = 0.4
@@ -41,7 +41,7 @@ def cpu() -> Table:
         Target(faster, at_least=0.9),
         Target(prange, at_most=1.05),
     ]
-    return Table("cpu", [[name] for name in titles], [Grid(ALL, titles, [pocl, faster, prange])], targets)
+    return Table("cpu", [list(titles)], [Grid(ALL, titles, [pocl, faster, prange])], targets)
 
 
 def opencl() -> Table:
@@ -55,7 +55,7 @@ def opencl() -> Table:
     targets = [
         target for r in ratios for target in (Target(r, at_least=0.9, mean=True), Target(r, at_least=0.6))
     ]
-    return Table("cpu", [[name] for name in titles], [Grid(CORE, titles, ratios)], targets)
+    return Table("cpu", [list(titles)], [Grid(CORE, titles, ratios)], targets)
 
 
 def cuda() -> Table:
@@ -117,9 +117,9 @@ def scaling() -> Table:
     items = Ratio("10x / 1x", ("ka-10x",), "ka-1x", kernels.STREAMING)
     threads = {"ka-1": "1 thread", "ka-2": "2 threads", "prange-1": "prange on 1", "prange-2": "prange on 2"}
     sizes = {"ka-1x": f"{kernels.BEYOND_CACHES:,} items", "ka-10x": "ten times as many"}
-    processes = [["ka-1", "ka-2", *sizes], ["prange-1", "prange-2"]]
     grids = [Grid(rows, threads, [ours, prange]), Grid(kernels.STREAMING, sizes, [items])]
-    return Table("scaling", processes, grids, [Target(ours, at_least=1.8), Target(items, at_most=11.0)])
+    targets = [Target(ours, at_least=1.8), Target(items, at_most=11.0)]
+    return Table("scaling", [[*threads, *sizes]], grids, targets)
 
 
 def first_launch() -> Table:

@@ -1,4 +1,4 @@
-"""The kernels on CPUs. Run one contestant a process: each has its own threads and settings."""
+"""The kernels on CPUs."""
 
 import pytest
 
@@ -6,9 +6,13 @@ from benchmarks import kernels
 from benchmarks.contestants import host, opencl
 
 
-@pytest.mark.parametrize("contestant", ["ka", "prange", "pocl", "intel", "ka-pocl", "ka-intel"])
-@pytest.mark.parametrize("row", kernels.ALL)
-def test_kernel(stopwatch, row, contestant):
+def enter(row, contestant):
     case = kernels.load(row)
     memory = host if contestant in ("ka", "prange") else opencl
-    stopwatch.race(memory.enter(contestant, case, case.problem("cpu")))
+    return memory.enter(contestant, case, case.problem("cpu"))
+
+
+@pytest.mark.parametrize("contestant", ["ka", "prange", "pocl", "intel", "ka-pocl", "ka-intel"])
+@pytest.mark.parametrize("row", kernels.ALL)
+def test_kernel(side_by_side, row, contestant):
+    side_by_side(enter)

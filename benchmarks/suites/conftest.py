@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pytest
 
 from benchmarks.contestants.entry import Missing
 from benchmarks.results import Outcome
+from benchmarks.suites.heats import Enter, Heats
 from benchmarks.suites.stopwatch import CLOCK, Stopwatch
 
 
@@ -33,6 +35,30 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[Any]) -> No
 @pytest.fixture
 def stopwatch(benchmark: Any, pytestconfig: pytest.Config) -> Stopwatch:
     return Stopwatch(benchmark, pytestconfig.getoption("seconds"))
+
+
+@pytest.fixture(scope="session")
+def heats(pytestconfig: pytest.Config) -> Iterator[Heats]:
+    with closing(Heats(pytestconfig.getoption("seconds"))) as heats:
+        yield heats
+
+
+@pytest.fixture
+def side_by_side(request: Any, heats: Heats, stopwatch: Stopwatch) -> Callable[[Enter], None]:
+    """Records this test's contestant, timed in turns with the others that its function has for the row."""
+    row, contestant = (request.node.callspec.params[name] for name in ("row", "contestant"))
+    chosen = [item.callspec.params for item in request.session.items if item.function is request.function]
+
+    def record(enter: Enter) -> None:
+        laps = heats.run(enter, row, [other["contestant"] for other in chosen if other["row"] == row])[
+            contestant
+        ]
+        if laps.error is not None:
+            raise laps.error
+        label, times = min(laps.seconds.items(), key=lambda variant: min(variant[1]))
+        stopwatch.repeat(iter(times).__next__, len(times), note=label, device=laps.device)
+
+    return record
 
 
 @pytest.hookimpl(wrapper=True)

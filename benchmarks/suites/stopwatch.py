@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from benchmarks.contestants.entry import Entry
 
 FEWEST_ROUNDS = 7
 MOST_ROUNDS = 500
+FINALISTS = 2
 
 
 class ReportedClock:
@@ -39,22 +41,24 @@ class Stopwatch:
 
     def race(self, entry: Entry) -> None:
         """Finds the entry's fastest variant, checks its result, and times it."""
-        trials = self._try_variants(entry)
-        label = min(trials, key=trials.__getitem__)
-        launch = entry.variants[label]
-        entry.poison()
-        launch()
-        entry.check()
-        rounds = min(max(FEWEST_ROUNDS, int(self.seconds / trials[label])), MOST_ROUNDS)
-        self.repeat(lambda: entry.timer(launch), rounds, note=label, device=entry.device)
+        label = finalists(entry)[0]
+        timed_run = partial(entry.timer, entry.variants[label])
+        rounds = min(max(FEWEST_ROUNDS, int(self.seconds / timed_run())), MOST_ROUNDS)
+        self.repeat(timed_run, rounds, note=label, device=entry.device)
 
-    @staticmethod
-    def _try_variants(entry: Entry) -> dict[str, float]:
-        # The first turn includes compiling. Later turns drop what is plainly slower.
-        best = {label: entry.timer(launch) for label, launch in entry.variants.items()}
-        for turn in range(4 if len(best) > 1 else 1):
-            limit = 2 * min(best.values())
-            for label, launch in entry.variants.items():
-                if turn == 0 or best[label] < limit:
-                    best[label] = min(best[label], entry.timer(launch))
-        return best
+
+def finalists(entry: Entry) -> list[str]:
+    """The fastest variants, best first, each with its result checked. Noise may still reorder them."""
+    # The first turn includes compiling. Later turns drop what is plainly slower.
+    best = {label: entry.timer(launch) for label, launch in entry.variants.items()}
+    for turn in range(4 if len(best) > 1 else 0):
+        limit = 2 * min(best.values())
+        for label, launch in entry.variants.items():
+            if turn == 0 or best[label] < limit:
+                best[label] = min(best[label], entry.timer(launch))
+    labels = sorted(best, key=best.__getitem__)[:FINALISTS]
+    for label in labels:
+        entry.poison()
+        entry.variants[label]()
+        entry.check()
+    return labels
