@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import lru_cache, reduce
 from itertools import combinations
@@ -155,12 +155,16 @@ class Arguments:
         return tuple(specs)
 
     def disjoint(self, views: dict[Path, ArrayView]) -> bool:
-        """Judged by the span of each array, so interleaved views count as overlapping."""
-        spans = [(*view.span, view.space, self._is_const(path)) for path, view in views.items()]
-        for (low, high, space, const), (low2, high2, space2, const2) in combinations(spans, 2):
-            if max(low, low2) < min(high, high2) and space == space2 and not (const and const2):
-                return False
-        return True
+        return are_disjoint(views, self._is_const)
+
+
+def are_disjoint(views: dict[Path, ArrayView], is_const: Callable[[Path], bool]) -> bool:
+    """Judged by the span of each array, so interleaved views count as overlapping."""
+    spans = [(*view.span, view.space, is_const(path)) for path, view in views.items()]
+    for (low, high, space, const), (low2, high2, space2, const2) in combinations(spans, 2):
+        if max(low, low2) < min(high, high2) and space == space2 and not (const and const2):
+            return False
+    return True
 
 
 def all_small(views: Iterable[ArrayView]) -> bool:

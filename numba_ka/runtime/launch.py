@@ -54,6 +54,10 @@ class Launch:
         return b"".join([slot(parameter.type, self.value(parameter)) for parameter in parameters])
 
 
+def plain_number(scalar: Any) -> Any:
+    return scalar.item() if isinstance(scalar, np.generic) else scalar
+
+
 def matches_by_value(constant: object) -> bool:
     """Whether an equal constant of the same type compiles alike. The two zeros of a float do not."""
     if isinstance(constant, float | np.floating):

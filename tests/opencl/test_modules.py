@@ -155,6 +155,33 @@ def test_loops_that_are_unrolled_or_split_by_sign(device):
     assert out.tolist() == expected
 
 
+def test_loop_conditions_that_are_merged(device):
+    def walk(value, step, limit):
+        steps = 0
+        while steps < limit and value * value < 900 and not (value == 11 or value == -7):
+            steps, value = steps + 1, value + step
+        return 100 * value + steps
+
+    def count_down(steps):
+        while steps != 0 and 12 // steps != 3:  # the division must stay behind its test
+            steps -= 1
+        return steps
+
+    expressions = ["walk(i - 20, i - 9, limit)", "count_down(i % 7)"]
+    check_like_python(expressions, {"limit": 6}, 40, functions=(walk, count_down))
+
+
+def test_indices_become_floats_whatever_their_size(device):
+    @ka.kernel
+    def convert(out):
+        i = ka.index()
+        out[i, 0], out[i, 1], out[i, 2] = i - 3, (i - 3) * 2**31, np.uint64(i - 3)
+
+    out, numbers = np.zeros((8, 3)), np.arange(8) - 3
+    convert(out, ndrange=8)
+    np.testing.assert_array_equal(out.T, [numbers, numbers * 2**31, numbers.astype(np.uint64)])
+
+
 def test_a_kernel_may_have_any_name(device):
     def größe(x):
         tile = ka.shared(2, x.dtype)

@@ -10,7 +10,6 @@ from numba_ka.lowering.transforms.loops import copy_loop, normalize, preheader
 from numba_ka.lowering.transforms.simplify import simplify
 
 _MOST_ROUNDS = 65  # counting the last test of the condition
-_LARGEST_LOOP = 1000  # instructions, once written out
 
 
 def unroll_constant_loops(function: Function, budget: int) -> None:
@@ -20,7 +19,7 @@ def unroll_constant_loops(function: Function, budget: int) -> None:
         touched: set[Block] = set()
         for loop in reversed(flow.loops.values()):
             size = sum(len(block.instrs) for block in loop.blocks)
-            most = min(_MOST_ROUNDS, min(budget, _LARGEST_LOOP) // size)
+            most = min(_MOST_ROUNDS, budget // size)
             if touched.isdisjoint(loop.blocks) and (rounds := _count_rounds(loop, flow, most)):
                 _write_out(function, loop, flow, rounds)
                 touched |= loop.blocks

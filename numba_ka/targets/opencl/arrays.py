@@ -27,6 +27,10 @@ def view_of(array: Any) -> ArrayView:
     return ArrayView(address, shape, strides, array.dtype, readonly, array, space)
 
 
+def device_of(array: Any) -> Any:
+    return array.context.devices[0] if array.queue is None else array.queue.device
+
+
 def memory_of(view: ArrayView) -> tuple[Any, int]:
     """What a kernel takes for an array, or for a staged part of one: its memory and an offset into that."""
     array = view.owner

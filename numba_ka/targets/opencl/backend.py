@@ -60,8 +60,7 @@ class OpenCLBackend(DeviceBackend):
     def locate(cls, array: object) -> Backend | None:
         if not isinstance(array, Array):
             return None
-        device = _whole(array.context.devices[0] if array.queue is None else array.queue.device)
-        index = devices.all_devices().index(device)
+        index = devices.all_devices().index(_whole(arrays.device_of(array)))
         return registry.backend(f"opencl:{index}")
 
     # Queues. Each is kept with its context, which on Intel's runtime it does not keep alive itself.

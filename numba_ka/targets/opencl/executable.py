@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyopencl as cl
@@ -14,17 +14,37 @@ from numba_ka.errors import CompileError, LaunchError
 from numba_ka.lowering.report_layout import BUFFER, TAG
 from numba_ka.runtime.build import compiling
 from numba_ka.runtime.launch import Launch, slot
-from numba_ka.targets.base import Executable
+from numba_ka.targets.base import Executable, Shortcut
 from numba_ka.targets.opencl.arrays import memory_of
 from numba_ka.targets.opencl.compiled import Code
+from numba_ka.targets.opencl.shortcut import make_shortcut
 
 if TYPE_CHECKING:
     from numba_ka.lowering.program import Facts
     from numba_ka.targets.opencl.backend import OpenCLBackend
 
 _MOST_CONTEXTS = 8  # a built kernel keeps its context alive
+_MOST_GEOMETRIES = 16
 _BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4, "double": 8}
 _OFFSET = struct.Struct("<q")
+
+
+class _BuiltKernel:
+    """pyopencl is far slower to set a number than a buffer, so numbers are set only when they change."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self._numbers: dict[int, bytes] = {}
+
+    def with_arguments(self, arguments: list[Any]) -> Any:
+        for position, argument in enumerate(arguments):
+            if type(argument) is not bytes:
+                self._kernel.set_arg(position, argument)
+            elif self._numbers.get(position) != argument:
+                self._numbers.pop(position, None)  # in case Ctrl-C comes between the next two lines
+                self._kernel.set_arg(position, argument)
+                self._numbers[position] = argument
+        return self._kernel
 
 
 class _Call(NamedTuple):
@@ -32,7 +52,7 @@ class _Call(NamedTuple):
 
     queue: Any
     context: Any
-    kernel: Any
+    kernel: _BuiltKernel
     arguments: list[Any]
     sizes: tuple[tuple[int, ...], tuple[int, ...]]
     arrays: list[Any]
@@ -45,15 +65,19 @@ class OpenCLExecutable(Executable):
     def __init__(self, backend: OpenCLBackend, code: Code, name: str, facts: Facts) -> None:
         super().__init__(name, facts)
         self._backend, self._code = backend, code
-        self._kernels: dict[tuple[int, int], tuple[Any, Any]] = {}
+        self._sizes = lru_cache(_MOST_GEOMETRIES)(partial(code.layout.sizes, profile=backend.profile))
+        self._kernels: dict[tuple[int, int], tuple[_BuiltKernel, Any]] = {}
 
     def launch(self, launch: Launch) -> None:
-        self._enqueue(self._prepare(launch))
+        self.enqueue(self.prepare(launch))
 
     def bind(self, launch: Launch) -> Callable[[], None]:
-        return partial(self._enqueue, self._prepare(launch))
+        return partial(self.enqueue, self.prepare(launch))
 
-    def _prepare(self, launch: Launch) -> _Call:
+    def shortcut(self, launch: Launch) -> Shortcut | None:
+        return make_shortcut(self._backend, self, launch)
+
+    def prepare(self, launch: Launch) -> _Call:
         code, queue = self._code, self._backend.queue_for(launch)
         computed = code.host.compute(launch.value) if code.host.results else {}
         arguments: list[Any] = []
@@ -70,12 +94,12 @@ class OpenCLExecutable(Executable):
                 arguments.append(slot(parameter.type, value)[: _BYTES[parameter.type]])
         arrays = [view.owner for view in launch.arrays.values() if hasattr(view.owner, "events")]
         others = {array.queue for array in arrays if array.queue is not None and array.queue != queue}
-        sizes = code.layout.sizes(launch.geometry, self._backend.profile)
+        sizes = self._sizes(launch.geometry)
         kernel = self._kernel_for(queue)
         blocking = not arrays or len(arrays) < len(launch.arrays)  # the runtime waits for host arrays
         return _Call(queue, queue.context, kernel, arguments, sizes, arrays, list(others), blocking, launch)
 
-    def _enqueue(self, call: _Call) -> None:
+    def enqueue(self, call: _Call) -> None:
         pending = self._backend.pending
         try:
             with pending.lock:  # also guards the kernel object's arguments
@@ -89,9 +113,8 @@ class OpenCLExecutable(Executable):
                     before.append(mailbox.cleared)
                     tag = struct.pack("<i", mailbox.tag(self.name, self.facts))
                     arguments = [mailbox.buffer if a is BUFFER else tag if a is TAG else a for a in arguments]
-                for position, argument in enumerate(arguments):
-                    call.kernel.set_arg(position, argument)
-                event = cl.enqueue_nd_range_kernel(call.queue, call.kernel, *call.sizes, wait_for=before)
+                kernel = call.kernel.with_arguments(arguments)
+                event = cl.enqueue_nd_range_kernel(call.queue, kernel, *call.sizes, wait_for=before)
                 pending.add(event, (call, before))  # to drop a copy's event is to wait for it
                 for array in call.arrays:
                     array.events[:] = [event]  # it has waited for the others
@@ -99,10 +122,11 @@ class OpenCLExecutable(Executable):
         except cl.Error as error:
             raise LaunchError(
                 f"OpenCL device {self._backend.profile.name} refused the launch ({error}); "
-                "try a smaller groupsize or ndrange, or less shared and private memory"
+                "try a smaller groupsize or ndrange, or less shared and private memory",
+                kernel=self.name,
             ) from error
 
-    def _kernel_for(self, queue: Any) -> Any:
+    def _kernel_for(self, queue: Any) -> _BuiltKernel:
         context, device = queue.context, queue.device
         key = context.int_ptr, device.int_ptr
         if (found := self._kernels.get(key)) is None:
@@ -111,12 +135,12 @@ class OpenCLExecutable(Executable):
                 self._kernels = dict([*self._kernels.items(), (key, found)][-_MOST_CONTEXTS:])
         return found[0]
 
-    def _build(self, context: Any, device: Any) -> Any:
+    def _build(self, context: Any, device: Any) -> _BuiltKernel:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)  # even "Compilation done" is one
                 program = cl.Program(context, self._code.spirv).build(self._backend.build_options, [device])
-            return cl.Kernel(program, self._code.symbol)
+            return _BuiltKernel(cl.Kernel(program, self._code.symbol))
         except cl.Error as error:
             raise CompileError(
                 f"The driver of OpenCL device {self._backend.profile.name} could not build this kernel. "

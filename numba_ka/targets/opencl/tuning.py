@@ -6,8 +6,13 @@ from dataclasses import replace
 
 import llvmlite.binding as llvm
 
+from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.analysis.divergence import Uniformity
-from numba_ka.lowering.ssa.model import Function
+from numba_ka.lowering.analysis.intervals import WHOLE, within
+from numba_ka.lowering.analysis.ranges import Ranges
+from numba_ka.lowering.ssa.edit import Builder, rewrite
+from numba_ka.lowering.ssa.model import Function, Instr, Value
+from numba_ka.lowering.transforms.conditions import merge_loop_conditions
 from numba_ka.lowering.transforms.loops import normalize
 from numba_ka.lowering.transforms.narrow import narrow_integers
 from numba_ka.lowering.transforms.simplify import simplify_with_ranges
@@ -23,6 +28,8 @@ def open_up_loops(function: Function, specialization: Specialization, profile: P
     """PoCL vectorises only where no loop is in the way. A GPU's driver unrolls well enough by itself."""
     if profile.gpu:
         return
+    if profile.runtime == "intel-cpu":  # its vectoriser keeps a mask and a result for each exit
+        merge_loop_conditions(function)
     before = sum(1 for _ in function.instructions())
     unroll_constant_loops(function, _UNROLL_BUDGET)
     split_loops_by_sign(function)
@@ -42,8 +49,28 @@ def narrow(function: Function, specialization: Specialization, profile: Profile,
     """On a CPU only counters that become vectors gain: 32-bit addresses hide that accesses are contiguous."""
     if profile.gpu:
         narrow_integers(function, specialization)
-    elif loops_by_item:
+        return
+    _narrow_conversions(function, specialization)
+    if loops_by_item:
         narrow_integers(function, replace(specialization, small=False))
+
+
+def _narrow_conversions(function: Function, specialization: Specialization) -> None:
+    """Intel's runtime calls a library to make a float of a 64-bit integer, and AVX2 has no vector form."""
+    if not function.uses("sitofp", "uitofp"):
+        return
+    ranges = Ranges(function, specialization, ControlFlow(function))
+    home = {instr: block for block in function.blocks for instr in block.instrs}
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr.op not in ("sitofp", "uitofp") or instr.args[0].type != "i64":
+            return None
+        low, high = WHOLE["i32"]
+        if not within(ranges.of(instr.args[0], home[instr]), (low if instr.op == "sitofp" else 0, high)):
+            return None
+        return builder.emit("sitofp", instr.type, builder.resize(instr.args[0], "i32"))
+
+    rewrite(function, expand)
 
 
 def multiply_add(profile: Profile, loops_by_item: bool) -> str | None:
