@@ -6,6 +6,7 @@ Each lives in a process of its own, which keeps thread pools and runtime setting
 from __future__ import annotations
 
 import multiprocessing
+import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -14,6 +15,7 @@ from typing import Any, ClassVar
 
 from benchmarks.contestants.entry import Entry
 from benchmarks.suites.stopwatch import finalists
+from numba_ka.targets.cpu.pool import thread_count
 
 Enter = Callable[[str, str], Entry]  # takes a row and a contestant
 
@@ -35,6 +37,11 @@ class _Runner:
 
     entry: ClassVar[Entry | None] = None
     labels: ClassVar[list[str]] = []
+
+    @staticmethod
+    def start(threads: int) -> None:
+        """Unless told otherwise, numba-ka takes one thread in a worker process."""
+        os.environ.setdefault("NUMBA_NUM_THREADS", str(threads))
 
     @classmethod
     def prepare(cls, enter: Enter, row: str, contestant: str) -> str:
@@ -79,7 +86,8 @@ class Heats:
         if laps.error is not None:
             return None
         if contestant not in self._processes:
-            self._processes[contestant] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            spawn, threads = multiprocessing.get_context("spawn"), thread_count()
+            self._processes[contestant] = ProcessPoolExecutor(1, spawn, _Runner.start, (threads,))
         try:
             return self._processes[contestant].submit(function, *args).result()
         except Exception as error:
