@@ -6,7 +6,7 @@ import operator
 import numpy as np
 import pytest
 
-from .support import About, check_expressions
+from .support import About, check_expressions, check_like_python
 
 NARROW = ["int8", "uint8", "int16", "uint16", "float16"]
 WIDE = ["int32", "uint32", "int64", "uint64", "float32", "float64"]
@@ -110,3 +110,15 @@ def test_unary_operators_and_powers(backend):
         if not real:
             expected[f"~{name}[i]"] = ~wide
     check_expressions(expected, arguments, 12)
+
+
+def test_comparisons_with_a_flipped_bit_and_between_truths(backend):
+    signed, unsigned = "(i - 9)", "(np.uint32(i) + np.uint32(2**31 - 9))"
+    expressions = [
+        f"({value} ^ {bit}) {relation} {value}"
+        for value, bits in ((signed, (4, 6, -8)), (unsigned, (4, 2**31)))
+        for bit in bits
+        for relation in ("<", ">=")
+    ]
+    expressions += [f"{signed} <= ({signed} ^ 2)", "(i > 4) == (i % 3 == 0)", "(i > 4) != (i % 3 == 0)"]
+    check_like_python(expressions, {}, 20)

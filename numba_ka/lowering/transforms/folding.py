@@ -168,12 +168,27 @@ def _fold_comparison(instr: Instr, builder: Builder) -> Value | None:
     left, right = instr.args
     if left == right:
         return Const("i1", instr.attr.endswith(("eq", "le", "ge")))
-    widened = defined_by(left, "zext")
-    truth = widened.args[0] if widened else left
+    for one, other, predicate in ((left, right, instr.attr), (right, left, SWAPPED[instr.attr])):
+        flipped = defined_by(one, "xor")
+        bit = constant_of(flipped.args[1]) if flipped and flipped.args[0] == other else None
+        if bit and bit > 0 and bit & (bit - 1) == 0 and one.type != "i1" and predicate[1] in "gl":
+            # Flipping a bit makes a number greater just where that bit was clear.
+            return builder.compare(
+                "eq" if predicate[1] == "g" else "ne", builder.binary("and", other, bit), 0
+            )
+    truth, other = (_before_widening(side) for side in instr.args)
+    if truth is not left and truth.type == other.type == "i1" and instr.attr in ("eq", "ne"):
+        differs = builder.binary("xor", truth, other)
+        return differs if instr.attr == "ne" else builder.binary("xor", differs, TRUE)
     if truth.type == "i1" and instr.attr in ("eq", "ne") and constant_of(right) in (0, 1):
         same = (instr.attr == "eq") == bool(constant_of(right))
         return truth if same else builder.binary("xor", truth, TRUE)
     return None
+
+
+def _before_widening(value: Value) -> Value:
+    widened = defined_by(value, "zext")
+    return widened.args[0] if widened else value
 
 
 def _fold_resize(instr: Instr, builder: Builder) -> Value | None:

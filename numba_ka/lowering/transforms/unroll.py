@@ -1,32 +1,89 @@
-"""Writes out the rounds of short loops whose trip count is a constant."""
+"""Writes out the rounds of short loops whose trip count is a constant, or has a small bound."""
 
 from __future__ import annotations
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop
+from numba_ka.lowering.analysis.ranges import Ranges
 from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import PURE, Block, Const, Function, Instr, Value
+from numba_ka.lowering.ssa.model import (
+    GROUP_OPS,
+    PURE,
+    SUBGROUP_OPS,
+    Block,
+    Const,
+    Function,
+    Instr,
+    Value,
+    constant_of,
+    defined_by,
+)
 from numba_ka.lowering.transforms.folding import fold
 from numba_ka.lowering.transforms.loops import copy_loop, normalize, preheader
-from numba_ka.lowering.transforms.simplify import simplify
+from numba_ka.lowering.transforms.simplify import simplify, simplify_with_ranges
+from numba_ka.specialization import Specialization
 
-_MOST_ROUNDS = 65  # counting the last test of the condition
+_MOST_ROUNDS, _MOST_BOUNDED_ROUNDS = 65, 5  # counting the last test of the condition
+_MEETINGS = GROUP_OPS | SUBGROUP_OPS
 
 
-def unroll_constant_loops(function: Function, budget: int) -> None:
-    """Inner loops go first. The function grows by at most `budget` instructions."""
+def unroll_constant_loops(function: Function, budget: int, around_barriers: int = 0) -> None:
+    """Inner loops go first. The function grows by at most `budget` instructions.
+
+    With `around_barriers`, loops that hold a barrier have that budget to themselves.
+    """
+    budgets = [budget, around_barriers]
     while True:
         flow = normalize(function)
         touched: set[Block] = set()
         for loop in reversed(flow.loops.values()):
-            size = sum(len(block.instrs) for block in loop.blocks)
-            most = min(_MOST_ROUNDS, budget // size)
+            instrs = [instr for block in loop.blocks for instr in block.instrs]
+            kind = int(around_barriers > 0 and any(instr.op == "barrier" for instr in instrs))
+            most = min(_MOST_ROUNDS, budgets[kind] // len(instrs))
             if touched.isdisjoint(loop.blocks) and (rounds := _count_rounds(loop, flow, most)):
                 _write_out(function, loop, flow, rounds)
                 touched |= loop.blocks
-                budget -= size * rounds
+                budgets[kind] -= len(instrs) * rounds
         simplify(function)
         if not touched:
             return
+
+
+def unroll_bounded_loops(function: Function, specialization: Specialization, budget: int) -> None:
+    """For loops like `range(local, 20, 16)`, which fill a tile with a halo in a round or two."""
+    while True:
+        flow = normalize(function)
+        if not flow.loops:
+            return
+        ranges = Ranges(function, specialization, flow)
+        touched: set[Block] = set()
+        for loop in reversed(flow.loops.values()):
+            instrs = [instr for block in loop.blocks for instr in block.instrs]
+            rounds = _bound_rounds(loop, flow, ranges)
+            short = 1 < rounds <= min(_MOST_BOUNDED_ROUNDS, budget // len(instrs))
+            if short and touched.isdisjoint(loop.blocks) and not any(i.op in _MEETINGS for i in instrs):
+                _write_out(function, loop, flow, rounds)
+                touched |= loop.blocks
+                budget -= len(instrs) * rounds
+        if not touched:
+            return
+        simplify_with_ranges(function, specialization)
+
+
+def _bound_rounds(loop: Loop, flow: ControlFlow, ranges: Ranges) -> int:
+    """How often the header of a loop that counts up runs at most, or 0."""
+    header, entry = loop.header, preheader(loop, flow)
+    test = next((defined_by(arg, "icmp") for arg in header.terminator.args), None)
+    if test is None or test.attr != "slt" or header.successors[1] in loop.blocks:
+        return 0
+    index, limit = test.args
+    if not isinstance(index, Instr) or index not in header.phis:
+        return 0
+    following = defined_by(index.incoming(loop.latches[0]), "add")
+    step = constant_of(following.args[1]) if following and following.args[0] is index else None
+    if step is None or step <= 0:
+        return 0
+    distance = ranges.of(limit, header)[1] - ranges.of(index.incoming(entry), entry)[0]
+    return int(-(-distance // step)) + 1
 
 
 def _count_rounds(loop: Loop, flow: ControlFlow, most: int) -> int | None:
