@@ -81,6 +81,7 @@ def test_report_explains_each_line():
         ("tree_reduction", "a guard bounds the loop over items"),
         ("bitonic_sort", "permuted load|shuffled load"),
         ("histogram", "without a lock"),
+        ("kmeans", "transposed load"),
         ("spmv", "scalar: one item at a time"),
         ("mandelbrot", "masked: items may go different ways"),
     ],
@@ -106,6 +107,58 @@ def test_square_root_is_correctly_rounded():
         root(x, out, ndrange=x.size, backend="cpu")
         with np.errstate(invalid="ignore"):
             np.testing.assert_array_equal(out, np.sqrt(x))
+
+
+def test_square_root_in_a_vector_of_several_registers():
+    @ka.kernel
+    def roots(x, rounds, out):
+        value = x[ka.index()]
+        for _ in range(rounds):
+            value = math.sqrt(value)
+        out[ka.index()] = value
+
+    x = np.arange(0, 2**32, 1021, dtype=np.uint32).view(np.float32)
+    out = np.empty_like(x)
+    roots(x, 1, out, ndrange=x.size, backend="cpu")
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(out, np.sqrt(x))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize("group", [64, 100])
+def test_shifted_reads_of_a_tile_that_a_short_loop_fills(processor, dtype, group):
+    @ka.kernel(groupsize=group)
+    def differences(x: ka.Const, out):
+        i, local = ka.index(), ka.index(ka.Local)
+        tile = ka.shared(group + 37, x.dtype)
+        for k in range(local, tile.size, group):
+            tile[k] = x[i - local + k]
+        ka.synchronize()
+        out[i] = tile[local + 1] + 2 * tile[local + 37] + (3 * tile[local - 19] if local >= 19 else 0)
+
+    x, items = (np.arange(3 * group + 37) ** 2).astype(dtype), np.arange(3 * group)
+    out = np.zeros(items.size, dtype)
+    differences(x, out, ndrange=items.size, backend="cpu")
+    behind = np.where(items % group >= 19, x[items - 19], 0)
+    np.testing.assert_array_equal(out, x[items + 1] + 2 * x[items + 37] + 3 * behind)
+
+
+def test_an_arm_that_no_item_takes_writes_nothing(processor):
+    @ka.kernel(groupsize=64)
+    def mark(x: ka.Const, far, out):
+        i, local = ka.index(), ka.index(ka.Local)
+        tile = ka.shared(64, np.int32)
+        tile[local], extra = 1, 0
+        if x[i] > 0:
+            tile[np.uint64(local) + far] = 2
+            extra = 10
+        ka.synchronize()
+        out[i] = tile[local] + extra
+
+    out = np.zeros(256, np.int32)
+    for x, far in [(np.zeros(256), 2**40), (np.arange(256) % 50 == 0, 0)]:
+        mark(x, np.uint64(far), out, ndrange=256, backend="cpu")
+        np.testing.assert_array_equal(out, 1 + 11 * x)
 
 
 @pytest.mark.parametrize("shape", [(700, 130), (37, 5, 301)])

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.program import Program
 from numba_ka.lowering.ssa.model import Function
-from numba_ka.lowering.transforms.unroll import unroll_constant_loops
+from numba_ka.lowering.transforms.unroll import unroll_bounded_loops, unroll_constant_loops
 from numba_ka.source import Location
 from numba_ka.targets.cpu.codegen.context import CALLBACK, CALLBACK_CONTEXT, Context
 from numba_ka.targets.cpu.codegen.groups import write_groups
 from numba_ka.targets.cpu.codegen.machine import Machine
+from numba_ka.targets.cpu.codegen.merging import TABLE_BYTES, Table, mergeable_arrays
 from numba_ka.targets.cpu.codegen.odometer import FIRST, LAST
 from numba_ka.targets.cpu.codegen.rows import write_rows
 from numba_ka.targets.cpu.codegen.text import METADATA, Code, Reg
@@ -24,6 +25,7 @@ from numba_ka.targets.cpu.codegen.text import METADATA, Code, Reg
 __all__ = ["Generated", "Machine", "generate"]
 
 _UNROLL_BUDGET = 600  # instructions
+_BUDGET_AROUND_BARRIERS = 1200  # a step that is known turns a gather between barriers into a shuffle
 _SLOW_OPERATIONS = {"math": 20, "atomic": 100, "atomic_cas": 100, "call": 100}
 
 
@@ -40,7 +42,11 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     function, context = program.function.copy(), Context(machine, program.specialization)
     context.inputs = {param: Reg(param.type, 0, f"%p{n}") for n, param in enumerate(function.params)}
     parameters = list(context.inputs.values())
-    unroll_constant_loops(function, _UNROLL_BUDGET)
+    unroll_constant_loops(function, _UNROLL_BUDGET, _BUDGET_AROUND_BARRIERS)
+    unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
+    if program.specialization.disjoint:
+        for array, atomic in mergeable_arrays(function, program.specialization.options.fastmath).items():
+            context.tables[array] = Table(context.reserve(TABLE_BYTES), atomic)
     barriers: tuple[Location, ...] = ()
     if program.facts.uses_groups:
         barriers = write_groups(context, function)
@@ -59,7 +65,14 @@ def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:
     inputs = [CALLBACK, CALLBACK_CONTEXT, *parameters]
     operands = [entry.load(reg.element, 0, entry.offset(block, 8 * slot)) for slot, reg in enumerate(inputs)]
     operands += [entry.offset(scratch, start) for start in context.scratch.values()]
+    tables = [
+        t._replace(memory=entry.offset(scratch, context.scratch[t.memory])) for t in context.tables.values()
+    ]
+    for table in tables:
+        table.clear(entry)
     result = entry.let("i32", 0, f"call i32 @ka_work({', '.join(map(str, [*operands, FIRST, LAST]))})")
+    for table in tables:
+        table.flush(entry)
     entry.do(f"ret {result}")
     formals = [str(CALLBACK), str(CALLBACK_CONTEXT)]
     formals += [
@@ -69,11 +82,12 @@ def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:
     bits = context.machine.register_bits
     widths = f'"prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
     attributes = f'nounwind "no-builtins" "probe-stack"="inline-asm" {widths}'
+    aligned = f"alignstack({bits // 8})"  # or else each spilled vector straddles two cache lines
     work = context.code.function(
-        f"internal i32 @ka_work({', '.join(formals)}, {FIRST}, {LAST}) noinline {attributes}"
+        f"internal i32 @ka_work({', '.join(formals)}, {FIRST}, {LAST}) noinline {aligned} {attributes}"
     )
     run = entry.function(f"i32 @ka_run({block}, {scratch}, {FIRST}, {LAST}) {attributes}")
-    return "\n".join([*context.code.globals.values(), work, run, METADATA])
+    return "\n".join([*(context.code.globals | entry.globals).values(), work, run, METADATA])
 
 
 def _cost(function: Function) -> int | None:

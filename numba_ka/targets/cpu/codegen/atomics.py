@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from numba_ka.lowering.ssa.model import BITS, FLOATS, Instr, byte_size
+from collections.abc import Callable
+
+from numba_ka.lowering.ssa.model import Instr
 from numba_ka.targets.cpu.codegen import reductions
 from numba_ka.targets.cpu.codegen.lane_loop import each_lane
+from numba_ka.targets.cpu.codegen.locks import locked
 from numba_ka.targets.cpu.codegen.memory import Memory
 from numba_ka.targets.cpu.codegen.text import Code, Reg, constant
+from numba_ka.targets.cpu.codegen.transfers import Addresses
 
 
 def emit_atomic(memory: Memory, instr: Instr, mask: Reg | None, result_used: bool) -> Reg | None:
     code, values, pointer = memory.code, memory.values, instr.args[0]
-    action = _unlocked if memory.is_thread_owned(pointer) else _locked
+    action: Callable[..., Reg | None] = locked
+    manner = ""
+    if memory.is_thread_owned(pointer):
+        action, manner = _unlocked, ", without a lock"
+    elif table := next(map(memory.context.tables.get, memory.origins.of(pointer)), None):
+        action, manner = table.merge, ", merged by address before they take a lock"
     uniform = values.shapes.is_uniform(pointer)
     if instr.op == "atomic" and instr.attr != "xchg" and uniform and (not result_used or instr.attr == "add"):
         memory.context.notes.add(instr, "one atomic for the whole vector")
@@ -22,12 +31,12 @@ def emit_atomic(memory: Memory, instr: Instr, mask: Reg | None, result_used: boo
         assert old is not None
         return code.binary("add", code.binary("sub", reductions.running_sums(code, vector), vector), old)
     operands = [values.operand(arg) for arg in instr.args[1:]]
-    if instr.attr in ("add", "or", "xor") and not result_used and action is _locked and operands[0].lanes:
+    if instr.attr in ("add", "or", "xor") and not result_used and action is locked and operands[0].lanes:
         mask = code.both(mask, code.compare("ne", operands[0], 0))  # a lock costs far more than this test
-    memory.context.notes.add(
-        instr, "scalar: atomics go item by item" + ", without a lock" * (action is _unlocked)
+    memory.context.notes.add(instr, "scalar: atomics go item by item" + manner)
+    start, distances, _ = (
+        Addresses(values.scalar(pointer), constant("i32", 0)) if uniform else memory.addresses(pointer)
     )
-    start, distances = (values.scalar(pointer), constant("i32", 0)) if uniform else memory.addresses(pointer)
 
     def act(distance: Reg, *scalars: Reg) -> Reg | None:
         return action(code, instr, code.offset(start, distance) if start else distance, *scalars)
@@ -48,39 +57,4 @@ def _unlocked(code: Code, instr: Instr, address: Reg, *operands: Reg) -> Reg | N
         code.store(reductions.combine(code, instr.attr, old, operands[0]), address)
     elif instr.op == "atomic_cas":
         code.store(code.select(code.compare("eq", old, operands[0]), operands[1], old), address)
-    return old
-
-
-def _load(code: Code, element: str, address: Reg) -> Reg:
-    return code.let(element, 0, f"load atomic {element}, {address} monotonic, align {byte_size(element)}")
-
-
-def _exchange_if(code: Code, address: Reg, expected: Reg, new: Reg) -> Reg:
-    pair = code.let(f"{{{new.element}, i1}}", 0, f"cmpxchg {address}, {expected}, {new} monotonic monotonic")
-    return code.let(new.element, 0, f"extractvalue {pair}, 0")
-
-
-def _locked(code: Code, instr: Instr, address: Reg, *operands: Reg) -> Reg | None:
-    if instr.op == "atomic_store":
-        code.do(f"store atomic {operands[0]}, {address} monotonic, align {byte_size(operands[0].element)}")
-        return None
-    if instr.op == "atomic_load":
-        return _load(code, instr.type, address)
-    if instr.op == "atomic_cas":
-        return _exchange_if(code, address, *operands)
-    if instr.attr in ("fmin", "fmax", "smin", "smax", "umin", "umax"):
-        return _locked_extreme(code, instr, address, operands[0])
-    return code.let(instr.type, 0, f"atomicrmw {instr.attr} {address}, {operands[0]} monotonic")
-
-
-def _locked_extreme(code: Code, instr: Instr, address: Reg, value: Reg) -> Reg:
-    """Most candidates for a minimum or maximum lose, and then nothing is written."""
-    word, end = f"i{BITS[instr.type]}", code.fresh("end")
-    head = code.start_loop()
-    bits = _load(code, word, address)
-    old = code.cast("bitcast", bits, instr.type) if instr.type in FLOATS else bits
-    new = code.cast("bitcast", reductions.combine(code, instr.attr, old, value), word)
-    code.branch(code.compare("eq", new, bits), end)
-    code.branch(code.compare("eq", _exchange_if(code, address, bits, new), bits), end)
-    code.jump(head, then=end)
     return old

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.analysis.memory import Origins
 from numba_ka.lowering.analysis.ranges import Ranges
 from numba_ka.lowering.ssa.model import ACCESSES, PURE, SUBGROUP_OPS, Function, Instr
 from numba_ka.specialization import Specialization
+from numba_ka.targets.cpu.codegen.arms import is_short_arm
 from numba_ka.targets.cpu.codegen.atomics import emit_atomic
+from numba_ka.targets.cpu.codegen.bundles import Bundle, find_bundles
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.lane_loop import each_lane
+from numba_ka.targets.cpu.codegen.machine import Machine
 from numba_ka.targets.cpu.codegen.masking import Masking
-from numba_ka.targets.cpu.codegen.memory import Memory
-from numba_ka.targets.cpu.codegen.prefetch import Prefetcher
+from numba_ka.targets.cpu.codegen.memory import Memory, is_scattered
+from numba_ka.targets.cpu.codegen.pieces import Pieces
+from numba_ka.targets.cpu.codegen.prefetch import Prefetcher, prefetch
 from numba_ka.targets.cpu.codegen.shapes import Shapes
 from numba_ka.targets.cpu.codegen.subgroups import emit_subgroup_operation
 from numba_ka.targets.cpu.codegen.text import Reg
@@ -38,12 +43,22 @@ class Body:
         self.origins = Origins(function)
         self.home = {instr: block for block in function.blocks for instr in block.instrs}
         self.used = {arg for instr in self.home for arg in instr.args}
+        self._disjoint = specialization.disjoint
         self._shapes: dict[Tile, Shapes] = {}
 
     def shapes(self, tile: Tile) -> Shapes:
         if tile not in self._shapes:
             self._shapes[tile] = Shapes(self.flow, tile)
         return self._shapes[tile]
+
+    def bundles(self, tile: Tile, machine: Machine) -> dict[Instr, Bundle]:
+        scattered = partial(is_scattered, self.shapes(tile), machine)
+        return {
+            instr: bundle
+            for block in self.function.blocks
+            for bundle in find_bundles(block, self.origins, self._disjoint, scattered)
+            for instr in bundle
+        }
 
     def rounds(self, instr: Instr) -> int:
         """A guess at how often an instruction runs."""
@@ -67,7 +82,7 @@ class Body:
     ) -> None:
         """`ids` gives lane 0's position by primitive. At least one lane of `mask` must be active."""
         values = self.values(context, tile)
-        memory = Memory(values, self.origins, prefetcher)
+        pieces = Pieces(Memory(values, self.origins, prefetcher), self.bundles(tile, context.machine))
         for buffer in self.function.buffers("private") if whole_kernel else ():
             if buffer.size <= _STACK_LIMIT:  # LLVM can then keep it in registers
                 values.stack_buffers[buffer] = context.code.allocate(f"[{buffer.size} x i8]")
@@ -79,26 +94,31 @@ class Body:
                 handlers[instr.op](values, instr, mask)
             elif instr.op not in ("br", "ret"):
                 _note(values, instr)
-                self._instruction(memory, instr, mask)
+                self._instruction(pieces, instr, mask)
             elif instr.args and instr.op == "br" and not values.shapes.is_uniform(instr.args[0]):
                 context.notes.add(instr, "masked: items may go different ways here")
 
         with context.code.scope():
-            Masking(values, self.flow, emit).run(mask)
+            Masking(values, self.flow, emit, partial(is_short_arm, pieces.memory)).run(mask)
 
-    def _instruction(self, memory: Memory, instr: Instr, mask: Reg | None) -> None:
-        values, op = memory.values, instr.op
+    def _instruction(self, pieces: Pieces, instr: Instr, mask: Reg | None) -> None:
+        memory, values, op = pieces.memory, pieces.values, instr.op
         if op in PURE:
             values.define(instr, mask)
         elif op == "load":
-            memory.load(instr, mask)
+            if not pieces.load(instr, mask):
+                memory.load(instr, mask)
         elif op == "store":
-            memory.store(instr, mask)
+            if not pieces.store(instr, mask):
+                memory.store(instr, mask)
         elif op in ACCESSES:
             if result := emit_atomic(memory, instr, mask, instr in self.used):
                 values.bind_vector(instr, result)
         elif op in SUBGROUP_OPS:
             emit_subgroup_operation(values, instr, mask)
+        elif op == "prefetch":
+            if values.lanes == 1:
+                prefetch(values.code, values.scalar(instr.args[0]))
         elif op == "fence":
             values.code.do("fence seq_cst")
         else:

@@ -8,6 +8,7 @@ from numba_ka.lowering.ssa.model import Buffer, Value
 from numba_ka.lowering.ssa.writer import byte_string
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cpu.codegen.machine import Machine
+from numba_ka.targets.cpu.codegen.merging import Table
 from numba_ka.targets.cpu.codegen.notes import Notes
 from numba_ka.targets.cpu.codegen.text import Code, Reg, Variable, constant
 
@@ -25,6 +26,10 @@ class Context:
     inputs: dict[Value, Reg] = field(default_factory=dict)  # parameters and buffers
     scratch: dict[Reg, int] = field(default_factory=dict)  # each area, and where it starts
     scratch_bytes: int = 0
+    tables: dict[Value, Table] = field(default_factory=dict)  # of the arrays whose atomics are merged
+    streamable: set[Value] = field(default_factory=set)  # this and the rest are for `streaming`
+    streamed: bool = False
+    groups_a_row: Reg = field(default=constant("i64", 1))
 
     def __post_init__(self) -> None:
         self.stop: Variable = self.code.initialised(constant("i32", 0))

@@ -10,6 +10,7 @@ from numba_ka.lowering.ssa.model import GROUP_OPS, SUBGROUP_OPS, Function
 from numba_ka.lowering.transforms.declarations import geometry
 from numba_ka.lowering.transforms.regions import cut_at_barriers
 from numba_ka.source import Location
+from numba_ka.targets.cpu.codegen import streaming
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.flatten import flatten_group
 from numba_ka.targets.cpu.codegen.odometer import FIRST, LAST, Odometer, row_major
@@ -29,13 +30,16 @@ def write_groups(context: Context, function: Function) -> tuple[Location, ...]:
     if not states.machine.lockstep:
         context.notes.summarise("Items may reach barriers by different paths, so each keeps its own state.")
     axes = range(len(context.specialization.groupsize))
-    groups = Odometer(code, FIRST, [context.inputs[geometry(function, "num_groups", axis)] for axis in axes])
+    counts = [context.inputs[geometry(function, "num_groups", axis)] for axis in axes]
+    context.streamable, context.groups_a_row = streaming.streamable_arrays(context, function), counts[-1]
+    groups = Odometer(code, FIRST, counts)
     with code.count(FIRST, LAST, 1, unroll=False) as group:
         states.group_id = groups.read()
         _measure_group(context, function, states)
         _write_machine(code, states, group)
         context.return_if_stopped()
         groups.advance()
+    streaming.finish(context)
     return tuple(states.roster.barriers) if states.roster else ()
 
 

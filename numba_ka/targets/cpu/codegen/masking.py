@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop, immediate_dominators, reverse_postorder
-from numba_ka.lowering.ssa.model import PURE, Block, Instr
+from numba_ka.lowering.ssa.model import PURE, Block, Instr, Value
 from numba_ka.targets.cpu.codegen.text import Reg, Variable, constant, zero
 from numba_ka.targets.cpu.codegen.values import Values
 
@@ -74,7 +74,14 @@ class _Arrivals:
 
 
 class Masking:
-    def __init__(self, values: Values, flow: ControlFlow, emit: Callable[[Instr, Reg | None], None]) -> None:
+    def __init__(
+        self,
+        values: Values,
+        flow: ControlFlow,
+        emit: Callable[[Instr, Reg | None], None],
+        is_short_arm: Callable[[Value, Block], bool],
+    ) -> None:
+        self.is_short_arm = is_short_arm
         self.values, self.code, self.flow, self.emit = values, values.code, flow, emit
         self.divergence = values.shapes.divergence
         self.arrivals: dict[Block, _Arrivals] = {}
@@ -178,9 +185,14 @@ class Masking:
                 test = code.compare(
                     "ne", code.bits(others), code.bits(mask or constant("i1", 1, lanes.lanes))
                 )
-            elif target in self.arrivals and self.arrivals[target].blends:
+            elif self.arrivals[target].blends if target in self.arrivals else self._is_cheap(block, target):
                 test = None
             yield target, test, lanes
+
+    def _is_cheap(self, block: Block, arm: Block) -> bool:
+        """A test that follows the data is hard to predict, so a short arm is cheaper run than skipped."""
+        join = self.arrivals.get(arm.successors[0]) if len(arm.successors) == 1 else None
+        return bool(join and join.blends and self.is_short_arm(block.terminator.args[0], arm))
 
     def _depart(self, source: Block, target: Block, mask: Reg | None) -> None:
         arrivals, code = self.arrivals[target], self.code

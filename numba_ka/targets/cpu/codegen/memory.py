@@ -8,19 +8,32 @@ from typing import Any
 
 from numba_ka.lowering.analysis.memory import Origins, split_pointer
 from numba_ka.lowering.ssa.model import BITS, Instr, Value, byte_size
+from numba_ka.targets.cpu.codegen import streaming
+from numba_ka.targets.cpu.codegen.bundles import accessed_element
 from numba_ka.targets.cpu.codegen.context import MARGIN
 from numba_ka.targets.cpu.codegen.exchange import Exchange, find_exchange
+from numba_ka.targets.cpu.codegen.machine import Machine
 from numba_ka.targets.cpu.codegen.patterns import Pattern
-from numba_ka.targets.cpu.codegen.prefetch import Prefetcher
+from numba_ka.targets.cpu.codegen.prefetch import Prefetcher, StatePrefetcher
 from numba_ka.targets.cpu.codegen.runs import Run, find_runs
+from numba_ka.targets.cpu.codegen.shapes import Shapes
+from numba_ka.targets.cpu.codegen.skew import find_skew, load_skewed
+from numba_ka.targets.cpu.codegen.strides import is_progression, progression
 from numba_ka.targets.cpu.codegen.text import Reg, constants
 from numba_ka.targets.cpu.codegen.transfers import Addresses, Transfers
 from numba_ka.targets.cpu.codegen.values import Values
 
 
-def accessed_element(instr: Instr) -> str:
-    type = instr.args[1].type if instr.type == "void" else instr.type
-    return "i8" if type == "i1" else type
+def is_scattered(shapes: Shapes, machine: Machine, access: Instr) -> bool:
+    """Whether no contiguous or permuted access can serve a load or store."""
+    pointer, element = access.args[0], accessed_element(access)
+    if (pattern := shapes.of(pointer)) is None:
+        return not find_exchange(shapes, pointer, byte_size(element))
+    if access.op == "load" and shapes.of(access) is not None:
+        return False
+    return not (
+        pattern.uniform or find_runs(pattern, byte_size(element), machine.register_bits // BITS[element])
+    )
 
 
 class Memory:
@@ -42,14 +55,15 @@ class Memory:
             and max(map(abs, pattern.offsets)) < 2**31
         ):
             return Addresses(values.scalar(pointer), constants("i32", pattern.offsets))
+        strided = progression(values, pointer) if is_progression(values.shapes, pointer) else None
         start, offsets = split_pointer(pointer)
         near = self.context.specialization.small or self.is_thread_owned(pointer)
         if not (offsets and near and values.shapes.is_uniform(start)):
-            return Addresses(None, values.vector(pointer))
+            return Addresses(None, values.vector(pointer), strided)
         total = values.vector(offsets[0], "i32")
         for offset in offsets[1:]:
             total = self.code.binary("add", total, values.vector(offset, "i32"))
-        return Addresses(values.scalar(start), total)
+        return Addresses(values.scalar(start), total, strided)
 
     def load(self, instr: Instr, mask: Reg | None) -> None:
         pointer, code, values, element = instr.args[0], self.code, self.values, accessed_element(instr)
@@ -60,6 +74,7 @@ class Memory:
             return
 
         def by_runs(runs: list[Run], scalars: list[Reg], spare: bool) -> Reg:
+            self._prefetch(instr, runs, scalars)
             return code.join([self._load_run(instr, run, scalars, mask, spare) for run in runs])
 
         def by_exchange(exchange: Exchange, spare: bool) -> Reg:
@@ -92,6 +107,16 @@ class Memory:
         private = self.origins.spaces(pointer) == {"private"}  # with plain stores, it can live in registers
 
         def by_runs(runs: list[Run], scalars: list[Reg], spare: bool) -> None:
+            streams = None if mask else self._streams(instr, runs, scalars)
+            cached = streams and code.negate(streams)
+            self._prefetch(instr, runs, scalars, cached)
+            code.either(
+                cached,
+                partial(through_the_caches, runs, scalars, spare),
+                partial(streaming.stream, self.context, vector, runs, scalars),
+            )
+
+        def through_the_caches(runs: list[Run], scalars: list[Reg], spare: bool) -> None:
             for run in runs:
                 window = code.shuffle(vector, run.lane_of_place(self.lanes))
                 address = code.offset(scalars[run.part], run.offset)
@@ -141,10 +166,22 @@ class Memory:
         kind = "contiguous" if all(run.contiguous or run.width == 1 for run in runs) else "shuffled"
         note(f"{kind} {instr.op}" + f", or a {slow} where the index wraps or is clamped" * pattern.guess)
         scalars, holds = self.values.scalars(pointer)
+        return self.code.either(holds, lambda: by_runs(runs, scalars, spare), lambda: by_lanes(False))
+
+    def _prefetch(self, instr: Instr, runs: list[Run], scalars: list[Reg], wanted: Reg | None = None) -> None:
+        pointer, size = instr.args[0], byte_size(accessed_element(instr))
         windows = [(self.code.offset(scalars[r.part], r.offset), r.width * size) for r in runs if r.width > 1]
         if self.prefetcher and windows and self.origins.spaces(pointer) == {"global"}:
-            self.prefetcher.touch(pointer, windows, self.values.in_loop(instr))
-        return self.code.either(holds, lambda: by_runs(runs, scalars, spare), lambda: by_lanes(False))
+            self.prefetcher.touch(pointer, windows, self.values.in_loop(instr), wanted)
+
+    def _streams(self, store: Instr, runs: list[Run], scalars: list[Reg]) -> Reg | None:
+        """The test for a store to bypass the caches, or None if it never should."""
+        roots, size = self.origins.of(store.args[0]), byte_size(accessed_element(store))
+        if not (isinstance(self.prefetcher, StatePrefetcher) and roots and roots <= self.context.streamable):
+            return None
+        if self.values.in_loop(store) or not streaming.fill_lines(runs, size):
+            return None
+        return streaming.is_worthwhile(self.context, self.prefetcher.step(store.args[0]), runs, scalars, size)
 
     def _in_scratch(self, pointer: Value) -> bool:
         return self.is_thread_owned(pointer) and self.origins.of(pointer).isdisjoint(
@@ -177,6 +214,8 @@ class Memory:
             if mask is not None and not spare:
                 address = self._harmless(address, code.shuffle(mask, run.lanes))
             return code.splat(code.load(element, 0, address, instr.attr), len(run.lanes))
+        if spare and (skew := find_skew(self.values, instr.args[0], run, byte_size(element))):
+            return load_skewed(code, element, run.width, address, skew)
         wanted = None if spare else self._window_mask(run, mask)
         return code.shuffle(self.transfers.read(element, run.width, address, wanted, instr.attr), run.places)
 

@@ -6,25 +6,26 @@ A group loads, then computes, so without this the memory system idles while it c
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
-from numba_ka.lowering.analysis.memory import linear_terms, split_pointer
-from numba_ka.lowering.ssa.model import Const, Value
+from numba_ka.lowering.ssa.model import Value
+from numba_ka.targets.cpu.codegen.bundles import split_constant
+from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.text import Code, Reg, Variable, constant
 
 _LINE = 64
 _STREAM_DISTANCE = 1024
+_SHORTEST_RUN, _RUN_DISTANCE = 256, 4096
+
+
+def prefetch(code: Code, address: Reg) -> None:
+    code.call("llvm.prefetch.p0", "void", 0, address, "i32 0", "i32 3", "i32 1")
 
 
 def stream_of(pointer: Value) -> Hashable:
     """The same for addresses within about a cache line of each other, which one prefetch serves."""
-    start, offsets = split_pointer(pointer)
-    terms = linear_terms(offsets)
-    fixed = sum(value.value * scale for value, scale in terms if isinstance(value, Const))
-    return (
-        start,
-        frozenset(term for term in terms if not isinstance(term[0], Const)),
-        (fixed + _LINE // 2) // _LINE,
-    )
+    key, fixed = split_constant(pointer)
+    return key, (fixed + _LINE // 2) // _LINE
 
 
 class Prefetcher:
@@ -33,41 +34,64 @@ class Prefetcher:
     def __init__(self, code: Code) -> None:
         self.code = code
 
-    def touch(self, pointer: Value, windows: list[tuple[Reg, int]], in_loop: bool) -> None:
+    def touch(
+        self, pointer: Value, windows: list[tuple[Reg, int]], in_loop: bool, wanted: Reg | None
+    ) -> None:
         """`windows` are the addresses and lengths that a vector accesses now."""
-        key = "prefetched", stream_of(pointer)
-        if key in self.code.remembered:
+        code, key = self.code, ("prefetched", stream_of(pointer))
+        if key in code.remembered:
             return
-        self.code.remembered[key] = True
-        distance = self._distance(key, windows[-1], in_loop)
-        for address, length in windows:
-            ahead = self.code.offset(address, distance)
-            for line in range(0, length, _LINE):
-                self.code.call(
-                    "llvm.prefetch.p0", "void", 0, self.code.offset(ahead, line), "i32 0", "i32 3", "i32 1"
-                )
+        code.remembered[key] = True
+        distance = self._distance(pointer, windows[-1], in_loop)
+        with code.when(wanted):
+            for address, length in windows:
+                ahead = code.offset(address, distance)
+                # A window's first line may be the last of the window before, but its own last line is new.
+                for last in range((length - 1) % _LINE, length, _LINE):
+                    prefetch(code, code.offset(ahead, last))
 
-    def _distance(self, stream: Hashable, window: tuple[Reg, int], in_loop: bool) -> Reg:
+    def _distance(self, pointer: Value, window: tuple[Reg, int], in_loop: bool) -> Reg:
         return constant("i64", window[1] if in_loop else _STREAM_DISTANCE)
 
 
+class _History(NamedTuple):
+    latest: Variable
+    previous: Variable
+    distance: Variable
+
+
 class StatePrefetcher(Prefetcher):
-    """For a state: the next tile or group is expected as far ahead as this one was of the last."""
+    """For a state: the next tile or group is expected as far ahead as this one was of the last.
 
-    def __init__(self, code: Code) -> None:
-        super().__init__(code)
-        self._streams: dict[Hashable, tuple[Variable, Variable, Variable]] = {}
+    What it learns lies in scratch memory, to outlast a thread's chunk. Any leftover there is harmless.
+    """
 
-    def _distance(self, stream: Hashable, window: tuple[Reg, int], in_loop: bool) -> Reg:
-        code = self.code
-        if stream not in self._streams:
-            self._streams[stream] = code.static("i64"), code.static("i64"), code.static("i64")
-        latest, _, distance = self._streams[stream]
-        code.set(latest, code.cast("ptrtoint", window[0], "i64"))
-        return code.get(distance)
+    def __init__(self, context: Context) -> None:
+        super().__init__(context.code)
+        self._context = context
+        self._streams: dict[Hashable, _History] = {}
+
+    def step(self, pointer: Value) -> Reg:
+        return self.code.get(self._history(pointer).distance)
+
+    def _history(self, pointer: Value) -> _History:
+        if (stream := stream_of(pointer)) not in self._streams:
+            lasting = (Variable(self._context.reserve(8), "i64", 0) for _ in range(2))
+            self._streams[stream] = _History(self.code.static("i64"), *lasting)
+        return self._streams[stream]
+
+    def _distance(self, pointer: Value, window: tuple[Reg, int], in_loop: bool) -> Reg:
+        self.code.set(self._history(pointer).latest, self.code.cast("ptrtoint", window[0], "i64"))
+        return self.step(pointer)
 
     def leave(self) -> None:
         code = self.code
         for latest, previous, distance in self._streams.values():
-            code.set(distance, code.binary("sub", code.get(latest), code.get(previous)))
+            step = code.binary("sub", code.get(latest), code.get(previous))
+            # A group that reads one short run is done before the next run could arrive.
+            short = code.compare(
+                "ult", code.binary("sub", step, _SHORTEST_RUN), _RUN_DISTANCE - _SHORTEST_RUN
+            )
+            further = code.intrinsic("smin", code.binary("mul", step, 4), _RUN_DISTANCE)
+            code.set(distance, code.select(short, further, step))
             code.set(previous, code.get(latest))

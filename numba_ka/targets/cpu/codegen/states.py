@@ -24,6 +24,7 @@ from numba_ka.targets.cpu.codegen.values import Values
 from numba_ka.targets.cpu.codegen.width import LONG_BODY, plan
 
 _SHORT_BODY = 24  # instructions; LLVM may write out a loop over items of this size, and fold its masks
+_FEW_VECTORS = 16
 
 
 class States:
@@ -115,13 +116,18 @@ class States:
                 f"State {number}, from {start}: {tile.lanes} items at a time{bounded}."
             )
         self.totals.enter(function, tile.lanes)
-        prefetcher = StatePrefetcher(code)
+        prefetcher = StatePrefetcher(self.context)
         unroll = usual and not body.flow.loops and len(body.home) <= _SHORT_BODY
+        vectors = math.prod(reach) // tile.lanes
+        plain = not function.uses("atomic", "atomic_cas", "call", "report", "math")
+        fully = (
+            unroll and plain and vectors <= _FEW_VECTORS and not any(stop.name[0] == "%" for stop in stops)
+        )
         with ExitStack() as loops:
             position = [
                 constant("i64", 0)
                 if fixed
-                else loops.enter_context(code.count(constant("i64", 0), stop, step, unroll))
+                else loops.enter_context(code.count(constant("i64", 0), stop, step, unroll, fully))
                 for stop, step, fixed in zip(stops, tile.shape, tile.fixed, strict=True)
             ]
             item = self.slots.item = row_major(code, position, layout.padded)

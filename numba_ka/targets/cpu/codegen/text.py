@@ -298,8 +298,10 @@ class Code:
         return cast("Result", result and self.get(result))
 
     @contextmanager
-    def count(self, start: Reg, stop: Reg, step: int, unroll: bool = True) -> Iterator[Reg]:
-        """A loop that runs at least once."""
+    def count(
+        self, start: Reg, stop: Reg, step: int, unroll: bool = True, fully: bool = False
+    ) -> Iterator[Reg]:
+        """A loop that runs at least once. To be written out `fully`, it needs constant bounds."""
         counter = self.initialised(start)
         head, rest = self.start_loop(), self.fresh("b")
         with self.scope():
@@ -308,7 +310,9 @@ class Code:
         following = self.let(value.element, 0, f"add nsw {value}, {step}")
         self.set(counter, following)
         again = self.compare("slt", following, stop)
-        self.do(f"br {again}, label {head}, label {rest}" + f", !llvm.loop !{4 if unroll else 2}")
+        self.do(
+            f"br {again}, label {head}, label {rest}" + f", !llvm.loop !{7 if fully else 4 if unroll else 2}"
+        )
         self.place(rest)
 
 
@@ -319,4 +323,7 @@ METADATA = """
 !3 = !{!"llvm.loop.unroll.disable"}
 !4 = distinct !{!4, !5}
 !5 = !{!"llvm.loop.unroll.runtime.disable"}
+!6 = !{i32 1}
+!7 = distinct !{!7, !8}
+!8 = !{!"llvm.loop.unroll.full"}
 """

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
 from typing import NamedTuple
 
 from numba_ka.lowering.ssa.model import BITS, byte_size
 from numba_ka.targets.cpu.codegen.context import Context
-from numba_ka.targets.cpu.codegen.text import Reg, constant, zero
+from numba_ka.targets.cpu.codegen.text import Code, Reg, constant, zero
 
 
 class Addresses(NamedTuple):
@@ -14,6 +15,12 @@ class Addresses(NamedTuple):
 
     start: Reg | None
     distances: Reg
+    progression: tuple[Reg, Reg] | None = None  # the same as lane 0's address and a stride, if it is one
+
+    def moved(self, code: Code, distance: int) -> Addresses:
+        if self.start is None:
+            return Addresses(None, code.offset(self.distances, distance))
+        return Addresses(code.offset(self.start, distance), self.distances)
 
 
 class Transfers:
@@ -21,7 +28,7 @@ class Transfers:
         self.code, self.machine = context.code, context.machine
 
     def pointers(self, addresses: Addresses) -> Reg:
-        start, distances = addresses
+        start, distances, _ = addresses
         return self.code.offset(start, self.code.resize(distances, "i64")) if start else distances
 
     def _masked(self, name: str, data: Reg, pointer: Reg, alignment: int, mask: Reg | None) -> Reg:
@@ -69,7 +76,7 @@ class Transfers:
         self, element: str, addresses: Addresses, mask: Reg | None, alignment: int, usual: bool
     ) -> Reg:
         """`usual` says that this is no fallback, so it is worth longer code."""
-        code, (start, distances) = self.code, addresses
+        code, distances = self.code, addresses.distances
 
         def by_instruction() -> Reg:
             return self._masked(
@@ -78,14 +85,21 @@ class Transfers:
 
         def by_scalars() -> Reg:
             vector = zero(element, distances.lanes)
-            for lane, distance in enumerate(self._each(distances)):
-                value = code.load(element, 0, code.offset(start, distance) if start else distance, alignment)
+            for lane, address in enumerate(self.each_address(addresses)):
+                value = code.load(element, 0, address, alignment)
                 vector = code.let(*vector[:2], f"insertelement {vector}, {value}, i32 {lane}")
             return vector
 
         if not usual or self.machine.gathers_quickly(BITS[element]):
             return by_instruction()
         return code.either(code.all(mask), by_scalars, by_instruction)
+
+    def each_address(self, addresses: Addresses) -> list[Reg]:
+        start, distances, progression = addresses
+        if progression:
+            first, stride = progression
+            return list(accumulate([stride] * (distances.lanes - 1), self.code.offset, initial=first))
+        return [self.code.offset(start, each) if start else each for each in self._each(distances)]
 
     def _each(self, vector: Reg) -> list[Reg]:
         code = self.code

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from numba_ka.lowering.ssa.model import Instr, byte_size
 from numba_ka.targets.cpu.codegen.body import Body
-from numba_ka.targets.cpu.codegen.memory import accessed_element
+from numba_ka.targets.cpu.codegen.bundles import accessed_element
 from numba_ka.targets.cpu.codegen.tiles import Tile
 
 _PROBE_LANES = 4

@@ -23,13 +23,16 @@ from numba_ka.lowering.transforms.loops import normalize
 from numba_ka.lowering.transforms.simplify import simplify_with_ranges
 from numba_ka.lowering.transforms.wraparound import split_loops_by_sign
 from numba_ka.targets.cpu.codegen.body import Body
+from numba_ka.targets.cpu.codegen.bundles import PIECE_BYTES, accessed_element
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.exchange import find_exchange
 from numba_ka.targets.cpu.codegen.machine import Machine
-from numba_ka.targets.cpu.codegen.memory import accessed_element
+from numba_ka.targets.cpu.codegen.memory import is_scattered
 from numba_ka.targets.cpu.codegen.private import lay_out_private
 from numba_ka.targets.cpu.codegen.shapes import Shapes
 from numba_ka.targets.cpu.codegen.tiles import Tile
+from numba_ka.targets.cpu.codegen.transposes import column_height
+from numba_ka.targets.cpu.codegen.walks import prefetch_walks
 
 MOST_REGISTERS = 4
 WIDEST = 8  # registers, for one chain of multiply-adds: two units of four cycles each
@@ -37,6 +40,7 @@ LONG_BODY = 1500  # instructions; beyond this, wider code costs more to compile 
 _GATHER_COST = 12
 _MATH_COST = 12
 _FLOAT_LATENCY = 4
+_LONG_ARITHMETIC = 64  # instructions
 _OVERLAPPED_CYCLES = 32  # the processor looks past a chain this short
 
 
@@ -62,6 +66,8 @@ def plan(
     lanes = (
         _choose_lanes(body_for(probe) if private else body, context.machine, probe) if usual else probe.lanes
     )
+    if usual and lanes > 1 and not private:
+        lanes = max(lanes, _lanes_to_transpose(body, context.machine, tile_for))
     if _may_spin(body):
         lanes = 1
     tile = tile_for(specialization.traits.subgroup_size if function.uses(*SUBGROUP_OPS) else lanes)
@@ -71,9 +77,24 @@ def plan(
         scalar = function.copy()
         split_loops_by_sign(scalar)
         simplify_with_ranges(scalar, specialization)
-        normalize(scalar)
+        prefetch_walks(scalar, normalize(scalar))
         return Body(scalar, specialization), tile
     return body, tile
+
+
+def _lanes_to_transpose(body: Body, machine: Machine, tile_for: Callable[[int], Tile]) -> int:
+    """Enough rows of a group that an access down the columns of a shared tile moves whole pieces, or 0."""
+    probe, widest = tile_for(machine.lanes), tile_for(WIDEST * machine.lanes)
+    if widest.lanes == widest.shape[-1] or len(body.home) > LONG_BODY:
+        return 0
+    for instr in body.home:
+        if instr.op in ("load", "store") and is_scattered(body.shapes(probe), machine, instr):
+            size = byte_size(accessed_element(instr))
+            tile = tile_for(min(widest.lanes, widest.shape[-1] * PIECE_BYTES // size))
+            shapes = body.shapes(tile)
+            if column_height(shapes.of(instr.args[0]), tile, size) and not _needs_masks(body, shapes):
+                return tile.lanes
+    return 0
 
 
 def _may_spin(body: Body) -> bool:
@@ -120,7 +141,7 @@ def _choose_lanes(body: Body, machine: Machine, probe: Tile) -> int:
     # The scalar work of testing a guess, like that of a short load, is worth spreading over more lanes.
     spread = any(p.guess or byte_size(accessed_element(instr)) < 4 for instr, p in patterned)
     most = MOST_REGISTERS if _needs_masks(body, shapes) or machine.registers < 32 else WIDEST
-    return machine.lanes * min(max(_registers_to_overlap(varying), 2 if spread else 1), most)
+    return machine.lanes * min(max(_registers_to_overlap(varying, machine), 2 if spread else 1), most)
 
 
 def _needs_masks(body: Body, shapes: Shapes) -> bool:
@@ -157,7 +178,7 @@ def _walks(body: Body, shapes: Shapes, access: Instr) -> bool:
     return False
 
 
-def _registers_to_overlap(varying: list[Instr]) -> int:
+def _registers_to_overlap(varying: list[Instr], machine: Machine) -> int:
     """Enough independent vectors to fill the time that the longest chain of arithmetic spends waiting."""
     ready: dict[Value, int] = {}
     issued = 0
@@ -174,7 +195,9 @@ def _registers_to_overlap(varying: list[Instr]) -> int:
     longest = max(ready.values(), default=0)
     if longest < _OVERLAPPED_CYCLES or longest < issued:
         return 1
-    if longest < 3 * issued or issued > 64:
+    if issued > _LONG_ARITHMETIC:  # the processor no longer sees the next vector, but registers run short
+        return MOST_REGISTERS if machine.registers >= 32 and issued < 4 * _LONG_ARITHMETIC else 2
+    if longest < 3 * issued:
         return 2
     return (
         WIDEST if longest >= _FLOAT_LATENCY * issued and longest >= 2 * _OVERLAPPED_CYCLES else MOST_REGISTERS
@@ -182,7 +205,7 @@ def _registers_to_overlap(varying: list[Instr]) -> int:
 
 
 def _registers_held(body: Body, shapes: Shapes, loop: Loop) -> int:
-    """For each register of width: what a loop carries and reads, and room to work."""
+    """For each register of width: what a loop carries, half of what it only reads, and room to work."""
 
     def size(value: Value) -> int:
         if not isinstance(value, Instr) or value.type == "i1" or shapes.of(value) is not None:
@@ -197,4 +220,4 @@ def _registers_held(body: Body, shapes: Shapes, loop: Loop) -> int:
         arg for block in loop.blocks for instr in block.instrs if instr.op != "phi" for arg in instr.args
     }
     outside = (value for value in inputs if isinstance(value, Instr) and body.home[value] not in loop.blocks)
-    return sum(map(size, loop.header.phis)) + sum(map(size, outside)) + 3
+    return sum(map(size, loop.header.phis)) + sum(map(size, outside)) // 2 + 3

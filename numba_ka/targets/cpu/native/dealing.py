@@ -37,7 +37,7 @@ IDLE, INVITED, WORKING = range(3)
 
 # In nanoseconds.
 QUICK = 20_000  # a launch that takes less gains nothing from a second thread
-CHUNK_TIME = 20_000  # chunks grow until they take this long
+CHUNK_TIME = 100_000  # chunks grow until they take this long
 SLOW_CHUNK = 2_000_000  # and start again from one step if they take this long
 RETRY = 200_000  # between attempts to get a pool that another launch has
 SPIN = 200_000  # before a waiting thread sleeps

@@ -1,0 +1,137 @@
+"""Gathers and scatters that move a short run of elements for each address, and transpose them."""
+
+from __future__ import annotations
+
+from numba_ka.lowering.ssa.model import BITS, Instr, byte_size
+from numba_ka.targets.cpu.codegen.bundles import Bundle, accessed_element
+from numba_ka.targets.cpu.codegen.memory import Memory, is_scattered
+from numba_ka.targets.cpu.codegen.text import Reg, constants
+from numba_ka.targets.cpu.codegen.transposes import column_height, from_pieces, to_pieces
+
+
+class Pieces:
+    """`load` and `store` say whether they dealt with the access. They do only where every lane is active."""
+
+    def __init__(self, memory: Memory, bundles: dict[Instr, Bundle]) -> None:
+        self.memory, self.values, self.code, self.lanes = memory, memory.values, memory.code, memory.lanes
+        self.machine, self.notes = memory.context.machine, memory.context.notes
+        self.bundles = bundles
+        self._met: dict[Bundle, int] = {}  # how many of its accesses have come up
+
+    def load(self, instr: Instr, mask: Reg | None) -> bool:
+        if height := self._height(instr, mask):
+            vectors = []
+            for addresses in self._columns(instr, height):
+                pieces = [self.code.load(instr.type, height, address, instr.attr) for address in addresses]
+                vectors += from_pieces(self.code, pieces, self.machine.register_bits)
+            self.values.bind_vector(instr, self.code.join(vectors))
+            return True
+        if (bundle := self._bundle(instr)) is None:
+            return False
+        if self._count(bundle) == 1:
+            self._load_bundle(bundle, instr, mask)
+        return True
+
+    def store(self, instr: Instr, mask: Reg | None) -> bool:
+        if height := self._height(instr, mask):
+            vector, width = self.values.vector(instr.args[1]), self.values.shapes.tile.shape[-1]
+            rows = (self.code.shuffle(vector, range(at, at + width)) for at in range(0, self.lanes, width))
+            for addresses in self._columns(instr, height):
+                pieces = to_pieces(self.code, [next(rows) for _ in range(height)], self.machine.register_bits)
+                for piece, address in zip(pieces, addresses, strict=True):
+                    self.code.store(piece, address, instr.attr)
+            return True
+        if (bundle := self._bundle(instr)) is None:
+            return False
+        if self._count(bundle) == len(bundle):
+            self._store_bundle(bundle, mask)
+        return True
+
+    def _height(self, instr: Instr, mask: Reg | None) -> int:
+        shapes = self.values.shapes
+        if mask is not None or instr in self.bundles or not is_scattered(shapes, self.machine, instr):
+            return 0
+        height = column_height(shapes.of(instr.args[0]), shapes.tile, byte_size(accessed_element(instr)))
+        if height:
+            self.notes.add(instr, f"transposed {instr.op}: {height} rows of items share each access")
+        return height
+
+    def _columns(self, instr: Instr, height: int) -> list[list[Reg]]:
+        """For each band of rows, the addresses of its first row."""
+        width = self.values.shapes.tile.shape[-1]
+        return [
+            [self.values.in_lane(instr.args[0], lane) for lane in range(at, at + width)]
+            for at in range(0, self.lanes, width * height)
+        ]
+
+    def _bundle(self, instr: Instr) -> Bundle | None:
+        bundle = self.bundles.get(instr)
+        if bundle is None or self.lanes < _length(bundle):
+            return None
+        bits = BITS[accessed_element(instr)]
+        if len(bundle) < _length(bundle) and not self.machine.masks_cheaply(bits, instr.op == "store"):
+            return None
+        self.notes.add(instr, f"transposed {instr.op}: one access an item for {len(bundle)} elements")
+        return bundle
+
+    def _count(self, bundle: Bundle) -> int:
+        """A block may be written more than once."""
+        self._met[bundle] = self._met.get(bundle, 0) % len(bundle) + 1
+        return self._met[bundle]
+
+    def _load_bundle(self, bundle: Bundle, first: Instr, mask: Reg | None) -> None:
+        """Only the address of the load that stands first is known yet."""
+        code, transfers, element, length = self.code, self.memory.transfers, first.type, _length(bundle)
+        addresses = self.memory.addresses(first.args[0])
+        shifts = [(k - bundle.index(first)) * byte_size(element) for k in range(len(bundle))]
+        alignment = min(instr.attr for instr in bundle)
+
+        def together() -> Reg:
+            pieces = [
+                transfers.read(element, length, code.offset(address, shifts[0]), _wanted(bundle), alignment)
+                for address in transfers.each_address(addresses)
+            ]
+            return code.join(from_pieces(code, pieces, self.machine.register_bits))
+
+        def apart() -> Reg:
+            vectors = [
+                transfers.gather(element, addresses.moved(code, shift), mask, alignment, usual=False)
+                for shift in shifts
+            ]
+            return code.join(_padded(vectors, length))
+
+        joined = code.either(code.all(mask), together, apart)
+        for k, instr in enumerate(bundle):
+            self.values.bind_vector(instr, code.shuffle(joined, range(k * self.lanes, (k + 1) * self.lanes)))
+
+    def _store_bundle(self, bundle: Bundle, mask: Reg | None) -> None:
+        code, transfers = self.code, self.memory.transfers
+        vectors = [self.values.vector(instr.args[1]) for instr in bundle]
+        addresses, alignment = self.memory.addresses(bundle[0].args[0]), min(instr.attr for instr in bundle)
+
+        def together() -> None:
+            pieces = to_pieces(code, _padded(vectors, _length(bundle)), self.machine.register_bits)
+            for piece, address in zip(pieces, transfers.each_address(addresses), strict=True):
+                transfers.write(piece, address, _wanted(bundle), alignment, spare=False)
+
+        def apart() -> None:
+            for k, vector in enumerate(vectors):
+                transfers.scatter(
+                    vector, addresses.moved(code, k * byte_size(vector.element)), mask, alignment
+                )
+
+        code.either(code.all(mask), together, apart)
+
+
+def _length(bundle: Bundle) -> int:
+    return 1 << (len(bundle) - 1).bit_length()
+
+
+def _padded(vectors: list[Reg], length: int) -> list[Reg]:
+    return vectors + vectors[: length - len(vectors)]
+
+
+def _wanted(bundle: Bundle) -> Reg | None:
+    if len(bundle) == _length(bundle):
+        return None
+    return constants("i1", [k < len(bundle) for k in range(_length(bundle))])

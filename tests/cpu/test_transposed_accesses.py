@@ -1,0 +1,142 @@
+"""Accesses that share short vector moves: neighbouring fields, and the columns of shared tiles.
+
+$KA_RANDOM_SEEDS (`start:stop`) chooses the seeds.
+"""
+
+import ctypes
+import mmap
+import os
+import random
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+
+SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:4").split(":")))
+ITEMS, FIELDS = 333, 9
+
+
+def random_statements(rng):
+    """Each item keeps to one row of `a` and `b`, so any order of items gives the same result."""
+    lines = ["v = 1"]
+    for _ in range(rng.randint(2, 4)):
+        guard = rng.choice(["", "", "if i % 3:", "if i < 300:", "for k in range(i % 2 + 1):"])
+        streams = []
+        for _ in range(rng.randint(1, 3)):
+            first = rng.randrange(FIELDS - 1)
+            fields = list(range(first, rng.randint(first + 2, FIELDS)))
+            if rng.random() < 0.3:
+                rng.shuffle(fields)
+            place = rng.choice("ab") + "[row, {0}]"
+            form = rng.choice([f"v = (3 * v + {place}) % 101", f"{place} = v + {{0}}", f"{place} += v"])
+            streams.append([form.format(field) for field in fields])
+        lines += [guard] * bool(guard)
+        while streams := [stream for stream in streams if stream]:
+            lines.append("    " * bool(guard) + rng.choice(streams[: rng.randint(1, 2)]).pop(0))
+    return [*lines, "out[i] = v"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_fields_are_read_and_written_in_program_order(processor, seed):
+    rng = random.Random(f"{processor} {seed}")
+    statements = [f"row = {rng.choice(['i', 'order[i]', 'a.shape[0] - 1 - i'])}", *random_statements(rng)]
+    source = "def kernel(a, b, order, out, i):\n    " + "\n    ".join(statements)
+    plain, compiled = {}, {"ka": ka}
+    exec(source, plain)
+    index = rng.choice(["ka.index()", "ka.index(ka.Group) * 256 + ka.index(ka.Local)"])
+    exec(source.replace(", i):", f"):\n    i = {index}"), compiled)
+    kernel, dtype = ka.kernel(compiled["kernel"]), rng.choice([np.int32, np.int64, np.float32, np.float64])
+    order = np.random.default_rng(seed).permutation(ITEMS)
+    for shift in (FIELDS, rng.choice([0, 1])):  # apart, and then overlapping
+        results = []
+        for on_cpu in (False, True):
+            memory, out = (
+                (np.arange(ITEMS * 18) % 97).astype(dtype).reshape(ITEMS, 18),
+                np.zeros(ITEMS, dtype),
+            )
+            a, b = memory[:, :FIELDS], memory[:, shift : shift + FIELDS]
+            if shift == FIELDS:
+                a, b = a.copy(), b.copy()
+            if on_cpu:
+                kernel(a, b, order, out, ndrange=ITEMS, backend="cpu")
+            for i in () if on_cpu else range(ITEMS):
+                plain["kernel"](a, b, order, out, i)
+            results.append(np.c_[a, b, out])
+        np.testing.assert_array_equal(*results, err_msg=source)
+
+
+@pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")
+def test_three_fields_touch_no_fourth(processor):
+    @ka.kernel
+    def rotate(p):
+        i = ka.index()
+        p[i, 0], p[i, 1], p[i, 2] = p[i, 1], p[i, 2], p[i, 0]
+
+    page = mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, 4 * page), np.float32)
+    protect = ctypes.CDLL(None).mprotect
+    protect.argtypes = [ctypes.c_size_t] * 3
+    assert protect(memory.ctypes.data + 3 * page, page, 0) == 0
+    points = memory[: 3 * page // 4].reshape(-1, 3)
+    points[:] = before = np.arange(points.size).reshape(-1, 3)
+    rotate(points, ndrange=len(points), backend="cpu")
+    np.testing.assert_array_equal(points, np.roll(before, -1, axis=1))
+
+
+def make_transpose(tile_size, rows, on_store):
+    @ka.kernel(groupsize=(rows, tile_size), full_groups=True)
+    def transpose(a: ka.Const, out):
+        (gi, gj), (li, lj) = ka.indices(ka.Group), ka.indices(ka.Local)
+        tile = ka.shared((tile_size, tile_size + 1), a.dtype)
+        for k in range(0, tile_size, rows):
+            i, j = gi * tile_size + li + k, gj * tile_size + lj
+            if i < a.shape[0] and j < a.shape[1]:
+                if on_store:
+                    tile[lj, li + k] = a[i, j]
+                else:
+                    tile[li + k, lj] = a[i, j]
+        ka.synchronize()
+        for k in range(0, tile_size, rows):
+            i, j = gj * tile_size + li + k, gi * tile_size + lj
+            if i < out.shape[0] and j < out.shape[1]:
+                out[i, j] = tile[li + k, lj] if on_store else tile[lj, li + k]
+
+    def launch(a, out, method=transpose):
+        return method(a, out, ndrange=(-(-a.shape[0] // tile_size) * rows, a.shape[1]), backend="cpu")
+
+    return transpose, launch
+
+
+@pytest.mark.parametrize("on_store", [False, True])
+@pytest.mark.parametrize(("dtype", "tile_size", "rows"), [(np.float32, 8, 8), (np.int64, 16, 4)])
+def test_columns_of_a_shared_tile(processor, dtype, tile_size, rows, on_store):
+    kernel, launch = make_transpose(tile_size, rows, on_store)
+    a, out = np.arange(70 * 45, dtype=dtype).reshape(70, 45), np.zeros((45, 70), dtype)
+    launch(a, out)
+    np.testing.assert_array_equal(out, a.T)
+    assert f"transposed {'store' if on_store else 'load'}" in launch(a, out, kernel.inspect).report
+
+
+@pytest.mark.parametrize(("misalignment", "rows"), [(0, 1536), (0, 1540), (16, 1536)])
+def test_a_large_scattered_output_is_whole_whatever_its_alignment(processor, misalignment, rows):
+    a = np.arange(rows * 2050, dtype=np.int32).reshape(rows, 2050)
+    memory = np.zeros(a.nbytes + 128, np.uint8)
+    start = -memory.ctypes.data % 64 + misalignment
+    out = memory[start : start + a.nbytes].view(a.dtype).reshape(a.shape[::-1])
+    make_transpose(32, 8, on_store=False)[1](a, out)
+    np.testing.assert_array_equal(out, a.T)
+    assert not memory[:start].any() and not memory[start + a.nbytes :].any()
+
+
+def test_run_time_strides_of_either_sign(processor):
+    @ka.kernel
+    def pick(x, step, start, out):
+        i = ka.index()
+        out[i] = x[3 * i + 1, 1] - x[np.uint64(start + step * i), 0]
+
+    x, items = np.arange(3000, dtype=np.int16).reshape(1000, 3) ** 2, np.arange(200)
+    for view, step, start in [(x, 4, 7), (x[::-1], -2, 900), (x.T.copy().T, 0, 5)]:
+        out = np.zeros(200, np.int64)
+        pick(view, step, start, out, ndrange=200, backend="cpu")
+        np.testing.assert_array_equal(out, view[3 * items + 1, 1].astype(int) - view[start + step * items, 0])
