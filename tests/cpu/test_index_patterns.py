@@ -34,6 +34,8 @@ USES = [
     "out[{n}, at] = x[{e} % x.size]",
     "out[{n}, at] = x[min(max({e}, 0), x.size - 1)]",
     "if -x.size <= {e} < x.size: out[{n}, at] = x[{e}]",
+    "for k in range(m % 3 + 1): out[{n}, at] += x[{e} + k] if 0 <= {e} + k < x.size else k",
+    "if {e} >= n: out[{n}, at] = x[j % 7] if {e} < 200 else x[i]",
     "for k in range(max({e}, -9), min({e} + 3, x.size), 2): out[{n}, at] += x[k]",
 ]
 

@@ -16,10 +16,10 @@ from numba_ka.targets.cpu.codegen.bundles import Bundle, find_bundles
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.lane_loop import each_lane
 from numba_ka.targets.cpu.codegen.machine import Machine
-from numba_ka.targets.cpu.codegen.masking import Masking
+from numba_ka.targets.cpu.codegen.masking import Masking, Policy
 from numba_ka.targets.cpu.codegen.memory import Memory, is_scattered
 from numba_ka.targets.cpu.codegen.pieces import Pieces
-from numba_ka.targets.cpu.codegen.prefetch import Prefetcher, prefetch
+from numba_ka.targets.cpu.codegen.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.shapes import Shapes
 from numba_ka.targets.cpu.codegen.subgroups import emit_subgroup_operation
 from numba_ka.targets.cpu.codegen.text import Reg
@@ -31,6 +31,7 @@ Handler = Callable[[Values, Instr, Reg | None], None]
 
 _STACK_LIMIT = 16 * 1024
 _ASSUMED_ROUNDS = 8
+_COPY_BUDGET = 400
 
 
 class Body:
@@ -98,8 +99,10 @@ class Body:
             elif instr.args and instr.op == "br" and not values.shapes.is_uniform(instr.args[0]):
                 context.notes.add(instr, "masked: items may go different ways here")
 
+        # A state's guards outside loops have been settled for the whole group.
+        policy = Policy(partial(is_short_arm, pieces.memory), _COPY_BUDGET, "global_id" in ids)
         with context.code.scope():
-            Masking(values, self.flow, emit, partial(is_short_arm, pieces.memory)).run(mask)
+            Masking(values, self.flow, emit, policy).run(mask)
 
     def _instruction(self, pieces: Pieces, instr: Instr, mask: Reg | None) -> None:
         memory, values, op = pieces.memory, pieces.values, instr.op
@@ -118,7 +121,7 @@ class Body:
             emit_subgroup_operation(values, instr, mask)
         elif op == "prefetch":
             if values.lanes == 1:
-                prefetch(values.code, values.scalar(instr.args[0]))
+                values.code.prefetch(values.scalar(instr.args[0]))
         elif op == "fence":
             values.code.do("fence seq_cst")
         else:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import Block, Function, Instr, Value, i64
 from numba_ka.lowering.transforms.declarations import geometry
-from numba_ka.specialization import Specialization
+from numba_ka.specialization import ArraySpec, Specialization, leaves
 
 
 def _unravel(function: Function, op: str, extents: Sequence[Value]) -> tuple[Block, list[Value]]:
@@ -29,6 +29,18 @@ def _unravel(function: Function, op: str, extents: Sequence[Value]) -> tuple[Blo
 def flatten_items(function: Function, rank: int) -> None:
     entry, _ = _unravel(function, "global_id", [geometry(function, "ndrange", axis) for axis in range(rank)])
     Builder(entry.instrs).jump(function.blocks[1])
+
+
+def launch_shaped_extents(function: Function, specialization: Specialization) -> dict[Value, Value]:
+    """For C-ordered arrays of the launch's rank, the extents that place a row, each with ndrange's own."""
+    rank, specs = len(specialization.groupsize), dict(leaves(specialization.arguments))
+    found: dict[Value, Value] = {}
+    for param in list(function.params):
+        role, _, path, axis = param.parameter
+        spec = specs.get(path) if role == "shape" and axis else None
+        if isinstance(spec, ArraySpec) and spec.ndim == rank and spec.layout == "C":
+            found[param] = geometry(function, "ndrange", axis)
+    return found
 
 
 def flatten_group(function: Function, specialization: Specialization) -> tuple[int]:

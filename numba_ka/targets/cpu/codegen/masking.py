@@ -7,15 +7,17 @@ masks are joined and phis blended. A mask of None means that every lane is activ
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop, immediate_dominators, reverse_postorder
-from numba_ka.lowering.ssa.model import PURE, Block, Instr, Value
+from numba_ka.lowering.ssa.model import ACCESSES, PURE, Block, Instr, Value
 from numba_ka.targets.cpu.codegen.text import Reg, Variable, constant, zero
 from numba_ka.targets.cpu.codegen.values import Values
 
 Node = Block | Loop
+Edge = tuple[Block, Reg | None, Reg | None]  # a successor, the test for any lane going there, and those lanes
 _LONGEST_COPIED = 150  # instructions
 
 
@@ -73,15 +75,23 @@ class _Arrivals:
     phis: dict[Instr, _Carrier] = field(default_factory=dict)
 
 
+class Policy(NamedTuple):
+    """Choices that change only speed."""
+
+    is_short_arm: Callable[[Value, Block], bool]
+    copy_budget: int  # instructions, for unmasked copies of what guards protect
+    copies_outside_loops: bool
+
+
 class Masking:
     def __init__(
         self,
         values: Values,
         flow: ControlFlow,
         emit: Callable[[Instr, Reg | None], None],
-        is_short_arm: Callable[[Value, Block], bool],
+        policy: Policy,
     ) -> None:
-        self.is_short_arm = is_short_arm
+        self.policy, self.copies_left = policy, policy.copy_budget
         self.values, self.code, self.flow, self.emit = values, values.code, flow, emit
         self.divergence = values.shapes.divergence
         self.arrivals: dict[Block, _Arrivals] = {}
@@ -106,8 +116,12 @@ class Masking:
             edges = {}
             if isinstance(node, Loop):
                 self._loop(node, mask)
+            elif mask is None and self._usually_agrees(node):
+                children = merges
+                self._guard(level, node)
             else:
-                edges = self._block(node, mask)
+                self._instructions(node, mask)
+                edges = self._branch(node, self._edges(node, mask))
             node = None
             for child in children:
                 block = child.header if isinstance(child, Loop) else child
@@ -119,6 +133,48 @@ class Masking:
                 with self.code.when(test):
                     self._enter(child, child in merges)
                     self._node(level, child, child_mask)
+
+    def _usually_agrees(self, block: Block) -> bool:
+        """Whether a block ends in a guard such as `i < n`, whose arms are worth writing twice."""
+        if block not in self.divergence.branches or block is self.while_full:
+            return False
+        pattern, loop = self.values.shapes.of(block.terminator.args[0]), self.flow.loop_of.get(block)
+        if pattern is None or not pattern.guess or not pattern.flat or any(pattern.parts):
+            return False
+        if not (
+            self.policy.copies_outside_loops if loop is None else loop.blocks.issuperset(block.successors)
+        ):
+            return False
+        arms = [arm for arm in block.successors if self.flow.predecessors[arm] == [block]]
+        inside = [b for b in self.flow.order if any(self.flow.dominates(arm, b) for arm in arms)]
+        size = sum(len(b.instrs) for b in inside)
+        if size > self.copies_left or not any(instr.op in ACCESSES for b in inside for instr in b.instrs):
+            return False
+        self.copies_left -= size
+        return True
+
+    def _guard(self, level: _Level, block: Block) -> None:
+        """Where a scalar test shows that all lanes agree, the arms run without a mask."""
+        code = self.code
+        self._instructions(block, None)
+        (condition,), holds = self.values.scalars(block.terminator.args[0])
+
+        def write(edges: Iterable[Edge]) -> None:
+            outside = dict(self.arrivals)
+            for arm, (test, lanes) in self._branch(block, edges).items():
+                with code.when(test):
+                    self._enter(arm, merged=False)
+                    self._node(level, arm, lanes)
+            self.arrivals = outside
+
+        def masked() -> None:
+            with self.values.context.notes.silence():
+                write(self._edges(block, None))
+
+        first, second = block.successors
+        code.either(
+            holds, lambda: write([(first, condition, None), (second, code.negate(condition), None)]), masked
+        )
 
     def _enter(self, node: Node, merged: bool) -> None:
         if isinstance(node, Loop):
@@ -145,13 +201,15 @@ class Masking:
             return code.get(arrivals.reached), mask
         return code.any(mask) if arrivals.mask and mask else None, mask
 
-    def _block(self, block: Block, mask: Reg | None) -> dict[Block, tuple[Reg | None, Reg | None]]:
-        """Write a block. Gives the test and mask of each successor that only this block leads to."""
-        code = self.code
+    def _instructions(self, block: Block, mask: Reg | None) -> None:
         for instr in block.instrs[len(block.phis) :]:
             self.emit(instr, mask)
+
+    def _branch(self, block: Block, edges: Iterable[Edge]) -> dict[Block, tuple[Reg | None, Reg | None]]:
+        """Leave a block. Gives the test and mask of each successor that only this block leads to."""
+        code = self.code
         direct = {}
-        for target, test, lanes in self._edges(block, mask):
+        for target, test, lanes in edges:
             if target not in self.arrivals:
                 direct[target] = test, lanes
                 continue
@@ -159,8 +217,7 @@ class Masking:
                 self._depart(block, target, lanes)
         return direct
 
-    def _edges(self, block: Block, mask: Reg | None) -> Iterator[tuple[Block, Reg | None, Reg | None]]:
-        """Each successor, the test for any lane going there, and those lanes."""
+    def _edges(self, block: Block, mask: Reg | None) -> Iterator[Edge]:
         code = self.code
         if len(block.successors) < 2:
             yield from ((target, None, mask) for target in block.successors)
@@ -192,7 +249,7 @@ class Masking:
     def _is_cheap(self, block: Block, arm: Block) -> bool:
         """A test that follows the data is hard to predict, so a short arm is cheaper run than skipped."""
         join = self.arrivals.get(arm.successors[0]) if len(arm.successors) == 1 else None
-        return bool(join and join.blends and self.is_short_arm(block.terminator.args[0], arm))
+        return bool(join and join.blends and self.policy.is_short_arm(block.terminator.args[0], arm))
 
     def _depart(self, source: Block, target: Block, mask: Reg | None) -> None:
         arrivals, code = self.arrivals[target], self.code

@@ -14,11 +14,11 @@ from numba_ka.targets.cpu.codegen.context import MARGIN
 from numba_ka.targets.cpu.codegen.exchange import Exchange, find_exchange
 from numba_ka.targets.cpu.codegen.machine import Machine
 from numba_ka.targets.cpu.codegen.patterns import Pattern
-from numba_ka.targets.cpu.codegen.prefetch import Prefetcher, StatePrefetcher
+from numba_ka.targets.cpu.codegen.prefetch import Prefetcher, StatePrefetcher, slides
 from numba_ka.targets.cpu.codegen.runs import Run, find_runs
 from numba_ka.targets.cpu.codegen.shapes import Shapes
 from numba_ka.targets.cpu.codegen.skew import find_skew, load_skewed
-from numba_ka.targets.cpu.codegen.strides import is_progression, progression
+from numba_ka.targets.cpu.codegen.strides import find_steps, progression
 from numba_ka.targets.cpu.codegen.text import Reg, constants
 from numba_ka.targets.cpu.codegen.transfers import Addresses, Transfers
 from numba_ka.targets.cpu.codegen.values import Values
@@ -55,7 +55,7 @@ class Memory:
             and max(map(abs, pattern.offsets)) < 2**31
         ):
             return Addresses(values.scalar(pointer), constants("i32", pattern.offsets))
-        strided = progression(values, pointer) if is_progression(values.shapes, pointer) else None
+        strided = progression(values, pointer) if find_steps(values.shapes, pointer) else None
         start, offsets = split_pointer(pointer)
         near = self.context.specialization.small or self.is_thread_owned(pointer)
         if not (offsets and near and values.shapes.is_uniform(start)):
@@ -171,7 +171,12 @@ class Memory:
     def _prefetch(self, instr: Instr, runs: list[Run], scalars: list[Reg], wanted: Reg | None = None) -> None:
         pointer, size = instr.args[0], byte_size(accessed_element(instr))
         windows = [(self.code.offset(scalars[r.part], r.offset), r.width * size) for r in runs if r.width > 1]
-        if self.prefetcher and windows and self.origins.spaces(pointer) == {"global"}:
+        if (
+            self.prefetcher
+            and windows
+            and self.origins.spaces(pointer) == {"global"}
+            and not slides(self.values, instr)
+        ):
             self.prefetcher.touch(pointer, windows, self.values.in_loop(instr), wanted)
 
     def _streams(self, store: Instr, runs: list[Run], scalars: list[Reg]) -> Reg | None:

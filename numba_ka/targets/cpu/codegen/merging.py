@@ -65,6 +65,7 @@ class Table(NamedTuple):
 
         def miss() -> None:
             self._write_back(code, owner, pending)
+            code.prefetch(address)  # a locked instruction would wait for its line with nothing else to do
             code.store(address, owner)
             code.store(value, pending)
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
+
 from numba_ka.lowering.ssa.model import BITS, Instr, byte_size
 from numba_ka.targets.cpu.codegen.bundles import Bundle, accessed_element
 from numba_ka.targets.cpu.codegen.memory import Memory, is_scattered
+from numba_ka.targets.cpu.codegen.strides import progression
 from numba_ka.targets.cpu.codegen.text import Reg, constants
 from numba_ka.targets.cpu.codegen.transposes import column_height, from_pieces, to_pieces
 
@@ -51,7 +54,7 @@ class Pieces:
         shapes = self.values.shapes
         if mask is not None or instr in self.bundles or not is_scattered(shapes, self.machine, instr):
             return 0
-        height = column_height(shapes.of(instr.args[0]), shapes.tile, byte_size(accessed_element(instr)))
+        height = column_height(shapes, instr)
         if height:
             self.notes.add(instr, f"transposed {instr.op}: {height} rows of items share each access")
         return height
@@ -59,9 +62,9 @@ class Pieces:
     def _columns(self, instr: Instr, height: int) -> list[list[Reg]]:
         """For each band of rows, the addresses of its first row."""
         width = self.values.shapes.tile.shape[-1]
+        rows, step = progression(self.values, instr.args[0])
         return [
-            [self.values.in_lane(instr.args[0], lane) for lane in range(at, at + width)]
-            for at in range(0, self.lanes, width * height)
+            list(accumulate([step] * (width - 1), self.code.offset, initial=row)) for row in rows[::height]
         ]
 
     def _bundle(self, instr: Instr) -> Bundle | None:

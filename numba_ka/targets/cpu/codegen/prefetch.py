@@ -8,18 +8,17 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from numba_ka.lowering.ssa.model import Value
+from numba_ka.lowering.analysis.memory import linear_terms, split_pointer
+from numba_ka.lowering.ssa.model import Const, Instr, Value, defined_by
 from numba_ka.targets.cpu.codegen.bundles import split_constant
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.text import Code, Reg, Variable, constant
+from numba_ka.targets.cpu.codegen.values import Values
 
 _LINE = 64
 _STREAM_DISTANCE = 1024
+_ROUNDS_AHEAD = 2
 _SHORTEST_RUN, _RUN_DISTANCE = 256, 4096
-
-
-def prefetch(code: Code, address: Reg) -> None:
-    code.call("llvm.prefetch.p0", "void", 0, address, "i32 0", "i32 3", "i32 1")
 
 
 def stream_of(pointer: Value) -> Hashable:
@@ -28,8 +27,23 @@ def stream_of(pointer: Value) -> Hashable:
     return key, (fixed + _LINE // 2) // _LINE
 
 
+def slides(values: Values, access: Instr) -> bool:
+    """Whether a loop moves an access by less than a line a round, so that most rounds need nothing new."""
+    loop = values.shapes.divergence.flow.loop_of.get(values.home[access])
+    if loop is None:
+        return False
+    moved = 0
+    for term, scale in linear_terms(split_pointer(access.args[0])[1]):
+        if isinstance(term, Instr) and values.home[term] in loop.blocks:
+            step = defined_by(term.incoming(loop.latches[0]), "add") if term in loop.header.phis else None
+            if step is None or step.args[0] is not term or not isinstance(step.args[1], Const):
+                return False
+            moved += scale * step.args[1].value
+    return abs(moved) < _LINE
+
+
 class Prefetcher:
-    """For a row of items: each contiguous access moves steadily forward."""
+    """For a row of items: each contiguous access moves steadily forward, or by a loop's own step."""
 
     def __init__(self, code: Code) -> None:
         self.code = code
@@ -48,10 +62,16 @@ class Prefetcher:
                 ahead = code.offset(address, distance)
                 # A window's first line may be the last of the window before, but its own last line is new.
                 for last in range((length - 1) % _LINE, length, _LINE):
-                    prefetch(code, code.offset(ahead, last))
+                    code.prefetch(code.offset(ahead, last))
 
     def _distance(self, pointer: Value, window: tuple[Reg, int], in_loop: bool) -> Reg:
-        return constant("i64", window[1] if in_loop else _STREAM_DISTANCE)
+        if not in_loop:
+            return constant("i64", _STREAM_DISTANCE)
+        code, previous = self.code, self.code.static("i64")
+        address = code.cast("ptrtoint", window[0], "i64")
+        step = code.binary("sub", address, code.get(previous))
+        code.set(previous, address)
+        return code.binary("mul", step, _ROUNDS_AHEAD)
 
 
 class _History(NamedTuple):

@@ -2,75 +2,125 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from functools import partial
 
 from numba_ka.lowering.ssa.model import Function
 from numba_ka.lowering.transforms.declarations import geometry
 from numba_ka.lowering.transforms.loops import normalize
 from numba_ka.lowering.transforms.simplify import simplify
+from numba_ka.targets.cpu.codegen.blocks import each_block
 from numba_ka.targets.cpu.codegen.body import Body
 from numba_ka.targets.cpu.codegen.context import Context
-from numba_ka.targets.cpu.codegen.flatten import flatten_items
+from numba_ka.targets.cpu.codegen.flatten import flatten_items, launch_shaped_extents
 from numba_ka.targets.cpu.codegen.odometer import FIRST, LAST, Odometer
 from numba_ka.targets.cpu.codegen.prefetch import Prefetcher
-from numba_ka.targets.cpu.codegen.text import Reg, constant, constants
+from numba_ka.targets.cpu.codegen.rejoin import rejoin_addresses
+from numba_ka.targets.cpu.codegen.text import Reg, constants
 from numba_ka.targets.cpu.codegen.tiles import Tile
 from numba_ka.targets.cpu.codegen.traversal import choose_traversal
-from numba_ka.targets.cpu.codegen.width import plan
+from numba_ka.targets.cpu.codegen.width import plan, stack_rows
 
-_BAND, _BLOCK_COLUMNS = 32, 64
+_BLOCK_COLUMNS = 64
+_BAND, _BAND_WITH_LOOPS = 16, 8  # rows; one thread runs a whole block
 
 
 def write_rows(context: Context, function: Function, short_rows: bool) -> None:
-    code, specialization = context.code, context.specialization
-    rank = len(specialization.groupsize)
+    specialization, rank = context.specialization, len(context.specialization.groupsize)
     normalize(function)
     axes, blocked = choose_traversal(Body(function, specialization), rank)
     if short_rows and axes[-1] == rank - 1:
-        flatten_items(function, rank)
-        simplify(function)
-        normalize(function)
-        axes = (0,)
+        _write_flattened(context, function, rank)
+        return
+    for instr in function.instructions():
+        if instr.op == "global_id":
+            instr.attr = axes.index(instr.attr)
+    extents = [context.inputs[geometry(function, "ndrange", axis)] for axis in axes]
+    body, tile = _plan(context, function, rank, f"along axis {axes[-1]}")
+    if blocked:
+        _write_blocks(context, body, tile, extents)
+    elif rank == 1:
+        _write_row(context, body, tile.lanes, Prefetcher(context.code), [], FIRST, LAST)
     else:
-        for instr in function.instructions():
-            if instr.op == "global_id":
-                instr.attr = axes.index(instr.attr)
+        _write_in_order(context, body, tile, extents)
+
+
+def _plan(context: Context, function: Function, rank: int, direction: str) -> tuple[Body, Tile]:
     body, tile = plan(
         context,
-        Body(function, specialization),
-        partial(Tile.of_row, len(axes)),
-        lambda builder: builder.emit("global_id", "i64", attr=len(axes) - 1),
+        Body(function, context.specialization),
+        partial(Tile.of_row, rank),
+        lambda builder: builder.emit("global_id", "i64", attr=rank - 1),
     )
-    direction = f"along axis {axes[-1]}" if len(axes) == rank else "in row-major order"
     context.notes.summarise(f"No groups: items run {tile.lanes} at a time, {direction}.")
-    write_row = partial(_write_row, context, body, tile.lanes, None if blocked else Prefetcher(context.code))
-    if len(axes) == 1:
-        write_row([], FIRST, LAST)
-        return
-    *outer, length = (context.inputs[geometry(function, "ndrange", axis)] for axis in axes)
+    return body, tile
+
+
+def _write_flattened(context: Context, function: Function, rank: int) -> None:
+    """Where the arrays have the shape of the launch, an item's number is also its elements' place."""
+    code = context.code
+
+    def write(version: Function) -> None:
+        flatten_items(version, rank)
+        rejoin_addresses(version)
+        simplify(version)
+        normalize(version)
+        body, tile = _plan(context, version, 1, "in row-major order")
+        _write_row(context, body, tile.lanes, Prefetcher(code), [], FIRST, LAST)
+
+    def write_for_any_shapes() -> None:
+        with context.notes.silence():
+            write(function)
+
+    extents = launch_shaped_extents(function, context.specialization)
+    dense = function.copy()
+    dense.replace(extents)
+    tests = (code.compare("eq", context.inputs[a], context.inputs[b]) for a, b in extents.items())
+    code.either(code.both(*tests), partial(write, dense), write_for_any_shapes)
+
+
+def _write_in_order(context: Context, body: Body, tile: Tile, extents: list[Reg]) -> None:
+    code, (*outer, length) = context.code, extents
     first_row = code.binary("udiv", FIRST, length)
     end_row = code.binary("add", code.binary("udiv", code.binary("sub", LAST, 1), length), 1)
+    rows = Odometer(code, first_row, outer)
+    with code.count(first_row, end_row, 1, unroll=False) as row:
+        origin = code.binary("mul", row, length)
+        start = code.intrinsic("smax", code.binary("sub", FIRST, origin), 0)
+        stop = code.intrinsic("smin", code.binary("sub", LAST, origin), length)
+        _write_row(context, body, tile.lanes, Prefetcher(code), rows.read(), start, stop)
+        rows.advance()
 
-    def write_block(top: Reg, bottom: Reg, left: Reg, right: Reg) -> None:
-        rows = Odometer(code, top, outer)
-        with code.count(top, bottom, 1, unroll=False) as row:
-            origin = code.binary("mul", row, length)
-            start = code.intrinsic("smax", code.binary("sub", FIRST, origin), left)
-            stop = code.intrinsic("smin", code.binary("sub", LAST, origin), right)
-            with code.when(code.compare("slt", start, stop)):
-                write_row(rows.read(), start, stop)
-            rows.advance()
 
-    if not blocked:
-        write_block(first_row, end_row, constant("i64", 0), length)
-        return
-    width = max(tile.lanes, _BLOCK_COLUMNS)
-    with (
-        code.count(first_row, end_row, _BAND, unroll=False) as top,
-        code.count(constant("i64", 0), length, width, unroll=False) as left,
-    ):
-        bottom = code.intrinsic("smin", code.binary("add", top, _BAND), end_row)
-        write_block(top, bottom, left, code.intrinsic("smin", code.binary("add", left, width), length))
+def _write_blocks(context: Context, body: Body, row_tile: Tile, extents: list[Reg]) -> None:
+    """Tiles of several rows cover what they can of a block, and single rows the rest."""
+    code, stacked = context.code, stack_rows(body, context.machine, row_tile)
+    band = _BAND_WITH_LOOPS if body.flow.loops else _BAND
+    with each_block(code, extents, band, max(row_tile.lanes, _BLOCK_COLUMNS)) as box:
+        bottom, right = box.top, box.left  # of what the tiles cover
+        if stacked:
+            height, width = stacked.shape[-2:]
+            context.notes.summarise(
+                f"Rows share their loads, so {height} run together, {width} items of each."
+            )
+            bottom, right = code.binary("and", box.bottom, -height), code.binary("and", box.right, -width)
+            with (
+                code.when(
+                    code.both(code.compare("slt", box.top, bottom), code.compare("slt", box.left, right))
+                ),
+                code.count(box.left, right, width, unroll=False) as column,
+                code.count(box.top, bottom, height, unroll=False) as row,
+            ):
+                body.write(
+                    context, stacked, None, {"global_id": [*box.outer, row, column]}, {}, whole_kernel=True
+                )
+        with (
+            context.notes.silence() if stacked else nullcontext(),
+            code.count(box.top, box.bottom, 1, unroll=False) as row,
+        ):
+            start = code.select(code.compare("slt", row, bottom), right, box.left)
+            with code.when(code.compare("slt", start, box.right)):
+                _write_row(context, body, row_tile.lanes, None, [*box.outer, row], start, box.right)
 
 
 def _write_row(

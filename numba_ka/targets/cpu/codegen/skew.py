@@ -18,6 +18,8 @@ _REGISTER = 64  # bytes; only AVX-512 shifts across a pair in one instruction
 
 def find_skew(values: Values, pointer: Value, run: Run, size: int) -> int:
     """0 if the run is aligned, or not known to be otherwise."""
+    if values.lanes * size > 2 * _REGISTER:  # wide code is busy with arithmetic, which shifts would hold up
+        return 0
     start, offsets = split_pointer(pointer)
     whole = run.contiguous and size >= 4 and run.width * size % _REGISTER == 0
     if not (

@@ -211,6 +211,9 @@ class Code:
     def store(self, value: Reg, pointer: Reg, alignment: int = 0) -> None:
         self.do(f"store {value}, {pointer}, align {alignment or byte_size(value.element)}")
 
+    def prefetch(self, pointer: Reg) -> None:
+        self.call("llvm.prefetch.p0", "void", 0, pointer, "i32 0", "i32 3", "i32 1")
+
     def allocate(self, type: str) -> Reg:
         pointer = Reg("ptr", 0, self.fresh("s"))
         self.stack.append(f"  {pointer.name} = alloca {type}, align 64")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from numba_ka.lowering.ssa.model import BITS, byte_size
 from numba_ka.targets.cpu.codegen.context import Context
+from numba_ka.targets.cpu.codegen.strides import Progression
 from numba_ka.targets.cpu.codegen.text import Code, Reg, constant, zero
 
 
@@ -15,7 +16,7 @@ class Addresses(NamedTuple):
 
     start: Reg | None
     distances: Reg
-    progression: tuple[Reg, Reg] | None = None  # the same as lane 0's address and a stride, if it is one
+    progression: Progression | None = None  # the same addresses, if they move evenly
 
     def moved(self, code: Code, distance: int) -> Addresses:
         if self.start is None:
@@ -97,8 +98,10 @@ class Transfers:
     def each_address(self, addresses: Addresses) -> list[Reg]:
         start, distances, progression = addresses
         if progression:
-            first, stride = progression
-            return list(accumulate([stride] * (distances.lanes - 1), self.code.offset, initial=first))
+            steps = [progression.step] * (distances.lanes // len(progression.rows) - 1)
+            return [
+                each for row in progression.rows for each in accumulate(steps, self.code.offset, initial=row)
+            ]
         return [self.code.offset(start, each) if start else each for each in self._each(distances)]
 
     def _each(self, vector: Reg) -> list[Reg]:

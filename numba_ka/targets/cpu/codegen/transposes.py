@@ -4,25 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from numba_ka.lowering.ssa.model import byte_size
-from numba_ka.targets.cpu.codegen.bundles import PIECE_BYTES
-from numba_ka.targets.cpu.codegen.patterns import Pattern
+from numba_ka.lowering.ssa.model import Instr, byte_size
+from numba_ka.targets.cpu.codegen.bundles import PIECE_BYTES, accessed_element
+from numba_ka.targets.cpu.codegen.shapes import Shapes
+from numba_ka.targets.cpu.codegen.strides import find_steps
 from numba_ka.targets.cpu.codegen.text import Code, Reg
-from numba_ka.targets.cpu.codegen.tiles import Tile
 
 
-def column_height(pattern: Pattern | None, tile: Tile, size: int) -> int:
+def column_height(shapes: Shapes, access: Instr) -> int:
     """For an address as in `tile[column, row]`: how many rows of items one piece of memory serves, or 0."""
-    height, width = PIECE_BYTES // size, tile.shape[-1]
-    if pattern is None or pattern.guess or any(pattern.parts) or size not in (4, 8):
+    size, width = byte_size(accessed_element(access)), shapes.tile.shape[-1]
+    height = PIECE_BYTES // size
+    if size not in (4, 8) or width < height or shapes.tile.lanes // width % height:
         return 0
-    if width < height or tile.lanes // width % height:
-        return 0
-    offsets = pattern.offsets
-    follows = (
-        offsets[lane] == offsets[lane - width] + size for lane in range(tile.lanes) if lane // width % height
-    )
-    return height if all(follows) else 0
+    steps = find_steps(shapes, access.args[0])
+    return height if steps and steps.down == size else 0
 
 
 def from_pieces(code: Code, pieces: Sequence[Reg], register_bits: int) -> list[Reg]:

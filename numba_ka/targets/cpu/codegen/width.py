@@ -30,6 +30,7 @@ from numba_ka.targets.cpu.codegen.machine import Machine
 from numba_ka.targets.cpu.codegen.memory import is_scattered
 from numba_ka.targets.cpu.codegen.private import lay_out_private
 from numba_ka.targets.cpu.codegen.shapes import Shapes
+from numba_ka.targets.cpu.codegen.strides import find_steps
 from numba_ka.targets.cpu.codegen.tiles import Tile
 from numba_ka.targets.cpu.codegen.transposes import column_height
 from numba_ka.targets.cpu.codegen.walks import prefetch_walks
@@ -37,6 +38,8 @@ from numba_ka.targets.cpu.codegen.walks import prefetch_walks
 MOST_REGISTERS = 4
 WIDEST = 8  # registers, for one chain of multiply-adds: two units of four cycles each
 LONG_BODY = 1500  # instructions; beyond this, wider code costs more to compile than it gains
+_STACKED_ROWS = 4
+_FEW_HELD = 4  # one accumulator, and room to work
 _GATHER_COST = 12
 _MATH_COST = 12
 _FLOAT_LATENCY = 4
@@ -92,9 +95,26 @@ def _lanes_to_transpose(body: Body, machine: Machine, tile_for: Callable[[int], 
             size = byte_size(accessed_element(instr))
             tile = tile_for(min(widest.lanes, widest.shape[-1] * PIECE_BYTES // size))
             shapes = body.shapes(tile)
-            if column_height(shapes.of(instr.args[0]), tile, size) and not _needs_masks(body, shapes):
+            if column_height(shapes, instr) and not _needs_masks(body, shapes):
                 return tile.lanes
     return 0
+
+
+def stack_rows(body: Body, machine: Machine, row: Tile) -> Tile | None:
+    """A tile of several rows, for a kernel without groups whose rows share what they load."""
+    if row.lanes == 1 or len(body.home) > LONG_BODY // _STACKED_ROWS or body.function.buffers("private"):
+        return None
+    if body.function.uses("report", "call"):
+        return None
+    for registers in (2, 1) if body.flow.loops else (1,):
+        tile = Tile((*row.shape[:-2], _STACKED_ROWS, registers * machine.lanes), row.fixed)
+        shapes = body.shapes(tile)
+        held = max((_registers_held(body, shapes, loop) for loop in body.flow.loops.values()), default=0)
+        if registers == 1 or (held <= _FEW_HELD and not _needs_masks(body, shapes)):
+            break
+    # A clamped or wrapped index would be tested for each row, and gathered for all if one failed.
+    accesses = (instr.args[0] for instr in body.home if instr.op in ACCESSES)
+    return tile if all(find_steps(shapes, pointer) for pointer in accesses) else None
 
 
 def _may_spin(body: Body) -> bool:
