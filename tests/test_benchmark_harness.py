@@ -1,13 +1,20 @@
 """The benchmarks reject wrong results, and their verdicts follow from the times."""
 
+import os
+from concurrent.futures import BrokenExecutor
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 from benchmarks import kernels
 from benchmarks.c_dialects import cuda_c
 from benchmarks.contestants.cuda import compile_cubin
+from benchmarks.contestants.entry import Entry
 from benchmarks.markdown import Grid, Ratio, Target, footnotes
 from benchmarks.results import Outcome, Results
+from benchmarks.suites.heats import TURNS, Heats
+from numba_ka.targets.cpu.pool import thread_count
 
 FASTER_PEER = Ratio("peer / ours", ("one", "two"), "ka", ["a", "b"])
 
@@ -63,6 +70,29 @@ def test_a_missing_peer_shows_and_meets_no_target():
     assert Target(FASTER_PEER, at_least=1.0).cells(partial)[-1] == "only 1 of 2 measured"
     assert "missing" in Grid(["a", "b"], {"ka": "ours", "two": "two"}, []).render(partial)
     assert "`two` missing: get it" in footnotes(partial)
+
+
+def enter_made_up(row, contestant):
+    """Each launch says how long it took."""
+
+    def check():
+        if (row, contestant) == ("a", "crashes"):
+            os._exit(1)
+        assert contestant != "wrong"
+
+    variants = {"slow": lambda: 9.0, "fast": lambda: 2.0, "fair": lambda: 3.0}
+    return Entry(variants, lambda: None, check, f"{thread_count()} threads", timer=lambda launch: launch())
+
+
+def test_heats_give_each_contestant_all_threads_and_outlive_a_failure():
+    with closing(Heats(seconds=0)) as heats:
+        first, second = (heats.run(enter_made_up, row, ["crashes", "wrong", "right"]) for row in "ab")
+    assert isinstance(first["crashes"].error, BrokenExecutor) and isinstance(
+        first["wrong"].error, AssertionError
+    )
+    for laps in (first["right"], second["crashes"]):
+        assert laps.seconds == {"fast": [2.0] * 2 * TURNS, "fair": [3.0] * 2 * TURNS}
+        assert laps.device == f"{thread_count()} threads"
 
 
 @pytest.mark.parametrize("name", kernels.CORE)

@@ -11,49 +11,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from numba_ka.lowering.analysis.control import ControlFlow, Loop, immediate_dominators, reverse_postorder
+from numba_ka.lowering.analysis.control import ControlFlow, Loop
 from numba_ka.lowering.ssa.model import ACCESSES, PURE, Block, Instr, Value
+from numba_ka.targets.cpu.codegen.levels import Level, Node
 from numba_ka.targets.cpu.codegen.text import Reg, Variable, constant, zero
 from numba_ka.targets.cpu.codegen.values import Values
 
-Node = Block | Loop
 Edge = tuple[Block, Reg | None, Reg | None]  # a successor, the test for any lane going there, and those lanes
 _LONGEST_COPIED = 150  # instructions
-
-
-class _Level:
-    """The acyclic graph of one loop's body, or of the function, with each inner loop as one node."""
-
-    def __init__(self, flow: ControlFlow, loop: Loop | None) -> None:
-        self.flow, self.loop = flow, loop
-        self.entry: Node = loop.header if loop else flow.order[0]
-        order: list[Node] = reverse_postorder(
-            self.entry, lambda node: [n for n in self.successors(node) if n is not None]
-        )
-        self.predecessors: dict[Node, list[Node]] = {node: [] for node in order}
-        for node in order:
-            for successor in self.successors(node):
-                if successor is not None:
-                    self.predecessors[successor].append(node)
-        self.children: dict[Node, list[Node]] = {node: [] for node in order}
-        for node, parent in immediate_dominators(order, self.predecessors.__getitem__).items():
-            self.children[parent].append(node)
-
-    def successors(self, node: Node) -> list[Node | None]:
-        """None for an edge that leaves this level or starts its next iteration."""
-        targets = node.successors if isinstance(node, Block) else [target for _, target in node.exits]
-        if self.loop is None:
-            return [self.flow.loops.get(target, target) for target in targets]
-        inside = self.loop.blocks - {self.loop.header}
-        return [self.flow.loops.get(target, target) if target in inside else None for target in targets]
-
-    def between(self, parent: Node, child: Node) -> set[Node]:
-        found, pending = {parent}, list(self.predecessors[child])
-        while pending:
-            if (node := pending.pop()) not in found:
-                found.add(node)
-                pending += self.predecessors[node]
-        return found
 
 
 @dataclass
@@ -99,10 +64,10 @@ class Masking:
         self.while_full: Block | None = None  # the header of a loop whose unmasked copy is being written
 
     def run(self, mask: Reg | None) -> None:
-        level = _Level(self.flow, None)
+        level = Level(self.flow, None)
         self._node(level, level.entry, mask)
 
-    def _node(self, level: _Level, first: Node, mask: Reg | None) -> None:
+    def _node(self, level: Level, first: Node, mask: Reg | None) -> None:
         """Write a node and all that it dominates. A last child that always runs continues the loop."""
         node: Node | None = first
         while node is not None:
@@ -153,7 +118,7 @@ class Masking:
         self.copies_left -= size
         return True
 
-    def _guard(self, level: _Level, block: Block) -> None:
+    def _guard(self, level: Level, block: Block) -> None:
         """Where a scalar test shows that all lanes agree, the arms run without a mask."""
         code = self.code
         self._instructions(block, None)
@@ -185,7 +150,7 @@ class Masking:
         if node.phis:
             self._read_phis(node)
 
-    def _expect(self, level: _Level, parent: Node, child: Block) -> None:
+    def _expect(self, level: Level, parent: Node, child: Block) -> None:
         between = level.between(parent, child)
         certain = all(n is child or n in between for node in between for n in level.successors(node))
         divergent = any(node in self.divergence.branches or node in self.divergence.loops for node in between)
@@ -285,7 +250,7 @@ class Masking:
         with code.scope():
             self._read_phis(header)
             lanes = self.arrivals[header].mask
-            self._node(_Level(self.flow, loop), header, code.get(lanes) if lanes else mask)
+            self._node(Level(self.flow, loop), header, code.get(lanes) if lanes else mask)
         self.arrivals = outside
         del self.loop_heads[header]
 
