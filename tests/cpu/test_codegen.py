@@ -143,6 +143,35 @@ def test_shifted_reads_of_a_tile_that_a_short_loop_fills(processor, dtype, group
     np.testing.assert_array_equal(out, x[items + 1] + 2 * x[items + 37] + 3 * behind)
 
 
+@pytest.mark.parametrize("groupsize", [(16, 16), (6, 24)])
+@pytest.mark.parametrize("ending", ["branch", "call", "barrier"])
+def test_a_wide_tile_whose_rows_differ(groupsize, ending):
+    @ka.kernel(groupsize=groupsize)
+    def halve(x: ka.Const, out):
+        (i, j), (row, column) = ka.indices(), ka.indices(ka.Local)
+        odd = ka.shared(16, np.float32)
+        if column == 0:
+            odd[row] = row % 2
+        ka.synchronize()
+        value = x[i, j]
+        for _ in range(24):
+            value = value * 0.5 + 1
+        if ending == "call":
+            out[i, j] = value * (math.gamma(odd[row] + 2) - 1)
+        elif ending == "barrier":
+            kept = x[0, 0]
+            ka.synchronize()
+            out[i, j] = value * odd[row] + kept
+        elif odd[row]:
+            out[i, j] = value
+
+    shape = 2 * groupsize[0], 2 * groupsize[1]
+    x = np.arange(math.prod(shape), dtype=np.float32).reshape(shape) * 2**20
+    out = np.zeros_like(x)
+    halve(x, out, ndrange=shape, backend="cpu")
+    np.testing.assert_allclose(out, (x / 2**24 + 2) * (np.arange(shape[0]) % 2)[:, None], rtol=1e-5)
+
+
 def test_an_arm_that_no_item_takes_writes_nothing(processor):
     @ka.kernel(groupsize=64)
     def mark(x: ka.Const, far, out):

@@ -173,9 +173,9 @@ class Code:
         return self.let(vector.element, 0, f"extractelement {vector}, {position}")
 
     def bits(self, mask: Reg) -> Reg:
-        """A mask as an i64."""
+        """A mask as an integer of at least 64 bits."""
         packed = self.let(f"i{mask.lanes}", 0, f"bitcast {mask} to i{mask.lanes}")
-        return packed if mask.lanes == 64 else self.cast("zext", packed, "i64")
+        return packed if mask.lanes >= 64 else self.cast("zext", packed, "i64")
 
     def first_active(self, mask: Reg | None) -> Reg | int:
         return 0 if mask is None else self.intrinsic("cttz", self.bits(mask), "i1 true")

@@ -38,6 +38,7 @@ from numba_ka.targets.cpu.codegen.walks import prefetch_walks
 MOST_REGISTERS = 4
 WIDEST = 8  # registers, for one chain of multiply-adds: two units of four cycles each
 LONG_BODY = 1500  # instructions; beyond this, wider code costs more to compile than it gains
+_MOST_MASKED = 64  # lanes
 _STACKED_ROWS = 4
 _FEW_HELD = 4  # one accumulator, and room to work
 _GATHER_COST = 12
@@ -69,6 +70,10 @@ def plan(
     lanes = (
         _choose_lanes(body_for(probe) if private else body, context.machine, probe) if usual else probe.lanes
     )
+    if lanes > _MOST_MASKED:  # what is the same along the probe's one row may differ between rows
+        wide = tile_for(lanes)
+        if _needs_masks(twin := body_for(wide) if private else body, twin.shapes(wide)):
+            lanes = _MOST_MASKED
     if usual and lanes > 1 and not private:
         lanes = max(lanes, _lanes_to_transpose(body, context.machine, tile_for))
     if _may_spin(body):
