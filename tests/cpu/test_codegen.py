@@ -149,7 +149,7 @@ def test_a_wide_tile_whose_rows_differ(groupsize, ending):
     @ka.kernel(groupsize=groupsize)
     def halve(x: ka.Const, out):
         (i, j), (row, column) = ka.indices(), ka.indices(ka.Local)
-        odd = ka.shared(16, np.float32)
+        odd = ka.shared(16, np.int32)
         if column == 0:
             odd[row] = row % 2
         ka.synchronize()
@@ -157,7 +157,7 @@ def test_a_wide_tile_whose_rows_differ(groupsize, ending):
         for _ in range(24):
             value = value * 0.5 + 1
         if ending == "call":
-            out[i, j] = value * (math.gamma(odd[row] + 2) - 1)
+            out[i, j] = value * (math.gamma(np.float32(odd[row] + 2)) - 1)
         elif ending == "barrier":
             kept = x[0, 0]
             ka.synchronize()
