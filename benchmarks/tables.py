@@ -113,11 +113,18 @@ def scaling() -> Table:
     """The CPU target from one thread to two, and with ten times the items."""
     rows = kernels.compute_bound()
     ours = Ratio("1 thread / 2 threads", ("ka-1",), "ka-2", rows)
-    prange = Ratio("the same for prange", ("prange-1",), "prange-2", rows)
+    each = Ratio("1 on each / 2 threads", ("ka-each",), "ka-2", rows)
+    prange = Ratio("1 / 2 for prange", ("prange-1",), "prange-2", rows)
     items = Ratio("10x / 1x", ("ka-10x",), "ka-1x", kernels.STREAMING)
-    threads = {"ka-1": "1 thread", "ka-2": "2 threads", "prange-1": "prange on 1", "prange-2": "prange on 2"}
+    threads = {
+        "ka-1": "1 thread",
+        "ka-each": "1 on each core",
+        "ka-2": "2 threads",
+        "prange-1": "prange on 1",
+        "prange-2": "prange on 2",
+    }
     sizes = {"ka-1x": f"{kernels.BEYOND_CACHES:,} items", "ka-10x": "ten times as many"}
-    grids = [Grid(rows, threads, [ours, prange]), Grid(kernels.STREAMING, sizes, [items])]
+    grids = [Grid(rows, threads, [ours, each, prange]), Grid(kernels.STREAMING, sizes, [items])]
     targets = [Target(ours, at_least=1.8), Target(items, at_most=11.0)]
     return Table("scaling", [[*threads, *sizes]], grids, targets)
 
