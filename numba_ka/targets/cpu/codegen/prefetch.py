@@ -5,6 +5,7 @@ A group loads, then computes, so without this the memory system idles while it c
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -47,6 +48,7 @@ class Prefetcher:
 
     def __init__(self, code: Code) -> None:
         self.code = code
+        self._in_tiles = False
 
     def touch(
         self, pointer: Value, windows: list[tuple[Reg, int]], in_loop: bool, wanted: Reg | None
@@ -63,6 +65,11 @@ class Prefetcher:
                 # A window's first line may be the last of the window before, but its own last line is new.
                 for last in range((length - 1) % _LINE, length, _LINE):
                     code.prefetch(code.offset(ahead, last))
+            if self._in_tiles:  # a tile's row has no window before it
+                start = code.cast("ptrtoint", windows[0][0], "i64")
+                with code.when(code.compare("ne", code.binary("and", start, _LINE - 1), 0)):
+                    for address, _ in windows:
+                        code.prefetch(code.offset(address, distance))
 
     def _distance(self, pointer: Value, window: tuple[Reg, int], in_loop: bool) -> Reg:
         if not in_loop:
@@ -89,6 +96,7 @@ class StatePrefetcher(Prefetcher):
     def __init__(self, context: Context) -> None:
         super().__init__(context.code)
         self._context = context
+        self._in_tiles = math.prod(context.specialization.groupsize[:-1]) > 1
         self._streams: dict[Hashable, _History] = {}
 
     def step(self, pointer: Value) -> Reg:
