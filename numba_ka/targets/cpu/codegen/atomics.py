@@ -16,10 +16,10 @@ from numba_ka.targets.cpu.codegen.transfers import Addresses
 def emit_atomic(memory: Memory, instr: Instr, mask: Reg | None, result_used: bool) -> Reg | None:
     code, values, pointer = memory.code, memory.values, instr.args[0]
     action: Callable[..., Reg | None] = locked
-    manner = ""
+    manner, roots = "", list(memory.origins.of(pointer))
     if memory.is_thread_owned(pointer):
         action, manner = _unlocked, ", without a lock"
-    elif table := next(map(memory.context.tables.get, memory.origins.of(pointer)), None):
+    elif len(roots) == 1 and (table := memory.context.tables.get(roots[0])):
         action, manner = table.merge, ", merged by address before they take a lock"
     uniform = values.shapes.is_uniform(pointer)
     if instr.op == "atomic" and instr.attr != "xchg" and uniform and (not result_used or instr.attr == "add"):
