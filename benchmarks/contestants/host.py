@@ -10,14 +10,14 @@ import numba_ka as ka
 from benchmarks.case import Case
 from benchmarks.contestants.entry import Entry, poison_in_place
 from benchmarks.problem import Problem
-from numba_ka.targets.cpu.pool import thread_count
 
 
 def enter(contestant: str, case: Case, problem: Problem) -> Entry:
     args = problem.host_args()
     if contestant == "ka":
         launch = partial(case.kernel, *args, ndrange=problem.ndrange, backend="cpu")
-        device = f"numba-ka {ka.__version__}, {ka.backend('cpu')!r}, {thread_count()} threads"
+        cpu = ka.backend("cpu")
+        device = f"numba-ka {ka.__version__}, {cpu!r}, {cpu.threads} threads"
     else:
         launch = partial(case.prange, *args)
         threads = numba.get_num_threads()  # Also starts the threading layer, which has no name before.

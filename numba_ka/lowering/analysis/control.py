@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from numba_ka.errors import CompileError
-from numba_ka.lowering.ssa.model import Block, Function
+from numba_ka.lowering.ssa.model import Block, Function, Value, defined_by
 
 Node = TypeVar("Node")
 
@@ -51,6 +51,14 @@ class Loop:
     blocks: set[Block]
     parent: Loop | None = None
     exits: list[tuple[Block, Block]] = field(default_factory=list)
+
+    def increment(self, value: Value) -> Value | None:
+        """What each round adds to one of the header's phis, if it only counts. The loop has one latch."""
+        phi = defined_by(value, "phi")
+        if phi is None or phi not in self.header.phis:
+            return None
+        following = defined_by(phi.incoming(self.latches[0]), "add")
+        return following.args[1] if following and following.args[0] is phi else None
 
 
 class ControlFlow:

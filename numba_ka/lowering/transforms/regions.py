@@ -30,7 +30,7 @@ from numba_ka.lowering.ssa.model import (
     constant_of,
     defined_by,
 )
-from numba_ka.lowering.transforms.loops import normalize
+from numba_ka.lowering.transforms.loops import normalize, preheader
 from numba_ka.lowering.transforms.simplify import simplify
 from numba_ka.source import Location
 from numba_ka.specialization import Specialization
@@ -116,17 +116,17 @@ def _separate_uniform_steps(function: Function) -> None:
         if not any(instr.op in GROUP_OPS for instr in inside):
             continue
         (latch,) = loop.latches
-        (preheader,) = (block for block in flow.predecessors[header] if block is not latch)
+        entry = preheader(loop, flow)
         for phi in header.phis:
             step = defined_by(phi.incoming(latch), "add", "sub")
             if uniformity.is_uniform(phi) or step is None or step.args[0] is not phi:
                 continue
             if uniformity.is_uniform(step.args[1]):
-                offset = Instr("phi", phi.type, [Const(phi.type, 0)], None, phi.location, [preheader, latch])
+                offset = Instr("phi", phi.type, [Const(phi.type, 0)], None, phi.location, [entry, latch])
                 advanced = Instr(step.op, phi.type, [offset, step.args[1]], None, step.location)
                 offset.args.append(advanced)
                 latch.instrs.insert(-1, advanced)
-                total = Instr("add", phi.type, [phi.incoming(preheader), offset], None, phi.location)
+                total = Instr("add", phi.type, [phi.incoming(entry), offset], None, phi.location)
                 header.instrs.insert(len(header.phis), total)
                 header.instrs.insert(0, offset)
                 replacements[phi] = total

@@ -14,7 +14,6 @@ from numba_ka.lowering.ssa.model import (
     Function,
     Instr,
     Value,
-    constant_of,
     defined_by,
 )
 from numba_ka.lowering.transforms.folding import fold
@@ -76,14 +75,11 @@ def _bound_rounds(loop: Loop, flow: ControlFlow, ranges: Ranges) -> int:
     if test is None or test.attr != "slt" or header.successors[1] in loop.blocks:
         return 0
     index, limit = test.args
-    if not isinstance(index, Instr) or index not in header.phis:
-        return 0
-    following = defined_by(index.incoming(loop.latches[0]), "add")
-    step = constant_of(following.args[1]) if following and following.args[0] is index else None
-    if step is None or step <= 0:
+    step = loop.increment(index)
+    if not (isinstance(index, Instr) and isinstance(step, Const) and step.value > 0):
         return 0
     distance = ranges.of(limit, header)[1] - ranges.of(index.incoming(entry), entry)[0]
-    return int(-(-distance // step)) + 1
+    return int(-(-distance // step.value)) + 1
 
 
 def _count_rounds(loop: Loop, flow: ControlFlow, most: int) -> int | None:

@@ -12,6 +12,7 @@ from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.llvm_passes import run_standard
 from numba_ka.lowering.program import Program
 from numba_ka.lowering.ssa.model import GROUP_OPS
+from numba_ka.lowering.transforms.conditions import merge_exit_tests
 from numba_ka.lowering.transforms.declarations import expand_global_ids
 from numba_ka.lowering.transforms.edges import exclude_outside_items
 from numba_ka.lowering.transforms.narrow import narrow_integers
@@ -23,7 +24,7 @@ from numba_ka.targets.cuda.coarsen import coarsen
 from numba_ka.targets.cuda.emit import KernelWriter
 from numba_ka.targets.cuda.grid import Arrangement
 from numba_ka.targets.cuda.interface import FIRST_BLOCK, Interface, varies
-from numba_ka.targets.cuda.loops import gathers, mark_unrolling, merge_exit_tests
+from numba_ka.targets.cuda.loops import gathers, mark_unrolling
 from numba_ka.targets.cuda.position import lower_positions
 from numba_ka.targets.cuda.repair import mask_narrow_stores
 

@@ -3,51 +3,17 @@
 from __future__ import annotations
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop
-from numba_ka.lowering.primitives import LIBRARY_MATH
-from numba_ka.lowering.ssa.edit import Builder, forget_predecessor
 from numba_ka.lowering.ssa.model import (
-    DIVISIONS,
     GROUP_OPS,
-    PURE,
     SUBGROUP_OPS,
-    Block,
     Const,
     Function,
     Instr,
     defined_by,
 )
-from numba_ka.lowering.transforms.simplify import simplify
 
-_CHEAP = PURE - DIVISIONS - {"fdiv"}
-_LONGEST_TEST = 8  # instructions
 _LONGEST_UNROLLED = 64
 _ROUNDS = 4
-
-
-def merge_exit_tests(function: Function) -> None:
-    """Give `while a and b` one branch, if `b` is cheap: each branch may split a warp."""
-    flow = ControlFlow(function)
-    for header, loop in flow.loops.items():
-        branch = header.terminator
-        if not branch.args or branch.blocks[1] in loop.blocks:
-            continue
-        second, leave = branch.blocks
-        if len(flow.predecessors[second]) > 1 or second.successors[1:] != [leave] or not _is_cheap(second):
-            continue
-        if any(phi.incoming(header) != phi.incoming(second) for phi in leave.phis):
-            continue
-        forget_predecessor(leave, header)
-        header.instrs.pop()
-        Builder(header.instrs, branch.location).jump(second)
-        last = second.instrs.pop()
-        last.args[0] = Builder(second.instrs, last.location).binary("and", branch.args[0], last.args[0])
-        second.instrs.append(last)
-    simplify(function)
-
-
-def _is_cheap(block: Block) -> bool:
-    body = block.instrs[:-1]
-    return len(body) <= _LONGEST_TEST and all(i.op in _CHEAP and i.attr not in LIBRARY_MATH for i in body)
 
 
 def gathers(loop: Loop) -> bool:

@@ -12,7 +12,7 @@ from numba_ka.lowering.analysis.intervals import WHOLE, within
 from numba_ka.lowering.analysis.ranges import Ranges
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import Function, Instr, Value
-from numba_ka.lowering.transforms.conditions import merge_loop_conditions
+from numba_ka.lowering.transforms.conditions import merge_exit_tests
 from numba_ka.lowering.transforms.loops import normalize
 from numba_ka.lowering.transforms.narrow import narrow_integers
 from numba_ka.lowering.transforms.simplify import simplify_with_ranges
@@ -29,7 +29,7 @@ def open_up_loops(function: Function, specialization: Specialization, profile: P
     if profile.gpu:
         return
     if profile.runtime == "intel-cpu":  # its vectoriser keeps a mask and a result for each exit
-        merge_loop_conditions(function)
+        merge_exit_tests(function)
     before = sum(1 for _ in function.instructions())
     unroll_constant_loops(function, _UNROLL_BUDGET)
     split_loops_by_sign(function)

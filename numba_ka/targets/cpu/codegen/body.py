@@ -31,7 +31,6 @@ Handler = Callable[[Values, Instr, Reg | None], None]
 
 _STACK_LIMIT = 16 * 1024
 _ASSUMED_ROUNDS = 8
-_COPY_BUDGET = 400
 
 
 class Body:
@@ -100,7 +99,7 @@ class Body:
                 context.notes.add(instr, "masked: items may go different ways here")
 
         # A state's guards outside loops have been settled for the whole group.
-        policy = Policy(partial(is_short_arm, pieces.memory), _COPY_BUDGET, "global_id" in ids)
+        policy = Policy(partial(is_short_arm, pieces.memory), "global_id" in ids)
         with context.code.scope():
             Masking(values, self.flow, emit, policy).run(mask)
 
@@ -120,8 +119,7 @@ class Body:
         elif op in SUBGROUP_OPS:
             emit_subgroup_operation(values, instr, mask)
         elif op == "prefetch":
-            if values.lanes == 1:
-                values.code.prefetch(values.scalar(instr.args[0]))
+            values.code.prefetch(values.scalar(instr.args[0]))
         elif op == "fence":
             values.code.do("fence seq_cst")
         else:

@@ -13,12 +13,14 @@ from typing import NamedTuple
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop
 from numba_ka.lowering.ssa.model import ACCESSES, PURE, Block, Instr, Value
+from numba_ka.lowering.transforms.loops import preheader
 from numba_ka.targets.cpu.codegen.levels import Level, Node
 from numba_ka.targets.cpu.codegen.text import Reg, Variable, constant, zero
 from numba_ka.targets.cpu.codegen.values import Values
 
 Edge = tuple[Block, Reg | None, Reg | None]  # a successor, the test for any lane going there, and those lanes
 _LONGEST_COPIED = 150  # instructions
+_COPY_BUDGET = 400  # instructions, for unmasked copies of what guards protect
 
 
 @dataclass
@@ -44,7 +46,6 @@ class Policy(NamedTuple):
     """Choices that change only speed."""
 
     is_short_arm: Callable[[Value, Block], bool]
-    copy_budget: int  # instructions, for unmasked copies of what guards protect
     copies_outside_loops: bool
 
 
@@ -56,7 +57,7 @@ class Masking:
         emit: Callable[[Instr, Reg | None], None],
         policy: Policy,
     ) -> None:
-        self.policy, self.copies_left = policy, policy.copy_budget
+        self.policy, self.copies_left = policy, _COPY_BUDGET
         self.values, self.code, self.flow, self.emit = values, values.code, flow, emit
         self.divergence = values.shapes.divergence
         self.arrivals: dict[Block, _Arrivals] = {}
@@ -231,9 +232,8 @@ class Masking:
 
     def _loop(self, loop: Loop, mask: Reg | None) -> None:
         code, header = self.code, loop.header
-        (preheader,) = (block for block in self.flow.predecessors[header] if block not in loop.blocks)
         self.arrivals[header] = _Arrivals(None, None, False, self._carriers(header))
-        self._depart(preheader, header, mask)
+        self._depart(preheader(loop, self.flow), header, mask)
         if loop not in self.divergence.loops:
             self._rounds(loop, mask)
             return

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
-
 from numba_ka.lowering.ssa.model import BITS, Instr, byte_size
 from numba_ka.targets.cpu.codegen.bundles import Bundle, accessed_element
 from numba_ka.targets.cpu.codegen.memory import Memory, is_scattered
@@ -13,13 +11,12 @@ from numba_ka.targets.cpu.codegen.transposes import column_height, from_pieces, 
 
 
 class Pieces:
-    """`load` and `store` say whether they dealt with the access. They do only where every lane is active."""
+    """`load` and `store` say whether they dealt with the access."""
 
     def __init__(self, memory: Memory, bundles: dict[Instr, Bundle]) -> None:
         self.memory, self.values, self.code, self.lanes = memory, memory.values, memory.code, memory.lanes
         self.machine, self.notes = memory.context.machine, memory.context.notes
         self.bundles = bundles
-        self._met: dict[Bundle, int] = {}  # how many of its accesses have come up
 
     def load(self, instr: Instr, mask: Reg | None) -> bool:
         if height := self._height(instr, mask):
@@ -31,7 +28,7 @@ class Pieces:
             return True
         if (bundle := self._bundle(instr)) is None:
             return False
-        if self._count(bundle) == 1:
+        if instr is self._in_program_order(bundle)[0]:
             self._load_bundle(bundle, instr, mask)
         return True
 
@@ -46,7 +43,7 @@ class Pieces:
             return True
         if (bundle := self._bundle(instr)) is None:
             return False
-        if self._count(bundle) == len(bundle):
+        if instr is self._in_program_order(bundle)[-1]:
             self._store_bundle(bundle, mask)
         return True
 
@@ -62,10 +59,8 @@ class Pieces:
     def _columns(self, instr: Instr, height: int) -> list[list[Reg]]:
         """For each band of rows, the addresses of its first row."""
         width = self.values.shapes.tile.shape[-1]
-        rows, step = progression(self.values, instr.args[0])
-        return [
-            list(accumulate([step] * (width - 1), self.code.offset, initial=row)) for row in rows[::height]
-        ]
+        addresses = progression(self.values, instr.args[0])
+        return [addresses.along(self.code, row, width) for row in addresses.rows[::height]]
 
     def _bundle(self, instr: Instr) -> Bundle | None:
         bundle = self.bundles.get(instr)
@@ -77,10 +72,8 @@ class Pieces:
         self.notes.add(instr, f"transposed {instr.op}: one access an item for {len(bundle)} elements")
         return bundle
 
-    def _count(self, bundle: Bundle) -> int:
-        """A block may be written more than once."""
-        self._met[bundle] = self._met.get(bundle, 0) % len(bundle) + 1
-        return self._met[bundle]
+    def _in_program_order(self, bundle: Bundle) -> list[Instr]:
+        return sorted(bundle, key=self.values.home[bundle[0]].instrs.index)
 
     def _load_bundle(self, bundle: Bundle, first: Instr, mask: Reg | None) -> None:
         """Only the address of the load that stands first is known yet."""

@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from numba_ka.lowering.analysis.memory import linear_terms, split_pointer
-from numba_ka.lowering.ssa.model import Const, Instr, Value, defined_by
+from numba_ka.lowering.ssa.model import Const, Instr, Value
 from numba_ka.targets.cpu.codegen.bundles import split_constant
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.text import Code, Reg, Variable, constant
@@ -36,10 +36,9 @@ def slides(values: Values, access: Instr) -> bool:
     moved = 0
     for term, scale in linear_terms(split_pointer(access.args[0])[1]):
         if isinstance(term, Instr) and values.home[term] in loop.blocks:
-            step = defined_by(term.incoming(loop.latches[0]), "add") if term in loop.header.phis else None
-            if step is None or step.args[0] is not term or not isinstance(step.args[1], Const):
+            if not isinstance(step := loop.increment(term), Const):
                 return False
-            moved += scale * step.args[1].value
+            moved += scale * step.value
     return abs(moved) < _LINE
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
 from typing import NamedTuple
 
 from numba_ka.lowering.ssa.model import Value, constant_of, defined_by
 from numba_ka.targets.cpu.codegen.shapes import Shapes
-from numba_ka.targets.cpu.codegen.text import Reg, constant
+from numba_ka.targets.cpu.codegen.text import Code, Reg, constant
 from numba_ka.targets.cpu.codegen.values import Values
 
 _DEEPEST = 8
@@ -23,6 +24,9 @@ class Steps(NamedTuple):
 class Progression(NamedTuple):
     rows: list[Reg]  # the first lane of each
     step: Reg
+
+    def along(self, code: Code, row: Reg, lanes: int) -> list[Reg]:
+        return list(accumulate([self.step] * (lanes - 1), code.offset, initial=row))
 
 
 def find_steps(shapes: Shapes, value: Value, depth: int = _DEEPEST) -> Steps | None:

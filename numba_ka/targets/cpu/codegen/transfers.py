@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
 from typing import NamedTuple
 
 from numba_ka.lowering.ssa.model import BITS, byte_size
@@ -98,10 +97,8 @@ class Transfers:
     def each_address(self, addresses: Addresses) -> list[Reg]:
         start, distances, progression = addresses
         if progression:
-            steps = [progression.step] * (distances.lanes // len(progression.rows) - 1)
-            return [
-                each for row in progression.rows for each in accumulate(steps, self.code.offset, initial=row)
-            ]
+            width = distances.lanes // len(progression.rows)
+            return [each for row in progression.rows for each in progression.along(self.code, row, width)]
         return [self.code.offset(start, each) if start else each for each in self._each(distances)]
 
     def _each(self, vector: Reg) -> list[Reg]:

@@ -36,7 +36,4 @@ def _index_of(load: Instr, loop: Loop, inside: set[Value]) -> Instr | None:
     if not isinstance(start, Param) or len(moving) != 1 or moving[0][1] != byte_size(load.type):
         return None
     index = defined_by(moving[0][0], "phi")
-    if index is None or index not in loop.header.phis:
-        return None
-    step = defined_by(index.incoming(loop.latches[0]), "add")
-    return index if step and step.args == [index, i64(1)] else None
+    return index if index and loop.increment(index) == i64(1) else None

@@ -196,10 +196,8 @@ def _walks(body: Body, shapes: Shapes, access: Instr) -> bool:
         seen.add(value)
         if value.op != "phi":
             pending += value.args
-        elif body.home[value] is loop.header:
-            step = defined_by(value.incoming(loop.latches[0]), "add")
-            if step and step.args[0] is value and shapes.is_uniform(step.args[1]):
-                return True
+        elif (step := loop.increment(value)) and shapes.is_uniform(step):
+            return True
     return False
 
 
