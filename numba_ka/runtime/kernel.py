@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType
 from typing import Any, SupportsIndex, overload
@@ -11,44 +11,21 @@ from typing import Any, SupportsIndex, overload
 from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
 from numba_ka.runtime import build, environment
 from numba_ka.runtime.arguments import Arguments
-from numba_ka.runtime.dependencies import Snapshot, freshness_check, still_true
 from numba_ka.runtime.geometry import parse_groupsize
 from numba_ka.runtime.prepare import Prepared, Settings, prepare
 from numba_ka.runtime.signature import Signature, definition
+from numba_ka.runtime.versions import State, Versions
 from numba_ka.source import caller
 from numba_ka.specialization import Options
 from numba_ka.targets import registry
-from numba_ka.targets.base import Backend, Executable, Inspection, Shortcut
+from numba_ka.targets.base import Backend, Inspection
 
 NDRange = SupportsIndex | range | Sequence[SupportsIndex | range]
 GroupSize = SupportsIndex | Sequence[SupportsIndex]
 
-MAX_EXECUTABLES = 512  # of one kernel; the oldest is dropped
-MAX_SHORTCUTS = 16  # of one kernel, for one choice of back end
-
 _VARIABLE = environment.key(registry.VARIABLE)
 _lookup = environment.lookup
 _chosen = registry.chosen.get
-
-
-class _State:
-    """What holds until one of the kernel's globals is rebound."""
-
-    __slots__ = ("arity", "by_default", "by_keyword", "fresh", "signature", "snapshot")
-
-    def __init__(self, function: FunctionType) -> None:
-        self.signature = Signature(function)
-        self.arity = self.signature.arity
-        self.snapshot = Snapshot(function, is_kernel=True)
-        self.fresh = freshness_check([self.snapshot])
-        # Apart, since device arrays override a default back end but contradict a `backend=`.
-        self.by_default: dict[Hashable, tuple[Shortcut, ...]] = {}
-        self.by_keyword: dict[Hashable, tuple[Shortcut, ...]] = {}
-
-    def add(self, shortcut: Shortcut, backend: Hashable) -> None:
-        table = self.by_default if backend is None else self.by_keyword
-        choice = (_chosen() or _lookup(_VARIABLE)) if backend is None else backend
-        table[choice] = (shortcut, *table.get(choice, ()))[:MAX_SHORTCUTS]
 
 
 class Kernel:
@@ -57,8 +34,8 @@ class Kernel:
     __name__: str
 
     def __init__(self, py_func: FunctionType, settings: Settings) -> None:
-        self._state: _State | None = None
-        self._executables: dict[Hashable, Executable] = {}
+        self._state: State | None = None
+        self._versions = Versions(settings.cache)
         self.py_func = py_func
         self.settings = settings
         for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
@@ -130,7 +107,7 @@ class Kernel:
             state, prepared = self._prepare(args, keywords, ndrange, groupsize, backend, stream)
             if prepared.launch.geometry.items == 0:
                 return lambda: None
-            executable = self._executable(state, prepared)
+            executable = self._versions.find(state, prepared).executable
             if prepared.staging is not None:
                 return functools.partial(prepared.staging.run, executable, prepared.launch)
             return executable.bind(prepared.launch)
@@ -166,54 +143,23 @@ class Kernel:
             launch = prepared.launch
             if launch.geometry.items == 0:
                 return
-            executable = self._executable(state, prepared)
+            version = self._versions.find(state, prepared)
+            executable = version.executable
             if prepared.staging is not None:
                 prepared.staging.run(executable, launch)
                 return
             executable.launch(launch)
             if (shortcut := executable.shortcut(launch)) is not None:
-                state.add(_while_fresh(shortcut, prepared.arguments.snapshots), backend)
+                state.add(shortcut, version, prepared.arguments, backend)
 
     def _prepare(
         self, args: tuple[Any, ...], keywords: dict[str, Any], *launch: Any
-    ) -> tuple[_State, Prepared]:
+    ) -> tuple[State, Prepared]:
         state = self._state
         if state is None or not state.fresh():
-            state = self._state = _State(self.py_func)
+            state = self._state = State(self.py_func)
         arguments = Arguments(state.signature, state.signature.arrange(args, keywords))
         return state, prepare(self.settings, arguments, *launch)
-
-    def _executable(self, state: _State, prepared: Prepared) -> Executable:
-        backend, launch, _, _ = prepared
-        key = (launch.specialization, state.snapshot.fingerprint, backend, launch.variant)
-        executable = self._executables.get(key)
-        if executable is None:
-            with build.compiling:
-                executable = self._executables.get(key) or self._build(state, prepared, key)
-        prepared.check_writable(executable)
-        return executable
-
-    def _build(self, state: _State, prepared: Prepared, key: tuple[Any, ...]) -> Executable:
-        backend, launch, arguments, _ = prepared
-        general_key = (build.for_any_ndrange(launch.specialization), *key[1:])
-        executable = self._executables.get(general_key)
-        fresh = functools.partial(still_true, [state.snapshot, *arguments.snapshots])
-        if executable is None or executable.facts.uses_groups:
-            fingerprint = state.snapshot.fingerprint if self.settings.cache else None
-            request = build.Request(self.py_func, launch.specialization, launch.variant, fingerprint, fresh)
-            try:
-                executable = backend.build(request)
-            except CompileError:
-                self._state = None  # the remedy may be something that no watch sees, such as a new overload
-                raise
-            build.check_memory(executable.facts, backend)
-        if fresh():  # or else another thread rebound a global during the compile
-            self._executables[key] = executable
-            if not executable.facts.uses_groups:
-                self._executables[general_key] = executable
-            while len(self._executables) > MAX_EXECUTABLES:
-                del self._executables[next(iter(self._executables))]
-        return executable
 
     @contextmanager
     def _attributing(self) -> Iterator[None]:
@@ -232,14 +178,6 @@ class Kernel:
             error.location = (*caller(), *error.location)
         elif isinstance(error, CompileError) and not error.location:
             error.location = definition(self.py_func)
-
-
-def _while_fresh(shortcut: Shortcut, snapshots: list[Snapshot]) -> Shortcut:
-    """Functions that are passed as arguments have globals too."""
-    if not snapshots:
-        return shortcut
-    fresh = freshness_check(snapshots)
-    return lambda args, ndrange, groupsize, stream: fresh() and shortcut(args, ndrange, groupsize, stream)
 
 
 @overload

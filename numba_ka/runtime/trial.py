@@ -78,7 +78,7 @@ class Trial:
         """Compile for this size, which is a LaunchError if it exceeds a limit."""
         call = self._call
         prepared = self.kernel._prepare(call.args, call.kwargs, self._ndrange, groupsize, self.backend, None)
-        return self.kernel._executable(*prepared).facts
+        return self.kernel._versions.find(*prepared).executable.facts
 
     def bind(self, kernel: Kernel, groupsize: GroupSize) -> Callable[[], None]:
         call = self._call

@@ -65,7 +65,7 @@ def test_a_rebound_value_is_used_by_the_next_launch(way):
         rebind(value)
         store(x, ndrange=1)
         assert x[0] == value
-    assert len(set(store._executables.values())) == 2
+    assert len(set(store._versions._executables.values())) == 2
 
 
 def test_a_function_argument_is_watched_and_bind_keeps_the_old_value():
