@@ -29,6 +29,7 @@ def check(program, overlaps):
     assert toolkit.assemble(ptx, 90).startswith(b"\x7fELF")
     assert re.search(r"\.(reqntid|maxntid)", ptx), "no launch bounds"
     assert ".extern .func" not in ptx, "an unresolved function"
+    assert not re.search(r"neg\.s\d", ptx), "a negation that the assembler can lose"
     assert meets == bool(re.search(r"bar(rier)?\.sync", ptx)), "barriers came or went"
     if not calls_library:  # libdevice has its own ways
         assert "double" in types or ".f64" not in ptx, "float64 from nowhere"

@@ -26,7 +26,7 @@ from numba_ka.targets.cuda.grid import Arrangement
 from numba_ka.targets.cuda.interface import FIRST_BLOCK, Interface, varies
 from numba_ka.targets.cuda.loops import gathers, mark_unrolling
 from numba_ka.targets.cuda.position import lower_positions
-from numba_ka.targets.cuda.repair import mask_narrow_stores
+from numba_ka.targets.cuda.repair import repair
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 # PTX for one architecture assembles for all later ones, so a card that LLVM does not know works too.
@@ -80,7 +80,7 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
             _link_libdevice(module, context, symbol)
         run_standard(module, machine, level=3, interleave_loops=False)
         optimised = str(module) if keep_llvm else ""
-        ptx = mask_narrow_stores(machine.emit_assembly(module))
+        ptx = repair(machine.emit_assembly(module))
     return Generated(interface, optimised, ptx, _describe(program, writer))
 
 

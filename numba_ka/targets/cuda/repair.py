@@ -1,9 +1,4 @@
-"""Steers PTX clear of a fault in NVIDIA's assembler.
-
-A store may name a register that is wider than itself, and should then store its low bits. But if a float
-instruction made the value, the assembler converts it to an integer instead. LLVM writes such stores for the
-low bits of a float, and for every float that is not aligned. Masking first makes the value an integer.
-"""
+"""Steers PTX clear of faults in NVIDIA's assembler. docs/driver-faults.md lists the versions."""
 
 from __future__ import annotations
 
@@ -12,13 +7,29 @@ import re
 _STORE = re.compile(r"^\s*(st\.\S*?\.[bus](8|16|32))\s+(\[[^\]]*\]),\s*([^;]*);", re.MULTILINE)
 _REGISTER = re.compile(r"%(rs|r|rd)\d+")
 _REGISTER_BITS = {"rs": 16, "r": 32, "rd": 64}
+_NEGATION = re.compile(r"\bneg\.s(16|32|64)\s+(%\w+),\s*([^;]*);")
 
 
-def mask_narrow_stores(ptx: str) -> str:
-    return _STORE.sub(_masked, ptx)
+def repair(ptx: str) -> str:
+    return _NEGATION.sub(_complemented, _STORE.sub(_masked, ptx))
+
+
+def _complemented(negation: re.Match[str]) -> str:
+    """`~x + 1` for `-x`, which the assembler folds into later instructions, and can lose there.
+
+    A loop that counts down to `-x` then runs too few rounds. `0 - x` and `x * -1` fare no better.
+    """
+    bits, result, operand = negation.groups()
+    return f"not.b{bits} {result}, {operand}; add.s{bits} {result}, {result}, 1;"
 
 
 def _masked(store: re.Match[str]) -> str:
+    """A store may name a register that is wider than itself, and should then store its low bits.
+
+    But if a float instruction made the value, the assembler converts it to an integer instead. LLVM writes
+    such stores for the low bits of a float, and for every float that is not aligned. Masking first makes the
+    value an integer.
+    """
     operation, stored_bits, address, values = store[1], int(store[2]), store[3], store[4]
     masks: list[str] = []
 
