@@ -7,6 +7,7 @@ from numba_ka.lowering.analysis.intervals import within
 from numba_ka.lowering.analysis.ranges import Ranges
 from numba_ka.lowering.ssa.edit import Builder, forget_predecessor, rename_predecessor, rewrite
 from numba_ka.lowering.ssa.model import (
+    FLOATS,
     INTEGERS,
     PURE,
     Block,
@@ -72,7 +73,9 @@ def _fold_values(function: Function) -> bool:
                 result = fold(instr, Builder(added, instr.location))
                 pending += added[::-1]
                 if result is None:
-                    twins = computed.setdefault((instr.op, instr.type, instr.attr, *instr.args), [])
+                    # Flags let a float's value change. On an integer they state what holds from there on.
+                    flags = instr.flags if instr.type in FLOATS else None
+                    twins = computed.setdefault((instr.op, instr.type, instr.attr, flags, *instr.args), [])
                     result = next((twin for twin, home in twins if flow.dominates(home, block)), None)
                     if result is None:
                         twins.append((instr, block))
