@@ -172,7 +172,8 @@ class Ranges:
                 pending.append(value.args[0])
             else:
                 return None
-        return start[0] - _COUNTER_REACH, start[1] + _COUNTER_REACH
+        # One that starts near an end of the type may wrap around to the other.
+        return intervals.fit((start[0] - _COUNTER_REACH, start[1] + _COUNTER_REACH), phi.type)
 
     def _tally_reach(self, phi: Instr, header: Block) -> Interval | None:
         """Bounds of a variable like `hits += 1`, in a loop whose index limits the number of rounds."""

@@ -20,12 +20,14 @@ class DebugInfo:
         return dict(_FIELD.findall(self._nodes.get(node, "")))
 
     def location(self, node: str | None) -> Location:
-        if node is None:
-            return ()
-        if node not in self._locations:
-            fields = self._fields(node)
-            self._locations[node] = self.location(fields.get("inlinedAt")) + self._frame(fields)
-        return self._locations[node]
+        calls = []
+        while node is not None and node not in self._locations:
+            calls.append((node, fields := self._fields(node)))
+            node = fields.get("inlinedAt")
+        location = () if node is None else self._locations[node]
+        for node, fields in reversed(calls):
+            location = self._locations[node] = location + self._frame(fields)
+        return location
 
     def _frame(self, location: dict[str, str]) -> Location:
         line = int(location.get("line", 0))

@@ -12,7 +12,7 @@ An instruction's `op` is LLVM's name for it, a primitive's name, or one of:
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -151,6 +151,26 @@ class Instr(Value):
 def defined_by(value: Value, *ops: str) -> Instr | None:
     """The value as an instruction, if it is one of these."""
     return value if isinstance(value, Instr) and value.op in ops else None
+
+
+def operands_first(
+    value: Value, done: Container[Value], descend: Callable[[Instr], bool] = lambda instr: True
+) -> list[Instr]:
+    """The instructions behind a value that are not `done`, each after its operands. It never recurses."""
+    order: dict[Instr, None] = {}
+    entered: set[Instr] = set()
+    pending = [(value, False)]
+    while pending:
+        value, leaving = pending.pop()
+        if not isinstance(value, Instr) or value in done:
+            continue
+        if leaving:
+            order[value] = None
+        elif value not in entered:
+            entered.add(value)
+            pending.append((value, True))
+            pending += [(arg, False) for arg in reversed(value.args)] if descend(value) else []
+    return list(order)
 
 
 @dataclass(eq=False, repr=False)

@@ -21,6 +21,7 @@ from numba_ka.lowering.ssa.model import (
     constant_of,
     defined_by,
     i64,
+    operands_first,
 )
 from numba_ka.lowering.transforms.regions import FINISHED, Slot, State, StateMachine, cut_at_barriers
 from numba_ka.lowering.transforms.variables import promote_variables
@@ -201,13 +202,10 @@ def _steps_for_all(state: State, code: Builder) -> dict[int, dict[Slot, Value]]:
     copies: dict[Value, Value | None] = {}
 
     def copy(value: Value) -> Value | None:
-        if isinstance(value, Instr) and value not in copies:
-            copies[value] = None
-            traps = value.op in DIVISIONS and (constant_of(value.args[1]) or 0) <= 0
-            if value.op == "restore" or (value.op in PURE and not traps):
-                args = [twin for twin in map(copy, value.args) if twin is not None]
-                if len(args) == len(value.args):
-                    copies[value] = code.emit(value.op, value.type, *args, attr=value.attr)
+        for instr in operands_first(value, copies, _bystanders_can_run):
+            args = [twin for arg in instr.args if (twin := copies.get(arg, arg)) is not None]
+            known = _bystanders_can_run(instr) and len(args) == len(instr.args)
+            copies[instr] = code.emit(instr.op, instr.type, *args, attr=instr.attr) if known else None
         return copies.get(value, value)
 
     steps: dict[int, dict[Slot, Value]] = {number: {} for number in state.successors}
@@ -217,6 +215,11 @@ def _steps_for_all(state: State, code: Builder) -> dict[int, dict[Slot, Value]]:
             if always and (twin := copy(save.args[0])) is not None:
                 steps[number][save.attr] = twin
     return steps
+
+
+def _bystanders_can_run(instr: Instr) -> bool:
+    traps = instr.op in DIVISIONS and (constant_of(instr.args[1]) or 0) <= 0
+    return instr.op == "restore" or (instr.op in PURE and not traps)
 
 
 class _Dispatched(_Weaver):

@@ -25,6 +25,7 @@ from numba_ka.lowering.ssa.model import (
     Param,
     Value,
     defined_by,
+    operands_first,
     wrap,
 )
 from numba_ka.lowering.transforms.folding import integer_cast, integer_comparison, integer_operation
@@ -77,17 +78,13 @@ def move_float64_to_host(function: Function) -> HostValues:
     uniform, host = _launch_uniform(function), HostValues()
     copies: dict[Value, Instr] = {}
 
-    def on_host(value: Value) -> Value:
-        if isinstance(value, Instr) and value not in copies:
-            copies[value] = Instr(value.op, value.type, map(on_host, value.args), value.attr)
-            host.steps.append(copies[value])
-        return copies.get(value, value)
-
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr not in uniform or instr.type == "double" or all(a.type != "double" for a in instr.args):
             return None
         parameter = Parameter("value", "i8" if instr.type == "i1" else instr.type, (-2, len(host.results)))
-        on_host(instr)
+        for step in operands_first(instr, copies):
+            copies[step] = Instr(step.op, step.type, (copies.get(a, a) for a in step.args), step.attr)
+            host.steps.append(copies[step])
         host.results[parameter] = copies[instr]
         param = function.param(parameter)
         return builder.compare("ne", param, 0) if instr.type == "i1" else param

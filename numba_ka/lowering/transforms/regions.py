@@ -29,6 +29,7 @@ from numba_ka.lowering.ssa.model import (
     Value,
     constant_of,
     defined_by,
+    operands_first,
 )
 from numba_ka.lowering.transforms.loops import normalize, preheader
 from numba_ka.lowering.transforms.simplify import simplify
@@ -284,14 +285,14 @@ class _Cutter:
 
         def translate(value: Value) -> Value:
             """The state's own version of a value, restored or recomputed on entry if need be."""
-            if isinstance(value, Instr) and value not in values:
-                if value in self.recomputed:
-                    twin = value.copy()
-                    twin.args = [translate(arg) for arg in value.args]
+            for missing in operands_first(value, values, self.recomputed.__contains__):
+                if missing in self.recomputed:
+                    twin = missing.copy()
+                    twin.args = [values.get(arg, arg) for arg in missing.args]
                 else:
-                    twin = Instr("restore", value.type, (), self.slots[value], value.location)
+                    twin = Instr("restore", missing.type, (), self.slots[missing], missing.location)
                 entry.instrs.append(twin)
-                values[value] = twin
+                values[missing] = twin
             return values.get(value, value)
 
         following, outcome = Instr("phi", "i32"), Instr("phi", "i32")
