@@ -17,6 +17,7 @@ from numba.core import types as nb
 from numba_ka import language as ka
 from numba_ka.language._stub import intrinsic
 from numba_ka.lowering.frontend.emitter import Emitter
+from numba_ka.lowering.frontend.extremes import is_upset_by_nan, needs_turns, settle_lanes, without_nan
 from numba_ka.lowering.frontend.intrinsics import allocation
 from numba_ka.lowering.frontend.subgroups import last_lane, numbers_in, reduce_lanes, scan_lanes
 from numba_ka.lowering.frontend.values import I64, Value, make, scalar_type
@@ -209,6 +210,20 @@ def _scan_by_shuffles(value: Any, op: Any) -> Any:
     return value
 
 
+def _settle_group(value: Any, op: Any) -> Any:
+    """As `settle_lanes`, for a group."""
+    ka.synchronize()
+    rank, _ = _rank_and_count()
+    value = without_nan(value, op, rank == 0)
+    if needs_turns(value, ka.group.any):
+        best = _buffer_for(value, 1)
+        for turn in range(math.prod(ka.groupsize())):
+            if rank == turn:
+                best[0] = value = op(best[0], value) if turn else value
+            ka.synchronize()
+    return value
+
+
 def _combined_type(typer: Typer, value: Type, op: Type) -> Type:
     """The type that holds both `value` and whatever `op` makes of two such."""
     numbers_in(value)
@@ -231,32 +246,35 @@ def _group_method(typer: Typer, serial: Any, shuffling: Any, in_memory: Any) -> 
     return shuffling if traits.native_reductions and has_few_subgroups else in_memory
 
 
-def _combining(typer: Typer, value: Type, op: Type, method: Any) -> Operation:
+def _combining(typer: Typer, value: Type, op: Type, method: Any, settle: Any) -> Operation:
     combined = _combined_type(typer, value, op)
     operation = typer.helper(method, (combined, op))
+    if method not in (_reduce_serially, _scan_serially) and is_upset_by_nan(combined, op):
+        settling = typer.helper(settle, (combined, op))
+        operation = operation.taking(lambda code, *values: [code.run(settling, values), values[1]])
     return operation.taking(lambda code, item, combine: [code.convert(item, combined), combine])
 
 
 @rule(ka.group.reduce)
 def _reduce(typer: Typer, value: Type, op: Type) -> Operation:
     method = _group_method(typer, _reduce_serially, _reduce_by_shuffles, _reduce_by_tree)
-    return _combining(typer, value, op, method)
+    return _combining(typer, value, op, method, _settle_group)
 
 
 @rule(ka.group.scan)
 def _scan(typer: Typer, value: Type, op: Type) -> Operation:
     method = _group_method(typer, _scan_serially, _scan_by_shuffles, _scan_by_doubling)
-    return _combining(typer, value, op, method)
+    return _combining(typer, value, op, method, _settle_group)
 
 
 @rule(ka.subgroup.reduce)
 def _reduce_subgroup(typer: Typer, value: Type, op: Type) -> Operation:
-    return _combining(typer, value, op, reduce_lanes)
+    return _combining(typer, value, op, reduce_lanes, settle_lanes)
 
 
 @rule(ka.subgroup.scan)
 def _scan_subgroup(typer: Typer, value: Type, op: Type) -> Operation:
-    return _combining(typer, value, op, scan_lanes)
+    return _combining(typer, value, op, scan_lanes, settle_lanes)
 
 
 def _reduce_with(typer: Typer, scope: str, value: Type, op: Callable[..., Any]) -> Operation:

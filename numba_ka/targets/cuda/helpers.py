@@ -24,6 +24,9 @@ _REDUX = {
     "or": "or",
 }
 _BEYOND = {"fmin": "olt", "fmax": "ogt"}
+_LOSER = {"fmin": "0x7FF0000000000000", "fmax": "0xFFF0000000000000"}  # the infinities
+_NAN = "0x7FF8000000000000"
+_LED_BY_NAN = 2  # a warp's flag; otherwise it is 1, or 0 for a warp that is absent
 
 
 def barrier(aligned: bool) -> str:
@@ -156,10 +159,21 @@ class Helpers:
         return self._define(f"lanes.{op}.{type}", type, f"{type} %value, i32 %live", _lines(body))
 
     def subgroup_reduce(self, op: str, type: str) -> str:
-        body = f"""%live = {ballot("true")}
-            %result = call {type} {self._reduce_live_lanes(op, type)}({type} %value, i32 %live)
-            ret {type} %result"""
-        return self._define(f"subgroup_reduce.{op}.{type}", type, f"{type} %value", _lines(body))
+        lines = [f"%thread = call i32 {self._thread()}()", *_find_leader(ballot("true"))]
+        lines += self._reduce_warp(op, type, first="%leads")
+        return self._define(
+            f"subgroup_reduce.{op}.{type}", type, f"{type} %value", [*lines, f"ret {type} %part"]
+        )
+
+    def _reduce_warp(self, op: str, type: str, first: str) -> list[str]:
+        """Gives `%part`. As in Python's `min` and `max`, a NaN counts only in the thread that is `first`."""
+        lines, value = [], "%value"
+        if op in _BEYOND:
+            value = "%entered"
+            lines = _lines(f"""%number = fcmp ord {type} %value, %value
+                %stays = or i1 %number, {first}
+                %entered = select i1 %stays, {type} %value, {type} {_LOSER[op]}""")
+        return [*lines, f"%part = call {type} {self._reduce_live_lanes(op, type)}({type} {value}, i32 %live)"]
 
     def prepare_scratch(self) -> str:
         """For the kernel's start: marks each warp as absent, which it is until it reaches a reduction."""
@@ -179,17 +193,19 @@ class Helpers:
     def group_reduce(self, op: str, type: str) -> str:
         """Each warp posts its part, and every thread combines the parts."""
         complete = self._all_meet and self._whole_warps
-        lines = self._own_slots(type) + _lines(f"""%live = {"add i32 -1, 0" if complete else ballot("true")}
-            %part = call {type} {self._reduce_live_lanes(op, type)}({type} %value, i32 %live)
-            %leader = call i32 @llvm.cttz.i32(i32 %live, i1 true)
-            %lane = and i32 %thread, 31
-            %leads = icmp eq i32 %lane, %leader""")
+        lines = self._own_slots(type) + _find_leader("add i32 -1, 0" if complete else ballot("true"))
+        # Where threads may be absent, only the flags will tell which is first.
+        lines.append("%first = icmp eq i32 %thread, 0")
+        lines += self._reduce_warp(op, type, first="%first" if self._all_meet else "false")
         post = [f"store {type} %part, ptr %slot"]
         if not self._all_meet:
             lines.append(
                 "call void @llvm.nvvm.bar.warp.sync(i32 -1)"
             )  # another lane may have cleared the flag
-            post.append("store i32 1, ptr %flag")
+            lines.append(
+                f"%state = select i1 {'%number' if op in _BEYOND else 'true'}, i32 1, i32 {_LED_BY_NAN}"
+            )
+            post.append("store i32 %state, ptr %flag")
         lines += [*_if_leader("post", post), barrier(self._all_meet)]
         by_lanes = complete and self._warps in (16, 32)
         lines += self._join_by_lanes(op, type) if by_lanes else self._join_in_turn(op, type)
@@ -209,13 +225,16 @@ class Helpers:
         combine = self._combine(op, type)
         lines, total, started = [], "%part", "false"
         for n in range(self._warps):
+            if_spoilt = _NAN if op in _BEYOND else f"%posted{n}"
             lines += _lines(f"""%place{n} = getelementptr {type}, ptr %scratch, i32 {n}
                 %posted{n} = load {type}, ptr %place{n}
                 %mark{n} = getelementptr i32, ptr %flags, i32 {n}
                 %present{n} = {"add i32 1, 0" if self._all_meet else f"load i32, ptr %mark{n}"}
                 %here{n} = icmp ne i32 %present{n}, 0
                 %both{n} = call {type} {combine}({type} {total}, {type} %posted{n}, i1 false)
-                %with{n} = select i1 {started}, {type} %both{n}, {type} %posted{n}
+                %spoilt{n} = icmp eq i32 %present{n}, {_LED_BY_NAN}
+                %opening{n} = select i1 %spoilt{n}, {type} {if_spoilt}, {type} %posted{n}
+                %with{n} = select i1 {started}, {type} %both{n}, {type} %opening{n}
                 %total{n} = select i1 %here{n}, {type} %with{n}, {type} {total}
                 %started{n} = or i1 {started}, %here{n}""")
             total, started = f"%total{n}", f"%started{n}"
@@ -224,6 +243,14 @@ class Helpers:
 
 def _lines(text: str) -> list[str]:
     return [line.strip() for line in text.splitlines()]
+
+
+def _find_leader(live: str) -> list[str]:
+    """Gives `%live`, and `%leads` in the first of those lanes."""
+    return _lines(f"""%live = {live}
+        %leader = call i32 @llvm.cttz.i32(i32 %live, i1 true)
+        %lane = and i32 %thread, 31
+        %leads = icmp eq i32 %lane, %leader""")
 
 
 def _if_leader(label: str, lines: list[str]) -> list[str]:

@@ -42,11 +42,16 @@ def across_lanes(code: Code, operation: str, vector: Reg) -> Reg:
 
 
 def in_order(code: Code, operation: str, vector: Reg, mask: Reg | None) -> Reg:
-    """As Python's `min` and `max` do, keep a NaN only if it comes first."""
+    """As Python's `min` and `max` do, keep a NaN only if it comes first, and the first of equal zeros."""
     result = across_lanes(code, operation, only_active(code, operation, vector, mask))
-    if operation in ("fmin", "fmax"):
-        return combine(code, operation, code.lane(vector, code.first_active(mask)), result)
-    return result
+    if operation not in ("fmin", "fmax"):
+        return result
+    leader = code.lane(vector, code.first_active(mask))
+    zeros = code.both(code.compare("oeq", vector, 0.0), mask)
+    result = code.either(
+        code.compare("one", result, 0.0), lambda: result, lambda: code.lane(vector, code.first_active(zeros))
+    )
+    return combine(code, operation, leader, result)
 
 
 def running_sums(code: Code, vector: Reg) -> Reg:

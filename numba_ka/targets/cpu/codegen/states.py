@@ -33,7 +33,7 @@ class States:
     def __init__(self, context: Context, machine: StateMachine, layout: Layout) -> None:
         self.context, self.code, self.machine, self.layout = context, context.code, machine, layout
         self.slots = Slots(context, machine, layout.items)
-        self.totals = Totals(context, machine)
+        self.totals = Totals(context, machine, self.slots)
         self.has_cuts = len(machine.states) > 1
         self.roster = Roster(context, machine, layout.items) if self.has_cuts and machine.early_exit else None
         self.following = self.code.variable("i32")

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from numba_ka.lowering.analysis.intervals import WHOLE, within
 from numba_ka.lowering.ssa.model import Function, Instr, byte_size
 from numba_ka.lowering.transforms.regions import Reduction, Slot, StateMachine
 from numba_ka.targets.cpu.codegen import reductions
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.notes import describe
-from numba_ka.targets.cpu.codegen.text import Reg, Variable, constant, zero
+from numba_ka.targets.cpu.codegen.text import Code, Reg, Variable, constant, zero
 from numba_ka.targets.cpu.codegen.values import Values
+
+
+_NO_ITEM = -1
 
 
 def _element(slot: Slot) -> str:
@@ -74,11 +79,34 @@ def shared_value(values: Values, instr: Instr, mask: Reg | None) -> Reg:
     return values.code.lane(operand, values.code.first_active(mask)) if operand.lanes else operand
 
 
+class _Earliest(NamedTuple):
+    """Of the values offered, that of the lowest item. Out of lockstep, items arrive in any order."""
+
+    item: Variable
+    value: Variable
+
+    def clear(self, code: Code) -> None:
+        code.set(self.item, constant("i64", _NO_ITEM))
+
+    def wants(self, code: Code, item: Reg) -> Reg:
+        return code.compare("ult", item, code.get(self.item))
+
+    def offer(self, code: Code, start: Reg, vector: Reg, mask: Reg | None) -> None:
+        """Lane 0 is item `start`."""
+        with code.when(mask and code.any(mask)):
+            lane = code.first_active(mask)
+            item = code.binary("add", start, code.resize(lane, "i64") if isinstance(lane, Reg) else lane)
+            with code.when(self.wants(code, item)):
+                code.set(self.item, item)
+                code.set(self.value, code.lane(vector, lane))
+
+
 class Totals:
     """Each vector folds its lanes into a vector, and each state folds that into the group's total."""
 
-    def __init__(self, context: Context, machine: StateMachine) -> None:
+    def __init__(self, context: Context, machine: StateMachine, slots: Slots) -> None:
         code = self.code = context.code
+        self.slots = slots
         found = {
             i.attr: None
             for state in machine.states
@@ -88,7 +116,15 @@ class Totals:
         self.totals: dict[Reduction, Variable] = {
             r: code.initialised(reductions.identity(*r[:2])) for r in found
         }
-        self.started = {reduction: code.initialised(zero("i1")) for reduction in found}
+        # As in Python's `min` and `max`, a NaN counts only if it comes first, and the first zero wins a tie.
+        self.leaders, self.zeros = (
+            {
+                r: _Earliest(code.initialised(constant("i64", _NO_ITEM)), code.initialised(zero(r.type)))
+                for r in found
+                if r.operation in ("fmin", "fmax")
+            }
+            for _ in range(2)
+        )
         self.results = {reduction: code.initialised(zero(reduction.type)) for reduction in found}
         self.partial: dict[Reduction, Variable] = {}
 
@@ -100,10 +136,12 @@ class Totals:
 
     def accumulate(self, values: Values, instr: Instr, mask: Reg | None) -> None:
         code, reduction, vector = self.code, instr.attr, values.vector(instr.args[0])
-        if reduction.operation in ("fmin", "fmax"):  # as in Python, a NaN counts only if it comes first
-            with code.when(code.negate(code.get(self.started[reduction]))):
-                code.set(self.totals[reduction], code.lane(vector, code.first_active(mask)))
-                code.set(self.started[reduction], constant("i1", 1))
+        if reduction in self.leaders:
+            leader, first_zero, start = self.leaders[reduction], self.zeros[reduction], self.slots.item
+            with code.when(leader.wants(code, start)):
+                leader.offer(code, start, vector, mask)
+            with code.when(first_zero.wants(code, start)):
+                first_zero.offer(code, start, vector, code.both(code.compare("oeq", vector, 0.0), mask))
         old = code.get(self.partial[reduction])
         new = reductions.combine(code, reduction.operation, old, vector)
         code.set(self.partial[reduction], new if mask is None else code.select(mask, new, old))
@@ -117,11 +155,19 @@ class Totals:
 
     def release(self, barrier: object = None) -> None:
         """Finish the reductions at one barrier, or all of them."""
+        code = self.code
         for reduction, total in self.totals.items():
-            if barrier in (None, reduction.barrier):
-                self.code.set(self.results[reduction], self.code.get(total))
-                self.code.set(total, reductions.identity(*reduction[:2]))
-                self.code.set(self.started[reduction], zero("i1"))
+            if barrier not in (None, reduction.barrier):
+                continue
+            result = code.get(total)
+            if reduction in self.leaders:
+                leader, first_zero = self.leaders[reduction], self.zeros[reduction]
+                result = code.select(code.compare("oeq", result, 0.0), code.get(first_zero.value), result)
+                result = reductions.combine(code, reduction.operation, code.get(leader.value), result)
+                leader.clear(code)
+                first_zero.clear(code)
+            code.set(self.results[reduction], result)
+            code.set(total, reductions.identity(*reduction[:2]))
 
     def reduced(self, values: Values, instr: Instr, mask: Reg | None) -> None:
         values.bind_scalars(instr, [self.code.get(self.results[instr.attr])])
