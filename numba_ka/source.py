@@ -26,11 +26,20 @@ class Frame(NamedTuple):
 Location = tuple[Frame, ...]
 
 
+def _outside(frame: FrameType | None) -> tuple[FrameType | None, int]:
+    """The innermost frame outside this package, and how many frames up it is."""
+    steps = 0
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in ("numba_ka", "contextlib"):
+        frame, steps = frame.f_back, steps + 1
+    return frame, steps
+
+
 def caller() -> Location:
     """The innermost line outside this package."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in ("numba_ka", "contextlib"):
-            return (Frame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name),)
-        frame = frame.f_back
-    return ()
+    frame, _ = _outside(sys._getframe())
+    return (Frame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name),) if frame else ()
+
+
+def caller_level() -> int:
+    """The `stacklevel` that puts a warning at that line."""
+    return _outside(sys._getframe())[1]

@@ -14,6 +14,10 @@ from numba_ka.algorithms.dtypes import Function
 from numba_ka.algorithms.layouts import Layout, Shape, axes_of, collapsed, in_memory_order, layouts_of
 from numba_ka.algorithms.placement import Choice, DType, Operand, Place
 from numba_ka.algorithms.tuples import each, mapped
+from numba_ka.runtime import tensors
+from numba_ka.runtime.arrays import host_array
+from numba_ka.runtime.dynamo import untraced
+from numba_ka.targets import registry
 
 
 @ka.kernel
@@ -91,6 +95,17 @@ def _clashes(place: Place, out: Operand, operand: Operand) -> bool:
     return not same_start or out.layout.broadcast(out.shape) != operand.layout.broadcast(out.shape)
 
 
+def _is_copied(out: Any) -> bool:
+    """Whether it is no array, and NumPy can only make a copy of it, in which a result would be lost."""
+    if type(out) is np.ndarray or host_array(out) is not None or registry.locate(out) is not None:
+        return False
+    try:
+        np.asarray(out, copy=False)
+    except ValueError:
+        return True
+    return False
+
+
 def _check_out(place: Place, out: Operand, shape: Shape, dtype: DType) -> None:
     if np.broadcast_shapes(shape, out.shape) != out.shape:
         raise ValueError(f"{place.name} gives the shape {shape}, but `out` has the shape {out.shape}")
@@ -109,6 +124,7 @@ def _result_like(place: Place, operands: Sequence[Operand], shape: Shape, dtype:
     return place.empty(shape, dtype)
 
 
+@untraced
 def map(f: Function, *arrays: Any, out: Any = None, backend: Choice = None) -> Any:
     """`f` of the elements of `arrays`, which broadcast as in NumPy and may include scalars.
 
@@ -126,9 +142,11 @@ def map(f: Function, *arrays: Any, out: Any = None, backend: Choice = None) -> A
         return place.result(map_into(place, _result_like(place, operands, shape, dtype), f, *operands))
 
     target = place.given[-1]
-    if target.is_scalar or isinstance(out, list | tuple):
+    if target.is_scalar or _is_copied(out):
         raise TypeError(f"{place.name} takes an array as `out`, not a {type(out).__name__}")
     _check_out(place, target, shape, dtype)
+    if tensors.is_tensor(out):  # the kernel gets a view that autograd does not know
+        tensors.note_writes(place.name, (out,))
     operands = [place.reachable(operand) for operand in given]
     if not place.backend.on_host and isinstance(target.data, np.ndarray):
         ka.copyto(target.data, map_into(place, place.empty(shape, dtype), f, *operands).data)

@@ -17,6 +17,7 @@ from numba_ka.algorithms.elementwise import map_into, typed_function
 from numba_ka.algorithms.layouts import Axis, Layout, Shape, axes_of, collapsed, in_memory_order, layouts_of
 from numba_ka.algorithms.placement import SCALARS, Choice, DType, Operand, Place, scalar
 from numba_ka.algorithms.sweeps import Step, arranged_lines, choose_sweep
+from numba_ka.runtime.dynamo import untraced
 
 Axes = int | tuple[int, ...] | None
 
@@ -112,6 +113,7 @@ def _operator(place: Place, op: Function, elements: DType, init: Any) -> dtypes.
     return dtypes.make_operator(op, elements, init)
 
 
+@untraced
 def mapreduce(
     f: Function, op: Function, x: Any, init: Any, axis: Axes = None, *, backend: Choice = None
 ) -> Any:
@@ -135,6 +137,7 @@ def _reduce(name: str, op: Function, x: Any, init: Any, axis: Axes, backend: Cho
     return place.result(reduce_operands(place, None, combine, operands, init, axis))
 
 
+@untraced
 def reduce(op: Function, x: Any, init: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """`init` and then the elements of `x`, in C order, combined by `op`.
 
@@ -143,26 +146,31 @@ def reduce(op: Function, x: Any, init: Any, axis: Axes = None, *, backend: Choic
     return _reduce("reduce", op, x, init, axis, backend)
 
 
+@untraced
 def sum(x: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """As `numpy.sum`."""
     return _reduce("sum", np.add, x, 0, axis, backend)
 
 
+@untraced
 def min(x: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """As `numpy.min`: NaN wins."""
     return _reduce("min", np.minimum, x, None, axis, backend)
 
 
+@untraced
 def max(x: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """As `numpy.max`: NaN wins."""
     return _reduce("max", np.maximum, x, None, axis, backend)
 
 
+@untraced
 def any(x: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """As `numpy.any`."""
     return _reduce("any", np.logical_or, x, False, axis, backend)
 
 
+@untraced
 def all(x: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """As `numpy.all`."""
     return _reduce("all", np.logical_and, x, True, axis, backend)

@@ -29,6 +29,7 @@ from numba_ka.algorithms.sweeps import (
     own_runs,
 )
 from numba_ka.algorithms.tuples import each
+from numba_ka.runtime.dynamo import untraced
 
 _BLOCK = (0, 1, 2, 3)
 _SERIAL_RUN = 2**15
@@ -211,6 +212,7 @@ def _scan(name: str, op: Function, x: Any, axis: int | None, backend: Choice) ->
     return place.result(scan_into(place, out, combine, values.seen_as(flat)))
 
 
+@untraced
 def scan(op: Function, x: Any, axis: int | None = None, *, backend: Choice = None) -> Any:
     """Each element combined with all before it by `op`, which must be associative but need not commute.
 
@@ -219,6 +221,7 @@ def scan(op: Function, x: Any, axis: int | None = None, *, backend: Choice = Non
     return _scan("scan", op, x, axis, backend)
 
 
+@untraced
 def cumsum(x: Any, axis: int | None = None, *, backend: Choice = None) -> Any:
     """As `numpy.cumsum`."""
     return _scan("cumsum", np.add, x, axis, backend)

@@ -12,6 +12,8 @@ from numba_ka.algorithms.elementwise import elementwise_layouts, groupsize_for, 
 from numba_ka.algorithms.layouts import axes_of, collapsed, covering, in_memory_order, layouts_of
 from numba_ka.algorithms.placement import Choice, Operand, Place, scalar
 from numba_ka.algorithms.reductions import reduce_operands
+from numba_ka.runtime.dynamo import untraced
+from numba_ka.targets import transfer
 
 _GROUP = 256
 _SHARED_BINS = 4096  # more than these are counted in global memory
@@ -48,6 +50,7 @@ def search_table(
     out[index] = _bisect(table, number(values[index[: values.ndim]]), right)
 
 
+@untraced
 def searchsorted(sorted: Any, values: Any, side: str = "left", *, backend: Choice = None) -> Any:
     """Where each of `values` would go in the ascending 1-d array `sorted`, as from `numpy.searchsorted`."""
     place = Place("searchsorted", (sorted, values), backend)
@@ -116,6 +119,7 @@ def _extremes(place: Place, x: Operand) -> list[Any]:
     return [ka.to_numpy(reduce_operands(place, None, op, [x], None, None).data)[()] for op in operators]
 
 
+@untraced
 def histogram(x: Any, bins: Any = 10, range: Any = None, *, backend: Choice = None) -> tuple[Any, Any]:
     """The counts and the edges of the bins, as from `numpy.histogram`.
 
@@ -128,7 +132,7 @@ def histogram(x: Any, bins: Any = 10, range: Any = None, *, backend: Choice = No
         raise TypeError(f"{place.name} takes real numbers, not {values.dtype}; pass x.real, for example")
     if isinstance(bins, str):
         raise TypeError(f"{place.name} takes a number of bins or their edges, not the rule {bins!r}")
-    bins = ka.to_numpy(bins)
+    bins = transfer.read(bins).copy()  # they may be returned
     is_even = bins.ndim == 0
     sample = _extremes(place, values) if is_even and range is None and values.size else []
     dtype = np.dtype(np.uint8) if values.dtype == np.bool_ else values.dtype

@@ -18,6 +18,7 @@ from numba_ka.algorithms import sort_cpu, sort_gpu
 from numba_ka.algorithms.elementwise import groupsize_for, map_into, packed
 from numba_ka.algorithms.keys import bits_of, stable_key_of
 from numba_ka.algorithms.placement import Choice, DType, Operand, Place
+from numba_ka.runtime.dynamo import untraced
 
 U64 = np.uint64
 _SIGN = U64(2**63)  # words are sorted as int64
@@ -115,11 +116,13 @@ def _along_axis(name: str, x: Any, axis: int | None, backend: Choice) -> Any:
     return place.result(out)
 
 
+@untraced
 def sort(x: Any, axis: int | None = -1, *, backend: Choice = None) -> Any:
     """A sorted copy, as from `numpy.sort`: NaN comes last, and with `axis=None` it is flattened."""
     return _along_axis("sort", x, axis, backend)
 
 
+@untraced
 def argsort(x: Any, axis: int | None = -1, *, backend: Choice = None) -> Any:
     """The indices that sort `x`, as from `numpy.argsort` with `kind="stable"`."""
     return _along_axis("argsort", x, axis, backend)

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from numba_ka.cuda_compat.arguments import Declared, unwrap
 from numba_ka.cuda_compat.configuration import Configuration, configure, count
 from numba_ka.errors import CompileError, KernelError, LaunchError
+from numba_ka.runtime.dynamo import untraced
 from numba_ka.runtime.kernel import Kernel
 from numba_ka.runtime.prepare import Settings
 from numba_ka.runtime.signature import LAUNCH_KEYWORDS, definition
@@ -63,6 +64,7 @@ class CudaKernel:
     def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
         raise self._refusal(f"launch it as {self.__name__}[blocks, threads](...)")
 
+    @untraced
     def __getitem__(self, configuration: tuple[Any, ...]) -> Configured:
         """`[blocks, threads]`, then optionally a stream and the bytes of dynamic shared memory."""
         if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
@@ -81,6 +83,7 @@ class CudaKernel:
         """A launch finds the code for its arguments quickly as it is."""
         return self
 
+    @untraced
     def configure(self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> Configured:
         if self.targetoptions.get("device"):
             raise self._refusal("it is a device function (device=True), so only a kernel can call it")
@@ -89,6 +92,7 @@ class CudaKernel:
         except LaunchError as error:
             raise self._refusal(error.message) from None
 
+    @untraced
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Callable[..., None]:
         """A launch of at least `ntasks` threads along x, in blocks of `tpb`. The kernel guards the excess."""
         try:
@@ -132,6 +136,7 @@ class Configured:
         self._source = kernel
         self._configuration = configuration
 
+    @untraced
     def __call__(self, *args: Any, backend: str | Backend | None = None) -> None:
         """Launch. `backend` defaults to where the arrays live, as for any kernel."""
         ndrange, groupsize, stream, shared_bytes = self._configuration
@@ -189,6 +194,7 @@ def _unpickle(payload: bytes) -> CudaKernel:
     return CudaKernel(*pickle.loads(payload))
 
 
+@untraced
 def from_cuda(kernel: Any) -> CudaKernel:
     """A `@numba.cuda.jit` kernel, or the plain function behind one, for any back end.
 

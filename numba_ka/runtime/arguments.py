@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.runtime.arrays import ArrayView, Restrided, host_array
+from numba_ka.runtime import managed, tensors
+from numba_ka.runtime.arrays import ArrayView, ExportedCopy, Restrided, host_array
 from numba_ka.runtime.dependencies import Fingerprint, Snapshot
 from numba_ka.runtime.launch import Path
 from numba_ka.runtime.signature import Signature
@@ -40,6 +41,7 @@ class Arguments:
         self.args = args
         self.scalars: dict[Path, Any] = {}
         self.homes: dict[Path, Backend] = {}  # of the device arrays
+        self.foreign: dict[Path, Any] = {}  # the user's own objects, for all but plain NumPy arrays
         self.snapshots: list[Snapshot] = []  # of the constants that can change behind their name
         self._signature = signature
         self._arrays: dict[Path, Any] = {}
@@ -121,18 +123,29 @@ class Arguments:
             remedies = (remedy for kind, remedy in _REMEDIES.items() if isinstance(value, kind))
             remedy = next(remedies, "kernels take arrays, numbers, tuples, None and functions")
             raise self._refuse(path, f"is a {type(value).__name__}, which a kernel cannot take; {remedy}")
+        self.foreign[path] = value
         self._arrays[path] = value if array is None else array
+
+    def on_host(self) -> list[np.ndarray[Any, Any]]:
+        return [array for path, array in self._arrays.items() if path not in self.homes]
+
+    def is_copy(self, path: Path) -> bool:
+        return isinstance(self._arrays[path], ExportedCopy)
+
+    def tensors_among(self, paths: Iterable[Path]) -> tuple[Any, ...]:
+        return tuple([self.foreign[path] for path in paths if tensors.is_tensor(self.foreign.get(path))])
+
+    def may_be_managed(self) -> bool:
+        """Whether another launch with arguments of these types might have to wait for a GPU."""
+        return any(map(managed.has_managed_type, self.foreign.values()))
 
     def views(self, stream: Any) -> dict[Path, ArrayView]:
         views = {}
         for path, array in self._arrays.items():
-            home = self.homes.get(path)
-            if not isinstance(home, DeviceBackend):
-                view = ArrayView.of_numpy(array)
-            elif isinstance(array, Restrided):
-                view = home.view(array.base, stream)._replace(shape=array.shape, strides=array.strides)
-            else:
-                view = home.view(array, stream)
+            try:
+                view = _view(array, self.homes.get(path), stream)
+            except LaunchError as error:
+                raise self._refuse(path, f"cannot be used: {error.message}") from error
             if problem := _dtype_problem(view.dtype):
                 raise self._refuse(path, problem)
             views[path] = view
@@ -156,6 +169,14 @@ class Arguments:
 
     def disjoint(self, views: dict[Path, ArrayView]) -> bool:
         return are_disjoint(views, self._is_const)
+
+
+def _view(array: Any, home: Backend | None, stream: Any) -> ArrayView:
+    if not isinstance(home, DeviceBackend):
+        return ArrayView.of_numpy(array)
+    if isinstance(array, Restrided):
+        return home.view(array.base, stream)._replace(shape=array.shape, strides=array.strides)
+    return home.view(array, stream)
 
 
 def are_disjoint(views: dict[Path, ArrayView], is_const: Callable[[Path], bool]) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from numba_ka.errors import LaunchError
+from numba_ka.runtime import managed, tensors
 
 HOST = "host"
 
@@ -91,9 +92,16 @@ def dlpack_device(x: Any) -> int | None:
 
 
 def host_array(x: Any) -> np.ndarray[Any, Any] | None:
-    """A NumPy array over the memory of `x`, or None if `x` is not an array in host memory."""
+    """A NumPy array over the memory of `x`, or None if `x` is not an array in host memory.
+
+    It is ready to be read. It is for use at once, since a tensor may leave its memory later.
+    """
     if isinstance(x, np.ndarray):
+        if type(x) is not np.ndarray:
+            managed.wait_for(x)
         return x
+    if tensors.is_tensor(x):
+        return tensors.on_host(x)
     if isinstance(x, np.generic):
         return None
     device = dlpack_device(x)
@@ -109,11 +117,19 @@ def host_array(x: Any) -> np.ndarray[Any, Any] | None:
         return np.asarray(x) if interface and isinstance(interface.get("data"), tuple) else None
 
 
+class ExportedCopy(np.ndarray[Any, Any]):
+    """What an array gives that cannot share its memory. It is read-only, since a write would be lost."""
+
+
 def _from_dlpack(x: Any) -> np.ndarray[Any, Any]:
     try:
-        # torch exports nothing that autograd tracks, and NumPy takes its older exports as read-only.
-        if hasattr(x, "requires_grad"):
-            return x.detach().numpy()
-        return np.from_dlpack(x)
+        try:
+            return np.from_dlpack(x, copy=False)
+        except TypeError:  # a producer from before DLPack 1.0, whose exports NumPy takes as read-only
+            return np.from_dlpack(x)
+        except (BufferError, ValueError):
+            copy = np.from_dlpack(x).view(ExportedCopy)
+            copy.flags.writeable = False
+            return copy
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise LaunchError(f"this {type(x).__name__} cannot be shared through DLPack: {error}") from error

@@ -6,13 +6,13 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar, overload
 from weakref import WeakKeyDictionary
 
 from numba_ka.errors import BoundsError, LaunchError
 from numba_ka.runtime import disk_cache
 from numba_ka.runtime.build import Request
+from numba_ka.runtime.dynamo import untraced
 from numba_ka.runtime.geometry import default_groupsize, parse_groupsize
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
 from numba_ka.runtime.trial import Trial
@@ -50,6 +50,7 @@ def autotune(
     backend: str | Backend | None = None,
     **keywords: Any,
 ) -> Size: ...
+@untraced
 def autotune(
     kernel: Kernel,
     /,
@@ -110,8 +111,7 @@ def _candidates(groupsizes: Iterable[GroupSize] | None, kernel: Kernel, rank: in
 def _usable(trial: Trial, sizes: Sequence[Size], given: bool) -> list[Size]:
     """Those that fit the device. Where the size can matter to the kernel, each is run with bounds checks."""
     kernel = trial.kernel
-    options = replace(kernel.settings.options, boundscheck=True)
-    checked = Kernel(kernel.py_func, kernel.settings._replace(options=options))
+    checked = Kernel(kernel.py_func, kernel.settings._replace(always_checked=True))
     usable: list[Size] = []
     refusals: list[Exception] = []
     expected = None

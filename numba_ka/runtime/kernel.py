@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType
 from typing import Any, SupportsIndex, overload
 
 from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
-from numba_ka.runtime import build, environment
+from numba_ka.runtime import binding, build, environment, tensors
 from numba_ka.runtime.arguments import Arguments
+from numba_ka.runtime.dynamo import untraced
 from numba_ka.runtime.geometry import parse_groupsize
 from numba_ka.runtime.prepare import Prepared, Settings, prepare
 from numba_ka.runtime.signature import Signature, definition
@@ -57,6 +57,7 @@ class Kernel:
             location=caller(),
         )
 
+    @untraced
     def __call__(
         self,
         /,
@@ -92,6 +93,7 @@ class Kernel:
                     return
         self._launch(args, keywords, ndrange, groupsize, backend, stream)
 
+    @untraced
     def bind(
         self,
         /,
@@ -108,10 +110,13 @@ class Kernel:
             if prepared.launch.geometry.items == 0:
                 return lambda: None
             executable = self._versions.find(state, prepared).executable
-            if prepared.staging is not None:
-                return functools.partial(prepared.staging.run, executable, prepared.launch)
-            return executable.bind(prepared.launch)
+            settings, signature, arranged = self.settings, state.signature, prepared.arguments.args
+            launch = ndrange, groupsize, prepared.backend, stream
+            return binding.bind(
+                prepared, executable, lambda: prepare(settings, Arguments(signature, arranged), *launch)
+            )
 
+    @untraced
     def inspect(
         self,
         /,
@@ -144,13 +149,15 @@ class Kernel:
             if launch.geometry.items == 0:
                 return
             version = self._versions.find(state, prepared)
-            executable = version.executable
+            executable, arguments = version.executable, prepared.arguments
+            if written := arguments.tensors_among(executable.facts.written):
+                tensors.note_writes(f"kernel {executable.name!r}", written)
             if prepared.staging is not None:
                 prepared.staging.run(executable, launch)
                 return
             executable.launch(launch)
-            if (shortcut := executable.shortcut(launch)) is not None:
-                state.add(shortcut, version, prepared.arguments, backend)
+            if not arguments.may_be_managed() and (shortcut := executable.shortcut(launch)) is not None:
+                state.add(shortcut, version, arguments, backend)
 
     def _prepare(
         self, args: tuple[Any, ...], keywords: dict[str, Any], *launch: Any
@@ -200,6 +207,7 @@ def kernel(
     boundscheck: bool = False,
     cache: bool = True,
 ) -> Callable[[Callable[..., None]], Kernel]: ...
+@untraced
 def kernel(
     function: Callable[..., None] | None = None,
     /,

@@ -32,6 +32,7 @@ class Launch:
     given_groupsize: Any  # the launch's keyword, as it was passed
     full_groups: bool
     variant: Hashable = None
+    pins: Any = None  # what holds a bound launch's arrays in place for as long as it lives
 
     def value(self, parameter: Parameter) -> int | float:
         """The number to pass for a parameter; for an array's data, its `ArrayView.address`."""

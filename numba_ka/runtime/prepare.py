@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from numba_ka.errors import LaunchError
@@ -11,6 +14,7 @@ from numba_ka.runtime.arguments import Arguments, all_small
 from numba_ka.runtime.geometry import Geometry, make_geometry
 from numba_ka.runtime.launch import Launch
 from numba_ka.runtime.staging import Staging
+from numba_ka.source import caller_level
 from numba_ka.specialization import Options, Specialization
 from numba_ka.targets import registry
 from numba_ka.targets.base import Backend, DeviceBackend, Executable
@@ -23,6 +27,7 @@ class Settings(NamedTuple):
     full_groups: bool = False
     cache: bool = True
     options: Options = Options()
+    always_checked: bool = False  # bounds, whatever $NUMBA_BOUNDSCHECK says
 
 
 class Prepared(NamedTuple):
@@ -34,8 +39,11 @@ class Prepared(NamedTuple):
     def check_writable(self, executable: Executable) -> None:
         for path, location in executable.facts.written.items():
             if self.launch.arrays[path].readonly:
+                problem = "is read-only"
+                if self.arguments.is_copy(path):
+                    problem = "can only be exported as a copy, so it is read-only"
                 raise LaunchError(
-                    f"argument {self.arguments.name(path)} is read-only, but the kernel writes to it; "
+                    f"argument {self.arguments.name(path)} {problem}, but the kernel writes to it; "
                     "pass a writable array, such as a copy",
                     location=location,
                 )
@@ -69,7 +77,7 @@ def prepare(
         geometry.whole_groups,
         geometry.small and all_small(views.values()),
         arguments.disjoint(views),
-        target.options(settings.options),
+        target.options(_options(settings)),
         target.traits,
     )
     launch = Launch(
@@ -84,6 +92,19 @@ def prepare(
     )
     launch.variant = target.variant(launch)
     return Prepared(target, launch, arguments, staging)
+
+
+def _options(settings: Settings) -> Options:
+    """As in Numba, $NUMBA_BOUNDSCHECK overrides the decorator either way."""
+    if settings.always_checked:
+        return replace(settings.options, boundscheck=True)
+    if text := os.environ.get("NUMBA_BOUNDSCHECK"):
+        try:
+            return replace(settings.options, boundscheck=bool(int(text)))
+        except ValueError:
+            problem = f"$NUMBA_BOUNDSCHECK is ignored: it must be 1 or 0, but is {text!r}"
+            warnings.warn(problem, RuntimeWarning, stacklevel=caller_level())
+    return settings.options
 
 
 def _choose_backend(

@@ -107,10 +107,15 @@ class Staging:
     def __init__(self, backend: DeviceBackend, views: dict[Path, ArrayView]) -> None:
         self._backend = backend
         on_host = {path: view for path, view in views.items() if view.space is HOST}
-        self._regions = [_Region(members) for members in _overlapping_sets(on_host)]
+        self._regions: list[_Region] = []
         self.views = dict(views)
-        for region in self._regions:
-            self.views.update(region.views)
+        for members in _overlapping_sets(on_host):
+            reached = {path: found for path, view in members.items() if (found := backend.reach(view))}
+            if len(reached) == len(members):
+                self.views.update(reached)
+            else:
+                self._regions.append(_Region(members))
+                self.views.update(self._regions[-1].views)
 
     def run(self, executable: Executable, launch: Launch) -> None:
         """Blocks. As on the CPU, what a kernel wrote before it raised is kept."""

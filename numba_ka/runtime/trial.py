@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from numba_ka.language.markers import markers
+from numba_ka.runtime import tensors
 from numba_ka.runtime.arguments import is_always_constant
 from numba_ka.runtime.arrays import host_array
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
@@ -54,6 +55,7 @@ class Trial:
             else:
                 value = self.backend.asarray(start)
         elif isinstance(home := locate(value), DeviceBackend):
+            value = tensors.untracked(value)
             may_write = may_write and not home.view(value, None).readonly
             start = to_numpy(value) if may_write else None
         else:

@@ -19,12 +19,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_ka.errors import BackendUnavailable
+from numba_ka.runtime.dynamo import untraced
 from numba_ka.specialization import Options, Traits
 
 if TYPE_CHECKING:
@@ -105,6 +107,11 @@ class Backend(ABC):
     wide_alignment: int = 0  # if set, arrays aligned to this many bytes get a specialisation of their own
     on_host: ClassVar[bool]
 
+    def __init_subclass__(cls) -> None:
+        for name in ("empty", "zeros", "ones", "asarray", "synchronize"):  # what users call
+            if isinstance(method := vars(cls).get(name), FunctionType):
+                untraced(method)
+
     def __repr__(self) -> str:
         return f"<numba_ka back end {self.name!r}: {self.platform}, {self.device}>"
 
@@ -177,10 +184,12 @@ class Backend(ABC):
     def empty(self, shape: Shape, dtype: DTypeLike = np.float64) -> Any:
         """A new, uninitialised array on this device."""
 
+    @untraced
     def zeros(self, shape: Shape, dtype: DTypeLike = np.float64) -> Any:
         """A new array of zeros on this device."""
         return self.asarray(np.zeros(shape, dtype))
 
+    @untraced
     def ones(self, shape: Shape, dtype: DTypeLike = np.float64) -> Any:
         """A new array of ones on this device."""
         return self.asarray(np.ones(shape, dtype))
@@ -219,6 +228,10 @@ class DeviceBackend(Backend):
     @abstractmethod
     def view(self, array: Any, stream: Any) -> ArrayView:
         """Describe an array that `locate` gave to this back end, for a launch on `stream` (or None)."""
+
+    def reach(self, host: ArrayView) -> ArrayView | None:
+        """The device's view of a host array that it can use in place. The launch must still block."""
+        return None
 
     @abstractmethod
     def upload(self, data: np.ndarray[Any, Any], launch: Launch) -> ArrayView:

@@ -13,6 +13,7 @@ from typing import Any
 
 from numba_ka.errors import BackendUnavailable, LaunchError
 from numba_ka.runtime.arrays import dlpack_device, host_array
+from numba_ka.runtime.dynamo import untraced
 from numba_ka.targets.base import Backend
 
 ENTRY_POINT_GROUP = "numba_ka.backends"
@@ -66,6 +67,7 @@ def _parse(name: object) -> tuple[str, int]:
     return prefix, int(index or 0)
 
 
+@untraced
 def backend(name: str | Backend | None = None) -> Backend:
     """The back end of this name, such as "cpu" or "cuda:1".
 
@@ -98,6 +100,7 @@ def backend_or_offline(name: str | Backend | None) -> Backend:
         return stand_in
 
 
+@untraced
 def backends() -> list[str]:
     """The names of the back ends that can run on this machine, one for each device."""
     names = []
@@ -138,6 +141,7 @@ def locate(array: object) -> Backend | None:
     return None
 
 
+@untraced
 def get_backend(array: object) -> Backend:
     """The back end on whose device `array` lives; "cpu" for an array in host memory."""
     found = backend("cpu") if host_array(array) is not None else locate(array)

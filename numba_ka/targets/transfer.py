@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import LaunchError
+from numba_ka.runtime import tensors
 from numba_ka.runtime.arrays import host_array
+from numba_ka.runtime.dynamo import untraced
 from numba_ka.targets.base import DeviceBackend
 from numba_ka.targets.registry import get_backend, locate
 
@@ -17,20 +19,34 @@ def _device_of(x: object) -> DeviceBackend | None:
     return found if isinstance(found, DeviceBackend) else None
 
 
+def read(x: Any) -> np.ndarray[Any, Any]:
+    """As `to_numpy`, for use at once: it does not hold a tensor's memory in place."""
+    if (array := host_array(x)) is not None:
+        return array
+    device = locate(x)
+    return device.to_numpy(x) if isinstance(device, DeviceBackend) else np.asarray(x)
+
+
+@untraced
 def to_numpy(x: Any) -> np.ndarray[Any, Any]:
     """`x` as a NumPy array. A device array is waited for and copied; a host array is not copied."""
-    if (device := _device_of(x)) is not None:
-        return device.to_numpy(x)
-    array = host_array(x)
-    return np.asarray(x) if array is None else array
+    array = read(x)
+    return tensors.share(x) if tensors.is_tensor(x) and x.is_cpu else array
 
 
+@untraced
 def copyto(dst: Any, src: Any) -> None:
     """Copy `src` into the array `dst`, wherever each lives. It broadcasts and casts like `numpy.copyto`."""
     device = get_backend(dst)
-    if not isinstance(device, DeviceBackend):
-        _copy_on_host(to_numpy(dst), src)
-        return
+    if isinstance(device, DeviceBackend):
+        _copy_to_device(device, dst, src)
+    else:
+        _copy_on_host(read(dst), src)
+    if tensors.is_tensor(dst):
+        tensors.note_writes("ka.copyto", (dst,))
+
+
+def _copy_to_device(device: DeviceBackend, dst: Any, src: Any) -> None:
     target = device.view(dst, None)
     if target.readonly:
         raise LaunchError("copyto: the destination is read-only")
@@ -47,7 +63,7 @@ def copyto(dst: Any, src: Any) -> None:
 
 
 def _copy_on_host(destination: np.ndarray[Any, Any], source: Any) -> None:
-    values = source if np.isscalar(source) else to_numpy(source)
+    values = source if np.isscalar(source) else read(source)
     try:
         np.copyto(destination, values)
     except (TypeError, ValueError, OverflowError) as error:

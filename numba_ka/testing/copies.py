@@ -10,7 +10,7 @@ import numpy as np
 
 from numba_ka.runtime.arrays import ArrayView, host_array
 from numba_ka.targets.registry import locate
-from numba_ka.targets.transfer import to_numpy
+from numba_ka.targets.transfer import read
 
 Array = np.ndarray[Any, Any]
 
@@ -28,7 +28,7 @@ def arrays_in(name: str, value: Any) -> Iterator[tuple[str, Array]]:
         for member in _members(name, value):
             yield from arrays_in(*member)
     elif not callable(value) and (host_array(value) is not None or locate(value) is not None):
-        yield name, to_numpy(value)
+        yield name, read(value)
 
 
 def with_arrays(name: str, value: Any, arrays: Mapping[str, Array]) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numba_ka.errors import LaunchError
+from numba_ka.runtime import managed, tensors
 from numba_ka.runtime.arrays import ArrayView, c_strides, dlpack_device
 from numba_ka.runtime.launch import Launch, Path
 from numba_ka.specialization import leaves
@@ -28,14 +29,14 @@ class Source(NamedTuple):
     array: Any
     home: Home
     pooled: bool = False  # its allocator reuses memory in stream order: the default stream need not keep it
-    staged: bool = False  # a copy of host memory, so the launch blocks
+    staged: bool = False  # host memory or a copy of it, so the launch blocks
 
 
 class Family(NamedTuple):
     """Arrays that are read through their own attributes, which is many times quicker than a protocol.
 
     For generated code, `address` and `form` are expressions of an array `{0}`. `form` lists all else
-    that `view` depends on, but for a complex tensor's `is_conj`.
+    that `view` depends on, but for a tensor's storage and a complex one's `is_conj`.
     """
 
     address: str
@@ -53,7 +54,20 @@ def _fixed_home(handle: int) -> Home:
     return default_home if handle == DEFAULT else lambda: handle
 
 
+def check_not_freed(array: Any) -> None:
+    if toolkit.is_array(array) and toolkit.is_freed(array):
+        raise LaunchError(managed.FREED)
+
+
+def managed_view(host: ArrayView, whole: Any, device: int) -> ArrayView:
+    """All or part of a managed or mapped array, whose address on the device may differ from the host's."""
+    offset = host.address - ArrayView.of_numpy(whole).address
+    source = Source(host.owner, _fixed_home(handle_of(whole.stream or DEFAULT)), staged=True)
+    return host._replace(address=toolkit.array_address(whole) + offset, owner=source, space=device)
+
+
 def _numba_view(array: Any, device: int) -> ArrayView:
+    check_not_freed(array)
     source = Source(array, _fixed_home(handle_of(array.stream or DEFAULT)))
     shape, strides = tuple(map(int, array.shape)), tuple(map(int, array.strides))
     return ArrayView(toolkit.array_address(array), shape, strides, array.dtype, False, source, device)
@@ -79,17 +93,9 @@ def _torch_home(device: int) -> Home:
 
 
 def _torch_view(tensor: Any, device: int) -> ArrayView:
-    if str(tensor.layout) != "torch.strided" or tensor.is_nested:
-        raise LaunchError("a tensor is sparse or nested; pass .to_dense(), or the tensors that it is made of")
-    if tensor.is_conj() or tensor.is_neg():
-        raise LaunchError("a tensor is conjugated or negated lazily; pass .resolve_conj().resolve_neg()")
-    name = str(tensor.dtype).removeprefix("torch.")
-    if not name.startswith(("bool", "int", "uint", "float", "complex")) or not hasattr(np, name):
-        raise dlpack.unsupported_dtype(tensor)
-    dtype = np.dtype(name)
-    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
-    source = Source(tensor, _torch_home(device), pooled=True)
-    return ArrayView(tensor.data_ptr(), tuple(tensor.shape), strides, dtype, False, source, device)
+    return ArrayView(
+        *tensors.describe(tensor), False, Source(tensor, _torch_home(device), pooled=True), device
+    )
 
 
 NUMBA = Family(toolkit.ADDRESS_EXPRESSION, "{0}.shape, {0}.strides, {0}.dtype, {0}.stream", _numba_view)
@@ -102,9 +108,10 @@ TORCH = Family(
 
 
 def family_of(array: object) -> Family | None:
-    for family, package, name in ((CUPY, "cupy", "ndarray"), (TORCH, "torch", "Tensor")):
-        if isinstance(array, getattr(sys.modules.get(package), name, ())):
-            return family
+    if isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ())):
+        return CUPY
+    if tensors.is_tensor(array):
+        return TORCH
     return NUMBA if toolkit.is_array(array) else None
 
 

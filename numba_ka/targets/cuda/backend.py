@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_ka.errors import BackendUnavailable, LaunchError
+from numba_ka.runtime import managed
 from numba_ka.runtime.arrays import ArrayView, c_strides
 from numba_ka.specialization import Traits
 from numba_ka.targets import registry, transfer
@@ -66,7 +67,13 @@ class CudaBackend(DeviceBackend):
         resident = attribute(_PROCESSORS) * attribute(_PROCESSOR_THREADS)
         private_bytes = min(_LOCAL_BYTES, driver.fetch("cuDeviceTotalMem_v2", index) // resident)
         self.limits = Limits(attribute(_BLOCK_THREADS), attribute(_SHARED_BYTES), private_bytes)
-        self._gpu = Device(index, self._capability)
+        self._opened = Device(index, self._capability)
+
+    @property
+    def _gpu(self) -> Device:
+        if self._opened.closed:
+            self._opened = self._opened.latest()
+        return self._opened
 
     @property
     def _capability(self) -> int:
@@ -137,6 +144,12 @@ class CudaBackend(DeviceBackend):
     def view(self, array: Any, stream: Any) -> ArrayView:
         return arrays.view_of(array, self._gpu.index, stream)
 
+    def reach(self, host: ArrayView) -> ArrayView | None:
+        whole = managed.allocation_of(host.owner)
+        if whole is None or toolkit.array_device(whole) != self._gpu.index:
+            return None
+        return arrays.managed_view(host, whole, self._gpu.index)
+
     def upload(self, data: HostArray, launch: Launch) -> ArrayView:
         view = self.view(self.asarray(data), None)
         return view._replace(owner=view.owner._replace(staged=True))
@@ -161,7 +174,7 @@ class CudaBackend(DeviceBackend):
     def asarray(self, x: Any) -> Any:
         if not isinstance(x, np.ndarray) and registry.locate(x) is self:
             return x
-        host = transfer.to_numpy(x)
+        host = transfer.read(x)
         if not host.flags.forc:
             host = host.copy()
         array = self._gpu.allocate(host.shape, _storable(host.dtype), _packed_strides(host))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,22 +23,50 @@ HostArray = np.ndarray[Any, Any]
 
 
 class Device:
-    def __init__(self, index: int, capability: int) -> None:
+    """It lasts until numba.cuda resets the context, as `cuda.close()` does. A successor then takes over."""
+
+    def __init__(self, index: int, capability: int, predecessor: Device | None = None) -> None:
         self.index, self._capability = index, capability
+        self.closed, self.reopened = False, predecessor is not None
+        self._successor: Device | None = None
+        # Retaining it is what revives a context that has been reset.
+        self.context = driver.fetch("cuDevicePrimaryCtxRetain", index)
         before = driver.fetch("cuCtxGetCurrent")
-        self._owner = toolkit.primary_context(index)
+        owner = toolkit.primary_context(index)
         if before:  # numba.cuda drops another device's context, and with it the user's current device
             driver.call("cuCtxSetCurrent", before)
-        self.context = toolkit.context_handle(self._owner)
         self.queue = Queue(self.context, driver.fetch("cuDeviceTotalMem_v2", index))
         with self.current():
             self._copy_stream = driver.fetch("cuStreamCreate", driver.NON_BLOCKING)
         # Held while a reporting kernel is launched, and while its reports are collected.
         self.reporting = threading.RLock()
-        self._reporters: dict[int, tuple[str, Facts]] = {}
+        self._reporters: dict[int, tuple[str, Facts]] = predecessor._reporters if predecessor else {}
+        self._rescued: list[report_buffer.Cells] = predecessor._rescued if predecessor else []
         self._mailbox: Mailbox | None = None
         self._spare_mailboxes: list[Mailbox] = []
         self.unread: dict[int, Mailbox] = {}  # by the id of a blocking launch, until it is waited for
+        toolkit.on_reset(owner, self._close)
+
+    def _close(self) -> None:
+        """Save the reports that nobody has waited for. They are delivered at the next wait."""
+        self.closed = True
+        with self.reporting, suppress(LaunchError):  # a context is often closed because a kernel has crashed
+            self.queue.synchronize()
+            if self._mailbox is not None and (cells := self._mailbox.take()) is not None:
+                self._rescued.append(cells)
+            with self.current():
+                for mailbox in filter(None, (self._mailbox, *self._spare_mailboxes)):
+                    driver.call("cuMemFree_v2", mailbox.address)
+
+    def latest(self) -> Device:
+        """This, or if it is closed, the same GPU opened again."""
+        device = self
+        while device.closed:
+            with device.reporting:
+                if device._successor is None:
+                    device._successor = Device(self.index, self._capability, device)
+            device = device._successor
+        return device
 
     def current(self) -> driver.Working:
         return driver.Working(self.context)
@@ -109,6 +138,10 @@ class Device:
         self._deliver(cells)
 
     def synchronize(self) -> None:
+        while self._rescued:
+            self._deliver(self._rescued.pop(0))
+        if self.closed:
+            return
         self.queue.synchronize()
         if self._mailbox is not None:
             with self.reporting:
@@ -126,8 +159,8 @@ class Mailbox:
 
     def __init__(self, device: Device, capacity: int) -> None:
         self._device, self.capacity = device, capacity
-        self._memory = device.allocate((report_buffer.buffer_bytes(capacity),), np.dtype(np.uint8))
-        self.address = toolkit.array_address(self._memory)
+        with device.current():  # numba.cuda would free its own memory before a reset lets us read it
+            self.address = driver.fetch("cuMemAlloc_v2", report_buffer.buffer_bytes(capacity))
         self._clear()
 
     def _clear(self) -> None:

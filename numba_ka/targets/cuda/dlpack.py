@@ -26,7 +26,7 @@ _KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _NAMES = ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
 _DTYPES = {(_KINDS[dtype.kind], 8 * dtype.itemsize): dtype for dtype in map(np.dtype, _NAMES)}
 _VERSION = (1, 0)
-_READ_ONLY = 1
+_READ_ONLY, _COPIED = 1, 2
 
 _capsule_name = ctypes.PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
@@ -75,12 +75,12 @@ def export(array: Any, stream: int | None) -> ArrayView:
                 f"a {type(array).__name__} is shared through DLPack {managed.version[0]}, but numba-ka reads "
                 f"version {_VERSION[0]}; pass it as an array of CuPy, torch or numba.cuda"
             )
-        tensor, readonly = managed.tensor, bool(managed.flags & _READ_ONLY)
+        tensor, readonly = managed.tensor, bool(managed.flags & (_READ_ONLY | _COPIED))
     else:
         tensor, readonly = _Tensor.from_address(pointer), False
     dtype = _DTYPES.get((tensor.code, tensor.bits))
     if dtype is None or tensor.lanes != 1:
-        raise unsupported_dtype(array)
+        raise _unsupported_dtype(array)
     shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
     strides = c_strides(shape, dtype.itemsize)
     if tensor.strides:
@@ -88,7 +88,7 @@ def export(array: Any, stream: int | None) -> ArrayView:
     return ArrayView((tensor.data or 0) + tensor.byte_offset, shape, strides, dtype, readonly, capsule, None)
 
 
-def unsupported_dtype(array: Any) -> LaunchError:
+def _unsupported_dtype(array: Any) -> LaunchError:
     return LaunchError(
         f"an array has dtype {getattr(array, 'dtype', 'unknown')}, but kernels take bool, integers, "
         "float16, float32, float64, complex and records; convert it first"

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from numba_ka.errors import LaunchError
 from numba_ka.lowering.report_layout import BUFFER, TAG
 from numba_ka.runtime.launch import Launch, slot
+from numba_ka.source import caller
 from numba_ka.targets.base import Executable, Shortcut
 from numba_ka.targets.cuda import driver, launcher
-from numba_ka.targets.cuda.arrays import Home, default_home
+from numba_ka.targets.cuda.arrays import Home, check_not_freed, default_home
 from numba_ka.targets.cuda.device import Device, Mailbox
 from numba_ka.targets.cuda.interface import FIRST_BLOCK, Interface, varies
 from numba_ka.targets.cuda.streams import DEFAULT, refusal
@@ -30,20 +32,29 @@ class Route(NamedTuple):
 
 
 class CudaExecutable(Executable):
-    """Its module stays loaded for good, since a captured graph may refer to it."""
+    """Its module stays loaded as long as its context lasts, since a captured graph may refer to it."""
 
     def __init__(self, device: Device, interface: Interface, ptx: str, name: str, facts: Facts) -> None:
         super().__init__(name, facts)
-        self.device, self.interface = device, interface
+        self.interface, self._ptx = interface, ptx
         self.fire = launcher.launcher().fire
         self.varying = [parameter for parameter in interface.parameters if varies(parameter)]
         self._fixed = [parameter for parameter in interface.parameters if not varies(parameter)]
         self._tag = device.register(name, facts) if facts.reports else 0
+        self._load(device)
+
+    def _load(self, device: Device) -> None:
+        interface = self.interface
         with device.current():
-            module = device.load(ptx)
+            module = device.load(self._ptx)
             self._function = driver.fetch("cuModuleGetFunction", module, interface.symbol.encode())
             if size := interface.dynamic_shared_bytes:
                 driver.call("cuFuncSetAttribute", self._function, _MAX_DYNAMIC_SHARED_BYTES, size)
+        self.device = device
+
+    def _reload_if_closed(self) -> None:
+        if self.device.closed:
+            self._load(self.device.latest())
 
     def prefixes(self, launch: Launch, mailbox: Mailbox | None = None) -> list[bytes]:
         """For each piece of the grid, an order for the launcher that lacks only the varying parameters."""
@@ -85,6 +96,10 @@ class CudaExecutable(Executable):
         if launch.arrays and not any(view.owner.staged for view in launch.arrays.values()):
             self.bind(launch)()
             return
+        self._reload_if_closed()
+        if self.device.reopened:  # the launch may have been bound before that
+            for view in launch.arrays.values():
+                check_not_freed(view.owner.array)
         mailbox = self.device.borrow_mailbox(self.facts) if self.facts.reports else None
         stream = self.submit(self._orders(launch, mailbox), launch.stream, self.route(launch), ())
         self.device.queue.synchronize(stream)
@@ -92,15 +107,20 @@ class CudaExecutable(Executable):
             self.device.unread[id(launch)] = mailbox
 
     def bind(self, launch: Launch) -> Callable[[], None]:
+        self._reload_if_closed()
         orders, route = self._orders(launch), self.route(launch)
         args = tuple(view.owner.array for view in launch.arrays.values())
         order, home, pooled, size = orders[0], route.direct or default_home, route.pooled, route.size
-        fire, queue, name = self.fire, self.device.queue, self.name
+        fire, device, queue, name = self.fire, self.device, self.device.queue, self.name
 
         def through_queue() -> None:
+            if device.closed:
+                raise _unbound(name)
             self.submit(orders, launch.stream, route, args)
 
         def directly() -> None:
+            if device.closed:
+                raise _unbound(name)
             if stream := home():
                 queue.launch(name, orders, stream, args, size)
             elif status := fire(order, DEFAULT):
@@ -114,3 +134,11 @@ class CudaExecutable(Executable):
         from numba_ka.targets.cuda.shortcut import make_shortcut
 
         return make_shortcut(self, launch)
+
+
+def _unbound(kernel: str) -> LaunchError:
+    return LaunchError(
+        "cuda.close() has freed the arrays that this launch was bound to; make new ones, and bind it again",
+        kernel=kernel,
+        location=caller(),
+    )

@@ -12,13 +12,14 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from numba_ka.errors import LaunchError
+from numba_ka.runtime import tensors
 from numba_ka.runtime.launch import Launch, Path
 from numba_ka.specialization import (
     ArraySpec,
     Parameter,
 )
 from numba_ka.targets.base import Shortcut
-from numba_ka.targets.cuda import arrays, driver
+from numba_ka.targets.cuda import arrays, driver, toolkit
 from numba_ka.targets.cuda.grid import WIDE
 from numba_ka.targets.cuda.streams import refusal
 from numba_ka.targets.likeness import ArgumentTests, Unsupported, array_specs, define, relaunch, variable_name
@@ -32,6 +33,8 @@ _INTEGER_FORMATS = {"b": "?7x", "i": "q", "u": "Q"}
 
 _TEMPLATE = """
 def shortcut(args, ndrange, groupsize, stream):
+    if device.closed:
+        return False
     try:
         {checks}
         key = (ndrange, {forms})
@@ -41,11 +44,12 @@ def shortcut(args, ndrange, groupsize, stream):
         if not plan:
             return False
         prefixes, route, home, {bounds} = plan
-        if {other_overlaps}:
+        if {surprises}:
             return False
         rest = pack({values})
     except (OverflowError, RuntimeError, LaunchError):
         return False  # the full checks will cope, or say what is wrong
+    {note_writes}
     if home is None or stream is not None:
         submit([prefix + rest for prefix in prefixes], stream, route, ({arrays}))
     elif stream := home():
@@ -74,12 +78,25 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         + f"low{n} < {variable_name(a)}_at - {variable_name(b)}_at < high{n}"
         for n, (a, b) in enumerate(planner.pairs)
     ]
+    for path, family in source.families.items():
+        name = variable_name(path)
+        if family is arrays.TORCH:
+            bounds.append(f"{name}_reach")
+            surprises.append(f"storage_end({name}) < {name}_at + {name}_reach")
+        elif family is arrays.NUMBA and executable.device.reopened:
+            surprises.append(f"is_freed({name})")
+    written = "".join(
+        f"{variable_name(path)}, "
+        for path in executable.facts.written
+        if source.families[path] is arrays.TORCH
+    )
     text = _TEMPLATE.format(
         checks="\n        ".join(source.lines),
         forms=", ".join(source.forms),
         arrays="".join(f"{variable_name(path)}, " for path in source.families),
         bounds=", ".join(bounds),
-        other_overlaps=" or ".join(surprises) or "False",
+        surprises=" or ".join(surprises) or "False",
+        note_writes=f"note_writes(writer, ({written}))" if written else "",
         values=", ".join(values),
     )
     names: dict[str, Any] = source.constants | {
@@ -87,6 +104,11 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         "pack": struct.Struct("<" + "".join(formats)).pack,
         "submit": executable.submit,
         "fire": executable.fire,
+        "device": executable.device,
+        "storage_end": tensors.storage_end,
+        "note_writes": tensors.note_writes,
+        "writer": f"kernel {executable.name!r}",
+        "is_freed": toolkit.is_freed,
         "queue": executable.device.queue,
         "name": executable.name,
         "refusal": refusal,
@@ -154,7 +176,7 @@ class _Planner:
         return relaunch(sample, views, ndrange, self._executable.facts.uses_groups, WIDE)
 
     def _plan(self, launch: Launch) -> tuple[Any, ...]:
-        """It ends in the distances, for each pair of arrays, between which the two overlap."""
+        """It ends in the distances between which each pair of arrays overlaps, and each tensor's reach."""
         prefixes, route = self._executable.prefixes(launch), self._executable.route(launch)
         bounds: list[int] = []
         for pair in self.pairs:
@@ -163,4 +185,7 @@ class _Planner:
             )
             empty = low == high or other_low == other_high
             bounds += (0, 0) if empty else (other_low - high, other_high - low)
+        for path, family in self._families.items():
+            if family is arrays.TORCH:
+                bounds.append(launch.arrays[path].span[1] - launch.arrays[path].address)
         return prefixes, route, route.direct if len(prefixes) == 1 else None, *bounds

@@ -6,6 +6,8 @@ import importlib
 import importlib.metadata
 import importlib.util
 import sys
+import weakref
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -61,8 +63,30 @@ def primary_context(index: int) -> Any:
         raise BackendUnavailable(f"numba.cuda cannot use GPU {index}: {error}") from error
 
 
-def context_handle(context: Any) -> int:
-    return int(context.handle)
+class _Token:
+    pass
+
+
+def on_reset(context: Any, action: Callable[[], None]) -> None:
+    """Call `action` once, when `cuda.close()` or `context.reset()` empties the context.
+
+    numba.cuda has no hook for that, but it drops the context's modules while the context still works.
+    """
+    token = _Token()
+    context.modules[token] = token
+    weakref.finalize(token, action).atexit = False
+
+
+def is_freed(array: Any) -> bool:
+    """Whether the array's memory went with its context."""
+    try:
+        context = getattr(array.gpu_data, "context", None)
+        if context is None:
+            return False
+        current = context.device.primary_context
+        return current is None or current.modules is not context.modules  # `context` may be a proxy
+    except ReferenceError:
+        return True
 
 
 def is_array(x: object) -> bool:

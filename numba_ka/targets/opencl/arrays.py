@@ -39,6 +39,28 @@ def memory_of(view: ArrayView) -> tuple[Any, int]:
     return array.base_data, int(array.offset)
 
 
+def unordered_queues(queue: Any, arrays: list[Any]) -> list[Any]:
+    """The arrays' queues whose work is not in order with that of `queue` anyway."""
+    others = {array.queue for array in arrays if array.queue is not None}
+    if not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+        others.discard(queue)
+    return list(others)
+
+
+def work_so_far(queues: list[Any]) -> list[Any]:
+    markers = []
+    for queue in queues:
+        markers.append(cl.enqueue_marker(queue))
+        queue.flush()
+    return markers
+
+
+def hold_back(queues: list[Any], event: Any) -> None:
+    """An array's `events` are not enough: `Array.set` and the user's own commands do not wait for them."""
+    for queue in queues:
+        cl.enqueue_barrier(queue, wait_for=[event])
+
+
 def _span_in_memory(array: Any) -> tuple[int, int]:
     return view_of(array)._replace(address=int(array.offset)).span
 
@@ -51,8 +73,9 @@ def _copy(queue: Any, array: Any, image: Bytes, offset: int, to_device: bool) ->
         address = {"data": (memory.svm_ptr + offset, False), "shape": image.shape, "typestr": "|u1"}
         holder = type("Window", (), {"__array_interface__": {**address, "version": 3}})()
         memory, place = cl.SVM(np.asarray(holder)), {}
+    before = [*array.events, *work_so_far(unordered_queues(queue, [array]))]
     ends = (memory, image) if to_device else (image, memory)
-    cl.enqueue_copy(queue, *ends, wait_for=list(array.events), is_blocking=True, **place)
+    cl.enqueue_copy(queue, *ends, wait_for=before, is_blocking=True, **place)
 
 
 def _elements(array: Any, image: Bytes, low: int) -> np.ndarray[Any, Any]:
@@ -91,11 +114,11 @@ def copy_on_device(queue: Any, destination: Any, source: Any) -> bool:
     alike = target.layout == origin.layout != "A" and destination.context == source.context
     if not (in_buffers and alike and target.space != origin.space):
         return False
-    before = [*destination.events, *source.events]
-    if source.queue is not None and source.queue != queue:
-        before.append(cl.enqueue_marker(source.queue))
-        source.queue.flush()
+    others = unordered_queues(queue, [destination, source])
+    before = [*destination.events, *source.events, *work_so_far(others)]
     places = {"byte_count": source.nbytes, "src_offset": source.offset, "dst_offset": destination.offset}
     event = cl.enqueue_copy(queue, destination.base_data, source.base_data, wait_for=before, **places)
     destination.events[:] = source.events[:] = [event]
+    queue.flush()
+    hold_back(others, event)
     return True

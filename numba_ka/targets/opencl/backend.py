@@ -168,7 +168,7 @@ class OpenCLBackend(DeviceBackend):
     def asarray(self, x: Any) -> Any:
         if self.locate(x) is self:
             return x
-        values = transfer.to_numpy(x)
+        values = transfer.read(x)
         if values.dtype.hasobject:
             raise LaunchError(
                 "an array of Python objects cannot go to a device; convert it with .astype(...)"

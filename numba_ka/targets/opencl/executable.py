@@ -15,7 +15,7 @@ from numba_ka.lowering.report_layout import BUFFER, TAG
 from numba_ka.runtime.build import compiling
 from numba_ka.runtime.launch import Launch, slot
 from numba_ka.targets.base import Executable, Shortcut
-from numba_ka.targets.opencl.arrays import memory_of
+from numba_ka.targets.opencl.arrays import hold_back, memory_of, unordered_queues, work_so_far
 from numba_ka.targets.opencl.compiled import Code
 from numba_ka.targets.opencl.shortcut import make_shortcut
 
@@ -93,20 +93,19 @@ class OpenCLExecutable(Executable):
                 value = computed[parameter] if parameter in computed else launch.value(parameter)
                 arguments.append(slot(parameter.type, value)[: _BYTES[parameter.type]])
         arrays = [view.owner for view in launch.arrays.values() if hasattr(view.owner, "events")]
-        others = {array.queue for array in arrays if array.queue is not None and array.queue != queue}
+        others = unordered_queues(queue, arrays)
         sizes = self._sizes(launch.geometry)
         kernel = self._kernel_for(queue)
         blocking = not arrays or len(arrays) < len(launch.arrays)  # the runtime waits for host arrays
-        return _Call(queue, queue.context, kernel, arguments, sizes, arrays, list(others), blocking, launch)
+        return _Call(queue, queue.context, kernel, arguments, sizes, arrays, others, blocking, launch)
 
     def enqueue(self, call: _Call) -> None:
         pending = self._backend.pending
         try:
             with pending.lock:  # also guards the kernel object's arguments
                 before = [event for array in call.arrays for event in array.events]
-                for queue in call.other_queues:
-                    before.append(cl.enqueue_marker(queue))
-                    queue.flush()
+                if call.other_queues:
+                    before += work_so_far(call.other_queues)
                 arguments = call.arguments
                 if self.facts.reports:
                     mailbox = pending.mailbox(call.queue, self.facts, call.blocking)
@@ -119,6 +118,8 @@ class OpenCLExecutable(Executable):
                 for array in call.arrays:
                     array.events[:] = [event]  # it has waited for the others
             call.queue.flush()
+            if call.other_queues:
+                hold_back(call.other_queues, event)
         except cl.Error as error:
             raise LaunchError(
                 f"OpenCL device {self._backend.profile.name} refused the launch ({error}); "

@@ -1,0 +1,128 @@
+"""What `Kernel.bind` returns: a launch that is repeated, on arrays that may have changed meanwhile."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import BuiltinFunctionType
+from typing import Any
+
+import numpy as np
+
+from numba_ka.errors import KernelError, LaunchError
+from numba_ka.runtime import managed, tensors
+from numba_ka.runtime.dynamo import untraced
+from numba_ka.runtime.launch import Path
+from numba_ka.runtime.prepare import Prepared
+from numba_ka.source import caller
+from numba_ka.targets.base import Executable
+
+Stamp = Callable[[Any], tuple[Any, ...]]  # two values that say where an array is, and then its form
+
+
+def bind(
+    prepared: Prepared, executable: Executable, prepare_again: Callable[[], Prepared]
+) -> Callable[[], None]:
+    binding = _Binding(prepared, executable)
+    if binding.watched or binding.awaited:
+        return _Watchful(binding, prepare_again)
+    return binding.run if isinstance(binding.run, BuiltinFunctionType) else partial(_run, binding.run)
+
+
+@untraced
+def _run(launch: Callable[[], None]) -> None:
+    launch()
+
+
+def _stamp_for(array: Any, is_copy: bool) -> Stamp | None:
+    """None for an array that cannot leave its memory."""
+    if is_copy:
+        return lambda _: (object(), None)  # never the same, since each launch needs a new copy
+    if tensors.is_tensor(array):
+        return tensors.stamp
+    if hasattr(array, "is_deleted"):  # JAX's, which a jitted function may also be given to reuse
+        return lambda array: (None, None, array.is_deleted())
+    if hasattr(array, "base_data"):  # pyopencl's
+        return lambda array: (id(array.base_data), id(array.queue))
+    if hasattr(type(array), "__dlpack__") or hasattr(array, "gpu_data"):
+        return None
+    for name in ("__cuda_array_interface__", "__array_interface__"):
+        if hasattr(array, name):
+            return partial(_interface_stamp, name)
+    return None
+
+
+def _interface_stamp(name: str, array: Any) -> tuple[Any, ...]:
+    interface = getattr(array, name)
+    return tuple(map(interface.get, ("data", "stream", "shape", "strides", "typestr")))
+
+
+def _with_bases(array: Any) -> Iterator[np.ndarray[Any, Any]]:
+    while isinstance(array, np.ndarray):
+        yield array
+        array = array.base
+
+
+class _Binding:
+    def __init__(self, prepared: Prepared, executable: Executable) -> None:
+        _, launch, arguments, staging = prepared
+        self.prepared, self.executable = prepared, executable
+        self.writer = f"kernel {executable.name!r}"
+        self.written = arguments.tensors_among(executable.facts.written)
+        self.awaited = [array for array in arguments.on_host() if managed.allocation_of(array) is not None]
+        self.watched: list[tuple[Path, Any, Stamp, tuple[Any, ...]]] = [
+            (path, array, stamp, stamp(array))
+            for path, array in arguments.foreign.items()
+            if (stamp := _stamp_for(array, arguments.is_copy(path)))
+        ]
+        # NumPy refuses to resize an array that has a weak reference, even with refcheck=False.
+        launch.pins = [weakref.ref(base) for array in arguments.on_host() for base in _with_bases(array)]
+        self.run = executable.bind(launch) if staging is None else partial(staging.run, executable, launch)
+
+
+class _Watchful:
+    """Follows an array that has moved, and refuses one that no longer has the form that `ndrange` was for."""
+
+    def __init__(self, binding: _Binding, prepare_again: Callable[[], Prepared]) -> None:
+        self._binding, self._prepare_again = binding, prepare_again
+
+    @untraced
+    def __call__(self) -> None:
+        binding = self._binding
+        try:
+            for _, array, stamp, expected in binding.watched:
+                if stamp(array) != expected:
+                    binding = self._follow(binding)
+                    break
+            for array in binding.awaited:
+                managed.wait_for(array)
+        except KernelError as error:
+            error.kernel, error.location = binding.executable.name, error.location or caller()
+            raise
+        if binding.written:
+            tensors.note_writes(binding.writer, binding.written)
+        binding.run()
+
+    def _follow(self, binding: _Binding) -> _Binding:
+        """With the same code, since the kernel's globals may have changed too."""
+        for path, array, stamp, expected in binding.watched:
+            if stamp(array)[2:] != expected[2:]:
+                raise LaunchError(
+                    f"argument {binding.prepared.arguments.name(path)} has been deleted, or has changed its "
+                    "shape, strides, dtype or device, since the launch was bound; bind it again"
+                )
+        prepared = self._prepare_again()
+        if _assumptions(prepared) != _assumptions(binding.prepared):
+            raise LaunchError(
+                "an array has moved since the launch was bound, and the compiled code does not suit how it "
+                "is now aligned or what it overlaps; bind it again"
+            )
+        prepared.check_writable(binding.executable)
+        self._binding = _Binding(prepared, binding.executable)
+        return self._binding
+
+
+def _assumptions(prepared: Prepared) -> tuple[Any, ...]:
+    launch = prepared.launch
+    return launch.specialization, launch.variant, launch.geometry
