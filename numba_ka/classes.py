@@ -1,4 +1,4 @@
-"""What the author of a named tuple's class added to it. Both the compiler and the cache must see it all."""
+"""What the author of a named tuple's class added to it."""
 
 from __future__ import annotations
 
@@ -6,11 +6,17 @@ from collections import namedtuple
 from typing import Any
 
 _GENERATED = frozenset(vars(namedtuple("_", ())))
+_FIELD = type(namedtuple("_", "field").field)  # type: ignore[attr-defined]
 _RECORDS = ("__annotate__", "__annotate_func__", "__class_getitem__")
 
 
 def is_named_tuple_class(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields")
+
+
+def plain_fields(cls: Any) -> tuple[str, ...]:
+    """The fields that no subclass has hidden behind something of its own."""
+    return tuple([name for name in cls._fields if type(getattr(cls, name, None)) is _FIELD])
 
 
 def own_attributes(cls: Any) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class ScalarSpec:
 class TupleSpec:
     items: tuple[ArgumentSpec, ...]
     cls: type = tuple  # or a named tuple class
-    key: Any = None  # for a named tuple: equal only for classes whose methods compile alike
+    key: Any = None  # for a named tuple: the `Fingerprint` of its class
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class StaticSpec:
     """A compile-time value: `ka.Static`, None, a dtype or a function."""
 
     value: Any = field(compare=False)
-    key: Any  # equal only for values that compile alike: 1, 1.0 and True differ, as do 0.0 and -0.0
+    key: Any  # its `Fingerprint`: 1, 1.0 and True differ, as do 0.0 and -0.0
 
 
 ArgumentSpec = ArraySpec | ScalarSpec | TupleSpec | StaticSpec

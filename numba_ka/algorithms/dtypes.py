@@ -12,15 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numba_ka.algorithms.placement import DType, Operand
-from numba_ka.runtime.dependencies import Snapshot
+from numba_ka.dependencies import observed
+from numba_ka.dependencies.descriptions import Fingerprint
+from numba_ka.dependencies.trace import Table
+from numba_ka.runtime.build import compiling
 from numba_ka.specialization import ArraySpec, ScalarSpec
 
 Function = Callable[..., Any]
 
-_MOST_REMEMBERED = 1024
 _PYTHON_NUMBERS = (int, float, complex)
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
-_remembered: dict[Any, DType] = {}
+_remembered: Table[DType] = Table(1024)
 
 
 def _precedes(a: Any, b: Any) -> Any:
@@ -111,15 +113,14 @@ def element_types(operands: Sequence[Operand]) -> list[Any]:
 
 def mapped_dtype(f: Function, types: Sequence[Any]) -> DType:
     """What NumPy gives where `f` also works on whole arrays, and otherwise what `f` gives in a kernel."""
-    key = Snapshot(f).fingerprint, tuple(types), tuple(map(type, types))  # a dtype equals a Python class
-    dtype = _remembered.get(key)
-    if dtype is None:
-        if len(_remembered) >= _MOST_REMEMBERED:
-            _remembered.clear()
-        in_kernel = _dtype_in_kernel(f, types)
+    key = Fingerprint(f), tuple(types), tuple(map(type, types))  # a dtype equals a Python class
+    if match := _remembered.find(key, [f]):
+        return match.value
+    with compiling:
+        with observed.recording([f]) as recording:
+            in_kernel = _dtype_in_kernel(f, types)
         in_numpy = _dtype_in_numpy(f, types)
-        dtype = _remembered[key] = in_kernel if in_numpy is None else in_numpy
-    return dtype
+        return _remembered.add(key, recording.finish(), in_kernel if in_numpy is None else in_numpy).value
 
 
 def _dtype_in_numpy(f: Function, types: Sequence[Any]) -> DType | None:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from numba_ka.cuda_compat.arguments import Declared, unwrap
 from numba_ka.cuda_compat.configuration import Configuration, configure, count
 from numba_ka.errors import CompileError, KernelError, LaunchError
+from numba_ka.reloading import follow_autoreload
 from numba_ka.runtime.dynamo import untraced
 from numba_ka.runtime.kernel import Kernel
 from numba_ka.runtime.prepare import Settings
@@ -48,6 +49,7 @@ class CudaKernel:
         self._can_compile = not signatures
         self._declared = Declared(signatures) if signatures else None
         self._kernels: dict[int, Kernel] = {}
+        follow_autoreload()
 
     def __repr__(self) -> str:
         return f"<ka.from_cuda {self.py_func.__qualname__}>"

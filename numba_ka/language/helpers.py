@@ -7,6 +7,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
 
+from numba_ka.reloading import follow_autoreload
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -17,6 +19,7 @@ class Function(Generic[P, R]):
     def __init__(self, py_func: Callable[P, R]) -> None:
         functools.update_wrapper(self, py_func)
         self.py_func = py_func
+        follow_autoreload()
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.py_func(*args, **kwargs)

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka.dependencies.descriptions import Fingerprint
 from numba_ka.errors import LaunchError
 from numba_ka.runtime import managed, tensors
 from numba_ka.runtime.arrays import ArrayView, ExportedCopy, Restrided, host_array
-from numba_ka.runtime.dependencies import Fingerprint, Snapshot
 from numba_ka.runtime.launch import Path
 from numba_ka.runtime.signature import Signature
 from numba_ka.specialization import SMALL_LIMIT, ArgumentSpec, ArraySpec, ScalarSpec, StaticSpec, TupleSpec
@@ -42,7 +42,6 @@ class Arguments:
         self.scalars: dict[Path, Any] = {}
         self.homes: dict[Path, Backend] = {}  # of the device arrays
         self.foreign: dict[Path, Any] = {}  # the user's own objects, for all but plain NumPy arrays
-        self.snapshots: list[Snapshot] = []  # of the constants that can change behind their name
         self._signature = signature
         self._arrays: dict[Path, Any] = {}
         self._specs: dict[Path, ArgumentSpec] = {}
@@ -81,13 +80,7 @@ class Arguments:
                 f"is ka.Static, so it must be a number, string, dtype, function or a tuple of these, "
                 f"but it is a {type(value).__name__}",
             )
-        self._specs[path] = StaticSpec(value, self._fingerprint(value))
-
-    def _fingerprint(self, value: Any) -> Fingerprint:
-        snapshot = Snapshot(value)
-        if snapshot.watches:
-            self.snapshots.append(snapshot)
-        return snapshot.fingerprint
+        self._specs[path] = StaticSpec(value, Fingerprint(value))
 
     def _add_scalar(self, value: Any, path: Path) -> None:
         weak = False
@@ -162,7 +155,7 @@ class Arguments:
             spec = self._specs.get((*path, position))
             if spec is None:
                 cls = type(value) if hasattr(value, "_fields") else tuple
-                key = None if cls is tuple else self._fingerprint(cls)
+                key = None if cls is tuple else Fingerprint(cls)
                 spec = TupleSpec(self._item_specs(value, (*path, position)), cls, key)
             specs.append(spec)
         return tuple(specs)

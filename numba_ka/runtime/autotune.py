@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 import time
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, overload
 from weakref import WeakKeyDictionary
 
+from numba_ka.dependencies.trace import Table
 from numba_ka.errors import BoundsError, LaunchError
-from numba_ka.runtime import disk_cache
-from numba_ka.runtime.build import Request
+from numba_ka.runtime import build, disk_table
 from numba_ka.runtime.dynamo import untraced
 from numba_ka.runtime.geometry import default_groupsize, parse_groupsize
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
 from numba_ka.runtime.trial import Trial
+from numba_ka.runtime.versions import roots_of
 from numba_ka.targets.base import Backend
 from numba_ka.testing.comparison import first_difference
 
@@ -25,9 +26,10 @@ G = TypeVar("G", bound=GroupSize)
 _LINES = ((64,), (128,), (256,), (512,), (1024,))
 _TILES = ((8, 8), (16, 16), (32, 32), (8, 32), (4, 64), (1, 256))
 _LEAST_ROUNDS, _MOST_ROUNDS = 3, 30
+_MOST_CHOICES = 4096  # that one kernel remembers
 _SECONDS = 1.0  # for all rounds, unless the least take longer
 
-_choices: WeakKeyDictionary[Kernel, dict[Hashable, int]] = WeakKeyDictionary()
+_choices: WeakKeyDictionary[Kernel, Table[int]] = WeakKeyDictionary()
 
 
 @overload
@@ -70,7 +72,7 @@ def autotune(
     if not isinstance(kernel, Kernel):
         raise LaunchError(f"autotune takes a @ka.kernel, not a {type(kernel).__name__}")
     with kernel._attributing():
-        state, (target, launch, _, _) = kernel._prepare(args, keywords, ndrange, 1, backend, None)
+        _, (target, launch, _, _) = kernel._prepare(args, keywords, ndrange, 1, backend, None)
         candidates = _candidates(groupsizes, kernel, len(launch.geometry.ndrange))
         sizes = tuple(map(parse_groupsize, candidates))
         if launch.geometry.items == 0:
@@ -81,19 +83,26 @@ def autotune(
         problem = repr(
             ("autotune", sizes, groupsizes is None, kernel.settings, shapes, launch.geometry, device)
         )
-        fingerprint = state.snapshot.fingerprint
-        choices, key = _choices.setdefault(kernel, {}), (problem, fingerprint, launch.specialization)
-        if key not in choices:
-            request = Request(kernel.py_func, launch.specialization, problem, fingerprint)
-            on_disk = request.key(target, launch.specialization) if kernel.settings.cache else None
-            choice = disk_cache.load(on_disk) if on_disk else None
-            if choice is None:
-                with Trial(kernel, args, keywords, ndrange, target) as trial:
-                    choice = sizes.index(_fastest(trial, _usable(trial, sizes, given=groupsizes is not None)))
-                if on_disk:
-                    disk_cache.store(on_disk, choice)
-            choices[key] = choice
-        return candidates[choices[key]]
+        choices, key = _choices.setdefault(kernel, Table(_MOST_CHOICES)), (problem, launch.specialization)
+        roots = roots_of(kernel.py_func, launch.specialization.arguments)
+        if match := choices.find(key, roots):
+            return candidates[match.value]
+        on_disk = kernel.settings.cache and build.disk_key(
+            kernel.py_func, launch.specialization, target, problem
+        )
+        if on_disk and (found := disk_table.find(on_disk, roots)):
+            choice, trace = found
+        else:
+            with Trial(kernel, args, keywords, ndrange, target) as trial:
+                size = _fastest(trial, _usable(trial, sizes, given=groupsizes is not None))
+            # The choice holds for as long as the chosen code does.
+            version = kernel._versions.find(*kernel._prepare(args, keywords, ndrange, size, target, None))
+            choice, trace = sizes.index(size), version.match.trace
+            if on_disk:
+                disk_table.add(on_disk, trace, choice)
+        with build.compiling:
+            choices.add(key, trace, choice)
+        return candidates[choice]
 
 
 def _candidates(groupsizes: Iterable[GroupSize] | None, kernel: Kernel, rank: int) -> Sequence[GroupSize]:

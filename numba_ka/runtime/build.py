@@ -5,14 +5,15 @@ from __future__ import annotations
 import logging  # noqa: F401  Its fork handler must come after ours, since a compile may need its lock.
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import TYPE_CHECKING
 
+from numba_ka.dependencies.descriptions import Fingerprint
+from numba_ka.dependencies.observed import Recording
 from numba_ka.errors import LaunchError
-from numba_ka.runtime import disk_cache
-from numba_ka.runtime.dependencies import Fingerprint
+from numba_ka.runtime import disk_table
 from numba_ka.specialization import ArgumentSpec, Specialization, StaticSpec, TupleSpec
 from numba_ka.targets.base import Backend, Executable
 
@@ -44,8 +45,7 @@ class Request:
     function: FunctionType
     specialization: Specialization
     variant: Hashable = None
-    fingerprint: Fingerprint | None = None  # the function's; None keeps the result off the disk
-    fresh: Callable[[], bool] = lambda: True  # whether the fingerprints still hold
+    recording: Recording | None = None  # of what the front end reads; None keeps the result off the disk
 
     @property
     def name(self) -> str:
@@ -71,33 +71,42 @@ class Request:
             check_memory(program.facts, backend)
             entry = backend.compile(program, self.variant), program.facts
             general = not program.facts.uses_groups
-            key = self.key(backend, for_any_ndrange(self.specialization) if general else self.specialization)
-            if key is not None and self.fresh():
-                disk_cache.store(key, entry)
+            key = self._key(backend, for_any_ndrange(self.specialization) if general else self.specialization)
+            if self.recording and key is not None:
+                disk_table.add(key, self.recording.finish(), entry)
         code, facts = entry
         return backend.load(code, self.name, facts)
 
     def _from_disk(self, backend: Backend) -> tuple[object, Facts] | None:
-        key = self.key(backend, self.specialization)
-        if key is None:
+        if self.recording is None or (key := self._key(backend, self.specialization)) is None:
             return None
-        entry = disk_cache.load(key)
-        if entry is None and self.specialization.whole_groups:
-            entry = disk_cache.load(str(self.key(backend, for_any_ndrange(self.specialization))))
-            if entry is not None and entry[1].uses_groups:
+        roots = self.recording.trace.roots
+        found = disk_table.find(key, roots)
+        if found is None and self.specialization.whole_groups:
+            found = disk_table.find(str(self._key(backend, for_any_ndrange(self.specialization))), roots)
+            if found is not None and found[0][1].uses_groups:
                 return None  # right, but slower than one made for whole groups
+        if found is None:
+            return None
+        entry, self.recording.trace = found
         return entry
 
-    def key(self, backend: Backend, specialization: Specialization) -> str | None:
-        """The name in the disk cache, or None if another process could not recognise this kernel."""
-        if self.fingerprint is None or (device := backend.cache_key()) is None:
-            return None
-        try:
-            code = [_digest(self.fingerprint), *map(_spell, specialization.arguments)]
-        except _Unrecognisable:
-            return None
-        target = type(backend).__module__, type(backend).__qualname__, device, self.variant
-        return repr((target, code, replace(specialization, arguments=())))
+    def _key(self, backend: Backend, specialization: Specialization) -> str | None:
+        return disk_key(self.function, specialization, backend, self.variant)
+
+
+def disk_key(
+    function: FunctionType, specialization: Specialization, backend: Backend, variant: Hashable
+) -> str | None:
+    """The name in the disk cache, or None if another process could not recognise this kernel."""
+    if (device := backend.cache_key()) is None:
+        return None
+    try:
+        code = [_digest(Fingerprint(function)), *map(_spell, specialization.arguments)]
+    except _Unrecognisable:
+        return None
+    target = type(backend).__module__, type(backend).__qualname__, device, variant
+    return repr((target, code, replace(specialization, arguments=())))
 
 
 def _digest(fingerprint: Fingerprint) -> str:

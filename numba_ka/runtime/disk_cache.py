@@ -9,12 +9,18 @@ import pickle
 import stat
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from importlib import resources
+from importlib.machinery import PathFinder
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from numba_ka._version import __version__
 
 DEFAULT_MEGABYTES = 256
 
@@ -28,14 +34,23 @@ _NUMBA_SETTINGS = ("NUMBA_BOUNDSCHECK", "NUMBA_OPT", "NUMBA_CPU_NAME", "NUMBA_CP
 @cache
 def _toolchain() -> str:
     """The versions of all that turns Python into code, found without importing Numba."""
-    digest = hashlib.sha256(f"{sys.version} {np.__version__}".encode())
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    for package in ("numba", "llvmlite"):
-        spec = importlib.util.find_spec(package)
-        files.append(Path(str(spec and spec.origin)).with_name("_version.py"))
-    for file in files:
+    digest = hashlib.sha256(f"{sys.version} {np.__version__} {__version__}".encode())
+    for file in _modules(resources.files("numba_ka")):
         digest.update(file.read_bytes())
+    for package in ("numba", "llvmlite"):
+        home: Any = importlib.util.find_spec(package)
+        version: Any = PathFinder.find_spec(f"{package}._version", home.submodule_search_locations)
+        digest.update(version.loader.get_data(version.origin))
     return digest.hexdigest()
+
+
+def _modules(package: Traversable) -> Iterator[Traversable]:
+    """An install may be a zip, and may have only bytecode."""
+    for entry in sorted(package.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith((".py", ".pyc")):
+            yield entry
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _modules(entry)
 
 
 def folder() -> Path:
@@ -84,7 +99,7 @@ def load(key: str) -> Any:
         return None
 
 
-def store(key: str, value: Any) -> None:
+def store(key: str, value: Any, *, trim: bool = True) -> None:
     """Readers see all of an entry or none of it."""
     with suppress(Exception):  # so can pickling
         payload = pickle.dumps(value)
@@ -99,7 +114,8 @@ def store(key: str, value: Any) -> None:
             partial.replace(entry)
         finally:
             partial.unlink(missing_ok=True)
-        _trim(entry.parent)
+        if trim:
+            _trim(entry.parent)
 
 
 def _byte_limit() -> float:

@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any, SupportsIndex, overload
 
 from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
+from numba_ka.reloading import follow_autoreload
 from numba_ka.runtime import binding, build, environment, tensors
 from numba_ka.runtime.arguments import Arguments
 from numba_ka.runtime.dynamo import untraced
@@ -41,6 +42,7 @@ class Kernel:
         for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
             setattr(self, attribute, getattr(py_func, attribute))
         self.__wrapped__ = py_func
+        follow_autoreload()
 
     def __repr__(self) -> str:
         return f"<ka.kernel {self.py_func.__qualname__}>"
@@ -157,7 +159,7 @@ class Kernel:
                 return
             executable.launch(launch)
             if not arguments.may_be_managed() and (shortcut := executable.shortcut(launch)) is not None:
-                state.add(shortcut, version, arguments, backend)
+                state.add(shortcut, version, backend)
 
     def _prepare(
         self, args: tuple[Any, ...], keywords: dict[str, Any], *launch: Any

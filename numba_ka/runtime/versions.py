@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Hashable
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
-from numba_ka.errors import CompileError
+from numba_ka.dependencies import observed, reads
+from numba_ka.dependencies.trace import Match, Table
+from numba_ka.dependencies.watches import Watches, freshness_check
 from numba_ka.runtime import build, environment
-from numba_ka.runtime.arguments import Arguments
-from numba_ka.runtime.dependencies import Snapshot, freshness_check, still_true
 from numba_ka.runtime.prepare import Prepared
 from numba_ka.runtime.signature import Signature
+from numba_ka.specialization import ArgumentSpec, StaticSpec, TupleSpec
 from numba_ka.targets import registry
 from numba_ka.targets.base import Executable, Shortcut
 
@@ -22,73 +24,123 @@ MAX_SHORTCUTS = 16  # of one kernel, for one choice of back end
 _VARIABLE = environment.key(registry.VARIABLE)
 
 
-class Version(NamedTuple):
-    executable: Executable
+class Version:
+    """An executable, and the reads by which it fits one launch."""
+
+    def __init__(self, match: Match[Executable], watched: Watches) -> None:
+        self.match = match
+        self.executable = match.value
+        self._watched = watched
+
+    @cached_property
+    def fresh(self) -> Callable[[], bool] | None:
+        """Checks what was read through the arguments, such as the globals of a function among them."""
+        watches = self.match.trace.watches(of_arguments=True)
+        rest = {key: test for key, test in watches.items() if key not in self._watched}
+        return freshness_check(rest) if rest else None
+
+    def with_roots(self, roots: Sequence[Any]) -> Version | None:
+        if all(map(operator.is_, roots, self.match.trace.roots)) and (self.fresh is None or self.fresh()):
+            return self
+        match = self.match.with_roots(roots)
+        return None if match is None else Version(match, self._watched)
 
 
 class State:
-    """What holds until one of the kernel's globals is rebound."""
+    """What holds until something changes that was read to compile one of its versions."""
 
-    __slots__ = ("arity", "by_default", "by_keyword", "fresh", "function", "signature", "snapshot")
+    __slots__ = (
+        *("_admitted", "_watches", "arity", "by_default", "by_keyword"),
+        *("fresh", "function", "signature", "versions"),
+    )
 
     def __init__(self, function: FunctionType) -> None:
         self.function = function
+        self._watches = reads.code(function)[1] | reads.defaults(function)[1]
+        self._admitted = 0
+        self.fresh = freshness_check(self._watches)
         self.signature = Signature(function)
         self.arity = self.signature.arity
-        self.snapshot = Snapshot(function, is_kernel=True)
-        self.fresh = freshness_check([self.snapshot])
+        self.versions: dict[Hashable, Version] = {}
         # Apart, since device arrays override a default back end but contradict a `backend=`.
         self.by_default: dict[Hashable, tuple[Shortcut, ...]] = {}
         self.by_keyword: dict[Hashable, tuple[Shortcut, ...]] = {}
 
-    def add(self, shortcut: Shortcut, version: Version, arguments: Arguments, backend: Hashable) -> None:
+    def admit(self, match: Match[Executable]) -> Version:
+        """Watch the reads of one more version. One thread at a time may."""
+        self._admitted += 1
+        watches = match.trace.watches(of_arguments=False)
+        if self._admitted > MAX_EXECUTABLES:
+            self.fresh = lambda: False  # start anew, and let go of what the table has dropped
+        elif not watches.keys() <= self._watches.keys():
+            self._watches = self._watches | watches
+            self.fresh = freshness_check(self._watches)
+        return Version(match, self._watches)
+
+    def add(self, shortcut: Shortcut, version: Version, backend: Hashable) -> None:
         table = self.by_default if backend is None else self.by_keyword
         choice = (registry.chosen.get() or environment.lookup(_VARIABLE)) if backend is None else backend
-        table[choice] = (_while_fresh(shortcut, arguments.snapshots), *table.get(choice, ()))[:MAX_SHORTCUTS]
+        table[choice] = (_while(version.fresh, shortcut), *table.get(choice, ()))[:MAX_SHORTCUTS]
 
 
-def _while_fresh(shortcut: Shortcut, snapshots: list[Snapshot]) -> Shortcut:
-    """Functions that are passed as arguments have globals too."""
-    if not snapshots:
+def _while(fresh: Callable[[], bool] | None, shortcut: Shortcut) -> Shortcut:
+    if fresh is None:
         return shortcut
-    fresh = freshness_check(snapshots)
     return lambda args, ndrange, groupsize, stream: fresh() and shortcut(args, ndrange, groupsize, stream)
+
+
+def roots_of(function: FunctionType, arguments: Sequence[ArgumentSpec]) -> tuple[Any, ...]:
+    """The objects at which a compile starts to read."""
+    return function, *_objects(arguments)
+
+
+def _objects(specs: Sequence[ArgumentSpec]) -> Iterator[Any]:
+    for spec in specs:
+        if isinstance(spec, StaticSpec) and spec.key.has_objects:
+            yield spec.value
+        elif isinstance(spec, TupleSpec):
+            if spec.cls is not tuple:
+                yield spec.cls
+            yield from _objects(spec.items)
 
 
 class Versions:
     def __init__(self, on_disk: bool) -> None:
         self._on_disk = on_disk
-        self._executables: dict[Hashable, Executable] = {}
+        self._table: Table[Executable] = Table(MAX_EXECUTABLES)
 
     def find(self, state: State, prepared: Prepared) -> Version:
-        """The version for this launch, which is compiled if there is none."""
-        backend, launch = prepared.backend, prepared.launch
-        key = (launch.specialization, state.snapshot.fingerprint, backend, launch.variant)
-        executable = self._executables.get(key)
-        if executable is None:
+        """The version for this launch, which is compiled if there is none. `state` must be fresh."""
+        launch = prepared.launch
+        key = (launch.specialization, prepared.backend, launch.variant)
+        roots = roots_of(state.function, launch.specialization.arguments)
+        latest = state.versions.get(key)
+        version = latest and latest.with_roots(roots)
+        if version is None:
             with build.compiling:
-                executable = self._executables.get(key) or self._build(state, prepared, key)
-        prepared.check_writable(executable)
-        return Version(executable)
+                version = state.admit(self._match(key, roots) or self._build(key, roots))
+        if version is not latest:
+            state.versions[key] = version
+        prepared.check_writable(version.executable)
+        return version
 
-    def _build(self, state: State, prepared: Prepared, key: tuple[Any, ...]) -> Executable:
-        backend, launch = prepared.backend, prepared.launch
-        general_key = (build.for_any_ndrange(launch.specialization), *key[1:])
-        executable = self._executables.get(general_key)
-        fresh = functools.partial(still_true, [state.snapshot, *prepared.arguments.snapshots])
-        if executable is None or executable.facts.uses_groups:
-            fingerprint = state.snapshot.fingerprint if self._on_disk else None
-            request = build.Request(state.function, launch.specialization, launch.variant, fingerprint, fresh)
-            try:
-                executable = backend.build(request)
-            except CompileError:
-                state.fresh = lambda: False  # the remedy may be a new overload, which no watch sees
-                raise
-            build.check_memory(executable.facts, backend)
-        if fresh():  # or else another thread rebound a global during the compile
-            self._executables[key] = executable
-            if not executable.facts.uses_groups:
-                self._executables[general_key] = executable
-            while len(self._executables) > MAX_EXECUTABLES:
-                del self._executables[next(iter(self._executables))]
-        return executable
+    def _match(self, key: tuple[Any, ...], roots: Sequence[Any]) -> Match[Executable] | None:
+        match = self._table.find(key, roots)
+        if match is None and key[0].whole_groups:
+            match = self._table.find(_general(key), roots)
+            if match is not None and match.value.facts.uses_groups:
+                return None  # right, but slower than one made for whole groups
+        return match
+
+    def _build(self, key: tuple[Any, ...], roots: Sequence[Any]) -> Match[Executable]:
+        specialization, backend, variant = key
+        with observed.recording(roots) as recording:
+            request = build.Request(roots[0], specialization, variant, recording if self._on_disk else None)
+            executable = backend.build(request)
+        build.check_memory(executable.facts, backend)
+        key = key if executable.facts.uses_groups else _general(key)
+        return self._table.add(key, recording.finish(), executable)
+
+
+def _general(key: tuple[Any, ...]) -> tuple[Any, ...]:
+    return build.for_any_ndrange(key[0]), *key[1:]

@@ -12,6 +12,8 @@ from typing import Any
 
 from numba.core import bytecode, errors, interpreter, ir
 
+from numba_ka.dependencies import observed
+from numba_ka.dependencies.descriptions import MISSING
 from numba_ka.language._stub import intrinsic
 from numba_ka.source import Frame
 from numba_ka.typing.types import Refusal, heap_refusal
@@ -57,8 +59,9 @@ class _Interpreter(interpreter.Interpreter):
 
     loc: Any
 
-    def __init__(self, identity: Any, disguised: dict[int, _Meaning]) -> None:
+    def __init__(self, function: FunctionType, identity: Any, disguised: dict[int, _Meaning]) -> None:
         super().__init__(identity)
+        self._function = function
         self._disguised = disguised
         self._spans = list(identity.code.co_positions())
         self._columns: dict[int, dict[Any, int]] = {}
@@ -72,6 +75,14 @@ class _Interpreter(interpreter.Interpreter):
         self.loc = ir.Loc(self.loc.filename, line, column)
         self.loc.span = span
         return super()._dispatch(inst, kws)
+
+    def get_global_value(self, name: str) -> Any:
+        value = observed.global_variable(self._function, name)
+        return ir.UNDEFINED if value is MISSING else value
+
+    def get_closure_value(self, index: int) -> Any:
+        value = observed.closure_variable(self._function, index)
+        return ir.UNDEFINED if value is MISSING else value
 
     def get(self, name: str) -> Any:
         """In a loop, a variable may be read on a line above its only assignment."""
@@ -236,6 +247,7 @@ def _check_statements(code: CodeType) -> None:
 
 def read_function(function: FunctionType) -> Any:
     """Numba's untyped IR for `function`, with the values that its globals have now."""
+    observed.code(function)
     code = function.__code__
     _check_statements(code)
     # A bare copy has no `__wrapped__` or `__signature__` to misdescribe the code.
@@ -247,7 +259,7 @@ def read_function(function: FunctionType) -> Any:
         _share_endings(instructions)
         _drop_causes(instructions, code)
         _keep_generator_calls(instructions)
-        reader = _Interpreter(identity, dict(_disguise(instructions)))
+        reader = _Interpreter(function, identity, dict(_disguise(instructions)))
         return reader.interpret(instructions)
     except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
         cause, _, place = str(error).strip().partition(". Raised from ")

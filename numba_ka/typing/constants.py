@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba.core import types as nb
 
+from numba_ka.dependencies import observed
 from numba_ka.typing.types import Array, Known, Range, Refusal, Slice, Tuple, Type, loaded_type
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
@@ -53,7 +54,7 @@ def as_dtype(type_: Type) -> np.dtype[Any]:
         )
     if isinstance(value, np.dtype | type | str):
         try:
-            dtype = np.dtype(value)
+            dtype = observed.call(np.dtype, value)
         except TypeError:
             pass
         else:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from types import CellType, FunctionType
 from typing import Any, Protocol
 
+from numba_ka.dependencies import observed
 from numba_ka.language.markers import markers
 from numba_ka.specialization import Specialization
 from numba_ka.typing.bytecode import is_generator_expression
@@ -79,6 +80,8 @@ class Typer:
 
     def resolve(self, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...] = ()) -> Operation:
         """What calling `function` does. The last of the `arguments` are those with `keywords`."""
+        if function is getattr and self._active and not is_library(self._active[-1][0]):
+            observed.library_attribute(*(getattr(argument, "value", None) for argument in arguments[:2]))
         key = Known(function) if callable(function) else function, tuple(arguments), keywords
         found = self._operations.get(key)
         if found is None:
@@ -128,6 +131,7 @@ class Typer:
         if not rule.accepts(ordered):
             return None
         named = {name: arguments[position] for name, position in positions.kwargs.items()}
+        observed.extension(rule.function)
         found = rule.function(self, *ordered[: len(order) - len(named)], **named)
         if found is None:
             return None
@@ -190,6 +194,7 @@ class Typer:
             cells = tuple(CellType() for _ in code.co_freevars)
             self._nested[key] = FunctionType(code, definition.parent.value.__globals__, closure=cells)
             self._nested[key].__annotations__ = {name: known.value for name, known in definition.annotations}
+            observed.derive(self._nested[key], definition.parent.value)
         return self._nested[key]
 
     def helper(
@@ -216,7 +221,9 @@ class Typer:
             elif closure:
                 sources.append(_picking(defaults[parameter.default], 0, 1, parameter.default))
             else:
+                observed.defaults(function)
                 sources.append(self.constant(parameter.default, f"the default of `{name}`", function))
+        observed.parameter_markers(function)
         marked = {} if is_library(function) else markers(function)
         sources = [
             _marked(s, name, marked.get(name)) for name, s in zip(signature.parameters, sources, strict=True)

@@ -80,6 +80,14 @@ class RecordingExecutable(CpuExecutable):
         super().launch(launch)
 
 
+class Counting(CpuBackend):
+    compiles = 0
+
+    def compile(self, program, variant):
+        self.compiles += 1
+        return super().compile(program, variant)
+
+
 class Twin(DeviceBackend):
     """A device whose memory is a second allocation on the host, and whose code is the CPU's."""
 

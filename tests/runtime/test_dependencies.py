@@ -1,7 +1,12 @@
-"""No rebinding goes unseen, and equal values never compile twice."""
+"""No change goes unseen, in memory or through the disk, and equal values never compile twice."""
 
+import collections
+import dataclasses
 import enum
 import functools
+import math
+import os
+import sys
 import textwrap
 import types
 from typing import NamedTuple
@@ -9,172 +14,305 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import pytest
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 import numba_ka as ka
-from numba_ka.runtime.dependencies import Snapshot, freshness_check
+from numba_ka import algorithms
+from numba_ka.dependencies import observed
+from numba_ka.dependencies.trace import Table
+from tests.product.support import require
+from tests.runtime.support import Counting, run_script
 
+OVERLOAD = "def f(): pass\ndef read(): return f()\n@overload(f)\ndef _():\n v = {}\n return lambda: v\n"
+MEMBER = "class E(enum.Enum):\n A = 1\n {}\n"
+
+# Each defines `read`, which gives the last value that `change` got. By default, `change` rebinds VALUE.
 WAYS_TO_READ = {
     "global": "def read(): return VALUE",
-    "attribute": "def read(): return settings.VALUE",
     "nested attribute": "def read(): return package.settings.VALUE",
-    "module in a local": "def read():\n m = settings\n return m.VALUE",
     "module chosen by a branch": "def read(): return (settings if ka.index() == 0 else settings).VALUE",
     "module passed on": "@ka.function\ndef get(m): return m.VALUE\ndef read(): return get(settings)",
-    "class attribute": "def read(): return Settings.VALUE",
+    "computed name": "START = 'VAL'\ndef read(): return getattr(settings, START + 'UE')",
+    "module's __getattr__": "settings.__getattr__ = lambda name: box['v'] + 0.0\nread = lambda: settings.any",
+    "hasattr": """
+        def change(v): settings.late = 1; v == 1 or delattr(settings, "late")
+        def read(): return 1 if hasattr(settings, "late") else 2""",
+    "library's attribute": "def change(v): patch(math, 'tau', v)\ndef read(): return math.tau",
+    "shadowed built-in": """
+        def change(v): globals()["abs"] = lambda x: 2; v == 2 or globals().pop("abs")
+        def read(): return abs(-1)""",
+    "inherited class attribute": "class C(Settings): pass\ndef read(): return C.VALUE",
+    "class attribute that comes to hide another": """
+        class Base: v = 1
+        class C(Base): pass
+        def change(v): C.v = 2; v == 2 or delattr(C, "v")
+        def read(): return C.v""",
+    "metaclass": """
+        class M(type): v = property(lambda cls: box["v"])
+        class C(metaclass=M): pass
+        def read(): return C.v""",
+    "class that is indexed": "class C: __class_getitem__ = lambda c, k: box[k]\ndef read(): return C['v']",
+    "closure": """
+        def make(v):
+            def change(new): nonlocal v; v = new
+            return lambda: v, change
+        read, change = make(0)""",
+    "code": """
+        def read(): pass
+        def change(v): read.__code__ = (lambda: 1).__code__ if v == 1 else (lambda: 2).__code__""",
+    "default": "def read(v=0): return v\ndef change(v): read.__defaults__ = (v,)",
+    "keyword default": "def read(*, v=0): return v\ndef change(v): read.__kwdefaults__['v'] = v",
+    "function as a default": "def read(f=ka.function(lambda: VALUE)): return f()",
     "nested function": "def read():\n def inner(): return VALUE\n return inner()",
-    "helper of a helper": "@ka.function\ndef deep(): return VALUE\ndef read(): return deep()",
-    "njit function": "@numba.njit\ndef deep(): return VALUE\ndef read(): return deep()",
+    "njit function": "@numba.njit(locals={'v': numba.int32})\ndef read():\n v = VALUE\n return v",
+    "vectorize": "f = numba.vectorize(lambda x: x * VALUE)\ndef read(): return f(1)",
     "tuple of helpers": "TABLE = (ka.function(lambda: VALUE),)\ndef read(): return TABLE[0]()",
-    "default": "def read(f=ka.function(lambda: VALUE)): return f()",
-    "overload": "def f(): pass\n@overload(f)\ndef _(): return lambda: VALUE\ndef read(): return f()",
-    "partial": "f = functools.partial(lambda a: a * VALUE, a=1)\ndef read(): return f()",
-    "enum method": "class E(enum.Enum):\n A = 1\n def get(e): return VALUE\ndef read(): return E.A.get()",
-    "named tuple": "class P(NamedTuple):\n a: int\n b = property(lambda p: VALUE)\ndef read(): return P(1).b",
+    "partial": "read = functools.partial(lambda a: a, a=0)\ndef change(v): read.keywords['a'] = v",
+    "enum attribute": MEMBER.format("") + "def change(v): E.A.v = v\ndef read(): return E.A.v",
+    "enum property": MEMBER.format("v = property(lambda e: box['v'] + 0.0)") + "def read(): return E.A.v",
+    "enum method": MEMBER.format("def get(e): return VALUE") + "def read(): return E.A.get()",
+    "enum operator": MEMBER.format("def __add__(e, n): return box['v'] + n") + "def read(): return E.A + 0",
+    "named tuple's property": """
+        class P(NamedTuple): a: int; b = property(lambda p: VALUE)
+        def read(): return P(1).b""",
+    "named tuple's default": """
+        P = collections.namedtuple("P", "a")
+        def change(v): P.__new__.__defaults__ = (v,)
+        def read(): return P().a""",
+    "named tuple's new operator": """
+        P = collections.namedtuple("P", "a")
+        def change(v): P.__len__ = lambda p: 2; v == 2 or delattr(P, "__len__")
+        def read(): return len(P(0))""",
+    "overload's implementation": OVERLOAD.format("0").replace("lambda: v", "lambda: VALUE"),
+    "overload's dict": OVERLOAD.format("box['v']"),
+    "overload's nested list": OVERLOAD.format("ROWS['a'][0]")
+    + "ROWS = {'a': [0]}\ndef change(v): ROWS['a'][0] = v",
+    "overload's array": OVERLOAD.format("float(A[0])") + "A = np.zeros(2)\nchange = A.fill",
+    "overload's object": OVERLOAD.format("config.twice() / 2")
+    + "@dataclasses.dataclass\nclass Config:\n v: int\n def twice(c): return 2 * c.v\n"
+    + "config = Config(0)\ndef change(v): config.v = v",
+    "overload's computed name": OVERLOAD.format("getattr(settings, 'value'.upper())"),
+    "overload's environment": OVERLOAD.format("int(os.environ['TEST_VALUE'])")
+    + "def change(v): setenv('TEST_VALUE', str(v))",
+    "intrinsic's dict": """
+        @intrinsic
+        def f(typing):
+            return numba.int64(), lambda context, *_: context.get_constant(numba.int64, box["v"])
+        def read(): return f()""",
 }
+# Another process could not recognise a plain class, or what Numba compiles itself.
+ONLY_IN_MEMORY = ("class", "vectorize", "intrinsic")
 
 
-def define(source):
-    """A namespace with `read`, and a function that rebinds each place where it may find VALUE."""
-    settings, package = types.ModuleType("settings"), types.ModuleType("package")
-    package.settings = settings
-    holder = type("Settings", (), {})
-    namespace = {"ka": ka, "numba": numba, "overload": overload, "__name__": "user"}
-    namespace |= {"settings": settings, "package": package, "Settings": holder}
-    namespace |= {"functools": functools, "enum": enum, "NamedTuple": NamedTuple}
+@pytest.fixture
+def define(monkeypatch, tmp_path):
+    """Makes a module from source, with `read` and `change`."""
+    monkeypatch.setenv("KA_CACHE_DIR", str(tmp_path))
 
-    def rebind(value):
-        namespace["VALUE"] = settings.VALUE = holder.VALUE = value
+    def define(source):
+        user, settings, package = map(types.ModuleType, ("user", "settings", "package"))
+        monkeypatch.setitem(sys.modules, "user", user)
+        package.settings = settings
+        modules = (collections, dataclasses, enum, functools, math, os, numba, settings, package)
+        vars(user).update({module.__name__: module for module in modules}, ka=ka, np=np, box={})
+        vars(user).update(overload=overload, intrinsic=intrinsic, NamedTuple=NamedTuple)
+        vars(user).update(Settings=type("Settings", (), {}), setenv=monkeypatch.setenv)
+        user.patch = monkeypatch.setattr
 
-    rebind(1)
-    exec(textwrap.dedent(source), namespace)
-    return namespace, rebind
+        def change(value):
+            user.VALUE = settings.VALUE = user.Settings.VALUE = user.box["v"] = value
+
+        user.change = change
+        exec(textwrap.dedent(source), vars(user))
+        return user
+
+    return define
 
 
 @pytest.mark.parametrize("way", WAYS_TO_READ)
-def test_a_rebound_value_is_used_by_the_next_launch(way):
-    namespace, rebind = define(WAYS_TO_READ[way])
-    read = ka.function(namespace["read"])
+def test_a_changed_value_is_used_by_the_next_launch(define, way):
+    user, backend, x = define(WAYS_TO_READ[way]), Counting(), np.zeros(1)
+    read = user.read
 
-    @ka.kernel
     def store(x):
         x[0] = read()
 
-    x = np.zeros(1)
-    for value in (1, 1, 2, 1):
-        rebind(value)
-        store(x, ndrange=1)
+    kernel = ka.kernel(store)
+    for value in (1, 2, 1):
+        user.change(value)
+        for _ in range(2):
+            kernel(x, ndrange=1, backend=backend)
+            assert x[0] == value
+        assert kernel._state.fresh()
+    assert backend.compiles == 2
+    if not any(word in way for word in ONLY_IN_MEMORY):
+        for value in (2, 1):
+            user.change(value)
+            ka.kernel(store)(x, ndrange=1, backend=backend)
+            assert x[0] == value and backend.compiles == 2
+
+
+@pytest.mark.parametrize(
+    ("way", "argument", "expression"),
+    [
+        ("global", "read", "given()"),
+        ("partial", "read", "given()"),
+        ("overload's dict", "f", "given()"),
+        ("enum property", "E.A", "given.v"),
+        ("named tuple's property", "P(1)", "given.b"),
+    ],
+)
+def test_reads_through_an_argument_are_watched_but_bind_keeps_them(define, way, argument, expression):
+    user = define(textwrap.dedent(WAYS_TO_READ[way]) + f"\ndef store(x, given): x[0] = {expression}")
+    kernel, given, x = ka.kernel(user.store), eval(argument, vars(user)), np.zeros(1)
+    user.change(1)
+    bound = kernel.bind(x, given, ndrange=1)
+    for value in (1, 1, 2, 2):
+        user.change(value)
+        kernel(x, given, ndrange=1)
         assert x[0] == value
-    assert len(set(store._versions._executables.values())) == 2
-
-
-def test_a_function_argument_is_watched_and_bind_keeps_the_old_value():
-    @ka.kernel
-    def store(x, f):
-        x[0] = f()
-
-    namespace, rebind = define("read = lambda: VALUE")
-    x = np.zeros(1)
-    store(x, namespace["read"], ndrange=1)
-    bound = store.bind(x, namespace["read"], ndrange=1)
-    rebind(2)
-    store(x, namespace["read"], ndrange=1)
-    assert x[0] == 2
     bound()
     assert x[0] == 1
 
 
-def test_equal_functions_share_a_compile(recorder):
+def test_equal_closures_share_a_compile():
+    def times(n):
+        return lambda x: n * x
+
+    @ka.kernel(cache=False)
+    def apply(x, f, g):
+        x[0] = f(1) + 10 * g(1)
+
+    backend, x, two = Counting(), np.zeros(1), times(2)
+    for a, b in [(2, 3), (3, 2), (2, 3), (3, 2)]:
+        apply(x, times(a), times(b), ndrange=1, backend=backend)
+        assert x[0] == a + 10 * b
+    assert backend.compiles == 2
+    for other, expected in [(two, 22), (times(3), 32), (two, 22)]:
+        apply(x, two, other, ndrange=1, backend=backend)
+        assert x[0] == expected
+
+
+def test_a_back_end_without_the_front_end_depends_on_all_that_it_could_read(recorder):
     kernel = ka.kernel(lambda f: None)
     for factor in (2, 3, 2, 3, 2.0):
         kernel((lambda n: lambda x: n * x)(factor), ndrange=1)
     assert len(recorder.requests) == 3
 
 
-def test_cells_code_defaults_and_shadowed_builtins_are_watched():
-    def make():
-        n = 1
-
-        def read(a=1, *, b=1):
-            return abs(n + a + b)
-
-        return read
-
-    changes = [
-        lambda f: setattr(f.__closure__[0], "cell_contents", 2),
-        lambda f: setattr(f, "__defaults__", (2,)),
-        lambda f: f.__kwdefaults__.update(b=2),
-        lambda f: setattr(f, "__code__", f.__code__.replace(co_firstlineno=1)),
-        lambda f: f.__globals__.update(abs=min),
-    ]
-    for change in changes:
-        original = make()
-        read = types.FunctionType(original.__code__, {}, "read", original.__defaults__, original.__closure__)
-        read.__kwdefaults__ = {"b": 1}
-        before = Snapshot(read)
-        fresh = freshness_check([before])
-        assert fresh()
-        change(read)
-        assert not fresh()
-        assert Snapshot(read).fingerprint.digest != before.fingerprint.digest
+def test_a_deleted_global_is_noticed_and_an_unrelated_one_is_not(define):
+    user, x = define("@ka.kernel\ndef store(x): x[0] = VALUE"), np.zeros(1)
+    user.change(1)
+    user.store(x, ndrange=1)
+    user.OTHER = 1
+    assert user.store._state.fresh()
+    del user.VALUE
+    with pytest.raises(ka.CompileError, match="VALUE"):
+        user.store(x, ndrange=1)
 
 
-def test_a_deleted_global_is_noticed_and_an_unrelated_one_is_not():
-    namespace, _ = define("def read(): return VALUE + read()")
-    fresh = freshness_check([Snapshot(namespace["read"])])
-    namespace["OTHER"] = 1
-    assert fresh()
-    del namespace["VALUE"]
-    assert not fresh()
-
-
-@pytest.mark.parametrize(
-    "value", [object(), [1], np.zeros(1), type("Local", (), {}), numba.vectorize(lambda x: x)]
-)
-def test_what_another_process_cannot_recognise_has_no_digest(value):
-    assert Snapshot(lambda: value).fingerprint.digest is None
-
-
-def test_library_functions_and_plain_values_have_a_digest():
-    values = (np.sqrt, np.float32, numba.int32, ValueError, ka.Local, np.dtype("f4"), range(3), 1j)
-    assert Snapshot(lambda: (values, np.linalg.norm, ka.atomic.add, ka.group.sum, print)).fingerprint.digest
-
-
-def test_numbas_own_overloads_are_not_dependencies():
-    def add(a, b):
-        return abs(a) + b
-
-    assert {key for _, key in Snapshot(add).watches} == {"__code__", "abs"}
-
-
-def test_an_assert_that_pytest_rewrote_is_still_cached_on_disk():
-    def check(x):
-        assert x[0] > 0
-
-    assert Snapshot(check).fingerprint.digest
-
-
-def test_the_methods_of_a_named_tuple_argument_are_watched():
-    class Particle(NamedTuple):
-        mass: float
-
-        def weight(self):
-            return self.mass * gravity
+def test_warm_launches_do_not_ask_an_overload_again(define):
+    user, x = define(OVERLOAD.format("asked.append(1) or box['v']") + "asked = []"), np.zeros(1)
+    user.change(5)
+    read = user.read
 
     @ka.kernel
-    def weigh(out, particle):
-        out[0] = particle.weight()
+    def store(x):
+        x[0] = read()
 
-    out = np.zeros(1)
-    for gravity in (10, 10, 2):
-        weigh(out, Particle(3.0), ndrange=1)
-        assert out[0] == 3 * gravity
+    for _ in range(3):
+        store(x, ndrange=1)
+        store(x.astype("f4"), ndrange=1)
+    assert x[0] == 5 and len(user.asked) == 2
 
 
-def test_an_attribute_that_hasattr_missed_is_watched():
-    class Settings:
-        pass
+def test_only_the_users_own_reads_are_watched():
+    @ka.kernel
+    def add(x):
+        x[ka.index()] = abs(x[0] ** 2j) + ka.group.sum(x[0]) + x.max()
 
-    snapshot = Snapshot(lambda: hasattr(Settings, "late"))
-    Settings.late = 1
-    assert not freshness_check([snapshot])()
+    add(np.ones(1), ndrange=1)
+    tests = sorted(test for test, _ in add._state._watches.values())
+    assert tests == ["'abs' not in {}", "{}.__code__ is {}", "{}['ka'] is {}"]
+
+
+def test_the_dtype_of_a_map_follows_what_its_function_reads(define):
+    user = define(WAYS_TO_READ["module's __getattr__"].replace(" + 0.0", ""))
+    for value in (2, 2.5):
+        user.change(value)
+        result = algorithms.map(lambda x: x * user.read(), np.arange(3))
+        np.testing.assert_array_equal(result, np.arange(3) * value, strict=True)
+
+
+def test_a_table_drops_its_oldest_values():
+    table, functions = Table(2), list(map(lambda n: lambda: n, range(3)))
+    for function in functions:
+        with observed.recording([function]) as recording:
+            table.add("key", recording.trace, observed.closure_variable(function, 0) or "zero")
+    assert table.find("key", functions[:1]) is None
+    assert [table.find("key", [function]).value for function in functions[1:]] == [1, 2]
+
+
+def test_a_new_process_replays_the_reads_without_numba(tmp_path):
+    source = """
+        import collections, enum, math, os, sys
+        import numpy as np
+        import numba_ka as ka
+        import settings
+
+        class Metal(enum.Enum):
+            IRON = 0
+            density = property(lambda _: float(os.environ["DENSITY"]))
+
+        Pair = collections.namedtuple("Pair", "a b", defaults=[3])
+
+        @ka.kernel
+        def read(out, name: ka.Static, metal, f):
+            assert metal == Metal.IRON and isinstance(Pair(0), Pair)
+            out[0], out[1], out[2] = getattr(settings, name), metal.density, f(Pair(0).b)
+            out[3] = ka.group.sum(np.float32(math.sqrt(out[2]))) + np.clip(out[:1].mean(), 0, 0)
+
+        out = np.zeros(4)
+        read(out, "gravity", Metal.IRON, lambda x: x * x, ndrange=1)
+        print(*out, "numba" in sys.modules)
+    """
+    script = tmp_path / "main.py"
+    for gravity, density, compiles in [(9, 7, True), (2, 7, True), (2, 8, True), (9, 7, False)]:
+        (tmp_path / "settings.py").write_text(f"gravity = {gravity}")
+        shown = run_script(script, source, DENSITY=str(density), KA_CACHE_DIR=str(tmp_path / "cache"))
+        assert shown == f"{gravity}.0 {density}.0 9.0 3.0 {compiles}\n"
+
+
+def test_autoreload_updates_imported_kernels_and_helpers(tmp_path):
+    require("IPython")
+    source = '''
+        import os, pathlib, time
+        from IPython.core.interactiveshell import InteractiveShell
+
+        MODEL = """
+        import numba_ka as ka
+        SCALE = {}
+        @ka.function
+        def helper(): return {}
+        @ka.kernel(groupsize={})
+        def fill(x): x[0], x[1], x[2] = SCALE, {}, ka.groupsize()[0]
+        """
+
+        def save(*values, edits=[]):
+            edits.append(values)
+            path = pathlib.Path(__file__).with_name("model.py")
+            path.write_text(MODEL.format(*values))
+            os.utime(path, (time.time() + 5 * len(edits),) * 2)
+
+        shell = InteractiveShell.instance()
+        save(1, 1, 1, 1)
+        shell.run_cell("%load_ext autoreload\\n%autoreload 2")
+        shell.run_cell("import numpy as np, numba_ka as ka; from model import fill, helper")
+        shell.run_cell("x = np.zeros(4, int)")
+        shell.run_cell("@ka.kernel\\ndef own(x): x[3] = helper()")
+        for values in [(1, 1, 1, 1), (2, 1, 1, 1), (2, 3, 1, 1), (2, 3, 4, 5)]:
+            save(*values)
+            shell.run_cell("fill(x, ndrange=1); own(x, ndrange=1); print(*x)")
+    '''
+    shown = run_script(tmp_path / "main.py", source, IPYTHONDIR=str(tmp_path / "ipython"))
+    assert shown.splitlines() == ["1 1 1 1", "2 1 1 1", "2 1 1 3", "2 5 4 3"]

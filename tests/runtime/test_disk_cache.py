@@ -6,8 +6,7 @@ import pytest
 
 import numba_ka as ka
 from numba_ka.runtime import disk_cache
-from numba_ka.targets.cpu import CpuBackend
-from tests.runtime.support import run_script
+from tests.runtime.support import Counting, run_script
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
 
@@ -16,14 +15,6 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("KA_CACHE_DIR", str(tmp_path / "cache"))
     return disk_cache.folder()
-
-
-class Counting(CpuBackend):
-    compiles = 0
-
-    def compile(self, program, variant):
-        self.compiles += 1
-        return super().compile(program, variant)
 
 
 def test_a_new_process_needs_no_compiler_until_a_helper_changes(tmp_path):

@@ -56,7 +56,7 @@ def test_closures_and_main_kernels_run_in_single_threaded_workers(tmp_path):
 def test_a_dropped_kernel_frees_its_code():
     kernel = ka.kernel(increment.py_func)
     kernel(np.zeros(1), ndrange=1)
-    executable = weakref.ref(next(iter(kernel._versions._executables.values())))
+    executable = weakref.ref(next(iter(kernel._state.versions.values())).executable)
     del kernel
     gc.collect()
     assert executable() is None

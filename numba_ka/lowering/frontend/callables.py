@@ -16,6 +16,7 @@ import numpy as np
 from numba.core import types as nb
 
 from numba_ka.classes import is_named_tuple_class
+from numba_ka.dependencies import observed
 from numba_ka.lowering.frontend.extensions import resolve_extension, source_of, templates_for
 from numba_ka.lowering.frontend.mathematics import cast
 from numba_ka.lowering.frontend.named_tuples import construct_named
@@ -101,6 +102,7 @@ def resolve_call(
         raise Refusal(
             f"{name_of(function)} runs on the host. Call it outside the kernel, and pass its result."
         )
+    observed.callee(function)
     if partial := _held_arguments(function):
         call = typer.resolve(Syntax.CALL, (partial, *arguments), keywords)
         return call.taking(lambda code, *values: [Value(partial), *values])

@@ -15,6 +15,7 @@ from numba.core import types as nb
 from numba.core.typing import fold_arguments, signature
 from numba.core.typing.templates import builtin_registry
 
+from numba_ka.dependencies import observed
 from numba_ka.lowering.frontend import target
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.foreign import from_numba, numba_type, own_type, to_numba
@@ -47,6 +48,7 @@ def templates_for(function: Any) -> list[Any]:
 
 
 def _attribute_templates(owner: Type, name: str, is_method: bool) -> list[Any]:
+    observed.overloads(name)
     shown = nb.unliteral(numba_type(owner))
     return _usable(
         template
@@ -85,18 +87,19 @@ def find_overload(
     typer: Typer, templates: list[Any], arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
     """Ask each overload for its Python implementation. Numba's own caches stay out of it."""
-    objections = []
+    objections: list[Exception] = []
     for template in templates:
         choose: Any = getattr(template, "_overload_func", None)
         for literal in (template.prefer_literal, not template.prefer_literal) if choose else ():
             args, kws = numba_arguments(arguments, keywords, literal)
             try:
                 inspect.signature(choose).bind(*args, **kws)
-                chosen = choose(*args, **kws)
-            except Exception as objection:
-                objections.append(objection)
+            except TypeError as mismatch:
+                objections.append(mismatch)
                 continue
-            chosen = chosen[1] if isinstance(chosen, tuple) else chosen
+            chosen = observed.choice(choose, args, kws)
+            if isinstance(chosen, Exception):
+                objections.append(chosen)
             if isinstance(chosen, FunctionType) and (literal or "literally" not in chosen.__code__.co_names):
                 return _implementation(typer, chosen, arguments, keywords)
     if objections and all(hasattr(template, "_overload_func") for template in templates):
@@ -120,6 +123,7 @@ def source_of(dispatcher: Any) -> FunctionType:
     copy.__kwdefaults__ = function.__kwdefaults__
     functools.update_wrapper(copy, function)
     setattr(copy, CASTS, casts)
+    observed.derive(copy, function)
     return copy
 
 

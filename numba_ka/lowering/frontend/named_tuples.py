@@ -8,7 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from numba_ka.classes import own_attributes
+from numba_ka.dependencies import observed
 from numba_ka.typing.operations import MethodName, Operation, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
@@ -27,13 +27,13 @@ def _is_named(type_: Type) -> bool:
 
 
 def _own(type_: Type, name: str) -> Any:
-    return own_attributes(type_.tag).get(name) if _is_named(type_) else None
+    return observed.own_attribute(type_.tag, name) if _is_named(type_) else None
 
 
 def construct_named(
     typer: Typer, cls: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation:
-    if own_attributes(cls).keys() & {"__new__", "__init__"}:
+    if any(observed.own_attribute(cls, name) for name in ("__new__", "__init__")):
         raise Refusal(
             f"{cls.__name__} has its own constructor, which a kernel cannot run. "
             "Make the value on the host, or move that code to a function."
@@ -43,6 +43,8 @@ def construct_named(
         given = inspect.signature(cls).bind(*range(split), **{k: split + n for n, k in enumerate(keywords)})
     except TypeError as mismatch:
         raise Refusal(f"wrong arguments for {cls.__name__}(): {mismatch}.") from None
+    if len(given.arguments) < len(cls._fields):
+        observed.defaults(observed.attribute(cls, "__new__"))
     defaults = dict(zip(reversed(cls._fields), reversed(cls.__new__.__defaults__ or ()), strict=False))
     sources = [
         Operation(arguments[given.arguments[name]], lambda code, *values, n=given.arguments[name]: values[n])
@@ -62,7 +64,9 @@ def _attribute(typer: Typer, owner: Tuple, name: Known, /) -> Operation | None:
     if inspect.isfunction(found) or hasattr(found, "py_func"):
         return Operation(Partial((Known(found), owner), ()), lambda code, value, _: value.parts)
     if found is not None or name.value == "_fields":
-        return typer.constant(getattr(owner.tag, name.value), f"`{owner.tag.__name__}.{name.value}`")
+        return typer.constant(
+            observed.attribute(owner.tag, name.value), f"`{owner.tag.__name__}.{name.value}`"
+        )
     if name.value not in owner.tag._fields:
         return None
     index = owner.tag._fields.index(name.value)

@@ -16,6 +16,8 @@ import numba
 import numpy as np
 from numba.core import types as nb
 
+from numba_ka.dependencies import observed
+from numba_ka.dependencies.descriptions import MISSING
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.values import I1, Value
 from numba_ka.typing.bytecode import match_class
@@ -77,7 +79,7 @@ _EVALUATED = (
 def evaluate(typer: Typer, function: Callable[..., Any], arguments: Sequence[Type]) -> Operation:
     """Call `function` now, on constants."""
     try:
-        value = function(*map(constant_of, arguments))
+        value = observed.call(function, *map(constant_of, arguments))
     except Exception as error:
         message = f"{name_of(function)} raised {type(error).__name__}: {error}.{remedy(function, arguments)}"
         raise Refusal(message) from None
@@ -122,14 +124,14 @@ def identity(type_: Type) -> Operation:
 def _attribute(typer: Typer, owner: Type, name: Known, /) -> Operation | None:
     if isinstance(owner, Known) and isinstance(owner.value, (*NAMESPACES, type, str)):
         label = f"{owner}.{name.value}"
-        if not hasattr(owner.value, name.value):
+        if (value := observed.attribute(owner.value, name.value)) is MISSING:
             kind = "module" if isinstance(owner.value, ModuleType) else "constant"
             similar = difflib.get_close_matches(name.value, dir(owner.value), 1)
             guess = f" Did you mean `{similar[0]}`?" if similar else ""
             raise Refusal(f"the {kind} `{owner}` has no attribute `{name.value}`.{guess}")
         if is_cuda_name(owner.value) and typer.specialization.options.number_rules == "ka":
             raise Refusal(f"`{label}` cannot be read here.{remedy(owner.value, ())}")
-        return typer.constant(getattr(owner.value, name.value), f"`{label}`")
+        return typer.constant(value, f"`{label}`")
     if isinstance(owner, StringChoice) and isinstance(owner.options[0], Enum):
         values = Tuple(tuple(typer.result(getattr, Known(member), name) for member in owner.options))
         chosen = typer.resolve(operator.getitem, (values, nb.int64))
@@ -259,7 +261,7 @@ def _is_instance(typer: Typer, value: Type, classes: Type, /) -> Operation:
         as_dtype(Known(option)).type if isinstance(option, nb.Type) else option
         for option in (wanted if isinstance(wanted, tuple) else [wanted])
     ]
-    return Operation(Known(any(issubclass(cls, tuple(options)) for cls in _classes(value))))
+    return Operation(Known(any(observed.call(issubclass, cls, tuple(options)) for cls in _classes(value))))
 
 
 @rule(isinstance, on=[Optional, is_constant], takes_none=True)
@@ -273,7 +275,8 @@ def _match_class(typer: Typer, subject: Type, cls: Known, keywords: Tuple, count
     if not typer.result(isinstance, subject, cls).value:
         return Operation(NONE)
     # With no `__match_args__`, as for `int(n)`, the one positional pattern is for the subject itself.
-    positional = getattr(cls.value, "__match_args__", [None])
+    positional = observed.attribute(cls.value, "__match_args__")
+    positional = [None] if positional is MISSING else positional
     if count.value > len(positional):
         raise Refusal(f"the pattern {cls}() takes at most {len(positional)} positional patterns.")
     names = [*positional[: count.value], *constant_of(keywords)]

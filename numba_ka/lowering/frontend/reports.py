@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from numba_ka import language as ka
+from numba_ka.dependencies import observed
 from numba_ka.lowering import sites
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.values import DOUBLE, FLOAT, I32, I64, VOID, Value, flatten
@@ -37,7 +38,7 @@ class Error(Composite):
 def _field(type_: Type) -> sites.Field:
     if isinstance(type_, Known):
         plain = type_.value is None or is_number(type_) or isinstance(type_.value, str)
-        return sites.Fixed(type_.value if plain else str(type_.value))
+        return sites.Fixed(type_.value if plain else observed.call(str, type_.value))
     if is_number(type_):
         return sites.Number(number_type(type_).name)
     if isinstance(type_, StringChoice):

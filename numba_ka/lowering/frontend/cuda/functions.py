@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from numba.core import types as nb
 from numba.core.typing.templates import builtin_registry
 
+from numba_ka.dependencies import observed
 from numba_ka.lowering.frontend import target
 from numba_ka.lowering.frontend.extensions import find_overload, numba_arguments
 from numba_ka.lowering.frontend.foreign import own_type
@@ -42,6 +43,7 @@ def check_portable(value: Any, name: str) -> None:
 def resolve_device_function(
     typer: CudaTyper, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
+    observed.callee(function)
     if isinstance(function, FunctionType):
         templates = _cuda_overloads(function)
         return find_overload(typer, templates, arguments, keywords) if templates else None

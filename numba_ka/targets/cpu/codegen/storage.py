@@ -13,7 +13,6 @@ from numba_ka.targets.cpu.codegen.notes import describe
 from numba_ka.targets.cpu.codegen.text import Code, Reg, Variable, constant, zero
 from numba_ka.targets.cpu.codegen.values import Values
 
-
 _NO_ITEM = -1
 
 

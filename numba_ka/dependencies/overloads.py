@@ -6,14 +6,16 @@ import sys
 from itertools import product
 from typing import Any, NamedTuple
 
+from numba_ka.dependencies.libraries import library_name
+
 _OWN_PACKAGES = ("numba", "numba_cuda", "numba_ka")
 _REGISTRY_MODULES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
 
 
 class Overload(NamedTuple):
     target: Any  # the function, or the name of the method or attribute
-    template: Any
-    chooser: Any  # returns the implementation; None for a low-level extension
+    name: str | None  # that name, or the function's if it is a library's
+    definition: tuple[Any, ...]  # the function that chooses an implementation, and when Numba asks it
 
 
 _found: list[Overload] = []
@@ -35,7 +37,13 @@ def _as_user_overload(template: Any) -> Overload | None:
     target = getattr(template, "_attr", None) or getattr(template, "key", None)
     # A low-level template that Numba generates names no module of its own, but its target does.
     is_own = _is_own(chooser) if chooser is not None else _is_own(template) or _is_own(target)
-    return None if is_own else Overload(target, template, chooser)
+    if is_own:
+        return None
+    name = target if isinstance(target, str) else library_name(target)
+    owner = repr(template.key) if isinstance(target, str) and hasattr(template, "key") else None
+    where = getattr(template, "metadata", {}).get("target")
+    options = (getattr(template, option, None) for option in ("prefer_literal", "is_method"))
+    return Overload(target, name, (chooser or template, owner, where, *options))
 
 
 def _is_own(value: Any) -> bool:

@@ -1,0 +1,187 @@
+"""Values in a form that can be compared, also between processes.
+
+A description holds all of an immutable value. Of a function, module, class or enum member it says only which
+one it is: whatever the compiler takes from inside it is a read of its own.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Hashable
+from enum import Enum
+from functools import cached_property, lru_cache, partial
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from numba_ka.classes import is_named_tuple_class, plain_fields
+from numba_ka.dependencies.libraries import is_library, library_name, package_of, public_name
+
+MISSING: Any = object()
+
+# Where ka.function, njit, vectorize and intrinsic keep the function that they wrap.
+WRAPPED = ("py_func", "_dispatcher", "_defn")
+
+_PLAIN = (bool, int, str, bytes, type(None), type(Ellipsis))
+_CODE_FIELDS = (
+    *("co_code", "co_names", "co_varnames", "co_freevars", "co_cellvars", "co_exceptiontable", "co_flags"),
+    *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount"),
+    *("co_qualname", "co_filename", "co_firstlineno", "co_linetable"),  # errors quote these
+)
+
+
+class Identity:
+    """Stands for one object, and keeps it alive. `label` is its name in other processes."""
+
+    __slots__ = ("label", "value")
+
+    def __init__(self, value: object, label: str = "opaque") -> None:
+        self.value = value
+        self.label = label
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identity) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __repr__(self) -> str:
+        return f"<{self.label}>"
+
+
+class Describer:
+    """Describes values, and numbers the objects in them in the order in which it meets them."""
+
+    def __init__(self) -> None:
+        self.portable = True  # whether another process could recognise all that was described
+        self.objects: list[Any] = []
+        self.numbers: dict[int, int] = {}  # by `id`
+        self.met_again: list[int] = []
+
+    def add(self, value: object) -> None:
+        self.numbers[id(value)] = len(self.objects)
+        self.objects.append(value)
+
+    def describe(self, value: Any) -> Hashable:
+        kind = type(value)
+        if kind in _PLAIN:
+            return kind.__name__, value
+        if (number := self.numbers.get(id(value))) is not None:
+            self.met_again.append(number)
+            return number
+        if value is MISSING:
+            return "missing"
+        if kind in (float, complex):
+            return kind.__name__, np.array(value).tobytes()
+        if kind is CodeType:
+            return _code_digest(id(value), value)
+        if kind is FunctionType and not is_library(value):
+            self.add(value)
+            return "function", value.__name__, _code_digest(id(value.__code__), value.__code__)
+        if is_named_tuple_class(value) and not is_library(value):
+            self.add(value)
+            return "named tuple", value.__name__, value._fields, plain_fields(value)
+        if isinstance(value, Enum):
+            if not is_library(value):
+                self.add(value)
+            number = int(value) if isinstance(value, int) else None
+            return "member", self.describe((kind, value._name_, value._value_, number))
+        if isinstance(value, tuple):
+            return self.describe(kind) if hasattr(kind, "_fields") else "tuple", *map(self.describe, value)
+        if isinstance(value, np.dtype):
+            return "dtype", repr(value)
+        if isinstance(value, np.generic | np.ndarray) and not value.dtype.hasobject:
+            content = hashlib.sha256(value.tobytes()).digest()
+            return kind.__name__, repr(value.dtype), value.shape, value.strides, content
+        if (parts := parts_of(value)) is not None:
+            return kind.__name__, self.describe(parts)
+        if not isinstance(value, ModuleType) and (name := library_name(value)) is not None:
+            return Identity(value, name)
+        if package_of(kind.__module__) == "numba" and hasattr(value, "bitwidth"):
+            return "numba type", str(value)
+        self.add(value)
+        return self._describe_object(value)
+
+    def _describe_object(self, value: Any) -> Hashable:
+        if isinstance(value, ModuleType):
+            return "module", value.__name__
+        if type(value) is partial:
+            return "partial", self.describe((value.func, value.args))
+        if isinstance(value, type):
+            name = public_name(value, value.__module__, value.__qualname__)
+            if name is not None and issubclass(value, BaseException | Enum):
+                return Identity(value, name)
+        elif (function := getattr(value, "py_func", None)) is not None:
+            return type(value).__name__, _settings(value), self.describe(function)
+        self.portable = False
+        return Identity(value), self.describe(tuple(getattr(value, name, None) for name in WRAPPED))
+
+
+def parts_of(value: Any) -> tuple[Any, ...] | None:
+    """All that there is to one of Python's or NumPy's immutable holders."""
+    if isinstance(value, range | slice):
+        return value.start, value.stop, value.step
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, BuiltinMethodType) and isinstance(value.__self__, str | int | float | np.dtype):
+        return value.__name__, value.__self__
+    if isinstance(value, property):
+        return (value.fget,)
+    if isinstance(value, staticmethod | classmethod):
+        return (value.__func__,)
+    return (value.dtype,) if isinstance(value, np.finfo | np.iinfo) else None
+
+
+def _settings(wrapper: Any) -> str:
+    """The options of one of Numba's decorators."""
+    options = getattr(wrapper, "targetoptions", {})
+    settings = (
+        sorted((name, sorted(value) if isinstance(value, set) else value) for name, value in options.items()),
+        sorted(getattr(wrapper, "locals", {}).items()),
+        None if getattr(wrapper, "_can_compile", True) else wrapper.nopython_signatures,
+    )
+    return repr(settings)
+
+
+@lru_cache(maxsize=512)
+def _code_digest(_identity: int, code: CodeType) -> str:
+    """The identity is part of the cache's key, since code objects compare equal across files."""
+    return digest([_constant(code.co_consts), *(getattr(code, field) for field in _CODE_FIELDS)])
+
+
+def _constant(value: object) -> object:
+    """A stand-in whose repr is the same in every process."""
+    if isinstance(value, CodeType):
+        return {"code": _code_digest(id(value), value)}
+    if isinstance(value, tuple):
+        return tuple(map(_constant, value))
+    if isinstance(value, frozenset):
+        return sorted(repr(_constant(member)) for member in value)
+    return value
+
+
+def digest(description: object) -> str:
+    return hashlib.sha256(repr(description).encode()).hexdigest()
+
+
+class Fingerprint:
+    """Equal for values that compile alike, provided that the reads from inside them agree too."""
+
+    def __init__(self, value: object) -> None:
+        describer = Describer()
+        self._description = describer.describe(value)
+        self._portable = describer.portable
+        self._hash = hash(self._description)
+        self.has_objects = bool(describer.objects)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fingerprint) and self._description == other._description
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def digest(self) -> str | None:
+        """The same in every process, or None if the value cannot be recognised in another."""
+        return digest(self._description) if self._portable else None
