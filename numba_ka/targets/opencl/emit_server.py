@@ -1,4 +1,4 @@
-"""A program that turns LLVM text into SPIR-V. It runs by its path, and imports nothing but llvmlite.
+"""A program that turns LLVM text into SPIR-V. It runs on its own, and imports nothing but llvmlite.
 
 LLVM's SPIR-V back end keeps state between modules, so each module gets a process that has emitted none:
 a fork of this one or, where there is no fork, this one itself, which then ends.

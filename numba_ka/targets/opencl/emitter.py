@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import atexit
+import marshal
 import os
 import signal
 import subprocess
 import sys
 import threading
 from contextlib import suppress
+from importlib.machinery import PathFinder
 from typing import Any
 
 from numba_ka.errors import BackendUnavailable, CompileError
+from numba_ka.targets import opencl
 from numba_ka.targets.opencl import emit_server
 
 _CAN_FORK = hasattr(os, "fork")
+# The program has no file of its own in a zipped install.
+_RUN_FROM_INPUT = "import marshal, sys; exec(marshal.load(sys.stdin.buffer))"
 
 _lock = threading.RLock()
 _server: Any = None
@@ -29,7 +34,7 @@ def start() -> None:
         stop()
         try:
             _server = subprocess.Popen(
-                [sys.executable, "-I", "-S", emit_server.__file__],
+                [sys.executable, "-I", "-S", "-c", _RUN_FROM_INPUT],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -39,7 +44,13 @@ def start() -> None:
         except (OSError, TypeError) as error:
             raise _unavailable(error) from error
         with suppress(OSError):  # it shows at the first request
+            _server.stdin.write(_program())
             emit_server.send(_server.stdin, [os.fspath(entry) for entry in sys.path])
+
+
+def _program() -> bytes:
+    spec: Any = PathFinder.find_spec(emit_server.__name__, opencl.__path__)  # pytest's loader gives no code
+    return marshal.dumps(spec.loader.get_code(spec.name))
 
 
 def stop() -> None:
