@@ -116,3 +116,18 @@ def test_too_much_shared_memory_for_a_gpu_is_a_warning():
         hoard(out, 12 * 1024 + 1, ndrange=1, backend="debug")
     assert (caught[0].filename, caught[0].lineno) == (__file__, hoard.py_func.__code__.co_firstlineno + 2)
     assert out[0] == 1
+
+
+@pytest.mark.parametrize("allocate", [ka.private, ka.shared], ids=["private", "shared"])
+def test_assigning_to_a_view_does_not_read_it(allocate):
+    @ka.kernel(groupsize=1)
+    def stage(source, out):
+        rows = allocate((4, 3), out.dtype)
+        rows[0] = source
+        rows[1, :] = (3.0, 4.0, 5.0)
+        np.copyto(rows[2:], source[::-1])
+        out[...] = rows
+
+    out = np.zeros((4, 3))
+    stage(np.arange(3.0), out, ndrange=1, backend="debug")
+    assert out.tolist() == [[0, 1, 2], [3, 4, 5], [2, 1, 0], [2, 1, 0]]

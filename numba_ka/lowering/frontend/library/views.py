@@ -76,8 +76,9 @@ def _broadcast(typer: Typer, source: Array, target: Array) -> Operation:
     return Operation(result, emit)
 
 
-def _replace(old: Any, new: Any) -> Any:
-    return new
+def _put(target: Any, place: int, value: Any, op: Any) -> None:
+    """With no `op` it is an assignment, which must not read the target: nothing may have written it yet."""
+    target.flat[place] = value if op is None else op(target.flat[place], value)
 
 
 def _span(array: Any) -> Any:
@@ -129,7 +130,7 @@ def _update(target: Any, value: Any, op: Any) -> None:
         if len(value) != target.shape[-1]:
             raise ValueError("the tuple's length differs from the view's last axis")
         for place in range(target.size):
-            target.flat[place] = op(target.flat[place], value[place % len(value)])
+            _put(target, place, value[place % len(value)], op)
     elif isinstance(value, np.ndarray):
         source = _stretched(value, target)
         backward = (
@@ -137,18 +138,14 @@ def _update(target: Any, value: Any, op: Any) -> None:
         )
         for count in range(target.size):
             place = target.size - 1 - count if backward else count
-            target.flat[place] = op(target.flat[place], source.flat[place])
+            _put(target, place, source.flat[place], op)
     else:
         for place in range(target.size):
-            target.flat[place] = op(target.flat[place], value)
+            _put(target, place, value, op)
 
 
 def _assign(target: Any, value: Any) -> None:
-    if isinstance(value, (tuple, np.ndarray)):
-        _update(target, value, _replace)
-    else:
-        for place in range(target.size):
-            target.flat[place] = value
+    _update(target, value, None)
 
 
 @rule(ASSIGN, MethodName("fill"), np.copyto, on=ARRAY)
