@@ -91,6 +91,8 @@ def _slice_bounds(code: Emitter, part: Value, extent: Any) -> tuple[Any, Any, An
     builder = code.builder
     start, stop, stride = part.members
     step = I64(1) if stride.type == NONE else code.scalar(stride, nb.int64)
+    if number_type(stride.type) == nb.uint64:
+        step = llvm_intrinsic(code, "umin", step, I64(2**63 - 1))
     if isinstance(stride.type, Known):
         is_falling = bool(stride.type.value and stride.type.value < 0)
         by_direction = lambda rising, falling: falling if is_falling else rising  # noqa: E731

@@ -6,8 +6,10 @@ import operator
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import types as nb
 
+from numba_ka.lowering.frontend.access import position
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.values import I64, Value, int64, make
 from numba_ka.typing.operations import Attribute, Operation, implements, rule
@@ -26,10 +28,9 @@ from numba_ka.typing.types import (
     Tuple,
     Type,
     Unrolled,
-    constant_of,
     describe,
-    is_constant,
     is_integral,
+    number_type,
 )
 
 _LARGEST, _SMALLEST = 2**63 - 1, -(2**63)
@@ -48,7 +49,17 @@ class Flat(Composite):
     """An array's elements in row-major order."""
 
 
+class Count(Composite):
+    """The integers from a start, without end, by which `enumerate` numbers its items."""
+
+
 SEQUENCES = Range | Tuple | Array | Zip | Reversed | Flat
+
+
+def _kept(bound: Type) -> Type:
+    if isinstance(bound, Known):
+        return bound
+    return nb.uint64 if number_type(bound) == nb.uint64 else nb.int64
 
 
 @rule(range, numba.prange)
@@ -59,7 +70,7 @@ def _range(typer: Typer, first: Type, /, *others: Type) -> Operation | None:
             raise Refusal(f"range() takes integers, not {describe(bound)}. Use `//` to divide, or int().")
     if len(bounds) > 3:
         return None
-    members = [bound if isinstance(bound, Known) else nb.int64 for bound in bounds]
+    members = [_kept(bound) for bound in bounds]
     start, stop, step = [*([] if others else [_ZERO]), *members, Known(1)][:3]
     if isinstance(step, Known) and step.value == 0:
         raise Refusal("the step of range() must not be zero.")
@@ -83,25 +94,71 @@ for _index, _name in enumerate(("start", "stop", "step")):
     _declare_bound(_index, _name)
 
 
+def may_exceed_int64(numbers: Range) -> bool:
+    return any(b.value > _LARGEST if isinstance(b, Known) else b == nb.uint64 for b in numbers.members)
+
+
+def _item_type(numbers: Range) -> type:
+    """int64, so that `k - 1` may be negative, unless constants say that the items are too large for it."""
+    start, stop = (int(bound.value) if isinstance(bound, Known) else 0 for bound in numbers.members[:2])
+    return np.uint64 if start > _LARGEST or (start >= 0 and stop - 1 > _LARGEST) else np.int64
+
+
+def _stride(step: Any) -> Any:
+    return np.uint64(step) if step > 0 else max(-np.uint64(step), np.uint64(1))
+
+
+def _last_place(numbers: Any) -> Any:
+    """In a range that is not empty, as a uint64."""
+    start, stop, step = numbers.start, numbers.stop, numbers.step
+    return (_span(start, stop) if step > 0 else _span(stop, start)) // _stride(step)
+
+
+def _span(low: Any, high: Any) -> Any:
+    """How many integers lie between the two, or the most that a uint64 holds."""
+    between = np.uint64(high) - np.uint64(low) - np.uint64(1)
+    if high.dtype != np.uint64 or low.dtype == np.uint64:
+        return between
+    return np.uint64(2**64 - 1) if low < 0 and high > _LARGEST and between < high else between
+
+
 @implements(len, on=[Range])
 def _range_length(numbers: Any, /) -> Any:
-    start, stop, step = numba.int64(numbers.start), numba.int64(numbers.stop), numba.int64(numbers.step)
-    if step > 0:
-        return numba.int64(numba.uint64(stop - start - 1) // step) + 1 if start < stop else 0
-    return numba.int64(numba.uint64(start - stop - 1) // -step) + 1 if stop < start and step else 0
+    """At most 2**63 - 1, which no loop outlasts."""
+    start, stop, step = numbers.start, numbers.stop, numbers.step
+    if start < stop if step > 0 else stop < start and step != 0:
+        return np.int64(min(_last_place(numbers), np.uint64(_LARGEST - 1))) + 1
+    return 0
 
 
 @implements(operator.contains, on=[Range, is_integral])
 def _in_range(numbers: Any, value: Any) -> Any:
     start, stop, step = numbers.start, numbers.stop, numbers.step
-    inside = start <= value < stop if step > 0 else stop < value <= start
-    return inside and (numba.int64(value) - start) % step == 0
+    if not (start <= value < stop if step > 0 else stop < value <= start and step != 0):
+        return False
+    distance = np.uint64(value) - np.uint64(start)
+    return (distance if step > 0 else -distance) % _stride(step) == 0
 
 
-@implements(operator.getitem, on=[Range, is_integral])
-def _range_item(numbers: Any, index: Any) -> Any:
-    place = numba.int64(index)
-    return numbers.start + (place + len(numbers) if place < 0 else place) * numbers.step
+def _item_from_either_end(numbers: Any, index: Any, number: Any) -> Any:
+    place = np.int64(index)
+    if index < 0:
+        place += np.int64(_last_place(numbers)) + 1
+    return number(numbers.start) + number(place) * number(numbers.step)
+
+
+@rule(operator.getitem, on=[Range, is_integral])
+def _range_item(typer: Typer, numbers: Range, index: Type) -> Operation:
+    number = Known(_item_type(numbers))
+    item = typer.helper(_item_from_either_end, (numbers, index, number))
+
+    def emit(code: Emitter, value: Value, chosen: Value) -> Value:
+        if code.checks_bounds:
+            length = code.scalar(code.apply(len, value), nb.int64)
+            position(code, chosen, [length], 0)
+        return code.run(item, [value, chosen, Value(number)])
+
+    return Operation(item.result, emit)
 
 
 def _check_sequences(*types: Type) -> None:
@@ -126,18 +183,34 @@ def _zip(typer: Typer, first: Type, /, *others: Type, strict: Type = NONE) -> Op
     return Operation(Zip((first, *others)), emit)
 
 
-@implements(enumerate, on=[SEQUENCES])
-def _enumerate(iterable: Any, start: Any = 0) -> Any:
-    return zip(range(start, start + len(iterable)), iterable)  # noqa: B905
+@rule(enumerate, on=[SEQUENCES])
+def _enumerate(typer: Typer, iterable: Type, start: Type = _ZERO) -> Operation:
+    if not is_integral(start):
+        raise Refusal(f"enumerate() starts at an integer, not {describe(start)}. Convert it with int().")
+    is_large = isinstance(start, Known) and start.value > _LARGEST
+    number = np.uint64 if is_large else np.int64
+
+    def emit(code: Emitter, items: Value, first: Value | None = None) -> Any:
+        return code.apply(number, first or 0), items
+
+    return Operation(Zip((Count((typer.result(number, start),)), iterable)), emit)
+
+
+@rule(operator.getitem, on=[Count])
+def _counted(typer: Typer, count: Count, index: Type) -> Operation:
+    total = typer.resolve(operator.add, (count.members[0], index))
+    return total.taking(lambda code, value, place: [value.members[0], place])
 
 
 @rule(len, on=[Zip | Reversed])
 def _shortest_length(typer: Typer, sequences: Composite, /) -> Operation:
     def emit(code: Emitter, value: Value) -> Value:
-        lengths = [code.apply(len, member) for member in value.members]
+        lengths = [code.apply(len, member) for member in value.members if not isinstance(member.type, Count)]
         return code.apply(min, code.apply(Syntax.TUPLE, *lengths))
 
-    lengths = Tuple(tuple(typer.result(len, member) for member in sequences.members))
+    lengths = Tuple(
+        tuple(typer.result(len, member) for member in sequences.members if not isinstance(member, Count))
+    )
     return Operation(typer.result(min, lengths), emit)
 
 
@@ -156,18 +229,22 @@ def _reversed(typer: Typer, sequence: Type, /) -> Operation:
 
 @rule(operator.getitem, on=[Reversed])
 def _reversed_item(typer: Typer, backward: Reversed, index: Type) -> Operation:
+    is_range = isinstance(backward.members[0], Range)  # which may be longer than `len` can say
+
     def choose(code: Emitter, value: Value, k: Value) -> list[Value]:
-        last = code.apply(operator.sub, code.apply(len, value), 1)
+        last = code.apply(operator.sub, 0 if is_range else code.apply(len, value), 1)
         return [value.members[0], code.apply(operator.sub, last, k)]
 
-    place = typer.result(
-        operator.sub, typer.result(operator.sub, typer.result(len, backward), Known(1)), index
-    )
+    length = _ZERO if is_range else typer.result(len, backward)
+    place = typer.result(operator.sub, typer.result(operator.sub, length, Known(1)), index)
     return typer.resolve(operator.getitem, (backward.members[0], place)).taking(choose)
 
 
 @rule(Syntax.ITERATE, on=[Range])
-def _iterate_range(typer: Typer, numbers: Range) -> Operation:
+def _iterate_range(typer: Typer, numbers: Range) -> Operation | None:
+    if may_exceed_int64(numbers):
+        return None  # it is counted through like any other sequence
+
     def emit(code: Emitter, value: Value) -> Any:
         return code.variable(code.scalar(value.members[0], nb.int64)), value
 
@@ -176,8 +253,6 @@ def _iterate_range(typer: Typer, numbers: Range) -> Operation:
 
 def fixed_length(typer: Typer, sequence: Type) -> int | None:
     """The number of items, if it is known at compile time."""
-    if isinstance(sequence, Range):
-        return len(constant_of(sequence)) if is_constant(sequence) else None
     length = typer.result(len, sequence) if isinstance(sequence, SEQUENCES) else None
     return int(length.value) if isinstance(length, Known) else None
 

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.typing.operations import MethodName, implements
-from numba_ka.typing.types import is_integral, is_number, is_real
+from numba_ka.lowering.frontend.objects import evaluate
+from numba_ka.typing.operations import MethodName, Operation, implements, rule
+from numba_ka.typing.typer import Typer
+from numba_ka.typing.types import Known, Type, is_integral, is_number, is_real
 
 KA_EXACT_FLOATS = True  # the emitter neither fuses nor reassociates this module's arithmetic
 
@@ -23,6 +25,32 @@ def is_whole(value: Any) -> bool:
 def _as_float(value: Any, other: Any) -> Any:
     """`value` in the float type in which it would be divided by `other`."""
     return type(value / other)(value)
+
+
+def _in_type_of(model: Any, value: Any) -> Any:
+    """Not `type(model)(value)`: a constant's class is `int`, which leaves a uint64 unsigned."""
+    return model.dtype.type(value)
+
+
+def _signed(integer: Any) -> Any:
+    return np.int64(integer) if integer.dtype == np.uint64 else int(integer)
+
+
+def _magnitude(integer: Any) -> Any:
+    return np.uint64(abs(int(integer)))
+
+
+def _declare_exact(function: Any, least: int) -> None:
+    """Of Python's integers it gives one of those, which adapts to the type that it meets."""
+
+    @rule(function)
+    def exact(typer: Typer, /, *arguments: Type) -> Operation | None:
+        are_constant = all(isinstance(x, Known) and isinstance(x.value, int) for x in arguments)
+        return evaluate(typer, function, arguments) if are_constant and len(arguments) >= least else None
+
+
+for _function, _least in ((pow, 3), (math.gcd, 0), (math.lcm, 0)):
+    _declare_exact(_function, _least)
 
 
 @implements(divmod, np.divmod, on=REALS)
@@ -87,14 +115,14 @@ def _multiply_modulo(a: Any, b: Any, modulus: Any) -> Any:
 def _modular_power(base: Any, exp: Any, mod: Any) -> Any:
     if exp < 0 or mod == 0:
         raise ValueError("in a kernel, pow() with a modulus needs exp >= 0 and mod != 0")
-    modulus, rest = np.uint64(abs(int(mod))), np.uint64(exp)
-    result, square = 1 % modulus, np.uint64(abs(int(base))) % modulus
+    modulus, rest = _magnitude(mod), np.uint64(exp)
+    result, square = 1 % modulus, _magnitude(base) % modulus
     square = (modulus - square) % modulus if base < 0 else square
     while rest:
         result = _multiply_modulo(result, square, modulus) if rest & 1 else result
         square = _multiply_modulo(square, square, modulus)
         rest >>= 1
-    return type(base % mod)(result - modulus if mod < 0 and result else result)
+    return _in_type_of(base + mod, result - modulus if mod < 0 and result else result)
 
 
 @implements(math.isnan, np.isnan, on=[is_number])
@@ -112,10 +140,15 @@ def _is_finite(x: Any, /) -> Any:
     return math.fabs(x) < math.inf
 
 
+def _distance(a: Any, b: Any) -> Any:
+    """As a float, since the difference of integers may wrap."""
+    return math.fabs(_as_float(a, b) - _as_float(b, a))
+
+
 @implements(math.isclose, on=REALS)
 def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     tolerance = max(rel_tol * max(math.fabs(a), math.fabs(b)), abs_tol)
-    return (a == b) | (math.isfinite(a) & math.isfinite(b) & (math.fabs(a - b) <= tolerance))
+    return (a == b) | (math.isfinite(a) & math.isfinite(b) & (_distance(a, b) <= tolerance))
 
 
 @implements(math.log, on=REALS)
@@ -186,9 +219,11 @@ def _round_to_digits(number: Any, ndigits: Any) -> Any:
     if is_whole(number):
         if ndigits >= 0:
             return +number
-        unit = 10 ** min(-int(ndigits), 18)
+        most = 19 if number.dtype == np.uint64 else 18
+        unit = 10 ** (most if ndigits < -most else -_signed(ndigits))
         quotient, remainder = divmod(number, unit)
-        return (quotient + (2 * remainder + (quotient & 1) > unit)) * unit
+        rounded = (quotient + (remainder + (quotient & 1) > unit - remainder)) * unit
+        return 0 if ndigits < -most else rounded
     scale = 10.0 ** abs(ndigits)
     rounded = np.rint(number * scale) / scale if ndigits >= 0 else np.rint(number / scale) * scale
     return np.where(math.isfinite(rounded), rounded, number)
@@ -196,15 +231,16 @@ def _round_to_digits(number: Any, ndigits: Any) -> Any:
 
 @implements(math.gcd, np.gcd, on=INTEGERS)
 def _gcd(left: Any, right: Any, /) -> Any:
-    a, b = np.uint64(abs(int(left))), np.uint64(abs(int(right)))
+    a, b = _magnitude(left), _magnitude(right)
     while b:
         a, b = b, a % b
-    return type(left + right)(a)
+    return _in_type_of(left + right, a)
 
 
 @implements(math.lcm, np.lcm, on=INTEGERS)
 def _lcm(a: Any, b: Any, /) -> Any:
-    return abs(a // max(math.gcd(a, b), 1) * b)
+    x, y = _magnitude(a), _magnitude(b)
+    return _in_type_of(a + b, x // max(math.gcd(x, y), 1) * y)
 
 
 @implements(math.isqrt, on=[is_integral])
@@ -258,13 +294,13 @@ def _float_power(x: Any, y: Any, /) -> Any:
 
 @implements(np.logaddexp, on=REALS)
 def _log_add_exp(a: Any, b: Any, /) -> Any:
-    return np.where(a == b, a + math.log(2), np.maximum(a, b) + math.log1p(math.exp(-math.fabs(a - b))))
+    return np.where(a == b, a + math.log(2), np.maximum(a, b) + math.log1p(math.exp(-_distance(a, b))))
 
 
 @implements(np.logaddexp2, on=REALS)
 def _log_add_exp2(a: Any, b: Any, /) -> Any:
-    excess = math.log1p(math.exp2(-math.fabs(a - b))) / math.log(2)
-    return np.where(a == b, a + 1, np.maximum(a, b) + excess)
+    excess = math.log1p(math.exp2(-_distance(a, b))) / math.log(2)
+    return np.where(a == b, a + 1.0, np.maximum(a, b) + excess)
 
 
 @implements(np.sinc, on=REAL)
