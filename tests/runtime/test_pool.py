@@ -134,6 +134,7 @@ def test_thread_counts_affinity_and_fork(tmp_path):
         import numba
         import numpy as np
         import numba_ka as ka
+        from numba_ka.targets.cpu.quota import quota_in_cores
         from tests.runtime.test_pool import all_meet, count_items
 
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -143,7 +144,7 @@ def test_thread_counts_affinity_and_fork(tmp_path):
         before = threads()
         count_items(np.zeros(256, np.int32), ndrange=256)
         assert threads() == before, "a small launch started a thread"
-        assert cpu.threads == len(cores)
+        assert cpu.threads == min(len(cores), quota_in_cores() or len(cores))
         os.sched_setaffinity(0, {min(cores)})
         assert cpu.threads == 1
         os.sched_setaffinity(0, cores)

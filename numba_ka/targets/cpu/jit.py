@@ -9,41 +9,18 @@ import weakref
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import llvmlite.binding as llvm
 
 from numba_ka.errors import CompileError
 from numba_ka.lowering.llvm_passes import parsed, run_standard
+from numba_ka.targets.cpu.processor import Processor as Processor
+from numba_ka.targets.cpu.processor import host as host
+from numba_ka.targets.cpu.processor import target_machine as target_machine
 
 _LIBRARIES_AN_ENGINE = 64
 _library_numbers = itertools.count()
-
-
-class Processor(NamedTuple):
-    triple: str
-    cpu: str
-    features: str
-
-
-@cache
-def host() -> Processor:
-    try:
-        features = llvm.get_host_cpu_features().flatten()
-    except RuntimeError:  # LLVM cannot list them on every system
-        features = ""
-    return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
-
-
-def target_machine(processor: Processor, level: int = 3) -> llvm.TargetMachine:
-    if processor.triple == llvm.get_process_triple():
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-    else:
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
-    target = llvm.Target.from_triple(processor.triple)
-    return target.create_target_machine(processor.cpu, processor.features, opt=level, jit=True)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from functools import cache
 from numba_ka.runtime import environment
 from numba_ka.targets.cpu.native.library import keep_forever, library, python_function
 from numba_ka.targets.cpu.native.records import Pool, Seat
+from numba_ka.targets.cpu.quota import quota_in_cores
 
 MAX_THREADS = 1024
 
@@ -40,9 +41,11 @@ def thread_count(cores: set[int] | None = None) -> int:
 
 @cache
 def _cores_a_rank() -> int:
-    """The machine's cores, divided among its MPI ranks if there are any."""
+    """The machine's cores, or a container's quota of them, divided among any MPI ranks."""
     ranks = os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") or os.environ.get("MPI_LOCALNRANKS") or ""
-    return max((os.cpu_count() or 1) // (max(int(ranks), 1) if ranks.isdecimal() else 1), 1)
+    cores = os.cpu_count() or 1
+    cores = min(cores, quota_in_cores() or cores)
+    return max(cores // (max(int(ranks), 1) if ranks.isdecimal() else 1), 1)
 
 
 def _limit_from_numba() -> int | None:

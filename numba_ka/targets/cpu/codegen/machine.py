@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 from numba_ka.targets.cpu import jit
@@ -11,6 +12,13 @@ _SLOW_GATHERS = (
     *("haswell", "broadwell", "skylake", "cascadelake", "cooperlake", "icelake", "tigerlake", "rocketlake"),
     *("znver1", "znver2", "znver3"),
 )
+
+
+@cache
+def _enabled(features: str) -> frozenset[str]:
+    """The last mention of a feature holds."""
+    signs = {feature[1:]: feature[:1] for feature in features.split(",")}
+    return frozenset(name for name, sign in signs.items() if sign == "+")
 
 
 class Machine(NamedTuple):
@@ -23,7 +31,7 @@ class Machine(NamedTuple):
         return cls(*jit.host())
 
     def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
+        return feature in _enabled(self.features)
 
     @property
     def arm(self) -> bool:
