@@ -75,17 +75,18 @@ def entry_inputs(value: Value, depth: int = 6) -> list[Value] | None:
     return inputs
 
 
-def _scale(body: Body, value: Value, axis: int) -> int:
+def _scale(body: Body, value: Value, axis: int, depth: int = 8) -> int:
     """A factor for which `value >= factor * local_id`, or 0."""
     instr = defined_by(value, "local_id", "add", "mul")
     if instr is None or instr.op == "local_id":
         return int(instr is not None and instr.attr == axis)
     if (
-        instr.type != "i64"
+        depth == 0
+        or instr.type != "i64"
         or body.ranges.of(instr) == WHOLE["i64"]
         or min(body.ranges.of(a)[0] for a in instr.args) < 0
     ):
         return 0
     if instr.op == "mul":
-        return int(_scale(body, instr.args[0], axis) * (constant_of(instr.args[1]) or 0))
-    return sum(_scale(body, arg, axis) for arg in instr.args)
+        return int(_scale(body, instr.args[0], axis, depth - 1) * (constant_of(instr.args[1]) or 0))
+    return sum(_scale(body, arg, axis, depth - 1) for arg in instr.args)

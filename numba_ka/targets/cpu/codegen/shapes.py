@@ -12,6 +12,8 @@ from numba_ka.targets.cpu.codegen.patterns import Pattern, Rule
 from numba_ka.targets.cpu.codegen.tiles import Tile
 
 _SAME_IN_ALL_LANES = ("group_id", "reduced", "ballot", "subgroup_reduce")
+# A guess is written where it is used, with all the guesses that it rests on. A long chain seldom holds.
+_LONGEST_GUESS = 32
 
 
 class Shapes:
@@ -21,6 +23,7 @@ class Shapes:
         self.rules: dict[Value, Rule | None] = {}
         self._uniform = Pattern.single((0,) * tile.lanes)
         self._inputs: dict[Instr, list[Pattern | None]] = {}
+        self._chain: dict[Value, int] = {}  # for a guess, how many lead up to it
         changed = True
         while changed:
             joins = len(self.divergence.joins)
@@ -48,9 +51,14 @@ class Shapes:
                 self.rules[instr] = Rule(pattern) if pattern else None
             elif instr.type != "void":
                 inputs = [self.of(arg) for arg in instr.args]
+                chain = 1 + max((self._chain.get(arg, 0) for arg in instr.args), default=0)
+                if chain > _LONGEST_GUESS:
+                    inputs = [None] * len(inputs)
                 if self._inputs.get(instr) != inputs:
                     self._inputs[instr] = inputs
                     self.rules[instr] = self._rule(instr, inputs)
+                pattern = self.of(instr)
+                self._chain[instr] = chain if pattern and pattern.guess else 0
         if len(block.successors) == 2 and not self.is_uniform(block.terminator.args[0]):
             self.divergence.add_branch(block)
         return changed

@@ -31,6 +31,7 @@ _WRAPPING = ("add", "sub", "mul", "and", "or", "xor", "select", "freeze")
 _SIGNED = ("sdiv", "srem", "ashr", "icmp", "sitofp", "smin", "smax")
 _UNSIGNED = ("udiv", "urem", "lshr", "uitofp", "umin", "umax")
 _NARROWING_DEPTH = 8
+_MOST_UNWRITTEN = 16  # pointers in a chain, each made from the last
 _NEAR = 2**30
 
 Form = TypeVar("Form")
@@ -50,6 +51,7 @@ class Values:
         self.shapes, self.ranges, self.home = shapes, ranges, home
         self.lanes = shapes.tile.lanes
         self.stack_buffers: dict[Value, Reg] = {}
+        self._unwritten: dict[Value, int] = {}
 
     def _remember(self, value: Value, form: str, make: Callable[[], Form]) -> Form:
         if (value, form) not in self.code.remembered:
@@ -77,7 +79,10 @@ class Values:
     def define(self, instr: Instr, mask: Reg | None) -> None:
         pattern = self.shapes.of(instr)
         if pattern is None:
-            if instr.op != "ptradd":
+            chain = 1 + self._unwritten.get(instr.args[0], 0) if instr.op == "ptradd" else None
+            if chain is not None and chain <= _MOST_UNWRITTEN:
+                self._unwritten[instr] = chain
+            else:
                 self.bind_vector(instr, self._compute(instr, mask))
         elif not pattern.guess:
             self.scalars(instr)
