@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import KernelError, LaunchError
-from numba_ka.runtime import managed, tensors
+from numba_ka.runtime import float_mode, managed, tensors
 from numba_ka.runtime.dynamo import untraced
 from numba_ka.runtime.launch import Path
 from numba_ka.runtime.prepare import Prepared
@@ -78,7 +78,10 @@ class _Binding:
         ]
         # NumPy refuses to resize an array that has a weak reference, even with refcheck=False.
         launch.pins = [weakref.ref(base) for array in arguments.on_host() for base in _with_bases(array)]
-        self.run = executable.bind(launch) if staging is None else partial(staging.run, executable, launch)
+        if staging is None:
+            self.run = executable.bind(launch)
+        else:
+            self.run = partial(float_mode.call_in_standard, staging.run, executable, launch)
 
 
 class _Watchful:
@@ -93,7 +96,8 @@ class _Watchful:
         try:
             for _, array, stamp, expected in binding.watched:
                 if stamp(array) != expected:
-                    binding = self._follow(binding)
+                    with float_mode.standard():
+                        binding = self._follow(binding)
                     break
             for array in binding.awaited:
                 managed.wait_for(array)

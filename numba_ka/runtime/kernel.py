@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex, overload
 
 from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
 from numba_ka.reloading import follow_autoreload
-from numba_ka.runtime import binding, build, environment, tensors
+from numba_ka.runtime import binding, build, environment, float_mode, tensors
 from numba_ka.runtime.arguments import Arguments
 from numba_ka.runtime.dynamo import untraced
 from numba_ka.runtime.geometry import parse_groupsize
@@ -172,8 +172,10 @@ class Kernel:
 
     @contextmanager
     def _attributing(self) -> Iterator[None]:
+        """Surrounds all that a kernel does outside its shortcuts."""
         try:
-            yield
+            with float_mode.standard():
+                yield
         except KernelError as error:
             self._attribute(error)
             raise

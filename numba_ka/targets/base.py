@@ -26,6 +26,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_ka.errors import BackendUnavailable
+from numba_ka.runtime import float_mode
 from numba_ka.runtime.dynamo import untraced
 from numba_ka.specialization import Options, Traits
 
@@ -83,7 +84,7 @@ class Executable(ABC):
 
     def bind(self, launch: Launch) -> Callable[[], None]:
         """A callable that repeats `launch`. Override it to pack the arguments once."""
-        return partial(self.launch, launch)
+        return partial(float_mode.call_in_standard, self.launch, launch)
 
     def shortcut(self, launch: Launch) -> Shortcut | None:
         """A quick way to run later launches like this one, which has just run and staged nothing.

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka.runtime import float_mode
 from numba_ka.runtime.arguments import all_small, array_spec
 from numba_ka.runtime.arrays import ArrayView
 from numba_ka.runtime.geometry import make_geometry
@@ -76,11 +77,15 @@ class ArgumentTests(ABC):
         self.lines: list[str] = []
         self.constants: dict[str, Any] = {}
         self.kinds: dict[Path, str] = {}  # of the scalars
+        self._reads_floats = False
         self._unpack("args", launch.args)
         for position, spec in enumerate(launch.specialization.arguments):
             self._argument(launch.args[position], spec, (position,))
         self._constant("groupsize", launch.given_groupsize)
         self._ndrange()
+        if self._reads_floats:  # the general path leaves any other mode before it converts them
+            self.constants |= float_mode.PROBES
+            self._require(float_mode.TEST)
 
     def _require(self, condition: str) -> None:
         self.lines.append(f"if not ({condition}): return False")
@@ -116,6 +121,7 @@ class ArgumentTests(ABC):
         elif isinstance(value, list | np.ndarray):
             raise Unsupported  # a group size that can change in place
         elif matches_by_value(value):
+            self._reads_floats |= isinstance(value, float | np.floating)
             self._same_type(name, value)
             self._require(f"{name} == {self._refer(value)}")
         else:
@@ -142,6 +148,7 @@ class ArgumentTests(ABC):
         """Take note of an array, whose type is already tested, or raise Unsupported."""
 
     def _scalar(self, name: str, spec: ScalarSpec) -> None:
+        self._reads_floats |= spec.dtype.kind in "fc"
         if spec.dtype.kind not in "iu":
             return
         self._require(f"{'' if spec.small else 'not '}0 <= {name} < {SMALL_LIMIT}")

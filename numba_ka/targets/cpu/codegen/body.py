@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.analysis.memory import Origins
@@ -19,6 +19,7 @@ from numba_ka.targets.cpu.codegen.machine import Machine
 from numba_ka.targets.cpu.codegen.masking import Masking, Policy
 from numba_ka.targets.cpu.codegen.memory import Memory, is_scattered
 from numba_ka.targets.cpu.codegen.pieces import Pieces
+from numba_ka.targets.cpu.codegen.polling import Tolls
 from numba_ka.targets.cpu.codegen.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.shapes import Shapes
 from numba_ka.targets.cpu.codegen.subgroups import emit_subgroup_operation
@@ -45,6 +46,10 @@ class Body:
         self.used = {arg for instr in self.home for arg in instr.args}
         self._disjoint = specialization.disjoint
         self._shapes: dict[Tile, Shapes] = {}
+
+    @cached_property
+    def tolls(self) -> Tolls:
+        return Tolls(self.flow, self.ranges)
 
     def shapes(self, tile: Tile) -> Shapes:
         if tile not in self._shapes:
@@ -101,7 +106,7 @@ class Body:
         # A state's guards outside loops have been settled for the whole group.
         policy = Policy(partial(is_short_arm, pieces.memory), "global_id" in ids)
         with context.code.scope():
-            Masking(values, self.flow, emit, policy).run(mask)
+            Masking(values, self.flow, emit, policy, self.tolls).run(mask)
 
     def _instruction(self, pieces: Pieces, instr: Instr, mask: Reg | None) -> None:
         memory, values, op = pieces.memory, pieces.values, instr.op

@@ -14,6 +14,7 @@ from numba_ka.targets.cpu.codegen.text import Code, Reg, Variable, constant
 
 # Spare bytes around each buffer, so that a vector with one lane inside may be accessed without a mask.
 MARGIN = 4096 + 256
+FUEL = 2**22  # see `polling`
 CALLBACK, CALLBACK_CONTEXT = Reg("ptr", 0, "%report"), Reg("ptr", 0, "%context")
 
 
@@ -33,6 +34,7 @@ class Context:
 
     def __post_init__(self) -> None:
         self.stop: Variable = self.code.initialised(constant("i32", 0))
+        self.fuel: Variable = self.code.initialised(constant("i64", FUEL))
 
     def reserve(self, size: int, margin: int = 0) -> Reg:
         """An area of the thread's scratch memory. As a parameter, it can be marked as aliasing nothing."""
@@ -63,6 +65,9 @@ class Context:
         code.set(self.stop, code.binary("or", code.get(self.stop), answer))
 
     def return_if_stopped(self) -> None:
-        with self.code.when(self.code.compare("ne", self.code.get(self.stop), 0), likely=False):
+        self.return_if(self.code.get(self.stop))
+
+    def return_if(self, answer: Reg) -> None:
+        with self.code.when(self.code.compare("ne", answer, 0), likely=False):
             self.code.do("ret i32 1")
             self.code.place(self.code.fresh("dead"))

@@ -15,10 +15,12 @@ from numba_ka.lowering.analysis.control import ControlFlow, Loop
 from numba_ka.lowering.ssa.model import ACCESSES, PURE, Block, Instr, Value
 from numba_ka.lowering.transforms.loops import preheader
 from numba_ka.targets.cpu.codegen.levels import Level, Node
+from numba_ka.targets.cpu.codegen.polling import Tolls, pay
 from numba_ka.targets.cpu.codegen.text import Reg, Variable, constant, zero
 from numba_ka.targets.cpu.codegen.values import Values
 
 Edge = tuple[Block, Reg | None, Reg | None]  # a successor, the test for any lane going there, and those lanes
+Writing = Iterator["Writing"]  # yields each nested part, and goes on when that is written
 _LONGEST_COPIED = 150  # instructions
 _COPY_BUDGET = 400  # instructions, for unmasked copies of what guards protect
 
@@ -49,6 +51,16 @@ class Policy(NamedTuple):
     copies_outside_loops: bool
 
 
+def _complete(writing: Writing) -> None:
+    """With a stack of its own, since each `elif` or early `return` nests one level deeper."""
+    stack = [writing]
+    while stack:
+        if (nested := next(stack[-1], None)) is None:
+            stack.pop()
+        else:
+            stack.append(nested)
+
+
 class Masking:
     def __init__(
         self,
@@ -56,8 +68,9 @@ class Masking:
         flow: ControlFlow,
         emit: Callable[[Instr, Reg | None], None],
         policy: Policy,
+        tolls: Tolls,
     ) -> None:
-        self.policy, self.copies_left = policy, _COPY_BUDGET
+        self.policy, self.tolls, self.copies_left = policy, tolls, _COPY_BUDGET
         self.values, self.code, self.flow, self.emit = values, values.code, flow, emit
         self.divergence = values.shapes.divergence
         self.arrivals: dict[Block, _Arrivals] = {}
@@ -66,9 +79,9 @@ class Masking:
 
     def run(self, mask: Reg | None) -> None:
         level = Level(self.flow, None)
-        self._node(level, level.entry, mask)
+        _complete(self._node(level, level.entry, mask))
 
-    def _node(self, level: Level, first: Node, mask: Reg | None) -> None:
+    def _node(self, level: Level, first: Node, mask: Reg | None) -> Writing:
         """Write a node and all that it dominates. A last child that always runs continues the loop."""
         node: Node | None = first
         while node is not None:
@@ -81,7 +94,7 @@ class Masking:
                 self._expect(level, node, child)
             edges = {}
             if isinstance(node, Loop):
-                self._loop(node, mask)
+                yield self._loop(node, mask)
             elif mask is None and self._usually_agrees(node):
                 children = merges
                 self._guard(level, node)
@@ -98,7 +111,7 @@ class Masking:
                     break
                 with self.code.when(test):
                     self._enter(child, child in merges)
-                    self._node(level, child, child_mask)
+                    yield self._node(level, child, child_mask)
 
     def _usually_agrees(self, block: Block) -> bool:
         """Whether a block ends in a guard such as `i < n`, whose arms are worth writing twice."""
@@ -130,7 +143,7 @@ class Masking:
             for arm, (test, lanes) in self._branch(block, edges).items():
                 with code.when(test):
                     self._enter(arm, merged=False)
-                    self._node(level, arm, lanes)
+                    _complete(self._node(level, arm, lanes))  # the budget for copies bounds this depth
             self.arrivals = outside
 
         def masked() -> None:
@@ -228,29 +241,31 @@ class Masking:
             code.set(arrivals.reached, constant("i1", 1))
         self._carry(source, target, mask if arrivals.blends else None)
         if target in self.loop_heads:
+            if toll := self.tolls.of.get(self.flow.loops[target]):
+                pay(self.values.context, toll)
             code.repeat(self.loop_heads[target])
 
-    def _loop(self, loop: Loop, mask: Reg | None) -> None:
+    def _loop(self, loop: Loop, mask: Reg | None) -> Writing:
         code, header = self.code, loop.header
         self.arrivals[header] = _Arrivals(None, None, False, self._carriers(header))
         self._depart(preheader(loop, self.flow), header, mask)
         if loop not in self.divergence.loops:
-            self._rounds(loop, mask)
+            yield self._rounds(loop, mask)
             return
         if mask is None and self._starts_full(loop):
             self.while_full = header
-            self._rounds(loop, None)
+            yield self._rounds(loop, None)
             self.while_full = None
         self.arrivals[header].mask = code.initialised(mask or constant("i1", 1, self.values.lanes))
-        self._rounds(loop, None)
+        yield self._rounds(loop, None)
 
-    def _rounds(self, loop: Loop, mask: Reg | None) -> None:
+    def _rounds(self, loop: Loop, mask: Reg | None) -> Writing:
         code, header, outside = self.code, loop.header, dict(self.arrivals)
         self.loop_heads[header] = code.start_loop()
         with code.scope():
             self._read_phis(header)
             lanes = self.arrivals[header].mask
-            self._node(Level(self.flow, loop), header, code.get(lanes) if lanes else mask)
+            yield self._node(Level(self.flow, loop), header, code.get(lanes) if lanes else mask)
         self.arrivals = outside
         del self.loop_heads[header]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
+from numba_ka.lowering.analysis.control import reverse_postorder
 from numba_ka.lowering.ssa.model import SUBGROUP_OPS, Instr
 from numba_ka.lowering.transforms.regions import FINISHED, StateMachine
 from numba_ka.targets.cpu.codegen import guards
@@ -15,6 +16,7 @@ from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.interior import Assumption, assume_interior
 from numba_ka.targets.cpu.codegen.notes import describe
 from numba_ka.targets.cpu.codegen.odometer import row_major
+from numba_ka.targets.cpu.codegen.polling import Toll, pay
 from numba_ka.targets.cpu.codegen.prefetch import StatePrefetcher
 from numba_ka.targets.cpu.codegen.roster import Roster
 from numba_ka.targets.cpu.codegen.storage import Slots, Totals, shared_value
@@ -25,6 +27,15 @@ from numba_ka.targets.cpu.codegen.width import LONG_BODY, plan
 
 _SHORT_BODY = 24  # instructions; LLVM may write out a loop over items of this size, and fold its masks
 _FEW_VECTORS = 16
+
+
+def _loop_heads(machine: StateMachine) -> set[int]:
+    """States such that every loop around barriers passes through one."""
+    order = reverse_postorder(0, lambda number: machine.states[number].successors)
+    position = {number: place for place, number in enumerate(order)}
+    return {
+        n for source in order for n in machine.states[source].successors if position[n] <= position[source]
+    }
 
 
 class States:
@@ -40,14 +51,20 @@ class States:
         self.group_id: list[Reg] = []
         self.extents: list[Reg] = []
         self.whole: Reg | None = None
+        self._bodies = [Body(state.function, context.specialization) for state in machine.states]
+        self._loop_heads = _loop_heads(machine)
 
     def write(self, number: int) -> None:
         code, state = self.code, self.machine.states[number]
+        body = self._bodies[number]
+        if number in self._loop_heads:
+            vectors = -(-self.layout.items // self.context.machine.lanes)
+            work = vectors * sum(other.tolls.work for other in self._bodies)
+            pay(self.context, Toll(work, polls=True))
         if self.machine.lockstep and state.barrier is not None:
             self.totals.release(state.barrier)
         self.slots.enter(state.function)
         code.set(self.following, constant("i32", FINISHED))
-        body = Body(state.function, self.context.specialization)
         interior = assume_interior(body) if self.machine.lockstep and len(body.home) < LONG_BODY else None
         inner, assumptions = body, []
         if interior:

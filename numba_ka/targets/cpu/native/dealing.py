@@ -8,7 +8,7 @@ import ctypes
 import sys
 import time
 
-from numba_ka.targets.cpu.native.records import NOT_QUICK, Job, Runner, Seat
+from numba_ka.targets.cpu.native.records import NOT_QUICK, POLL_REPORT, Job, Runner, Seat
 from numba_ka.targets.cpu.native.words import (
     Word,
     atomic_add,
@@ -18,7 +18,9 @@ from numba_ka.targets.cpu.native.words import (
     bit_length,
     c,
     call_int,
+    float_mode,
     pause,
+    set_float_mode,
     stack,
 )
 
@@ -66,6 +68,14 @@ def round_up(value: Word, step: Word) -> Word:
     return (value + step - 1) & -step
 
 
+def swap_float_mode(mode: Word) -> Word:
+    """Gives the old mode. Kernels run in mode 0, which rounds to nearest and keeps subnormal numbers."""
+    old = float_mode()
+    if old != mode:
+        set_float_mode(mode)
+    return old
+
+
 # Calls into Python
 
 
@@ -82,7 +92,11 @@ def keep_error(job: Word) -> None:
 
 
 def report(job: Word, index: Word, words: Word) -> Word:
-    """What a kernel calls, on any thread, to print or raise."""
+    """What a kernel calls, on any thread, to print, to raise, or to ask whether it should stop."""
+    if index == POLL_REPORT:
+        if c.PyGILState_GetThisThreadState():  # workers have none
+            poll_signals(job, now())
+        return atomic_load(job.stop)
     arguments = stack(2)
     gil = c.PyGILState_Ensure()
     arguments[0] = c.PyLong_FromLongLong(index)
@@ -99,14 +113,18 @@ def report(job: Word, index: Word, words: Word) -> Word:
     return atomic_load(job.stop)
 
 
-def poll_signals(runner: Word) -> None:
-    if runner.clock >= runner.next_poll and not atomic_load(runner.job.stop):
-        gil = c.PyGILState_Ensure()
-        if c.PyErr_CheckSignals():
-            keep_error(runner.job)
-        c.PyGILState_Release(gil)
-        runner.clock = now()
-        runner.next_poll = runner.clock + POLL
+def poll_signals(job: Word, clock: Word) -> Word:
+    """Whether it took the GIL. Only for the launching thread, which runs any signal handlers here."""
+    if not job.next_poll:
+        job.next_poll = clock + POLL
+    if clock < job.next_poll or atomic_load(job.stop):
+        return False
+    gil = c.PyGILState_Ensure()
+    if c.PyErr_CheckSignals():
+        keep_error(job)
+    c.PyGILState_Release(gil)
+    job.next_poll = now() + POLL
+    return True
 
 
 def hire(job: Word) -> Word:
@@ -170,7 +188,7 @@ def start_runner(runner: Word, job: Word, memory: Word) -> None:
     runner.scratch = round_up(memory, SCRATCH_ALIGNMENT)
     runner.chunk = round_up(job.plan.first_chunk, job.step)
     runner.clock = now()
-    runner.next_poll = NEVER
+    runner.leads = False
 
 
 def run_chunk(runner: Word, first: Word, last: Word) -> None:
@@ -182,7 +200,8 @@ def run_chunk(runner: Word, first: Word, last: Word) -> None:
         runner.chunk = round_up(min(4 * runner.chunk, job.plan.max_chunk), job.step)
     elif runner.clock - before > SLOW_CHUNK:
         runner.chunk = job.step
-    poll_signals(runner)
+    if runner.leads and poll_signals(job, runner.clock):
+        runner.clock = now()
 
 
 def run_shares(runner: Word, pool: Word, number: Word) -> None:
@@ -206,6 +225,7 @@ def work(seat: Word) -> None:
     """The life of a worker thread."""
     runner = stack(RUNNER_WORDS)
     pool = seat.home
+    swap_float_mode(0)  # a thread starts with the mode of the one that started it
     if LINUX:
         seat.thread_id = c.PyThread_get_thread_native_id()
     while True:
@@ -243,8 +263,7 @@ def share_out(runner: Word, pool: Word, first: Word) -> None:
         if not atomic_replace(seat.status, INVITED, IDLE) and not spin_while(seat, WORKING):
             while atomic_load(seat.status) == WORKING:
                 sleep_while(seat_at(pool, 0), seat, WORKING, POLL // 1000)
-                runner.clock = now()
-                poll_signals(runner)
+                poll_signals(job, now())
 
 
 def magnitude(job: Word) -> Word:
@@ -263,7 +282,8 @@ def lead(job: Word, memory: Word) -> None:
     job.step = plan.grain
     start_runner(runner, job, memory)
     start = runner.clock
-    runner.next_poll = start + POLL
+    runner.leads = True
+    job.next_poll = start + POLL
     ask_at = start
     size = magnitude(job)
     job.busy = 0
@@ -298,7 +318,7 @@ def run(plan: Word, block: Word, total: Word, on_report: Word) -> Word:
     job.block = block
     job.total = total
     job.on_report = on_report
-    job.stop = 0
+    job.next_poll = job.stop = 0
     block[0] = report
     block[1] = job
     memory = 0
@@ -330,7 +350,11 @@ def run_bound(state: Word, _unused: Word) -> Word:
     block = stack(2 + plan.slot_count)
     for slot in range(2, 2 + plan.slot_count):
         block[slot] = packed[slot]
-    if not run(plan, block, packed[1], items[1]):
+    mode = swap_float_mode(0)
+    succeeded = run(plan, block, packed[1], items[1])
+    if mode:
+        set_float_mode(mode)
+    if not succeeded:
         return 0
     c.Py_IncRef(plan.pool.none)
     return plan.pool.none

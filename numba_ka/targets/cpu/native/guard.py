@@ -7,7 +7,7 @@ accept goes the general way, which also raises every error.
 import ctypes
 
 from numba_ka.specialization import SMALL_LIMIT
-from numba_ka.targets.cpu.native.dealing import TUPLE_ITEMS, run
+from numba_ka.targets.cpu.native.dealing import TUPLE_ITEMS, run, swap_float_mode
 from numba_ka.targets.cpu.native.records import (
     ARGUMENTS_RULE,
     ARRAY,
@@ -23,7 +23,7 @@ from numba_ka.targets.cpu.native.records import (
     TUPLE,
     Rule,
 )
-from numba_ka.targets.cpu.native.words import Word, c, load_int, narrow, stack
+from numba_ka.targets.cpu.native.words import Word, c, load_int, narrow, set_float_mode, stack
 
 RULE_BYTES = ctypes.sizeof(Rule)
 PY_EQ = 2
@@ -194,6 +194,14 @@ def match_arguments(guard: Word, args: Word, groupsize: Word, words: Word) -> Wo
 
 def run_guarded(state: Word, arguments: Word, count: Word) -> Word:
     """A `Shortcut`. Its state is a tuple: the address of a Guard, and the report handler."""
+    mode = swap_float_mode(0)  # before floats are compared and narrowed
+    result = match_and_run(state, arguments, count)
+    if mode:
+        set_float_mode(mode)
+    return result
+
+
+def match_and_run(state: Word, arguments: Word, count: Word) -> Word:
     items = state + TUPLE_ITEMS
     guard = c.PyLong_AsLongLong(items[0])
     plan = guard.guarded_plan

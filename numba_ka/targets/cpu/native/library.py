@@ -13,7 +13,7 @@ from numba_ka.targets.cpu.native.words import C_FUNCTIONS
 
 _METH_NOARGS, _METH_FASTCALL = 0x4, 0x80
 _BUILTINS = {"run_bound": _METH_NOARGS, "run_guarded": _METH_FASTCALL}
-_EXPORTS = ("work", *_BUILTINS)
+_EXPORTS = ("work", "swap_float_mode", *_BUILTINS)
 _OPTIMIZATION = 1
 
 
@@ -57,6 +57,9 @@ class Library:
             disk_cache.store(key, image)
         self._code = jit.Loaded(image, _EXPORTS, jit.system_symbols(C_FUNCTIONS))
         self.worker_entry = self._code.addresses["work"]
+        self.swap_float_mode = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(
+            self._code.addresses["swap_float_mode"]
+        )
         self._methods = {
             name: _MethodDef(b"launch", self._code.addresses[name], flags)
             for name, flags in _BUILTINS.items()

@@ -29,14 +29,16 @@ class Job(Record):
     """One launch, on the launching thread's stack. `busy` adds up its threads' time."""
 
     _fields_ = fields(
-        "plan", "block", "total", "step", "on_report", "busy", "stop", "error", "error_value", "traceback"
+        *("plan", "block", "total", "step", "on_report", "busy"),
+        "next_poll",  # when the launching thread next looks for signals; 0 until it first reads the clock
+        *("stop", "error", "error_value", "traceback"),
     )
 
 
 class Runner(Record):
     """One thread's part in a job."""
 
-    _fields_ = fields("job", "scratch", "chunk", "clock", "next_poll")
+    _fields_ = fields("job", "scratch", "chunk", "clock", "leads")
 
 
 class Pool(Record):
@@ -108,6 +110,9 @@ class Rule(Record):
 
 
 NOT_QUICK = -2
+
+# The index of the report with which a long loop asks whether to stop.
+POLL_REPORT = -(2**31)
 
 # Rule.kind
 TUPLE, ARRAY, INTEGER, NUMPY_INTEGER, FLOAT, COMPLEX, COMPLEX64, IDENTICAL, EQUAL = range(9)

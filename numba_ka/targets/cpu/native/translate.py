@@ -28,6 +28,7 @@ _COMPARISONS: dict[type, str] = {
     ast.Gt: ">",
     ast.GtE: ">=",
 }
+_STANDARD_MXCSR, _MXCSR_FLAGS = 0x1F80, 0x3F  # the flags record exceptions, and control nothing
 _PAUSES = {
     "x86_64": ("llvm.x86.sse2.pause", []),
     **dict.fromkeys(("aarch64", "arm64"), ("llvm.aarch64.hint", [INT(1)])),
@@ -269,6 +270,34 @@ class _Function(ast.NodeVisitor):
     def emit_call_int(self, address: ir.Value, *arguments: ir.Value) -> ir.Value:
         callee = self.builder.inttoptr(address, ir.FunctionType(INT, [WORD] * len(arguments)).as_pointer())
         return self.builder.sext(self.builder.call(callee, arguments), WORD)
+
+    def emit_float_mode(self) -> ir.Value:
+        builder, triple = self.builder, self.function.module.triple
+        if triple.startswith("x86_64"):
+            slot = self.int_slot()
+            builder.call(self.declare("llvm.x86.sse.stmxcsr", ir.VoidType(), [slot.type]), [slot])
+            controls = builder.and_(builder.load(slot, typ=INT), INT(~_MXCSR_FLAGS))
+            return builder.zext(builder.xor(controls, INT(_STANDARD_MXCSR)), WORD)
+        if triple.startswith(("aarch64", "arm64")):
+            return builder.call(self.declare("llvm.aarch64.get.fpcr", WORD, []), [])
+        return WORD(0)
+
+    def emit_set_float_mode(self, mode: ir.Value) -> ir.Value:
+        builder, triple = self.builder, self.function.module.triple
+        if triple.startswith("x86_64"):
+            slot = self.int_slot()
+            builder.store(builder.xor(builder.trunc(mode, INT), INT(_STANDARD_MXCSR)), slot)
+            builder.call(self.declare("llvm.x86.sse.ldmxcsr", ir.VoidType(), [slot.type]), [slot])
+        elif triple.startswith(("aarch64", "arm64")):
+            builder.call(self.declare("llvm.aarch64.set.fpcr", ir.VoidType(), [WORD]), [mode])
+        return WORD(0)
+
+    def int_slot(self) -> ir.Value:
+        entry = ir.IRBuilder()
+        entry.position_at_start(self.function.entry_basic_block)
+        slot = entry.alloca(INT)
+        self.builder.position_at_end(self.builder.block)
+        return slot
 
     def emit_pause(self) -> ir.Value:
         if pause := _PAUSES.get(self.function.module.triple.partition("-")[0]):

@@ -31,6 +31,8 @@ bit_length: Any = None  # (x)
 narrow: Any = None  # (the bits of a double) -> the bits of the nearest float
 call_int: Any = None  # (function, *arguments) -> the C int that it returns
 pause: Any = None  # (): tells the processor that this is a spin loop
+float_mode: Any = None  # () -> how this thread's floating-point controls differ from the standard ones
+set_float_mode: Any = None  # (such a difference)
 atomic_load: Any = None  # (place); all atomics are sequentially consistent
 atomic_add: Any = None  # (place, x) -> the old value
 atomic_exchange: Any = None  # (place, x) -> the old value
@@ -58,6 +60,7 @@ C_FUNCTIONS = {
     "PyEval_RestoreThread": "vw",
     "PyEval_SaveThread": "w",
     "PyGILState_Ensure": "i",
+    "PyGILState_GetThisThreadState": "w",
     "PyGILState_Release": "vi",
     "PyLong_AsLongLong": "ww",
     "PyLong_AsLongLongAndOverflow": "www",
