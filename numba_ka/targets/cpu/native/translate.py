@@ -1,37 +1,33 @@
-"""Turns modules written in the vocabulary of `words` into LLVM IR."""
+"""Turns modules written in the vocabulary of `words` into LLVM IR.
+
+It reads their bytecode, since an install may have no source.
+"""
 
 from __future__ import annotations
 
-import ast
-import inspect
+import operator
+from collections import Counter
 from collections.abc import Iterable
-from types import ModuleType
-from typing import Any
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from numba_ka.targets.cpu.native.words import C_FUNCTIONS, Record
+from numba_ka.targets.cpu.native.intrinsics import POINTER, WORD, Intrinsics
+from numba_ka.targets.cpu.native.words import Record
+from numba_ka.typing.steps import Block, Body, Load, Step, Syntax
 
-WORD, INT, BIT, POINTER = ir.IntType(64), ir.IntType(32), ir.IntType(1), ir.PointerType()
-
-_C_TYPES = {"w": WORD, "i": INT, "v": ir.VoidType()}
-_ORDER = "seq_cst"
-_ARITHMETIC: dict[type, str] = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "udiv", ast.Mod: "urem"},
-    **{ast.BitAnd: "and_", ast.BitOr: "or_", ast.LShift: "shl", ast.RShift: "lshr"},
+_ARITHMETIC = {
+    getattr(operator, f"__{prefix}{name}__"): instruction
+    for name, instruction in {
+        **{"add": "add", "sub": "sub", "mul": "mul", "floordiv": "udiv", "mod": "urem"},
+        **{"and": "and_", "or": "or_", "lshift": "shl", "rshift": "lshr"},
+    }.items()
+    for prefix in ("", "i")
 }
-_COMPARISONS: dict[type, str] = {
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-}
-_STANDARD_MXCSR, _MXCSR_FLAGS = 0x1F80, 0x3F  # the flags record exceptions, and control nothing
-_PAUSES = {
-    "x86_64": ("llvm.x86.sse2.pause", []),
-    **dict.fromkeys(("aarch64", "arm64"), ("llvm.aarch64.hint", [INT(1)])),
+_COMPARISONS = {
+    **{operator.eq: "==", operator.ne: "!=", operator.lt: "<"},
+    **{operator.le: "<=", operator.gt: ">", operator.ge: ">="},
 }
 
 
@@ -41,15 +37,16 @@ def translate(modules: Iterable[ModuleType], triple: str, exported: Iterable[str
     output.triple = triple
     bodies = []
     for module in modules:
-        for node in ast.parse(inspect.getsource(module)).body:
-            if isinstance(node, ast.FunctionDef):
-                function = ir.Function(output, ir.FunctionType(WORD, [WORD] * len(node.args.args)), node.name)
-                function.linkage = "" if node.name in exported else "internal"
+        for name, source in vars(module).items():
+            if isinstance(source, FunctionType) and source.__module__ == module.__name__:
+                body = Body(source)
+                function = ir.Function(output, ir.FunctionType(WORD, [WORD] * len(body.parameters)), name)
+                function.linkage = "" if name in exported else "internal"
                 function.attributes.add("nounwind")
-                bodies.append((function, node, vars(module)))
+                bodies.append((function, body))
     offsets = _field_offsets()
-    for function, node, constants in bodies:
-        _Function(function, constants, offsets).define(node)
+    for function, body in bodies:
+        _Writer(function, body, offsets).write()
     return str(output)
 
 
@@ -62,245 +59,148 @@ def _field_offsets() -> dict[str, int]:
     return offsets
 
 
-class _Function(ast.NodeVisitor):
-    """Visiting an expression gives a word; visiting a statement emits it."""
+def _no_unrolling(module: ir.Module) -> ir.MDValue:
+    """The loops here run a few rounds, so unrolling them would only slow the first launch."""
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = module.add_metadata([hint])
+    loop.operands = loop, hint
+    return loop
 
-    def __init__(self, function: ir.Function, constants: dict[str, Any], offsets: dict[str, int]) -> None:
-        self.function = function
-        self.constants = constants
+
+class _Range(NamedTuple):
+    counter: ir.Value  # the address of the next number
+    stop: ir.Value
+
+
+class _Writer(Intrinsics):
+    """A value is a word, a `_Range`, or the name of something to call."""
+
+    def __init__(self, function: ir.Function, body: Body, offsets: dict[str, int]) -> None:
+        super().__init__(function)
+        self.body = body
         self.offsets = offsets
-        self.variables: dict[str, ir.Value] = {}
-        self.loop_exits: list[ir.Block] = []
-        self.builder = ir.IRBuilder(function.append_basic_block())
+        self.values: dict[str, Any] = dict(zip(body.parameters, function.args, strict=True))
+        self.places: dict[str | None, ir.Value] = {}  # where a field or an item was loaded from
+        self.landings: dict[int, ir.Block] = {}
+        steps = [step for block in body.blocks.values() for step in block.steps]
+        # A temporary that is assigned once needs no memory.
+        self.variables = {
+            name: self.builder.alloca(WORD)
+            for name, count in Counter(step.target for step in steps).items()
+            if name and (count > 1 or not name.startswith("$"))
+        }
+        self.counters = {step: self.builder.alloca(WORD) for step in steps if step.function is Syntax.ITERATE}
 
-    def define(self, node: ast.FunctionDef) -> None:
-        names = [parameter.arg for parameter in node.args.args]
-        names += [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
-        self.variables = {name: self.builder.alloca(WORD, name=name) for name in dict.fromkeys(names)}
-        for name, argument in zip(names, self.function.args, strict=False):
-            self.builder.store(argument, self.variables[name])
-        self.run(node.body[1:] if ast.get_docstring(node) else node.body)
-        self.builder.ret(WORD(0))
+    def write(self) -> None:
+        self.builder.branch(self.landing(next(iter(self.body.blocks))))
+        for label, block in self.body.blocks.items():
+            if label in self.landings:
+                self.builder.position_at_end(self.landings[label])
+                for step in block.steps:
+                    self.assign(step.target, self.evaluate(step))
+                self.leave(block)
 
-    def generic_visit(self, node: ast.AST) -> None:
-        raise SyntaxError(f"native code cannot contain {ast.unparse(node)!r}")
+    def landing(self, label: int) -> ir.Block:
+        if label not in self.landings:
+            self.landings[label] = self.function.append_basic_block()
+        return self.landings[label]
 
-    def run(self, statements: list[ast.stmt]) -> None:
-        for statement in statements:
-            self.visit(statement)
-
-    def block(self) -> ir.Block:
-        return self.function.append_basic_block()
-
-    def test(self, node: ast.expr) -> ir.Value:
-        return self.builder.icmp_signed("!=", self.visit(node), WORD(0))
-
-    def place(self, node: ast.expr) -> ir.Value:
-        if isinstance(node, ast.Name):
-            return self.variables[node.id]
-        if isinstance(node, ast.Attribute):
-            offset = WORD(self.offsets[node.attr])
-        else:
-            assert isinstance(node, ast.Subscript), ast.unparse(node)
-            offset = self.builder.mul(self.visit(node.slice), WORD(8))
-        return self.builder.inttoptr(self.builder.add(self.visit(node.value), offset), POINTER)
-
-    # Statements
-
-    def visit_Expr(self, node: ast.Expr) -> None:
-        self.visit(node.value)
-
-    def visit_Assign(self, node: ast.Assign) -> None:
-        value = self.visit(node.value)
-        for target in node.targets:
-            self.builder.store(value, self.place(target))
-
-    def visit_AugAssign(self, node: ast.AugAssign) -> None:
-        self.builder.store(self.visit(ast.BinOp(node.target, node.op, node.value)), self.place(node.target))
-
-    def visit_Return(self, node: ast.Return) -> None:
-        self.builder.ret(WORD(0) if node.value is None else self.visit(node.value))
-        self.builder.position_at_end(self.block())
-
-    def visit_Break(self, node: ast.Break) -> None:
-        self.builder.branch(self.loop_exits[-1])
-        self.builder.position_at_end(self.block())
-
-    def visit_If(self, node: ast.If) -> None:
-        if isinstance(node.test, ast.Name) and node.test.id not in self.variables:
-            self.run(node.body if self.constants[node.test.id] else node.orelse)  # the other may not link
+    def leave(self, block: Block) -> None:
+        if len(block.successors) == 1:
+            (label,) = block.successors
+            jump = self.builder.branch(self.landing(label))
+            if self.landings[label].is_terminated:
+                jump.set_metadata("llvm.loop", _no_unrolling(self.function.module))
             return
-        with self.builder.if_else(self.test(node.test)) as arms:
-            for arm, statements in zip(arms, (node.body, node.orelse), strict=True):
-                with arm:
-                    self.run(statements)
-
-    def visit_While(self, node: ast.While) -> None:
-        head, body, end = self.block(), self.block(), self.block()
-        self.builder.branch(head)
-        self.builder.position_at_end(head)
-        self.builder.cbranch(self.test(node.test), body, end)
-        self.builder.position_at_end(body)
-        self.loop_exits.append(end)
-        self.run(node.body)
-        self.loop_exits.pop()
-        self.builder.branch(head)
-        self.builder.position_at_end(end)
-
-    def visit_For(self, node: ast.For) -> None:
-        """Over a `range` with no step, whose stop is evaluated at each turn."""
-        assert isinstance(node.iter, ast.Call) and isinstance(node.target, ast.Name)
-        start, stop = [ast.Constant(0), *node.iter.args][-2:]
-        self.builder.store(self.visit(start), self.place(node.target))
-        step = ast.AugAssign(node.target, ast.Add(), ast.Constant(1))
-        self.visit(ast.While(ast.Compare(node.target, [ast.Lt()], [stop]), [*node.body, step], []))
-
-    # Expressions
-
-    def visit_Constant(self, node: ast.Constant) -> ir.Value:
-        assert isinstance(node.value, int)
-        return WORD(int(node.value))
-
-    def visit_Name(self, node: ast.Name) -> ir.Value:
-        if node.id in self.variables:
-            return self.builder.load(self.place(node), typ=WORD)
-        if node.id.isupper():
-            return WORD(int(self.constants[node.id]))
-        return self.builder.ptrtoint(self.function.module.get_global(node.id), WORD)
-
-    def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> ir.Value:
-        return self.builder.load(self.place(node), typ=WORD)
-
-    visit_Subscript = visit_Attribute
-
-    def visit_BinOp(self, node: ast.BinOp) -> ir.Value:
-        return getattr(self.builder, _ARITHMETIC[type(node.op)])(
-            self.visit(node.left), self.visit(node.right)
-        )
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ir.Value:
-        if isinstance(node.op, ast.Not):
-            return self.builder.zext(self.builder.not_(self.test(node.operand)), WORD)
-        assert isinstance(node.op, ast.USub)
-        return self.builder.neg(self.visit(node.operand))
-
-    def visit_Compare(self, node: ast.Compare) -> ir.Value:
-        operands = [self.visit(operand) for operand in (node.left, *node.comparators)]
-        result = BIT(1)
-        for operator, left, right in zip(node.ops, operands, operands[1:], strict=False):
-            result = self.builder.and_(
-                result, self.builder.icmp_signed(_COMPARISONS[type(operator)], left, right)
+        value = self.word(block.value)
+        if not block.successors:
+            self.builder.ret(value)
+        elif isinstance(value, ir.Constant):  # the other branch may not link on this system
+            self.builder.branch(self.landing(block.successors[not value.constant]))
+        else:
+            self.builder.cbranch(
+                self.builder.icmp_signed("!=", value, WORD(0)), *map(self.landing, block.successors)
             )
-        return self.builder.zext(result, WORD)
 
-    def visit_BoolOp(self, node: ast.BoolOp) -> ir.Value:
-        """Short-circuits, and gives 0 or 1."""
-        decisive = isinstance(node.op, ast.Or)
-        result: ast.expr = ast.Constant(not decisive)
-        for operand in reversed(node.values):
-            arms = (ast.Constant(True), result) if decisive else (result, ast.Constant(False))
-            result = ast.IfExp(operand, *arms)
-        return self.visit(result)
+    def assign(self, name: str | None, value: Any) -> None:
+        if name in self.variables and isinstance(value, ir.Value):
+            self.builder.store(value, self.variables[name])
+        elif name:
+            self.values[name] = value
 
-    def visit_IfExp(self, node: ast.IfExp) -> ir.Value:
-        incoming = []
-        with self.builder.if_else(self.test(node.test)) as arms:
-            for arm, value in zip(arms, (node.body, node.orelse), strict=True):
-                with arm:
-                    incoming.append((self.visit(value), self.builder.block))
-        result = self.builder.phi(WORD)
-        for value, block in incoming:
-            result.add_incoming(value, block)
-        return result
+    def read(self, name: Any) -> Any:
+        return self.values[name] if name in self.values else self.builder.load(self.variables[name], typ=WORD)
 
-    def visit_Call(self, node: ast.Call) -> ir.Value:
-        name = ast.unparse(node.func)
+    def word(self, name: Any) -> ir.Value:
+        value = self.read(name)
+        if isinstance(value, str):
+            return self.builder.ptrtoint(self.function.module.get_global(value), WORD)
+        return value
+
+    def place(self, step: Step) -> ir.Value:
+        owner, key, *_ = step.operands
+        if isinstance(key, str):
+            offset = self.builder.mul(self.word(key), WORD(8))
+        else:
+            offset = WORD(self.offsets[key.value])
+        return self.builder.inttoptr(self.builder.add(self.word(owner), offset), POINTER)
+
+    def evaluate(self, step: Step) -> Any:
+        builder, function = self.builder, step.function
+        operands: tuple[Any, ...] = step.operands
+        if isinstance(function, Load):
+            if isinstance(function.value, int) or not function.name:
+                return WORD(int(function.value or 0))
+            return getattr(function.value, "__name__", function.name)
+        if function is Syntax.COPY:
+            return self.read(operands[0])
+        if function is Syntax.CALL:
+            return self.call(self.read(operands[0]), operands[1:])
+        if function is getattr and self.values.get(operands[0]) == "c":
+            return f"c.{operands[1].value}"
+        if function in (getattr, operator.getitem):
+            self.places[step.target] = self.place(step)
+            return builder.load(self.places[step.target], typ=WORD)
+        if function in (setattr, operator.setitem):
+            return builder.store(self.word(operands[2]), self.place(step))
+        if function in (Syntax.ITERATE, Syntax.HAS_NEXT, Syntax.NEXT):
+            return self.iterate(step, self.read(operands[0]))
+        if function in _ARITHMETIC:
+            return getattr(builder, _ARITHMETIC[function])(*map(self.word, operands))
+        if function in _COMPARISONS:
+            return self.compare(_COMPARISONS[function], *map(self.word, operands))
+        if function is operator.not_:
+            return self.compare("==", self.word(operands[0]), WORD(0))
+        if function is operator.neg:
+            return builder.neg(self.word(operands[0]))
+        raise SyntaxError(f"native code cannot contain {function}:\n{self.body.frame(step.loc)}")
+
+    def compare(self, how: str, left: ir.Value, right: ir.Value) -> ir.Value:
+        return self.builder.zext(self.builder.icmp_signed(how, left, right), WORD)
+
+    def iterate(self, step: Step, numbers: Any) -> Any:
+        if step.function is Syntax.ITERATE:
+            start, stop = numbers
+            self.builder.store(start, self.counters[step])
+            return _Range(self.counters[step], stop)
+        number = self.builder.load(numbers.counter, typ=WORD)
+        if step.function is Syntax.HAS_NEXT:
+            return self.compare("<", number, numbers.stop)
+        self.builder.store(self.builder.add(number, WORD(1)), numbers.counter)
+        return number
+
+    def call(self, name: str, operands: tuple[str, ...]) -> Any:
         if name.startswith("atomic_"):
-            return self.atomic(name, self.place(node.args[0]), *map(self.visit, node.args[1:]))
-        arguments = [self.visit(argument) for argument in node.args]
+            return self.atomic(name, self.places[operands[0]], *map(self.word, operands[1:]))
+        arguments = list(map(self.word, operands))
+        if name == "bool":
+            (value,) = arguments
+            is_known = isinstance(value, ir.Constant)
+            return WORD(int(bool(value.constant))) if is_known else self.compare("!=", value, WORD(0))
+        if name == "range":  # it has no step
+            return arguments if len(arguments) > 1 else [WORD(0), *arguments]
         if name.startswith("c."):
             return self.call_c(name.removeprefix("c."), arguments)
         if intrinsic := getattr(self, f"emit_{name}", None):
             return intrinsic(*arguments)
         return self.builder.call(self.function.module.get_global(name), arguments)
-
-    def declare(self, name: str, result: ir.Type, parameters: list[ir.Type]) -> ir.Function:
-        module = self.function.module
-        return module.globals.get(name) or ir.Function(module, ir.FunctionType(result, parameters), name)
-
-    def call_c(self, name: str, arguments: list[ir.Value]) -> ir.Value:
-        result, *parameters = (_C_TYPES[letter] for letter in C_FUNCTIONS[name])
-        converted = [
-            self.builder.trunc(value, kind) for value, kind in zip(arguments, parameters, strict=True)
-        ]
-        value = self.builder.call(self.declare(name, result, parameters), converted)
-        return WORD(0) if isinstance(result, ir.VoidType) else self.builder.sext(value, WORD)
-
-    def atomic(self, name: str, place: ir.Value, *operands: ir.Value) -> ir.Value:
-        if name == "atomic_load":
-            return self.builder.load_atomic(place, _ORDER, 8, typ=WORD)
-        if name == "atomic_replace":
-            outcome = self.builder.cmpxchg(place, *operands, _ORDER)
-            return self.builder.zext(self.builder.extract_value(outcome, 1), WORD)
-        return self.builder.atomic_rmw(
-            {"atomic_add": "add", "atomic_exchange": "xchg"}[name], place, *operands, _ORDER
-        )
-
-    # Intrinsics
-
-    def emit_min(self, a: ir.Value, b: ir.Value) -> ir.Value:
-        return self.builder.select(self.builder.icmp_signed("<", a, b), a, b)
-
-    def emit_max(self, a: ir.Value, b: ir.Value) -> ir.Value:
-        return self.builder.select(self.builder.icmp_signed(">", a, b), a, b)
-
-    def emit_stack(self, count: ir.Value) -> ir.Value:
-        return self.builder.ptrtoint(self.builder.alloca(WORD, count), WORD)
-
-    def emit_load_int(self, address: ir.Value) -> ir.Value:
-        return self.builder.sext(self.builder.load(self.builder.inttoptr(address, POINTER), typ=INT), WORD)
-
-    def emit_bit_length(self, value: ir.Value) -> ir.Value:
-        return self.builder.sub(WORD(64), self.builder.ctlz(value, BIT(0)))
-
-    def emit_narrow(self, bits: ir.Value) -> ir.Value:
-        single = self.builder.fptrunc(self.builder.bitcast(bits, ir.DoubleType()), ir.FloatType())
-        return self.builder.zext(self.builder.bitcast(single, INT), WORD)
-
-    def emit_call_int(self, address: ir.Value, *arguments: ir.Value) -> ir.Value:
-        callee = self.builder.inttoptr(address, ir.FunctionType(INT, [WORD] * len(arguments)).as_pointer())
-        return self.builder.sext(self.builder.call(callee, arguments), WORD)
-
-    def emit_float_mode(self) -> ir.Value:
-        builder, triple = self.builder, self.function.module.triple
-        if triple.startswith("x86_64"):
-            slot = self.int_slot()
-            builder.call(self.declare("llvm.x86.sse.stmxcsr", ir.VoidType(), [slot.type]), [slot])
-            controls = builder.and_(builder.load(slot, typ=INT), INT(~_MXCSR_FLAGS))
-            return builder.zext(builder.xor(controls, INT(_STANDARD_MXCSR)), WORD)
-        if triple.startswith(("aarch64", "arm64")):
-            return builder.call(self.declare("llvm.aarch64.get.fpcr", WORD, []), [])
-        return WORD(0)
-
-    def emit_set_float_mode(self, mode: ir.Value) -> ir.Value:
-        builder, triple = self.builder, self.function.module.triple
-        if triple.startswith("x86_64"):
-            slot = self.int_slot()
-            builder.store(builder.xor(builder.trunc(mode, INT), INT(_STANDARD_MXCSR)), slot)
-            builder.call(self.declare("llvm.x86.sse.ldmxcsr", ir.VoidType(), [slot.type]), [slot])
-        elif triple.startswith(("aarch64", "arm64")):
-            builder.call(self.declare("llvm.aarch64.set.fpcr", ir.VoidType(), [WORD]), [mode])
-        return WORD(0)
-
-    def int_slot(self) -> ir.Value:
-        entry = ir.IRBuilder()
-        entry.position_at_start(self.function.entry_basic_block)
-        slot = entry.alloca(INT)
-        self.builder.position_at_end(self.builder.block)
-        return slot
-
-    def emit_pause(self) -> ir.Value:
-        if pause := _PAUSES.get(self.function.module.triple.partition("-")[0]):
-            name, operands = pause
-            self.builder.call(self.declare(name, ir.VoidType(), [INT] * len(operands)), operands)
-        return WORD(0)

@@ -24,7 +24,7 @@ def fields(*names: str) -> list[tuple[str, Any]]:
     return [(name, ctypes.c_int64) for name in names]
 
 
-# Never called: `translate` knows them by name. A `place` is written `x.field` or `x[i]`.
+# Never called: `intrinsics` knows them by name. A `place` is written `x.field` or `x[i]`.
 stack: Any = None  # (count) -> the address of that many words, until the function returns
 load_int: Any = None  # (address) -> a C int
 bit_length: Any = None  # (x)
