@@ -14,7 +14,7 @@ from numba_ka.lowering.transforms.host_values import move_float64_to_host
 from numba_ka.lowering.transforms.report_buffer import lower_reports
 from numba_ka.lowering.transforms.simplify import simplify
 from numba_ka.source import Location
-from numba_ka.targets.opencl import emitter, pocl, tuning
+from numba_ka.targets.opencl import emitter, intel, pocl, tuning
 from numba_ka.targets.opencl.barriers import lower_barriers, lower_subgroups
 from numba_ka.targets.opencl.compiled import Code
 from numba_ka.targets.opencl.elements import index_by_element
@@ -51,6 +51,8 @@ def lower(program: Program, profile: Profile) -> Lowered:
     legalize_memory(function)
     tuning.narrow(function, specialization, profile, loops_by_item)
     form = lower_barriers(function, specialization, profile)
+    if profile.runtime == "intel-cpu":
+        intel.hide_strides(function)
     separate_address_spaces(function)
     index_by_element(function)
     layout = _choose_layout(program, profile, native_subgroups)
@@ -62,6 +64,8 @@ def lower(program: Program, profile: Profile) -> Lowered:
     legalize_arithmetic(function, tuning.multiply_add(profile, loops_by_item))
     if steer_pocl:
         pocl.pin_loads(function)
+    if profile.runtime == "intel-cpu":
+        intel.hide_negations(function)
     read = {arg for instr in function.instructions() for arg in instr.args}
     function.params = [param for param in function.params if param in read]
     _check_features(function, profile)

@@ -144,8 +144,9 @@ class OpenCLExecutable(Executable):
             return _BuiltKernel(cl.Kernel(program, self._code.symbol))
         except cl.Error as error:
             raise CompileError(
-                f"The driver of OpenCL device {self._backend.profile.name} could not build this kernel. "
-                "Update the driver or use another back end. Its own words are in this error's `log`.",
+                f"OpenCL device {self._backend.profile.name} could not build the SPIR-V that numba-ka made "
+                "of this kernel. The fault may be numba-ka's or the driver's: please report it, with this "
+                "error's `log`, which has the driver's words. Until then, use another back end.",
                 kernel=self.name,
                 log=str(error),
             ) from None

@@ -20,6 +20,7 @@ from numba_ka.lowering.ssa.model import (
 )
 
 _SIGNED = ("sext", "sitofp", "sdiv", "srem", "ashr", "smin", "smax", "slt", "sle", "sgt", "sge", "abs")
+_RESIZES = ("trunc", "zext", "sext")
 _FLOAT_ATOMICS = ("fadd", "fmin", "fmax")
 
 
@@ -47,6 +48,7 @@ def legalize_arithmetic(function: Function, multiply_add: str | None) -> None:
         _fuse_multiply_add(function, multiply_add)
     rewrite(function, _without_bool_arithmetic)
     rewrite(function, _plain_arithmetic)
+    rewrite(function, _part_resizes)
 
 
 def _plain_access(instr: Instr, builder: Builder) -> Value | None:
@@ -172,6 +174,12 @@ def _plain_arithmetic(instr: Instr, builder: Builder) -> Value | None:
     if name in ("bswap", "bitreverse"):
         return _reverse(builder, instr.args[0], 8 if name == "bswap" else 1)
     return None
+
+
+def _part_resizes(instr: Instr, builder: Builder) -> None:
+    """LLVM merges two resizes in a row into code of mixed widths. The driver drops what stands between."""
+    if instr.op in _RESIZES and defined_by(instr.args[0], *_RESIZES):
+        instr.args[0] = builder.binary("or", instr.args[0], 0)
 
 
 def _reverse(builder: Builder, value: Value, unit: int) -> Value:

@@ -1,0 +1,117 @@
+"""Kernels that a driver or LLVM gets wrong unless they are steered. See docs/driver-faults.md."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+from numba_ka.targets.opencl import emitter
+from tests.conformance.support import assert_rows, check_expressions, kernel_from
+
+ITEMS = 128
+NEGATIONS = [
+    *("-a", "a * -1", "a / -1", "-0.0 - a", "0 - a", "-abs(a)", "-math.floor(a / 2) * 1.0", "max(-a, -3.0)"),
+    *("b - a * b", "a * b - b", "a * b - abs(a)", "(a + 1j * b).conjugate().imag", "math.copysign(a, -1.0)"),
+    *("with_last_sign(a)", "a * (-1.0 if rounds else 2.0)", "-a if rounds else 1.0"),
+]
+
+
+def with_last_sign(a):
+    """Too long for numba-ka to unroll, but the driver finds the factor."""
+    last = a
+    for k in range(1000):
+        last = a * (1 - 2 * (k % 2))
+    return last
+
+
+@pytest.mark.parametrize(("dtype", "fastmath"), [(np.float32, True), (np.float64, False)])
+def test_negated_floats_outlive_barriers(device, dtype, fastmath):
+    """Each is computed before a barrier, and again in a loop of barriers, out of which it can be hoisted."""
+    rows = range(len(NEGATIONS))
+    lines = [f"a{n}, b{n} = x[{n}, i], x[{n}, i ^ 1]" for n in rows]
+    for n, text in enumerate(NEGATIONS):
+        lines += [f"a, b = x[{n}, i ^ 2], x[{n}, i ^ 3]", f"kept{n} = {text}"]
+    lines += ["for _ in range(rounds):", "    ka.synchronize()"]
+    for n, text in enumerate(NEGATIONS):
+        lines += [f"    a, b = a{n}, b{n}", f"    out[0, {n}, i] = {text}"]
+        lines += [f"    out[1, {n}, i ^ 2] = kept{n}"]
+    names = {"with_last_sign": ka.function(with_last_sign)}
+    kernel = kernel_from("x, out, rounds", lines, names, groupsize=64, fastmath=fastmath)
+    x, out = np.arange(1, ITEMS + 1, dtype=dtype), np.zeros((2, len(rows), ITEMS), dtype)
+    kernel(np.tile(x, (len(rows), 1)), out, 2, ndrange=ITEMS)
+    scope = {"math": math, "with_last_sign": with_last_sign, "rounds": 2}
+    pairs = [{"a": a, "b": b} for a, b in zip(x.tolist(), x[np.arange(ITEMS) ^ 1].tolist(), strict=True)]
+    for half in out:
+        assert_rows(half, {text: [eval(text, scope, p) for p in pairs] for text in NEGATIONS})
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "-1 - i - i",
+        "~i - (i << n)",
+        "-(i + i + j)",
+        "n - (i - 1) - ((j + i) << 3)",
+        "np.int64(np.float32(i * 100000007)) ^ me",
+    ],
+)
+def test_values_that_are_linear_in_the_index(device, expression):
+    """One to a kernel, since the fault depends on what else uses the index."""
+    lines = ["j = i + 1", "out[i, 0] = x[j]", f"out[i, 1] = {expression.replace('me', 'ka.index(ka.Local)')}"]
+    out, i = np.zeros((ITEMS, 2), np.int64), np.arange(ITEMS)
+    kernel_from("x, out, n", lines, groupsize=64)(np.arange(ITEMS + 1), out, 5, ndrange=ITEMS)
+    expected = eval(expression, {"np": np, "i": i, "j": i + 1, "me": i % 64, "n": 5})
+    np.testing.assert_array_equal(out.T, [i + 1, expected])
+
+
+def test_integer_casts_in_a_row(device):
+    types = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
+    values = np.random.default_rng(0).integers(-(2**63), 2**63, 16)
+    arrays = {name: values.astype(name) for name in types[::2]}
+    expected = {
+        f"np.{last}(np.{middle}({first}[i])) ^ np.{last}(int8[i])": (
+            arrays[first].astype(middle).astype(last) ^ arrays["int8"].astype(last)
+        )
+        for first, middle, last in itertools.product(arrays, types, types[::2])
+    }
+    check_expressions(expected, arrays, values.size)
+
+
+NEST = ["if me > 0:", "    v = tile[me - 1]", "    if v > 100:", "        x[i] = 0"]
+BARRIER = "ka.synchronize()"
+
+
+def inside(heading, *lines):
+    return [heading, *(f"    {line}" for line in lines)]
+
+
+OPTIONAL_BARRIERS = {
+    "if": inside("if n:", BARRIER, *NEST),
+    "return": [*inside("if not n:", "return"), BARRIER, *NEST],
+    "loop": inside("if n:", *inside("for _ in range(n):", BARRIER), *NEST),
+    "break": inside("for k in range(n):", BARRIER, *inside("if k == 1:", *NEST, "break")),
+}
+
+
+@pytest.mark.parametrize("shape", OPTIONAL_BARRIERS)
+def test_nested_branches_after_an_optional_barrier(device, shape):
+    start = ["me, tile = ka.index(ka.Local), ka.shared(64, x.dtype)", "tile[me] = v = x[i]"]
+    end = [] if shape == "return" else ["out[i] = v"]
+    kernel = kernel_from("x, out, n", [*start, *OPTIONAL_BARRIERS[shape], *end], groupsize=64)
+    i = np.arange(ITEMS)
+    x, out = i.copy(), np.zeros_like(i)
+    if device.profile.runtime == "pocl":  # fail here, rather than hang below
+        assert kernel.inspect(x, out, 3, ndrange=ITEMS).report == "barriers: predicated"
+    kernel(x, out, 3, ndrange=ITEMS)
+    np.testing.assert_array_equal(x, np.where(i > 101, 0, i))
+    np.testing.assert_array_equal(out, i - (i % 64 > 0) if end else 0)
+
+
+def test_a_refused_module_is_not_put_down_to_the_driver_alone(any_device, monkeypatch):
+    emit = emitter.binary
+    monkeypatch.setattr(emitter, "binary", lambda llvm: emit(llvm.replace("@ka_", "@other_")))
+    with pytest.raises(ka.CompileError, match="may be numba-ka's or the driver's") as caught:
+        kernel_from("x", ["x[i] = 1"], cache=False)(np.zeros(4), ndrange=4)
+    assert caught.value.log
