@@ -20,9 +20,6 @@ from numba_ka.dependencies.libraries import is_library, library_name, package_of
 
 MISSING: Any = object()
 
-# Where ka.function, njit, vectorize and intrinsic keep the function that they wrap.
-WRAPPED = ("py_func", "_dispatcher", "_defn")
-
 _PLAIN = (bool, int, str, bytes, type(None), type(Ellipsis))
 _CODE_FIELDS = (
     *("co_code", "co_names", "co_varnames", "co_freevars", "co_cellvars", "co_exceptiontable", "co_flags"),
@@ -112,10 +109,19 @@ class Describer:
             name = public_name(value, value.__module__, value.__qualname__)
             if name is not None and issubclass(value, BaseException | Enum):
                 return Identity(value, name)
-        elif (function := getattr(value, "py_func", None)) is not None:
+        function, *others = wrapped(value)
+        if function is not None:
             return type(value).__name__, _settings(value), self.describe(function)
         self.portable = False
-        return Identity(value), self.describe(tuple(getattr(value, name, None) for name in WRAPPED))
+        return Identity(value), *map(self.describe, others)
+
+
+def wrapped(value: object) -> tuple[Any, ...]:
+    """What ka.function or njit wraps, then what vectorize does, and then intrinsic; each perhaps None."""
+    may_wrap = callable(value) and not isinstance(value, type)
+    return tuple(
+        getattr(value, name, None) if may_wrap else None for name in ("py_func", "_dispatcher", "_defn")
+    )
 
 
 def parts_of(value: Any) -> tuple[Any, ...] | None:

@@ -31,8 +31,11 @@ def is_library_module(name: object) -> bool:
 def library_name(value: Any) -> str | None:
     """The name under which any process finds `value` in a library."""
     module = getattr(value, "__module__", None) or "numpy"  # older ufuncs name no module
-    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
-    return public_name(value, module, name) if is_library_module(module) else None
+    if not is_library_module(module):
+        return None
+    return public_name(
+        value, module, getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
+    )
 
 
 def public_name(value: object, module: object, name: object) -> str | None:

@@ -13,13 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.dependencies.descriptions import MISSING, WRAPPED, parts_of
+from numba_ka.dependencies.descriptions import MISSING, parts_of, wrapped
 from numba_ka.dependencies.libraries import is_library, library_name, package_of
 from numba_ka.dependencies.watches import Watches, watch, watch_attribute, watch_entry, watch_items
 
+_MOST_OBJECTS = 200
 _MOST_ITEMS = 64  # of a container that is watched item by item
 _MOST_BYTES = 4096  # of an array that is watched
 _IMMUTABLE = (int, float, complex, str, bytes, NoneType, np.generic, np.dtype)
+_NO_INPUTS = ("numba", "numba_cuda", "numba_ka", "numpy", "llvmlite", "logging")  # packages of objects
 _PROCESS_STATE = ("os", "sys")
 _BY_COMPUTED_NAME = {"getattr", "hasattr", "vars", "dir", "attrgetter", "__dict__", "__getattr__"}
 
@@ -51,6 +53,9 @@ class Reach:
         self.values.append(value)
         if id(value) in self._seen or (isinstance(value, _IMMUTABLE) and is_library(value)):
             return
+        if len(self._seen) > _MOST_OBJECTS:
+            self.is_complete = False
+            return
         self._seen.add(id(value))
         if isinstance(value, FunctionType) and not is_library(value):
             self._visit_function(value)
@@ -73,14 +78,14 @@ class Reach:
             return parts
         if isinstance(value, partial):
             return value.func, *value.args, value.keywords
-        if package_of(type(value).__module__) in ("numba", "numba_cuda", "numba_ka", "numpy", "llvmlite"):
-            return tuple(getattr(value, name, None) for name in WRAPPED)
+        if package_of(type(value).__module__) in _NO_INPUTS:
+            return wrapped(value)
         own = () if is_library(value) else (type(value),)
         if isinstance(value, tuple | frozenset | dict | list | set):
             return *own, *self._items(value)
-        if hasattr(value, "__slots__") and own:
+        if hasattr(type(value), "__slots__") and own:
             self._add_namespace(value)
-        elif not hasattr(value, "__dict__") or callable(value) or hasattr(value, "__getitem__"):
+        elif not hasattr(value, "__dict__") or callable(value) or hasattr(type(value), "__getitem__"):
             self.is_complete = False
         if not hasattr(value, "__dict__"):
             return own
@@ -92,14 +97,16 @@ class Reach:
             return tuple(container)
         if isinstance(container, list):
             self._lists.append((container, len(container)))
-        if len(container) > _MOST_ITEMS:
-            self.is_complete = False
-            return ()
-        if isinstance(container, set):
-            self.watches |= watch("{} == {}", container, frozenset(container))
+        items = len(container), *container, *(container.values() if isinstance(container, dict) else ())
+        is_long = len(container) > _MOST_ITEMS
+        if is_long or isinstance(container, set):
+            self.watches |= watch("{} == {}", container, container.copy())
         else:
             self.watches |= watch_items(container)
-        return len(container), *container, *(container.values() if isinstance(container, dict) else ())
+        if is_long:
+            self.is_complete = False
+            self.values += items
+        return () if is_long else items
 
     def _visit_function(self, function: FunctionType) -> None:
         self.watches |= watch_attribute(function, "__code__", function.__code__)

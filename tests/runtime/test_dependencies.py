@@ -51,6 +51,10 @@ WAYS_TO_READ = {
         class M(type): v = property(lambda cls: box["v"])
         class C(metaclass=M): pass
         def read(): return C.v""",
+    "metaclass's __getattr__": """
+        class M(type): __getattr__ = lambda cls, name: box[name]
+        class C(metaclass=M): pass
+        def read(): return C.v""",
     "class that is indexed": "class C: __class_getitem__ = lambda c, k: box[k]\ndef read(): return C['v']",
     "closure": """
         def make(v):
@@ -91,10 +95,15 @@ WAYS_TO_READ = {
     "overload's object": OVERLOAD.format("config.twice() / 2")
     + "@dataclasses.dataclass\nclass Config:\n v: int\n def twice(c): return 2 * c.v\n"
     + "config = Config(0)\ndef change(v): config.v = v",
+    "overload's dict with attributes": OVERLOAD.format("box.v")
+    + "class Box(dict): __getattr__ = dict.__getitem__\nbox = Box()",
+    "overload's long chain": OVERLOAD.format("chain and box['v']")
+    + "chain = functools.reduce(lambda rest, _: [rest], range(2000), [])",
     "overload's computed name": OVERLOAD.format("getattr(settings, 'value'.upper())"),
     "overload's environment": OVERLOAD.format("int(os.environ['TEST_VALUE'])")
     + "def change(v): setenv('TEST_VALUE', str(v))",
-    "intrinsic's dict": """
+    "intrinsic's long dict": """
+        box.update(dict.fromkeys(range(100)))
         @intrinsic
         def f(typing):
             return numba.int64(), lambda context, *_: context.get_constant(numba.int64, box["v"])
