@@ -79,4 +79,4 @@ class BoundsError(KernelError, IndexError):
 
 
 class PortabilityWarning(UserWarning):
-    """A kernel runs on this back end, but exceeds a limit of common GPUs."""
+    """A kernel runs on this back end, but exceeds a limit of common GPUs, or a rule changes a value."""

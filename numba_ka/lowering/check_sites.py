@@ -30,6 +30,23 @@ _FAULTS = {
     ),
 }
 
+Surprise = Literal["wrap", "below zero", "merge", "range", "private"]
+
+_SURPRISES = {
+    "wrap": "computes {sum} in int32, which wraps to {last}. For 64 bits, convert an operand with int()",
+    "below zero": (
+        "computes {sum} as {last}, since int() leaves a uint64 unsigned. Convert with np.int64() instead"
+    ),
+    "merge": (
+        "turns {last} into {unsigned}, since it merges with a uint64. Convert that with np.int64() first"
+    ),
+    "range": "takes {first} from a range as the int64 {last}. Convert the item with np.uint64()",
+    "private": (
+        "overwrites a ka.private array that it still uses: this call gives the same array each time it runs. "
+        "Copy the result into an array of the caller's, or return a tuple"
+    ),
+}
+
 
 @dataclass(frozen=True)
 class AccessSite(Site):
@@ -45,6 +62,23 @@ class ArraySite(Site):
 
     name: str
     dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class SurpriseSite(Site):
+    """`check.surprise(condition, words...)`: a rule has changed a value. `formula` takes the operands.
+
+    Two marks serve it. `check.python_int(n)` gives `n`, a uint64 that `int()` returned.
+    `check.generation()` gives the offset 0, which stands for this run of a `ka.private` call.
+    """
+
+    surprise: Surprise
+    formula: str = ""
+
+    def text(self, words: Sequence[int]) -> str:
+        values = self.values(words) or [0]
+        shown = {"sum": self.formula.format(*values), "first": values[0], "last": values[-1]}
+        return _SURPRISES[self.surprise].format(**shown, unsigned=int(values[-1]) % 2**64)
 
 
 @dataclass(frozen=True)

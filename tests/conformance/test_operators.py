@@ -8,6 +8,8 @@ import pytest
 
 from .support import About, check_expressions, check_like_python
 
+pytestmark = pytest.mark.filterwarnings("ignore::numba_ka.PortabilityWarning")  # values wrap on purpose
+
 NARROW = ["int8", "uint8", "int16", "uint16", "float16"]
 WIDE = ["int32", "uint32", "int64", "uint64", "float32", "float64"]
 # Narrow types widen before they meet anything, so their pairs are taken in one order only, which alternates.

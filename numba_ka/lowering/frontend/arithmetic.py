@@ -13,6 +13,7 @@ from numba.core import types as nb
 
 from numba_ka.lowering.frontend.checks import check_divisor, check_shift
 from numba_ka.lowering.frontend.emitter import Emitter
+from numba_ka.lowering.frontend.surprises import check_merge
 from numba_ka.lowering.frontend.values import Value, make
 from numba_ka.typing.numbers import cast_constant
 from numba_ka.typing.operations import Operation, rule
@@ -320,6 +321,9 @@ def _declare_extreme(function: Any, beats: Any) -> None:
             if isinstance(number, nb.Integer) and not mixed:
                 name = ("s" if number.signed else "u") + function.__name__
                 return make(number, llvm_intrinsic(code, name, x.ll, y.ll))
+            if function is min:  # where a negative number always wins
+                check_merge(code, a, number)
+                check_merge(code, b, number)
             return code.select(code.scalar(code.apply(beats, b, a), nb.boolean), y, x)
 
         return Operation(number, emit) if mixed else Operation(number, emit, (number, number), function)

@@ -8,6 +8,7 @@ from typing import Any
 from llvmlite import ir
 
 from numba_ka.lowering.frontend.emitter import Emitter
+from numba_ka.lowering.frontend.surprises import check_merge, check_variable_merge, checked_result
 from numba_ka.lowering.frontend.values import I32, VOID, Value, make, part_types, zero
 from numba_ka.lowering.sites import Site
 from numba_ka.typing.inference import TypedFunction, spread
@@ -151,7 +152,8 @@ class FunctionWriter:
         code.step = step
         self._locate(step.loc.line, step.loc.col or 0)
         operands = [values[x] if isinstance(x, str) else code.constant(x.value) for x in step.operands]
-        result = code.run(self.typed.operations[step], spread(step, operands, lambda value: value.members))
+        operands = spread(step, operands, lambda value: value.members)
+        result = checked_result(code, operands, code.run(self.typed.operations[step], operands))
         if step.target:
             values[step.target] = result
 
@@ -167,9 +169,13 @@ class FunctionWriter:
                 self.builder.position_at_end(edge)
                 self._jump(successor, values)
         else:
+            check_merge(self.code, values[block.value], self.typed.result)
             self._return(self.code.convert(values[block.value], self.typed.result).parts)
 
     def _jump(self, label: int, values: Values) -> None:
+        for name, type_ in self.typed.entries[label].items():
+            if name in values:
+                check_variable_merge(self.code, name, values[name], type_)
         # A variable that this path has not assigned is zero.
         arriving = {
             name: self.code.convert(values[name], type_) if name in values else zero(type_)

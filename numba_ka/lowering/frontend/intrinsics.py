@@ -13,6 +13,7 @@ from numba_ka.lowering.frontend import access
 from numba_ka.lowering.frontend.checks import mark_array
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.indexing import index_entries
+from numba_ka.lowering.frontend.surprises import with_generation
 from numba_ka.lowering.frontend.values import I64, POINTER, Value
 from numba_ka.typing.constants import as_dtype
 from numba_ka.typing.operations import Operation, rule
@@ -125,6 +126,8 @@ def allocation(primitive: str, shape: Type, dtype: np.dtype[Any], identity: str 
         name = f"{primitive}.{identity}" if identity else primitive
         address = code.primitive(name, POINTER, I64(alignment), I64(dtype.itemsize), *sizes)
         mark_array(code, address, dtype, primitive)
+        if primitive == "private":
+            address = with_generation(code, address)
         return address, sizes, access.contiguous_strides(code, sizes, dtype.itemsize)
 
     return Operation(Array(dtype, alignment, frozenset([f"ka.{primitive}"]), ndim=len(extents)), emit)

@@ -11,6 +11,7 @@ from numba.core import types as nb
 
 from numba_ka.lowering.frontend.access import position
 from numba_ka.lowering.frontend.emitter import Emitter
+from numba_ka.lowering.frontend.surprises import check_range_item
 from numba_ka.lowering.frontend.values import I64, Value, int64, make
 from numba_ka.typing.operations import Attribute, Operation, implements, rule
 from numba_ka.typing.steps import Syntax
@@ -94,7 +95,7 @@ for _index, _name in enumerate(("start", "stop", "step")):
     _declare_bound(_index, _name)
 
 
-def may_exceed_int64(numbers: Range) -> bool:
+def _may_exceed_int64(numbers: Range) -> bool:
     return any(b.value > _LARGEST if isinstance(b, Known) else b == nb.uint64 for b in numbers.members)
 
 
@@ -156,7 +157,10 @@ def _range_item(typer: Typer, numbers: Range, index: Type) -> Operation:
         if code.checks_bounds:
             length = code.scalar(code.apply(len, value), nb.int64)
             position(code, chosen, [length], 0)
-        return code.run(item, [value, chosen, Value(number)])
+        result = code.run(item, [value, chosen, Value(number)])
+        if _may_exceed_int64(numbers):
+            check_range_item(code, result, *value.members[:2])
+        return result
 
     return Operation(item.result, emit)
 
@@ -242,7 +246,7 @@ def _reversed_item(typer: Typer, backward: Reversed, index: Type) -> Operation:
 
 @rule(Syntax.ITERATE, on=[Range])
 def _iterate_range(typer: Typer, numbers: Range) -> Operation | None:
-    if may_exceed_int64(numbers):
+    if _may_exceed_int64(numbers):
         return None  # it is counted through like any other sequence
 
     def emit(code: Emitter, value: Value) -> Any:

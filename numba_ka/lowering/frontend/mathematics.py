@@ -14,6 +14,7 @@ from numba_ka.lowering.frontend.access import to_half
 from numba_ka.lowering.frontend.arithmetic import REALS, library_math, llvm_intrinsic
 from numba_ka.lowering.frontend.conversions import check_convertible
 from numba_ka.lowering.frontend.emitter import Emitter
+from numba_ka.lowering.frontend.surprises import check_merge
 from numba_ka.lowering.frontend.values import FLOAT, I32, I64, Value, make
 from numba_ka.lowering.primitives import LIBRARY_MATH
 from numba_ka.typing.numbers import complex_type, typed_constant
@@ -155,7 +156,13 @@ def _bit_length(typer: Typer, x: Type, /) -> Operation:
 @rule(np.where, on=[is_number] * 3)
 def _where(typer: Typer, condition: Type, yes: Type, no: Type, /) -> Operation:
     merged = typer.rules.merge([yes, no])
-    return Operation(merged, lambda code, c, a, b: code.select(c.ll, a, b), (nb.boolean, merged, merged))
+
+    def emit(code: Emitter, test: Value, a: Value, b: Value) -> Value:
+        check_merge(code, a, merged, test.ll)
+        check_merge(code, b, merged, code.builder.not_(test.ll))
+        return code.select(test.ll, code.convert(a, merged), code.convert(b, merged))
+
+    return Operation(merged, emit, (nb.boolean, yes, no))
 
 
 def cast(value: Type, dtype: np.dtype[Any]) -> Operation:

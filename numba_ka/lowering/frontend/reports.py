@@ -35,7 +35,7 @@ class Error(Composite):
     """An exception's arguments. The tag is its class and their keywords."""
 
 
-def _field(type_: Type) -> sites.Field:
+def field_of(type_: Type) -> sites.Field:
     if isinstance(type_, Known):
         plain = type_.value is None or is_number(type_) or isinstance(type_.value, str)
         return sites.Fixed(type_.value if plain else observed.call(str, type_.value))
@@ -46,7 +46,7 @@ def _field(type_: Type) -> sites.Field:
     if not isinstance(type_, Tuple | Text | Optional):
         remedy = " Show its elements or fields one by one." if isinstance(type_, Reference) else ""
         raise Refusal(f"a kernel can show numbers, strings and tuples, but not {describe(type_)}.{remedy}")
-    fields = tuple(map(_field, type_.members))
+    fields = tuple(map(field_of, type_.members))
     if isinstance(type_, Text):
         return sites.Formatted(fields, type_.tag)
     if isinstance(type_, Optional):
@@ -54,15 +54,15 @@ def _field(type_: Type) -> sites.Field:
     return sites.Items(fields, type_.tag.__name__, type_.tag._fields) if type_.tag else sites.Items(fields)
 
 
-def _word(code: Emitter, part: Any) -> Any:
+def as_word(code: Emitter, part: Any) -> Any:
     if part.type in (FLOAT, DOUBLE):
         part = code.builder.bitcast(part, I32 if part.type == FLOAT else I64)
     return code.builder.zext(part, I64)
 
 
 def _report(code: Emitter, cls: type[sites.Site], values: Sequence[Value], *details: Any) -> None:
-    site = cls(tuple(_field(value.type) for value in values), *details)
-    words = [_word(code, part) for part in flatten(list(values))]
+    site = cls(tuple(field_of(value.type) for value in values), *details)
+    words = [as_word(code, part) for part in flatten(list(values))]
     code.primitive("report", VOID, I64(code.unit.site_id(site)), *words)
 
 
@@ -97,7 +97,7 @@ def _is_string(type_: Type) -> bool:
 @rule(str, format, takes_none=True)
 def _format(typer: Typer, value: Type, specification: Type = NONE, /) -> Operation:
     spec = _constant_string(specification, "a format specification")
-    field = sites.Formatted((_field(value),), (spec,))
+    field = sites.Formatted((field_of(value),), (spec,))
     try:
         sample = field.read(iter([0] * field.words))
     except (TypeError, ValueError) as error:

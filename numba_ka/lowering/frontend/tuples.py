@@ -12,6 +12,7 @@ import numpy as np
 
 from numba_ka.lowering.frontend.access import check_index, position
 from numba_ka.lowering.frontend.emitter import Emitter
+from numba_ka.lowering.frontend.surprises import check_merge, is_watched
 from numba_ka.lowering.frontend.values import I64, Value
 from numba_ka.typing.bytecode import split_starred
 from numba_ka.typing.inference import conflict_refusal
@@ -96,6 +97,8 @@ def _item(typer: Typer, items: Tuple, index: Type) -> Operation:
 
     def emit(code: Emitter, value: Value, chosen: Value) -> Value:
         place = position(code, chosen, [I64(count)], 0)
+        for number, member in enumerate(value.members if is_watched(code) else ()):
+            check_merge(code, member, merged, code.builder.icmp_signed("==", place, I64(number)))
         result, *others = (code.convert(member, merged) for member in value.members)
         for number, other in enumerate(others, 1):
             result = code.select(code.builder.icmp_signed("==", place, I64(number)), other, result)

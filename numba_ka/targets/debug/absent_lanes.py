@@ -6,9 +6,12 @@ unspecified result it depends on. Computing with such a value is fine, as long a
 
 from __future__ import annotations
 
+from numba_ka.lowering.check_sites import ArithmeticSite
+from numba_ka.lowering.program import Program
 from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import PURE, Const, Function, Instr, Value
+from numba_ka.lowering.ssa.model import PURE, Block, Const, Function, Instr, Value
 from numba_ka.targets.debug.calls import Calls
+from numba_ka.targets.debug.surprises import is_check
 from numba_ka.targets.debug.tables import Place
 
 _CLEAN = Const("i32", 0)
@@ -27,10 +30,10 @@ _ACTIONS = {
 }
 
 
-def track_absent_lanes(function: Function, calls: Calls, subgroup_size: int) -> None:
+def track_absent_lanes(program: Program, calls: Calls) -> None:
     """The blocks must be in reverse postorder."""
-    if function.uses("shuffle"):
-        _Tracker(function, calls, subgroup_size).run()
+    if program.function.uses("shuffle"):
+        _Tracker(program, calls).run()
 
 
 def _dependents(function: Function) -> set[Value]:
@@ -45,10 +48,10 @@ def _dependents(function: Function) -> set[Value]:
 
 
 class _Tracker:
-    def __init__(self, function: Function, calls: Calls, subgroup_size: int) -> None:
-        self.function = function
+    def __init__(self, program: Program, calls: Calls) -> None:
+        self.function, self.reports = program.function, program.facts.reports
         self.calls = calls
-        self.subgroup_size = subgroup_size
+        self.subgroup_size = program.specialization.traits.subgroup_size
         self.taints: dict[Value, Value] = {}
 
     def run(self) -> None:
@@ -63,7 +66,13 @@ class _Tracker:
                     phis.append((instr, twin))
                 elif instr in dependents:
                     self.taints[instr] = self._of_result(instr, builder)
-                elif instr.op in _ACTIONS and not dependents.isdisjoint(instr.args):
+                elif dependents.isdisjoint(instr.args):
+                    pass
+                elif is_check(instr, "surprise"):
+                    self._excuse(instr, builder, 0)
+                elif instr.op == "br" and any(faults := list(map(self._is_arithmetic_fault, instr.blocks))):
+                    self._excuse(instr, builder, int(faults[1]))
+                elif instr.op in _ACTIONS:
                     self._check_use(instr, builder)
                 block.instrs.append(instr)
         for phi, twin in phis:
@@ -103,6 +112,16 @@ class _Tracker:
         carried = builder.emit("shuffle", "i32", self._of(value), lane) if value in self.taints else _CLEAN
         site = Const("i32", self.calls.site(Place(instr.location)))
         return self._either(builder, [builder.select(is_present, carried, site), self._of(lane)])
+
+    def _is_arithmetic_fault(self, block: Block) -> bool:
+        reports = (self.reports[instr.attr][0] for instr in block.instrs if instr.op == "report")
+        return isinstance(next(reports, None), ArithmeticSite)
+
+    def _excuse(self, test: Instr, builder: Builder, passing: int) -> None:
+        """The checker's own test is no use of a value, and an unspecified one passes it."""
+        condition = test.args[0]
+        is_clean = builder.compare("eq", self._of(condition), 0)
+        test.args[0] = builder.select(is_clean, condition, Const(condition.type, passing))
 
     def _check_use(self, instr: Instr, builder: Builder) -> None:
         taint = self._either(builder, list(map(self._of, instr.args)))

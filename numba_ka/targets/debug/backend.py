@@ -42,6 +42,7 @@ class DebugBackend(CpuBackend):
         assert isinstance(executable, DebugExecutable)
         parameters = python_signature(request.function).parameters
         executable.argument_names = dict(_names(parameters, request.specialization.arguments, ()))
+        executable.function = request.function
         warn_of_limits(request.function, executable.facts, executable.tables)
         return executable
 

@@ -6,6 +6,7 @@ import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
 
 from numba_ka.errors import KernelError
@@ -14,6 +15,7 @@ from numba_ka.targets.base import Executable
 from numba_ka.targets.cpu.executable import Code, CpuExecutable
 from numba_ka.targets.debug.findings import Findings
 from numba_ka.targets.debug.native.library import checker
+from numba_ka.targets.debug.portability import warn_of_surprise
 from numba_ka.targets.debug.shadow import Shadow
 from numba_ka.targets.debug.tables import RUN, Tables
 
@@ -41,6 +43,8 @@ class _GroupByGroup(CpuExecutable):
 
 class DebugExecutable(Executable):
     """Each launch has shadow memory of its own and runs on the launching thread."""
+
+    function: FunctionType  # the back end sets it, as it does the names
 
     def __init__(self, checked: CheckedCode, name: str, facts: Facts) -> None:
         super().__init__(name, facts)
@@ -92,6 +96,9 @@ class DebugExecutable(Executable):
             yield
         finally:
             checker().release(run.address)
+            # Also before an error, which a changed value may well explain.
+            for number in shadow.surprises[:, 0].nonzero()[0]:
+                warn_of_surprise(self.function, self.tables.notices[number], shadow.surprises[number, 1:])
 
     def _report(self, findings: Findings, index: int, address: int) -> None:
         """A fault has ended some items early, so it goes before whatever the others report afterwards."""

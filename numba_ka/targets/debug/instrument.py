@@ -29,7 +29,8 @@ from numba_ka.targets.debug.absent_lanes import track_absent_lanes
 from numba_ka.targets.debug.calls import Calls
 from numba_ka.targets.debug.native import records
 from numba_ka.targets.debug.pointers import Pointers
-from numba_ka.targets.debug.tables import Place, Root, Tables
+from numba_ka.targets.debug.surprises import Surprises, keep_python_subtractions
+from numba_ka.targets.debug.tables import Notice, Place, Root, Tables
 
 _HOOKS_AFTER = dict.fromkeys(GROUP_OPS, "ka_barrier") | {"subgroup_barrier": "ka_subgroup_barrier"}
 
@@ -47,11 +48,12 @@ def instrument(original: Program) -> tuple[Program, Tables]:
     for axis in range(len(specialization.groupsize)):
         declarations.geometry(function, "num_groups", axis)
     program = replace(original, function=function)
+    keep_python_subtractions(program)
     instrumenter = _Instrumenter(program)
-    instrumenter.run()
+    notices = instrumenter.run()
     parameters = tuple(param.parameter for param in function.params)
     program.facts = replace(original.facts, parameters=parameters, uses_groups=True)
-    return program, Tables(instrumenter.roots, instrumenter.calls.places, instrumenter.fenced)
+    return program, Tables(instrumenter.roots, instrumenter.calls.places, instrumenter.fenced, notices)
 
 
 class _Instrumenter:
@@ -69,9 +71,10 @@ class _Instrumenter:
         self._find_roots()
         self.calls = Calls(function, program.specialization.groupsize)
 
-    def run(self) -> None:
+    def run(self) -> list[Notice]:
         # First, so that an unspecified index is reported as that and not as whatever it leads to.
-        track_absent_lanes(self.function, self.calls, self.program.specialization.traits.subgroup_size)
+        track_absent_lanes(self.program, self.calls)
+        surprises = Surprises(self.program, self.calls, self.origins, self.marked)
         pointers = Pointers(self.function, self.numbers)
         hooks = _HOOKS_AFTER | ({"fence": "ka_fence"} if self.fenced else {})
         for block in self.function.blocks:
@@ -86,6 +89,7 @@ class _Instrumenter:
                     self.calls.call(builder, hooks[instr.op], self.calls.local)
         self.calls.finish()
         simplify(self.function)
+        return surprises.notices
 
     def _find_roots(self) -> None:
         """The compiler's own buffers, which have no location, are left out."""

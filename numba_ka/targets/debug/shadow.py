@@ -56,6 +56,7 @@ class Shadow:
                 "there is not enough memory for the checker, which needs 24 to 32 bytes for each element of "
                 "the arrays that the kernel writes; debug with smaller arrays"
             ) from error
+        self.surprises = np.zeros((len(tables.notices), records.SURPRISE_WORDS), np.int64)
         self.run = records.Run(
             group_count=launch.geometry.groups,
             backward=backward,
@@ -65,6 +66,7 @@ class Shadow:
             members=self._keep(np.zeros(self._members * records.MEMBER_BYTES // 8, np.int64)),
             member_count=self._members,
             group_times=self._keep(self.group_times),
+            surprises=self._keep(self.surprises),
             now=records.TICK,
         )
 
@@ -96,7 +98,7 @@ class Shadow:
         if space == records.GLOBAL and not kinds & _WRITES:
             return
         layout = lay_out(views, math.gcd(*(root.granule for root in roots)))
-        cell_words = 1 if space == records.PRIVATE else 4 if self.tables.fenced else 3
+        cell_words = 2 if space == records.PRIVATE else 4 if self.tables.fenced else 3
         words = layout.cell_count * cell_words * (self._members if space == records.PRIVATE else 1)
         is_sparse = space == records.PRIVATE or layout.cell_count > 2 * sum(math.prod(v.shape) for v in views)
         shared_fields = {

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numba_ka.lowering.check_sites import SurpriseSite
 from numba_ka.source import Location
 from numba_ka.specialization import Parameter
 
@@ -38,8 +39,17 @@ class Place(NamedTuple):
     action: str = ""  # what a use does with the value
 
 
+class Notice(NamedTuple):
+    """A warning that a launch may give."""
+
+    site: SurpriseSite
+    location: Location
+    read: Location = ()  # where the changed value is seen, if that is elsewhere
+
+
 @dataclass
 class Tables:
     roots: list[Root]
     places: list[Place]
     fenced: bool  # the kernel has a fence and an atomic whose result it uses
+    notices: list[Notice]

@@ -30,6 +30,7 @@ from numba_ka.targets.debug.native.records import (
     ROOT_BYTES,
     SHARED,
     SUBGROUP_SHIFT,
+    SURPRISE_WORDS,
     UNINITIALIZED,
     WAITING,
     WRITE,
@@ -69,6 +70,8 @@ def new_stamp(run: Word, mark: Word) -> Word:
 
 
 def visit_private(run: Word, cell: Word, stamp: Word) -> Word:
+    member = member_at(run, local_of(stamp))
+    member.touched = cell
     if stamp & KIND_MASK == WRITE:
         cell.last_write = stamp
     return UNINITIALIZED if cell.last_write < run.group_began else 0
@@ -158,6 +161,38 @@ def ka_absent_lane(run: Word, mark: Word, shuffle_site: Word) -> None:
     if not run.fault:
         run.fault_detail = shuffle_site
         fail(run, ABSENT_LANE, new_stamp(run, mark), 0, 0)
+
+
+# Surprises
+
+
+def ka_surprise(run: Word, notice: Word, happens: Word, first: Word, second: Word, third: Word) -> None:
+    words = run.surprises + 8 * SURPRISE_WORDS * notice
+    if happens and not words[0]:
+        words[0] = True
+        words[1] = first
+        words[2] = second
+        words[3] = third
+
+
+def ka_new_generation(run: Word) -> Word:
+    run.generations += 1
+    return run.generations
+
+
+def ka_changed(run: Word, local: Word, generation: Word) -> None:
+    """The write that the item has just announced changes its element, unless `generation` is 0."""
+    cell = member_at(run, local).touched
+    if generation and cell:
+        cell.first_other = generation
+
+
+def ka_is_stale(run: Word, local: Word, generation: Word) -> Word:
+    """Whether a later generation of the array changed the element that the item is about to read."""
+    cell = member_at(run, local).touched
+    if generation and cell:
+        return cell.first_other > generation
+    return False
 
 
 # Meeting points

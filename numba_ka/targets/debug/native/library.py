@@ -9,7 +9,10 @@ from numba_ka.runtime import disk_cache
 from numba_ka.targets.cpu import jit
 from numba_ka.targets.cpu.native.library import keep_forever
 
-HOOKS = ("ka_touch", "ka_absent_lane", "ka_barrier", "ka_subgroup_barrier", "ka_fence")
+HOOKS = (
+    *("ka_touch", "ka_absent_lane", "ka_barrier", "ka_subgroup_barrier", "ka_fence"),
+    *("ka_surprise", "ka_new_generation", "ka_changed", "ka_is_stale"),
+)
 _EXPORTS = (*HOOKS, "ka_run_groups", "ka_release")
 _OPTIMIZATION = 2
 

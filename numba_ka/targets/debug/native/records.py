@@ -32,6 +32,8 @@ GLOBAL, SHARED, PRIVATE = range(3)
 # Run.fault
 RACE, UNINITIALIZED, ABSENT_LANE, OUTSIDE, WAITING, EXHAUSTED = range(1, 7)
 
+SURPRISE_WORDS = 4  # for each notice: whether it happened, and the values that it shows
+
 FAULT_REPORT = -2  # the index with which the host is told
 
 
@@ -64,6 +66,8 @@ class Run(Record):
         "members",
         "member_count",
         "group_times",  # when each group began, in the order in which they ran
+        "surprises",
+        "generations",  # how often ka.private has run
         # Time.
         "groups_begun",
         "now",
@@ -108,6 +112,7 @@ class Member(Record):
         "released",  # the event that its next atomic publishes
         "polled",
         "polled_before",
+        "touched",  # the cell of its last access to private memory
     )
 
 
@@ -148,7 +153,10 @@ class Root(Record):
 
 
 class Cell(Record):
-    """Private memory has only the first word, and kernels that cannot publish lack the last."""
+    """Kernels that cannot publish lack the last word.
+
+    Private memory has only two. The second is the generation of the array that last changed the element.
+    """
 
     _fields_ = fields(
         "last_write",
