@@ -35,7 +35,7 @@ def variable_name(path: Path) -> str:
 
 def define(text: str, name: str, constants: dict[str, Any]) -> Any:
     """The function of this name in a piece of source."""
-    names = dict(constants)
+    names = {**constants, "__name__": __name__}  # so that a warning passes over it to the user's line
     exec(_compiled(text), names)
     return names.pop(name)
 
