@@ -1,5 +1,4 @@
-"""Seeded random kernels, and an evaluator for them that shares nothing with numba_ka.
+"""Seeded random kernels, an evaluator for them that shares nothing with numba_ka, and a shrinker.
 
-`cases.make_case(seed, profile)` gives a kernel, its arguments and the right result.
-`python -m tests.random_kernels SEED [PROFILE]` prints a kernel's source.
+`python -m tests.random_kernels run --help` describes the command that puts these together.
 """

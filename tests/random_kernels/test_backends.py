@@ -5,10 +5,14 @@ import os
 import pytest
 
 from .cases import check_seed
+from .evaluator import IllegalProgram
 
-SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:10").split(":")))
+SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:20").split(":")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_kernel(backend, seed):
-    check_seed(seed, "barrier nests" if seed % 5 == 4 else "mixed")
+    try:
+        check_seed(seed, backend)
+    except IllegalProgram as error:
+        pytest.skip(str(error))
