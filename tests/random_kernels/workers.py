@@ -1,6 +1,6 @@
 """A process that checks programs, and is replaced when it crashes or hangs."""
 
-import faulthandler
+import gc
 import multiprocessing
 import signal
 import traceback
@@ -19,7 +19,8 @@ class Outcome(NamedTuple):
 
 def serve(connection, check):
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    faulthandler.disable()
+    gc.freeze()
+    gc.set_threshold(100_000)  # compilers make many objects, and few cycles
     while True:
         try:
             request = connection.recv()

@@ -42,9 +42,9 @@ def scalar_type(dtype):
 
 
 class Arguments:
-    def __init__(self, random, items):
-        self.random = random
-        self.geometry = self.random_geometry(items)
+    def __init__(self, random, profile):
+        self.random, self.profile = random, profile
+        self.geometry = self.random_geometry(profile.items)
         self.buffers, self.arguments = {}, {}
         self.read_only = set()
         self.serials = collections.defaultdict(itertools.count)

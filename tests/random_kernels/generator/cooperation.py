@@ -16,8 +16,8 @@ BARRIER = "ka.synchronize()"
 
 
 class Cooperation(Statements):
-    def __init__(self, random, items):
-        super().__init__(random, items)
+    def __init__(self, random, profile):
+        super().__init__(random, profile)
         self.tile_size = 2 * self.geometry.group_items + 1
         self.tiles = {}  # the dtype of each
         self.rules = {}

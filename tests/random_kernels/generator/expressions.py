@@ -23,10 +23,10 @@ class Scope:
 class Expressions(Arguments):
     """A kernel keeps to a few `dtypes`, so that its operations meet each other."""
 
-    def __init__(self, random, items):
-        super().__init__(random, items)
-        self.dtypes = [self.pick(*DTYPES, *WORDS, *REALS, *REALS) for _ in range(random.randint(1, 4))]
-        self.dtypes.append("int64")
+    def __init__(self, random, profile):
+        super().__init__(random, profile)
+        count = 0 if profile.plain else random.randint(1, 3)
+        self.dtypes = [*(self.pick(*DTYPES, *WORDS, *REALS, *REALS) for _ in range(count)), "int64"]
         self.inputs = []
         self.divides_by_zero = self.chance(0.15)  # seldom, since the back ends for debugging report it
 
@@ -106,7 +106,7 @@ class Expressions(Arguments):
 
     def value(self, scope, type_, depth=2, final=False):
         """A `final` value is never added to, so it may be a product that rounds."""
-        if depth <= 0 or self.chance(0.15):
+        if depth <= 0 or self.chance(0.7 if self.profile.plain else 0.15):
             return self.leaf(scope, type_)
         if self.chance(0.06):
             yes, no = (self.value(scope, type_, depth - 1, final) for _ in range(2))

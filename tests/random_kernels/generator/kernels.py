@@ -40,23 +40,23 @@ class Profile:
     depth: int
     items: int
     weights: dict[str, int]
+    plain: bool = False  # only int64 and shallow expressions, which leaves compile time for control flow
 
 
 def profile_of(seed, random):
-    """Of ten seeds, one is a nest of barriers, one mixes all features, and the others a few."""
+    """Of 20 seeds, two are nests of barriers, one mixes all features, and the others a few."""
     if seed % 10 == 4:
-        return Profile(22, 4, 100, BARRIER_NESTS)
-    large = seed % 10 == 9
+        return Profile(random.choice([6, 8, 10, 26]), 4, 100, BARRIER_NESTS, plain=True)
+    large = seed % 20 == 9
     weights = {"update": 2, "observe": 1}
     for feature in FEATURES if large else random.sample([*FEATURES, "numbers"], random.randint(1, 3)):
         weights |= FEATURES[feature]
-    return Profile(18 if large else random.randint(3, 8), 3, random.choice([60, 120, 250]), weights)
+    return Profile(14 if large else random.randint(2, 6), 3, random.choice([60, 120, 250]), weights)
 
 
 class Generator(Cooperation):
     def __init__(self, random, profile):
-        super().__init__(random, profile.items)
-        self.profile = profile
+        super().__init__(random, profile)
         self.budget = 0
         self.helpers = []  # (source, call, its rules at entry and exit, or None if it has no barrier)
 

@@ -36,8 +36,8 @@ def nested(header, body):
 
 
 class Statements(Expressions):
-    def __init__(self, random, items):
-        super().__init__(random, items)
+    def __init__(self, random, profile):
+        super().__init__(random, profile)
         self.variables = {"a": "int64", "b": "int64"}  # each reaches an output when the kernel ends
         for dtype in self.dtypes[:-1]:
             self.variables[self.fresh("v")] = loaded(dtype)
