@@ -14,7 +14,7 @@ FEATURES = {
     "numbers": {"observe": 5, "update": 3},
     "memory": {"store": 4, "slices": 2, "view": 2},
     "atomics": {"atomic": 4},
-    "loops": {"loop": 4, "nest": 2, "jump": 2},
+    "loops": {"loop": 4, "nest": 2, "counter": 2, "walk": 1, "jump": 2},
     "branches": {"branch": 4, "jump": 1, "early_return": 1, "call": 2},
     "barriers": {
         "exchange": 5,

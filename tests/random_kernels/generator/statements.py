@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from ..evaluator.numbers import PARTS, loaded
+from ..evaluator.numbers import LIMITS, PARTS, loaded
 from .arguments import Table, scalar_type
-from .expressions import DTYPES, INTEGERS, REALS, WORDS, Expressions, Scope
+from .expressions import COMPARISONS, DTYPES, INTEGERS, REALS, WORDS, Expressions, Scope
 
 
 @dataclass(frozen=True)
@@ -184,6 +184,38 @@ class Statements(Expressions):
             near_a_limit,
         )
         return f"reversed({numbers})" if self.chance(0.08) else numbers
+
+    def counter(self, place):
+        """Counts from a constant across a limit, which an analysis of ranges has to follow."""
+        name, type_, step = self.fresh("count"), self.pick(*WORDS), self.pick(1, 1, 2, -1)
+        low, high = LIMITS[type_]
+        limit = self.pick(low, high, (low + high + 1) // 2)
+        start, end = (f"np.{type_}({(limit + by * step - low) % (high - low + 1) + low})" for by in (-2, 1))
+        rounds = self.pick(self.trips(place.scope, self.chance(0.5)) + " + 2", "n % 6", 5)
+        change = f"{name} {'+=' if step > 0 else '-='} {abs(step)}"
+        comparison = f"{name} {self.pick(*COMPARISONS)} {end}"
+        return [
+            f"{name} = {start}",
+            *nested(f"for {self.fresh('k')} in range({rounds})", [change]),
+            *self.write_out(place, comparison, "bool"),
+            *self.absorb(place, self.pick(name, f"{name} // 3", f"({name} >> 5)"), type_),
+        ]
+
+    def walk(self, place):
+        """A long loop of constant length, which unrolls into a deep chain of indices."""
+        if place.depth:
+            return []
+        name, table = self.fresh("spot"), self.input(place.scope, self.any_type())
+        last, step = table.shape[0] - 1, self.pick(1, "n % 3", "l % 3")
+        move = self.pick(
+            f"min({name} + {step}, {last})", f"max({name} - {step}, 0)", f"({name} + {step}) % {last}"
+        )
+        element = self.element(place.scope, replace(table, index=(name, *table.index[1:])))
+        return [
+            f"{name} = {'i' if last >= self.geometry.items else f'i % {last + 1}'}",
+            *nested(f"for {self.fresh('k')} in range({self.pick(7, 32, 64)})", [f"{name} = {move}"]),
+            *self.absorb(place, element, loaded(table.dtype)),
+        ]
 
     def private_array(self):
         """The lines that make and fill one, and its table."""
