@@ -8,7 +8,7 @@ import pytest
 
 import numba_ka as ka
 from numba_ka.targets.opencl import emitter
-from tests.conformance.support import assert_rows, check_expressions, kernel_from
+from tests.conformance.support import assert_rows, check_expressions, define, kernel_from
 
 ITEMS = 128
 NEGATIONS = [
@@ -107,6 +107,42 @@ def test_nested_branches_after_an_optional_barrier(device, shape):
     kernel(x, out, 3, ndrange=ITEMS)
     np.testing.assert_array_equal(x, np.where(i > 101, 0, i))
     np.testing.assert_array_equal(out, i - (i % 64 > 0) if end else 0)
+
+
+BUMP = "out[i] = (out[i] * 3 + 2) & 65535"
+SKIPPABLE = {
+    "one branch": [
+        *inside("if g == 1:", BUMP, "return"),
+        *inside("if n:", BARRIER, *inside("if me < n:", "v = out[i]")),
+    ],
+    "loop after a barrier": inside(
+        "if g & 1:",
+        BARRIER,
+        *inside("if n:", *inside("for _ in range(g):", BUMP), *inside("if v > 100:", BUMP)),
+    ),
+    "loops alone": [
+        *inside("if n > 2:", *inside("for _ in range(n):", "continue")),
+        *inside(
+            "else:",
+            *inside("for _ in range(n):", BUMP),
+            *inside("if x[i] & 2:", *inside("if x[i] & 2:", "x[i] = v")),
+            *inside("else:", "v = out[i] & 255", *inside("if me == 0:", BUMP)),
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize("shape", SKIPPABLE)
+def test_items_go_their_own_ways_after_what_a_group_may_skip(device, shape):
+    lines = ["g, me = i // 64, i % 64", "v = x[i]", *SKIPPABLE[shape], "out[i] += v"]
+    expected = np.stack([np.arange(ITEMS), np.zeros(ITEMS, np.int64)])
+    arrays = expected.copy()
+    item = define("\n".join(inside("def item(x, out, n, i):", *lines)).replace(BARRIER, "pass"))["item"]
+    for i in range(ITEMS):
+        item(*expected, 2, i)
+    lines[0] = "g, me = ka.index(ka.Group), ka.index(ka.Local)"
+    kernel_from("x, out, n", lines, groupsize=64)(*arrays, 2, ndrange=ITEMS)
+    np.testing.assert_array_equal(arrays, expected)
 
 
 def test_a_refused_module_is_not_put_down_to_the_driver_alone(any_device, monkeypatch):

@@ -9,11 +9,14 @@ from numba_ka.lowering.analysis.divergence import Uniformity
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import SUBGROUP_OPS, Function, Instr, Value
 from numba_ka.lowering.transforms.convergence import dispatch_states, predicate_states, states_of
-from numba_ka.lowering.transforms.loops import normalize
 from numba_ka.lowering.transforms.regions import StateMachine
 from numba_ka.lowering.transforms.subgroups import emulate_subgroups, lane_bit, local_index
 from numba_ka.specialization import Specialization
 from numba_ka.targets.opencl.legalize import reinterpret, word_for
+from numba_ka.targets.opencl.optional_barriers import (
+    is_barrier,
+    parts_after_optional_barrier,
+)
 from numba_ka.targets.opencl.profile import SUBGROUP_SIZE, Profile
 
 Form = Literal["as written", "predicated", "dispatched"]
@@ -74,12 +77,12 @@ def _use_native_subgroups(function: Function, specialization: Specialization) ->
 
 
 def lower_barriers(function: Function, specialization: Specialization, profile: Profile) -> Form:
-    if not any(map(_is_barrier, function.instructions())):
+    if not any(map(is_barrier, function.instructions())):
         return "as written"
     machine = states_of(function, specialization)
     form = _choose_form(function, machine, profile)
     if form == "as written":
-        for instr in filter(_is_barrier, function.instructions()):
+        for instr in filter(is_barrier, function.instructions()):
             instr.op = "barrier"
     else:
         weave = predicate_states if form == "predicated" else dispatch_states
@@ -90,29 +93,9 @@ def lower_barriers(function: Function, specialization: Specialization, profile: 
 def _choose_form(function: Function, machine: StateMachine, profile: Profile) -> Form:
     if not machine.lockstep or _defeats_the_runtime(machine, profile):
         return "dispatched"
-    if machine.early_exit or (profile.runtime == "pocl" and _nests_after_optional_barrier(function)):
+    if machine.early_exit or (profile.runtime == "pocl" and parts_after_optional_barrier(function)):
         return "predicated"
     return "as written"
-
-
-def _nests_after_optional_barrier(function: Function) -> bool:
-    """PoCL copies what follows such a barrier once for each way into it, and items that part never meet.
-
-    A lone branch is safe, but its compiler may nest any two. Predication leaves no barrier optional.
-    """
-    function = function.copy()
-    flow = normalize(function)
-    waits = [block for block in flow.order if any(map(_is_barrier, block.instrs))]
-    ends = [block for block in flow.order if not block.successors]
-    if all(flow.dominates(wait, end) for wait in waits for end in ends):
-        return False
-    before_barrier = flow.reaching(source for wait in waits for source in flow.predecessors[wait])
-    branches = {block for block in flow.order if block not in before_barrier and len(block.successors) > 1}
-    return len(branches) > 1 and not branches.isdisjoint(Uniformity(function, flow).divergence.branches)
-
-
-def _is_barrier(instr: Instr) -> bool:
-    return instr.op in ("barrier", "subgroup_barrier") and instr.attr is None
 
 
 def _defeats_the_runtime(machine: StateMachine, profile: Profile) -> bool:

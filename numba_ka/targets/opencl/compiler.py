@@ -21,6 +21,7 @@ from numba_ka.targets.opencl.elements import index_by_element
 from numba_ka.targets.opencl.layout import Layout, place_items
 from numba_ka.targets.opencl.legalize import legalize_arithmetic, legalize_memory
 from numba_ka.targets.opencl.module import symbol_for, write_module
+from numba_ka.targets.opencl.optional_barriers import withhold_loop_barriers
 from numba_ka.targets.opencl.profile import Profile
 
 _CPU_GROUP_STACK = 2**21  # a CPU runtime keeps the private memory of a whole group on one thread's stack
@@ -51,6 +52,8 @@ def lower(program: Program, profile: Profile) -> Lowered:
     legalize_memory(function)
     tuning.narrow(function, specialization, profile, loops_by_item)
     form = lower_barriers(function, specialization, profile)
+    if profile.runtime == "pocl":
+        withhold_loop_barriers(function, len(specialization.groupsize))
     if profile.runtime == "intel-cpu":
         intel.hide_strides(function)
     separate_address_spaces(function)
