@@ -12,11 +12,12 @@ from typing import Any
 
 from numba.core import bytecode, errors, interpreter, ir
 
+from numba_ka import limits
 from numba_ka.dependencies import observed
 from numba_ka.dependencies.descriptions import MISSING
 from numba_ka.language._stub import intrinsic
 from numba_ka.source import Frame
-from numba_ka.typing.types import Refusal, heap_refusal
+from numba_ka.typing.types import Refusal, check_limit, heap_refusal
 
 _HAS_FORMAT_SPECIFICATION = 4
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -202,16 +203,15 @@ def _share_endings(code: Any) -> None:
     """From 3.12 CPython copies a short ending into each branch, which would keep their types from merging."""
     spans = list(code.func_id.code.co_positions())
     instructions = [inst for inst in code if inst.opname != "CACHE"]
-    starts: dict[tuple[Any, ...], int] = {}
+    starts: dict[tuple[Any, ...], int] = {}  # an ending is an instruction, and where the rest starts
     for last in reversed(range(len(instructions))):
         if instructions[last].opname not in ("RETURN_VALUE", "RETURN_CONST"):
             continue
-        ending: tuple[Any, ...] = ()
-        copy = None
-        for inst in reversed(instructions[1 : last + 1]):
-            if ending and (inst.is_jump or inst.is_terminator):
+        start = copy = None
+        for inst in map(instructions.__getitem__, range(last, 0, -1)):
+            if start is not None and (inst.is_jump or inst.is_terminator):
                 break
-            ending += ((inst.opname, inst.arg, spans[_position(inst)]),)
+            ending: tuple[Any, ...] = inst.opname, inst.arg, spans[_position(inst)], start
             if (start := starts.setdefault(ending, inst.offset)) != inst.offset:
                 copy = inst, start
             if inst.offset in code.labels:
@@ -223,6 +223,12 @@ def _share_endings(code: Any) -> None:
 
 def _refusal(code: CodeType, line: int | None, message: str) -> Refusal:
     return Refusal(message, (Frame(code.co_filename, line or code.co_firstlineno, code.co_name),))
+
+
+def _check_length(code: CodeType) -> None:
+    opcodes = code.co_code[::2]
+    length = len(opcodes) - opcodes.count(dis.opmap["CACHE"]) - opcodes.count(dis.EXTENDED_ARG)
+    check_limit(limits.BYTECODE, length, (Frame(code.co_filename, code.co_firstlineno, code.co_name),))
 
 
 def _check_statements(code: CodeType) -> None:
@@ -249,6 +255,7 @@ def read_function(function: FunctionType) -> Any:
     """Numba's untyped IR for `function`, with the values that its globals have now."""
     observed.code(function)
     code = function.__code__
+    _check_length(code)
     _check_statements(code)
     # A bare copy has no `__wrapped__` or `__signature__` to misdescribe the code.
     bare = FunctionType(code, function.__globals__, closure=function.__closure__)

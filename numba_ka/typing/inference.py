@@ -22,6 +22,7 @@ from numba_ka.typing.types import (
     Cursor,
     Known,
     Refusal,
+    TooLarge,
     Tuple,
     Type,
     describe,
@@ -91,10 +92,13 @@ class Inference:
         self.typer = typer
         self.body = body
         self.arguments = arguments
+        self.calls = typer.size.copies
         self.backward: dict[int, dict[int, Variables]] = {}
 
     def run(self) -> TypedFunction:
+        size = self.typer.size.operations
         for _ in range(_MOST_ROUNDS):
+            self.typer.size.operations = size  # only the last round counts
             before = {head: dict(edges) for head, edges in self.backward.items()}
             typed, refusals = self._round()
             if self.backward == before:
@@ -123,6 +127,8 @@ class Inference:
             variables = dict(typed.entries[label])
             try:
                 typed.successors[label] = self._visit(block, variables, typed)
+            except TooLarge:
+                raise
             except Refusal as refusal:
                 refusals.append(refusal)
                 continue
@@ -148,6 +154,7 @@ class Inference:
 
     def _visit(self, block: Block, variables: Variables, typed: TypedFunction) -> tuple[int, ...]:
         for step in block.steps:
+            self.typer.size.copies = self.calls * step.copies
             try:
                 operation = self._operation(step, variables)
                 self._check_not_dropped(step, block, operation.result)

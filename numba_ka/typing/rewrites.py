@@ -6,9 +6,10 @@ import operator
 from dataclasses import replace
 from types import FunctionType
 
+from numba_ka import limits
 from numba_ka.typing.bytecode import is_generator_expression
-from numba_ka.typing.steps import Block, Body, Step, Syntax
-from numba_ka.typing.types import Known
+from numba_ka.typing.steps import Block, Body, Load, Step, Syntax
+from numba_ka.typing.types import Known, check_limit
 
 CASTS = "_ka_casts"  # the attribute of a function that maps its variables to their declared types
 
@@ -82,10 +83,19 @@ def _as_fold(body: Body) -> Body:
     return folded
 
 
-def unrolled(body: Body, test: Step, count: int) -> Body:
-    """`body` with a copy, for each of `count` items, of the `for` loop that makes `test`."""
+def unrolled(body: Body, test: Step, count: int, calls: int) -> Body:
+    """`body` with a copy, for each of `count` items, of the `for` loop that makes `test`.
+
+    Unrolled loops further out call the function `calls` times.
+    """
     head = next(label for label, block in body.blocks.items() if test in block.steps)
     inside = _dominated(body, body.blocks[head].successors[0])
+    steps = [step for label in inside for step in body.blocks[label].steps]
+    operations = sum(
+        step.function is not Syntax.COPY and not isinstance(step.function, Load) for step in steps
+    )
+    check_limit(limits.COPIES, test.copies * count, (body.frame(test.loc),))
+    check_limit(limits.OPERATIONS, calls * test.copies * count * operations, (body.frame(test.loc),))
     blocks = dict(body.blocks)
     spacing = max(blocks) + 1
     for number in range(count + 1):
@@ -97,19 +107,19 @@ def unrolled(body: Body, test: Step, count: int) -> Body:
                 else successor
                 for successor in block.successors
             )
-            steps = [_for_item(step, test, number) for step in block.steps]
+            steps = [_for_item(step, test, number, count) for step in block.steps]
             blocks[label + spacing * number] = replace(block, steps=steps, successors=successors)
         copy = blocks[head + spacing * number]
         copy.successors, copy.value = (copy.successors[0 if number < count else 1],), None
     return body.with_blocks(blocks)
 
 
-def _for_item(step: Step, test: Step, number: int) -> Step:
+def _for_item(step: Step, test: Step, number: int, count: int) -> Step:
     if step is test:
         return replace(step, function=Syntax.COPY, operands=(Known(True),))
     if step.function is Syntax.NEXT and step.operands == test.operands:
         return replace(step, function=Syntax.ITEM, operands=(*step.operands, Known(number)))
-    return replace(step)
+    return replace(step, copies=step.copies * count)
 
 
 def _dominated(body: Body, gate: int) -> set[int]:

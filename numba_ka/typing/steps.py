@@ -61,6 +61,7 @@ class Step:
     loc: Any
     keywords: tuple[str, ...] = ()
     starred: bool = False
+    copies: int = 1  # how many of it the unrolled loops around it make
 
     @property
     def variables(self) -> list[str]:
@@ -110,7 +111,7 @@ class Body:
         code = self.function.__code__
         return Frame(code.co_filename, loc.line, code.co_name, loc.col or 0)
 
-    def spelling(self, operand: str | Known) -> str:
+    def spelling(self, operand: str | Known, depth: int = 8) -> str:
         """Roughly how the source writes an operand."""
         if isinstance(operand, Known):
             return str(operand.value)
@@ -120,9 +121,9 @@ class Body:
         if isinstance(step.function, Load):
             return step.function.name or repr(step.function.value)
         forms = {getattr: "{}.{}", operator.getitem: "{}[{}]", Syntax.COPY: "{}", Syntax.CALL: "{}(...)"}
-        if step.function not in forms:
+        if step.function not in forms or depth == 0:
             return "..."
-        return forms[step.function].format(*map(self.spelling, step.operands))
+        return forms[step.function].format(*(self.spelling(part, depth - 1) for part in step.operands))
 
     def _read_block(self, source: Any) -> Block:
         last = source.terminator

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import CellType, FunctionType
 from typing import Any, Protocol
 
+from numba_ka import limits
 from numba_ka.dependencies import observed
 from numba_ka.language.markers import markers
 from numba_ka.specialization import Specialization
@@ -29,15 +30,32 @@ from numba_ka.typing.types import (
     Partial,
     Reference,
     Refusal,
+    TooLarge,
     Tuple,
     Type,
+    check_limit,
     describe,
     is_constant,
     is_number,
     widened,
 )
 
-_DEEPEST_CALL = 32
+_SURELY_RECURSIVE = 8  # calls of one function inside each other
+
+
+@dataclass
+class Size:
+    """Of the kernel so far."""
+
+    operations: int = 0  # as if each helper were inlined
+    versions: int = 0
+    copies: int = 1  # of the current step, by unrolled loops here and in the callers
+    is_final: bool = False  # writing the code resolves the same operations again
+
+    def add(self, operations: int) -> None:
+        self.operations += operations
+        if not self.is_final:
+            check_limit(limits.OPERATIONS, self.operations)
 
 
 class Fallback(Protocol):
@@ -65,8 +83,9 @@ class Typer:
         self._fallback = fallback
         self._bodies: dict[FunctionType, Body] = {}
         self._nested: dict[tuple[int, Definition], FunctionType] = {}
-        self._operations: dict[Any, Operation | Refusal] = {}
-        self._functions: dict[Any, TypedFunction] = {}
+        self.size = Size()
+        self._operations: dict[Any, tuple[Operation | Refusal, int]] = {}  # each with its size
+        self._functions: dict[Any, tuple[TypedFunction, int]] = {}
         self._active: list[tuple[FunctionType, tuple[Type, ...]]] = []
 
     def constant(self, value: Any, name: str, reader: FunctionType | None = None) -> Operation:
@@ -83,15 +102,20 @@ class Typer:
         if function is getattr and self._active and not is_library(self._active[-1][0]):
             observed.library_attribute(*(getattr(argument, "value", None) for argument in arguments[:2]))
         key = Known(function) if callable(function) else function, tuple(arguments), keywords
-        found = self._operations.get(key)
-        if found is None:
+        known = self._operations.get(key)
+        if known is None:
+            before = self.size.operations
             try:
-                found = self._resolve(function, tuple(arguments), keywords)
+                found: Operation | Refusal = self._resolve(function, tuple(arguments), keywords)
             except Refusal as refusal:
                 found = refusal
-            self._operations[key] = found
+            # It is as large as all that was resolved on the way.
+            known = self._operations[key] = found, max(self.size.operations - before, 1)
+            self.size.operations = before
+        found, size = known
         if isinstance(found, Refusal):
             raise found
+        self.size.add(size)
         return found
 
     def _resolve(self, function: Any, arguments: tuple[Type, ...], keywords: tuple[str, ...]) -> Operation:
@@ -238,26 +262,43 @@ class Typer:
         """Type `function`, given a type for each of its parameters and then each captured variable."""
         key = function, tuple(arguments)
         if key in self._functions:
-            return self._functions[key]
+            typed, size = self._functions[key]
+            self.size.operations += size
+            return typed
         call = function, tuple(map(widened, arguments))
-        if call in self._active or len(self._active) > _DEEPEST_CALL:
-            raise Refusal(f"{function.__name__}() is recursive, which a kernel cannot be. Write a loop.")
-        if function not in self._bodies:
-            self._bodies[function] = read_body(function)
-        body = self._bodies[function]
-        names = [*body.parameters, *map(cell_name, range(len(arguments) - len(body.parameters)))]
+        recursive = f"{function.__name__}() is recursive, which a kernel cannot be. Write a loop."
+        if call in self._active:
+            raise Refusal(recursive)
+        callers = [caller for caller, _ in self._active if not is_library(caller)]
+        before = self.size.operations
         self._active.append(call)
         try:
-            while key not in self._functions:
-                try:
-                    self._functions[key] = Inference(
-                        self, body, dict(zip(names, arguments, strict=True))
-                    ).run()
-                except MustUnroll as loop:
-                    body = unrolled(body, loop.test, loop.count)
+            if not is_library(function):
+                self.size.versions += 1
+                check_limit(limits.CALL_DEPTH, len(callers))
+                check_limit(limits.VERSIONS, self.size.versions)
+            typed = self._infer(function, arguments)
+        except TooLarge:
+            if callers.count(function) >= _SURELY_RECURSIVE:  # with other types each time
+                raise TooLarge(recursive) from None
+            raise
         finally:
             self._active.pop()
-        return self._functions[key]
+        self._functions[key] = typed, self.size.operations - before
+        return typed
+
+    def _infer(self, function: FunctionType, arguments: Sequence[Type]) -> TypedFunction:
+        if function not in self._bodies:
+            self._bodies[function] = read_body(function)
+        body, before, calls = self._bodies[function], self.size.operations, self.size.copies
+        names = [*body.parameters, *map(cell_name, range(len(arguments) - len(body.parameters)))]
+        while True:
+            try:
+                return Inference(self, body, dict(zip(names, arguments, strict=True))).run()
+            except MustUnroll as loop:
+                body, self.size.operations = unrolled(body, loop.test, loop.count, calls), before
+            finally:
+                self.size.copies = calls
 
 
 def own_signature(function: FunctionType, run_time_defaults: int = 0) -> inspect.Signature:

@@ -6,13 +6,16 @@ Numba's cannot: a constant's value, weakness, alignment and where an array came 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numba.core import types as nb
 
+from numba_ka import limits
+from numba_ka.limits import Limit
 from numba_ka.source import Frame, Location
 
 Type: TypeAlias = Any
@@ -27,9 +30,18 @@ class Refusal(Exception):
         self.location = location
 
     def within(self, frame: Frame) -> Refusal:
-        outer = Refusal(self.message, (frame, *self.location))
+        outer = type(self)(self.message, (frame, *self.location))
         outer.__cause__ = self.__cause__
         return outer
+
+
+class TooLarge(Refusal):
+    """The kernel is beyond a limit, so nothing more is tried."""
+
+
+def check_limit(limit: Limit, need: int, location: Location = ()) -> None:
+    if need > limit.most:
+        raise TooLarge(limit.message(need), location)
 
 
 def heap_refusal(what: str) -> Refusal:
@@ -144,6 +156,25 @@ class Composite:
 
     members: tuple[Type, ...]
     tag: Any = None
+    leaves: int = field(init=False, compare=False, repr=False)
+    depth: int = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        """A type that doubles at each step is refused here, before anything has to walk through it."""
+        inner = [member for member in self.members if isinstance(member, Composite)]
+        leaves = len(self.members) + sum(max(member.leaves, 1) - 1 for member in inner)
+        depth = isinstance(self, Tuple) + max((member.depth for member in inner), default=0)
+        vars(self).update(leaves=leaves, depth=depth)
+        if isinstance(self, Tuple):
+            check_limit(limits.TUPLE_VALUES, leaves)
+            check_limit(limits.TUPLE_DEPTH, depth)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.members, self.tag))
 
     def with_members(self, members: Any) -> Self:
         return replace(self, members=tuple(members))
@@ -287,7 +318,8 @@ def constant_of(type_: Type) -> Any:
 def widened(type_: Type) -> Type:
     """`type_` with each constant number replaced by its run-time type."""
     if isinstance(type_, Composite):
-        return type_.with_members(map(widened, type_.members))
+        distinct = {member: widened(member) for member in set(type_.members)}
+        return type_.with_members(map(distinct.get, type_.members))
     return number_type(type_) or type_
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
+from numba_ka import limits
 from numba_ka.errors import CompileError
 from numba_ka.lowering.frontend.callables import resolve_call
 from numba_ka.lowering.frontend.entry import argument_type, type_entry, write_entry
@@ -26,6 +28,8 @@ from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Array, Known, Refusal, Tuple, describe, dtype_of, is_number, number_type
 
 __all__ = ["result_dtype", "translate"]
+
+_FRAMES_A_CALL = 60
 
 # The modules that declare rules when they are imported. For one function, the earlier rules are tried first.
 _VOCABULARY = (
@@ -44,7 +48,9 @@ def translate(
     """Compile one item of a kernel, with the values that its globals have now."""
     with _compiling(function, specialization) as typer:
         unit = make_unit(typer)
-        write_entry(unit, type_entry(typer, function))
+        typed = type_entry(typer, function)
+        typer.size.is_final = True
+        write_entry(unit, typed)
     return FrontEndModule(function.__name__, str(unit.module), typed_listing(unit.functions), unit.sites)
 
 
@@ -63,8 +69,19 @@ def result_dtype(function: Any, arguments: Sequence[ArgumentSpec]) -> np.dtype[A
 
 
 @contextmanager
+def _room_for_nested_helpers() -> Iterator[None]:
+    """A helper is typed and written inside its caller, so Python's stack must hold the deepest allowed."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(min(limit + _FRAMES_A_CALL * limits.CALL_DEPTH.most, 2**31 - 1))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+@contextmanager
 def _compiling(function: Any, specialization: Specialization) -> Iterator[Typer]:
-    with global_compiler_lock:
+    with global_compiler_lock, _room_for_nested_helpers():
         try:
             if specialization.options.number_rules == "ka":
                 yield Typer(specialization, NumberRules(), resolve_call)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka import limits
 from numba_ka.lowering.frontend.access import check_index, position
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.surprises import check_merge, is_watched
@@ -26,6 +27,7 @@ from numba_ka.typing.types import (
     Slice,
     Tuple,
     Type,
+    check_limit,
     constant_of,
     describe,
     is_constant,
@@ -33,6 +35,8 @@ from numba_ka.typing.types import (
     is_integral,
     is_real,
 )
+
+_CHOICES_AN_OPERATION = 2  # a run-time index chooses among all of a tuple's items
 
 
 @rule(Syntax.TUPLE, takes_none=True)
@@ -91,6 +95,7 @@ def _item(typer: Typer, items: Tuple, index: Type) -> Operation:
         return Operation(items.members[index.value], lambda code, value, _: value.members[index.value])
     if not count:
         raise Refusal("an empty tuple cannot be indexed.")
+    typer.size.add(count // _CHOICES_AN_OPERATION)
     merged = typer.rules.merge(items.members)
     if isinstance(merged, Conflict):
         raise conflict_refusal("an item of this tuple", merged)
@@ -120,6 +125,7 @@ def _concatenate(typer: Typer, left: Tuple, right: Tuple) -> Operation:
 @rule(operator.mul, on=[Tuple, Known])
 def _repeat(typer: Typer, items: Tuple, count: Known) -> Operation:
     check_index(count)
+    check_limit(limits.TUPLE_VALUES, len(items.members) * int(count.value))
     return Operation(Tuple(items.members * count.value), lambda code, value, _: value.parts * count.value)
 
 

@@ -50,7 +50,7 @@ class CudaTyper(_Bilingual):
         library = _Bilingual(specialization, NumberRules(), resolve_call)
         self.user = library.user = self
         self.library = library.library = library
-        library._active = self._active
+        library._active, library.size = self._active, self.size
         self.inlined: set[FunctionType] = set()  # device functions with `inline="always"`
         self.shared_sites: dict[Hashable, int] = {}
         self.dynamic_dtype: np.dtype[Any] | None = None  # of the first view of dynamic shared memory

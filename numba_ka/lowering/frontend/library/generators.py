@@ -14,7 +14,7 @@ from numba_ka.lowering.frontend.values import Value
 from numba_ka.typing.operations import Operation, implements, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Cursor, Generator, Refusal, Type, describe
+from numba_ka.typing.types import Cursor, Generator, Known, Refusal, Tuple, Type, describe
 
 GENERATOR = [Generator]
 
@@ -97,9 +97,20 @@ _declare_extreme(min)
 _declare_extreme(max)
 
 
+@intrinsic
+def _append(items: Any, value: Any) -> Any:
+    """`items + (value,), False`. As a helper, it would be compiled for each length."""
+    raise NotImplementedError
+
+
+@rule(_append, takes_none=True)
+def _longer(typer: Typer, items: Tuple, value: Type) -> Operation:
+    return Operation(Tuple((Tuple((*items.members, value)), Known(False))), lambda code, *values: values)
+
+
 @implements(tuple, on=GENERATOR)
 def _collect(values: Any, /) -> Any:
-    return _fold(_one_by_one(values), (), lambda items, value: (items + (value,), False))  # noqa: RUF005
+    return _fold(_one_by_one(values), (), _append)
 
 
 @rule(Syntax.UNPACK, on=GENERATOR)
