@@ -42,6 +42,17 @@ def maximum(a: Any, b: Any) -> Any:
     return np.maximum(a, b)
 
 
+def _least_number(a: Any, b: Any) -> Any:
+    return np.where((b < a) | (a != a), b, a)
+
+
+def _greatest_number(a: Any, b: Any) -> Any:
+    return np.where((b > a) | (a != a), b, a)
+
+
+# Python's `min` and `max` keep a NaN only if it comes first, which is not associative. These skip them all.
+_SKIPPING_NAN: dict[Any, Function] = {min: _least_number, max: _greatest_number}
+
 # Operators that commute: the ufunc whose dtypes they take, what a kernel calls, and their other spellings.
 _COMMUTATIVE: list[tuple[Any, ...]] = [
     (np.add, operator.add),
@@ -69,6 +80,11 @@ class Operator(NamedTuple):
     commutes: bool
 
     @property
+    def owes_leading_nan(self) -> bool:
+        """Whether a NaN that comes first must be put into the result afterwards."""
+        return self.function in (_least_number, _greatest_number)
+
+    @property
     def working_dtype(self) -> DType:
         """Of partial results, so that float16 is rounded only once."""
         return np.dtype(np.float32) if self.dtype.char == "e" else self.dtype
@@ -85,6 +101,8 @@ def _known_operator(op: Function, elements: DType, init: type) -> Operator:
     dtype = ufunc.resolve_dtypes((None, elements, None), reduction=True)[0]
     if init is not NoneType and not ufunc.__name__.startswith("logical"):
         dtype = np.result_type(dtype, init(0))
+    if dtype.kind == "f":
+        function = _SKIPPING_NAN.get(function, function)
     return Operator(function, dtype, commutes=True)
 
 

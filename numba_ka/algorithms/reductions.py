@@ -95,15 +95,28 @@ def reduce_operands(
     working = op.working_dtype
     start = None if init is None else working.type(init)
     result = place.empty(kept, op.dtype)
-    if 0 in shape:
+    if 0 in shape or (op.owes_leading_nan and start != start):
         return map_into(place, result, None, scalar(start)) if result.size else result
     *steps, (final, _) = _plan(sources, axes, op.commutes, result.layout, working.itemsize, place.gpu)
+    first_f, first_operands = f, operands
     for step, size in steps:
         totals = place.empty((size,), working)
         step.reduce(place, f, op, operands, totals, start)
         f, operands = None, [totals]
     final.reduce(place, f, op, operands, result, start, last=True)
+    if op.owes_leading_nan and init is None:
+        others = [position for position in range(len(shape)) if position not in axes]
+        leaders = (o.seen_as(s.picked(others)) for o, s in zip(first_operands, sources, strict=True))
+        map_into(place, result, _unless_led_by_nan(first_f), result, *leaders)
     return result
+
+
+def _unless_led_by_nan(f: Function | None) -> Function:
+    def choose(total: Any, *leading: Any) -> Any:
+        first = leading[0] if f is None else f(*leading)
+        return first if first != first else total
+
+    return choose
 
 
 def _operator(place: Place, op: Function, elements: DType, init: Any) -> dtypes.Operator:

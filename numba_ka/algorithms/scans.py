@@ -35,6 +35,7 @@ _BLOCK = (0, 1, 2, 3)
 _SERIAL_RUN = 2**15
 _TILE_BYTES = 60  # for each item; the odd number of elements in it keeps items on different memory banks
 _MOST_RUNS = 4096
+_FILLED_BY_ONE = 1024
 
 
 def _elements_an_item(itemsize: int) -> int:
@@ -134,6 +135,15 @@ def _put_back(op: Any, before: Any, follows: bool, own: Any, slots: Any, steps: 
     each(put, steps)
 
 
+@ka.kernel
+def spread_leading_nan(out: Any) -> None:
+    """The array is (*lines, along). A few items share each line, and mostly have nothing to do."""
+    item = ka.indices()
+    line = out[item[:-1]]
+    if line[0] != line[0]:
+        line[1 + item[-1] :: ka.ndrange()[-1]] = line[0]
+
+
 class _Level(NamedTuple):
     """A scan of lines, and the step that first finds the totals of their runs."""
 
@@ -190,6 +200,16 @@ def scan_into(place: Place, out: Operand, op: Operator, x: Operand) -> Operand:
     return out
 
 
+def _scan_lines(place: Place, out: Operand, op: Operator, x: Operand) -> Operand:
+    scan_into(place, out, op, x)
+    if op.owes_leading_nan:
+        *kept, along = axes_of([out.layout])
+        (layout,) = layouts_of([*collapsed(kept, 1), along])
+        ndrange = *layout.shape[:-1], covering(along.extent, _FILLED_BY_ONE)
+        spread_leading_nan(out.view(layout), ndrange=ndrange, backend=place.backend)
+    return out
+
+
 def _scan(name: str, op: Function, x: Any, axis: int | None, backend: Choice) -> Any:
     place = Place(name, (x,), backend)
     dtypes.check_callable(place.name, "op", op)
@@ -204,12 +224,12 @@ def _scan(name: str, op: Function, x: Any, axis: int | None, backend: Choice) ->
         return place.result(out)
     if axis is not None:
         source, target = (array.seen_as(array.layout.moved_last(axis)) for array in (values, out))
-        return place.result(scan_into(place, target, combine, source))
+        return place.result(_scan_lines(place, target, combine, source))
     (flat,) = layouts_of(collapsed(axes_of([values.layout]), 1))
     if len(flat.shape) > 1:
         map_into(place, out.reshaped(*values.shape), None, values)
-        return place.result(scan_into(place, out, combine, out))
-    return place.result(scan_into(place, out, combine, values.seen_as(flat)))
+        return place.result(_scan_lines(place, out, combine, out))
+    return place.result(_scan_lines(place, out, combine, values.seen_as(flat)))
 
 
 @untraced

@@ -1,5 +1,7 @@
 """Each kernel once on every back end, and the GPUs' kernels under the checker too."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -62,6 +64,18 @@ DIFFER_ON_GPUS = [check_sum, check_ordered_reduce, check_scan, check_sort, check
 @pytest.mark.parametrize("check", [check_map, *DIFFER_ON_GPUS, check_searchsorted, check_histogram])
 def test_on_the_back_ends_own_arrays(backend, check):
     check(ka.backend(backend).asarray, 100 if backend == "python" else 20_011)
+
+
+@pytest.mark.only_on("cpu", "debug", "cuda")
+def test_pythons_max_keeps_only_a_leading_nan(backend):
+    x = np.random.default_rng(0).normal(size=(3, 2500)).astype(np.float32).cumsum(1)
+    x[:, 1::2] = x[1, 0] = np.nan
+    rows = np.array([list(itertools.accumulate(row, max)) for row in x])
+    assert_same(algorithms.scan(max, x, axis=1), rows)
+    assert_same(algorithms.reduce(max, x, None, axis=1), rows[:, -1])
+    assert_same(algorithms.reduce(max, x, -1e9, axis=1), np.nanmax(x, axis=1))
+    assert np.isnan(algorithms.reduce(max, x, np.nan))
+    assert algorithms.mapreduce(lambda a, b: a * b, min, (x, -2), None) == -2 * np.nanmax(x)
 
 
 @pytest.mark.only_on("debug")
