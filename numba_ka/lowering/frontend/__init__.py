@@ -34,7 +34,8 @@ _FRAMES_A_CALL = 60
 # The modules that declare rules when they are imported. For one function, the earlier rules are tried first.
 _VOCABULARY = (
     *("arithmetic", "mathematics", "tuples", "iteration", "indexing", "arrays"),
-    *("library.reals", "library.complexes", "library.views", "library.philox", "library.generators"),
+    *("library.reals", "library.complexes", "library.complex_functions"),
+    *("library.views", "library.philox", "library.generators"),
     *("reports", "intrinsics", "atomics", "subgroups", "collectives"),
 )
 for _module in _VOCABULARY:

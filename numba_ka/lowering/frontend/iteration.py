@@ -151,7 +151,8 @@ def _item_from_either_end(numbers: Any, index: Any, number: Any) -> Any:
 @rule(operator.getitem, on=[Range, is_integral])
 def _range_item(typer: Typer, numbers: Range, index: Type) -> Operation:
     number = Known(_item_type(numbers))
-    item = typer.helper(_item_from_either_end, (numbers, index, number))
+    helper: Any = _item_from_either_end
+    item = typer.helper(helper, (numbers, index, number))
 
     def emit(code: Emitter, value: Value, chosen: Value) -> Value:
         if code.checks_bounds:

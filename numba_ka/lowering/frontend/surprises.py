@@ -23,7 +23,7 @@ from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import is_library
 from numba_ka.typing.types import Composite, Known, Optional, Type, is_integer, is_integral, number_type
 
-_SPELLINGS = [
+_SPELLINGS: list[tuple[Any, ...]] = [
     ("{} + {}", operator.add, operator.iadd, np.add),
     ("{} - {}", operator.sub, operator.isub, np.subtract),
     ("{} * {}", operator.mul, operator.imul, np.multiply),

@@ -6,8 +6,7 @@ import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from types import FunctionType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba_ka.errors import KernelError
 from numba_ka.runtime.launch import Launch, Path, slot
@@ -44,12 +43,11 @@ class _GroupByGroup(CpuExecutable):
 class DebugExecutable(Executable):
     """Each launch has shadow memory of its own and runs on the launching thread."""
 
-    function: FunctionType  # the back end sets it, as it does the names
-
     def __init__(self, checked: CheckedCode, name: str, facts: Facts) -> None:
         super().__init__(name, facts)
         self.tables = checked.tables
         self.argument_names: dict[Path, str] = {}
+        self.function: Any = None  # the back end sets it, as it does the names
         self._kernel = _GroupByGroup(checked.code, name, checked.facts)
 
     def launch(self, launch: Launch) -> None:
@@ -98,7 +96,9 @@ class DebugExecutable(Executable):
             checker().release(run.address)
             # Also before an error, which a changed value may well explain.
             for number in shadow.surprises[:, 0].nonzero()[0]:
-                warn_of_surprise(self.function, self.tables.notices[number], shadow.surprises[number, 1:])
+                warn_of_surprise(
+                    self.function, self.tables.notices[number], shadow.surprises[number, 1:].tolist()
+                )
 
     def _report(self, findings: Findings, index: int, address: int) -> None:
         """A fault has ended some items early, so it goes before whatever the others report afterwards."""

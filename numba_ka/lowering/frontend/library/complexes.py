@@ -1,4 +1,4 @@
-"""Complex arithmetic and `cmath`, on real and imaginary parts. Each result follows the number rules."""
+"""Complex arithmetic, on real and imaginary parts. Each result follows the number rules."""
 
 from __future__ import annotations
 
@@ -9,11 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.lowering.frontend.library.reals import is_whole
+from numba_ka.lowering.frontend.library.reals import is_whole, magnitude
 from numba_ka.typing.operations import MethodName, implements
 from numba_ka.typing.types import is_complex, is_number
 
 COMPLEX, NUMBER, NUMBERS = [is_complex], [is_number], [is_number, is_number]
+_MOST_MULTIPLIED = 100  # as in NumPy, a whole exponent below this multiplies, whatever its type
+
+
+def parts(z: Any) -> Any:
+    """The real and imaginary parts of any number, as floats."""
+    inexact = complex(z.real, z.imag)
+    return inexact.real, inexact.imag
 
 
 def _is_complex(value: Any) -> bool:
@@ -44,28 +51,38 @@ def _divide(a: Any, b: Any) -> Any:
     """Smith's method, which scales by the larger part of the divisor so that its square cannot overflow."""
     if not _is_complex(b):
         return complex(a.real / b, a.imag / b)
-    turns = abs(b.real) < abs(b.imag)
-    large, small = np.where(turns, b.imag, b.real), np.where(turns, -b.real, b.imag)
-    x, y = np.where(turns, a.imag, a.real), np.where(turns, -a.real, a.imag)
+    (p, q), (c, d) = parts(a), parts(b)
+    turns = abs(c) < abs(d)
+    large, small = np.where(turns, d, c), np.where(turns, c, d)
+    x, y = np.where(turns, q, p), np.where(turns, p, q)
     ratio = small / large
     scale = large + small * ratio
-    quotient = complex((x + y * ratio) / scale, (y - x * ratio) / scale)
-    return np.where(large == 0, a / abs(large), quotient)
+    imag = np.where(turns, x * ratio - y, y - x * ratio)
+    return np.where(b == 0, complex(p, q) / abs(large), complex((x + y * ratio) / scale, imag / scale))
+
+
+def _whole_power(base: Any, exponent: Any) -> Any:
+    """Nothing is multiplied by 1, which would make NaN of an infinite part."""
+    result, square, rest, is_started = type(base)(1), base, magnitude(exponent), False
+    while rest:
+        if rest & 1:
+            result, is_started = result * square if is_started else square, True
+        square *= square
+        rest >>= 1
+    return 1 / result if exponent < 0 else result
 
 
 @implements(operator.pow, operator.ipow, pow, np.power, on=NUMBERS)
 def _power(base: Any, exponent: Any) -> Any:
     number = type(base * exponent)
     if is_whole(exponent):
-        result, square, rest = number(1), number(base), abs(exponent)
-        while rest:
-            result = result * square if rest & 1 else result
-            square *= square
-            rest >>= 1
-        return 1 / result if exponent < 0 else result
-    if base == 0:
-        return number(exponent == 0)
-    return cmath.exp(exponent * cmath.log(number(base)))
+        return _whole_power(number(base), exponent)
+    if base == 0 and exponent != 0:
+        return number(0) if exponent.real > 0 else number(complex(math.nan, math.nan))
+    if exponent.imag == 0 and abs(exponent.real) < _MOST_MULTIPLIED and exponent.real.is_integer():
+        return _whole_power(number(base), int(exponent.real))
+    logarithm = cmath.log(number(base))
+    return cmath.exp(np.where(exponent.imag == 0, exponent.real * logarithm, exponent * logarithm))
 
 
 @implements(operator.eq, np.equal, on=NUMBERS)
@@ -93,78 +110,11 @@ def _absolute(z: Any, /) -> Any:
     return math.hypot(z.real, z.imag)
 
 
-@implements(cmath.phase, np.angle, on=NUMBER)
-def _phase(z: Any, /) -> Any:
-    return math.atan2(z.imag, z.real)
-
-
-@implements(cmath.polar, on=NUMBER)
-def _polar(z: Any, /) -> Any:
-    return abs(complex(z.real, z.imag)), cmath.phase(z)
-
-
-@implements(cmath.rect, on=NUMBERS)
-def _rectangular(r: Any, phi: Any, /) -> Any:
-    return complex(r * math.cos(phi), np.where(phi == 0, phi, r * math.sin(phi)))
-
-
-@implements(cmath.exp, np.exp, on=NUMBER)
-def _exp(z: Any, /) -> Any:
-    return cmath.rect(math.exp(z.real), z.imag)
-
-
-@implements(cmath.log, np.log, on=NUMBER)
-def _log(z: Any, /) -> Any:
-    return complex(math.log(abs(z)), cmath.phase(z))
-
-
-@implements(cmath.log10, np.log10, on=NUMBER)
-def _log10(z: Any, /) -> Any:
-    return cmath.log(z) / math.log(10)
-
-
-@implements(cmath.sqrt, np.sqrt, on=NUMBER)
-def _sqrt(z: Any, /) -> Any:
-    large = math.sqrt(0.5 * abs(z) + 0.5 * abs(z.real))
-    small = np.where(large == 0, 0, abs(z.imag) / (2 * large))
-    is_left = z.real < 0
-    return complex(np.where(is_left, small, large), math.copysign(np.where(is_left, large, small), z.imag))
-
-
-@implements(cmath.sinh, np.sinh, on=NUMBER)
-def _sinh(z: Any, /) -> Any:
-    return complex(math.sinh(z.real) * math.cos(z.imag), math.cosh(z.real) * math.sin(z.imag))
-
-
-@implements(cmath.cosh, np.cosh, on=NUMBER)
-def _cosh(z: Any, /) -> Any:
-    return complex(math.cosh(z.real) * math.cos(z.imag), math.sinh(z.real) * math.sin(z.imag))
-
-
-@implements(cmath.tanh, np.tanh, on=NUMBER)
-def _tanh(z: Any, /) -> Any:
-    """From the real tangents, since sinh and cosh overflow where tanh is nearly 1."""
-    x, y, secant = math.tanh(z.real), math.tan(z.imag), 1 / math.cosh(z.real)
-    return complex(x * (1 + y * y), y * secant * secant) / (1 + x * x * y * y)
-
-
-def _turned(z: Any) -> Any:
-    return complex(-z.imag, z.real)
-
-
-@implements(cmath.sin, np.sin, on=NUMBER)
-def _sin(z: Any, /) -> Any:
-    return -_turned(cmath.sinh(_turned(z)))
-
-
-@implements(cmath.cos, np.cos, on=NUMBER)
-def _cos(z: Any, /) -> Any:
-    return cmath.cosh(_turned(z))
-
-
-@implements(cmath.tan, np.tan, on=NUMBER)
-def _tan(z: Any, /) -> Any:
-    return -_turned(cmath.tanh(_turned(z)))
+@implements(cmath.isclose, on=NUMBERS)
+def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    z, w = complex(*parts(a)), complex(*parts(b))
+    tolerance = max(rel_tol * max(abs(z), abs(w)), abs_tol)
+    return (z == w) | (cmath.isfinite(z) & cmath.isfinite(w) & (abs(z - w) <= tolerance))
 
 
 @implements(cmath.isnan, on=NUMBER)

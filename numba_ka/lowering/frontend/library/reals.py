@@ -36,7 +36,7 @@ def _signed(integer: Any) -> Any:
     return np.int64(integer) if integer.dtype == np.uint64 else int(integer)
 
 
-def _magnitude(integer: Any) -> Any:
+def magnitude(integer: Any) -> Any:
     return np.uint64(abs(int(integer)))
 
 
@@ -115,8 +115,8 @@ def _multiply_modulo(a: Any, b: Any, modulus: Any) -> Any:
 def _modular_power(base: Any, exp: Any, mod: Any) -> Any:
     if exp < 0 or mod == 0:
         raise ValueError("in a kernel, pow() with a modulus needs exp >= 0 and mod != 0")
-    modulus, rest = _magnitude(mod), np.uint64(exp)
-    result, square = 1 % modulus, _magnitude(base) % modulus
+    modulus, rest = magnitude(mod), np.uint64(exp)
+    result, square = 1 % modulus, magnitude(base) % modulus
     square = (modulus - square) % modulus if base < 0 else square
     while rest:
         result = _multiply_modulo(result, square, modulus) if rest & 1 else result
@@ -231,7 +231,7 @@ def _round_to_digits(number: Any, ndigits: Any) -> Any:
 
 @implements(math.gcd, np.gcd, on=INTEGERS)
 def _gcd(left: Any, right: Any, /) -> Any:
-    a, b = _magnitude(left), _magnitude(right)
+    a, b = magnitude(left), magnitude(right)
     while b:
         a, b = b, a % b
     return _in_type_of(left + right, a)
@@ -239,7 +239,7 @@ def _gcd(left: Any, right: Any, /) -> Any:
 
 @implements(math.lcm, np.lcm, on=INTEGERS)
 def _lcm(a: Any, b: Any, /) -> Any:
-    x, y = _magnitude(a), _magnitude(b)
+    x, y = magnitude(a), magnitude(b)
     return _in_type_of(a + b, x // max(math.gcd(x, y), 1) * y)
 
 
