@@ -90,3 +90,20 @@ def test_tuples_and_scans(backend, scope):
         check(backend, calls[2:3], (512,), (64,), returns=False)  # more would take long to compile
         return
     check(backend, calls, (550,), (72,))
+
+
+def test_atomics_skip_nan_and_views_follow_numpy(backend):
+    @ka.kernel(groupsize=32)
+    def top(x, best, out):
+        i = ka.index()
+        ka.atomic.max(best, 0, x[i])
+        ka.atomic.min(best, 1 + i // 70, x[i])
+        ka.atomic.max(best, 2, x[i])
+        if i == 0:
+            out[:] = x.max(), x.argmin(), max(x), min(x)
+
+    x, best, out = np.arange(70, dtype=np.float32), np.float32([-1, 99, np.nan]), np.zeros(4)
+    x[1::2] = np.nan
+    top(x, best, out, ndrange=x.size)
+    np.testing.assert_array_equal(best, [68, 0, np.nan])
+    np.testing.assert_array_equal(out, [x.max(), x.argmin(), max(x), min(x)])
