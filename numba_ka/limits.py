@@ -30,7 +30,7 @@ CALL_DEPTH = Limit(
     "Call them one after another, or from a loop.",
 )
 VERSIONS = Limit(
-    3_000,
+    2_000,
     "helpers are compiled at least {} times, once for each set of constant arguments and types",
     "Call them from loops over ranges, or pass the constants in an array.",
 )

@@ -59,7 +59,7 @@ NESTED = "T = 1.0\nfor _ in range(5000): T = (T,)"
 BEYOND = {
     "deep": (["v = h200(v)"], helpers(201, "{}(v)"), "at least 201 deep, but the limit is 200"),
     "doubling": (["v = h39(v)"], helpers(40, "{0}({0}(v))"), "operations, but the limit is 50,000"),
-    "versions": (["v = h39(v, 1)"], helpers(40, "{0}({0}(v, 2 * k), 2 * k + 1)", "v, k"), "3,001 times"),
+    "versions": (["v = h39(v, 1)"], helpers(40, "{0}({0}(v, 2 * k), 2 * k + 1)", "v, k"), "2,001 times"),
     "generator": (["v = sum(tuple(x[k] for k in range(10**6)))"], "", "1,000,000 copies, but"),
     "generators": (["t = tuple(tuple(v * k for k in range(999)) for _ in range(999))"], "", "operations"),
     "repeat": (["v = sum((v,) * 10**12)"], "", "1,000,000,000,000 values"),
