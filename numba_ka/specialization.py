@@ -58,9 +58,16 @@ class Options:
     dynamic_shared_bytes: int = 0  # behind `cuda.shared.array(0, dtype)`
 
 
+# What a target implements unless its traits say otherwise. The op table describes each.
+USUAL_PRIMITIVES = (
+    *("global_id", "local_id", "group_id", "barrier", "subgroup_barrier", "shuffle", "ballot", "fence"),
+    *("atomic", "atomic_cas", "atomic_load", "atomic_store", "report", "math", "from_half", "to_half"),
+)
+
+
 @dataclass(frozen=True)
 class Traits:
-    """What the target asks of the front end."""
+    """What the target asks of the front end and the shared passes."""
 
     subgroup_size: int = 32
     native_reductions: bool = False  # it implements `group_reduce` and `subgroup_reduce` itself
@@ -68,6 +75,7 @@ class Traits:
     lane_masks: bool = False  # it must be told which lanes meet, where only some of a subgroup do
     checked: bool = False  # report arithmetic faults and mark each array access
     checks_variables: bool = False  # report a read of an unassigned number, as a `checked` target does
+    primitives: tuple[str, ...] = USUAL_PRIMITIVES  # any other is expanded, or else refused by name
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from tests.opencl.validation import validate_all_modules
 
 def pytest_configure(config):
     validate_all_modules()
+    os.environ.setdefault("KA_VERIFY_IR", "1")
     config.addinivalue_line(
         "markers", "only_on(*kinds): the back ends that a test applies to, such as 'cuda'"
     )

@@ -50,7 +50,7 @@ _SURPRISES = {
 
 @dataclass(frozen=True)
 class AccessSite(Site):
-    """`check.access(address)`: a plain read or write of one element follows."""
+    """`check_access(address)`: a plain read or write of one element follows."""
 
     writes: bool
     size: int
@@ -58,7 +58,7 @@ class AccessSite(Site):
 
 @dataclass(frozen=True)
 class ArraySite(Site):
-    """`check.array(address)`: what the user calls a shared or private array."""
+    """`check_array(address)`: what the user calls a shared or private array."""
 
     name: str
     dtype: np.dtype[Any]
@@ -66,11 +66,7 @@ class ArraySite(Site):
 
 @dataclass(frozen=True)
 class SurpriseSite(Site):
-    """`check.surprise(condition, words...)`: a rule has changed a value. `formula` takes the operands.
-
-    Two marks serve it. `check.python_int(n)` gives `n`, a uint64 that `int()` returned.
-    `check.generation()` gives the offset 0, which stands for this run of a `ka.private` call.
-    """
+    """A rule has changed a value. `formula` takes the operands."""
 
     surprise: Surprise
     formula: str = ""

@@ -6,15 +6,16 @@ from numba_ka.errors import KernelError
 from numba_ka.lowering.analysis.memory import Origins
 from numba_ka.lowering.llvm_passes import parsed, run_named
 from numba_ka.lowering.program import ENTRY_NAME, Facts, FrontEndModule, Program
-from numba_ka.lowering.ssa.model import GROUP_OPS, SUBGROUP_OPS, WRITES, Function, Param
+from numba_ka.lowering.ssa.checkpoints import checkpoint
+from numba_ka.lowering.ssa.model import Function, Param
+from numba_ka.lowering.ssa.ops import MEETINGS, pointers_written
 from numba_ka.lowering.ssa.reader import read_function
 from numba_ka.lowering.transforms import declarations
+from numba_ka.lowering.transforms.expand import expand_primitives
 from numba_ka.lowering.transforms.running import lower_running
 from numba_ka.lowering.transforms.simplify import simplify, simplify_with_ranges
 from numba_ka.source import Location
 from numba_ka.specialization import Specialization, argument_parameters
-
-_GROUP_AWARE = (*GROUP_OPS, *SUBGROUP_OPS, "local_id", "group_id")
 
 
 def build_program(module: FrontEndModule, specialization: Specialization) -> Program:
@@ -22,13 +23,16 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         function = read_function(
             _flatten(module.llvm), ENTRY_NAME, argument_parameters(specialization.arguments)
         )
+        function.name = module.name
+        checkpoint(function, "read")
+        expand_primitives(function, specialization)
         declarations.resolve_geometry(function, specialization)
         simplify(function)
         declarations.resolve_buffers(function)
     except KernelError as error:
         error.kernel = module.name
         raise
-    uses_groups = function.uses(*_GROUP_AWARE) or bool(function.buffers("shared"))
+    uses_groups = function.uses(*MEETINGS, "local_id", "group_id") or bool(function.buffers("shared"))
     if uses_groups:
         declarations.expand_global_ids(function, specialization.groupsize)
         lower_running(function, specialization)
@@ -66,9 +70,8 @@ def _written_arrays(function: Function) -> dict[tuple[int, ...], Location]:
     arrays = [param for param in function.params if param.type == "ptr"]
     written: dict[tuple[int, ...], Location] = {}
     for instr in function.instructions():
-        if instr.op in WRITES:
-            unknown = "unknown" in origins.spaces(instr.args[0])
-            for root in arrays if unknown else origins.of(instr.args[0]):
+        for pointer in pointers_written(instr):
+            for root in arrays if "unknown" in origins.spaces(pointer) else origins.of(pointer):
                 if isinstance(root, Param):
                     written.setdefault(root.parameter.path, instr.location)
     return written

@@ -6,7 +6,7 @@ import logging  # noqa: F401  Its fork handler must come after ours, since a com
 import os
 import threading
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from numba_ka.dependencies.observed import Recording
 from numba_ka.errors import LaunchError
 from numba_ka.runtime import disk_table
 from numba_ka.specialization import ArgumentSpec, Specialization, StaticSpec, TupleSpec
-from numba_ka.targets.base import Backend, Executable
+from numba_ka.targets.base import Backend, Executable, Inspection
 
 if TYPE_CHECKING:
     from numba_ka.lowering.program import Facts, FrontEndModule, Program
@@ -56,10 +56,10 @@ class Request:
 
         return translate(self.function, self.specialization)
 
-    def program(self) -> Program:
+    def program(self, module: FrontEndModule | None = None) -> Program:
         from numba_ka.lowering.pipeline import build_program
 
-        program = build_program(self.module(), self.specialization)
+        program = build_program(module or self.module(), self.specialization)
         if not program.facts.uses_groups:
             program.specialization = for_any_ndrange(program.specialization)
         return program
@@ -80,6 +80,8 @@ class Request:
     def _from_disk(self, backend: Backend) -> tuple[object, Facts] | None:
         if self.recording is None or (key := self._key(backend, self.specialization)) is None:
             return None
+        if os.environ.get("KA_DUMP_IR"):  # a cached kernel would run no passes
+            return None
         roots = self.recording.trace.roots
         found = disk_table.find(key, roots)
         if found is None and self.specialization.whole_groups:
@@ -93,6 +95,23 @@ class Request:
 
     def _key(self, backend: Backend, specialization: Specialization) -> str | None:
         return disk_key(self.function, specialization, backend, self.variant)
+
+
+@dataclass(frozen=True)
+class InspectionRequest(Request):
+    """Keeps the text of the program that it hands out, before the back end has changed it."""
+
+    texts: list[str] = field(default_factory=list)
+
+    def program(self, module: FrontEndModule | None = None) -> Program:
+        from numba_ka.lowering.ssa.text_writer import write_text
+
+        program = super().program(module)
+        self.texts.append(write_text(program.function))
+        return program
+
+    def inspect(self, backend: Backend) -> Inspection:
+        return replace(backend.inspect(self), ir="".join(self.texts[:1]))
 
 
 def disk_key(

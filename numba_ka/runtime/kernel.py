@@ -129,12 +129,14 @@ class Kernel:
         stream: Any = None,
         **keywords: Any,
     ) -> Inspection:
-        """Compile without running. The result has the texts `typed`, `llvm`, `asm` and `report`."""
+        """Compile without running. The result has the texts `typed`, `ir`, `llvm`, `asm` and `report`."""
         with self._attributing(), build.compiling:
             _, (target, launch, _, _) = self._prepare(
                 args, keywords, ndrange, groupsize, backend, stream, registry.backend_or_offline
             )
-            return target.inspect(build.Request(self.py_func, launch.specialization, launch.variant))
+            return build.InspectionRequest(self.py_func, launch.specialization, launch.variant).inspect(
+                target
+            )
 
     def _launch(
         self,

@@ -69,6 +69,7 @@ class Inspection:
     llvm: str
     asm: str  # native code, PTX or SPIR-V
     report: str = ""  # what the optimiser did, for people
+    ir: str = ""  # the shared IR that the target started from. The runtime fills it in
 
 
 class Executable(ABC):

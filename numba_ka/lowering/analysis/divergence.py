@@ -8,9 +8,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop
-from numba_ka.lowering.ssa.model import PURE, Block, Buffer, Function, Instr, Value
+from numba_ka.lowering.ssa.model import Block, Buffer, Function, Instr, Value
+from numba_ka.lowering.ssa.ops import OPS, Uniform, ops_where
 
 Edge = tuple[Block, Block]
+
+_SAME_IN_GROUP = ops_where(lambda op: op.uniformity is Uniform.IN_GROUP)
 
 
 class Divergence:
@@ -59,18 +62,14 @@ class Divergence:
 
 def differs_by_item(instr: Instr) -> bool:
     """Whether a result can differ within a group even when the operands do not."""
-    if instr.op == "restore":
-        return not instr.attr.uniform
-    if instr.op in ("local_id", "global_id"):
-        return True
-    return instr.op not in PURE and instr.op not in ("phi", "load", "group_reduce", "reduced")
+    uniformity = OPS[instr.op].uniformity
+    if uniformity is Uniform.AS_SLOT:
+        return not instr.slot.uniform
+    return uniformity in (Uniform.NOWHERE, Uniform.IN_SUBGROUP)
 
 
 class Uniformity:
-    """The values that are the same for all the running items of a group that compute them together.
-
-    A load from one address counts: two items could read different values only in a race.
-    """
+    """The values that are the same for all the running items of a group that compute them together."""
 
     def __init__(
         self, function: Function, flow: ControlFlow, is_source: Callable[[Instr], bool] = differs_by_item
@@ -88,7 +87,7 @@ class Uniformity:
         for instr in block.instrs:
             if instr.type == "void" or instr in self._varying:
                 continue
-            inherits = instr.op != "group_reduce" and not self._varying.isdisjoint(instr.args)
+            inherits = instr.op not in _SAME_IN_GROUP and not self._varying.isdisjoint(instr.args)
             if inherits or is_source(instr) or (instr.op == "phi" and block in self.divergence.joins):
                 self._varying.add(instr)
         if len(block.successors) == 2 and block.terminator.args[0] in self._varying:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from numba_ka.lowering.ssa.model import Buffer, Const, Function, Instr, Param, Value, defined_by
+from numba_ka.lowering.ssa.ops import ops_where
 
 _MOST_TERMS = 16
-_DERIVING = ("ptradd", "phi", "select", "freeze", "addrspacecast")
+_DERIVING = ops_where(lambda op: op.forwards)
 
 
 class Origins:
@@ -15,12 +16,12 @@ class Origins:
 
     def __init__(self, function: Function) -> None:
         self._roots: dict[Value, frozenset[Value]] = {}
-        derived = [i for i in function.instructions() if i.type.startswith("ptr") and i.op in _DERIVING]
+        derived = [i for i in function.instructions() if i.type == "ptr" and i.op in _DERIVING]
         changed = True
         while changed:
             changed = False
             for instr in derived:
-                roots = frozenset().union(*(self.of(a) for a in instr.args if a.type.startswith("ptr")))
+                roots = frozenset().union(*(self.of(a) for a in instr.args if a.type == "ptr"))
                 if roots != self._roots.get(instr):
                     self._roots[instr], changed = roots, True
 
@@ -28,7 +29,7 @@ class Origins:
         if isinstance(pointer, Const) or (isinstance(pointer, Instr) and pointer.op in _DERIVING):
             return self._roots.get(pointer, frozenset())
         if isinstance(pointer, Instr) and pointer.op == "restore":
-            return frozenset(pointer.attr.roots)
+            return pointer.slot.roots
         return frozenset({pointer})
 
     def spaces(self, pointer: Value) -> set[str]:

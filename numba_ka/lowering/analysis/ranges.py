@@ -13,9 +13,7 @@ from numba_ka.lowering.analysis.intervals import NEGATED, SWAPPED, WHOLE, Interv
 from numba_ka.lowering.ssa.model import (
     BITS,
     FALSE,
-    INTEGER_BINARY,
     INTEGERS,
-    PURE,
     TRUE,
     Block,
     Const,
@@ -25,6 +23,7 @@ from numba_ka.lowering.ssa.model import (
     Value,
     defined_by,
 )
+from numba_ka.lowering.ssa.ops import INTEGER_BINARY, PURE
 from numba_ka.specialization import SMALL_LIMIT, ScalarSpec, Specialization, leaves
 
 # For each value, the comparisons (predicate, other operand) known to hold.
@@ -48,7 +47,7 @@ def assuming(facts: Facts, condition: Value, truth: bool) -> Facts:
         facts[value] = (("eq", TRUE if truth else FALSE),)
         if value.op == "icmp" and value.args[0].type in INTEGERS - {"i1"}:
             left, right = value.args
-            predicate = value.attr if truth else NEGATED[value.attr]
+            predicate = value.predicate if truth else NEGATED[value.predicate]
             facts[left] = (*facts.get(left, ()), (predicate, right))
             facts[right] = (*facts.get(right, ()), (SWAPPED[predicate], left))
         elif value.op == ("and" if truth else "or"):
@@ -259,8 +258,8 @@ class Ranges:
         first, source = operands[0], instr.args[0].type
         if op == "icmp":
             return _compare(instr, operands, facts)
-        if op in INTEGER_BINARY or len(operands) == 2:
-            result = intervals.binary(instr.attr if op == "math" else op, first, operands[1], type)
+        if op in INTEGER_BINARY or (op == "math" and len(operands) == 2):
+            result = intervals.binary(instr.operation, first, operands[1], type)
             return _difference(instr, result, operands, facts) if op == "sub" else result
         if op == "zext":
             return intervals.as_unsigned(first, source)
@@ -288,11 +287,11 @@ class Ranges:
         if instr.op == "global_id":
             return 0, self._limit
         if instr.op == "local_id":
-            return 0, groupsize[instr.attr] - 1
+            return 0, groupsize[instr.axis] - 1
         if instr.op == "group_id":
-            return 0, self._limit // groupsize[instr.attr]
+            return 0, self._limit // groupsize[instr.axis]
         if instr.op == "restore":
-            return instr.attr.interval or WHOLE[instr.type]
+            return instr.slot.interval or WHOLE[instr.type]
         return WHOLE[instr.type]
 
 
@@ -308,7 +307,7 @@ def _compare(instr: Instr, operands: list[Interval], facts: Facts) -> Interval:
     if left.type == "i1":
         return 0, 1
     known = facts.get(left, ())
-    for result, predicate in ((0, instr.attr), (1, NEGATED[instr.attr])):
+    for result, predicate in ((0, instr.predicate), (1, NEGATED[instr.predicate])):
         if (NEGATED[predicate], right) in known or not intervals.restrict(
             operands[0], predicate, operands[1]
         ):

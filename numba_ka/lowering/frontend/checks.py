@@ -20,13 +20,13 @@ def mark_access(code: Emitter, address: Any, dtype: np.dtype[Any], *, writes: bo
     """The mark stays even where the load's result is never used."""
     if code.specialization.traits.checked:
         site = AccessSite((), writes, dtype.itemsize)
-        code.primitive("check.access", VOID, I64(code.unit.site_id(site)), address)
+        code.primitive("check_access", VOID, I64(code.unit.site_id(site)), address)
 
 
 def mark_array(code: Emitter, address: Any, dtype: np.dtype[Any], primitive: str) -> None:
     if code.specialization.traits.checked:
         site = ArraySite((), _assigned_name(code) or f"ka.{primitive}(...)", dtype)
-        code.primitive("check.array", VOID, I64(code.unit.site_id(site)), address)
+        code.primitive("check_array", VOID, I64(code.unit.site_id(site)), address)
 
 
 def _assigned_name(code: Emitter) -> str | None:

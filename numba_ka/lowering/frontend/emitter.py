@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from numba_ka.lowering.frontend.conversions import convert
 from numba_ka.lowering.frontend.values import I8, I64, POINTER, VOID, Value, flatten, make, part_types
-from numba_ka.lowering.primitives import PRIMITIVES, Effect
+from numba_ka.lowering.ssa.ops import OPS, Op
 from numba_ka.typing.constants import type_of
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.steps import Step, Syntax
@@ -21,15 +21,14 @@ if TYPE_CHECKING:
     from numba_ka.lowering.frontend.functions import Unit
     from numba_ka.typing.inference import TypedFunction
 
-# `nomerge` keeps each call's own source position, by which barriers and allocations are known.
-_ATTRIBUTES = {
-    Effect.NONE: ("memory(none)", "nounwind", "willreturn"),
-    Effect.ORDERED: ("nomerge", "nounwind"),
-    Effect.SUBGROUP: ("convergent", "nomerge", "nounwind"),
-    Effect.GROUP: ("convergent", "nomerge", "nounwind"),
-}
-_VARIADIC = ("report", "check", "shared", "private")
 _FAST_FLAGS = ("contract", "reassoc", "arcp", "afn", "nsz")
+
+
+def _attributes(op: Op) -> tuple[str, ...]:
+    """`nomerge` keeps each call's own source position, by which barriers and allocations are known."""
+    if op.pure:
+        return "memory(none)", "nounwind", "willreturn"
+    return *["convergent"] * bool(op.meets), "nomerge", "nounwind"
 
 
 class _Freeze(ir.Instruction):
@@ -95,7 +94,8 @@ class Emitter:
     ) -> Any:
         function = self.builder.module.globals.get(name)
         if function is None:
-            variadic = name.split(".")[1] in _VARIADIC
+            prefix, op = name.split(".")[:2]
+            variadic = prefix == "ka" and OPS[op].signature.variadic and not OPS[op].pure
             parameters = [] if variadic else [operand.type for operand in operands]
             function = ir.Function(self.builder.module, ir.FunctionType(result, parameters, variadic), name)
             for attribute in attributes:
@@ -104,7 +104,7 @@ class Emitter:
 
     def primitive(self, name: str, result: Any = VOID, *operands: Any, **flags: Any) -> Any:
         """Call `ka.<name>`, where `name` may end in a variant and a type."""
-        attributes = _ATTRIBUTES[PRIMITIVES[name.partition(".")[0]].effect]
+        attributes = _attributes(OPS[name.partition(".")[0]])
         return self.external(f"ka.{name}", result, operands, attributes, **flags)
 
     def freeze(self, item: Any) -> Any:

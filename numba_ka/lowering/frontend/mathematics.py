@@ -16,7 +16,7 @@ from numba_ka.lowering.frontend.conversions import check_convertible
 from numba_ka.lowering.frontend.emitter import Emitter
 from numba_ka.lowering.frontend.surprises import check_merge
 from numba_ka.lowering.frontend.values import FLOAT, I32, I64, Value, make
-from numba_ka.lowering.primitives import LIBRARY_MATH
+from numba_ka.lowering.ssa.variants import LIBRARY_MATH
 from numba_ka.typing.numbers import complex_type, typed_constant
 from numba_ka.typing.operations import Attribute, MethodName, Operation, rule
 from numba_ka.typing.typer import Typer

@@ -50,11 +50,11 @@ def _warn_if(
 ) -> None:
     site = SurpriseSite(tuple(field_of(value.type) for value in values), surprise, text)
     words = [as_word(code, part) for part in flatten(list(values))]
-    code.primitive("check.surprise", VOID, I64(code.unit.site_id(site)), as_word(code, condition), *words)
+    code.primitive("check_surprise", VOID, I64(code.unit.site_id(site)), as_word(code, condition), *words)
 
 
 def _mark(code: Emitter, variant: str, *operands: Any) -> Any:
-    return code.primitive(f"check.{variant}", I64, I64(code.unit.site_id(Site(()))), *operands)
+    return code.primitive(f"check_{variant}", I64, I64(code.unit.site_id(Site(()))), *operands)
 
 
 def _holds(code: Emitter, comparison: Any, left: Any, right: Any) -> Any:

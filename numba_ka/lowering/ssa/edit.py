@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from numba_ka.lowering.ssa.model import BITS, Block, Const, Function, Instr, Value
+from numba_ka.lowering.ssa.model import BITS, Attr, Block, Const, Function, Instr, Value, several
 from numba_ka.source import Location
 
 
@@ -16,9 +15,13 @@ class Builder:
         self.instrs = instrs
         self.location = location
 
-    def emit(self, op: str, type: str, *args: Value, attr: Any = None) -> Instr:
+    def emit(self, op: str, type: str, *args: Value, attr: Attr = None) -> Instr:
         self.instrs.append(Instr(op, type, args, attr, self.location))
         return self.instrs[-1]
+
+    def emit_several(self, op: str, types: Sequence[str], *args: Value, attr: Attr = None) -> list[Instr]:
+        whole = self.emit(op, several(*types), *args, attr=attr)
+        return [self.emit("result", type, whole, attr=number) for number, type in enumerate(types)]
 
     def binary(self, op: str, left: Value, right: Value | int) -> Instr:
         return self.emit(op, left.type, left, _like(left, right))
@@ -54,18 +57,45 @@ def _like(model: Value, operand: Value | int) -> Value:
     return operand if isinstance(operand, Value) else Const(model.type, operand)
 
 
-def rewrite(function: Function, expand: Callable[[Instr, Builder], Value | None]) -> None:
-    """Offer each instruction to `expand`, whose builder inserts before it. A result replaces it."""
+class Cursor(Builder):
+    """A builder that can go on in another block. What it was put before then follows it there."""
+
+    def __init__(self, function: Function, block: Block) -> None:
+        super().__init__([])
+        self.function, self.block = function, block
+        self.added: list[Block] = []
+
+    def new_block(self) -> Block:
+        self.added.append(Block())
+        return self.added[-1]
+
+    def move_to(self, block: Block) -> None:
+        self.block, self.instrs = block, block.instrs
+
+
+def rewrite(function: Function, expand: Callable[[Instr, Cursor], Value | None]) -> None:
+    """Offer each instruction to `expand`, whose cursor inserts before it. A result replaces it."""
     replacements: dict[Value, Value] = {}
+    blocks: list[Block] = []
+    ends: dict[Block, Block] = {}
     for block in function.blocks:
-        rebuilt: list[Instr] = []
+        cursor = Cursor(function, block)
+        rebuilt = cursor.instrs
         for instr in block.instrs:
-            result = expand(instr, Builder(rebuilt, instr.location))
+            cursor.location = instr.location
+            result = expand(instr, cursor)
             if result is None:
-                rebuilt.append(instr)
+                cursor.instrs.append(instr)
             else:
                 replacements[instr] = result
         block.instrs = rebuilt
+        blocks += [block, *cursor.added]
+        if cursor.block is not block:
+            ends[block] = cursor.block
+    function.blocks = blocks
+    for block, end in ends.items():
+        for successor in end.successors:
+            rename_predecessor(successor, block, end)
     function.replace(replacements)
 
 

@@ -1,22 +1,13 @@
-"""Values, instructions, blocks and functions.
-
-An instruction's `op` is LLVM's name for it, a primitive's name, or one of:
-
-    ptradd    pointer plus an i64 count of bytes; the only pointer arithmetic
-    call      an external function, named by `attr`
-
-`attr` also holds a comparison's predicate, a load's or store's alignment and a primitive's variant.
-`store` takes (pointer, value). `br` has one target, or a condition and two targets.
-"""
+"""Values, instructions, blocks and functions. `ops` says what each instruction means."""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from enum import Flag, auto
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-from numba_ka.lowering.primitives import PRIMITIVES, Effect
 from numba_ka.source import Location
 from numba_ka.specialization import Parameter
 
@@ -24,26 +15,32 @@ BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double"
 INTEGERS = frozenset({"i1", "i8", "i16", "i32", "i64"})
 FLOATS = frozenset({"float", "double"})
 
-DIVISIONS = frozenset({"sdiv", "udiv", "srem", "urem"})
-INTEGER_BINARY = frozenset({"add", "sub", "mul", "and", "or", "xor", "shl", "lshr", "ashr"}) | DIVISIONS
-FLOAT_BINARY = frozenset({"fadd", "fsub", "fmul", "fdiv"})
-CASTS = frozenset(
-    {"trunc", "zext", "sext", "fptrunc", "fpext", "fptosi", "fptoui", "sitofp", "uitofp"}
-    | {"bitcast", "ptrtoint", "inttoptr", "addrspacecast"}
-)
-PURE = (
-    INTEGER_BINARY
-    | FLOAT_BINARY
-    | CASTS
-    | {"fneg", "icmp", "fcmp", "select", "freeze", "ptradd"}
-    | {name for name, primitive in PRIMITIVES.items() if primitive.effect is Effect.NONE}
-)
-GROUP_OPS = frozenset(name for name, primitive in PRIMITIVES.items() if primitive.effect is Effect.GROUP)
-SUBGROUP_OPS = frozenset(
-    name for name, primitive in PRIMITIVES.items() if primitive.effect is Effect.SUBGROUP
-)
-WRITES = frozenset({"store", "atomic", "atomic_cas", "atomic_store"})
-ACCESSES = WRITES | {"load", "atomic_load"}  # the pointer is the first operand
+
+class Flags(Flag):
+    """What an instruction may assume or do, with LLVM's names and meanings."""
+
+    NONE = 0
+    NUW = auto()
+    NSW = auto()
+    AFN = auto()
+    ARCP = auto()
+    CONTRACT = auto()
+    NSZ = auto()
+    REASSOC = auto()
+    NO_WRAP = NUW | NSW
+    FAST_MATH = AFN | ARCP | CONTRACT | NSZ | REASSOC
+
+    def __str__(self) -> str:
+        return " ".join(str(flag.name).lower() for flag in self)
+
+
+def several(*types: str) -> str:
+    """The type of an instruction with several results, each of which a `result` reads."""
+    return "{" + ",".join(types) + "}"
+
+
+def result_types(type: str) -> tuple[str, ...]:
+    return () if type == "void" else tuple(type.strip("{}").split(","))
 
 
 def byte_size(type: str) -> int:
@@ -120,26 +117,68 @@ class Buffer(Value):
     type: str = "ptr"
 
 
+@dataclass(eq=False)
+class Slot:
+    """Storage for values that live across a cut: one word a group if uniform, else one an item."""
+
+    type: str
+    uniform: bool = False
+    interval: tuple[int, int] | None = None
+    roots: frozenset[Value] = frozenset()  # of a pointer
+    locations: list[Location] = field(default_factory=list)
+
+
+class Reduction(NamedTuple):
+    operation: str
+    type: str
+    barrier: Location
+
+
+Attr = str | int | Slot | Reduction | None
+_Kind = TypeVar("_Kind")
+
+
+class _AttrOf(Generic[_Kind]):
+    """An instruction's `attr`, where its op is known to give it this class."""
+
+    def __init__(self, kind: type[_Kind]) -> None:
+        self.kind = kind
+
+    def __get__(self, instr: Instr, owner: object) -> _Kind:
+        assert isinstance(instr.attr, self.kind), instr
+        return instr.attr
+
+
 class Instr(Value):
     """`blocks` holds a branch's targets, or the predecessors that a phi's operands come from."""
 
     __slots__ = ("args", "attr", "blocks", "flags", "location", "op")
+
+    variant = predicate = callee = _AttrOf(str)
+    axis = alignment = site = number = _AttrOf(int)
+    slot = _AttrOf(Slot)
+    reduction = _AttrOf(Reduction)
 
     def __init__(
         self,
         op: str,
         type: str,
         args: Iterable[Value] = (),
-        attr: Any = None,
+        attr: Attr = None,
         location: Location = (),
         blocks: Iterable[Block] = (),
-        flags: str = "",
+        flags: Flags = Flags.NONE,
     ) -> None:
         self.op, self.type, self.args, self.attr = op, type, list(args), attr
         self.location, self.blocks, self.flags = location, list(blocks), flags
 
     def copy(self) -> Instr:
         return Instr(self.op, self.type, self.args, self.attr, self.location, self.blocks, self.flags)
+
+    @property
+    def operation(self) -> str:
+        """The op, or for `math` the function."""
+        return self.variant if self.op == "math" else self.op
 
     def incoming(self, block: Block) -> Value:
         return self.args[self.blocks.index(block)]
@@ -201,6 +240,7 @@ class Function:
 
     params: list[Param]
     blocks: list[Block]
+    name: str = ""
 
     def instructions(self) -> Iterator[Instr]:
         for block in self.blocks:
@@ -239,7 +279,7 @@ class Function:
         for instr in values.values():
             instr.args = [values.get(arg, arg) for arg in instr.args]
             instr.blocks = [blocks[block] for block in instr.blocks]
-        return Function(list(self.params), list(blocks.values()))
+        return Function(list(self.params), list(blocks.values()), self.name)
 
 
 def resolve(value: Value, replacements: Mapping[Value, Value]) -> Value:

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import math
+import operator
 import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, reduce
 from itertools import pairwise
 from typing import Any
 
 from numba_ka.errors import CompileError
-from numba_ka.lowering.primitives import INTEGER_MATH, MATH_FUNCTIONS, PRIMITIVES
 from numba_ka.lowering.ssa import syntax
 from numba_ka.lowering.ssa.debug_info import DebugInfo
 from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import (
     BITS,
-    CASTS,
-    FLOAT_BINARY,
     FLOATS,
-    INTEGER_BINARY,
+    Attr,
     Block,
     Buffer,
     Const,
+    Flags,
     Function,
     Instr,
     Param,
@@ -32,7 +32,9 @@ from numba_ka.lowering.ssa.model import (
     i64,
     unsigned,
 )
+from numba_ka.lowering.ssa.ops import CASTS, FLOAT_BINARY, INTEGER_BINARY, OPS
 from numba_ka.lowering.ssa.syntax import Aggregate, Tokens, Type, UnknownSyntax
+from numba_ka.lowering.ssa.variants import INTEGER_MATH, MATH_FUNCTIONS
 from numba_ka.specialization import Parameter
 
 # A scalar, or a list of these for an aggregate.
@@ -240,9 +242,8 @@ class Reader:
             result = reader(tokens)
         else:
             raise UnknownSyntax(_ATOMIC_REMEDY if op in ("atomicrmw", "cmpxchg", "fence") else f"`{op}`")
-        if flags and isinstance(result, Instr) and result.op in (*FLOAT_BINARY, "math"):
-            allowed = syntax.FAST_MATH if "fast" in flags else set(flags)
-            result.flags = " ".join(sorted(allowed - {"fast", "nnan", "ninf"}))
+        if flags and isinstance(result, Instr):
+            result.flags = _fast_math(tuple(flags)) & OPS[result.op].flags
         if name is not None:
             self.values[name] = result
 
@@ -388,7 +389,9 @@ class Reader:
         op, variant = _identify(callee)
         if op == "math" and variant in INTEGER_MATH:
             args = [arg for arg in args if arg.type == type]  # without the flag that allows poison
-        return self.builder.emit(op, str(type), *args, attr=variant)
+        if isinstance(type, Aggregate):
+            return self.builder.emit_several(op, list(map(str, type.members)), *args, attr=variant)
+        return self.builder.emit(op, type, *args, attr=variant)
 
     def _copy_bytes(self, target: Value, source: Value, size: Value) -> None:
         if not isinstance(size, Const) or (source.type != "ptr" and not isinstance(source, Const)):
@@ -404,11 +407,18 @@ class Reader:
             self._access("store", "void", target, offset, 1, piece)
 
 
-def _identify(callee: str) -> tuple[str, Any]:
+@cache
+def _fast_math(words: tuple[str, ...]) -> Flags:
+    """Without `nnan` and `ninf`: a kernel keeps its nans and infinities."""
+    allowed = (flag for flag in Flags.FAST_MATH if str(flag) in words or "fast" in words)
+    return reduce(operator.or_, allowed, Flags.NONE)
+
+
+def _identify(callee: str) -> tuple[str, Attr]:
     """The op and variant that a called symbol stands for."""
     prefix, _, rest = callee.partition(".")
     name, *suffixes = rest.split(".")
-    if prefix == "ka" and name in PRIMITIVES:
+    if prefix == "ka" and name in OPS:
         variant = suffixes[0] if suffixes and suffixes[0] not in BITS else None
         return name, int(variant) if variant and variant.isdigit() else variant
     candidates = [_MATH_ALIASES.get(name, name)] if prefix == "llvm" else [callee, callee.removesuffix("f")]

@@ -5,18 +5,9 @@ from __future__ import annotations
 import os
 import struct
 
-from numba_ka.lowering.primitives import EXACT_MATH, INTEGER_MATH
-from numba_ka.lowering.ssa.model import (
-    CASTS,
-    FLOAT_BINARY,
-    FLOATS,
-    INTEGER_BINARY,
-    Block,
-    Const,
-    Function,
-    Instr,
-    Value,
-)
+from numba_ka.lowering.ssa.model import FLOATS, Block, Const, Flags, Function, Instr, Value
+from numba_ka.lowering.ssa.ops import CASTS, FLOAT_BINARY, INTEGER_BINARY
+from numba_ka.lowering.ssa.variants import EXACT_MATH, INTEGER_MATH
 
 _INTRINSIC_NAMES = {name: name for name in (*EXACT_MATH, *INTEGER_MATH)} | {
     "fmin": "minnum",
@@ -91,16 +82,17 @@ class Writer:
         self.lines.append(f"  %t{self._count} = {text}")
         return f"%t{self._count}"
 
-    def call(self, callee: str, type: str, operands: list[str], attributes: str = "", flags: str = "") -> str:
+    def call(
+        self, callee: str, type: str, operands: list[str], attributes: str = "", flags: Flags = Flags.NONE
+    ) -> str:
         """The text of a call with typed operands. The callee is declared."""
         types = ", ".join(operand.rsplit(" ", 1)[0] for operand in operands)
         self.declarations[callee] = f'declare {type} @"{callee}"({types}) {attributes}'
         return f'call {flags} {type} @"{callee}"({", ".join(operands)})'
 
     def primitive(self, instr: Instr) -> str:
-        """The text of an instruction that LLVM lacks. By default, the front end's call."""
-        parts = ["ka", instr.op, *([] if instr.attr is None else [str(instr.attr)]), instr.type]
-        return self.call(".".join(parts), instr.type, [self.typed(arg) for arg in instr.args])
+        """The text of an instruction that LLVM lacks. An override passes on those that it does not know."""
+        raise AssertionError(f"the target's traits list `{instr.op}`, but its writer lacks it")
 
     def instruction(self, instr: Instr) -> str:
         op, typed = instr.op, [self.typed(arg) for arg in instr.args]
@@ -117,9 +109,9 @@ class Writer:
             return "br " + ", ".join(typed + [f"label {self.name(block)}" for block in instr.blocks])
         if op == "ret":
             return "ret void"
-        if op == "call":
-            return self.call(instr.attr, instr.type, typed, flags=instr.flags)
-        if op == "math" and (intrinsic := intrinsic_for(instr.attr)):
+        if op == "result":
+            return f"extractvalue {typed[0]}, {instr.number}"
+        if op == "math" and (intrinsic := intrinsic_for(instr.variant)):
             callee = f"{intrinsic[0]}.{type_suffix(instr.type)}"
             return self.call(callee, instr.type, typed + intrinsic[1], flags=instr.flags)
         return self.primitive(instr)
@@ -136,11 +128,3 @@ class Writer:
                 text = self.instruction(instr)
                 self.lines.append(f"  {text}" if instr.type == "void" else f"  {self.name(instr)} = {text}")
         return "\n".join(self.lines)
-
-
-def dump(function: Function) -> str:
-    """Readable text of a function, primitives and all."""
-    writer = Writer()
-    heading = [f"; {writer.name(param)} = {param.parameter}" for param in function.params]
-    heading += [f"; {writer.name(buffer)} = {buffer.space}[{buffer.size}]" for buffer in function.buffers()]
-    return "\n".join([*heading, writer.body(function)])

@@ -9,18 +9,10 @@ from __future__ import annotations
 
 from numba_ka.errors import CompileError
 from numba_ka.lowering.analysis.memory import Origins
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite, split_block
-from numba_ka.lowering.ssa.model import (
-    ACCESSES,
-    FLOATS,
-    Block,
-    Buffer,
-    Const,
-    Function,
-    Instr,
-    Value,
-    i64,
-)
+from numba_ka.lowering.ssa.model import FLOATS, Block, Buffer, Const, Function, Instr, Value, i64
+from numba_ka.lowering.ssa.ops import ACCESSES, OPS
 from numba_ka.lowering.transforms.simplify import simplify
 
 _TAG_SHIFT = 48
@@ -33,6 +25,7 @@ def space_of(pointer: Value) -> str:
     return pointer.space if isinstance(pointer, Buffer) else "global"
 
 
+@ir_pass
 def separate_address_spaces(function: Function) -> None:
     simplify(function)
     _Separator(function).run()
@@ -103,7 +96,7 @@ class _Separator:
             return phi
         if instr.op == "select":
             return builder.select(instr.args[0], *(self.offset(builder, a, tagged) for a in instr.args[1:]))
-        if instr.op in ("ptradd", "freeze", "addrspacecast"):
+        if OPS[instr.op].forwards:
             start = self.offset(builder, instr.args[0], tagged)
             return builder.binary("add", start, instr.args[1]) if instr.op == "ptradd" else start
         raise CompileError(

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from numba_ka.lowering.analysis.control import ControlFlow
-from numba_ka.lowering.primitives import LIBRARY_MATH
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, forget_predecessor
-from numba_ka.lowering.ssa.model import DIVISIONS, PURE, Block, Function
+from numba_ka.lowering.ssa.model import Block, Function
+from numba_ka.lowering.ssa.ops import ops_where
+from numba_ka.lowering.ssa.variants import LIBRARY_MATH
 from numba_ka.lowering.transforms.simplify import simplify
 
-_CHEAP = PURE - DIVISIONS - {"fdiv"}
+_CHEAP = ops_where(lambda op: op.pure and not op.traps and op.name != "fdiv")
 _LONGEST_TEST = 8  # instructions
 
 
+@ir_pass
 def merge_exit_tests(function: Function) -> None:
     """Give `while a and b` one branch, if `b` is cheap: each branch may split a warp or a vector."""
     flow = ControlFlow(function)

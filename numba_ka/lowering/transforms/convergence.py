@@ -7,23 +7,24 @@ barriers. It cannot tell where the others go next, so they leave word in shared 
 from __future__ import annotations
 
 from numba_ka.lowering.analysis.control import ControlFlow, reverse_postorder
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import (
-    DIVISIONS,
-    PURE,
     TRUE,
     Block,
     Buffer,
     Const,
     Function,
     Instr,
+    Slot,
     Value,
     constant_of,
     defined_by,
     i64,
     operands_first,
 )
-from numba_ka.lowering.transforms.regions import FINISHED, Slot, State, StateMachine, cut_at_barriers
+from numba_ka.lowering.ssa.ops import DIVISIONS, PURE
+from numba_ka.lowering.transforms.regions import FINISHED, State, StateMachine, cut_at_barriers
 from numba_ka.lowering.transforms.variables import promote_variables
 from numba_ka.source import Frame
 from numba_ka.specialization import Specialization
@@ -35,19 +36,21 @@ VOTE_BYTES = 16
 
 
 def states_of(function: Function, specialization: Specialization) -> StateMachine:
-    """The function's state machine, cut at subgroup barriers too unless their variant is "native"."""
+    """The function's state machine, cut at subgroup barriers too."""
     function = function.copy()
     for instr in function.instructions():
-        if instr.op == "subgroup_barrier" and instr.attr != "native":
+        if instr.op == "subgroup_barrier":
             instr.op, instr.location = "barrier", (*instr.location, _SUBGROUP_MARK)
     return cut_at_barriers(function, specialization)
 
 
+@ir_pass
 def predicate_states(function: Function, machine: StateMachine, rank: int) -> None:
     """For a machine in lockstep: keep its loops and branches, and let bystanders follow them."""
     _Predicated(machine, rank).replace_body(function)
 
 
+@ir_pass
 def dispatch_states(function: Function, machine: StateMachine, rank: int) -> None:
     """For any machine: one loop around one barrier, in which each item runs the state that it has reached."""
     _Dispatched(machine, rank).replace_body(function)
@@ -62,6 +65,7 @@ class _Weaver:
 
     def __init__(self, machine: StateMachine, rank: int) -> None:
         self.states, self.rank = machine.states, rank
+        self.round, self.running, self.place = Slot("i32"), Slot("i1"), Slot("i32")
         self.cells = Buffer("shared", VOTE_BYTES, 4)
         self.entry, self.exit = Block(), Block([Instr("ret", "void")])
         self.code = Builder(self.entry.instrs)
@@ -88,10 +92,10 @@ class _Weaver:
         self.move_to(then)
         return after
 
-    def get(self, variable: str, type: str = "i32") -> Value:
-        return self.code.emit("restore", type, attr=variable)
+    def get(self, variable: Slot) -> Value:
+        return self.code.emit("restore", variable.type, attr=variable)
 
-    def set(self, variable: str | Slot, value: Value) -> None:
+    def set(self, variable: Slot, value: Value) -> None:
         self.code.emit("save", "void", value, attr=variable)
 
     def run(self, state: State) -> Value:
@@ -116,19 +120,19 @@ class _Weaver:
 
     def cell(self, choice: Value | int = 0) -> Value:
         """Votes alternate between two pairs of cells, so that one barrier a vote is enough."""
-        parity = self.code.binary("and", self.code.binary("lshr", self.get("round"), 13), 8)
+        parity = self.code.binary("and", self.code.binary("lshr", self.get(self.round), 13), 8)
         offset = self.code.resize(self.code.binary("add", parity, choice), "i64", "zext")
         return self.code.emit("ptradd", "ptr", self.cells, offset)
 
     def cast_vote(self, cell: Value, word: Value) -> None:
         """A vote carries its round, so an old one never counts."""
-        self.code.emit("store", "void", cell, self.code.binary("add", self.get("round"), word), attr=4)
+        self.code.emit("store", "void", cell, self.code.binary("add", self.get(self.round), word), attr=4)
 
     def read_vote(self, cell: Value) -> Value:
-        return self.code.binary("sub", self.code.emit("load", "i32", cell, attr=4), self.get("round"))
+        return self.code.binary("sub", self.code.emit("load", "i32", cell, attr=4), self.get(self.round))
 
     def next_round(self) -> None:
-        self.set("round", self.code.binary("add", self.get("round"), _STRIDE))
+        self.set(self.round, self.code.binary("add", self.get(self.round), _STRIDE))
 
 
 class _Predicated(_Weaver):
@@ -141,7 +145,7 @@ class _Predicated(_Weaver):
             )
             if any(voting[number] for number in before_barrier):
                 self.code.emit("barrier", "void")
-        self.set("running", TRUE)
+        self.set(self.running, TRUE)
         self.heads = [Block() for _ in self.states]
         self.code.jump(self.heads[0])
         for head, state, votes in zip(self.heads, self.states, voting, strict=True):
@@ -159,10 +163,10 @@ class _Predicated(_Weaver):
 
     def _weave_state(self, state: State, votes: bool) -> None:
         shared_steps = _steps_for_all(state, self.code)
-        after = self.only_if(self.get("running", "i1"))
+        after = self.only_if(self.get(self.running))
         outcome = self.run(state)
         running = self.code.compare("ne", outcome, FINISHED)
-        self.set("running", running)
+        self.set(self.running, running)
         if votes:
             voted = self.only_if(running)
             self.cast_vote(self.cell(), outcome)
@@ -192,7 +196,7 @@ def _steps_for_all(state: State, code: Builder) -> dict[int, dict[Slot, Value]]:
     saves = []
     for block in flow.order:
         for instr in block.instrs:
-            if instr.op == "save" and instr.attr.uniform:
+            if instr.op == "save" and instr.slot.uniform:
                 saves.append((instr, block))
             elif instr.op == "goto":
                 phi = defined_by(instr.args[0], "phi")
@@ -213,7 +217,7 @@ def _steps_for_all(state: State, code: Builder) -> dict[int, dict[Slot, Value]]:
         for save, block in saves:
             always = number in arrivals and all(flow.dominates(block, end) for end in arrivals[number])
             if always and (twin := copy(save.args[0])) is not None:
-                steps[number][save.attr] = twin
+                steps[number][save.slot] = twin
     return steps
 
 
@@ -232,16 +236,16 @@ class _Dispatched(_Weaver):
         self.continue_in(next_round)
         self.continue_in(next_state)
         for number, state in enumerate(self.states):
-            after = self.only_if(self.code.compare("eq", self.get("place"), number))
+            after = self.only_if(self.code.compare("eq", self.get(self.place), number))
             outcome = place = self.run(state)
             for following in state.successors:
                 waiting = _i32(following + self._wait_before(following))
                 place = self.code.select(self.code.compare("eq", outcome, following), waiting, place)
-            self.set("place", place)
+            self.set(self.place, place)
             self.continue_in(after)
         if self._loops_without_barrier():
             stopped = Block()
-            self.code.branch(self.code.compare("ult", self.get("place"), _STRIDE), next_state, stopped)
+            self.code.branch(self.code.compare("ult", self.get(self.place), _STRIDE), next_state, stopped)
             self.move_to(stopped)
         any_running = self._meet()
         self.code.branch(any_running, next_round, self.exit)
@@ -261,7 +265,7 @@ class _Dispatched(_Weaver):
 
     def _meet(self) -> Value:
         """Release the items at subgroup barriers or, if there are none, all. True if any item still runs."""
-        place = self.get("place")
+        place = self.get(self.place)
         at_subgroup = self.code.compare("sge", place, _AT_SUBGROUP_BARRIER)
         after = self.only_if(self.code.compare("ne", place, FINISHED))
         self.cast_vote(self.cell(self.code.select(at_subgroup, _i32(4), 0)), _i32(0))
@@ -271,5 +275,5 @@ class _Dispatched(_Weaver):
         for_group, for_subgroup = (code.compare("eq", self.read_vote(self.cell(n)), 0) for n in (0, 4))
         self.next_round()
         released = code.compare("sge", place, code.select(for_subgroup, _i32(_AT_SUBGROUP_BARRIER), 0))
-        self.set("place", code.select(released, code.binary("and", place, _STRIDE - 1), place))
+        self.set(self.place, code.select(released, code.binary("and", place, _STRIDE - 1), place))
         return code.binary("or", for_group, for_subgroup)

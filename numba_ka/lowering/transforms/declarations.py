@@ -7,8 +7,10 @@ from collections.abc import Mapping
 
 from numba_ka.errors import CompileError
 from numba_ka.lowering.sites import Site
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import Buffer, Function, Instr, Param, Value, constant_of, i64
+from numba_ka.lowering.ssa.ops import CHECKS
 from numba_ka.source import Location
 from numba_ka.specialization import Parameter, Specialization
 
@@ -17,27 +19,30 @@ def geometry(function: Function, role: str, axis: int) -> Param:
     return function.param(Parameter(role, "i64", (), axis))  # type: ignore[arg-type]
 
 
+@ir_pass
 def resolve_geometry(function: Function, specialization: Specialization) -> None:
     def expand(instr: Instr, builder: Builder) -> Value | None:
-        if instr.op == "exit" or (instr.op == "range_start" and specialization.range_signs[instr.attr] == 0):
+        if instr.op == "exit" or (instr.op == "range_start" and specialization.range_signs[instr.axis] == 0):
             return i64(0)
         if instr.op in ("ndrange", "range_start", "num_groups"):
-            return geometry(function, instr.op, instr.attr)
+            return geometry(function, instr.op, instr.axis)
         return None
 
     rewrite(function, expand)
 
 
+@ir_pass
 def expand_global_ids(function: Function, groupsize: tuple[int, ...]) -> None:
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr.op != "global_id":
             return None
-        first = builder.binary("mul", builder.emit("group_id", "i64", attr=instr.attr), groupsize[instr.attr])
+        first = builder.binary("mul", builder.emit("group_id", "i64", attr=instr.attr), groupsize[instr.axis])
         return builder.binary("add", first, builder.emit("local_id", "i64", attr=instr.attr))
 
     rewrite(function, expand)
 
 
+@ir_pass
 def resolve_buffers(function: Function) -> None:
     """One buffer for each call site and chain of calls, or for each name that the front end gives."""
     buffers: dict[tuple[object, ...], Buffer] = {}
@@ -64,6 +69,7 @@ def resolve_buffers(function: Function) -> None:
     rewrite(function, expand)
 
 
+@ir_pass
 def narrow_on_host(function: Function) -> None:
     """A Python float that meets float32 is rounded before the launch, so the kernel needs no float64."""
 
@@ -76,14 +82,11 @@ def narrow_on_host(function: Function) -> None:
     rewrite(function, expand)
 
 
+@ir_pass
 def number_reports(function: Function, sites: Mapping[int, Site]) -> tuple[tuple[Site, Location], ...]:
-    """Move each report's site from its operands to its `attr`, as an index into the result.
-
-    A `check` keeps its variant in `flags`.
-    """
+    """Move each report's site from its operands to its `attr`, as an index into the result."""
     numbers: dict[tuple[int, Location], int] = {}
     for instr in function.instructions():
-        if instr.op in ("report", "check"):
-            instr.flags = instr.attr or ""
+        if instr.op == "report" or instr.op in CHECKS:
             instr.attr = numbers.setdefault((constant_of(instr.args.pop(0)), instr.location), len(numbers))
     return tuple((sites[site], location) for site, location in numbers)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import TRUE, Block, Function, Instr, Value
 from numba_ka.lowering.transforms.declarations import geometry
 from numba_ka.specialization import Specialization
 
 
+@ir_pass
 def exclude_outside_items(function: Function, specialization: Specialization, uses_groups: bool) -> None:
     """Make them return at once. The test reads `global_id`, or with `uses_groups` the group and local ids."""
     axes = [axis for axis, size in enumerate(specialization.groupsize) if size > 1 or not uses_groups]

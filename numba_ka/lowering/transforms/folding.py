@@ -14,8 +14,6 @@ from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import (
     BITS,
     FALSE,
-    FLOAT_BINARY,
-    INTEGER_BINARY,
     INTEGERS,
     TRUE,
     Const,
@@ -25,6 +23,7 @@ from numba_ka.lowering.ssa.model import (
     defined_by,
     unsigned,
 )
+from numba_ka.lowering.ssa.ops import FLOAT_BINARY, INTEGER_BINARY
 
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor")
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
@@ -76,9 +75,9 @@ def evaluate(instr: Instr, values: list[Any]) -> Any:
     if op in ("select", "freeze"):
         return values[0] if op == "freeze" else values[2 - values[0]]
     if op in INTEGER_BINARY or (op == "math" and instr.attr in _ARITHMETIC):
-        return integer_operation(instr.attr or op, type, *values)
+        return integer_operation(instr.operation, type, *values)
     if op == "icmp" and source in INTEGERS:
-        return integer_comparison(instr.attr, source, *values)
+        return integer_comparison(instr.predicate, source, *values)
     if op in ("trunc", "zext", "sext"):
         return integer_cast(op, source, values[0])
     if op in ("fptosi", "fptoui"):
@@ -86,17 +85,17 @@ def evaluate(instr: Instr, values: list[Any]) -> Any:
     if op in ("sitofp", "uitofp"):
         number = integer_cast(op, source, values[0])
         return float(_NUMPY_TYPES[type](number)) if abs(number) < 2**53 else None
-    if op == "fcmp" and instr.attr[1:] in ("eq", "ne", "lt", "le", "gt", "ge"):
+    if op == "fcmp" and instr.predicate[1:] in ("eq", "ne", "lt", "le", "gt", "ge"):
         unordered = any(map(math.isnan, values))
-        return instr.attr[0] == "u" if unordered else getattr(operator, instr.attr[1:])(*values)
-    if type not in _NUMPY_TYPES or op == "bitcast":
+        return instr.predicate[0] == "u" if unordered else getattr(operator, instr.predicate[1:])(*values)
+    if type not in _NUMPY_TYPES or op == "bitcast" or source not in _NUMPY_TYPES:
         return None
     with np.errstate(all="ignore"):
         numbers = [_NUMPY_TYPES[type](value) for value in values]
         if op in FLOAT_BINARY:
             return float(_ARITHMETIC[op](*numbers))
         if op == "math" and instr.attr in _EXACT_MATH:
-            return float(_EXACT_MATH[instr.attr](numbers[0]))
+            return float(_EXACT_MATH[instr.variant](numbers[0]))
         return {"fptrunc": float(numbers[0]), "fpext": values[0], "fneg": -values[0]}.get(op)
 
 
@@ -110,7 +109,7 @@ def fold(instr: Instr, builder: Builder) -> Value | None:
     if instr.op in (*_COMMUTATIVE, "icmp") and values[0] is not None and values[1] is None:
         instr.args.reverse()
         if instr.op == "icmp":
-            instr.attr = SWAPPED[instr.attr]
+            instr.attr = SWAPPED[instr.predicate]
     if instr.op in INTEGER_BINARY or instr.op == "ptradd":
         return _fold_binary(instr, builder)
     rule = _RULES.get(instr.op)
@@ -141,7 +140,7 @@ def _fold_binary(instr: Instr, builder: Builder) -> Value | None:
     if op in _COMMUTATIVE and (inner := defined_by(left, op)) and isinstance(inner.args[1], Const):
         return builder.binary(op, inner.args[0], _ARITHMETIC[op](inner.args[1].value, number))
     if op == "xor" and right == TRUE and (comparison := defined_by(left, "icmp")):
-        return builder.compare(NEGATED[comparison.attr], *comparison.args)
+        return builder.compare(NEGATED[comparison.predicate], *comparison.args)
     return None
 
 
@@ -167,8 +166,8 @@ def _fold_select(instr: Instr, builder: Builder) -> Value | None:
 def _fold_comparison(instr: Instr, builder: Builder) -> Value | None:
     left, right = instr.args
     if left == right:
-        return Const("i1", instr.attr.endswith(("eq", "le", "ge")))
-    for one, other, predicate in ((left, right, instr.attr), (right, left, SWAPPED[instr.attr])):
+        return Const("i1", instr.predicate.endswith(("eq", "le", "ge")))
+    for one, other, predicate in ((left, right, instr.predicate), (right, left, SWAPPED[instr.predicate])):
         flipped = defined_by(one, "xor")
         bit = constant_of(flipped.args[1]) if flipped and flipped.args[0] == other else None
         if bit and bit > 0 and bit & (bit - 1) == 0 and one.type != "i1" and predicate[1] in "gl":

@@ -14,11 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.lowering.primitives import EXACT_MATH, LIBRARY_MATH
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import (
     FLOATS,
-    INTEGER_BINARY,
     Const,
     Function,
     Instr,
@@ -28,6 +27,8 @@ from numba_ka.lowering.ssa.model import (
     operands_first,
     wrap,
 )
+from numba_ka.lowering.ssa.ops import INTEGER_BINARY
+from numba_ka.lowering.ssa.variants import EXACT_MATH, LIBRARY_MATH
 from numba_ka.lowering.transforms.folding import integer_cast, integer_comparison, integer_operation
 from numba_ka.lowering.transforms.simplify import simplify
 from numba_ka.specialization import Parameter
@@ -70,6 +71,7 @@ class HostValues:
         return {parameter: known[step] for parameter, step in self.results.items()}
 
 
+@ir_pass
 def move_float64_to_host(function: Function) -> HostValues:
     """The function gains a parameter for each result, and loses those that it no longer reads."""
     if not any(arg.type == "double" for instr in function.instructions() for arg in instr.args):
@@ -100,7 +102,7 @@ def _launch_uniform(function: Function) -> set[Value]:
     """The values that the host can compute. Blocks must stand after their dominators."""
     uniform: set[Value] = {param for param in function.params if param.type != "ptr"}
     for instr in function.instructions():
-        name = instr.attr if instr.op == "math" else instr.op
+        name = instr.operation
         known = name in (*_FLOAT_OPERATIONS, *INTEGER_BINARY, *_INTEGER_MATH, *_OTHERS, *_CONVERSIONS)
         if known and all(
             arg in uniform or (isinstance(arg, Const) and arg.type != "ptr") for arg in instr.args
@@ -165,7 +167,7 @@ def _or_else(fallback: float, function: Callable[..., float], *numbers: float) -
 
 def _evaluate(step: Instr, numbers: list[Any]) -> Any:
     """Never raises: the kernel may have guarded this step with a branch that the host does not see."""
-    name, source, first = step.attr if step.op == "math" else step.op, step.args[0].type, numbers[0]
+    name, source, first = step.operation, step.args[0].type, numbers[0]
     if name == "select":
         return numbers[1] if first else numbers[2]
     if name == "freeze":
@@ -173,9 +175,9 @@ def _evaluate(step: Instr, numbers: list[Any]) -> Any:
     if name == "bitcast":
         return struct.unpack(_PACKING[step.type], struct.pack(_PACKING[source], first))[0]
     if name == "icmp":
-        return integer_comparison(step.attr, source, *numbers)
+        return integer_comparison(step.predicate, source, *numbers)
     if name == "fcmp":
-        return _compare_floats(step.attr, *numbers)
+        return _compare_floats(step.predicate, *numbers)
     if name in ("fptosi", "fptoui"):
         return int(first) if math.isfinite(first) else 0
     if source in FLOATS:

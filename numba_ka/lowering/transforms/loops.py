@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import funnel
 from numba_ka.lowering.ssa.model import Block, Function, Instr, Value
 from numba_ka.lowering.transforms.simplify import remove_dead_code
 
 
+@ir_pass
 def normalize(function: Function) -> ControlFlow:
     """Give each loop one preheader, one latch and a block of its own for each exit edge.
 

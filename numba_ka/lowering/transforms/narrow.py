@@ -14,10 +14,11 @@ from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.analysis.intervals import WHOLE, Interval, within
 from numba_ka.lowering.analysis.memory import Origins, split_pointer
 from numba_ka.lowering.analysis.ranges import Ranges
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import (
-    ACCESSES,
     Const,
+    Flags,
     Function,
     Instr,
     Value,
@@ -26,6 +27,7 @@ from numba_ka.lowering.ssa.model import (
     i64,
     wrap,
 )
+from numba_ka.lowering.ssa.ops import ACCESSES
 from numba_ka.lowering.transforms.simplify import simplify
 from numba_ka.specialization import SMALL_LIMIT, Specialization
 
@@ -57,6 +59,7 @@ class _Sum(NamedTuple):
         return _Sum(terms, wrap(self.constant * factor, "i64"))
 
 
+@ir_pass
 def narrow_integers(function: Function, specialization: Specialization) -> None:
     """Parameters and primitives keep their types. Run it last: other analyses see less through its result."""
     simplify(function)
@@ -91,7 +94,7 @@ class _Narrower:
             return None
         if instr.op in (*_MODULAR, "shl", "trunc"):
             return instr.op
-        name = instr.attr if instr.op in ("icmp", "math") else instr.op
+        name = instr.predicate if instr.op == "icmp" else instr.operation
         if name not in _EXACT:
             return None
         # The least 32-bit number has no negative, and so no quotient by -1.
@@ -174,8 +177,9 @@ class _Narrower:
         result.blocks = list(instr.blocks)
         if op in ("add", "sub", "mul"):
             intervals = [self.ranges.of(instr), *self._operands(instr)]
-            promises = (("nuw", _UNSIGNED), ("nsw", _SIGNED))
-            result.flags = " ".join(f for f, bounds in promises if all(within(i, bounds) for i in intervals))
+            for promise, bounds in ((Flags.NUW, _UNSIGNED), (Flags.NSW, _SIGNED)):
+                if all(within(interval, bounds) for interval in intervals):
+                    result.flags |= promise
         return result
 
     def _address(self, pointer: Value, builder: Builder) -> Value:

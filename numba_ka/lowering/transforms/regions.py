@@ -7,30 +7,30 @@ A `group_reduce` becomes `accumulate` before the cut and `reduced` after it; the
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from numba_ka.lowering.analysis.control import ControlFlow, reverse_postorder
 from numba_ka.lowering.analysis.divergence import Uniformity
-from numba_ka.lowering.analysis.intervals import Interval, union
+from numba_ka.lowering.analysis.intervals import union
 from numba_ka.lowering.analysis.memory import Origins
 from numba_ka.lowering.analysis.ranges import Ranges
-from numba_ka.lowering.primitives import LIBRARY_MATH
 from numba_ka.lowering.ssa.edit import Builder, rewrite, split_block
 from numba_ka.lowering.ssa.model import (
     FLOATS,
-    GROUP_OPS,
     INTEGERS,
-    PURE,
     Block,
     Const,
     Function,
     Instr,
+    Reduction,
+    Slot,
     Value,
     constant_of,
     defined_by,
     operands_first,
 )
+from numba_ka.lowering.ssa.ops import GROUP_OPS, PURE
+from numba_ka.lowering.ssa.variants import LIBRARY_MATH
 from numba_ka.lowering.transforms.loops import normalize, preheader
 from numba_ka.lowering.transforms.simplify import simplify
 from numba_ka.source import Location
@@ -38,23 +38,6 @@ from numba_ka.specialization import Specialization
 
 FINISHED = -1
 _RECOMPUTE_LIMIT = 24  # instructions
-
-
-class Reduction(NamedTuple):
-    operation: str
-    type: str
-    barrier: Location
-
-
-@dataclass(eq=False)
-class Slot:
-    """Storage for values that live across a cut: one word a group if uniform, else one an item."""
-
-    type: str
-    uniform: bool
-    interval: Interval | None
-    roots: frozenset[Value]
-    locations: list[Location] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -99,7 +82,7 @@ def _split_reductions(function: Function) -> None:
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr.op != "group_reduce":
             return None
-        reduction = Reduction(instr.attr, instr.type, instr.location)
+        reduction = Reduction(instr.variant, instr.type, instr.location)
         builder.emit("accumulate", "void", instr.args[0], attr=reduction)
         builder.emit("barrier", "void")
         return builder.emit("reduced", instr.type, attr=reduction)
@@ -262,7 +245,7 @@ class _Cutter:
         slots: dict[Value, Slot] = {}
         for value, members in family.items():
             assert isinstance(value, Instr)
-            slot = slots.get(members[0]) or Slot(value.type, self._is_uniform(value), None, frozenset())
+            slot = slots.get(members[0]) or Slot(value.type, self._is_uniform(value))
             slots[members[0]] = slots[value] = slot
             slot.locations.append(value.location)
             if value.type in INTEGERS:
@@ -328,7 +311,8 @@ class _Cutter:
                 following.args.append(Const("i32", self.cuts[target]))
                 following.blocks.append(exits[-1])
         prologue.jump(blocks[cut])
-        function = Function(self.function.params, [entry, *blocks.values(), *exits, end])
+        name = f"{self.function.name}.state{self.cuts[cut]}"
+        function = Function(self.function.params, [entry, *blocks.values(), *exits, end], name)
         if exits:
             going_on.instrs = [
                 following,

@@ -15,12 +15,14 @@ from numba_ka.lowering.report_layout import (
     TAG,
     USED,
 )
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, split_block
 from numba_ka.lowering.ssa.model import Block, Const, Function, Instr, Value, i64
 
 _ONE = Const("i32", 1)
 
 
+@ir_pass
 def lower_reports(function: Function, facts: Facts) -> None:
     """A function that has `facts.reports` gains the parameters BUFFER and TAG, in that order."""
     if not facts.reports:
@@ -41,7 +43,7 @@ def lower_reports(function: Function, facts: Facts) -> None:
         rest, write = split_block(function, block, position), Block()
         block.instrs.pop()
         builder = Builder(block.instrs, report.location)
-        if facts.reports[report.attr][0].fatal:
+        if facts.reports[report.site][0].fatal:
             taken = builder.emit("atomic", "i32", _cell(builder, buffer, FAILED), _ONE, attr="xchg")
             record = _cell(builder, buffer, ERROR_START)
             builder.branch(builder.compare("eq", taken, 0), write, rest)

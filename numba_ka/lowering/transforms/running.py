@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import Block, Buffer, Const, Function, Instr, Value, i64
 from numba_ka.lowering.transforms.declarations import geometry
@@ -24,6 +25,7 @@ def group_extents(function: Function, builder: Builder, specialization: Speciali
     return extents
 
 
+@ir_pass
 def lower_running(function: Function, specialization: Specialization) -> None:
     if not function.uses("running_rank", "running_count"):
         return

@@ -5,11 +5,11 @@ from __future__ import annotations
 from numba_ka.lowering.analysis.control import ControlFlow, reverse_postorder
 from numba_ka.lowering.analysis.intervals import within
 from numba_ka.lowering.analysis.ranges import Ranges
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, forget_predecessor, rename_predecessor, rewrite
 from numba_ka.lowering.ssa.model import (
     FLOATS,
     INTEGERS,
-    PURE,
     Block,
     Const,
     Function,
@@ -19,13 +19,15 @@ from numba_ka.lowering.ssa.model import (
     defined_by,
     resolve,
 )
+from numba_ka.lowering.ssa.ops import PURE, ops_where
 from numba_ka.lowering.transforms.folding import fold
 from numba_ka.specialization import Specialization
 
-_REMOVABLE = PURE | {"phi", "load", "restore", "running_rank", "running_count"}
+_REMOVABLE = ops_where(lambda op: not op.has_effect)
 _UNSIGNED_TWINS = {"sdiv": "udiv", "srem": "urem"}
 
 
+@ir_pass
 def simplify(function: Function) -> None:
     """Afterwards the blocks stand in reverse postorder."""
     _prune_blocks(function)
@@ -34,6 +36,7 @@ def simplify(function: Function) -> None:
     remove_dead_code(function)
 
 
+@ir_pass
 def simplify_with_ranges(function: Function, specialization: Specialization) -> None:
     """Also drop the tests and conversions that ranges prove idle, such as negative-index wraparound."""
     simplify(function)
@@ -43,6 +46,7 @@ def simplify_with_ranges(function: Function, specialization: Specialization) -> 
         simplify(function)
 
 
+@ir_pass
 def remove_dead_code(function: Function) -> None:
     pending: list[Value] = [instr for instr in function.instructions() if instr.op not in _REMOVABLE]
     live = set()

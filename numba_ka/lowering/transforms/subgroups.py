@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import Buffer, Const, Function, Instr, Value, byte_size
 from numba_ka.specialization import Specialization
@@ -14,6 +15,7 @@ def local_index(builder: Builder, groupsize: tuple[int, ...]) -> Value:
     return builder.row_major(position, groupsize)
 
 
+@ir_pass
 def emulate_subgroups(function: Function, specialization: Specialization) -> None:
     """For subgroups of up to 32 items. Each has a place of its own, so subgroups need not keep in step."""
     size = specialization.traits.subgroup_size

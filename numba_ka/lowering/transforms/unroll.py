@@ -4,27 +4,19 @@ from __future__ import annotations
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop
 from numba_ka.lowering.analysis.ranges import Ranges
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import (
-    GROUP_OPS,
-    PURE,
-    SUBGROUP_OPS,
-    Block,
-    Const,
-    Function,
-    Instr,
-    Value,
-    defined_by,
-)
+from numba_ka.lowering.ssa.model import Block, Const, Function, Instr, Value, defined_by
+from numba_ka.lowering.ssa.ops import MEETINGS, PURE
 from numba_ka.lowering.transforms.folding import fold
 from numba_ka.lowering.transforms.loops import copy_loop, normalize, preheader
 from numba_ka.lowering.transforms.simplify import simplify, simplify_with_ranges
 from numba_ka.specialization import Specialization
 
 _MOST_ROUNDS, _MOST_BOUNDED_ROUNDS = 65, 5  # counting the last test of the condition
-_MEETINGS = GROUP_OPS | SUBGROUP_OPS
 
 
+@ir_pass
 def unroll_constant_loops(function: Function, budget: int, around_barriers: int = 0) -> None:
     """Inner loops go first. The function grows by at most `budget` instructions.
 
@@ -47,6 +39,7 @@ def unroll_constant_loops(function: Function, budget: int, around_barriers: int 
             return
 
 
+@ir_pass
 def unroll_bounded_loops(function: Function, specialization: Specialization, budget: int) -> None:
     """For loops like `range(local, 20, 16)`, which fill a tile with a halo in a round or two."""
     while True:
@@ -59,7 +52,7 @@ def unroll_bounded_loops(function: Function, specialization: Specialization, bud
             instrs = [instr for block in loop.blocks for instr in block.instrs]
             rounds = _bound_rounds(loop, flow, ranges)
             short = 1 < rounds <= min(_MOST_BOUNDED_ROUNDS, budget // len(instrs))
-            if short and touched.isdisjoint(loop.blocks) and not any(i.op in _MEETINGS for i in instrs):
+            if short and touched.isdisjoint(loop.blocks) and not any(i.op in MEETINGS for i in instrs):
                 _write_out(function, loop, flow, rounds)
                 touched |= loop.blocks
                 budget -= len(instrs) * rounds

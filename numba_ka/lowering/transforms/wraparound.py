@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import GROUP_OPS, SUBGROUP_OPS, Const, Function, Instr, Value, i64
+from numba_ka.lowering.ssa.model import Const, Function, Instr, Value, i64
+from numba_ka.lowering.ssa.ops import MEETINGS
 from numba_ka.lowering.transforms.loops import copy_loop, normalize, preheader
 from numba_ka.lowering.transforms.simplify import simplify
 
 _LARGEST_LOOP = 200  # instructions
 
 
+@ir_pass
 def split_loops_by_sign(function: Function) -> None:
     """Give a loop such as `for k in range(starts[i], starts[i + 1]): x[k]` a copy for starts from 0 up.
 
@@ -29,7 +32,7 @@ def split_loops_by_sign(function: Function) -> None:
 
 def _doubtful_start(loop: Loop, flow: ControlFlow) -> Value | None:
     instrs = [instr for block in loop.blocks for instr in block.instrs]
-    if len(instrs) > _LARGEST_LOOP or any(instr.op in GROUP_OPS | SUBGROUP_OPS for instr in instrs):
+    if len(instrs) > _LARGEST_LOOP or any(instr.op in MEETINGS for instr in instrs):
         return None
     tested = {i.args[0] for i in instrs if i.op == "icmp" and i.attr == "slt" and i.args[1] == i64(0)}
     for phi in loop.header.phis:

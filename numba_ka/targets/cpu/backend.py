@@ -60,8 +60,10 @@ class CpuBackend(HostBackend):
         return CpuExecutable(code, name, facts)
 
     def inspect(self, request: Request) -> Inspection:
-        program = request.program()
-        generated = self.generate(program, request.variant)
+        return self.inspect_program(request.program(), request.variant)
+
+    def inspect_program(self, program: Program, variant: Any) -> Inspection:
+        generated = self.generate(program, variant)
         machine = jit.target_machine(jit.host())
         with jit.optimized(generated.llvm, machine) as module:
             return Inspection(program.typed, str(module), machine.emit_assembly(module), generated.report)

@@ -11,12 +11,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from numba_ka.lowering.analysis.memory import split_pointer
-from numba_ka.lowering.primitives import LIBRARY_MATH
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import (
-    ACCESSES,
-    DIVISIONS,
-    PURE,
     TRUE,
     Block,
     Const,
@@ -29,6 +26,8 @@ from numba_ka.lowering.ssa.model import (
     defined_by,
     i64,
 )
+from numba_ka.lowering.ssa.ops import ACCESSES, DIVISIONS, PURE
+from numba_ka.lowering.ssa.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, Specialization, leaves
 from numba_ka.targets.cuda.grid import WIDE, Arrangement
 
@@ -45,6 +44,7 @@ class _Run(NamedTuple):
     body: list[Instr]
 
 
+@ir_pass
 def coarsen(function: Function, specialization: Specialization, single: Arrangement) -> Arrangement:
     """Afterwards `global_id` is the position of the thread's first item."""
     run = _straight_run(function)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import llvmlite.binding as llvm
 from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.llvm_passes import run_standard
 from numba_ka.lowering.program import Program
-from numba_ka.lowering.ssa.model import GROUP_OPS
+from numba_ka.lowering.ssa.ops import GROUP_OPS
 from numba_ka.lowering.transforms.conditions import merge_exit_tests
 from numba_ka.lowering.transforms.declarations import expand_global_ids
 from numba_ka.lowering.transforms.edges import exclude_outside_items
@@ -51,6 +52,7 @@ class Generated(NamedTuple):
 def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool = False) -> Generated:
     """`capability` is a compute capability, such as 90. `overlaps` has the pairs of arrays that overlap."""
     architecture = max(known for known in _ARCHITECTURES if known <= capability)
+    program = replace(program, function=program.function.copy())
     function, specialization = program.function, program.specialization
     arrangement = _arrange(program)
     if arrangement.grouped:

@@ -9,16 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from numba_ka.errors import CompileError
 from numba_ka.lowering.analysis.memory import Origins, split_pointer
-from numba_ka.lowering.primitives import LIBRARY_MATH
 from numba_ka.lowering.program import Program
 from numba_ka.lowering.ssa.model import (
     BITS,
-    GROUP_OPS,
-    SUBGROUP_OPS,
     Buffer,
     Const,
+    Flags,
     Instr,
     Param,
     Value,
@@ -26,19 +23,21 @@ from numba_ka.lowering.ssa.model import (
     constant_of,
     defined_by,
 )
+from numba_ka.lowering.ssa.ops import ACQUIRING, ATOMICS, FENCES, ops_where
+from numba_ka.lowering.ssa.variants import LIBRARY_MATH
 from numba_ka.lowering.ssa.writer import Writer, byte_string
 from numba_ka.runtime.launch import Path
 from numba_ka.specialization import ArraySpec, leaves
 from numba_ka.targets.cuda import helpers
 from numba_ka.targets.cuda.grid import WARP, WIDE, Arrangement
 from numba_ka.targets.cuda.helpers import RELAXED
+from numba_ka.targets.cuda.ops import REGISTER
 
 _STATIC_SHARED_LIMIT = 48 * 1024  # a launch must ask for more
 _ATOMIC_NAMES = {"smin": "min", "smax": "max"}
 # Under fastmath, for float32. Each has a small relative error for every input, and keeps inf and nan.
 _QUICK = {"exp": "__nv_fast_expf", "sqrt": "llvm.nvvm.sqrt.approx.f", "fdiv": "llvm.nvvm.div.full"}
-_PUBLISHING = ("fence", "atomic_load")
-_ORDERING = (*GROUP_OPS, *SUBGROUP_OPS, *_PUBLISHING, "atomic", "atomic_cas", "atomic_store")
+_COMMUNICATING = ops_where(lambda op: op.communicates)
 
 
 class KernelWriter(Writer):
@@ -64,7 +63,7 @@ class KernelWriter(Writer):
         function = program.function
         self._origins = Origins(function)
         used = {arg for instr in function.instructions() for arg in instr.args}
-        self._acquiring = used if function.uses("fence") else set()
+        self._acquiring = used if function.uses(*FENCES) else set()
 
     def module(self, symbol: str, params: list[Param]) -> str:
         function = self.program.function
@@ -128,23 +127,16 @@ class KernelWriter(Writer):
         promises = f"align {spec.alignment}"
         if param.parameter.path in self._overlapping:
             return promises
-        if param.parameter.path not in self.program.facts.written and not function.uses(*_PUBLISHING):
+        if param.parameter.path not in self.program.facts.written and not function.uses(*ACQUIRING):
             return f"{promises} noalias readonly"
-        return promises if function.uses(*_ORDERING) else f"{promises} noalias"
+        return promises if function.uses(*_COMMUNICATING) else f"{promises} noalias"
 
     def instruction(self, instr: Instr) -> str:
-        if instr.op == "call":
-            raise CompileError(
-                f"This calls the native function {instr.attr!r}, which a GPU cannot run. "
-                "Write it in Python, as a @ka.function.",
-                kernel=self.program.name,
-                location=instr.location,
-            )
         if quick := self._quick_form(instr):
             self.uses_libdevice |= quick.startswith("__nv")
             return self.call(quick, instr.type, [self.typed(arg) for arg in instr.args])
         if instr.op in ("load", "store"):
-            instr.attr = max(instr.attr, self._alignment(instr.args[0]))
+            instr.attr = max(instr.alignment, self._alignment(instr.args[0]))
         text = super().instruction(instr)
         if instr.op != "br" or instr.attr is None:
             return text
@@ -157,9 +149,9 @@ class KernelWriter(Writer):
     def _quick_form(self, instr: Instr) -> str | None:
         if instr.type != "float" or not self.program.specialization.options.fastmath:
             return None
-        if instr.op == "fdiv" and "afn" in instr.flags and not isinstance(instr.args[1], Const):
+        if instr.op == "fdiv" and Flags.AFN in instr.flags and not isinstance(instr.args[1], Const):
             return _QUICK["fdiv"]
-        return _QUICK.get(instr.attr) if instr.op == "math" else None
+        return _QUICK.get(instr.variant) if instr.op == "math" else None
 
     def _alignment(self, pointer: Value) -> int:
         """LLVM needs it to merge accesses, and loses track of it in loops."""
@@ -173,8 +165,8 @@ class KernelWriter(Writer):
 
     def primitive(self, instr: Instr) -> str:
         op, type, typed = instr.op, instr.type, [self.typed(arg) for arg in instr.args]
-        if op == "register":
-            name, bound = instr.attr
+        if op == REGISTER:
+            name, bound = instr.variant, constant_of(instr.args[0])
             return f"call range(i32 0, {bound}) i32 @llvm.nvvm.read.ptx.sreg.{name}()"
         if op == "math" and instr.attr in LIBRARY_MATH:
             self.uses_libdevice = True
@@ -185,7 +177,7 @@ class KernelWriter(Writer):
             return f"bitcast half {self.temporary(f'fptrunc {typed[0]} to half')} to i16"
         if op == "fence":
             return 'fence syncscope("device") seq_cst'
-        if op.startswith("atomic"):
+        if op in ATOMICS:
             return self._then_acquire(instr, self._atomic(instr, typed))
         return self._collective(instr, typed)
 
@@ -199,13 +191,13 @@ class KernelWriter(Writer):
             outcome = self.temporary(f"cmpxchg {', '.join(typed)} {RELAXED} monotonic")
             return f"extractvalue {{{type}, i1}} {outcome}, 0"
         if self._needs_loop(instr):
-            return f"call {type} {self.helpers.atomic_loop(instr.attr, type)}({', '.join(typed)})"
+            return f"call {type} {self.helpers.atomic_loop(instr.variant, type)}({', '.join(typed)})"
         if instr.attr == "xchg":
             bits = f"i{BITS[type]}"
             new = self.temporary(f"bitcast {typed[1]} to {bits}")
             old = self.temporary(f"atomicrmw xchg {typed[0]}, {bits} {new} {RELAXED}")
             return f"bitcast {bits} {old} to {type}"
-        return f"atomicrmw {_ATOMIC_NAMES.get(instr.attr, instr.attr)} {', '.join(typed)} {RELAXED}"
+        return f"atomicrmw {_ATOMIC_NAMES.get(instr.variant, instr.variant)} {', '.join(typed)} {RELAXED}"
 
     def _needs_loop(self, atomic: Instr) -> bool:
         """PTX has no float min or max.
@@ -247,10 +239,8 @@ class KernelWriter(Writer):
             lane = self.temporary(f"trunc {typed[1]} to i32")
             return f"call {type} {self.helpers.shuffle(type)}({typed[0]}, i32 {lane}, i32 {self._lanes()})"
         if op == "subgroup_reduce":
-            return f"call {type} {self.helpers.subgroup_reduce(instr.attr, type)}({typed[0]})"
+            return f"call {type} {self.helpers.subgroup_reduce(instr.variant, type)}({typed[0]})"
         if op == "group_reduce":
-            callee = self.helpers.group_reduce(instr.attr, type)
+            callee = self.helpers.group_reduce(instr.variant, type)
             return f"call {type} {callee}({typed[0]}, {self.typed(self._scratch)})"
-        raise CompileError(
-            f"The CUDA back end has no primitive {op!r}.", kernel=self.program.name, location=instr.location
-        )
+        return super().primitive(instr)

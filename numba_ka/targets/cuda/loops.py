@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop
-from numba_ka.lowering.ssa.model import (
-    GROUP_OPS,
-    SUBGROUP_OPS,
-    Const,
-    Function,
-    Instr,
-    defined_by,
-)
+from numba_ka.lowering.ssa.checkpoints import ir_pass
+from numba_ka.lowering.ssa.model import Const, Function, Instr, defined_by
+from numba_ka.lowering.ssa.ops import MEETINGS
 
 _LONGEST_UNROLLED = 64
 _ROUNDS = 4
@@ -28,6 +23,7 @@ def gathers(loop: Loop) -> bool:
     return any(instr.op == "load" for instr in seen)
 
 
+@ir_pass
 def mark_unrolling(function: Function) -> None:
     """Several rounds at a time put several loads in flight. The `attr` of a back edge is their number."""
     flow = ControlFlow(function)
@@ -42,9 +38,7 @@ def _gains_from_unrolling(loop: Loop) -> bool:
     instrs = [instr for block in loop.blocks for instr in block.instrs]
     if len(instrs) > _LONGEST_UNROLLED or [source for source, _ in loop.exits] != [loop.header]:
         return False
-    if any(instr.op in GROUP_OPS | SUBGROUP_OPS for instr in instrs) or not any(
-        i.op == "load" for i in instrs
-    ):
+    if any(instr.op in MEETINGS for instr in instrs) or not any(i.op == "load" for i in instrs):
         return False
     test = defined_by(loop.header.terminator.args[0], "icmp")
     # LLVM unrolls a loop with constant bounds fully if it can, but not once it is given a number.

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import Const, Function, Instr, Param, Value
+from numba_ka.lowering.ssa.model import Const, Flags, Function, Instr, Param, Value
 from numba_ka.lowering.transforms.declarations import geometry
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cuda.grid import Arrangement, fold_axes
 from numba_ka.targets.cuda.interface import FIRST_BLOCK
+from numba_ka.targets.cuda.ops import REGISTER
 
 
+@ir_pass
 def lower_positions(function: Function, specialization: Specialization, arrangement: Arrangement) -> None:
-    """Leaves `register` instructions, whose `attr` is a register's name and the bound of its value."""
     start: list[Instr] = []
     builder = Builder(start)
     positions = _Positions(function, builder, specialization, arrangement)
     found = positions.in_groups() if arrangement.grouped else {"global_id": positions.free()}
     wide = {op: [builder.resize(value, "i64", "zext") for value in values] for op, values in found.items()}
     function.replace(
-        {instr: wide[instr.op][instr.attr] for instr in function.instructions() if instr.op in wide}
+        {instr: wide[instr.op][instr.axis] for instr in function.instructions() if instr.op in wide}
     )
     function.blocks[0].instrs[:0] = start
 
@@ -60,7 +62,7 @@ class _Positions:
         return self._axes(xyz, "ndrange")
 
     def _register(self, name: str, bound: int, type: str | None = None) -> Value:
-        value = self.builder.emit("register", "i32", attr=(name, bound))
+        value = self.builder.emit(REGISTER, "i32", Const("i32", bound), attr=name)
         return self.builder.resize(value, type or self.type, "zext")
 
     def _word(self, param: Param) -> Value:
@@ -68,7 +70,7 @@ class _Positions:
 
     def _exact(self, op: str, left: Value, right: Value | int) -> Value:
         result = self.builder.binary(op, left, right)
-        result.flags = "nuw nsw"
+        result.flags = Flags.NO_WRAP
         return result
 
     def _block(self, axis: int) -> Value:

@@ -9,25 +9,25 @@ from __future__ import annotations
 from numba_ka.lowering.check_sites import ArithmeticSite
 from numba_ka.lowering.program import Program
 from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import PURE, Block, Const, Function, Instr, Value
+from numba_ka.lowering.ssa.model import Block, Const, Function, Instr, Value
+from numba_ka.lowering.ssa.ops import OPS, Op, ops_where
 from numba_ka.targets.debug.calls import Calls
-from numba_ka.targets.debug.surprises import is_check
 from numba_ka.targets.debug.tables import Place
 
 _CLEAN = Const("i32", 0)
-_PASSING = PURE | {"phi", "shuffle"}
+_PASSING = ops_where(lambda op: op.pure or op.name in ("phi", "shuffle"))
 
 # The operand that settles a result, whatever the other one is.
 _ABSORBING = {"and": 0, "mul": 0, "or": -1}
 
-_ACTIONS = {
-    "br": "branches on, or indexes with,",
-    "store": "stores",
-    "load": "indexes with",
-    "report": "prints or raises",
-    **dict.fromkeys(("atomic", "atomic_cas", "atomic_load", "atomic_store"), "gives an atomic"),
-    **dict.fromkeys(("ballot", "subgroup_reduce", "group_reduce"), "gives a collective"),
-}
+_ACTIONS = {"br": "branches on, or indexes with,", "load": "indexes with", "report": "prints or raises"}
+
+
+def _action(op: Op) -> str | None:
+    """How an op would let an unspecified operand matter."""
+    if op.atomic or op.meets:
+        return "gives an atomic" if op.atomic else "gives a collective"
+    return "stores" if op.writes else _ACTIONS.get(op.name)
 
 
 def track_absent_lanes(program: Program, calls: Calls) -> None:
@@ -68,11 +68,11 @@ class _Tracker:
                     self.taints[instr] = self._of_result(instr, builder)
                 elif dependents.isdisjoint(instr.args):
                     pass
-                elif is_check(instr, "surprise"):
+                elif instr.op == "check_surprise":
                     self._excuse(instr, builder, 0)
                 elif instr.op == "br" and any(faults := list(map(self._is_arithmetic_fault, instr.blocks))):
                     self._excuse(instr, builder, int(faults[1]))
-                elif instr.op in _ACTIONS:
+                elif _action(OPS[instr.op]):
                     self._check_use(instr, builder)
                 block.instrs.append(instr)
         for phi, twin in phis:
@@ -114,7 +114,7 @@ class _Tracker:
         return self._either(builder, [builder.select(is_present, carried, site), self._of(lane)])
 
     def _is_arithmetic_fault(self, block: Block) -> bool:
-        reports = (self.reports[instr.attr][0] for instr in block.instrs if instr.op == "report")
+        reports = (self.reports[instr.site][0] for instr in block.instrs if instr.op == "report")
         return isinstance(next(reports, None), ArithmeticSite)
 
     def _excuse(self, test: Instr, builder: Builder, passing: int) -> None:
@@ -126,5 +126,5 @@ class _Tracker:
     def _check_use(self, instr: Instr, builder: Builder) -> None:
         taint = self._either(builder, list(map(self._of, instr.args)))
         failure = self.calls.exit_if(builder, builder.compare("ne", taint, 0))
-        mark = self.calls.mark(failure, Place(instr.location, action=_ACTIONS[instr.op]))
+        mark = self.calls.mark(failure, Place(instr.location, action=str(_action(OPS[instr.op]))))
         self.calls.call(failure, "ka_absent_lane", mark, failure.resize(taint, "i64"))

@@ -60,14 +60,9 @@ class DebugBackend(CpuBackend):
         return DebugExecutable(code, name, facts)
 
     def inspect(self, request: Request) -> Inspection:
-        return super().inspect(_Instrumented(request.function, request.specialization, request.variant))
-
-
-class _Instrumented(Request):
-    def program(self) -> Program:
         from numba_ka.targets.debug.instrument import instrument
 
-        return instrument(super().program())[0]
+        return self.inspect_program(instrument(request.program())[0], request.variant)
 
 
 def _names(names: Iterable[str], specs: Iterable[ArgumentSpec], path: Path) -> Iterator[tuple[Path, str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from numba_ka.errors import CompileError
 from numba_ka.lowering.ssa.edit import Builder, split_block
 from numba_ka.lowering.ssa.model import Block, Function, Instr, Value
+from numba_ka.targets.cpu.codegen.ops import CALL
 from numba_ka.targets.debug.native.records import LOCAL_SHIFT, MAX_SITES, SITE_SHIFT
 from numba_ka.targets.debug.tables import RUN, Place
 
@@ -40,7 +41,7 @@ class Calls:
         return builder.binary("or", shifted, self.site(place) << SITE_SHIFT | kind)
 
     def call(self, builder: Builder, hook: str, *operands: Value) -> Instr:
-        return builder.emit("call", "i64", self._run, *operands, attr=hook)
+        return builder.emit(CALL, "i64", self._run, *operands, attr=hook)
 
     def exit_if(self, builder: Builder, condition: Instr) -> Builder:
         """`condition` is the last instruction so far. The result builds what the item does last."""

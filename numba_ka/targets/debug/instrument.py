@@ -11,18 +11,10 @@ import numpy as np
 from numba_ka.lowering.analysis.memory import Origins
 from numba_ka.lowering.check_sites import AccessSite, ArraySite
 from numba_ka.lowering.program import Program
+from numba_ka.lowering.ssa.checkpoints import checkpoint
 from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import (
-    ACCESSES,
-    GROUP_OPS,
-    Buffer,
-    Instr,
-    Param,
-    Value,
-    byte_size,
-    constant_of,
-    i64,
-)
+from numba_ka.lowering.ssa.model import Buffer, Instr, Param, Value, byte_size, constant_of, i64
+from numba_ka.lowering.ssa.ops import ACCESSES, ATOMICS, CHECKS, OPS, Scope, accessed_type
 from numba_ka.lowering.transforms import declarations
 from numba_ka.lowering.transforms.simplify import simplify
 from numba_ka.targets.debug.absent_lanes import track_absent_lanes
@@ -32,7 +24,7 @@ from numba_ka.targets.debug.pointers import Pointers
 from numba_ka.targets.debug.surprises import Surprises, keep_python_subtractions
 from numba_ka.targets.debug.tables import Notice, Place, Root, Tables
 
-_HOOKS_AFTER = dict.fromkeys(GROUP_OPS, "ka_barrier") | {"subgroup_barrier": "ka_subgroup_barrier"}
+_BARRIER_HOOKS = {Scope.GROUP: "ka_barrier", Scope.SUBGROUP: "ka_subgroup_barrier"}
 
 
 class _Access(NamedTuple):
@@ -51,6 +43,7 @@ def instrument(original: Program) -> tuple[Program, Tables]:
     keep_python_subtractions(program)
     instrumenter = _Instrumenter(program)
     notices = instrumenter.run()
+    checkpoint(function, "instrument")
     parameters = tuple(param.parameter for param in function.params)
     program.facts = replace(original.facts, parameters=parameters, uses_groups=True)
     return program, Tables(instrumenter.roots, instrumenter.calls.places, instrumenter.fenced, notices)
@@ -62,9 +55,10 @@ class _Instrumenter:
         self.function = function = program.function
         self.origins = Origins(function)
         self.used = {arg for instr in function.instructions() for arg in instr.args}
-        self.marked = {instr.location for instr in function.instructions() if instr.flags == "access"}
+        self.sites = {i: program.facts.reports[i.site][0] for i in function.instructions() if i.op in CHECKS}
+        self.marked = {instr.location for instr, site in self.sites.items() if isinstance(site, AccessSite)}
         self.fenced = function.uses("fence") and any(
-            instr.op.startswith("atomic") and instr in self.used for instr in function.instructions()
+            instr.op in ATOMICS and instr in self.used for instr in function.instructions()
         )
         self.roots = [Root("unchecked")]
         self.numbers: dict[Value, int] = {}
@@ -76,28 +70,25 @@ class _Instrumenter:
         track_absent_lanes(self.program, self.calls)
         surprises = Surprises(self.program, self.calls, self.origins, self.marked)
         pointers = Pointers(self.function, self.numbers)
-        hooks = _HOOKS_AFTER | ({"fence": "ka_fence"} if self.fenced else {})
         for block in self.function.blocks:
             instrs, block.instrs = block.instrs, []
             for instr in instrs:
                 builder = Builder(block.instrs, instr.location)
                 if access := self._access_of(instr):
                     self._touch(builder, instr.args[0], pointers, access)
-                if instr.op != "check":
+                if instr.op not in CHECKS:
                     block.instrs.append(instr)
-                if instr.op in hooks:
-                    self.calls.call(builder, hooks[instr.op], self.calls.local)
+                if instr.op == "fence" and self.fenced:
+                    self.calls.call(builder, "ka_fence", self.calls.local)
+                elif hook := _BARRIER_HOOKS.get(OPS[instr.op].orders):
+                    self.calls.call(builder, hook, self.calls.local)
         self.calls.finish()
         simplify(self.function)
         return surprises.notices
 
     def _find_roots(self) -> None:
         """The compiler's own buffers, which have no location, are left out."""
-        sites = {
-            instr.args[0]: self.program.facts.reports[instr.attr][0]
-            for instr in self.function.instructions()
-            if instr.op == "check" and instr.flags == "array"
-        }
+        sites = {instr.args[0]: site for instr, site in self.sites.items() if isinstance(site, ArraySite)}
         found: dict[Value, Root] = {
             param: Root("global", param.parameter.path)
             for param in self.function.params
@@ -114,13 +105,13 @@ class _Instrumenter:
         self.roots += found.values()
 
     def _access_of(self, instr: Instr) -> _Access | None:
-        if instr.op == "check":
-            site = self.program.facts.reports[instr.attr][0]
+        if instr.op == "check_access":
+            site = self.sites[instr]
             return _plain(site.writes, site.size) if isinstance(site, AccessSite) else None
         if instr.op not in ACCESSES:
             return None
-        size = byte_size(instr.args[1].type if instr.type == "void" else instr.type)
-        if instr.op.startswith("atomic"):
+        size = byte_size(accessed_type(instr))
+        if instr.op in ATOMICS:
             return _atomic(instr, size, instr in self.used)
         is_from_extension = instr.location and instr.location not in self.marked
         return _plain(instr.op == "store", size) if is_from_extension else None
@@ -159,5 +150,5 @@ def _atomic(instr: Instr, size: int, is_used: bool) -> _Access:
         records.REPLACES: instr.op == "atomic_store",
         records.POLLS: is_used and may_keep_value,
     }
-    kind = records.ATOMIC_READ if instr.op == "atomic_load" else records.ATOMIC_WRITE
+    kind = records.ATOMIC_WRITE if OPS[instr.op].writes else records.ATOMIC_READ
     return _Access(kind, size, sum(effect for effect, holds in effects.items() if holds))

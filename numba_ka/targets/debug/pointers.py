@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import Function, Instr, Value, i64
+from numba_ka.lowering.ssa.ops import OPS
 from numba_ka.targets.debug.tables import UNCHECKED
 
 
@@ -45,5 +46,5 @@ class Pointers:
             pairs = zip(self.of(first), self.of(second), strict=True)
             root, offset = (builder.select(condition, *pair) for pair in pairs)
             self._derived[instr] = root, offset
-        elif instr.op in ("freeze", "addrspacecast"):
+        elif OPS[instr.op].forwards:
             self._derived[instr] = self.of(instr.args[0])

@@ -9,7 +9,8 @@ from numba_ka.lowering.analysis.memory import Origins
 from numba_ka.lowering.check_sites import SurpriseSite
 from numba_ka.lowering.program import Program
 from numba_ka.lowering.ssa.edit import Builder, rewrite
-from numba_ka.lowering.ssa.model import BITS, PURE, Buffer, Function, Instr, Value, constant_of, i64
+from numba_ka.lowering.ssa.model import BITS, Buffer, Function, Instr, Value, constant_of, defined_by, i64
+from numba_ka.lowering.ssa.ops import PURE
 from numba_ka.source import Location
 from numba_ka.targets.debug.calls import Calls
 from numba_ka.targets.debug.native.records import SURPRISE_WORDS
@@ -17,33 +18,33 @@ from numba_ka.targets.debug.pointers import Pointers
 from numba_ka.targets.debug.tables import Notice
 
 
-def is_check(value: Value, variant: str) -> bool:
-    return isinstance(value, Instr) and value.op == "check" and value.flags == variant
-
-
 def keep_python_subtractions(program: Program) -> None:
     """uint64 wraps in NumPy too, so going below zero surprises only in what came from `int()`."""
     function = program.function
-    found: set[Value] = {instr for instr in function.instructions() if is_check(instr, "python_int")}
+    found: set[Value] = {instr for instr in function.instructions() if instr.op == "check_python_int"}
     count = 0
     while count != len(found):
         count = len(found)
         for instr in function.instructions():
-            if instr.type == "i64" and instr.op in PURE | {"phi"} and not found.isdisjoint(instr.args):
+            if (
+                instr.type == "i64"
+                and (instr.op in PURE or instr.op == "phi")
+                and not found.isdisjoint(instr.args)
+            ):
                 found.add(instr)
     for instr in function.instructions():
-        if is_check(instr, "surprise") and found.isdisjoint(instr.args[1:]):
-            site = program.facts.reports[instr.attr][0]
+        if instr.op == "check_surprise" and found.isdisjoint(instr.args[1:]):
+            site = program.facts.reports[instr.site][0]
             if isinstance(site, SurpriseSite) and site.surprise == "below zero":
                 instr.args[0] = i64(0)
-    rewrite(function, lambda instr, _: instr.args[0] if is_check(instr, "python_int") else None)
+    rewrite(function, lambda instr, _: instr.args[0] if instr.op == "check_python_int" else None)
 
 
 class _Generations(Pointers):
     """In place of its root, a pointer has the run of `ka.private` that gave it, or 0."""
 
     def _derive(self, instr: Instr, builder: Builder) -> None:
-        if instr.op == "ptradd" and is_check(instr.args[1], "generation"):
+        if instr.op == "ptradd" and defined_by(instr.args[1], "check_generation"):
             self._derived[instr] = instr.args[1], i64(0)
             instr.args[1] = i64(0)
         else:
@@ -51,7 +52,7 @@ class _Generations(Pointers):
 
 
 class Surprises:
-    """`marked` has the places of the accesses that follow a `check.access`."""
+    """`marked` has the places of the accesses that follow a `check_access`."""
 
     def __init__(
         self, program: Program, calls: Calls, origins: Origins, marked: Collection[Location]
@@ -81,20 +82,22 @@ class Surprises:
 
     def _reads_of_earlier_generations(self, function: Function) -> list[tuple[Instr, Buffer]]:
         """A generation that arrives through no phi is the latest, unless its loop was unrolled."""
-        copies = Counter(instr.location for instr in function.instructions() if is_check(instr, "generation"))
+        copies = Counter(
+            instr.location for instr in function.instructions() if instr.op == "check_generation"
+        )
         found = []
         for load in (instr for instr in function.instructions() if instr.op == "load"):
             generation = self._generations.of(load.args[0])[0]
             if isinstance(generation, Instr) and (
-                generation.op != "check" or copies[generation.location] > 1
+                generation.op != "check_generation" or copies[generation.location] > 1
             ):
                 found += [(load, array) for array in self._private_arrays(load)]
         return found
 
     def _precede(self, instr: Instr, builder: Builder) -> None:
         calls = self._calls
-        if is_check(instr, "surprise") and constant_of(instr.args[0]) != 0:
-            site, location = self._reports[instr.attr]
+        if instr.op == "check_surprise" and constant_of(instr.args[0]) != 0:
+            site, location = self._reports[instr.site]
             assert isinstance(site, SurpriseSite)
             self._note(builder, Notice(site, location), *instr.args)
         elif instr in self._doubtful:
@@ -117,7 +120,7 @@ class Surprises:
         self.notices.append(notice)
 
     def _count_generation(self, instr: Instr, builder: Builder) -> Value | None:
-        if not is_check(instr, "generation"):
+        if instr.op != "check_generation":
             return None
         return self._calls.call(builder, "ka_new_generation") if self._reused else i64(0)
 

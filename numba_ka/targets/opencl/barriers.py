@@ -6,13 +6,16 @@ from typing import Literal
 
 from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.analysis.divergence import Uniformity
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
-from numba_ka.lowering.ssa.model import SUBGROUP_OPS, Function, Instr, Value
+from numba_ka.lowering.ssa.model import Function, Instr, Value
+from numba_ka.lowering.ssa.ops import SUBGROUP_OPS
 from numba_ka.lowering.transforms.convergence import dispatch_states, predicate_states, states_of
 from numba_ka.lowering.transforms.regions import StateMachine
 from numba_ka.lowering.transforms.subgroups import emulate_subgroups, lane_bit, local_index
 from numba_ka.specialization import Specialization
 from numba_ka.targets.opencl.legalize import reinterpret, word_for
+from numba_ka.targets.opencl.ops import NATIVE_SHUFFLE, NATIVE_SUBGROUP_BARRIER
 from numba_ka.targets.opencl.optional_barriers import (
     is_barrier,
     parts_after_optional_barrier,
@@ -25,6 +28,7 @@ _MOST_FORKS = {"pocl": 0, "intel-cpu": 6}
 _MOST_POCL_LOOPS = 4
 
 
+@ir_pass
 def lower_subgroups(function: Function, specialization: Specialization, profile: Profile) -> bool:
     """Whether the kernel now uses the device's own subgroups."""
     if not function.uses(*SUBGROUP_OPS):
@@ -63,19 +67,20 @@ def _use_native_subgroups(function: Function, specialization: Specialization) ->
         if instr.op == "shuffle":
             word = reinterpret(builder, instr.args[0], word_for(instr.type))
             lane = builder.resize(builder.binary("and", instr.args[1], SUBGROUP_SIZE - 1), "i32")
-            return reinterpret(builder, builder.emit("shuffle", word.type, word, lane), instr.type)
+            return reinterpret(builder, builder.emit(NATIVE_SHUFFLE, word.type, word, lane), instr.type)
         if instr.op == "ballot":
             bit = lane_bit(
                 builder, instr.args[0], local_index(builder, specialization.groupsize), SUBGROUP_SIZE
             )
             return builder.resize(builder.emit("subgroup_reduce", "i32", bit, attr="add"), "i64", "zext")
         if instr.op == "subgroup_barrier":
-            return builder.emit("subgroup_barrier", "void", attr="native")
+            return builder.emit(NATIVE_SUBGROUP_BARRIER, "void")
         return None
 
     rewrite(function, expand)
 
 
+@ir_pass
 def lower_barriers(function: Function, specialization: Specialization, profile: Profile) -> Form:
     if not any(map(is_barrier, function.instructions())):
         return "as written"

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 from numba_ka.errors import CompileError, LaunchError
 from numba_ka.lowering.program import Program
-from numba_ka.lowering.ssa.model import SUBGROUP_OPS, Function, Instr, Param, byte_size
+from numba_ka.lowering.ssa.model import Function, Instr, Param, byte_size
+from numba_ka.lowering.ssa.ops import ATOMICS, SUBGROUP_OPS, ops_where
 from numba_ka.lowering.transforms.address_spaces import separate_address_spaces
 from numba_ka.lowering.transforms.edges import exclude_outside_items
-from numba_ka.lowering.transforms.half import expand_half
+from numba_ka.lowering.transforms.expand import expand_where
 from numba_ka.lowering.transforms.host_values import move_float64_to_host
 from numba_ka.lowering.transforms.report_buffer import lower_reports
 from numba_ka.lowering.transforms.simplify import simplify
@@ -25,7 +26,7 @@ from numba_ka.targets.opencl.optional_barriers import withhold_loop_barriers
 from numba_ka.targets.opencl.profile import Profile
 
 _CPU_GROUP_STACK = 2**21  # a CPU runtime keeps the private memory of a whole group on one thread's stack
-_COMMUNICATING = ("barrier", "subgroup_barrier", "fence", "atomic", "atomic_cas", "atomic_load")
+_COMMUNICATING = ops_where(lambda op: op.orders or op.atomic)
 
 
 @dataclass
@@ -47,7 +48,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
     exclude_outside_items(function, specialization, facts.uses_groups)
     lower_reports(function, facts)
     native_subgroups = lower_subgroups(function, specialization, profile)
-    expand_half(function)
+    expand_where(function, specialization, lambda instr: instr.op in ("from_half", "to_half"))
     loops_by_item = tuning.has_loops_by_item(function)
     legalize_memory(function)
     tuning.narrow(function, specialization, profile, loops_by_item)
@@ -127,7 +128,7 @@ def _check_features(function: Function, profile: Profile) -> None:
             "and cast what varies by item before it meets a Python float, as in `np.float32(i) / n`.",
             location=_first_place(needy),
         )
-    if not profile.atomics64 and (needy := [i for i in having("i64") if i.op.startswith("atomic")]):
+    if not profile.atomics64 and (needy := [i for i in having("i64") if i.op in ATOMICS]):
         raise CompileError(
             f"This line needs 64-bit atomics, which OpenCL device {profile.name} lacks. Use a 32-bit array.",
             location=_first_place(needy),

@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
-from numba_ka.lowering.ssa.model import (
-    ACCESSES,
-    Const,
-    Function,
-    Instr,
-    Value,
-    byte_size,
-    defined_by,
-    i64,
-)
+from numba_ka.lowering.ssa.model import Const, Function, Instr, Value, byte_size, defined_by, i64
+from numba_ka.lowering.ssa.ops import ACCESSES, accessed_type
+from numba_ka.targets.opencl.ops import ELEMENT
 
 _DEEPEST = 8
 _ZERO = i64(0)
 
 
+@ir_pass
 def index_by_element(function: Function) -> None:
-    """A `ptradd` whose `attr` is a type counts in that type. Address spaces must have been separated."""
+    """Address spaces must have been separated."""
 
     def expand(instr: Instr, builder: Builder) -> None:
         if instr.op in ACCESSES and (pointer := defined_by(instr.args[0], "ptradd")):
-            type = instr.args[1].type if instr.type == "void" else instr.type
+            type = accessed_type(instr)
             base, offset = pointer.args
             index, rest = _divided(builder, offset, byte_size(type), _DEEPEST)
             instr.args[0] = builder.emit(
-                "ptradd", "ptr", builder.emit("ptradd", "ptr", base, rest), index, attr=type
+                ELEMENT, "ptr", builder.emit("ptradd", "ptr", base, rest), index, attr=type
             )
 
     rewrite(function, expand)

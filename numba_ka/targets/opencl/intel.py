@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
-from numba_ka.lowering.ssa.model import FLOATS, PURE, SUBGROUP_OPS, Const, Function, Instr, Value, defined_by
+from numba_ka.lowering.ssa.model import FLOATS, Const, Function, Instr, Value, defined_by
+from numba_ka.lowering.ssa.ops import PURE, SUBGROUP_OPS
 from numba_ka.lowering.transforms.address_spaces import space_of
 from numba_ka.targets.opencl.legalize import reinterpret, word_for
+from numba_ka.targets.opencl.ops import ELEMENT, GLOBAL_OFFSET
 
 _MERGES = ("phi", "select")
 _SIGN_BITS = {"float": Const("i32", 1 << 31), "double": Const("i64", 1 << 63)}
 
 
+@ir_pass
 def hide_strides(function: Function) -> None:
     """The runtime advances what it takes to be linear in the item's position by a step, vector by vector.
 
@@ -23,11 +27,13 @@ def hide_strides(function: Function) -> None:
     positions: dict[int, list[Value]] = defaultdict(list)
     for instr in function.instructions():
         if instr.op in ("global_id", "local_id"):
-            positions[instr.attr].append(instr)
+            positions[instr.axis].append(instr)
     axes = [_spread(function, ids, _may_stay_linear) for ids in positions.values()]
 
     def expand(instr: Instr, builder: Builder) -> None:
-        if instr.op in ("add", "sub", "ptradd") and any(axis.issuperset(instr.args) for axis in axes):
+        if instr.op in ("add", "sub", "ptradd", ELEMENT) and any(
+            axis.issuperset(instr.args) for axis in axes
+        ):
             instr.args[1] = _hidden(builder, instr.args[1])
         elif instr.op in ("sitofp", "uitofp") and any(instr.args[0] in axis for axis in axes):
             instr.args[0] = _hidden(builder, instr.args[0])
@@ -40,6 +46,7 @@ def _may_stay_linear(instr: Instr, found: set[Value]) -> bool:
     return (instr.op in PURE or instr.op == "phi") and instr.type not in (*FLOATS, "i1")
 
 
+@ir_pass
 def hide_negations(function: Function) -> None:
     """Across a barrier, the runtime takes a negated float to be the same for all items, and keeps only one.
 
@@ -53,7 +60,7 @@ def hide_negations(function: Function) -> None:
     zero = _possibly(function, foldable, 0.0)
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
-        name = instr.attr if instr.op == "math" else instr.op
+        name = instr.operation
         for position in {"fmul": (0, 1), "fma": (0, 1), "fdiv": (1,), "fsub": (0,)}.get(name, ()):
             if instr.args[position] in (zero if name == "fsub" else minus_one):
                 instr.args[position] = _hidden(builder, instr.args[position])
@@ -113,5 +120,5 @@ def _spread(
 def _hidden(builder: Builder, value: Value) -> Value:
     """No launch has a global offset."""
     bits = reinterpret(builder, value, word_for(value.type))
-    zero = builder.resize(builder.emit("global_offset", "i64", attr=0), bits.type)
+    zero = builder.resize(builder.emit(GLOBAL_OFFSET, "i64", attr=0), bits.type)
     return reinterpret(builder, builder.binary("or", bits, zero), value.type)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import Function, Instr, Value, i64
 from numba_ka.lowering.transforms.declarations import geometry
@@ -65,14 +66,15 @@ class Layout:
         return (*shape, min(room, profile.group_extents[len(shape)]))
 
 
+@ir_pass
 def place_items(function: Function, groupsize: Sizes, layout: Layout) -> None:
     """Afterwards the variant of `global_id`, `local_id` and `group_id` is OpenCL's dimension."""
     rank = len(groupsize)
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
-        op, axis = instr.op, instr.attr
-        if op not in ("global_id", "local_id", "group_id"):
+        if instr.op not in ("global_id", "local_id", "group_id"):
             return None
+        op, axis = instr.op, instr.axis
         if op == "local_id" and layout.flat:
             return _coordinate(builder, builder.emit(op, "i64", attr=0), list(map(i64, groupsize)), axis)
         if axis >= rank - 2:

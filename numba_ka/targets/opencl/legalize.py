@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite, split_block
 from numba_ka.lowering.ssa.model import (
     BITS,
     FLOATS,
-    INTEGER_BINARY,
     Block,
     Const,
+    Flags,
     Function,
     Instr,
     Value,
@@ -18,6 +19,8 @@ from numba_ka.lowering.ssa.model import (
     defined_by,
     i64,
 )
+from numba_ka.lowering.ssa.ops import INTEGER_BINARY
+from numba_ka.targets.opencl.ops import MAD
 
 _SIGNED = ("sext", "sitofp", "sdiv", "srem", "ashr", "smin", "smax", "slt", "sle", "sgt", "sge", "abs")
 _RESIZES = ("trunc", "zext", "sext")
@@ -33,6 +36,7 @@ def reinterpret(builder: Builder, value: Value, type: str) -> Value:
     return value if value.type == type else builder.emit("bitcast", type, value)
 
 
+@ir_pass
 def legalize_memory(function: Function) -> None:
     """Afterwards each access is aligned to its size, and atomics work on integers."""
     rewrite(function, _plain_access)
@@ -42,6 +46,7 @@ def legalize_memory(function: Function) -> None:
             _compare_and_swap_loop(function, block, position)
 
 
+@ir_pass
 def legalize_arithmetic(function: Function, multiply_add: str | None) -> None:
     """Run it last: folding would undo some of it."""
     if multiply_add is not None:
@@ -63,7 +68,7 @@ def _plain_access(instr: Instr, builder: Builder) -> Value | None:
         return builder.resize(builder.emit("load", "i8", pointer, attr=1), "i1")
     if type == "i1":
         return builder.emit("store", "void", pointer, builder.resize(instr.args[1], "i8", "zext"), attr=1)
-    step = instr.attr = min(instr.attr, byte_size(type))
+    step = instr.attr = min(instr.alignment, byte_size(type))
     if step == byte_size(type) or type == "ptr":
         return None
     whole, piece = word_for(type), f"i{8 * step}"
@@ -110,18 +115,18 @@ def _fuse_multiply_add(function: Function, name: str) -> None:
     fused: set[Value] = set()
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
-        if instr.op not in ("fadd", "fsub") or "contract" not in instr.flags:
+        if instr.op not in ("fadd", "fsub") or Flags.CONTRACT not in instr.flags:
             return None
         for position, arg in enumerate(instr.args):
             product = defined_by(arg, "fmul")
-            if product is None or uses[product] > 1 or "contract" not in product.flags:
+            if product is None or uses[product] > 1 or Flags.CONTRACT not in product.flags:
                 continue
             operands = [*product.args, instr.args[1 - position]]
             if instr.op == "fsub":
                 negated = 0 if position else 2
                 operands[negated] = builder.emit("fneg", instr.type, operands[negated])
             fused.add(product)
-            return builder.math(name, *operands)
+            return builder.emit(MAD, instr.type, *operands) if name == MAD else builder.math(name, *operands)
         return None
 
     rewrite(function, expand)
@@ -150,14 +155,14 @@ def _without_bool_arithmetic(instr: Instr, builder: Builder) -> Value | None:
     if op in ("zext", "sext", "uitofp", "sitofp"):
         return number(instr.args[0], instr.type)
     if op == "icmp":
-        return builder.compare(instr.attr, *(number(arg, "i32") for arg in instr.args))
+        return builder.compare(instr.predicate, *(number(arg, "i32") for arg in instr.args))
     if op in INTEGER_BINARY or op == "math":
         return low_bit(builder.emit(op, "i32", *(number(arg, "i32") for arg in instr.args), attr=instr.attr))
     return None
 
 
 def _plain_arithmetic(instr: Instr, builder: Builder) -> Value | None:
-    name = instr.attr if instr.op == "math" else instr.op
+    name = instr.operation
     if name == "freeze" or (name == "bitcast" and instr.args[0].type == instr.type):
         return instr.args[0]
     if name in ("shl", "lshr", "ashr"):  # a driver may take too long a shift as licence to drop code

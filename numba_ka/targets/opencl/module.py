@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from numba_ka.errors import CompileError
-from numba_ka.lowering.ssa.model import FLOATS, Buffer, Function, Instr, Param, Value
+from numba_ka.lowering.ssa.model import FLOATS, Buffer, Flags, Function, Instr, Param, Value
+from numba_ka.lowering.ssa.ops import ATOMICS, OPS
 from numba_ka.lowering.ssa.writer import Writer, byte_string
 from numba_ka.lowering.transforms.address_spaces import space_of
 from numba_ka.targets.opencl.emit_server import TRIPLE
+from numba_ka.targets.opencl.ops import ELEMENT, MAD, NATIVE_SHUFFLE, NATIVE_SUBGROUP_BARRIER
 from numba_ka.targets.opencl.profile import SUBGROUP_SIZE
 
 _POINTERS = {
@@ -19,21 +20,20 @@ _POINTERS = {
     "shared": "ptr addrspace(3)",
 }
 _MANGLED = {"i8": "c", "i16": "s", "i32": "i", "i64": "l", "float": "f", "double": "d"}
-_IDS = ("global_id", "local_id", "group_id", "global_offset")
 _ATOMICS = {
     **{"add": "IAdd", "xchg": "Exchange", "and": "And", "or": "Or", "xor": "Xor"},
     **{"smin": "SMin", "smax": "SMax", "umin": "UMin", "umax": "UMax"},
     **{"atomic_load": "Load", "atomic_store": "Store", "atomic_cas": "CompareExchange"},
 }
 # With `fastmath`. OpenCL's native_ functions are left alone, since they promise neither inf nor nan.
-_FAST_FLAGS = ("nsz", "arcp")
+_FAST_FLAGS = Flags.NSZ | Flags.ARCP
 
 # SPIR-V's scopes and memory semantics.
 _DEVICE, _GROUP, _SUBGROUP = "i32 1", "i32 2", "i32 3"
 _RELAXED, _ORDER_ALL_MEMORY = "i32 0", f"i32 {0x10 | 0x100 | 0x200}"
 _MEETINGS = {
     "barrier": ("ControlBarrier", _GROUP, _GROUP, _ORDER_ALL_MEMORY),
-    "subgroup_barrier": ("ControlBarrier", _SUBGROUP, _SUBGROUP, _ORDER_ALL_MEMORY),
+    NATIVE_SUBGROUP_BARRIER: ("ControlBarrier", _SUBGROUP, _SUBGROUP, _ORDER_ALL_MEMORY),
     "fence": ("MemoryBarrier", _DEVICE, _ORDER_ALL_MEMORY),
 }
 
@@ -115,35 +115,32 @@ class _Writer(Writer):
 
     def instruction(self, instr: Instr) -> str:
         typed = [self.typed(arg) for arg in instr.args]
-        if instr.op == "ptradd":
+        if instr.op in ("ptradd", ELEMENT):
             return f"getelementptr inbounds {instr.attr or 'i8'}, {', '.join(typed)}"
         if instr.op == "select":
             return f"select {', '.join(typed)}"
         if instr.op == "ptrtoint":
             return f"ptrtoint {typed[0]} to {instr.type}"
-        if instr.op == "math" and instr.type in FLOATS:
-            return self.builtin(instr.attr, instr.type, typed, "nounwind memory(none)")
+        if instr.op in ("math", MAD) and instr.type in FLOATS:
+            return self.builtin(instr.operation, instr.type, typed, "nounwind memory(none)")
         if instr.type in FLOATS:
-            instr.flags = " ".join(flag for flag in _FAST_FLAGS if flag in instr.flags)
+            instr.flags &= _FAST_FLAGS
         return super().instruction(instr)
 
     def primitive(self, instr: Instr) -> str:
         op, typed = instr.op, [self.typed(arg) for arg in instr.args]
-        if op in _IDS:
+        if OPS[op].kind == "position":
             return self.builtin(f"get_{op}", "i64", [f"i32 {instr.attr}"], "nounwind memory(none)")
         if op in _MEETINGS:
             name, *operands = _MEETINGS[op]
             return self.builtin(f"__spirv_{name}", "void", operands, "convergent")
-        if op.startswith("atomic"):
+        if op in ATOMICS:
             scope = _GROUP if space_of(instr.args[0]) == "shared" else _DEVICE
             semantics = [_RELAXED] * (2 if op == "atomic_cas" else 1)
-            name = f"__spirv_Atomic{_ATOMICS[instr.attr or op]}"
+            name = f"__spirv_Atomic{_ATOMICS[instr.variant if instr.attr else op]}"
             return self.builtin(name, instr.type, [typed[0], scope, *semantics, *typed[:0:-1]])
-        if op == "shuffle":
+        if op == NATIVE_SHUFFLE:
             return self.builtin("__spirv_SubgroupShuffleINTEL", instr.type, typed, "convergent")
         if op == "subgroup_reduce":
             return self.builtin("__spirv_GroupIAdd", instr.type, [_SUBGROUP, "i32 0", *typed], "convergent")
-        raise CompileError(
-            f"OpenCL has no counterpart of `{op}`, which this line needs. Write it another way.",
-            location=instr.location,
-        )
+        return super().primitive(instr)

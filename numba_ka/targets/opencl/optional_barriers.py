@@ -11,12 +11,13 @@ from collections.abc import Collection
 from numba_ka.lowering.analysis.control import reverse_postorder
 from numba_ka.lowering.analysis.divergence import Uniformity
 from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import PURE, Block, Function, Instr, Value
+from numba_ka.lowering.ssa.model import Block, Function, Instr, Value
+from numba_ka.lowering.ssa.ops import PURE
 from numba_ka.lowering.transforms.loops import normalize
 
 
 def is_barrier(instr: Instr) -> bool:
-    return instr.op in ("barrier", "subgroup_barrier") and instr.attr is None
+    return instr.op in ("barrier", "subgroup_barrier")
 
 
 def parts_after_optional_barrier(function: Function) -> bool:

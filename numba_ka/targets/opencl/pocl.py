@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import Block, Const, Function, Instr, Value, defined_by
 from numba_ka.lowering.transforms.address_spaces import space_of
 from numba_ka.lowering.transforms.declarations import geometry
 from numba_ka.lowering.transforms.simplify import remove_dead_code, simplify
 from numba_ka.targets.opencl.legalize import reinterpret, word_for
+from numba_ka.targets.opencl.ops import ELEMENT, GLOBAL_OFFSET
 
-_CHEAP = ("add", "sub", "mul", "shl", "lshr", "and", "ptradd", "icmp", "trunc", "zext", "sext")
+_CHEAP = ("add", "sub", "mul", "shl", "lshr", "and", "ptradd", ELEMENT, "icmp", "trunc", "zext", "sext")
 _MOST_STEPS = 12
 _ROUNDS_TO_ZERO = 8
 
 
+@ir_pass
 def pin_loads(function: Function) -> None:
     """PoCL 7 repeats a load after a barrier rather than keep its value, though the memory may have changed.
 
@@ -60,6 +63,7 @@ def _lasting_values(function: Function) -> set[Value]:
     return lasting
 
 
+@ir_pass
 def recompute_positions(function: Function) -> None:
     """PoCL keeps an index that crosses a barrier in memory, and then gathers what was contiguous.
 
@@ -74,7 +78,7 @@ def recompute_positions(function: Function) -> None:
             if steps <= _MOST_STEPS:
                 cost[instr] = steps
     recipes: dict[Value, Instr] = {i: i.copy() for i in function.instructions() if i in cost}
-    offset, stretch = Instr("global_offset", "i64", attr=0), 0
+    offset, stretch = Instr(GLOBAL_OFFSET, "i64", attr=0), 0
     function.blocks[0].instrs.insert(0, offset)
 
     def fresh(value: Value, builder: Builder) -> Value:

@@ -10,6 +10,7 @@ from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.analysis.divergence import Uniformity
 from numba_ka.lowering.analysis.intervals import WHOLE, within
 from numba_ka.lowering.analysis.ranges import Ranges
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import Function, Instr, Value
 from numba_ka.lowering.transforms.conditions import merge_exit_tests
@@ -19,6 +20,7 @@ from numba_ka.lowering.transforms.simplify import simplify_with_ranges
 from numba_ka.lowering.transforms.unroll import unroll_constant_loops
 from numba_ka.lowering.transforms.wraparound import split_loops_by_sign
 from numba_ka.specialization import Specialization
+from numba_ka.targets.opencl.ops import MAD, NATIVE_SUBGROUP_BARRIER
 from numba_ka.targets.opencl.profile import Profile
 
 _UNROLL_BUDGET = 2000  # instructions
@@ -39,7 +41,7 @@ def open_up_loops(function: Function, specialization: Specialization, profile: P
 
 def has_loops_by_item(function: Function) -> bool:
     """Whether a kernel without barriers has a loop that some items leave before others."""
-    if function.uses("barrier", "subgroup_barrier"):
+    if function.uses("barrier", "subgroup_barrier", NATIVE_SUBGROUP_BARRIER):
         return False
     copy = function.copy()
     return bool(Uniformity(copy, normalize(copy)).divergence.loops)
@@ -55,6 +57,7 @@ def narrow(function: Function, specialization: Specialization, profile: Profile,
         narrow_integers(function, replace(specialization, small=False))
 
 
+@ir_pass
 def _narrow_conversions(function: Function, specialization: Specialization) -> None:
     """Intel's runtime calls a library to make a float of a 64-bit integer, and AVX2 has no vector form."""
     if not function.uses("sitofp", "uitofp"):
@@ -76,7 +79,7 @@ def _narrow_conversions(function: Function, specialization: Specialization) -> N
 def multiply_add(profile: Profile, loops_by_item: bool) -> str | None:
     """The built-in for `a * b + c`. `mad` may fuse, but CPU runtimes do not; `fma` must, however slowly."""
     if profile.runtime == "other":
-        return "mad"
+        return MAD
     if profile.runtime == "intel-cpu" and loops_by_item:
         return None  # it would mask each call, so that a round must wait for the last one's test
     features = llvm.get_host_cpu_features()

@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.lowering.primitives import EXACT_MATH, LIBRARY_MATH
 from numba_ka.lowering.ssa.model import BITS, FLOATS, Instr
+from numba_ka.lowering.ssa.variants import EXACT_MATH, LIBRARY_MATH
 
 _CELLS: dict[str, Any] = {
     **{f"i{bits}": getattr(ctypes, f"c_int{bits}") for bits in (8, 16, 32, 64)},
@@ -104,15 +104,15 @@ def formula(instr: Instr) -> str | None:
 def _form(instr: Instr) -> str | None:
     op, type_ = instr.op, instr.type
     if op == "math" and type_ in FLOATS:
-        name = f"{instr.attr}_{type_}" if f"{instr.attr}_{type_}" in _MATH else instr.attr
+        name = f"{instr.attr}_{type_}" if f"{instr.attr}_{type_}" in _MATH else instr.variant
         call = f"$math_{name}({', '.join(['{0}', '{1}', '{2}'][: len(instr.args)])})"
         return _narrowed(unseen(call) if name in _WRITTEN_HERE else f"$real({call})", type_)
-    op = instr.attr if op == "math" else op
+    op = instr.operation
     if op == "icmp":
-        view = instr.attr[:-2]
-        return f"{{{view}0}} {_COMPARISONS[instr.attr[-2:]]} {{{view}1}}"
+        view = instr.predicate[:-2]
+        return f"{{{view}0}} {_COMPARISONS[instr.predicate[-2:]]} {{{view}1}}"
     if op == "fcmp":
-        return _float_comparison(instr.attr)
+        return _float_comparison(instr.predicate)
     if op == "bitcast":
         source = instr.args[0].type
         return "{0}" if source == type_ else f"$unpack_{type_}($pack_{source}({{0}}))[0]"

@@ -45,7 +45,6 @@ _EXCHANGES: dict[str, Callable[[dict[int, Any], int], Any]] = {
     "shuffle": _shuffle,
     "ballot": _ballot,
 }
-MEETINGS = ("barrier", *_EXCHANGES)
 
 
 class Values(list[Any]):

@@ -8,17 +8,18 @@ from typing import Any
 
 from numba_ka.lowering.llvm_passes import parsed, run_named
 from numba_ka.lowering.ssa import syntax
-from numba_ka.lowering.ssa.model import Function
+from numba_ka.lowering.ssa.model import Const, Function
 from numba_ka.lowering.ssa.reader import DEFINITION, Operand, Reader, build_operand, scalars_of
 from numba_ka.lowering.ssa.syntax import Tokens
-from numba_ka.specialization import Parameter
+from numba_ka.lowering.transforms.expand import expand_primitives
+from numba_ka.specialization import Parameter, Specialization
+from numba_ka.targets.python.ops import INVOKE, MARK, UNREACHABLE
 from numba_ka.targets.python.watching import MARK_PREFIX
 
 _FUNCTION = re.compile(r'^(define [^@\n]*@"?([\w.]+)"?\(.*)\n((?:.*\n)*?)\}$', re.MULTILINE)
 
 
-def read_functions(text: str) -> dict[str, Function]:
-    """Beyond the model's usual instructions these have `call`, `result`, `mark` and `unreachable`."""
+def read_functions(text: str, specialization: Specialization) -> dict[str, Function]:
     text = _tidied(text)
     matches = map(DEFINITION.match, text.split("\n"))
     definitions = {match[1]: match[2].removeprefix("type ") for match in matches if match}
@@ -29,7 +30,9 @@ def read_functions(text: str) -> dict[str, Function]:
             items = Tokens(header, {}).items
             types = [type_ for type_, token in itertools.pairwise(items) if token.startswith("%")]
             parameters = [Parameter("value", type_) for type_ in types]
-            functions[name] = _CallReader(definitions, set(found)).read(header, body.split("\n"), parameters)
+            function = _CallReader(definitions, set(found)).read(header, body.split("\n"), parameters)
+            function.name, functions[name] = name, function
+            expand_primitives(function, specialization)
     return functions
 
 
@@ -57,18 +60,19 @@ class _CallReader(Reader):
         while not tokens.accept(")"):
             args += scalars_of(self._typed(tokens))
         if callee.startswith(MARK_PREFIX):
-            return self.builder.emit("mark", str(type_), *args[1:], attr=args[0].value)
-        call = self.builder.emit("call", "void", *args, attr=callee)
+            return self.builder.emit(MARK, str(type_), *args[1:], attr=args[0].value)
         if type_ == "void":
-            return None
-        numbers = itertools.count()
-        return build_operand(
-            type_, lambda scalar, _: self.builder.emit("result", scalar, call, attr=next(numbers))
-        )
+            return self.builder.emit(INVOKE, "void", *args, attr=callee)
+        types = [
+            scalar.type for scalar in scalars_of(build_operand(type_, lambda scalar, _: Const(scalar, 0)))
+        ]
+        results = iter(self.builder.emit_several(INVOKE, types, *args, attr=callee))
+        return build_operand(type_, lambda *_: next(results))
 
     def _read_ret(self, tokens: Tokens) -> None:
         parts = () if tokens.accept("void") else scalars_of(self._typed(tokens))
         self.builder.emit("ret", "void", *parts)
 
     def _read_unreachable(self, tokens: Tokens) -> None:
-        self.builder.emit("unreachable", "void")
+        self.builder.emit(UNREACHABLE, "void")
+        self.builder.emit("ret", "void")

@@ -17,15 +17,15 @@ import numpy as np
 from numba_ka.lowering.analysis.control import reverse_postorder
 from numba_ka.lowering.frontend import translate
 from numba_ka.lowering.frontend.values import part_types
-from numba_ka.lowering.pipeline import build_program
 from numba_ka.lowering.program import ENTRY_NAME, Program
 from numba_ka.lowering.ssa.model import Block, Buffer, Const, Function, Instr, Value, constant_of
+from numba_ka.lowering.ssa.ops import MEETINGS, OPS
 from numba_ka.runtime.build import Request
 from numba_ka.source import Frame
 from numba_ka.targets.python import arithmetic, display
 from numba_ka.targets.python.arithmetic import formula, unseen
 from numba_ka.targets.python.assembly import Listing
-from numba_ka.targets.python.items import MEETINGS
+from numba_ka.targets.python.ops import INVOKE, MARK, UNREACHABLE
 from numba_ka.targets.python.reading import read_functions
 from numba_ka.targets.python.script import Routine, Script
 from numba_ka.targets.python.watching import WatchedUnit
@@ -33,7 +33,6 @@ from numba_ka.typing.inference import TypedFunction
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Known, Type, is_real, number_type
 
-_POSITIONS = ("global_id", "local_id", "group_id", "ndrange", "range_start", "num_groups")
 _LONGEST_EXPRESSION = 400  # characters; it also bounds the nesting, which Python limits
 
 
@@ -46,9 +45,9 @@ def transcribe(request: Request) -> tuple[Script, Program, str]:
         return units[0]
 
     module = translate(request.function, request.specialization, make_unit)
-    program = build_program(module, request.specialization)
+    program = request.program(module)
     kernel = _Kernel(request.name, units[0])
-    functions = read_functions(module.llvm)
+    functions = read_functions(module.llvm, request.specialization)
     for name in sorted(functions, key=lambda name: name != ENTRY_NAME):
         kernel.script.routines.append(_Transcriber(kernel, name, functions[name]).write())
     return kernel.script, program, module.llvm
@@ -169,13 +168,16 @@ class _Transcriber:
         self.listing.label(block)
         own_uses = Counter(arg for instr in block.instrs if instr.op != "phi" for arg in instr.args)
         for instr in block.instrs[len(block.phis) :]:
-            is_line = instr.op == "mark" and self.kernel.unit.marks[instr.attr].kind == "line"
+            is_line = instr.op == MARK and self.kernel.unit.marks[instr.number].kind == "line"
             self.has_started |= is_line
             if self.has_started and instr.location:
                 self.listing.line = instr.location[0].line
             expression = self._expression(instr)
             if instr.op == "br":
                 self._branch(block, following)
+            elif instr.op == UNREACHABLE:
+                self.listing.leave("raise $unreachable")
+                return
             elif expression is None:
                 self._effect(instr)
             elif self.uses[instr] == own_uses[instr] == 1 and len(expression) < _LONGEST_EXPRESSION:
@@ -202,7 +204,7 @@ class _Transcriber:
 
     def _expression(self, instr: Instr) -> str | None:
         """For an instruction that neither has an effect nor observes one."""
-        if instr.op in _POSITIONS:
+        if OPS[instr.op].kind == "position":
             return f"{self.item}.{instr.op}[{instr.attr}]"
         form = formula(instr)
         if form is None:
@@ -213,7 +215,7 @@ class _Transcriber:
 
     def _effect(self, instr: Instr) -> None:
         op, add = instr.op, self.listing.add
-        args = self._operands(instr.args) if op not in ("call", "ret") else []
+        args = self._operands(instr.args) if op not in (INVOKE, "ret") else []
         if op in ("load", "atomic_load"):
             self._assign(instr, f"$at_{instr.type}({args[0]}).value")
         elif op in ("store", "atomic_store"):
@@ -236,19 +238,17 @@ class _Transcriber:
             operands = ", ".join([self.kernel.name_of(site), self._chain(instr), *args[1:]])
             call = self._run(f"{self.item}.report({operands})")
             self.listing.leave(f"raise {call}") if site.fatal else add(call)
-        elif op == "mark":
+        elif op == MARK:
             self._mark(instr, args)
-        elif op == "call":
+        elif op == INVOKE:
             self._call(instr)
         elif op == "ret":
             self._return([self._operand(arg, is_repeated=True) for arg in instr.args])
-        elif op == "unreachable":
-            self.listing.leave("raise $unreachable")
         elif op not in ("fence", "exit"):  # items run one at a time, and a fatal report has raised
             raise NotImplementedError(f"the python back end lacks the instruction {op!r}")
 
     def _mark(self, instr: Instr, parts: list[str]) -> None:
-        kind, variable, type_ = self.kernel.unit.marks[instr.attr]
+        kind, variable, type_ = self.kernel.unit.marks[instr.number]
         name_of, add = self.kernel.name_of, self.listing.add
         if kind == "line":
             add("pass")
@@ -263,7 +263,7 @@ class _Transcriber:
             self._assign(instr, f"{parts[0]} if {variable} is {self._slot(variable)} else {edited}")
 
     def _call(self, instr: Instr) -> None:
-        callee: TypedFunction = self.kernel.typed[instr.attr]
+        callee: TypedFunction = self.kernel.typed[instr.callee]
         is_visible = self.kernel.unit.is_visible(callee)
         parts = [self._operand(arg, is_repeated=is_visible) for arg in instr.args]
         values = ", ".join([self.item, self._chain(instr), *parts])

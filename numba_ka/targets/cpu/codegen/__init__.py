@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.program import Program
 from numba_ka.lowering.ssa.model import Function
+from numba_ka.lowering.ssa.ops import ACQUIRING
 from numba_ka.lowering.transforms.unroll import unroll_bounded_loops, unroll_constant_loops
 from numba_ka.source import Location
 from numba_ka.targets.cpu.codegen.context import CALLBACK, CALLBACK_CONTEXT, Context
+from numba_ka.targets.cpu.codegen.costs import cost_of
 from numba_ka.targets.cpu.codegen.groups import write_groups
 from numba_ka.targets.cpu.codegen.machine import Machine
 from numba_ka.targets.cpu.codegen.merging import TABLE_BYTES, Table, mergeable_arrays
@@ -26,7 +28,6 @@ __all__ = ["Generated", "Machine", "generate"]
 
 _UNROLL_BUDGET = 600  # instructions
 _BUDGET_AROUND_BARRIERS = 1200  # a step that is known turns a gather between barriers into a shuffle
-_SLOW_OPERATIONS = {"math": 20, "atomic": 100, "atomic_cas": 100, "call": 100}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         write_rows(context, function, short_rows)
     context.code.do("ret i32 0")
     # With noalias, LLVM may move an access across a fence.
-    exclusive = program.specialization.disjoint and not function.uses("fence", "atomic_load", "call")
+    exclusive = program.specialization.disjoint and not function.uses(*ACQUIRING)
     text = _module(context, parameters, exclusive)
     return Generated(text, context.scratch_bytes, _cost(program.function), barriers, context.notes.text())
 
@@ -93,4 +94,4 @@ def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:
 def _cost(function: Function) -> int | None:
     if ControlFlow(function).loops:
         return None
-    return sum(_SLOW_OPERATIONS.get(instr.op, 1) for instr in function.instructions())
+    return sum(cost_of(instr) for instr in function.instructions() if instr.op != "report")  # seldom reached

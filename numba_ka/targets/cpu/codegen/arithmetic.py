@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from numba_ka.lowering.analysis.intervals import WHOLE
-from numba_ka.lowering.ssa.model import DIVISIONS, Instr, constant_of
+from numba_ka.lowering.ssa.model import Flags, Instr, constant_of
+from numba_ka.lowering.ssa.ops import DIVISIONS
 from numba_ka.lowering.ssa.writer import intrinsic_for, operation
 from numba_ka.targets.cpu import vecmath
 from numba_ka.targets.cpu.codegen.context import Context
@@ -27,10 +28,10 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
         and element == "float"
         and context.machine.avx512
         and lanes >= 16
-        and "afn" not in instr.flags
+        and Flags.AFN not in instr.flags
     ):
         return square_root(code, operands[0], mask)
-    if intrinsic := intrinsic_for(instr.attr):
+    if intrinsic := intrinsic_for(instr.variant):
         callee = f"{intrinsic[0]}.{operands[0].suffix}"
         return code.call(callee, element, lanes, *operands, *intrinsic[1], flags=instr.flags)
     if instr.attr in vecmath.FUNCTIONS:
@@ -40,10 +41,10 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
             "tan",
         ):  # a huge leftover would take the slow path
             operands = [code.select(mask, operands[0], 0.0)]
-        return _inline_math(context, instr.attr, element, element, operands)
+        return _inline_math(context, instr.variant, element, element, operands)
 
     def library_call(*scalars: Reg) -> Reg:
-        return code.call(instr.attr + "f" * (element == "float"), element, 0, *scalars)
+        return code.call(instr.variant + "f" * (element == "float"), element, 0, *scalars)
 
     if not lanes:
         return library_call(*operands)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from numba_ka.lowering.ssa.model import BITS, DIVISIONS, PURE, Block, Instr, Value
+from numba_ka.lowering.ssa.model import BITS, Block, Instr, Value
+from numba_ka.lowering.ssa.ops import ops_where
 from numba_ka.targets.cpu.codegen.bundles import accessed_element
 from numba_ka.targets.cpu.codegen.memory import Memory, is_scattered
 
-_CHEAP = PURE - DIVISIONS - {"math", "fdiv"}
+_CHEAP = ops_where(lambda op: op.pure and not op.traps and op.name not in ("math", "fdiv"))
 _LONGEST = 12  # instructions
 
 

@@ -24,8 +24,10 @@ def emit_atomic(memory: Memory, instr: Instr, mask: Reg | None, result_used: boo
     uniform = values.shapes.is_uniform(pointer)
     if instr.op == "atomic" and instr.attr != "xchg" and uniform and (not result_used or instr.attr == "add"):
         memory.context.notes.add(instr, "one atomic for the whole vector")
-        vector = reductions.only_active(code, instr.attr, values.vector(instr.args[1]), mask)
-        old = action(code, instr, values.scalar(pointer), reductions.across_lanes(code, instr.attr, vector))
+        vector = reductions.only_active(code, instr.variant, values.vector(instr.args[1]), mask)
+        old = action(
+            code, instr, values.scalar(pointer), reductions.across_lanes(code, instr.variant, vector)
+        )
         if not result_used:
             return None
         assert old is not None
@@ -54,7 +56,7 @@ def _unlocked(code: Code, instr: Instr, address: Reg, *operands: Reg) -> Reg | N
         return None
     old = code.load(instr.type, 0, address)
     if instr.op == "atomic":
-        code.store(reductions.combine(code, instr.attr, old, operands[0]), address)
+        code.store(reductions.combine(code, instr.variant, old, operands[0]), address)
     elif instr.op == "atomic_cas":
         code.store(code.select(code.compare("eq", old, operands[0]), operands[1], old), address)
     return old

@@ -8,7 +8,8 @@ from functools import cached_property, partial
 from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.analysis.memory import Origins
 from numba_ka.lowering.analysis.ranges import Ranges
-from numba_ka.lowering.ssa.model import ACCESSES, PURE, SUBGROUP_OPS, Function, Instr
+from numba_ka.lowering.ssa.model import Function, Instr
+from numba_ka.lowering.ssa.ops import ACCESSES, PURE, SUBGROUP_OPS
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cpu.codegen.arms import is_short_arm
 from numba_ka.targets.cpu.codegen.atomics import emit_atomic
@@ -18,6 +19,7 @@ from numba_ka.targets.cpu.codegen.lane_loop import each_lane
 from numba_ka.targets.cpu.codegen.machine import Machine
 from numba_ka.targets.cpu.codegen.masking import Masking, Policy
 from numba_ka.targets.cpu.codegen.memory import Memory, is_scattered
+from numba_ka.targets.cpu.codegen.ops import CALL, PREFETCH
 from numba_ka.targets.cpu.codegen.pieces import Pieces
 from numba_ka.targets.cpu.codegen.polling import Tolls
 from numba_ka.targets.cpu.codegen.prefetch import Prefetcher
@@ -94,7 +96,7 @@ class Body:
 
         def emit(instr: Instr, mask: Reg | None) -> None:
             if instr.op in ids:
-                values.bind_scalars(instr, [ids[instr.op][instr.attr]])
+                values.bind_scalars(instr, [ids[instr.op][instr.axis]])
             elif instr.op in handlers:
                 handlers[instr.op](values, instr, mask)
             elif instr.op not in ("br", "ret"):
@@ -123,7 +125,7 @@ class Body:
                 values.bind_vector(instr, result)
         elif op in SUBGROUP_OPS:
             emit_subgroup_operation(values, instr, mask)
-        elif op == "prefetch":
+        elif op == PREFETCH:
             values.code.prefetch(values.scalar(instr.args[0]))
         elif op == "fence":
             values.code.do("fence seq_cst")
@@ -141,14 +143,14 @@ def _note(values: Values, instr: Instr) -> None:
 
 
 def _call_for_each_item(values: Values, instr: Instr, mask: Reg | None) -> None:
-    assert instr.op in ("report", "call"), instr
+    assert instr.op in ("report", CALL), instr
     context = values.context
     context.notes.add(instr, "scalar: a print, an error or a check goes item by item")
 
     def call(*operands: Reg) -> Reg | None:
-        if instr.op == "call":
-            return context.code.call(instr.attr, instr.type, 0, *operands)
-        context.report(instr.attr, list(operands))
+        if instr.op == CALL:
+            return context.code.call(instr.callee, instr.type, 0, *operands)
+        context.report(instr.site, list(operands))
         return None
 
     result = each_lane(

@@ -9,17 +9,18 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 
 from numba_ka.lowering.analysis.memory import Origins, linear_terms, split_pointer
-from numba_ka.lowering.ssa.model import PURE, Block, Const, Instr, Param, Value, byte_size
+from numba_ka.lowering.ssa.model import Block, Const, Instr, Param, Value, byte_size
+from numba_ka.lowering.ssa.ops import accessed_type, ops_where
 
 PIECE_BYTES = 16  # every instruction set shuffles cheaply within this many
 
 Bundle = tuple[Instr, ...]  # loads or stores of consecutive elements, by rising address
 
-_HARMLESS = PURE | {"phi", "restore", "save", "reduced", "accumulate"}
+_HARMLESS = ops_where(lambda op: not (op.reads or op.writes or op.host or op.communicates))
 
 
 def accessed_element(instr: Instr) -> str:
-    type = instr.args[1].type if instr.type == "void" else instr.type
+    type = accessed_type(instr)
     return "i8" if type == "i1" else type
 
 

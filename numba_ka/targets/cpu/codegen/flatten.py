@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import Block, Function, Instr, Value, i64
 from numba_ka.lowering.transforms.declarations import geometry
@@ -21,11 +22,12 @@ def _unravel(function: Function, op: str, extents: Sequence[Value]) -> tuple[Blo
         position.insert(0, builder.binary("urem", rest, extent))
         rest = builder.binary("udiv", rest, extent)
     position.insert(0, rest)
-    rewrite(function, lambda instr, _: position[instr.attr] if instr.op == op else None)
+    rewrite(function, lambda instr, _: position[instr.axis] if instr.op == op else None)
     function.blocks.insert(0, entry)
     return entry, position
 
 
+@ir_pass
 def flatten_items(function: Function, rank: int) -> None:
     entry, _ = _unravel(function, "global_id", [geometry(function, "ndrange", axis) for axis in range(rank)])
     Builder(entry.instrs).jump(function.blocks[1])
@@ -43,6 +45,7 @@ def launch_shaped_extents(function: Function, specialization: Specialization) ->
     return found
 
 
+@ir_pass
 def flatten_group(function: Function, specialization: Specialization) -> tuple[int]:
     """Gives the new group size. Items outside ndrange return at once."""
     groupsize = specialization.groupsize

@@ -6,7 +6,8 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from numba_ka.lowering.ssa.model import GROUP_OPS, SUBGROUP_OPS, Function
+from numba_ka.lowering.ssa.model import Function
+from numba_ka.lowering.ssa.ops import GROUP_OPS, SUBGROUP_OPS
 from numba_ka.lowering.transforms.declarations import geometry
 from numba_ka.lowering.transforms.regions import cut_at_barriers
 from numba_ka.source import Location

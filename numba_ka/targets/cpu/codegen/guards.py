@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from numba_ka.lowering.analysis.intervals import WHOLE
-from numba_ka.lowering.ssa.model import PURE, Block, Instr, Value, constant_of, defined_by
+from numba_ka.lowering.ssa.model import Block, Instr, Value, constant_of, defined_by
+from numba_ka.lowering.ssa.ops import PURE, ops_where
 from numba_ka.targets.cpu.codegen.body import Body
 
-_WITHOUT_EFFECT = PURE | {"phi", "load", "restore", "reduced", "br", "goto", "ret"}
+_WITHOUT_EFFECT = ops_where(lambda op: not op.has_effect or op.kind == "control")
 
 
 class Guard(NamedTuple):
@@ -35,7 +36,7 @@ def busy_blocks(body: Body) -> list[Block]:
     """Those where each item does something of its own. What the group does as one, any one vector can do."""
 
     def acts(instr: Instr) -> bool:
-        return instr.op not in _WITHOUT_EFFECT and not (instr.op == "save" and instr.attr.uniform)
+        return instr.op not in _WITHOUT_EFFECT and not (instr.op == "save" and instr.slot.uniform)
 
     return [block for block in body.function.blocks if any(map(acts, block.instrs))]
 
@@ -62,7 +63,7 @@ def entry_inputs(value: Value, depth: int = 6) -> list[Value] | None:
     if (
         not isinstance(value, Instr)
         or value.op == "group_id"
-        or (value.op == "restore" and value.attr.uniform)
+        or (value.op == "restore" and value.slot.uniform)
     ):
         return [value]
     if depth == 0 or value.op not in PURE or not value.args:

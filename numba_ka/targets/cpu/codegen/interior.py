@@ -54,9 +54,9 @@ def assume_interior(body: Body) -> tuple[Function, list[Assumption]] | None:
 
 def _speculate(body: Body, instr: Instr, replacements: dict[Value, Value]) -> tuple[Value, Assumption] | None:
     clamps = instr.op == "math" and instr.attr in ("smin", "smax")
-    if not (clamps or (instr.op == "icmp" and instr.attr[0] != "u")) or instr.args[0].type != "i64":
+    if not (clamps or (instr.op == "icmp" and instr.predicate[0] != "u")) or instr.args[0].type != "i64":
         return None
-    (index, limit), predicate = instr.args, instr.attr
+    (index, limit), predicate = instr.args, instr.variant
     if entry_inputs(limit) is None:
         index, limit, predicate = limit, index, SWAPPED.get(predicate, predicate)
     if entry_inputs(limit) is None or entry_inputs(index) is not None:

@@ -35,7 +35,7 @@ def _locked_extreme(code: Code, instr: Instr, address: Reg, value: Reg) -> Reg:
     head = code.start_loop()
     bits = _load(code, word, address)
     old = code.cast("bitcast", bits, instr.type) if instr.type in FLOATS else bits
-    new = code.cast("bitcast", reductions.combine(code, instr.attr, old, value), word)
+    new = code.cast("bitcast", reductions.combine(code, instr.variant, old, value), word)
     code.branch(code.compare("eq", new, bits), end)
     code.branch(code.compare("eq", _exchange_if(code, address, bits, new), bits), end)
     code.jump(head, then=end)

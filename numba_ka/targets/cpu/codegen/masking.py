@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop
-from numba_ka.lowering.ssa.model import ACCESSES, PURE, Block, Instr, Value
+from numba_ka.lowering.ssa.model import Block, Instr, Value
+from numba_ka.lowering.ssa.ops import ACCESSES, PURE
 from numba_ka.lowering.transforms.loops import preheader
 from numba_ka.targets.cpu.codegen.levels import Level, Node
 from numba_ka.targets.cpu.codegen.polling import Tolls, pay

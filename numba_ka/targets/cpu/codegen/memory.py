@@ -79,13 +79,13 @@ class Memory:
 
         def by_exchange(exchange: Exchange, spare: bool) -> Reg:
             wanted = None if spare or mask is None else exchange.swap(values, mask)
-            block = self.transfers.read(element, self.lanes, exchange.block(values), wanted, instr.attr)
+            block = self.transfers.read(element, self.lanes, exchange.block(values), wanted, instr.alignment)
             return exchange.swap(values, block)
 
         def by_lanes(usual: bool) -> Reg:
             needed = None if self._has_margin(pointer) else mask
             return self.transfers.gather(
-                element, self.addresses(pointer), needed if usual else mask, instr.attr, usual
+                element, self.addresses(pointer), needed if usual else mask, instr.alignment, usual
             )
 
         def usable(run: Run, spare: bool) -> bool:
@@ -101,7 +101,7 @@ class Memory:
             stored = values.operand(value)
             if stored.lanes:  # only one lane can be active without a race
                 stored = code.lane(stored, code.first_active(mask))
-            code.store(stored, values.scalar(pointer), instr.attr)
+            code.store(stored, values.scalar(pointer), instr.alignment)
             return
         vector = code.resize(values.vector(value), accessed_element(instr), "zext")
         private = self.origins.spaces(pointer) == {"private"}  # with plain stores, it can live in registers
@@ -123,16 +123,16 @@ class Memory:
                 rewrite = spare and (
                     private or not self.context.machine.masks_cheaply(BITS[vector.element], store=True)
                 )
-                self.transfers.write(window, address, self._window_mask(run, mask), instr.attr, rewrite)
+                self.transfers.write(window, address, self._window_mask(run, mask), instr.alignment, rewrite)
 
         def by_exchange(exchange: Exchange, spare: bool) -> None:
             wanted = mask and exchange.swap(values, mask)
             self.transfers.write(
-                exchange.swap(values, vector), exchange.block(values), wanted, instr.attr, spare
+                exchange.swap(values, vector), exchange.block(values), wanted, instr.alignment, spare
             )
 
         def by_lanes(usual: bool) -> None:
-            self.transfers.scatter(vector, self.addresses(pointer), mask, instr.attr)
+            self.transfers.scatter(vector, self.addresses(pointer), mask, instr.alignment)
 
         self._access(instr, lambda run, _: run.one_to_one, by_runs, by_exchange, by_lanes)
 
@@ -205,7 +205,7 @@ class Memory:
         if mask is not None and any(result.parts) and not self._has_margin(instr.args[0]):
             members = constants("i1", [part == result.parts[lane] for part in result.parts])
             address = self._harmless(address, code.binary("and", mask, members))
-        return code.load(instr.type, 0, address, instr.attr)
+        return code.load(instr.type, 0, address, instr.alignment)
 
     def _harmless(self, address: Reg, mask: Reg) -> Reg:
         """The address, or one that is safe to read if no lane wants it."""
@@ -218,11 +218,13 @@ class Memory:
         if run.width == 1:
             if mask is not None and not spare:
                 address = self._harmless(address, code.shuffle(mask, run.lanes))
-            return code.splat(code.load(element, 0, address, instr.attr), len(run.lanes))
+            return code.splat(code.load(element, 0, address, instr.alignment), len(run.lanes))
         if spare and (skew := find_skew(self.values, instr.args[0], run, byte_size(element))):
             return load_skewed(code, element, run.width, address, skew)
         wanted = None if spare else self._window_mask(run, mask)
-        return code.shuffle(self.transfers.read(element, run.width, address, wanted, instr.attr), run.places)
+        return code.shuffle(
+            self.transfers.read(element, run.width, address, wanted, instr.alignment), run.places
+        )
 
     def _window_mask(self, run: Run, mask: Reg | None) -> Reg | None:
         order = run.lane_of_place(self.lanes)

@@ -8,7 +8,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from numba_ka.lowering.analysis.memory import Origins
-from numba_ka.lowering.ssa.model import ACCESSES, Function, Instr, Param, Value, byte_size
+from numba_ka.lowering.ssa.model import Function, Instr, Param, Value, byte_size
+from numba_ka.lowering.ssa.ops import ACCESSES, FENCES
 from numba_ka.targets.cpu.codegen import locks, reductions
 from numba_ka.targets.cpu.codegen.text import Code, Reg, constant, zero
 
@@ -20,7 +21,7 @@ _AT_ONCE = 8  # entries
 
 def mergeable_arrays(function: Function, fastmath: bool) -> dict[Value, Instr]:
     """Each with one of its atomics, which are all alike. The arrays must not overlap."""
-    if not function.uses("atomic") or function.uses("fence", "call"):
+    if not function.uses("atomic") or function.uses(*FENCES):
         return {}
     origins, used = Origins(function), {arg for instr in function.instructions() for arg in instr.args}
     found: dict[Value, Instr] = {}
@@ -60,7 +61,7 @@ class Table(NamedTuple):
 
         def hit() -> None:
             code.store(
-                reductions.combine(code, instr.attr, code.load(value.element, 0, pending), value), pending
+                reductions.combine(code, instr.variant, code.load(value.element, 0, pending), value), pending
             )
 
         def miss() -> None:

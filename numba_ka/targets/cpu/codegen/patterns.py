@@ -208,9 +208,9 @@ def _guess(instr: Instr, operands: list[Pattern], start: Pattern) -> Rule | None
             replace(start, offsets=first.offsets), widened, lambda c, s: _ends(c, first, s[0], sign)[2]
         )
     if instr.op == "icmp":
-        return _guess_comparison(instr.attr, operands, start)
+        return _guess_comparison(instr.predicate, operands, start)
     if instr.op == "math" and instr.attr in ("smin", "smax", "umin", "umax"):
-        return _guess_clamp(instr.attr, operands, start)
+        return _guess_clamp(instr.variant, operands, start)
     if len(operands) == 2 and operands[1].flat:
         return _guess_division(instr, operands, start)
     return None

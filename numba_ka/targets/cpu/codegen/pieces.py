@@ -22,7 +22,9 @@ class Pieces:
         if height := self._height(instr, mask):
             vectors = []
             for addresses in self._columns(instr, height):
-                pieces = [self.code.load(instr.type, height, address, instr.attr) for address in addresses]
+                pieces = [
+                    self.code.load(instr.type, height, address, instr.alignment) for address in addresses
+                ]
                 vectors += from_pieces(self.code, pieces, self.machine.register_bits)
             self.values.bind_vector(instr, self.code.join(vectors))
             return True
@@ -39,7 +41,7 @@ class Pieces:
             for addresses in self._columns(instr, height):
                 pieces = to_pieces(self.code, [next(rows) for _ in range(height)], self.machine.register_bits)
                 for piece, address in zip(pieces, addresses, strict=True):
-                    self.code.store(piece, address, instr.attr)
+                    self.code.store(piece, address, instr.alignment)
             return True
         if (bundle := self._bundle(instr)) is None:
             return False
@@ -80,7 +82,7 @@ class Pieces:
         code, transfers, element, length = self.code, self.memory.transfers, first.type, _length(bundle)
         addresses = self.memory.addresses(first.args[0])
         shifts = [(k - bundle.index(first)) * byte_size(element) for k in range(len(bundle))]
-        alignment = min(instr.attr for instr in bundle)
+        alignment = min(instr.alignment for instr in bundle)
 
         def together() -> Reg:
             pieces = [
@@ -103,7 +105,10 @@ class Pieces:
     def _store_bundle(self, bundle: Bundle, mask: Reg | None) -> None:
         code, transfers = self.code, self.memory.transfers
         vectors = [self.values.vector(instr.args[1]) for instr in bundle]
-        addresses, alignment = self.memory.addresses(bundle[0].args[0]), min(instr.attr for instr in bundle)
+        addresses, alignment = (
+            self.memory.addresses(bundle[0].args[0]),
+            min(instr.alignment for instr in bundle),
+        )
 
         def together() -> None:
             pieces = to_pieces(code, _padded(vectors, _length(bundle)), self.machine.register_bits)

@@ -7,22 +7,20 @@ runs out. Two kinds of loop do not ask: those with few rounds, and tight ones th
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop
 from numba_ka.lowering.analysis.intervals import WHOLE
 from numba_ka.lowering.analysis.ranges import Ranges
-from numba_ka.lowering.primitives import LIBRARY_MATH
-from numba_ka.lowering.ssa.model import ACCESSES, PURE, Block, Instr, Param, Value, constant_of, defined_by
+from numba_ka.lowering.ssa.model import Block, Instr, Param, Value, constant_of, defined_by
+from numba_ka.lowering.ssa.ops import ACCESSES, PURE
 from numba_ka.targets.cpu.codegen.context import CALLBACK, CALLBACK_CONTEXT, FUEL, Context
+from numba_ka.targets.cpu.codegen.costs import cost_of
 from numba_ka.targets.cpu.codegen.text import Reg, constant
 from numba_ka.targets.cpu.native.records import POLL_REPORT
 
 _BRIEF = 2**18  # instructions, for all the rounds of a loop
 _TIGHT = 200  # instructions a round
-_WORK = {"phi": 0, "atomic": 100, "atomic_cas": 100, "fence": 100, "call": 100, "report": 10_000}
-_MATH_WORK = 20
 _ANY_EXTENT = 1009
 
 # The record holds the callback, its context and the answer, which no register could bring back at -O0.
@@ -55,7 +53,7 @@ class Tolls:
         self.of: dict[Loop, Toll] = {}
         work: dict[Loop | None, int] = dict.fromkeys([None, *flow.loops.values()], 0)
         for block in flow.order:
-            work[flow.loop_of.get(block)] += _work(block.instrs)
+            work[flow.loop_of.get(block)] += sum(map(cost_of, block.instrs))
         around_tolls: set[Loop | None] = set()
         for loop in reversed(flow.loops.values()):
             rounds = None if loop in around_tolls else _most_rounds(loop, ranges)
@@ -97,12 +95,6 @@ def _poll(context: Context) -> Reg:
         code.stack.append(_POLL_RECORD)
     code.do(f"call {convention} void @ka_poll(ptr %poll) {attributes}")
     return code.load("i32", 0, code.offset(Reg("ptr", 0, "%poll"), 16))
-
-
-def _work(instrs: Iterable[Instr]) -> int:
-    return sum(
-        _MATH_WORK if i.op == "math" and i.attr in LIBRARY_MATH else _WORK.get(i.op, 1) for i in instrs
-    )
 
 
 def _counters(loop: Loop) -> dict[Value, int]:

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from numba_ka.lowering.analysis.memory import Origins, split_pointer
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
-from numba_ka.lowering.ssa.model import ACCESSES, Buffer, Function, Instr, Value, byte_size, i64
+from numba_ka.lowering.ssa.model import Buffer, Function, Instr, Value, byte_size, i64
+from numba_ka.lowering.ssa.ops import ACCESSES, accessed_type
 from numba_ka.lowering.transforms.simplify import remove_dead_code
 
 
+@ir_pass
 def lay_out_private(function: Function, items: int, item_number: Callable[[Builder], Value]) -> None:
     """Interleave the items' elements, so that `a[k]` with one `k` for all is a contiguous vector.
 
@@ -52,8 +55,8 @@ def _element_sizes(function: Function, buffers: list[Buffer]) -> dict[Buffer, in
             for root in origins.of(arg) & found.keys() if arg.type == "ptr" and instr.op != "ptradd" else ():
                 size = 0
                 if instr.op in ACCESSES and position == 0 and split_pointer(arg)[0] is root:
-                    size = byte_size(instr.args[1].type if instr.type == "void" else instr.type)
-                aligned = instr.op not in ("load", "store") or instr.attr >= size
+                    size = byte_size(accessed_type(instr))
+                aligned = instr.op not in ("load", "store") or instr.alignment >= size
                 found[root].add(size if aligned else 0)
     return {
         buffer: min(found[buffer]) for buffer in buffers if len(found[buffer]) == 1 and 0 not in found[buffer]

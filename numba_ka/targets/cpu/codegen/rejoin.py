@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import Counter
 
 from numba_ka.lowering.analysis.memory import split_pointer
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder, rewrite
-from numba_ka.lowering.ssa.model import ACCESSES, Const, Function, Instr, Value, defined_by, i64
+from numba_ka.lowering.ssa.model import Const, Function, Instr, Value, defined_by, i64
+from numba_ka.lowering.ssa.ops import ACCESSES
 
 Polynomial = dict[tuple[Value, ...], int]  # a coefficient for each product of values
 
@@ -14,6 +16,7 @@ _DEEPEST = 10
 _MOST_TERMS = 16
 
 
+@ir_pass
 def rejoin_addresses(function: Function) -> None:
     order: dict[Value, int] = {
         value: n for n, value in enumerate([*function.params, *function.instructions()])

@@ -34,7 +34,7 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
         return
     for instr in function.instructions():
         if instr.op == "global_id":
-            instr.attr = axes.index(instr.attr)
+            instr.attr = axes.index(instr.axis)
     extents = [context.inputs[geometry(function, "ndrange", axis)] for axis in axes]
     body, tile = _plan(context, function, rank, f"along axis {axes[-1]}")
     if blocked:

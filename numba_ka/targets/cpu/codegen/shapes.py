@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.analysis.divergence import Divergence
-from numba_ka.lowering.ssa.model import PURE, Block, Const, Instr, Value
+from numba_ka.lowering.ssa.model import Block, Const, Instr, Value
+from numba_ka.lowering.ssa.ops import PURE, Uniform, ops_where
 from numba_ka.targets.cpu.codegen import patterns
 from numba_ka.targets.cpu.codegen.patterns import Pattern, Rule
 from numba_ka.targets.cpu.codegen.tiles import Tile
 
-_SAME_IN_ALL_LANES = ("group_id", "reduced", "ballot", "subgroup_reduce")
 # A guess is written where it is used, with all the guesses that it rests on. A long chain seldom holds.
 _LONGEST_GUESS = 32
+_SAME_IN_ALL_LANES = ops_where(lambda op: op.uniformity in (Uniform.IN_SUBGROUP, Uniform.IN_GROUP))
 
 
 class Shapes:
@@ -74,11 +75,11 @@ class Shapes:
     def _rule(self, instr: Instr, inputs: list[Pattern | None]) -> Rule | None:
         op = instr.op
         if op in ("local_id", "global_id") and self.tile.lanes > 1:
-            offsets = self.tile.offsets(instr.attr)
-            if self.tile.fixed[instr.attr]:
+            offsets = self.tile.offsets(instr.axis)
+            if self.tile.fixed[instr.axis]:
                 return Rule(Pattern.known(offsets))
-            return Rule(Pattern.single(offsets, self.tile.shape[instr.attr].bit_length() - 1))
-        if self.tile.lanes == 1 or op in _SAME_IN_ALL_LANES or (op == "restore" and instr.attr.uniform):
+            return Rule(Pattern.single(offsets, self.tile.shape[instr.axis].bit_length() - 1))
+        if self.tile.lanes == 1 or op in _SAME_IN_ALL_LANES or (op == "restore" and instr.slot.uniform):
             return Rule(self._uniform)
         if op == "shuffle":
             return Rule(self._uniform) if self.is_uniform(instr.args[1]) else None

@@ -8,7 +8,8 @@ from contextlib import ExitStack
 from functools import partial
 
 from numba_ka.lowering.analysis.control import reverse_postorder
-from numba_ka.lowering.ssa.model import SUBGROUP_OPS, Instr
+from numba_ka.lowering.ssa.model import Instr
+from numba_ka.lowering.ssa.ops import SUBGROUP_OPS, ops_where
 from numba_ka.lowering.transforms.regions import FINISHED, StateMachine
 from numba_ka.targets.cpu.codegen import guards
 from numba_ka.targets.cpu.codegen.body import Body, Handler
@@ -25,6 +26,7 @@ from numba_ka.targets.cpu.codegen.tiles import Layout, Tile
 from numba_ka.targets.cpu.codegen.values import Values
 from numba_ka.targets.cpu.codegen.width import LONG_BODY, plan
 
+_SLOW = ops_where(lambda op: op.host or (op.atomic and op.reads and op.writes) or op.name == "math")
 _SHORT_BODY = 24  # instructions; LLVM may write out a loop over items of this size, and fold its masks
 _FEW_VECTORS = 16
 
@@ -86,8 +88,8 @@ class States:
         values = body.values(self.context, Tile.of_group(self.layout.padded, 1))
         for instr in body.home:
             if instr.op == "group_id":
-                values.bind_scalars(instr, [self.group_id[instr.attr]])
-            elif instr.op == "restore" and instr.attr.uniform:
+                values.bind_scalars(instr, [self.group_id[instr.axis]])
+            elif instr.op == "restore" and instr.slot.uniform:
                 self.slots.restore(values, instr, None)
         return values
 
@@ -136,7 +138,7 @@ class States:
         prefetcher = StatePrefetcher(self.context)
         unroll = usual and not body.flow.loops and len(body.home) <= _SHORT_BODY
         vectors = math.prod(reach) // tile.lanes
-        plain = not function.uses("atomic", "atomic_cas", "call", "report", "math")
+        plain = not function.uses(*_SLOW)
         fully = (
             unroll and plain and vectors <= _FEW_VECTORS and not any(stop.name[0] == "%" for stop in stops)
         )

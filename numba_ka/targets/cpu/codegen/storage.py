@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from numba_ka.lowering.analysis.intervals import WHOLE, within
-from numba_ka.lowering.ssa.model import Function, Instr, byte_size
-from numba_ka.lowering.transforms.regions import Reduction, Slot, StateMachine
+from numba_ka.lowering.ssa.model import Function, Instr, Reduction, Slot, byte_size
+from numba_ka.lowering.transforms.regions import StateMachine
 from numba_ka.targets.cpu.codegen import reductions
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.notes import describe
@@ -40,7 +40,7 @@ class Slots:
     def enter(self, function: Function) -> None:
         """Read the uniform slots once, since the first vector may overwrite what the next one needs."""
         wanted = (
-            instr.attr for instr in function.instructions() if instr.op == "restore" and instr.attr.uniform
+            instr.slot for instr in function.instructions() if instr.op == "restore" and instr.slot.uniform
         )
         self.on_entry = {slot: self.code.get(self.scalars[slot]) for slot in wanted}
 
@@ -51,7 +51,7 @@ class Slots:
         )
 
     def restore(self, values: Values, instr: Instr, mask: Reg | None) -> None:
-        slot = instr.attr
+        slot = instr.slot
         if slot.uniform:
             values.bind_scalars(instr, [self.on_entry[slot]])
             return
@@ -59,7 +59,7 @@ class Slots:
         values.bind_vector(instr, self.code.resize(vector, "i1") if slot.type == "i1" else vector)
 
     def save(self, values: Values, instr: Instr, mask: Reg | None) -> None:
-        code, slot, value = self.code, instr.attr, instr.args[0]
+        code, slot, value = self.code, instr.slot, instr.args[0]
         if slot.uniform:
             code.set(self.scalars[slot], shared_value(values, instr, mask))
             return
@@ -107,7 +107,7 @@ class Totals:
         code = self.code = context.code
         self.slots = slots
         found = {
-            i.attr: None
+            i.reduction: None
             for state in machine.states
             for i in state.function.instructions()
             if i.op == "accumulate"
@@ -128,13 +128,13 @@ class Totals:
         self.partial: dict[Reduction, Variable] = {}
 
     def enter(self, function: Function, lanes: int) -> None:
-        found = (instr.attr for instr in function.instructions() if instr.op == "accumulate")
+        found = (instr.reduction for instr in function.instructions() if instr.op == "accumulate")
         self.partial = {
             r: self.code.initialised(reductions.identity(r.operation, r.type, lanes)) for r in found
         }
 
     def accumulate(self, values: Values, instr: Instr, mask: Reg | None) -> None:
-        code, reduction, vector = self.code, instr.attr, values.vector(instr.args[0])
+        code, reduction, vector = self.code, instr.reduction, values.vector(instr.args[0])
         if reduction in self.leaders:
             leader, first_zero, start = self.leaders[reduction], self.zeros[reduction], self.slots.item
             with code.when(leader.wants(code, start)):
@@ -169,4 +169,4 @@ class Totals:
             code.set(total, reductions.identity(*reduction[:2]))
 
     def reduced(self, values: Values, instr: Instr, mask: Reg | None) -> None:
-        values.bind_scalars(instr, [self.code.get(self.results[instr.attr])])
+        values.bind_scalars(instr, [self.code.get(self.results[instr.reduction])])

@@ -8,11 +8,13 @@ from __future__ import annotations
 import math
 
 from numba_ka.lowering.analysis.memory import Origins
-from numba_ka.lowering.ssa.model import ACCESSES, Function, Param, Value
+from numba_ka.lowering.ssa.model import Function, Param, Value
+from numba_ka.lowering.ssa.ops import ACCESSES, Scope, ops_where
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.runs import Run
 from numba_ka.targets.cpu.codegen.text import Reg, constant
 
+_PUBLISHING = ops_where(lambda op: op.orders is Scope.DEVICE or op.host or (op.atomic and not op.reads))
 _LINE = 64
 _LARGE = 2**23  # bytes; a smaller output is better left in the caches
 _SPARSE = 16  # times what a group writes
@@ -26,7 +28,7 @@ def streamable_arrays(context: Context, function: Function) -> set[Value]:
         or len(context.specialization.groupsize) < 2
     ):
         return set()
-    if not context.specialization.disjoint or function.uses("fence", "call", "report", "atomic_store"):
+    if not context.specialization.disjoint or function.uses(*_PUBLISHING):
         return set()
     origins, written, others = Origins(function), set[Value](), set[Value]()
     for instr in function.instructions():

@@ -17,7 +17,7 @@ def emit_subgroup_operation(values: Values, instr: Instr, mask: Reg | None) -> N
     if instr.op == "ballot":
         values.bind_scalars(instr, [code.bits(code.both(vector, mask) or vector)])
     elif instr.op == "subgroup_reduce":
-        values.bind_scalars(instr, [reductions.in_order(code, instr.attr, vector, mask)])
+        values.bind_scalars(instr, [reductions.in_order(code, instr.variant, vector, mask)])
     elif values.shapes.is_uniform(instr):
         values.bind_scalars(
             instr, [code.lane(vector, code.binary("and", values.scalar(instr.args[1]), vector.lanes - 1))]

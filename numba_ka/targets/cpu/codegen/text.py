@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar, cast
 
-from numba_ka.lowering.ssa.model import BITS, INTEGERS, byte_size, wrap
+from numba_ka.lowering.ssa.model import BITS, INTEGERS, Flags, byte_size, wrap
 from numba_ka.lowering.ssa.writer import literal, type_suffix
 
 
@@ -127,7 +127,9 @@ class Code:
             return self.offset(pointer, constant("i64", distance)) if distance else pointer
         return self.let("ptr", pointer.lanes or distance.lanes, f"getelementptr i8, {pointer}, {distance}")
 
-    def call(self, callee: str, element: str, lanes: int, *operands: Reg | str, flags: str = "") -> Reg:
+    def call(
+        self, callee: str, element: str, lanes: int, *operands: Reg | str, flags: Flags = Flags.NONE
+    ) -> Reg:
         type, texts = spell(element, lanes), [str(operand) for operand in operands]
         types = (
             text.split()[0] if isinstance(o, str) else o.type for o, text in zip(operands, texts, strict=True)

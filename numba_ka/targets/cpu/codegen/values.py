@@ -7,19 +7,8 @@ from typing import TypeVar, cast
 
 from numba_ka.lowering.analysis.intervals import SWAPPED, WHOLE, within
 from numba_ka.lowering.analysis.ranges import Ranges
-from numba_ka.lowering.ssa.model import (
-    BITS,
-    DIVISIONS,
-    INTEGERS,
-    PURE,
-    Block,
-    Buffer,
-    Const,
-    Instr,
-    Value,
-    defined_by,
-    i64,
-)
+from numba_ka.lowering.ssa.model import BITS, INTEGERS, Block, Buffer, Const, Instr, Value, defined_by, i64
+from numba_ka.lowering.ssa.ops import DIVISIONS, PURE
 from numba_ka.targets.cpu.codegen import arithmetic
 from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.patterns import Pattern
@@ -196,7 +185,7 @@ class Values:
         return within(self.ranges.of(operand, self.home[instr]), bounds)
 
     def _works_in_32_bits(self, instr: Instr) -> bool:
-        name = instr.attr if instr.op == "math" else instr.op
+        name = instr.operation
         if name not in (*_SIGNED, *_UNSIGNED) or instr.args[0].type != "i64":
             return False
         if instr.type == "i64" and self.element(instr) != "i32":
@@ -208,7 +197,7 @@ class Values:
 
     def _compare_offsets(self, instr: Instr) -> Reg | None:
         """`start + offsets < limit` is `offsets < limit - start`, with constants on the left."""
-        code, predicate, (value, limit) = self.code, instr.attr, instr.args
+        code, predicate, (value, limit) = self.code, instr.predicate, instr.args
         if self.shapes.is_uniform(value):
             predicate, value, limit = SWAPPED[predicate], limit, value
         pattern = self.shapes.of(value)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from numba_ka.lowering.analysis.control import ControlFlow, Loop
 from numba_ka.lowering.analysis.memory import linear_terms, split_pointer
+from numba_ka.lowering.ssa.checkpoints import ir_pass
 from numba_ka.lowering.ssa.edit import Builder
 from numba_ka.lowering.ssa.model import Function, Instr, Param, Value, byte_size, defined_by, i64
 from numba_ka.lowering.transforms.loops import preheader
+from numba_ka.targets.cpu.codegen.ops import PREFETCH
 
 _DISTANCE = 1024  # bytes
 
 
+@ir_pass
 def prefetch_walks(function: Function, flow: ControlFlow) -> None:
     """Before each such loop, `prefetch` a line further on. The function must be in normal loop form."""
     for loop in flow.loops.values():
@@ -25,7 +28,7 @@ def prefetch_walks(function: Function, flow: ControlFlow) -> None:
             for term, scale in [*linear_terms(offsets), (i64(_DISTANCE), 1)]:
                 distance = builder.binary("mul", index.incoming(entry) if term is index else term, scale)
                 address = builder.emit("ptradd", "ptr", address, distance)
-            builder.emit("prefetch", "void", address)
+            builder.emit(PREFETCH, "void", address)
             entry.instrs[-1:-1] = builder.instrs
 
 

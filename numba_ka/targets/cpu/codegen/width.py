@@ -5,20 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from numba_ka.lowering.analysis.control import Loop
-from numba_ka.lowering.primitives import LIBRARY_MATH
 from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import (
-    ACCESSES,
-    BITS,
-    DIVISIONS,
-    FLOATS,
-    PURE,
-    SUBGROUP_OPS,
-    Instr,
-    Value,
-    byte_size,
-    defined_by,
-)
+from numba_ka.lowering.ssa.model import BITS, FLOATS, Instr, Value, byte_size, defined_by
+from numba_ka.lowering.ssa.ops import ACCESSES, DIVISIONS, HOST_CALLS, OPS, PURE, SUBGROUP_OPS
+from numba_ka.lowering.ssa.variants import LIBRARY_MATH
 from numba_ka.lowering.transforms.loops import normalize
 from numba_ka.lowering.transforms.simplify import simplify_with_ranges
 from numba_ka.lowering.transforms.wraparound import split_loops_by_sign
@@ -28,6 +18,7 @@ from numba_ka.targets.cpu.codegen.context import Context
 from numba_ka.targets.cpu.codegen.exchange import find_exchange
 from numba_ka.targets.cpu.codegen.machine import Machine
 from numba_ka.targets.cpu.codegen.memory import is_scattered
+from numba_ka.targets.cpu.codegen.ops import CALL
 from numba_ka.targets.cpu.codegen.private import lay_out_private
 from numba_ka.targets.cpu.codegen.shapes import Shapes
 from numba_ka.targets.cpu.codegen.strides import find_steps
@@ -109,7 +100,7 @@ def stack_rows(body: Body, machine: Machine, row: Tile) -> Tile | None:
     """A tile of several rows, for a kernel without groups whose rows share what they load."""
     if row.lanes == 1 or len(body.home) > LONG_BODY // _STACKED_ROWS or body.function.buffers("private"):
         return None
-    if body.function.uses("report", "call"):
+    if body.function.uses(*HOST_CALLS):
         return None
     for registers in (2, 1) if body.flow.loops else (1,):
         tile = Tile((*row.shape[:-2], _STACKED_ROWS, registers * machine.lanes), row.fixed)
@@ -149,7 +140,7 @@ def _choose_lanes(body: Body, machine: Machine, probe: Tile) -> int:
     work, floating = cost(varying), cost(i for i in varying if i.type in FLOATS and i.op not in ACCESSES)
     if _GATHER_COST * cost(i for i in gathers if _walks(body, shapes, i)) > work + 2 * floating:
         return 1
-    if len(body.home) > LONG_BODY or body.function.uses("call") or gathers != scattered:
+    if len(body.home) > LONG_BODY or body.function.uses(CALL) or gathers != scattered:
         return machine.lanes
     if _GATHER_COST * cost(i for i in gathers if i.op not in ("load", "store")) > work:
         return MOST_REGISTERS * machine.lanes  # atomics go item by item, so long vectors spread the rest
@@ -178,7 +169,7 @@ def _needs_masks(body: Body, shapes: Shapes) -> bool:
             return pattern is not None and not pattern.guess and (instr.op == "load" or not pattern.flat)
         if instr.type == "i1" or instr.op in (*DIVISIONS, "math"):
             return shapes.is_uniform(instr)
-        return instr.op in PURE or instr.op in ("phi", "restore", "save", "goto", "br", "ret")
+        return instr.op in PURE or instr.op in ("phi", "restore", "save") or OPS[instr.op].kind == "control"
 
     return not all(map(plain, body.home))
 

@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-from numba_ka.lowering.ssa.edit import Builder, rewrite
-from numba_ka.lowering.ssa.model import BITS, Const, Function, Instr, Value
+from numba_ka.lowering.ssa.edit import Builder
+from numba_ka.lowering.ssa.model import BITS, Const, Instr, Value
+from numba_ka.specialization import Specialization
 
 # The integer of the same width, the bits of the mantissa, and the exponent's bias.
 _FORMATS = {"float": ("i32", 23, 127), "double": ("i64", 52, 1023)}
 _SIGN, _INFINITY, _NAN, _LEAST_NORMAL = 0x8000, 0x7C00, 0x7E00, 0x0400
 
 
-def expand_half(function: Function) -> None:
-    def expand(instr: Instr, builder: Builder) -> Value | None:
-        if instr.op == "from_half":
-            return _from_half(builder, instr.args[0])
-        return _to_half(builder, instr.args[0]) if instr.op == "to_half" else None
-
-    rewrite(function, expand)
-
-
-def _from_half(builder: Builder, half: Value) -> Value:
-    bits = builder.resize(half, "i32", "zext")
+def expand_from_half(instr: Instr, builder: Builder, specialization: Specialization) -> Value:
+    bits = builder.resize(instr.args[0], "i32", "zext")
     magnitude = builder.binary("and", bits, _SIGN - 1)
     moved = builder.binary("shl", magnitude, 13)
     result = builder.select(
@@ -35,7 +27,8 @@ def _from_half(builder: Builder, half: Value) -> Value:
     return builder.emit("bitcast", "float", builder.binary("or", result, sign))
 
 
-def _to_half(builder: Builder, number: Value) -> Value:
+def expand_to_half(instr: Instr, builder: Builder, specialization: Specialization) -> Value:
+    (number,) = instr.args
     word, mantissa, bias = _FORMATS[number.type]
     dropped = mantissa - 10
     bits = builder.emit("bitcast", word, number)

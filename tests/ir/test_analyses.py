@@ -9,7 +9,8 @@ import numba_ka as ka
 from numba_ka.lowering.analysis import intervals
 from numba_ka.lowering.frontend import translate
 from numba_ka.lowering.pipeline import build_program
-from numba_ka.lowering.ssa.model import INTEGER_BINARY, wrap
+from numba_ka.lowering.ssa.model import wrap
+from numba_ka.lowering.ssa.ops import INTEGER_BINARY
 from numba_ka.lowering.ssa.reader import read_function
 from numba_ka.lowering.transforms.folding import integer_comparison, integer_operation
 from numba_ka.lowering.transforms.regions import cut_at_barriers

@@ -1,0 +1,12 @@
+"""The ops that only the CUDA target has."""
+
+from numba_ka.lowering.ssa.ops import Uniform, define
+
+REGISTER = define(
+    "register",
+    "(i32) -> i32",
+    "The special register that the attribute names. The operand is a constant above its value.",
+    owner="cuda",
+    attr=str,
+    uniform=Uniform.NOWHERE,
+)
