@@ -22,17 +22,17 @@ if TYPE_CHECKING:
     from numba_ka.errors import PortabilityWarning as PortabilityWarning
     from numba_ka.errors import RaceError as RaceError
     from numba_ka.errors import UninitializedError as UninitializedError
+    from numba_ka.interface.base import Backend as Backend
+    from numba_ka.interface.registry import backend as backend
+    from numba_ka.interface.registry import backends as backends
+    from numba_ka.interface.registry import get_backend as get_backend
+    from numba_ka.interface.registry import use as use
+    from numba_ka.interface.transfer import copyto as copyto
+    from numba_ka.interface.transfer import to_numpy as to_numpy
     from numba_ka.language import *  # noqa: F403
-    from numba_ka.runtime.autotune import autotune as autotune
     from numba_ka.runtime.kernel import Kernel as Kernel
     from numba_ka.runtime.kernel import kernel as kernel
-    from numba_ka.targets.base import Backend as Backend
-    from numba_ka.targets.registry import backend as backend
-    from numba_ka.targets.registry import backends as backends
-    from numba_ka.targets.registry import get_backend as get_backend
-    from numba_ka.targets.registry import use as use
-    from numba_ka.targets.transfer import copyto as copyto
-    from numba_ka.targets.transfer import to_numpy as to_numpy
+    from numba_ka.tuning.autotune import autotune as autotune
 
 # Besides these, every name in `numba_ka.language.__all__` is public.
 _EXPORTS = {
@@ -41,11 +41,11 @@ _EXPORTS = {
         *("KernelError", "CompileError", "LaunchError", "BackendUnavailable"),
         *("BarrierError", "RaceError", "UninitializedError", "BoundsError", "PortabilityWarning"),
     ),
-    "runtime.autotune": ("autotune",),
+    "tuning.autotune": ("autotune",),
     "runtime.kernel": ("kernel", "Kernel"),
-    "targets.base": ("Backend",),
-    "targets.registry": ("backend", "backends", "get_backend", "use"),
-    "targets.transfer": ("copyto", "to_numpy"),
+    "interface.base": ("Backend",),
+    "interface.registry": ("backend", "backends", "get_backend", "use"),
+    "interface.transfer": ("copyto", "to_numpy"),
 }
 _SUBMODULES = ("algorithms", "testing")
 

@@ -53,9 +53,12 @@ class Options:
 
     fastmath: bool = False
     boundscheck: bool = False
-    number_rules: Literal["ka", "numba"] = "ka"  # "numba" also brings the vocabulary of numba.cuda
+    number_rules: Literal["ka", "numba"] = "ka"
     freeze_globals: bool = False  # Numba's policy: a global array becomes a constant table
     dynamic_shared_bytes: int = 0  # behind `cuda.shared.array(0, dtype)`
+    typer: str | None = (
+        None  # "module:class" of a dialect's `Typer`, by name so that a cached launch spares it
+    )
 
 
 # What a target implements unless its traits say otherwise. The op table describes each.

@@ -154,7 +154,7 @@ def _dtype_in_numpy(f: Function, types: Sequence[Any]) -> DType | None:
 
 
 def _dtype_in_kernel(f: Function, types: Sequence[Any]) -> DType:
-    from numba_ka.lowering.frontend import result_dtype
+    from numba_ka.lowering.translate import result_dtype
 
     specs = [
         ArraySpec(type_, 0, "C", True, type_.alignment, True)

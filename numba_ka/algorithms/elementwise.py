@@ -14,10 +14,9 @@ from numba_ka.algorithms.dtypes import Function
 from numba_ka.algorithms.layouts import Layout, Shape, axes_of, collapsed, in_memory_order, layouts_of
 from numba_ka.algorithms.placement import Choice, DType, Operand, Place
 from numba_ka.algorithms.tuples import each, mapped
-from numba_ka.runtime import tensors
-from numba_ka.runtime.arrays import host_array
-from numba_ka.runtime.dynamo import untraced
-from numba_ka.targets import registry
+from numba_ka.interface import registry, tensors
+from numba_ka.interface.arrays import host_array
+from numba_ka.interface.dynamo import untraced
 
 
 @ka.kernel

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from numba_ka.runtime.arrays import c_strides
+from numba_ka.interface.arrays import c_strides
 
 Shape = tuple[int, ...]
 

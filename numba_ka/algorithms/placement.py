@@ -16,9 +16,9 @@ import numpy as np
 
 from numba_ka.algorithms.layouts import Layout, Shape
 from numba_ka.errors import LaunchError
-from numba_ka.runtime.arrays import ArrayView, Restrided, host_array
-from numba_ka.targets import registry, transfer
-from numba_ka.targets.base import Backend, DeviceBackend
+from numba_ka.interface import registry, transfer
+from numba_ka.interface.arrays import ArrayView, Restrided, host_array
+from numba_ka.interface.base import Backend, DeviceBackend
 
 Choice = str | Backend | None
 DType = np.dtype[Any]

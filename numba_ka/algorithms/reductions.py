@@ -17,7 +17,7 @@ from numba_ka.algorithms.elementwise import map_into, typed_function
 from numba_ka.algorithms.layouts import Axis, Layout, Shape, axes_of, collapsed, in_memory_order, layouts_of
 from numba_ka.algorithms.placement import SCALARS, Choice, DType, Operand, Place, scalar
 from numba_ka.algorithms.sweeps import Step, arranged_lines, choose_sweep
-from numba_ka.runtime.dynamo import untraced
+from numba_ka.interface.dynamo import untraced
 
 Axes = int | tuple[int, ...] | None
 

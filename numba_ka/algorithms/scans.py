@@ -29,7 +29,7 @@ from numba_ka.algorithms.sweeps import (
     own_runs,
 )
 from numba_ka.algorithms.tuples import each
-from numba_ka.runtime.dynamo import untraced
+from numba_ka.interface.dynamo import untraced
 
 _BLOCK = (0, 1, 2, 3)
 _SERIAL_RUN = 2**15

@@ -12,8 +12,8 @@ from numba_ka.algorithms.elementwise import elementwise_layouts, groupsize_for, 
 from numba_ka.algorithms.layouts import axes_of, collapsed, covering, in_memory_order, layouts_of
 from numba_ka.algorithms.placement import Choice, Operand, Place, scalar
 from numba_ka.algorithms.reductions import reduce_operands
-from numba_ka.runtime.dynamo import untraced
-from numba_ka.targets import transfer
+from numba_ka.interface import transfer
+from numba_ka.interface.dynamo import untraced
 
 _GROUP = 256
 _SHARED_BINS = 4096  # more than these are counted in global memory

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from importlib import metadata
 
 import numba_ka as ka
-from numba_ka.runtime import disk_cache
-from numba_ka.targets import registry
+from numba_ka import disk_cache
+from numba_ka.interface import registry
 
 _PACKAGES = ("numba", "llvmlite", "numpy", "numba-cuda", "pyopencl", "intel-opencl-rt", "greenlet")
 

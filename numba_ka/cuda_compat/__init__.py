@@ -1,1 +1,1 @@
-"""Runs kernels that were written for `numba.cuda`. Their vocabulary is in `lowering.frontend.cuda`."""
+"""Runs kernels that were written for `numba.cuda`. Their vocabulary is in `vocabulary`."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from numba_ka.cuda_compat.arrays import DeviceArray
 from numba_ka.errors import LaunchError
-from numba_ka.runtime.arrays import host_array
-from numba_ka.targets.base import DeviceBackend
-from numba_ka.targets.registry import locate
+from numba_ka.interface.arrays import host_array
+from numba_ka.interface.base import DeviceBackend
+from numba_ka.interface.registry import locate
 
 _UNCHANGED = frozenset([np.ndarray, int, float, bool])
 

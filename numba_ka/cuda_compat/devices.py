@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple, Self
 
 from numba_ka.cuda_compat.configuration import MOST_BLOCKS, MOST_THREADS
-from numba_ka.targets import registry
+from numba_ka.interface import registry
 
 
 def synchronize() -> None:

@@ -10,15 +10,15 @@ from typing import Any, NoReturn
 from numba_ka.cuda_compat.arguments import Declared, unwrap
 from numba_ka.cuda_compat.configuration import Configuration, configure, count
 from numba_ka.errors import CompileError, KernelError, LaunchError
+from numba_ka.interface import registry
+from numba_ka.interface.base import Backend, Inspection
+from numba_ka.interface.dynamo import untraced
+from numba_ka.interface.signature import LAUNCH_KEYWORDS, definition
 from numba_ka.reloading import follow_autoreload
-from numba_ka.runtime.dynamo import untraced
 from numba_ka.runtime.kernel import Kernel
 from numba_ka.runtime.prepare import Settings
-from numba_ka.runtime.signature import LAUNCH_KEYWORDS, definition
 from numba_ka.source import caller
 from numba_ka.specialization import Options
-from numba_ka.targets import registry
-from numba_ka.targets.base import Backend, Inspection
 
 FORALL_THREADS = 256
 _SPELLINGS = {
@@ -33,6 +33,8 @@ _LEFT_OUT_OPTIONS = {
     "link": "it links CUDA C or PTX (link=), which only an NVIDIA GPU can run. Write that code in Python.",
     "extensions": "argument extensions (extensions=) are not supported. Convert the arguments first.",
 }
+
+TYPER = "numba_ka.cuda_compat.vocabulary:CudaTyper"
 
 
 class CudaKernel:
@@ -57,7 +59,7 @@ class CudaKernel:
     def __reduce__(self) -> str | tuple[Any, ...]:
         from numba import cloudpickle
 
-        from numba_ka.runtime.pickling import is_importable
+        from numba_ka.pickling import is_importable
 
         if is_importable(self):
             return self.py_func.__qualname__
@@ -116,6 +118,7 @@ class CudaKernel:
             options = Options(
                 fastmath=bool(self.targetoptions.get("fastmath")),
                 number_rules="numba",
+                typer=TYPER,
                 freeze_globals=True,
                 dynamic_shared_bytes=shared_bytes,
             )

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from numba_ka.cuda_compat.switch import serving
-from numba_ka.targets import registry
+from numba_ka.interface import registry
 
 
 def run_script(path: str | os.PathLike[str], argv: Sequence[str] = (), backend: str | None = None) -> None:

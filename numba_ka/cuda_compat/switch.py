@@ -12,7 +12,7 @@ from unittest import mock
 
 from numba_ka.cuda_compat import arrays, devices
 from numba_ka.cuda_compat.kernel import CudaKernel
-from numba_ka.targets import registry
+from numba_ka.interface import registry
 
 _SIMULATOR = "NUMBA_ENABLE_CUDASIM"
 _DEFAULT_STREAM = devices.Stream()

@@ -28,7 +28,7 @@ class Function(Generic[P, R]):
         return f"<ka.function {self.py_func.__qualname__}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        from numba_ka.runtime.pickling import reduce_wrapper
+        from numba_ka.pickling import reduce_wrapper
 
         return reduce_wrapper(self)
 

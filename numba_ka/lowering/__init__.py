@@ -1,1 +1,1 @@
-"""From typed Numba IR to a target-neutral program, with the analyses and transforms that targets share."""
+"""From typed steps to target-neutral LLVM. `translate` is the way in."""

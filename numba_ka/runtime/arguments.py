@@ -16,13 +16,13 @@ import numpy as np
 from numba_ka import limits
 from numba_ka.dependencies.descriptions import Fingerprint
 from numba_ka.errors import CompileError, LaunchError
-from numba_ka.runtime import managed, tensors
-from numba_ka.runtime.arrays import ArrayView, ExportedCopy, Restrided, host_array
-from numba_ka.runtime.launch import Path
-from numba_ka.runtime.signature import Signature
+from numba_ka.interface import managed, tensors
+from numba_ka.interface.arrays import ArrayView, ExportedCopy, Restrided, host_array
+from numba_ka.interface.base import Backend, DeviceBackend
+from numba_ka.interface.launch import Path
+from numba_ka.interface.registry import locate
+from numba_ka.interface.signature import Signature
 from numba_ka.specialization import SMALL_LIMIT, ArgumentSpec, ArraySpec, ScalarSpec, StaticSpec, TupleSpec
-from numba_ka.targets.base import Backend, DeviceBackend
-from numba_ka.targets.registry import locate
 
 _WIDEST = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
 _NUMBERS = (int, float, complex, np.number, np.bool_)

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import KernelError, LaunchError
-from numba_ka.runtime import float_mode, managed, tensors
-from numba_ka.runtime.dynamo import untraced
-from numba_ka.runtime.launch import Path
+from numba_ka.interface import float_mode, managed, tensors
+from numba_ka.interface.base import Executable
+from numba_ka.interface.dynamo import untraced
+from numba_ka.interface.launch import Path
 from numba_ka.runtime.prepare import Prepared
 from numba_ka.source import caller
-from numba_ka.targets.base import Executable
 
 Stamp = Callable[[Any], tuple[Any, ...]]  # two values that say where an array is, and then its form
 

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 from numba_ka.dependencies.descriptions import Fingerprint
 from numba_ka.dependencies.observed import Recording
 from numba_ka.errors import LaunchError
+from numba_ka.interface.base import Backend, Executable, Inspection
 from numba_ka.runtime import disk_table
 from numba_ka.specialization import ArgumentSpec, Specialization, StaticSpec, TupleSpec
-from numba_ka.targets.base import Backend, Executable, Inspection
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts, FrontEndModule, Program
+    from numba_ka.ir.program import Facts, FrontEndModule, Program
 
 # One compile at a time. A fork waits for it, since the child would inherit LLVM's locks half taken.
 compiling = threading.RLock()
@@ -52,12 +52,12 @@ class Request:
         return self.function.__name__
 
     def module(self) -> FrontEndModule:
-        from numba_ka.lowering.frontend import translate
+        from numba_ka.lowering.translate import translate
 
         return translate(self.function, self.specialization)
 
     def program(self, module: FrontEndModule | None = None) -> Program:
-        from numba_ka.lowering.pipeline import build_program
+        from numba_ka.ir.pipeline import build_program
 
         program = build_program(module or self.module(), self.specialization)
         if not program.facts.uses_groups:
@@ -104,7 +104,7 @@ class InspectionRequest(Request):
     texts: list[str] = field(default_factory=list)
 
     def program(self, module: FrontEndModule | None = None) -> Program:
-        from numba_ka.lowering.ssa.text_writer import write_text
+        from numba_ka.ir.text_writer import write_text
 
         program = super().program(module)
         self.texts.append(write_text(program.function))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from numba_ka import disk_cache
 from numba_ka.dependencies.trace import Trace
-from numba_ka.runtime import disk_cache
 
 _MOST_SCRIPTS = 16  # of one key; each may cost a replay
 

@@ -7,19 +7,20 @@ from contextlib import contextmanager
 from types import FunctionType
 from typing import Any, SupportsIndex, overload
 
+from numba_ka import environment
 from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
+from numba_ka.interface import float_mode, registry, tensors
+from numba_ka.interface.base import Backend, Inspection
+from numba_ka.interface.dynamo import untraced
+from numba_ka.interface.geometry import parse_groupsize
+from numba_ka.interface.signature import Signature, definition
 from numba_ka.reloading import follow_autoreload
-from numba_ka.runtime import binding, build, environment, float_mode, tensors
+from numba_ka.runtime import binding, build
 from numba_ka.runtime.arguments import Arguments
-from numba_ka.runtime.dynamo import untraced
-from numba_ka.runtime.geometry import parse_groupsize
 from numba_ka.runtime.prepare import Prepared, Settings, prepare
-from numba_ka.runtime.signature import Signature, definition
 from numba_ka.runtime.versions import State, Versions
 from numba_ka.source import caller
 from numba_ka.specialization import Options
-from numba_ka.targets import registry
-from numba_ka.targets.base import Backend, Inspection
 
 NDRange = SupportsIndex | range | Sequence[SupportsIndex | range]
 GroupSize = SupportsIndex | Sequence[SupportsIndex]
@@ -48,7 +49,7 @@ class Kernel:
         return f"<ka.kernel {self.py_func.__qualname__}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        from numba_ka.runtime.pickling import reduce_wrapper
+        from numba_ka.pickling import reduce_wrapper
 
         return reduce_wrapper(self)
 

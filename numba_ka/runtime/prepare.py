@@ -10,14 +10,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from numba_ka.errors import LaunchError
+from numba_ka.interface import registry
+from numba_ka.interface.base import Backend, DeviceBackend, Executable
+from numba_ka.interface.geometry import Geometry, make_geometry
+from numba_ka.interface.launch import Launch
 from numba_ka.runtime.arguments import Arguments, all_small
-from numba_ka.runtime.geometry import Geometry, make_geometry
-from numba_ka.runtime.launch import Launch
 from numba_ka.runtime.staging import Staging
 from numba_ka.source import caller_level
 from numba_ka.specialization import Options, Specialization
-from numba_ka.targets import registry
-from numba_ka.targets.base import Backend, DeviceBackend, Executable
 
 
 class Settings(NamedTuple):

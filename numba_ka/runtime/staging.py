@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.runtime.arrays import HOST, ArrayView, c_strides
-from numba_ka.runtime.launch import Launch, Path
-from numba_ka.targets.base import DeviceBackend, Executable
+from numba_ka.interface.arrays import HOST, ArrayView, c_strides
+from numba_ka.interface.base import DeviceBackend, Executable
+from numba_ka.interface.launch import Launch, Path
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 

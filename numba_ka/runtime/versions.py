@@ -8,15 +8,16 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any
 
+from numba_ka import environment
 from numba_ka.dependencies import observed, reads
 from numba_ka.dependencies.trace import Match, Table
 from numba_ka.dependencies.watches import Watches, freshness_check
-from numba_ka.runtime import build, environment
+from numba_ka.interface import registry
+from numba_ka.interface.base import Executable, Shortcut
+from numba_ka.interface.signature import Signature
+from numba_ka.runtime import build
 from numba_ka.runtime.prepare import Prepared
-from numba_ka.runtime.signature import Signature
 from numba_ka.specialization import ArgumentSpec, StaticSpec, TupleSpec
-from numba_ka.targets import registry
-from numba_ka.targets.base import Executable, Shortcut
 
 MAX_EXECUTABLES = 512  # of one kernel; the oldest is dropped
 MAX_SHORTCUTS = 16  # of one kernel, for one choice of back end

@@ -1,1 +1,1 @@
-"""The back ends. `base` is the interface that each implements, and `registry` finds them by name."""
+"""The back ends, each of which implements `interface.base`. `gpu` has what GPUs share."""

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka.interface import registry
+from numba_ka.interface.base import Backend
+from numba_ka.interface.signature import python_signature
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
-from numba_ka.runtime.signature import python_signature
-from numba_ka.targets import registry
-from numba_ka.targets.base import Backend
 from numba_ka.testing.copies import Array, arrays_in, copy_together, with_arrays
 
 # By the size of a real number. Back ends may fuse, round `math.*` and order sums differently.

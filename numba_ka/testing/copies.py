@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.runtime.arrays import ArrayView, host_array
-from numba_ka.targets.registry import locate
-from numba_ka.targets.transfer import read
+from numba_ka.interface.arrays import ArrayView, host_array
+from numba_ka.interface.registry import locate
+from numba_ka.interface.transfer import read
 
 Array = np.ndarray[Any, Any]
 

@@ -67,7 +67,16 @@ class Fallback(Protocol):
 def is_library(function: FunctionType) -> bool:
     """Whether `function` is part of Numba or of this compiler, whose globals never change."""
     module = function.__globals__.get("__name__", "")
-    return module.startswith(("numba.cpython", "numba.np", "numba.core", "numba.misc", "numba_ka.lowering"))
+    return module.startswith(
+        (
+            "numba.cpython",
+            "numba.np",
+            "numba.core",
+            "numba.misc",
+            "numba_ka.lowering",
+            "numba_ka.cuda_compat.vocabulary",
+        )
+    )
 
 
 def _bind(signature: inspect.Signature, count: int, keywords: tuple[str, ...], *leading: Any) -> Any:

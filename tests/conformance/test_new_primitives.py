@@ -6,10 +6,10 @@ from llvmlite import ir
 from numba import types
 
 import numba_ka as ka
+from numba_ka.ir.model import i64
+from numba_ka.ir.ops import define
 from numba_ka.language._stub import intrinsic
-from numba_ka.lowering.frontend.values import I64, VOID
-from numba_ka.lowering.ssa.model import i64
-from numba_ka.lowering.ssa.ops import define
+from numba_ka.lowering.emit.values import I64, VOID
 from numba_ka.typing.operations import Operation, rule
 from numba_ka.typing.types import NONE
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from numba_ka.lowering.frontend.library.philox import philox
+from numba_ka.lowering.library.philox import philox
 
 from .support import check_expressions
 

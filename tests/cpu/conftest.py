@@ -1,6 +1,6 @@
 import pytest
 
-from numba_ka.targets.cpu import jit
+from numba_ka.native import jit
 
 _OLDER = {"avx2": ("alderlake", ["avx2", "fma", "f16c", "bmi2"]), "sse2": ("x86-64", ["sse2"])}
 

@@ -10,7 +10,7 @@ import pytest
 
 import numba_ka as ka
 from benchmarks import kernels
-from numba_ka.targets.cpu import jit
+from numba_ka.native import jit
 from tests.random_kernels.cases import check_seed
 
 PROCESSORS = {

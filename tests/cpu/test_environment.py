@@ -4,7 +4,8 @@ import platform
 
 import pytest
 
-from numba_ka.targets.cpu import pool, processor
+from numba_ka.native import processor
+from numba_ka.targets.cpu import pool
 from numba_ka.targets.cpu.codegen import Machine
 from numba_ka.targets.cpu.quota import quota_in_cores
 from tests.runtime.support import run_script

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from numba_ka.targets.cpu import jit
+from numba_ka.native import jit
 
 pytestmark = pytest.mark.only_on("cpu", "debug")
 

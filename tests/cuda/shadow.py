@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from numba_ka.errors import CompileError
-from numba_ka.runtime.arrays import ArrayView
+from numba_ka.interface import registry
+from numba_ka.interface.arrays import ArrayView
+from numba_ka.interface.base import Executable
 from numba_ka.runtime.build import check_memory
-from numba_ka.targets import registry
-from numba_ka.targets.base import Executable
 from numba_ka.targets.cuda import BACKEND, toolkit
 from numba_ka.targets.cuda.codegen import generate
 

@@ -8,10 +8,10 @@ import pytest
 
 import numba_ka as ka
 from benchmarks import kernels as benchmarks
-from numba_ka.lowering.program import Facts, Program
-from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import Block, Function, i64
-from numba_ka.lowering.ssa.variants import EXACT_MATH, INTEGER_MATH, LIBRARY_MATH
+from numba_ka.ir.edit import Builder
+from numba_ka.ir.model import Block, Function, i64
+from numba_ka.ir.program import Facts, Program
+from numba_ka.ir.variants import EXACT_MATH, INTEGER_MATH, LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, Parameter, Specialization
 from numba_ka.targets.cuda import toolkit
 from numba_ka.targets.cuda.codegen import generate

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numba import types
 
-from numba_ka.lowering.frontend.cuda import CudaTyper
+from numba_ka.cuda_compat.vocabulary import CudaTyper
 from numba_ka.specialization import Options, Specialization
 
 pytest.importorskip("numba_cuda")

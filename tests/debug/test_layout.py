@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from numba_ka.runtime.arrays import ArrayView
+from numba_ka.interface.arrays import ArrayView
+from numba_ka.targets.debug.cell_map import lay_out
 from numba_ka.targets.debug.elements import element_at
-from numba_ka.targets.debug.layout import lay_out
 from tests.debug.planted import PAIR
 
 

@@ -8,9 +8,9 @@ import re
 import numpy as np
 from llvmlite import binding
 
+from numba_ka.ir.program import ENTRY_NAME
 from numba_ka.language.markers import markers
-from numba_ka.lowering.frontend import translate
-from numba_ka.lowering.program import ENTRY_NAME
+from numba_ka.lowering.translate import translate
 from numba_ka.specialization import (
     ArraySpec,
     Options,

@@ -8,6 +8,7 @@ import operator
 import numpy as np
 import pytest
 
+from numba_ka.cuda_compat.kernel import TYPER
 from tests.frontend.harness import apply, compile_kernel, run, type_name
 
 F32, F64, I32, U32, U64, U8 = (
@@ -65,7 +66,7 @@ def test_result_type(function, args, expected):
     ],
 )
 def test_numba_rules(function, args, expected):
-    assert type_name(function, *args, number_rules="numba") == expected
+    assert type_name(function, *args, number_rules="numba", typer=TYPER) == expected
 
 
 @pytest.mark.parametrize(("dtype", "expected"), [("f4", "float32"), ("i4", "int64"), ("u8", "uint64")])

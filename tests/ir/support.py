@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from numba_ka.lowering.ssa.text_reader import read_text
-from numba_ka.lowering.ssa.text_writer import write_text
-from numba_ka.lowering.ssa.verify import verify
+from numba_ka.ir.text_reader import read_text
+from numba_ka.ir.text_writer import write_text
+from numba_ka.ir.verify import verify
 from numba_ka.specialization import ArraySpec, ScalarSpec, Specialization
 
 # What `param data path=0` and `param value path=1` stand for, unless a test says otherwise.

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from numba_ka.lowering.analysis import intervals
-from numba_ka.lowering.frontend import translate
-from numba_ka.lowering.pipeline import build_program
-from numba_ka.lowering.ssa.model import wrap
-from numba_ka.lowering.ssa.ops import INTEGER_BINARY
-from numba_ka.lowering.ssa.reader import read_function
-from numba_ka.lowering.transforms.folding import integer_comparison, integer_operation
-from numba_ka.lowering.transforms.regions import cut_at_barriers
+from numba_ka.ir.analysis import intervals
+from numba_ka.ir.llvm.reader import read_function
+from numba_ka.ir.model import wrap
+from numba_ka.ir.ops import INTEGER_BINARY
+from numba_ka.ir.passes.folding import integer_comparison, integer_operation
+from numba_ka.ir.passes.state_machine import cut_at_barriers
+from numba_ka.ir.pipeline import build_program
+from numba_ka.lowering.translate import translate
 from numba_ka.specialization import ArraySpec, ScalarSpec, Specialization
 
 ENDS = (-128, -9, -1, 0, 1, 7, 8, 127)

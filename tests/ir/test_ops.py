@@ -5,15 +5,15 @@ from dataclasses import replace
 import llvmlite.binding as llvm
 import pytest
 
-from numba_ka.lowering.analysis.divergence import Uniformity
-from numba_ka.lowering.ssa import ops
-from numba_ka.lowering.ssa.ops import Scope, define
-from numba_ka.lowering.ssa.text_reader import read_text
-from numba_ka.lowering.ssa.writer import Writer
-from numba_ka.lowering.transforms.expand import expand_primitives
-from numba_ka.lowering.transforms.loops import normalize
-from numba_ka.lowering.transforms.narrow import narrow_integers
-from numba_ka.lowering.transforms.simplify import simplify
+from numba_ka.ir import ops
+from numba_ka.ir.analysis.uniformity import Uniformity
+from numba_ka.ir.llvm.writer import Writer
+from numba_ka.ir.ops import Scope, define
+from numba_ka.ir.passes.expand import expand_primitives
+from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.ir.passes.narrow import narrow_integers
+from numba_ka.ir.passes.simplify import simplify
+from numba_ka.ir.text_reader import read_text
 from numba_ka.specialization import Traits
 
 from .support import LAUNCH, assert_pass

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from numba_ka.lowering.ssa.model import Flags
-from numba_ka.lowering.ssa.text_reader import read_text
-from numba_ka.lowering.ssa.text_writer import write_text
-from numba_ka.lowering.ssa.verify import InvalidIR
+from numba_ka.ir.model import Flags
+from numba_ka.ir.text_reader import read_text
+from numba_ka.ir.text_writer import write_text
+from numba_ka.ir.verify import InvalidIR
 
 EVERYTHING = """\
 %p0: ptr = param data path=0,2

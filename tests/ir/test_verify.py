@@ -2,10 +2,10 @@
 
 import pytest
 
-from numba_ka.lowering.ssa.checkpoints import ir_pass
-from numba_ka.lowering.ssa.ops import define
-from numba_ka.lowering.ssa.text_reader import read_text
-from numba_ka.lowering.ssa.verify import InvalidIR
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.ops import define
+from numba_ka.ir.text_reader import read_text
+from numba_ka.ir.verify import InvalidIR
 
 define("verify_pair", "() -> (i64, i1)", "Two results.", owner="tests")
 

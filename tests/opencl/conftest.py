@@ -6,7 +6,7 @@ import os
 import pytest
 
 import numba_ka as ka
-from numba_ka.targets import registry
+from numba_ka.interface import registry
 
 if importlib.util.find_spec("pyopencl") is None and not os.environ.get("CI"):
     collect_ignore_glob = ["test_*.py"]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from numba_ka.runtime import autotune
-from numba_ka.runtime.trial import Trial
+from numba_ka.tuning import autotune
+from numba_ka.tuning.trial import Trial
 
 Pair = namedtuple("Pair", "source target")
 

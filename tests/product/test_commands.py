@@ -7,7 +7,7 @@ import pytest
 import numba_ka as ka
 from numba_ka.__main__ import main
 from numba_ka.commands import demo
-from numba_ka.targets import registry
+from numba_ka.interface import registry
 from tests.product.support import python
 
 CUDA_SCRIPT = """

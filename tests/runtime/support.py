@@ -9,12 +9,13 @@ import textwrap
 
 import numpy as np
 
-from numba_ka.lowering.program import Facts
-from numba_ka.runtime.arrays import ArrayView
+from numba_ka.interface.arrays import ArrayView
+from numba_ka.interface.base import DeviceBackend, Executable, Limits
+from numba_ka.ir.program import Facts
+from numba_ka.native import jit
 from numba_ka.specialization import Parameter, argument_parameters
-from numba_ka.targets.base import DeviceBackend, Executable, Limits
-from numba_ka.targets.cpu import CpuBackend, jit
-from numba_ka.targets.cpu.executable import Code, CpuExecutable
+from numba_ka.targets.cpu import CpuBackend
+from numba_ka.targets.cpu.executable import CpuExecutable, ObjectCode
 
 SHOW_SLOTS = """
 define i32 @ka_run(ptr %block, ptr %scratch, i64 %first, i64 %last) {
@@ -62,7 +63,7 @@ class Recorder(CpuBackend):
 class RecordingExecutable(CpuExecutable):
     def __init__(self, recorder, request, facts):
         super().__init__(
-            Code(show_slots_image(), 0, 1, (), request.specialization.groupsize), request.name, facts
+            ObjectCode(show_slots_image(), 0, 1, (), request.specialization.groupsize), request.name, facts
         )
         self._plan.small_units = 2**62
         self.recorder = recorder

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from numba_ka.runtime import disk_cache
+from numba_ka import disk_cache
 from tests.runtime.support import Counting, run_script
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
+from numba_ka.interface.base import Executable, HostBackend, Inspection, Limits
+from numba_ka.interface.launch import Launch
+from numba_ka.native import jit
 from numba_ka.runtime.build import Request
-from numba_ka.runtime.launch import Launch
 from numba_ka.specialization import Traits
-from numba_ka.targets.base import Executable, HostBackend, Inspection, Limits
-from numba_ka.targets.cpu import jit
-from numba_ka.targets.cpu.executable import Code, CpuExecutable
+from numba_ka.targets.cpu.executable import CpuExecutable, ObjectCode
 from numba_ka.targets.cpu.native.records import SHORT_ROW
 from numba_ka.targets.cpu.pool import thread_count
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts, Program
+    from numba_ka.ir.program import Facts, Program
 
 
 class CpuBackend(HostBackend):
@@ -54,7 +54,9 @@ class CpuBackend(HostBackend):
         generated = self.generate(program, variant)
         image = jit.compile_object(generated.llvm, jit.host())
         groupsize = program.specialization.groupsize
-        return Code(image, generated.scratch_bytes, generated.cost, tuple(generated.barriers), groupsize)
+        return ObjectCode(
+            image, generated.scratch_bytes, generated.cost, tuple(generated.barriers), groupsize
+        )
 
     def load(self, code: Any, name: str, facts: Facts) -> Executable:
         return CpuExecutable(code, name, facts)

@@ -8,19 +8,19 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from numba_ka.runtime.launch import Launch, slot
+from numba_ka.interface.barrier_error import divergence_error
+from numba_ka.interface.base import Executable, Shortcut
+from numba_ka.interface.launch import Launch, slot
+from numba_ka.interface.reports import deliver
+from numba_ka.native import jit
 from numba_ka.source import Location
-from numba_ka.targets.base import Executable, Shortcut
-from numba_ka.targets.cpu import jit
+from numba_ka.targets.cpu.fast_path import make_shortcut
 from numba_ka.targets.cpu.native.library import library
 from numba_ka.targets.cpu.native.records import NOT_QUICK, Plan
 from numba_ka.targets.cpu.pool import pool
-from numba_ka.targets.cpu.shortcut import make_shortcut
-from numba_ka.targets.divergence import divergence_error
-from numba_ka.targets.reports import deliver
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts
+    from numba_ka.ir.program import Facts
 
 ENTRY = "ka_run"
 DIVERGENCE = -1  # the report's index when items wait at different barriers
@@ -39,7 +39,7 @@ _ITEM_GRAIN = 64
 ReportHandler = Callable[[int, int], None]
 
 
-class Code(NamedTuple):
+class ObjectCode(NamedTuple):
     """What the disk cache keeps of a kernel."""
 
     image: bytes  # an object file
@@ -50,7 +50,9 @@ class Code(NamedTuple):
 
 
 class CpuExecutable(Executable):
-    def __init__(self, code: Code, name: str, facts: Facts, symbols: dict[str, int] | None = None) -> None:
+    def __init__(
+        self, code: ObjectCode, name: str, facts: Facts, symbols: dict[str, int] | None = None
+    ) -> None:
         super().__init__(name, facts)
         self.on_report: ReportHandler = partial(_report, name, facts, code.barriers)
         self._native = library()
@@ -82,7 +84,7 @@ class CpuExecutable(Executable):
         return make_shortcut(launch, self.facts, self._plan, self.on_report, self)
 
 
-def _plan(code: Code, facts: Facts, entry: int) -> Plan:
+def _plan(code: ObjectCode, facts: Facts, entry: int) -> Plan:
     unit_items = math.prod(code.groupsize) if facts.uses_groups else 1
     plan = Plan(
         pool=pool().record.address,

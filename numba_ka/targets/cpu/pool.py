@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from functools import cache
 
-from numba_ka.runtime import environment
+from numba_ka import environment
 from numba_ka.targets.cpu.native.library import keep_forever, library, python_function
 from numba_ka.targets.cpu.native.records import Pool, Seat
 from numba_ka.targets.cpu.quota import quota_in_cores

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.runtime import managed, tensors
-from numba_ka.runtime.arrays import ArrayView, c_strides, dlpack_device
-from numba_ka.runtime.launch import Launch, Path
+from numba_ka.interface import managed, tensors
+from numba_ka.interface.arrays import ArrayView, c_strides, dlpack_device
+from numba_ka.interface.launch import Launch, Path
 from numba_ka.specialization import leaves
 from numba_ka.targets.cuda import dlpack, driver, toolkit
 from numba_ka.targets.cuda.streams import DEFAULT, LEGACY, handle_of

@@ -11,22 +11,29 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_ka.errors import BackendUnavailable, LaunchError
-from numba_ka.runtime import managed
-from numba_ka.runtime.arrays import ArrayView, c_strides
+from numba_ka.interface import managed, registry, transfer
+from numba_ka.interface.arrays import ArrayView, c_strides
+from numba_ka.interface.base import (
+    Backend,
+    Capabilities,
+    DeviceBackend,
+    Executable,
+    Inspection,
+    Limits,
+    Shape,
+)
 from numba_ka.specialization import Traits
-from numba_ka.targets import registry, transfer
-from numba_ka.targets.base import Backend, Capabilities, DeviceBackend, Executable, Inspection, Limits, Shape
 from numba_ka.targets.cuda import arrays, driver, toolkit
 from numba_ka.targets.cuda.device import Device, HostArray
 from numba_ka.targets.cuda.executable import CudaExecutable
 from numba_ka.targets.cuda.grid import WARP, WIDE
-from numba_ka.targets.cuda.interface import Interface
+from numba_ka.targets.cuda.kernel_abi import KernelAbi
 from numba_ka.targets.cuda.streams import DEFAULT
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts, Program
+    from numba_ka.interface.launch import Launch
+    from numba_ka.ir.program import Facts, Program
     from numba_ka.runtime.build import Request
-    from numba_ka.runtime.launch import Launch
 
 # The driver's numbers for a device's attributes.
 _BLOCK_THREADS, _PROCESSORS, _PROCESSOR_THREADS, _MAJOR, _MINOR, _SHARED_BYTES = 1, 16, 39, 75, 76, 97
@@ -109,7 +116,7 @@ class CudaBackend(DeviceBackend):
     def cache_key(self) -> str | None:
         return f"sm_{self._capability} {self.limits} numba-cuda {toolkit.version()}"
 
-    def compile(self, program: Program, variant: Any) -> tuple[Interface, str]:
+    def compile(self, program: Program, variant: Any) -> tuple[KernelAbi, str]:
         from numba_ka.targets.cuda.codegen import generate
 
         generated = generate(program, self._capability, variant)
@@ -123,7 +130,7 @@ class CudaBackend(DeviceBackend):
             )
         return generated.interface, generated.ptx
 
-    def load(self, code: tuple[Interface, str], name: str, facts: Facts) -> Executable:
+    def load(self, code: tuple[KernelAbi, str], name: str, facts: Facts) -> Executable:
         return CudaExecutable(self._gpu, *code, name, facts)
 
     def inspect(self, request: Request) -> Inspection:

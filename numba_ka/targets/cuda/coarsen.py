@@ -10,10 +10,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from numba_ka.lowering.analysis.memory import split_pointer
-from numba_ka.lowering.ssa.checkpoints import ir_pass
-from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import (
+from numba_ka.ir.analysis.addresses import split_pointer
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder
+from numba_ka.ir.model import (
     TRUE,
     Block,
     Const,
@@ -26,8 +26,8 @@ from numba_ka.lowering.ssa.model import (
     defined_by,
     i64,
 )
-from numba_ka.lowering.ssa.ops import ACCESSES, DIVISIONS, PURE
-from numba_ka.lowering.ssa.variants import LIBRARY_MATH
+from numba_ka.ir.ops import ACCESSES, DIVISIONS, PURE
+from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, Specialization, leaves
 from numba_ka.targets.cuda.grid import WIDE, Arrangement
 

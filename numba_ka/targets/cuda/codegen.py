@@ -9,25 +9,25 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-from numba_ka.lowering.analysis.control import ControlFlow
-from numba_ka.lowering.llvm_passes import run_standard
-from numba_ka.lowering.program import Program
-from numba_ka.lowering.ssa.ops import GROUP_OPS
-from numba_ka.lowering.transforms.conditions import merge_exit_tests
-from numba_ka.lowering.transforms.declarations import expand_global_ids
-from numba_ka.lowering.transforms.edges import exclude_outside_items
-from numba_ka.lowering.transforms.narrow import narrow_integers
-from numba_ka.lowering.transforms.regions import cut_at_barriers
-from numba_ka.lowering.transforms.report_buffer import lower_reports
-from numba_ka.runtime.geometry import default_groupsize
+from numba_ka.interface.geometry import default_groupsize
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.llvm.passes import run_standard
+from numba_ka.ir.ops import GROUP_OPS
+from numba_ka.ir.passes.declarations import expand_global_ids
+from numba_ka.ir.passes.lower_reports import lower_reports
+from numba_ka.ir.passes.merge_exits import merge_exit_tests
+from numba_ka.ir.passes.narrow import narrow_integers
+from numba_ka.ir.passes.partial_groups import exclude_outside_items
+from numba_ka.ir.passes.state_machine import cut_at_barriers
+from numba_ka.ir.program import Program
 from numba_ka.targets.cuda import toolkit
+from numba_ka.targets.cuda.assembler_workarounds import repair
 from numba_ka.targets.cuda.coarsen import coarsen
 from numba_ka.targets.cuda.emit import KernelWriter
 from numba_ka.targets.cuda.grid import Arrangement
-from numba_ka.targets.cuda.interface import FIRST_BLOCK, Interface, varies
-from numba_ka.targets.cuda.loops import gathers, mark_unrolling
+from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK, KernelAbi, varies
 from numba_ka.targets.cuda.position import lower_positions
-from numba_ka.targets.cuda.repair import repair
+from numba_ka.targets.cuda.unroll_hints import gathers, mark_unrolling
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 # PTX for one architecture assembles for all later ones, so a card that LLVM does not know works too.
@@ -43,7 +43,7 @@ _LONGEST_GATHERING = 150  # instructions: so large a block leaves each thread 64
 
 
 class Generated(NamedTuple):
-    interface: Interface
+    interface: KernelAbi
     llvm: str
     ptx: str
     report: str
@@ -73,7 +73,7 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
     writer = KernelWriter(program, arrangement, architecture, all_meet, overlaps)
     text = writer.module(symbol, params)
     parameters = tuple(param.parameter for param in params[len(first) :])
-    interface = Interface(symbol, parameters, arrangement, writer.shared_bytes, writer.dynamic_shared_bytes)
+    interface = KernelAbi(symbol, parameters, arrangement, writer.shared_bytes, writer.dynamic_shared_bytes)
 
     machine = _machine(architecture)
     with llvm.parse_assembly(_heading(machine) + text, context=(context := llvm.create_context())) as module:

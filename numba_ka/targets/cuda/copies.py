@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from numba_ka import language as ka
-from numba_ka.runtime.arrays import ArrayView
+from numba_ka.interface.arrays import ArrayView
 from numba_ka.runtime.kernel import kernel
 
 

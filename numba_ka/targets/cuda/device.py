@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.runtime.arrays import c_strides
-from numba_ka.targets import report_buffer
+from numba_ka.interface.arrays import c_strides
 from numba_ka.targets.cuda import driver, toolkit
 from numba_ka.targets.cuda.streams import Queue
+from numba_ka.targets.gpu import report_buffer
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts
+    from numba_ka.ir.program import Facts
 
 HostArray = np.ndarray[Any, Any]
 

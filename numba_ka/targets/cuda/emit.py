@@ -9,9 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from numba_ka.lowering.analysis.memory import Origins, split_pointer
-from numba_ka.lowering.program import Program
-from numba_ka.lowering.ssa.model import (
+from numba_ka.interface.launch import Path
+from numba_ka.ir.analysis.addresses import split_pointer
+from numba_ka.ir.analysis.points_to import PointsTo
+from numba_ka.ir.llvm.writer import Writer, byte_string
+from numba_ka.ir.model import (
     BITS,
     Buffer,
     Const,
@@ -23,10 +25,9 @@ from numba_ka.lowering.ssa.model import (
     constant_of,
     defined_by,
 )
-from numba_ka.lowering.ssa.ops import ACQUIRING, ATOMICS, FENCES, ops_where
-from numba_ka.lowering.ssa.variants import LIBRARY_MATH
-from numba_ka.lowering.ssa.writer import Writer, byte_string
-from numba_ka.runtime.launch import Path
+from numba_ka.ir.ops import ACQUIRING, ATOMICS, FENCES, ops_where
+from numba_ka.ir.program import Program
+from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, leaves
 from numba_ka.targets.cuda import helpers
 from numba_ka.targets.cuda.grid import WARP, WIDE, Arrangement
@@ -61,7 +62,7 @@ class KernelWriter(Writer):
         self._alignments: dict[Value, int] = {}
         self._scratch = Buffer("shared", helpers.SCRATCH_BYTES * -(-arrangement.threads // WARP), 8)
         function = program.function
-        self._origins = Origins(function)
+        self._points_to = PointsTo(function)
         used = {arg for instr in function.instructions() for arg in instr.args}
         self._acquiring = used if function.uses(*FENCES) else set()
 
@@ -208,7 +209,7 @@ class KernelWriter(Writer):
         if atomic.attr in ("fmin", "fmax"):
             return True
         looped = atomic.type != "i32" and atomic.attr != "xchg"
-        return looped and self._origins.spaces(atomic.args[0]) != {"global"}
+        return looped and self._points_to.spaces(atomic.args[0]) != {"global"}
 
     def _then_acquire(self, instr: Instr, text: str) -> str:
         """An atomic's result may announce data of which the L1 cache holds an older copy."""

@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba_ka.errors import LaunchError
-from numba_ka.lowering.report_layout import BUFFER, TAG
-from numba_ka.runtime.launch import Launch, slot
+from numba_ka.interface.base import Executable, Shortcut
+from numba_ka.interface.launch import Launch, slot
+from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
 from numba_ka.source import caller
-from numba_ka.targets.base import Executable, Shortcut
 from numba_ka.targets.cuda import driver, launcher
 from numba_ka.targets.cuda.arrays import Home, check_not_freed, default_home
 from numba_ka.targets.cuda.device import Device, Mailbox
-from numba_ka.targets.cuda.interface import FIRST_BLOCK, Interface, varies
+from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK, KernelAbi, varies
 from numba_ka.targets.cuda.streams import DEFAULT, refusal
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts
+    from numba_ka.ir.program import Facts
 
 _MAX_DYNAMIC_SHARED_BYTES = 8  # a function's attribute
 
@@ -34,7 +34,7 @@ class Route(NamedTuple):
 class CudaExecutable(Executable):
     """Its module stays loaded as long as its context lasts, since a captured graph may refer to it."""
 
-    def __init__(self, device: Device, interface: Interface, ptx: str, name: str, facts: Facts) -> None:
+    def __init__(self, device: Device, interface: KernelAbi, ptx: str, name: str, facts: Facts) -> None:
         super().__init__(name, facts)
         self.interface, self._ptx = interface, ptx
         self.fire = launcher.launcher().fire
@@ -131,7 +131,7 @@ class CudaExecutable(Executable):
         return directly if route.direct and launch.stream is None and len(orders) == 1 else through_queue
 
     def shortcut(self, launch: Launch) -> Shortcut | None:
-        from numba_ka.targets.cuda.shortcut import make_shortcut
+        from numba_ka.targets.cuda.fast_path import make_shortcut
 
         return make_shortcut(self, launch)
 

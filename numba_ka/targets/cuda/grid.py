@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from numba_ka.runtime.geometry import Geometry
+from numba_ka.interface.geometry import Geometry
 
 XYZ = tuple[int, int, int]
 

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import math
 
-from numba_ka.lowering.ssa.model import BITS
-from numba_ka.lowering.ssa.writer import type_suffix
+from numba_ka.ir.llvm.writer import type_suffix
+from numba_ka.ir.model import BITS
 from numba_ka.targets.cuda.grid import WARP, XYZ
 
 RELAXED = 'syncscope("device") monotonic'

@@ -1,6 +1,6 @@
 """The ops that only the CUDA target has."""
 
-from numba_ka.lowering.ssa.ops import Uniform, define
+from numba_ka.ir.ops import Uniform, define
 
 REGISTER = define(
     "register",

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from numba_ka.lowering.ssa.checkpoints import ir_pass
-from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import Const, Flags, Function, Instr, Param, Value
-from numba_ka.lowering.transforms.declarations import geometry
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder
+from numba_ka.ir.model import Const, Flags, Function, Instr, Param, Value
+from numba_ka.ir.passes.declarations import geometry
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cuda.grid import Arrangement, fold_axes
-from numba_ka.targets.cuda.interface import FIRST_BLOCK
+from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK
 from numba_ka.targets.cuda.ops import REGISTER
 
 

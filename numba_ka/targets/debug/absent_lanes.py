@@ -6,11 +6,11 @@ unspecified result it depends on. Computing with such a value is fine, as long a
 
 from __future__ import annotations
 
-from numba_ka.lowering.check_sites import ArithmeticSite
-from numba_ka.lowering.program import Program
-from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import Block, Const, Function, Instr, Value
-from numba_ka.lowering.ssa.ops import OPS, Op, ops_where
+from numba_ka.ir.edit import Builder
+from numba_ka.ir.model import Block, Const, Function, Instr, Value
+from numba_ka.ir.ops import OPS, Op, ops_where
+from numba_ka.ir.program import Program
+from numba_ka.ir.reports.check_sites import ArithmeticSite
 from numba_ka.targets.debug.calls import Calls
 from numba_ka.targets.debug.tables import Place
 

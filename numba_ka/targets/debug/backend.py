@@ -6,19 +6,19 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from numba_ka.interface.base import Executable, Inspection
+from numba_ka.interface.launch import Launch, Path
+from numba_ka.interface.signature import python_signature
+from numba_ka.native import jit
 from numba_ka.runtime.build import Request
-from numba_ka.runtime.launch import Launch, Path
-from numba_ka.runtime.signature import python_signature
 from numba_ka.specialization import ArgumentSpec, TupleSpec
-from numba_ka.targets.base import Executable, Inspection
-from numba_ka.targets.cpu import jit
 from numba_ka.targets.cpu.backend import CpuBackend
-from numba_ka.targets.cpu.executable import Code
+from numba_ka.targets.cpu.executable import ObjectCode
 from numba_ka.targets.debug.executable import CheckedCode, DebugExecutable
 from numba_ka.targets.debug.portability import warn_of_limits
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts, Program
+    from numba_ka.ir.program import Facts, Program
 
 # Calls to the checker take most of the time, so optimising would gain less than it costs to compile.
 _OPTIMIZATION = 0
@@ -53,7 +53,9 @@ class DebugBackend(CpuBackend):
         generated = self.generate(checked, variant)
         image = jit.compile_object(generated.llvm, jit.host(), _OPTIMIZATION)
         groupsize = program.specialization.groupsize
-        code = Code(image, generated.scratch_bytes, generated.cost, tuple(generated.barriers), groupsize)
+        code = ObjectCode(
+            image, generated.scratch_bytes, generated.cost, tuple(generated.barriers), groupsize
+        )
         return CheckedCode(code, checked.facts, tables)
 
     def load(self, code: Any, name: str, facts: Facts) -> Executable:

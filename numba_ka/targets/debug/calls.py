@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from numba_ka.errors import CompileError
-from numba_ka.lowering.ssa.edit import Builder, split_block
-from numba_ka.lowering.ssa.model import Block, Function, Instr, Value
-from numba_ka.targets.cpu.codegen.ops import CALL
+from numba_ka.ir.edit import Builder, split_block
+from numba_ka.ir.model import Block, Function, Instr, Value
+from numba_ka.targets.cpu.codegen.emit.ops import CALL
 from numba_ka.targets.debug.native.records import LOCAL_SHIFT, MAX_SITES, SITE_SHIFT
 from numba_ka.targets.debug.tables import RUN, Place
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numba_ka.runtime.arrays import ArrayView
-from numba_ka.targets.debug.layout import fields_of
+from numba_ka.interface.arrays import ArrayView
+from numba_ka.targets.debug.cell_map import fields_of
 
 
 class Element(NamedTuple):

@@ -9,9 +9,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba_ka.errors import KernelError
-from numba_ka.runtime.launch import Launch, Path, slot
-from numba_ka.targets.base import Executable
-from numba_ka.targets.cpu.executable import Code, CpuExecutable
+from numba_ka.interface.base import Executable
+from numba_ka.interface.launch import Launch, Path, slot
+from numba_ka.targets.cpu.executable import CpuExecutable, ObjectCode
 from numba_ka.targets.debug.findings import Findings
 from numba_ka.targets.debug.native.library import checker
 from numba_ka.targets.debug.portability import warn_of_surprise
@@ -19,7 +19,7 @@ from numba_ka.targets.debug.shadow import Shadow
 from numba_ka.targets.debug.tables import RUN, Tables
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts
+    from numba_ka.ir.program import Facts
 
 _REPORT_SLOTS = 2
 
@@ -27,7 +27,7 @@ _REPORT_SLOTS = 2
 class CheckedCode(NamedTuple):
     """What the disk cache keeps of a kernel."""
 
-    code: Code
+    code: ObjectCode
     facts: Facts  # of the instrumented program
     tables: Tables
 
@@ -35,7 +35,7 @@ class CheckedCode(NamedTuple):
 class _GroupByGroup(CpuExecutable):
     """Enters the kernel through the checker's loop over groups."""
 
-    def __init__(self, code: Code, name: str, facts: Facts) -> None:
+    def __init__(self, code: ObjectCode, name: str, facts: Facts) -> None:
         super().__init__(code, name, facts, checker().hooks)
         self.kernel_entry, self._plan.entry = self._plan.entry, checker().run_groups
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from numba_ka import errors
 from numba_ka.errors import KernelError, format_location, user_frames
-from numba_ka.lowering.sites import item_text
-from numba_ka.runtime.launch import Launch, Path
+from numba_ka.interface.launch import Launch, Path
+from numba_ka.ir.reports.sites import item_text
 from numba_ka.source import Location
 from numba_ka.targets.debug.elements import Element, element_at
 from numba_ka.targets.debug.native import records

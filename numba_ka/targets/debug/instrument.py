@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numba_ka.lowering.analysis.memory import Origins
-from numba_ka.lowering.check_sites import AccessSite, ArraySite
-from numba_ka.lowering.program import Program
-from numba_ka.lowering.ssa.checkpoints import checkpoint
-from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import Buffer, Instr, Param, Value, byte_size, constant_of, i64
-from numba_ka.lowering.ssa.ops import ACCESSES, ATOMICS, CHECKS, OPS, Scope, accessed_type
-from numba_ka.lowering.transforms import declarations
-from numba_ka.lowering.transforms.simplify import simplify
+from numba_ka.ir.analysis.points_to import PointsTo
+from numba_ka.ir.checkpoints import checkpoint
+from numba_ka.ir.edit import Builder
+from numba_ka.ir.model import Buffer, Instr, Param, Value, byte_size, constant_of, i64
+from numba_ka.ir.ops import ACCESSES, ATOMICS, CHECKS, OPS, Scope, accessed_type
+from numba_ka.ir.passes import declarations
+from numba_ka.ir.passes.simplify import simplify
+from numba_ka.ir.program import Program
+from numba_ka.ir.reports.check_sites import AccessSite, ArraySite
 from numba_ka.targets.debug.absent_lanes import track_absent_lanes
 from numba_ka.targets.debug.calls import Calls
 from numba_ka.targets.debug.native import records
@@ -53,7 +53,7 @@ class _Instrumenter:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.function = function = program.function
-        self.origins = Origins(function)
+        self.points_to = PointsTo(function)
         self.used = {arg for instr in function.instructions() for arg in instr.args}
         self.sites = {i: program.facts.reports[i.site][0] for i in function.instructions() if i.op in CHECKS}
         self.marked = {instr.location for instr, site in self.sites.items() if isinstance(site, AccessSite)}
@@ -68,7 +68,7 @@ class _Instrumenter:
     def run(self) -> list[Notice]:
         # First, so that an unspecified index is reported as that and not as whatever it leads to.
         track_absent_lanes(self.program, self.calls)
-        surprises = Surprises(self.program, self.calls, self.origins, self.marked)
+        surprises = Surprises(self.program, self.calls, self.points_to, self.marked)
         pointers = Pointers(self.function, self.numbers)
         for block in self.function.blocks:
             instrs, block.instrs = block.instrs, []
@@ -122,10 +122,10 @@ class _Instrumenter:
         return isinstance(origin, Param | Buffer) and origin in self.numbers
 
     def _touch(self, builder: Builder, pointer: Value, pointers: Pointers, access: _Access) -> None:
-        origins = self.origins.of(pointer)
-        if not access.effects & records.POLLS and not any(map(self._can_be_faulty, origins)):
+        points_to = self.points_to.of(pointer)
+        if not access.effects & records.POLLS and not any(map(self._can_be_faulty, points_to)):
             return
-        numbers = sorted(self.numbers[origin] for origin in origins if origin in self.numbers)
+        numbers = sorted(self.numbers[origin] for origin in points_to if origin in self.numbers)
         for number in numbers:
             root = self.roots[number]
             root.kinds |= 1 << access.kind

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import Function, Instr, Value, i64
-from numba_ka.lowering.ssa.ops import OPS
+from numba_ka.ir.edit import Builder
+from numba_ka.ir.model import Function, Instr, Value, i64
+from numba_ka.ir.ops import OPS
 from numba_ka.targets.debug.tables import UNCHECKED
 
 

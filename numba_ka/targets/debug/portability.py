@@ -13,7 +13,7 @@ from numba_ka.errors import PortabilityWarning, format_location, user_frames
 from numba_ka.targets.debug.tables import Notice, Root, Tables
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts
+    from numba_ka.ir.program import Facts
 
 SHARED_BYTES = 48 * 2**10
 ARGUMENT_BYTES = 4 * 2**10

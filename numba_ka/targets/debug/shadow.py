@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.runtime.arrays import HOST, ArrayView, c_strides
-from numba_ka.runtime.launch import Launch
-from numba_ka.targets.debug.layout import lay_out
+from numba_ka.interface.arrays import HOST, ArrayView, c_strides
+from numba_ka.interface.launch import Launch
+from numba_ka.targets.debug.cell_map import lay_out
 from numba_ka.targets.debug.native import records
 from numba_ka.targets.debug.tables import Tables
 

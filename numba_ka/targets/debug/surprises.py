@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 
-from numba_ka.lowering.analysis.memory import Origins
-from numba_ka.lowering.check_sites import SurpriseSite
-from numba_ka.lowering.program import Program
-from numba_ka.lowering.ssa.edit import Builder, rewrite
-from numba_ka.lowering.ssa.model import BITS, Buffer, Function, Instr, Value, constant_of, defined_by, i64
-from numba_ka.lowering.ssa.ops import PURE
+from numba_ka.ir.analysis.points_to import PointsTo
+from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.model import BITS, Buffer, Function, Instr, Value, constant_of, defined_by, i64
+from numba_ka.ir.ops import PURE
+from numba_ka.ir.program import Program
+from numba_ka.ir.reports.check_sites import SurpriseSite
 from numba_ka.source import Location
 from numba_ka.targets.debug.calls import Calls
 from numba_ka.targets.debug.native.records import SURPRISE_WORDS
@@ -55,13 +55,13 @@ class Surprises:
     """`marked` has the places of the accesses that follow a `check_access`."""
 
     def __init__(
-        self, program: Program, calls: Calls, origins: Origins, marked: Collection[Location]
+        self, program: Program, calls: Calls, points_to: PointsTo, marked: Collection[Location]
     ) -> None:
         self.notices: list[Notice] = []
-        self._reports, self._calls, self._origins, self._marked = (
+        self._reports, self._calls, self._points_to, self._marked = (
             program.facts.reports,
             calls,
-            origins,
+            points_to,
             marked,
         )
         function = program.function
@@ -76,8 +76,8 @@ class Surprises:
         rewrite(function, self._count_generation)
 
     def _private_arrays(self, access: Instr) -> list[Buffer]:
-        origins = self._origins.of(access.args[0]) if access.location in self._marked else ()
-        arrays = (origin for origin in origins if isinstance(origin, Buffer) and origin.space == "private")
+        points_to = self._points_to.of(access.args[0]) if access.location in self._marked else ()
+        arrays = (origin for origin in points_to if isinstance(origin, Buffer) and origin.space == "private")
         return sorted(arrays, key=lambda array: array.location)
 
     def _reads_of_earlier_generations(self, function: Function) -> list[tuple[Instr, Buffer]]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numba_ka.lowering.check_sites import SurpriseSite
+from numba_ka.ir.reports.check_sites import SurpriseSite
 from numba_ka.source import Location
 from numba_ka.specialization import Parameter
 

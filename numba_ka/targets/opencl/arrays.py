@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from numba_ka.runtime.arrays import ArrayView, c_strides
+from numba_ka.interface.arrays import ArrayView, c_strides
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 

@@ -13,19 +13,27 @@ from numpy.typing import DTypeLike
 from pyopencl.array import Array
 
 from numba_ka.errors import LaunchError
-from numba_ka.runtime.arrays import ArrayView
+from numba_ka.interface import registry, transfer
+from numba_ka.interface.arrays import ArrayView
+from numba_ka.interface.base import (
+    Backend,
+    Capabilities,
+    DeviceBackend,
+    Executable,
+    Inspection,
+    Limits,
+    Shape,
+)
 from numba_ka.specialization import Traits
-from numba_ka.targets import registry, transfer
-from numba_ka.targets.base import Backend, Capabilities, DeviceBackend, Executable, Inspection, Limits, Shape
 from numba_ka.targets.opencl import arrays, devices, emitter
 from numba_ka.targets.opencl.executable import OpenCLExecutable
 from numba_ka.targets.opencl.pending import Pending
 from numba_ka.targets.opencl.profile import SUBGROUP_SIZE
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts, Program
+    from numba_ka.interface.launch import Launch
+    from numba_ka.ir.program import Facts, Program
     from numba_ka.runtime.build import Request
-    from numba_ka.runtime.launch import Launch
 
 _PRIVATE_BYTES = 2**17
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Literal
 
-from numba_ka.lowering.analysis.control import ControlFlow
-from numba_ka.lowering.analysis.divergence import Uniformity
-from numba_ka.lowering.ssa.checkpoints import ir_pass
-from numba_ka.lowering.ssa.edit import Builder, rewrite
-from numba_ka.lowering.ssa.model import Function, Instr, Value
-from numba_ka.lowering.ssa.ops import SUBGROUP_OPS
-from numba_ka.lowering.transforms.convergence import dispatch_states, predicate_states, states_of
-from numba_ka.lowering.transforms.regions import StateMachine
-from numba_ka.lowering.transforms.subgroups import emulate_subgroups, lane_bit, local_index
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.uniformity import Uniformity
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.model import Function, Instr, Value
+from numba_ka.ir.ops import SUBGROUP_OPS
+from numba_ka.ir.passes.convergence import dispatch_states, predicate_states, states_of
+from numba_ka.ir.passes.emulate_subgroups import emulate_subgroups, lane_bit, local_index
+from numba_ka.ir.passes.state_machine import StateMachine
 from numba_ka.specialization import Specialization
 from numba_ka.targets.opencl.legalize import reinterpret, word_for
 from numba_ka.targets.opencl.ops import NATIVE_SHUFFLE, NATIVE_SUBGROUP_BARRIER

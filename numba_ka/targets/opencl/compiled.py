@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from numba_ka.lowering.transforms.host_values import HostValues
+from numba_ka.ir.passes.host_values import HostValues
 from numba_ka.specialization import Parameter
-from numba_ka.targets.opencl.layout import Layout
+from numba_ka.targets.opencl.work_sizes import WorkSizes
 
 
 @dataclass
-class Code:
+class SpirvCode:
     symbol: str
     parameters: tuple[Parameter, ...]  # an array's data takes two arguments: the buffer and an offset
     host: HostValues
-    layout: Layout
+    layout: WorkSizes
     spirv: bytes = b""

@@ -5,25 +5,25 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from numba_ka.errors import CompileError, LaunchError
-from numba_ka.lowering.program import Program
-from numba_ka.lowering.ssa.model import Function, Instr, Param, byte_size
-from numba_ka.lowering.ssa.ops import ATOMICS, SUBGROUP_OPS, ops_where
-from numba_ka.lowering.transforms.address_spaces import separate_address_spaces
-from numba_ka.lowering.transforms.edges import exclude_outside_items
-from numba_ka.lowering.transforms.expand import expand_where
-from numba_ka.lowering.transforms.host_values import move_float64_to_host
-from numba_ka.lowering.transforms.report_buffer import lower_reports
-from numba_ka.lowering.transforms.simplify import simplify
+from numba_ka.ir.model import Function, Instr, Param, byte_size
+from numba_ka.ir.ops import ATOMICS, SUBGROUP_OPS, ops_where
+from numba_ka.ir.passes.address_spaces import separate_address_spaces
+from numba_ka.ir.passes.expand import expand_where
+from numba_ka.ir.passes.host_values import move_float64_to_host
+from numba_ka.ir.passes.lower_reports import lower_reports
+from numba_ka.ir.passes.partial_groups import exclude_outside_items
+from numba_ka.ir.passes.simplify import simplify
+from numba_ka.ir.program import Program
 from numba_ka.source import Location
-from numba_ka.targets.opencl import emitter, intel, pocl, tuning
+from numba_ka.targets.opencl import emitter, intel_workarounds, pocl_workarounds, tuning
 from numba_ka.targets.opencl.barriers import lower_barriers, lower_subgroups
-from numba_ka.targets.opencl.compiled import Code
-from numba_ka.targets.opencl.elements import index_by_element
-from numba_ka.targets.opencl.layout import Layout, place_items
+from numba_ka.targets.opencl.compiled import SpirvCode
+from numba_ka.targets.opencl.element_offsets import index_by_element
 from numba_ka.targets.opencl.legalize import legalize_arithmetic, legalize_memory
 from numba_ka.targets.opencl.module import symbol_for, write_module
 from numba_ka.targets.opencl.optional_barriers import withhold_loop_barriers
 from numba_ka.targets.opencl.profile import Profile
+from numba_ka.targets.opencl.work_sizes import WorkSizes, place_items
 
 _CPU_GROUP_STACK = 2**21  # a CPU runtime keeps the private memory of a whole group on one thread's stack
 _COMMUNICATING = ops_where(lambda op: op.orders or op.atomic)
@@ -33,10 +33,10 @@ _COMMUNICATING = ops_where(lambda op: op.orders or op.atomic)
 class Lowered:
     llvm: str
     report: str
-    code: Code  # as yet without its SPIR-V
+    code: SpirvCode  # as yet without its SPIR-V
 
 
-def compile_program(program: Program, profile: Profile) -> Code:
+def compile_program(program: Program, profile: Profile) -> SpirvCode:
     lowered = lower(program, profile)
     return replace(lowered.code, spirv=emitter.binary(lowered.llvm))
 
@@ -56,7 +56,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
     if profile.runtime == "pocl":
         withhold_loop_barriers(function, len(specialization.groupsize))
     if profile.runtime == "intel-cpu":
-        intel.hide_strides(function)
+        intel_workarounds.hide_strides(function)
     separate_address_spaces(function)
     index_by_element(function)
     layout = _choose_layout(program, profile, native_subgroups)
@@ -64,12 +64,12 @@ def lower(program: Program, profile: Profile) -> Lowered:
     simplify(function)
     steer_pocl = profile.runtime == "pocl" and function.uses("barrier")
     if steer_pocl and form != "dispatched":
-        pocl.recompute_positions(function)
+        pocl_workarounds.recompute_positions(function)
     legalize_arithmetic(function, tuning.multiply_add(profile, loops_by_item))
     if steer_pocl:
-        pocl.pin_loads(function)
+        pocl_workarounds.pin_loads(function)
     if profile.runtime == "intel-cpu":
-        intel.hide_negations(function)
+        intel_workarounds.hide_negations(function)
     read = {arg for instr in function.instructions() for arg in instr.args}
     function.params = [param for param in function.params if param in read]
     _check_features(function, profile)
@@ -83,17 +83,17 @@ def lower(program: Program, profile: Profile) -> Lowered:
     if host.results:
         notes.append(f"float64 expressions computed by the host: {len(host.results)}")
     parameters = tuple(param.parameter for param in function.params)
-    return Lowered(text, "\n".join(notes), Code(symbol, parameters, host, layout))
+    return Lowered(text, "\n".join(notes), SpirvCode(symbol, parameters, host, layout))
 
 
-def _choose_layout(program: Program, profile: Profile, native_subgroups: bool) -> Layout:
+def _choose_layout(program: Program, profile: Profile, native_subgroups: bool) -> WorkSizes:
     private = program.facts.private_bytes
     most = (
         profile.group_items if profile.gpu else min(profile.group_items, _CPU_GROUP_STACK // (private or 1))
     )
     if not program.facts.uses_groups:
-        return Layout(None, False, most)
-    layout = Layout.of_groups(program.specialization.groupsize, profile, native_subgroups)
+        return WorkSizes(None, False, most)
+    layout = WorkSizes.of_groups(program.specialization.groupsize, profile, native_subgroups)
     if layout.most_items > most:
         need = private * layout.most_items
         raise LaunchError(

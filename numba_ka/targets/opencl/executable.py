@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyopencl as cl
 
 from numba_ka.errors import CompileError, LaunchError
-from numba_ka.lowering.report_layout import BUFFER, TAG
+from numba_ka.interface.base import Executable, Shortcut
+from numba_ka.interface.launch import Launch, slot
+from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
 from numba_ka.runtime.build import compiling
-from numba_ka.runtime.launch import Launch, slot
-from numba_ka.targets.base import Executable, Shortcut
 from numba_ka.targets.opencl.arrays import hold_back, memory_of, unordered_queues, work_so_far
-from numba_ka.targets.opencl.compiled import Code
-from numba_ka.targets.opencl.shortcut import make_shortcut
+from numba_ka.targets.opencl.compiled import SpirvCode
+from numba_ka.targets.opencl.fast_path import make_shortcut
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts
+    from numba_ka.ir.program import Facts
     from numba_ka.targets.opencl.backend import OpenCLBackend
 
 _MOST_CONTEXTS = 8  # a built kernel keeps its context alive
@@ -62,7 +62,7 @@ class _Call(NamedTuple):
 
 
 class OpenCLExecutable(Executable):
-    def __init__(self, backend: OpenCLBackend, code: Code, name: str, facts: Facts) -> None:
+    def __init__(self, backend: OpenCLBackend, code: SpirvCode, name: str, facts: Facts) -> None:
         super().__init__(name, facts)
         self._backend, self._code = backend, code
         self._sizes = lru_cache(_MOST_GEOMETRIES)(partial(code.layout.sizes, profile=backend.profile))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from numba_ka.lowering.ssa.checkpoints import ir_pass
-from numba_ka.lowering.ssa.edit import Builder, rewrite, split_block
-from numba_ka.lowering.ssa.model import (
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, rewrite, split_block
+from numba_ka.ir.model import (
     BITS,
     FLOATS,
     Block,
@@ -19,7 +19,7 @@ from numba_ka.lowering.ssa.model import (
     defined_by,
     i64,
 )
-from numba_ka.lowering.ssa.ops import INTEGER_BINARY
+from numba_ka.ir.ops import INTEGER_BINARY
 from numba_ka.targets.opencl.ops import MAD
 
 _SIGNED = ("sext", "sitofp", "sdiv", "srem", "ashr", "smin", "smax", "slt", "sle", "sgt", "sge", "abs")

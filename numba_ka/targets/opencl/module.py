@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from numba_ka.lowering.ssa.model import FLOATS, Buffer, Flags, Function, Instr, Param, Value
-from numba_ka.lowering.ssa.ops import ATOMICS, OPS
-from numba_ka.lowering.ssa.writer import Writer, byte_string
-from numba_ka.lowering.transforms.address_spaces import space_of
+from numba_ka.ir.llvm.writer import Writer, byte_string
+from numba_ka.ir.model import FLOATS, Buffer, Flags, Function, Instr, Param, Value
+from numba_ka.ir.ops import ATOMICS, OPS
+from numba_ka.ir.passes.address_spaces import space_of
 from numba_ka.targets.opencl.emit_server import TRIPLE
 from numba_ka.targets.opencl.ops import ELEMENT, MAD, NATIVE_SHUFFLE, NATIVE_SUBGROUP_BARRIER
 from numba_ka.targets.opencl.profile import SUBGROUP_SIZE

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from numba_ka.lowering.ssa.model import BITS
-from numba_ka.lowering.ssa.ops import Scope, define
+from numba_ka.ir.model import BITS
+from numba_ka.ir.ops import Scope, define
 
 _row = partial(define, owner="opencl")
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from numba_ka.lowering.analysis.control import reverse_postorder
-from numba_ka.lowering.analysis.divergence import Uniformity
-from numba_ka.lowering.ssa.edit import Builder
-from numba_ka.lowering.ssa.model import Block, Function, Instr, Value
-from numba_ka.lowering.ssa.ops import PURE
-from numba_ka.lowering.transforms.loops import normalize
+from numba_ka.ir.analysis.cfg import reverse_postorder
+from numba_ka.ir.analysis.uniformity import Uniformity
+from numba_ka.ir.edit import Builder
+from numba_ka.ir.model import Block, Function, Instr, Value
+from numba_ka.ir.ops import PURE
+from numba_ka.ir.passes.loop_form import normalize
 
 
 def is_barrier(instr: Instr) -> bool:

@@ -10,10 +10,10 @@ import numpy as np
 import pyopencl as cl
 
 from numba_ka.errors import LaunchError
-from numba_ka.targets import report_buffer
+from numba_ka.targets.gpu import report_buffer
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts
+    from numba_ka.ir.program import Facts
 
 
 class _Key(NamedTuple):

@@ -6,19 +6,19 @@ from dataclasses import replace
 
 import llvmlite.binding as llvm
 
-from numba_ka.lowering.analysis.control import ControlFlow
-from numba_ka.lowering.analysis.divergence import Uniformity
-from numba_ka.lowering.analysis.intervals import WHOLE, within
-from numba_ka.lowering.analysis.ranges import Ranges
-from numba_ka.lowering.ssa.checkpoints import ir_pass
-from numba_ka.lowering.ssa.edit import Builder, rewrite
-from numba_ka.lowering.ssa.model import Function, Instr, Value
-from numba_ka.lowering.transforms.conditions import merge_exit_tests
-from numba_ka.lowering.transforms.loops import normalize
-from numba_ka.lowering.transforms.narrow import narrow_integers
-from numba_ka.lowering.transforms.simplify import simplify_with_ranges
-from numba_ka.lowering.transforms.unroll import unroll_constant_loops
-from numba_ka.lowering.transforms.wraparound import split_loops_by_sign
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.intervals import WHOLE, within
+from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.analysis.uniformity import Uniformity
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.model import Function, Instr, Value
+from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.ir.passes.merge_exits import merge_exit_tests
+from numba_ka.ir.passes.narrow import narrow_integers
+from numba_ka.ir.passes.sign_versioning import split_loops_by_sign
+from numba_ka.ir.passes.simplify import simplify_with_ranges
+from numba_ka.ir.passes.unroll import unroll_constant_loops
 from numba_ka.specialization import Specialization
 from numba_ka.targets.opencl.ops import MAD, NATIVE_SUBGROUP_BARRIER
 from numba_ka.targets.opencl.profile import Profile

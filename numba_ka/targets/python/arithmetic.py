@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.lowering.ssa.model import BITS, FLOATS, Instr
-from numba_ka.lowering.ssa.variants import EXACT_MATH, LIBRARY_MATH
+from numba_ka.ir.model import BITS, FLOATS, Instr
+from numba_ka.ir.variants import EXACT_MATH, LIBRARY_MATH
 
 _CELLS: dict[str, Any] = {
     **{f"i{bits}": getattr(ctypes, f"c_int{bits}") for bits in (8, 16, 32, 64)},

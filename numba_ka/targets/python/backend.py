@@ -6,14 +6,14 @@ import platform
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from numba_ka.interface.base import Executable, HostBackend, Inspection, Limits
+from numba_ka.interface.launch import Launch
 from numba_ka.runtime.build import Request, check_memory
-from numba_ka.runtime.launch import Launch
 from numba_ka.specialization import Options, Traits
-from numba_ka.targets.base import Executable, HostBackend, Inspection, Limits
 from numba_ka.targets.python.items import run_launch
 
 if TYPE_CHECKING:
-    from numba_ka.lowering.program import Facts
+    from numba_ka.ir.program import Facts
     from numba_ka.targets.python.script import Script
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numba.core import types as nb
 
-from numba_ka.lowering.frontend.values import part_types, scalar_type
-from numba_ka.lowering.ssa.model import wrap
+from numba_ka.ir.model import wrap
+from numba_ka.lowering.emit.values import part_types, scalar_type
 from numba_ka.typing.numbers import cast_constant
 from numba_ka.typing.types import (
     WEAK_COMPLEX,

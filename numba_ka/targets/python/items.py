@@ -13,12 +13,12 @@ import numpy as np
 from greenlet import getcurrent, greenlet
 
 from numba_ka.errors import KernelError
+from numba_ka.interface.barrier_error import divergence_error
+from numba_ka.interface.launch import Launch
+from numba_ka.ir.reports.sites import item_text
 from numba_ka.language._stub import interpreter, public_name
 from numba_ka.language.position import Scope
-from numba_ka.lowering.sites import item_text
-from numba_ka.runtime.launch import Launch
 from numba_ka.specialization import argument_parameters
-from numba_ka.targets.divergence import divergence_error
 from numba_ka.targets.python import tracing
 from numba_ka.targets.python.script import Chain, Script
 

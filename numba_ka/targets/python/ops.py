@@ -1,6 +1,6 @@
 """The ops that only the python target has, since it keeps functions apart."""
 
-from numba_ka.lowering.ssa.ops import Scope, define
+from numba_ka.ir.ops import Scope, define
 
 INVOKE = define(
     "invoke",

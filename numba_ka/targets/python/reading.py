@@ -6,12 +6,12 @@ import itertools
 import re
 from typing import Any
 
-from numba_ka.lowering.llvm_passes import parsed, run_named
-from numba_ka.lowering.ssa import syntax
-from numba_ka.lowering.ssa.model import Const, Function
-from numba_ka.lowering.ssa.reader import DEFINITION, Operand, Reader, build_operand, scalars_of
-from numba_ka.lowering.ssa.syntax import Tokens
-from numba_ka.lowering.transforms.expand import expand_primitives
+from numba_ka.ir.llvm import syntax
+from numba_ka.ir.llvm.passes import parsed, run_named
+from numba_ka.ir.llvm.reader import DEFINITION, Operand, Reader, build_operand, scalars_of
+from numba_ka.ir.llvm.syntax import Tokens
+from numba_ka.ir.model import Const, Function
+from numba_ka.ir.passes.expand import expand_primitives
 from numba_ka.specialization import Parameter, Specialization
 from numba_ka.targets.python.ops import INVOKE, MARK, UNREACHABLE
 from numba_ka.targets.python.watching import MARK_PREFIX

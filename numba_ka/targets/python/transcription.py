@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.lowering.analysis.control import reverse_postorder
-from numba_ka.lowering.frontend import translate
-from numba_ka.lowering.frontend.values import part_types
-from numba_ka.lowering.program import ENTRY_NAME, Program
-from numba_ka.lowering.ssa.model import Block, Buffer, Const, Function, Instr, Value, constant_of
-from numba_ka.lowering.ssa.ops import MEETINGS, OPS
+from numba_ka.ir.analysis.cfg import reverse_postorder
+from numba_ka.ir.model import Block, Buffer, Const, Function, Instr, Value, constant_of
+from numba_ka.ir.ops import MEETINGS, OPS
+from numba_ka.ir.program import ENTRY_NAME, Program
+from numba_ka.lowering.emit.values import part_types
+from numba_ka.lowering.translate import translate
 from numba_ka.runtime.build import Request
 from numba_ka.source import Frame
 from numba_ka.targets.python import arithmetic, display

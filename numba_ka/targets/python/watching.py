@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from numba_ka.lowering.frontend.callables import is_breakpoint
-from numba_ka.lowering.frontend.functions import FunctionWriter, Unit, Values
-from numba_ka.lowering.frontend.values import I64, VOID, Value, make, zero
-from numba_ka.lowering.program import ENTRY_NAME
+from numba_ka.ir.program import ENTRY_NAME
+from numba_ka.lowering.builtins.calls import is_breakpoint
+from numba_ka.lowering.emit.functions import FunctionWriter, Unit, Values
+from numba_ka.lowering.emit.values import I64, VOID, TypedValue, make, zero
 from numba_ka.targets.python.tracing import is_ours
 from numba_ka.typing.bytecode import is_generator_expression
 from numba_ka.typing.inference import TypedFunction, cell_name
@@ -79,12 +79,12 @@ class _WatchingWriter(FunctionWriter):
         self.names = set(filter(str.isidentifier, code.co_varnames + code.co_cellvars))
         self.line: int | None = None
 
-    def write(self, arguments: list[Value]) -> None:
+    def write(self, arguments: list[TypedValue]) -> None:
         given = dict(zip(self.typed.arguments, arguments, strict=True))
         cells = self.typed.body.function.__closure__ or ()
         for index, (name, cell) in enumerate(zip(self.source.co_freevars, cells, strict=True)):
             try:
-                value = given.get(cell_name(index)) or Value(Known(cell.cell_contents))
+                value = given.get(cell_name(index)) or TypedValue(Known(cell.cell_contents))
             except ValueError:  # not yet assigned, and read only in code that cannot run
                 continue
             self._mark(Mark("write", name, value.type), *value.parts)
@@ -100,13 +100,13 @@ class _WatchingWriter(FunctionWriter):
         variable = (name or "").partition(".")[0]
         return variable if variable in self.names and name not in self.typed.arguments else None
 
-    def _edited(self, name: str, value: Value) -> Value:
+    def _edited(self, name: str, value: TypedValue) -> TypedValue:
         variable = self._variable(name)
         if variable is None or isinstance(value.type, Known) or not is_real(value.type):
             return value
         return make(value.type, self._mark(Mark("read", variable, value.type), value.ll))
 
-    def _show(self, name: str | None, value: Value) -> None:
+    def _show(self, name: str | None, value: TypedValue) -> None:
         if variable := self._variable(name):
             self._mark(Mark("write", variable, value.type), *value.parts)
 
@@ -123,7 +123,7 @@ class _WatchingWriter(FunctionWriter):
         callee = scope[step.variables[0]].type if step.function is Syntax.CALL else None
         if isinstance(callee, Known) and is_breakpoint(callee.value):
             self._mark(Mark("stop", type=callee))
-            scope[str(step.target)] = Value(NONE)
+            scope[str(step.target)] = TypedValue(NONE)
         else:
             super()._write_step(step, scope)
         if step.target:

@@ -9,20 +9,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from numba_ka.lowering.analysis.control import ControlFlow
-from numba_ka.lowering.program import Program
-from numba_ka.lowering.ssa.model import Function
-from numba_ka.lowering.ssa.ops import ACQUIRING
-from numba_ka.lowering.transforms.unroll import unroll_bounded_loops, unroll_constant_loops
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.model import Function, Instr, Value
+from numba_ka.ir.ops import ACQUIRING
+from numba_ka.ir.passes.unroll import unroll_bounded_loops, unroll_constant_loops
+from numba_ka.ir.program import Program
 from numba_ka.source import Location
-from numba_ka.targets.cpu.codegen.context import CALLBACK, CALLBACK_CONTEXT, Context
-from numba_ka.targets.cpu.codegen.costs import cost_of
-from numba_ka.targets.cpu.codegen.groups import write_groups
-from numba_ka.targets.cpu.codegen.machine import Machine
-from numba_ka.targets.cpu.codegen.merging import TABLE_BYTES, Table, mergeable_arrays
-from numba_ka.targets.cpu.codegen.odometer import FIRST, LAST
-from numba_ka.targets.cpu.codegen.rows import write_rows
-from numba_ka.targets.cpu.codegen.text import METADATA, Code, Reg
+from numba_ka.targets.cpu.codegen.emit.context import CALLBACK, CALLBACK_CONTEXT, Context
+from numba_ka.targets.cpu.codegen.emit.costs import cost_of
+from numba_ka.targets.cpu.codegen.emit.machine import Machine
+from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
+from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg
+from numba_ka.targets.cpu.codegen.memory.privatisation import TABLE_BYTES, PrivateTable, mergeable_arrays
+from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
+from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
 
 __all__ = ["Generated", "Machine", "generate"]
 
@@ -45,9 +45,12 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     parameters = list(context.inputs.values())
     unroll_constant_loops(function, _UNROLL_BUDGET, _BUDGET_AROUND_BARRIERS)
     unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
-    if program.specialization.disjoint:
-        for array, atomic in mergeable_arrays(function, program.specialization.options.fastmath).items():
-            context.tables[array] = Table(context.reserve(TABLE_BYTES), atomic)
+    merged = (
+        mergeable_arrays(function, program.specialization.options.fastmath)
+        if program.specialization.disjoint
+        else {}
+    )
+    context.tables = {array: context.reserve(TABLE_BYTES) for array in merged}
     barriers: tuple[Location, ...] = ()
     if program.facts.uses_groups:
         barriers = write_groups(context, function)
@@ -56,18 +59,19 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     context.code.do("ret i32 0")
     # With noalias, LLVM may move an access across a fence.
     exclusive = program.specialization.disjoint and not function.uses(*ACQUIRING)
-    text = _module(context, parameters, exclusive)
-    return Generated(text, context.scratch_bytes, _cost(program.function), barriers, context.notes.text())
+    text = _module(context, parameters, exclusive, merged)
+    return Generated(text, context.scratch_bytes, _cost(program.function), barriers, context.remarks.text())
 
 
-def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:
+def _module(context: Context, parameters: list[Reg], exclusive: bool, merged: dict[Value, Instr]) -> str:
     entry = Code()
     block, scratch = Reg("ptr", 0, "%block"), Reg("ptr", 0, "%scratch")
     inputs = [CALLBACK, CALLBACK_CONTEXT, *parameters]
     operands = [entry.load(reg.element, 0, entry.offset(block, 8 * slot)) for slot, reg in enumerate(inputs)]
     operands += [entry.offset(scratch, start) for start in context.scratch.values()]
     tables = [
-        t._replace(memory=entry.offset(scratch, context.scratch[t.memory])) for t in context.tables.values()
+        PrivateTable(entry.offset(scratch, context.scratch[area]), merged[array])
+        for array, area in context.tables.items()
     ]
     for table in tables:
         table.clear(entry)

@@ -6,8 +6,8 @@ accept goes the general way, which also raises every error.
 
 import ctypes
 
+from numba_ka.native.words import Word, c, load_int, narrow, set_float_mode, stack
 from numba_ka.specialization import SMALL_LIMIT
-from numba_ka.targets.cpu.native.dealing import TUPLE_ITEMS, run, swap_float_mode
 from numba_ka.targets.cpu.native.records import (
     ARGUMENTS_RULE,
     ARRAY,
@@ -23,7 +23,7 @@ from numba_ka.targets.cpu.native.records import (
     TUPLE,
     Rule,
 )
-from numba_ka.targets.cpu.native.words import Word, c, load_int, narrow, set_float_mode, stack
+from numba_ka.targets.cpu.native.work_distribution import TUPLE_ITEMS, run, swap_float_mode
 
 RULE_BYTES = ctypes.sizeof(Rule)
 PY_EQ = 2

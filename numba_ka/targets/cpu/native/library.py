@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from numba_ka.runtime import disk_cache
-from numba_ka.targets.cpu import jit
-from numba_ka.targets.cpu.native.words import C_FUNCTIONS
+from numba_ka import disk_cache
+from numba_ka.native import jit
+from numba_ka.native.words import C_FUNCTIONS
 
 _METH_NOARGS, _METH_FASTCALL = 0x4, 0x80
 _BUILTINS = {"run_bound": _METH_NOARGS, "run_guarded": _METH_FASTCALL}
@@ -42,9 +42,10 @@ _new_builtin = python_function(
 
 
 def compile_image(processor: jit.Processor) -> bytes:
-    from numba_ka.targets.cpu.native import dealing, guard, translate
+    from numba_ka.native import translate
+    from numba_ka.targets.cpu.native import guard, work_distribution
 
-    text = translate.translate((dealing, guard), processor.triple, _EXPORTS)
+    text = translate.translate((work_distribution, guard), processor.triple, _EXPORTS)
     return jit.compile_object(text, processor, _OPTIMIZATION)
 
 

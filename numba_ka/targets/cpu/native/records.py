@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 
-from numba_ka.targets.cpu.native.words import Record, fields
+from numba_ka.native.words import Record, fields
 
 
 class Plan(Record):

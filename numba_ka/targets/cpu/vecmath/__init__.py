@@ -11,11 +11,11 @@ from functools import cache
 from typing import NamedTuple
 
 from . import error_function, exponential, half, logarithm, power, trigonometric
-from .builder import FORMATS, Builder, Value
+from .builder import FORMATS, Builder, Term
 
 __all__ = ["FUNCTIONS", "Definition", "define"]
 
-_RECIPES: dict[str, Callable[..., Value]] = {
+_RECIPES: dict[str, Callable[..., Term]] = {
     "pow": power.power,
     **{
         recipe.__name__: recipe
@@ -55,7 +55,7 @@ def define(name: str, element: str, lanes: int, *, fma: bool, avx512: bool, fast
     builder = Builder(lanes, fma=fma, avx512=avx512, fast=fast)
     recipe = _RECIPES[name]
     operand = "i16" if name == "from_half" else element
-    parameters = [Value(builder, operand, f"%x{position}") for position in range(recipe.__code__.co_argcount)]
+    parameters = [Term(builder, operand, f"%x{position}") for position in range(recipe.__code__.co_argcount)]
     result = recipe(*parameters)
 
     options = [option for option, chosen in (("fma", fma), ("avx512", avx512), ("fast", fast)) if chosen]

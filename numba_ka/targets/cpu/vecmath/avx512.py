@@ -5,27 +5,27 @@ Each replaces generic code with the same result, which narrower vectors and scal
 
 from __future__ import annotations
 
-from .builder import Value
+from .builder import Term
 
 _REGISTER_BITS = 512
 _CURRENT_ROUNDING = 4
 _MANTISSA_MODE = 0b1111  # in [0.75, 1.5), and NaN for a negative number
 
 
-def applies_to(x: Value) -> bool:
+def applies_to(x: Term) -> bool:
     return x.builder.avx512 and x.builder.lanes * x.format.width >= _REGISTER_BITS
 
 
-def scale(x: Value, exponent: Value) -> Value:
+def scale(x: Term, exponent: Term) -> Term:
     return _by_register("scalef", [x, exponent])
 
 
-def decompose(x: Value) -> tuple[Value, Value]:
+def decompose(x: Term) -> tuple[Term, Term]:
     mantissa = _by_register("getmant", [x], _MANTISSA_MODE)
     return _by_register("getexp", [x]) - _by_register("getexp", [mantissa]), mantissa
 
 
-def _by_register(instruction: str, operands: list[Value], *immediates: int) -> Value:
+def _by_register(instruction: str, operands: list[Term], *immediates: int) -> Term:
     """Apply the instruction to each register's worth of lanes, and join the results."""
     builder, element = operands[0].builder, operands[0].element
     step = _REGISTER_BITS // operands[0].format.width
@@ -48,4 +48,4 @@ def _by_register(instruction: str, operands: list[Value], *immediates: int) -> V
         arguments = ", ".join(f"{kind} {name}" for kind, name in pieces + trailing)
         return builder.instruction(f"call {register} @{symbol}({arguments})")
 
-    return Value(builder, element, lanes_from(0, builder.lanes))
+    return Term(builder, element, lanes_from(0, builder.lanes))

@@ -36,12 +36,12 @@ DOUBLE = Format("double", "i64", 64, 52, 1023)
 FORMATS = {"float": FLOAT, "double": DOUBLE}
 _FLOAT_OF_INTEGER = {"i32": "float", "i64": "double"}
 
-Operand: TypeAlias = "Value | float"
-_Operator: TypeAlias = "Callable[[Value, Operand], Value]"
+Operand: TypeAlias = "Term | float"
+_Operator: TypeAlias = "Callable[[Term, Operand], Term]"
 
 
 def _arithmetic(on_floats: str, on_integers: str, *, reflected: bool = False) -> _Operator:
-    def operator(self: Value, other: Operand) -> Value:
+    def operator(self: Term, other: Operand) -> Term:
         left, right = self, self.like(other)
         if reflected:
             left, right = right, left
@@ -52,14 +52,14 @@ def _arithmetic(on_floats: str, on_integers: str, *, reflected: bool = False) ->
 
 
 def _comparison(on_floats: str, on_integers: str) -> _Operator:
-    def operator(self: Value, other: Operand) -> Value:
+    def operator(self: Term, other: Operand) -> Term:
         opcode = f"fcmp {on_floats}" if self.element in FORMATS else f"icmp {on_integers}"
         return self.builder.emit("i1", f"{opcode} {self}, {self.like(other).name}")
 
     return operator
 
 
-class Value:
+class Term:
     """One value a lane. Comparisons are false for NaN and signed for integers; `>>` shifts in zeros."""
 
     def __init__(self, builder: Builder, element: str, name: str) -> None:
@@ -78,9 +78,9 @@ class Value:
     def format(self) -> Format:
         return FORMATS[self.element]
 
-    def like(self, operand: Operand) -> Value:
+    def like(self, operand: Operand) -> Term:
         """The operand as a value: a Python number takes this value's type."""
-        return operand if isinstance(operand, Value) else self.builder.constant(self.element, operand)
+        return operand if isinstance(operand, Term) else self.builder.constant(self.element, operand)
 
     __add__ = __radd__ = _arithmetic("fadd", "add")
     __mul__ = __rmul__ = _arithmetic("fmul", "mul")
@@ -99,22 +99,22 @@ class Value:
     equals = _comparison("oeq", "eq")
     differs = _comparison("une", "ne")  # true for NaN
 
-    def __neg__(self) -> Value:
+    def __neg__(self) -> Term:
         return self.builder.emit(self.element, f"fneg {self}")
 
-    def __abs__(self) -> Value:
+    def __abs__(self) -> Term:
         return self.intrinsic("fabs")
 
-    def cast(self, opcode: str, element: str) -> Value:
+    def cast(self, opcode: str, element: str) -> Term:
         return self.builder.emit(element, f"{opcode} {self} to {self.builder.type_of(element)}")
 
-    def bits(self) -> Value:
+    def bits(self) -> Term:
         return self.cast("bitcast", self.format.integer)
 
-    def as_float(self) -> Value:
+    def as_float(self) -> Term:
         return self.cast("bitcast", _FLOAT_OF_INTEGER[self.element])
 
-    def intrinsic(self, name: str, *others: Operand) -> Value:
+    def intrinsic(self, name: str, *others: Operand) -> Term:
         """Call a generic LLVM intrinsic whose operands and result all have this value's type."""
         builder = self.builder
         prefix = f"v{builder.lanes}" if builder.lanes > 1 else ""
@@ -138,14 +138,14 @@ class Builder:
     def type_of(self, element: str) -> str:
         return element if self.lanes == 1 else f"<{self.lanes} x {element}>"
 
-    def constant(self, element: str, number: float) -> Value:
+    def constant(self, element: str, number: float) -> Term:
         if element in FORMATS:
             # LLVM spells every floating-point constant with the bits of a double.
             text = f"0x{DOUBLE.bits_of(FORMATS[element].rounded(number)):016X}"
         else:
             half_range = 1 << (int(element[1:]) - 1)
             text = str((int(number) + half_range) % (2 * half_range) - half_range)
-        return Value(self, element, text if self.lanes == 1 else f"splat ({element} {text})")
+        return Term(self, element, text if self.lanes == 1 else f"splat ({element} {text})")
 
     def instruction(self, text: str) -> str:
         """Append an instruction of any type, and return the name of its result."""
@@ -153,8 +153,8 @@ class Builder:
         self.lines.append(f"  {name} = {text}")
         return name
 
-    def emit(self, element: str, text: str) -> Value:
-        return Value(self, element, self.instruction(text))
+    def emit(self, element: str, text: str) -> Term:
+        return Term(self, element, self.instruction(text))
 
     def declare(self, result: str, symbol: str, parameters: list[str]) -> None:
         self.declarations.add(f"declare {result} @{symbol}({', '.join(parameters)})")

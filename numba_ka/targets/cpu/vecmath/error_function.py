@@ -13,11 +13,11 @@ from .arithmetic import (
     select,
     with_sign_of,
 )
-from .builder import Value
+from .builder import Term
 from .exponential import LN2, LOG2_E, Exponent, exp_limit, exp_near_zero, expm1_near_zero, minus_ln2_times
 
 
-def erf(x: Value) -> Value:
+def erf(x: Term) -> Term:
     """erf(a) = -expm1(log(erfc(a))), where the logarithm is -a + a P(a)."""
     magnitude = at_most(abs(x), by_width(x, 4.0, 6.0))
     logarithm = mul_add(polynomial("erf", magnitude), magnitude, -magnitude)
@@ -28,7 +28,7 @@ def erf(x: Value) -> Value:
     return with_sign_of(mul_add(expm1_near_zero(r), scale, scale - 1.0), x)
 
 
-def erfc(x: Value) -> Value:
+def erfc(x: Term) -> Term:
     """erfc(a) = exp(-a^2) / (1 + a P((a - 3) / (a + 3)))."""
     magnitude = at_most(abs(x), exp_limit(x) ** 0.5)
     square, square_low = exact_product(magnitude, magnitude)

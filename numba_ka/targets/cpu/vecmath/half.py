@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .arithmetic import at_most, select
-from .builder import FLOAT, Value
+from .builder import FLOAT, Term
 
 _FRACTION_BITS = 10
 _BIAS = 15
@@ -14,7 +14,7 @@ _SMALLEST_NORMAL = 2.0**-14
 _SMALLEST_SUBNORMAL = 2.0**-24
 
 
-def from_half(half: Value) -> Value:
+def from_half(half: Term) -> Term:
     bits = half.cast("zext", "i32")
     magnitude = bits & (_SIGN - 1)
     shift = FLOAT.fraction_bits - _FRACTION_BITS
@@ -28,7 +28,7 @@ def from_half(half: Value) -> Value:
     return (select(magnitude < _INFINITY, finite, not_finite) | ((bits & _SIGN) << 16)).as_float()
 
 
-def to_half(x: Value) -> Value:
+def to_half(x: Term) -> Term:
     form = x.format
     shift = form.fraction_bits - _FRACTION_BITS
     magnitude = at_most(abs(x), 2.0 ** (_BIAS + 1))  # which converts to infinity

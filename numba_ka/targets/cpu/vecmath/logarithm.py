@@ -6,14 +6,14 @@ import math
 
 from . import avx512
 from .arithmetic import mul_add, polynomial, select, table, with_sign_of
-from .builder import Value
+from .builder import Term
 from .exponential import LN2, LOG2_E
 
 # From here on, sqrt(x^2 + 1) and sqrt(x^2 - 1) round to x.
 _LARGE = 2.0**28
 
 
-def decompose(x: Value) -> tuple[Value, Value]:
+def decompose(x: Term) -> tuple[Term, Term]:
     """Floats e and m with x = 2^e * m and 0.75 <= m < 1.5.
 
     Unless x is positive and finite, e is log(x): an infinity or NaN. Then m is finite, or NaN if e is.
@@ -35,7 +35,7 @@ def decompose(x: Value) -> tuple[Value, Value]:
     return select(x < 0.0, math.nan, exponent), mantissa
 
 
-def _log_of_mantissa(mantissa: Value) -> Value:
+def _log_of_mantissa(mantissa: Term) -> Term:
     f = mantissa - 1.0
     if f.element == "float":
         return mul_add(f * f, polynomial("log", f), f)
@@ -45,24 +45,24 @@ def _log_of_mantissa(mantissa: Value) -> Value:
     return mul_add(s, mul_add(square, polynomial("log", square), -f), f)
 
 
-def log(x: Value) -> Value:
+def log(x: Term) -> Term:
     exponent, mantissa = decompose(x)
     return mul_add(exponent, LN2, _log_of_mantissa(mantissa))
 
 
-def log2(x: Value) -> Value:
+def log2(x: Term) -> Term:
     exponent, mantissa = decompose(x)
     return mul_add(_log_of_mantissa(mantissa), LOG2_E, exponent)
 
 
-def log10(x: Value) -> Value:
+def log10(x: Term) -> Term:
     exponent, mantissa = decompose(x)
     high, low = table("log10_2_parts", x)
     # The large term is exact and comes last, so powers of ten give whole numbers.
     return mul_add(exponent, high, mul_add(_log_of_mantissa(mantissa), math.log10(math.e), exponent * low))
 
 
-def _log1p(x: Value, extra_exponent: Value | None = None) -> Value:
+def _log1p(x: Term, extra_exponent: Term | None = None) -> Term:
     """log((1 + x) * 2^extra_exponent), but +0 for -0."""
     total = x + 1.0
     exponent, mantissa = decompose(total)
@@ -73,30 +73,30 @@ def _log1p(x: Value, extra_exponent: Value | None = None) -> Value:
     return mul_add(exponent, LN2, _log_of_mantissa(mantissa) + lost)
 
 
-def log1p(x: Value) -> Value:
+def log1p(x: Term) -> Term:
     return with_sign_of(_log1p(x), x)
 
 
-def _log1p_or_log_of_twice(argument: Value, x: Value) -> Value:
+def _log1p_or_log_of_twice(argument: Term, x: Term) -> Term:
     """log1p(argument), or log(2 x) where x is so large that the argument may have overflowed."""
     large = x > _LARGE
     return _log1p(select(large, x - 1.0, argument), select(large, x.like(1.0), 0.0))
 
 
-def asinh(x: Value) -> Value:
+def asinh(x: Term) -> Term:
     magnitude = abs(x)
     root = mul_add(x, x, 1.0).intrinsic("sqrt")
     argument = mul_add(magnitude, magnitude / (root + 1.0), magnitude)
     return with_sign_of(_log1p_or_log_of_twice(argument, magnitude), x)
 
 
-def acosh(x: Value) -> Value:
+def acosh(x: Term) -> Term:
     excess = x - 1.0
     argument = excess + mul_add(excess, excess, excess + excess).intrinsic("sqrt")
     return select(x < 1.0, math.nan, _log1p_or_log_of_twice(argument, x))
 
 
-def atanh(x: Value) -> Value:
+def atanh(x: Term) -> Term:
     magnitude = abs(x)
     result = _log1p((magnitude + magnitude) / (1.0 - magnitude)) * 0.5
     return with_sign_of(result, x)

@@ -19,12 +19,12 @@ from .arithmetic import (
     table,
     with_sign_of,
 )
-from .builder import DOUBLE, Value
+from .builder import DOUBLE, Term
 from .exponential import LOG2_E, Exponent, clamp, exp_limit
 from .logarithm import decompose
 
 
-def power(x: Value, y: Value) -> Value:
+def power(x: Term, y: Term) -> Term:
     base = abs(x)
     result = _float_power(base, y) if x.element == "float" else _double_power(base, y)
     result = select(base.equals(1.0) | y.equals(0.0), 1.0, result)
@@ -40,7 +40,7 @@ def power(x: Value, y: Value) -> Value:
     return select(fractional & (x < 0.0) & (x > -math.inf), math.nan, result)
 
 
-def _float_power(base: Value, y: Value) -> Value:
+def _float_power(base: Term, y: Term) -> Term:
     exponent, mantissa = decompose(base)
     exponent, f, y = (value.cast("fpext", "double") for value in (exponent, mantissa - 1.0, y))
     product = clamp(mul_add(polynomial("float_pow_log2", f), f, exponent) * y, 1000.0)
@@ -49,7 +49,7 @@ def _float_power(base: Value, y: Value) -> Value:
     return result.cast("fptrunc", "float")
 
 
-def _double_power(base: Value, y: Value) -> Value:
+def _double_power(base: Term, y: Term) -> Term:
     log_high, log_low = _extended_log(base)
     high, low = exact_product(y, log_high)
     limit = exp_limit(y)
@@ -57,7 +57,7 @@ def _double_power(base: Value, y: Value) -> Value:
     return _extended_exp(clamp(high, limit), low)
 
 
-def _extended_log(x: Value) -> tuple[Value, Value]:
+def _extended_log(x: Term) -> tuple[Term, Term]:
     """log(x) as a sum of two doubles, to about 64 bits.
 
     With u = 2 (m - 1) / (m + 1), log(m) = u + u^3 (1/12 + u^2 P(u^2)).
@@ -85,7 +85,7 @@ def _extended_log(x: Value) -> tuple[Value, Value]:
     return high, mul_add(exponent, ln2_low, low + first_error + second_error)
 
 
-def _extended_exp(high: Value, low: Value) -> Value:
+def _extended_exp(high: Term, low: Term) -> Term:
     """exp(high + low), with little error but that of the last rounding."""
     n = Exponent.nearest(high, LOG2_E)
     ln2_high, ln2_low = table("ln2_parts", high)
@@ -95,7 +95,7 @@ def _extended_exp(high: Value, low: Value) -> Value:
     return n.scale(head + tail)
 
 
-def cbrt(x: Value) -> Value:
+def cbrt(x: Term) -> Term:
     magnitude = abs(x)
     exponent, mantissa = decompose(magnitude)
     third, biased_third = nearest_integer(exponent, 1 / 3, x.format.bias)
@@ -113,13 +113,13 @@ def cbrt(x: Value) -> Value:
     return select(abs(exponent) < math.inf, with_sign_of(root, x), x)
 
 
-def hypot(x: Value, y: Value) -> Value:
+def hypot(x: Term, y: Term) -> Term:
     x, y = abs(x), abs(y)
     larger = at_least(x, y)
     threshold, factor = by_width(x, 2.0**40, 2.0**400), by_width(x, 2.0**90, 2.0**700)
     huge, tiny = larger > threshold, larger < 1 / threshold
 
-    def scale(if_tiny: float) -> Value:
+    def scale(if_tiny: float) -> Term:
         return select(huge, 1 / if_tiny, select(tiny, x.like(if_tiny), 1.0))
 
     into_range = scale(factor)

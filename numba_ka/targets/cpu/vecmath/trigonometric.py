@@ -15,12 +15,12 @@ from .arithmetic import (
     table,
     with_sign_of,
 )
-from .builder import Value
+from .builder import Term
 
 _RARELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
 
 
-def _reduce(magnitude: Value) -> tuple[Value, Value]:
+def _reduce(magnitude: Term) -> tuple[Term, Term]:
     """r = magnitude - n * pi/2 with |r| about pi/4 at most, and an integer whose low bits hold n."""
     n, quadrant = nearest_integer(magnitude, 2 / math.pi)
     fma = magnitude.builder.fma
@@ -32,24 +32,24 @@ def _reduce(magnitude: Value) -> tuple[Value, Value]:
     return r.cast("fptrunc", "float") if widen else r, quadrant
 
 
-def _sine_in_quadrant(r: Value, quadrant: Value) -> Value:
+def _sine_in_quadrant(r: Term, quadrant: Term) -> Term:
     square = r * r
     cosine = mul_add(square, polynomial("cos", square), 1.0)
     result = select((quadrant & 1).equals(0), odd_series("sin", r, square), cosine)
     return flip_sign(result, quadrant << (r.format.width - 2))
 
 
-def sin(x: Value) -> Value:
+def sin(x: Term) -> Term:
     r, quadrant = _reduce(abs(x))
     return _libm_where_huge("sin", x, flip_sign(_sine_in_quadrant(r, quadrant), x.bits()))
 
 
-def cos(x: Value) -> Value:
+def cos(x: Term) -> Term:
     r, quadrant = _reduce(abs(x))
     return _libm_where_huge("cos", x, _sine_in_quadrant(r, quadrant + 1))
 
 
-def tan(x: Value) -> Value:
+def tan(x: Term) -> Term:
     r, quadrant = _reduce(abs(x))
     # r cot(r) = 1 + r^2 P(r^2) converges much faster than the series of tan.
     square = r * r
@@ -59,7 +59,7 @@ def tan(x: Value) -> Value:
     return _libm_where_huge("tan", x, flip_sign(result, x.bits()))
 
 
-def _libm_where_huge(name: str, x: Value, result: Value) -> Value:
+def _libm_where_huge(name: str, x: Term, result: Term) -> Term:
     """Replace the lanes that are too large for `_reduce`, one at a time, in a loop that rarely runs."""
     builder = x.builder
     huge = abs(x) > by_width(x, 2.0**17, 2.0**30 if builder.fma else 2.0**20)
@@ -93,7 +93,7 @@ def _libm_where_huge(name: str, x: Value, result: Value) -> Value:
     return builder.emit(x.element, f"phi {x.type} [ {result.name}, %entry ], [ %patched, %huge ]")
 
 
-def _first_quadrant_angle(y: Value, x: Value) -> Value:
+def _first_quadrant_angle(y: Term, x: Term) -> Term:
     steep = y > x
     ratio = select(steep, x, y) / select(steep, y, x)
     angle = odd_series("atan", ratio, ratio * ratio)
@@ -101,17 +101,17 @@ def _first_quadrant_angle(y: Value, x: Value) -> Value:
     return select(y.equals(x), math.pi / 4, select(steep, math.pi / 2 - angle, angle))
 
 
-def atan(x: Value) -> Value:
+def atan(x: Term) -> Term:
     return with_sign_of(_first_quadrant_angle(abs(x), x.like(1.0)), x)
 
 
-def atan2(y: Value, x: Value) -> Value:
+def atan2(y: Term, x: Term) -> Term:
     height, width = abs(y), abs(x)
     angle = select((height + width).equals(0.0), 0.0, _first_quadrant_angle(height, width))
     return with_sign_of(select(x.bits() < 0, math.pi - angle, angle), y)
 
 
-def _reduced_asin(x: Value) -> tuple[Value, Value]:
+def _reduced_asin(x: Term) -> tuple[Term, Term]:
     """Whether |x| < 1/2; and asin|x| if so, else acos|x| / 2."""
     magnitude = abs(x)
     central = magnitude < 0.5
@@ -119,12 +119,12 @@ def _reduced_asin(x: Value) -> tuple[Value, Value]:
     return central, odd_series("asin", select(central, magnitude, square.intrinsic("sqrt")), square)
 
 
-def asin(x: Value) -> Value:
+def asin(x: Term) -> Term:
     central, angle = _reduced_asin(x)
     return with_sign_of(select(central, angle, mul_add(angle, -2.0, math.pi / 2)), x)
 
 
-def acos(x: Value) -> Value:
+def acos(x: Term) -> Term:
     central, angle = _reduced_asin(x)
     angle = with_sign_of(angle, x)
     outer = mul_add(angle, 2.0, select(x < 0.0, x.like(math.pi), 0.0))

@@ -9,7 +9,7 @@ accesses since, a cell needs enough that, if any is unordered with a later acces
 - If it can, each item may publish its own accesses or not, so nothing but the first rule applies.
 """
 
-from numba_ka.targets.cpu.native.words import Word, c
+from numba_ka.native.words import Word, c
 from numba_ka.targets.debug.native.ordering import ordered, ordered_by_barriers, subgroup_of
 from numba_ka.targets.debug.native.records import CONFLICTS, CROWD_BYTES, CROWDED, EXHAUSTED, KIND_MASK
 

@@ -3,7 +3,7 @@
 A `mark` is a stamp without its time.
 """
 
-from numba_ka.targets.cpu.native.words import Word, c, call_int
+from numba_ka.native.words import Word, c, call_int
 from numba_ka.targets.debug.native.cells import conflicting_kinds, find_race, forget, remember
 from numba_ka.targets.debug.native.ordering import (
     acquire,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ctypes
 from functools import cache
 
-from numba_ka.runtime import disk_cache
-from numba_ka.targets.cpu import jit
+from numba_ka import disk_cache
+from numba_ka.native import jit
 from numba_ka.targets.cpu.native.library import keep_forever
 
 HOOKS = (
@@ -18,7 +18,7 @@ _OPTIMIZATION = 2
 
 
 def _compile_image() -> bytes:
-    from numba_ka.targets.cpu.native.translate import translate
+    from numba_ka.native.translate import translate
     from numba_ka.targets.debug.native import cells, hooks, ordering
 
     text = translate((ordering, cells, hooks), jit.host().triple, _EXPORTS)

@@ -5,7 +5,7 @@ follows up to two earlier ones. An access is published to an item if the event t
 fence that the access happens before.
 """
 
-from numba_ka.targets.cpu.native.words import Word, c
+from numba_ka.native.words import Word, c
 from numba_ka.targets.debug.native.records import (
     EVENT_BYTES,
     EXHAUSTED,

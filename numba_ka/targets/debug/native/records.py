@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 
-from numba_ka.targets.cpu.native.words import Record, fields
+from numba_ka.native.words import Record, fields
 
 # A stamp, from its lowest bit: the kind of access, the local index, the site and the time.
 # Times are kept shifted, so that they compare with stamps as they are.

@@ -1,0 +1,6 @@
+"""The vocabulary of `numba.cuda`, in terms of the kernel language. Nothing here imports `numba.cuda`."""
+
+from numba_ka.cuda_compat.vocabulary import atomics, libdevice, memory, scalars, threads, warps
+from numba_ka.cuda_compat.vocabulary.typer import CudaTyper
+
+__all__ = ["CudaTyper", "atomics", "libdevice", "memory", "scalars", "threads", "warps"]

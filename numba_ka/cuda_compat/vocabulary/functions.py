@@ -1,0 +1,100 @@
+"""Calls of device functions, and of what is registered for Numba's `cuda` target."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from numba.core import types as nb
+from numba.core.typing.templates import builtin_registry
+
+from numba_ka.dependencies import observed
+from numba_ka.lowering.numba_bridge import target
+from numba_ka.lowering.numba_bridge.extensions import find_overload, numba_arguments
+from numba_ka.lowering.numba_bridge.foreign import own_type
+from numba_ka.typing.operations import Operation
+from numba_ka.typing.types import Refusal, Type, describe, is_number
+
+if TYPE_CHECKING:
+    from numba_ka.cuda_compat.vocabulary.typer import CudaTyper
+
+_REGISTRY_MODULES = ("numba.cuda.typing.templates", "numba.core.typing.templates")
+
+
+def check_portable(value: Any, name: str) -> None:
+    """Refuse a global that means something only to NVIDIA's compiler or on its devices."""
+    kind = type(value)
+    if kind.__name__ == "ExternFunction":
+        raise Refusal(
+            f"{name} is linked CUDA C (cuda.declare_device), which only an NVIDIA GPU can run. "
+            "Write it as a device function in Python."
+        )
+    if kind.__name__ == "_Intrinsic" and kind.__module__.startswith("numba.cuda"):
+        raise Refusal(
+            f"{name} is an intrinsic for NVIDIA's compiler, which ka.from_cuda does not use. "
+            "Write it as a device function in Python."
+        )
+    if hasattr(kind, "copy_to_host") or hasattr(kind, "__cuda_array_interface__"):
+        raise Refusal(f"{name} is a device array that the kernel captures. Pass it as an argument.")
+
+
+def resolve_device_function(
+    typer: CudaTyper, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation | None:
+    observed.callee(function)
+    if isinstance(function, FunctionType):
+        templates = _cuda_overloads(function)
+        return find_overload(typer, templates, arguments, keywords) if templates else None
+    if not (hasattr(type(function), "forall") and hasattr(function, "py_func")):
+        return None
+    if getattr(function, "targetoptions", {}).get("inline") in ("always", True):
+        typer.inlined.add(function.py_func)
+    if getattr(function, "_can_compile", True):
+        return typer.helper(function.py_func, arguments, keywords)
+    return _with_signature(typer, function, arguments, keywords)
+
+
+def _cuda_overloads(function: FunctionType) -> list[Any]:
+    if str(function.__module__).partition(".")[0] in ("numpy", "numba", "numba_ka"):
+        return []
+    registries = (getattr(sys.modules.get(name), "builtin_registry", None) for name in _REGISTRY_MODULES)
+    return [
+        template
+        for registry in filter(None, registries)
+        for value, type_ in registry.globals
+        if value is function
+        for template in getattr(type_, "templates", ())
+        if hasattr(template, "_overload_func")
+        and (registry is not builtin_registry or template.metadata.get("target") in ("cuda", "CUDA", "gpu"))
+    ]
+
+
+def _with_signature(
+    typer: CudaTyper, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation:
+    """Numbers are cast to the declared types, on the way in and out."""
+    name = function.py_func.__name__
+    if keywords:
+        raise Refusal(f"{name}() has fixed signatures, so pass its arguments by position.")
+    signatures = function.nopython_signatures
+    chosen = target.typing_context().resolve_overload(
+        function, signatures, *numba_arguments(arguments, (), False)
+    )
+    if chosen is None:
+        listed = " or ".join(str(signature.args) for signature in signatures)
+        raise Refusal(f"{name}() is declared for {listed}, but gets ({', '.join(map(describe, arguments))}).")
+    pairs = zip(chosen.args, arguments, strict=True)
+    operands = [_declared(formal, actual) for formal, actual in pairs]
+    call = typer.helper(function.py_func, operands)
+    result = _declared(chosen.return_type, call.result)
+    return Operation(result, lambda code, *values: code.run(call, values), operands)
+
+
+def _declared(formal: Any, actual: Type) -> Type:
+    if isinstance(formal, nb.BaseTuple) and len(formal) == len(getattr(actual, "members", ())):
+        return actual.with_members(map(_declared, formal.types, actual.members))
+    if is_number(formal) and is_number(actual):
+        return nb.float32 if formal == nb.float16 else own_type(nb.unliteral(formal))
+    return actual

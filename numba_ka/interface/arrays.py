@@ -1,0 +1,135 @@
+"""One description for the arrays of every ecosystem."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from numba_ka.errors import LaunchError
+from numba_ka.interface import managed, tensors
+
+HOST = "host"
+
+# DLPack's numbers for plain and pinned host memory.
+_DLPACK_HOST = (1, 3)
+
+
+class ArrayView(NamedTuple):
+    """Where an array's elements are. Strides count bytes."""
+
+    address: int  # of the first element: a pointer, or an offset if `space` is a buffer
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+    readonly: bool
+    owner: Any  # keeps the memory alive; for a host array, a NumPy array
+    space: Hashable  # arrays can overlap only within one space, such as HOST, a device or a buffer
+
+    @classmethod
+    def of_numpy(cls, array: np.ndarray[Any, Any]) -> ArrayView:
+        address, readonly = array.__array_interface__["data"]
+        return cls(address, array.shape, array.strides, array.dtype, readonly, array, HOST)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The lowest address of any element, and the address after the highest."""
+        if 0 in self.shape:
+            return self.address, self.address
+        low, high = self.address, self.address + self.dtype.itemsize
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                low += (extent - 1) * stride
+            else:
+                high += (extent - 1) * stride
+        return low, high
+
+    @property
+    def layout(self) -> Literal["C", "F", "A"]:
+        """Contiguous in C or Fortran order, or neither. As in NumPy, unit axes do not count."""
+        axes = list(zip(self.shape, self.strides, strict=True))
+        if 0 in self.shape or _is_packed(reversed(axes), self.dtype.itemsize):
+            return "C"
+        return "F" if _is_packed(axes, self.dtype.itemsize) else "A"
+
+
+@dataclass(frozen=True)
+class Restrided:
+    """An argument that shows a device array with another shape and strides, from the same first element."""
+
+    base: Any
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+def _is_packed(axes: Iterable[tuple[int, int]], step: int) -> bool:
+    for extent, stride in axes:
+        if extent != 1 and stride != step:
+            return False
+        step *= extent
+    return True
+
+
+def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """The strides of a C-contiguous array."""
+    strides = []
+    for extent in reversed(shape):
+        strides.append(itemsize)
+        itemsize *= extent
+    return tuple(reversed(strides))
+
+
+def dlpack_device(x: Any) -> int | None:
+    """DLPack's number for the kind of memory that `x` is in, if it says."""
+    if not hasattr(type(x), "__dlpack_device__"):
+        return None
+    try:
+        return int(x.__dlpack_device__()[0])
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise LaunchError(f"this {type(x).__name__} cannot say where its memory is: {error}") from error
+
+
+def host_array(x: Any) -> np.ndarray[Any, Any] | None:
+    """A NumPy array over the memory of `x`, or None if `x` is not an array in host memory.
+
+    It is ready to be read. It is for use at once, since a tensor may leave its memory later.
+    """
+    if isinstance(x, np.ndarray):
+        if type(x) is not np.ndarray:
+            managed.wait_for(x)
+        return x
+    if tensors.is_tensor(x):
+        return tensors.on_host(x)
+    if isinstance(x, np.generic):
+        return None
+    device = dlpack_device(x)
+    if device in _DLPACK_HOST:
+        return _from_dlpack(x)
+    if device is not None or hasattr(x, "__cuda_array_interface__"):
+        return None
+    try:
+        return np.asarray(memoryview(x))
+    except TypeError:
+        # An instance may make its interface from a temporary copy, so only trust one that gives an address.
+        interface = getattr(x, "__array_interface__", None)
+        return np.asarray(x) if interface and isinstance(interface.get("data"), tuple) else None
+
+
+class ExportedCopy(np.ndarray[Any, Any]):
+    """What an array gives that cannot share its memory. It is read-only, since a write would be lost."""
+
+
+def _from_dlpack(x: Any) -> np.ndarray[Any, Any]:
+    try:
+        try:
+            return np.from_dlpack(x, copy=False)
+        except TypeError:  # a producer from before DLPack 1.0, whose exports NumPy takes as read-only
+            return np.from_dlpack(x)
+        except (BufferError, ValueError):
+            copy = np.from_dlpack(x).view(ExportedCopy)
+            copy.flags.writeable = False
+            return copy
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise LaunchError(f"this {type(x).__name__} cannot be shared through DLPack: {error}") from error

@@ -1,0 +1,37 @@
+"""An address as a start and a sum of offsets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from numba_ka.ir.model import Const, Instr, Value, defined_by
+
+_MOST_TERMS = 16
+
+
+def split_pointer(pointer: Value) -> tuple[Value, list[Value]]:
+    """The start of a chain of `ptradd`, and the byte offsets added to it."""
+    offsets = []
+    while isinstance(pointer, Instr) and pointer.op == "ptradd":
+        offsets.append(pointer.args[1])
+        pointer = pointer.args[0]
+    return pointer, offsets[::-1]
+
+
+def linear_terms(
+    offsets: list[Value], is_whole: Callable[[Value], bool] | None = None
+) -> list[tuple[Value, int]]:
+    """Offsets as a wrapping sum of values times constants. Those that pass `is_whole` stay in one piece."""
+    pending, terms = [(offset, 1) for offset in offsets], list[tuple[Value, int]]()
+    while pending:
+        value, scale = pending.pop()
+        step = defined_by(value, "add", "mul")
+        if step is None or len(terms) + len(pending) > _MOST_TERMS or (is_whole and is_whole(value)):
+            terms.append((value, scale))
+        elif step.op == "add":
+            pending += [(arg, scale) for arg in step.args]
+        elif isinstance(step.args[1], Const):
+            pending.append((step.args[0], scale * step.args[1].value))
+        else:
+            terms.append((value, scale))
+    return terms

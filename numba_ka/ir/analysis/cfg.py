@@ -1,0 +1,111 @@
+"""Block order, dominators and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from numba_ka.errors import CompileError
+from numba_ka.ir.model import Block, Function, Value, defined_by
+
+Node = TypeVar("Node")
+
+
+def reverse_postorder(entry: Node, successors: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    order, seen = [], {entry}
+    stack = [(entry, list(successors(entry)))]
+    while stack:
+        node, pending = stack[-1]
+        if not pending:
+            order.append(node)
+            stack.pop()
+        elif (successor := pending.pop()) not in seen:
+            seen.add(successor)
+            stack.append((successor, list(successors(successor))))
+    return order[::-1]
+
+
+def immediate_dominators(
+    order: list[Node], predecessors: Callable[[Node], Iterable[Node]]
+) -> dict[Node, Node]:
+    """For a reducible graph in reverse postorder, where back edges change nothing."""
+    position = {node: index for index, node in enumerate(order)}
+    parent: dict[Node, Node] = {}
+    for node in order[1:]:
+        first, *others = (source for source in predecessors(node) if position[source] < position[node])
+        for other in others:
+            while first is not other:
+                if position[first] > position[other]:
+                    first = parent[first]
+                else:
+                    other = parent[other]
+        parent[node] = first
+    return parent
+
+
+@dataclass(eq=False, repr=False)
+class Loop:
+    header: Block
+    latches: list[Block]
+    blocks: set[Block]
+    parent: Loop | None = None
+    exits: list[tuple[Block, Block]] = field(default_factory=list)
+
+    def increment(self, value: Value) -> Value | None:
+        """What each round adds to one of the header's phis, if it only counts. The loop has one latch."""
+        phi = defined_by(value, "phi")
+        if phi is None or phi not in self.header.phis:
+            return None
+        following = defined_by(phi.incoming(self.latches[0]), "add")
+        return following.args[1] if following and following.args[0] is phi else None
+
+
+class ControlFlow:
+    """A snapshot: build a new one after changing any edge."""
+
+    def __init__(self, function: Function) -> None:
+        self.order = reverse_postorder(function.blocks[0], lambda block: block.successors)
+        self.position = {block: index for index, block in enumerate(self.order)}
+        self.predecessors: dict[Block, list[Block]] = {block: [] for block in self.order}
+        for block in self.order:
+            for successor in block.successors:
+                self.predecessors[successor].append(block)
+        self.idom = immediate_dominators(self.order, self.predecessors.__getitem__)
+        self.loops: dict[Block, Loop] = {}  # by header, outer ones first
+        self.loop_of: dict[Block, Loop] = {}  # the innermost
+        for block in self.order:
+            latches = [b for b in self.predecessors[block] if self.position[b] >= self.position[block]]
+            if latches:
+                self._add_loop(block, latches)
+
+    def _add_loop(self, header: Block, latches: list[Block]) -> None:
+        if not all(self.dominates(header, latch) for latch in latches):
+            raise CompileError(
+                "This loop can be entered at more than one place. Write it with plain `for` or `while`.",
+                location=header.terminator.location,
+            )
+        loop = Loop(header, latches, {header}, self.loop_of.get(header))
+        pending = list(latches)
+        while pending:
+            if (block := pending.pop()) not in loop.blocks:
+                loop.blocks.add(block)
+                pending += self.predecessors[block]
+        for block in sorted(loop.blocks, key=self.position.__getitem__):
+            self.loop_of[block] = loop
+            loop.exits += [(block, target) for target in block.successors if target not in loop.blocks]
+        self.loops[header] = loop
+
+    def dominates(self, upper: Block, lower: Block) -> bool:
+        while self.position[lower] > self.position[upper]:
+            lower = self.idom[lower]
+        return lower is upper
+
+    def reaching(self, targets: Iterable[Block]) -> set[Block]:
+        """The targets, and every block with a path to one."""
+        found, pending = set(), list(targets)
+        while pending:
+            if (block := pending.pop()) not in found:
+                found.add(block)
+                pending += self.predecessors[block]
+        return found

@@ -1,0 +1,142 @@
+"""Building instructions and reshaping control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from numba_ka.ir.model import BITS, Attr, Block, Const, Function, Instr, Value, several
+from numba_ka.source import Location
+
+
+class Builder:
+    """Appends instructions to a list. A Python int stands for a constant of the other operand's type."""
+
+    def __init__(self, instrs: list[Instr], location: Location = ()) -> None:
+        self.instrs = instrs
+        self.location = location
+
+    def emit(self, op: str, type: str, *args: Value, attr: Attr = None) -> Instr:
+        self.instrs.append(Instr(op, type, args, attr, self.location))
+        return self.instrs[-1]
+
+    def emit_several(self, op: str, types: Sequence[str], *args: Value, attr: Attr = None) -> list[Instr]:
+        whole = self.emit(op, several(*types), *args, attr=attr)
+        return [self.emit("result", type, whole, attr=number) for number, type in enumerate(types)]
+
+    def binary(self, op: str, left: Value, right: Value | int) -> Instr:
+        return self.emit(op, left.type, left, _like(left, right))
+
+    def compare(self, predicate: str, left: Value, right: Value | int) -> Instr:
+        return self.emit("icmp", "i1", left, _like(left, right), attr=predicate)
+
+    def select(self, condition: Value, if_true: Value, if_false: Value | int) -> Instr:
+        return self.emit("select", if_true.type, condition, if_true, _like(if_true, if_false))
+
+    def math(self, name: str, first: Value, *others: Value | int) -> Instr:
+        return self.emit("math", first.type, first, *(_like(first, other) for other in others), attr=name)
+
+    def resize(self, value: Value, type: str, extension: str = "sext") -> Value:
+        if value.type == type:
+            return value
+        return self.emit("trunc" if BITS[type] < BITS[value.type] else extension, type, value)
+
+    def row_major(self, position: Sequence[Value], extents: Sequence[Value | int]) -> Value:
+        linear = position[0]
+        for index, extent in zip(position[1:], extents[1:], strict=True):
+            linear = self.binary("add", self.binary("mul", linear, extent), index)
+        return linear
+
+    def jump(self, target: Block) -> None:
+        self.instrs.append(Instr("br", "void", (), None, self.location, [target]))
+
+    def branch(self, condition: Value, if_true: Block, if_false: Block) -> None:
+        self.instrs.append(Instr("br", "void", [condition], None, self.location, [if_true, if_false]))
+
+
+def _like(model: Value, operand: Value | int) -> Value:
+    return operand if isinstance(operand, Value) else Const(model.type, operand)
+
+
+class Cursor(Builder):
+    """A builder that can go on in another block. What it was put before then follows it there."""
+
+    def __init__(self, function: Function, block: Block) -> None:
+        super().__init__([])
+        self.function, self.block = function, block
+        self.added: list[Block] = []
+
+    def new_block(self) -> Block:
+        self.added.append(Block())
+        return self.added[-1]
+
+    def move_to(self, block: Block) -> None:
+        self.block, self.instrs = block, block.instrs
+
+
+def rewrite(function: Function, expand: Callable[[Instr, Cursor], Value | None]) -> None:
+    """Offer each instruction to `expand`, whose cursor inserts before it. A result replaces it."""
+    replacements: dict[Value, Value] = {}
+    blocks: list[Block] = []
+    ends: dict[Block, Block] = {}
+    for block in function.blocks:
+        cursor = Cursor(function, block)
+        rebuilt = cursor.instrs
+        for instr in block.instrs:
+            cursor.location = instr.location
+            result = expand(instr, cursor)
+            if result is None:
+                cursor.instrs.append(instr)
+            else:
+                replacements[instr] = result
+        block.instrs = rebuilt
+        blocks += [block, *cursor.added]
+        if cursor.block is not block:
+            ends[block] = cursor.block
+    function.blocks = blocks
+    for block, end in ends.items():
+        for successor in end.successors:
+            rename_predecessor(successor, block, end)
+    function.replace(replacements)
+
+
+def rename_predecessor(block: Block, old: Block, new: Block) -> None:
+    for phi in block.phis:
+        phi.blocks = [new if source is old else source for source in phi.blocks]
+
+
+def forget_predecessor(block: Block, source: Block) -> None:
+    for phi in block.phis:
+        position = phi.blocks.index(source)
+        del phi.args[position], phi.blocks[position]
+
+
+def split_block(function: Function, block: Block, position: int) -> Block:
+    """Move the instructions from `position` on into a new block, which is returned."""
+    rest = Block(block.instrs[position:])
+    del block.instrs[position:]
+    Builder(block.instrs, rest.instrs[0].location).jump(rest)
+    for successor in rest.successors:
+        rename_predecessor(successor, block, rest)
+    function.blocks.insert(function.blocks.index(block) + 1, rest)
+    return rest
+
+
+def funnel(function: Function, sources: Sequence[Block], target: Block) -> Block:
+    """Lead the edges from `sources` to `target` through one new block."""
+    middle = Block()
+    for phi in target.phis:
+        values = [phi.incoming(source) for source in sources]
+        merged = values[0]
+        if any(value != merged for value in values):
+            merged = Instr("phi", phi.type, values, None, phi.location, sources)
+            middle.instrs.append(merged)
+        kept = [
+            (value, block) for value, block in zip(phi.args, phi.blocks, strict=True) if block not in sources
+        ]
+        phi.args = [value for value, _ in kept] + [merged]
+        phi.blocks = [block for _, block in kept] + [middle]
+    for source in sources:
+        source.terminator.blocks = [middle if block is target else block for block in source.successors]
+    Builder(middle.instrs, sources[0].terminator.location).jump(target)
+    function.blocks.append(middle)
+    return middle

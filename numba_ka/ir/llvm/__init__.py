@@ -1,0 +1,1 @@
+"""The IR from LLVM's text and back, and LLVM's own passes."""

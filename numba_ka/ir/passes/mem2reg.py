@@ -1,0 +1,50 @@
+"""Turns `save` and `restore`, whose slots stand for variables, back into SSA values."""
+
+from __future__ import annotations
+
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.model import FLOATS, Block, Const, Function, Instr, Slot, Value
+from numba_ka.ir.passes.simplify import simplify
+
+
+@ir_pass
+def promote_variables(function: Function) -> None:
+    """A variable that nothing has saved reads as zero."""
+    flow = ControlFlow(function)
+    function.blocks = flow.order
+    at_end: dict[tuple[Block, Slot], Value] = {}
+    at_start: dict[tuple[Block, Slot], Value] = {}
+    replacements: dict[Value, Value] = {}
+    incoming: list[tuple[Instr, Block]] = []
+    unfilled: list[tuple[Instr, Slot]] = []
+    for block in flow.order:
+        for instr in block.instrs:
+            if instr.op == "save":
+                at_end[block, instr.slot] = instr.args[0]
+            elif instr.op == "restore" and (block, instr.slot) in at_end:
+                replacements[instr] = at_end[block, instr.slot]
+            elif instr.op == "restore":
+                incoming.append((instr, block))
+        block.instrs = [instr for instr in block.instrs if instr.op != "save"]
+
+    def on_entry(block: Block, variable: Slot, type: str) -> Value:
+        while len(sources := flow.predecessors[block]) == 1:
+            block = sources[0]
+            if (block, variable) in at_end:
+                return at_end[block, variable]
+        if not sources:
+            return Const(type, 0.0 if type in FLOATS else 0)
+        if (block, variable) not in at_start:
+            phi = at_start[block, variable] = Instr("phi", type, blocks=sources)
+            block.instrs.insert(0, phi)
+            unfilled.append((phi, variable))
+        return at_start[block, variable]
+
+    for instr, block in incoming:
+        replacements[instr] = on_entry(block, instr.slot, instr.type)
+    while unfilled:
+        phi, variable = unfilled.pop()
+        phi.args = [at_end.get((b, variable)) or on_entry(b, variable, phi.type) for b in phi.blocks]
+    function.replace(replacements)
+    simplify(function)

@@ -1,0 +1,92 @@
+"""From the front end's module to the program that every target starts from."""
+
+from __future__ import annotations
+
+from numba_ka.errors import KernelError
+from numba_ka.ir.analysis.points_to import PointsTo
+from numba_ka.ir.checkpoints import checkpoint
+from numba_ka.ir.llvm.passes import parsed, run_named
+from numba_ka.ir.llvm.reader import read_function
+from numba_ka.ir.model import Function, Param
+from numba_ka.ir.ops import MEETINGS, pointers_written
+from numba_ka.ir.passes import declarations
+from numba_ka.ir.passes.expand import expand_primitives
+from numba_ka.ir.passes.running_items import lower_running
+from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
+from numba_ka.ir.program import ENTRY_NAME, Facts, FrontEndModule, Program
+from numba_ka.source import Location
+from numba_ka.specialization import Specialization, argument_parameters
+
+
+def build_program(module: FrontEndModule, specialization: Specialization) -> Program:
+    try:
+        function = read_function(
+            _flatten(module.llvm), ENTRY_NAME, argument_parameters(specialization.arguments)
+        )
+        function.name = module.name
+        checkpoint(function, "read")
+        expand_primitives(function, specialization)
+        declarations.resolve_geometry(function, specialization)
+        simplify(function)
+        declarations.resolve_buffers(function)
+    except KernelError as error:
+        error.kernel = module.name
+        raise
+    uses_groups = function.uses(*MEETINGS, "local_id", "group_id") or bool(function.buffers("shared"))
+    if uses_groups:
+        declarations.expand_global_ids(function, specialization.groupsize)
+        lower_running(function, specialization)
+    written = _written_arrays(function)  # before ranges, so that the sizes of a launch cannot change it
+    simplify_with_ranges(function, specialization)
+    declarations.narrow_on_host(function)
+    reports = declarations.number_reports(function, module.sites)
+    _keep_needed_parameters(function, specialization, uses_groups)
+    facts = Facts(
+        parameters=tuple(param.parameter for param in function.params),
+        written=written,
+        reports=reports,
+        uses_groups=uses_groups,
+        shared_bytes=_total_bytes(function, "shared"),
+        private_bytes=_total_bytes(function, "private"),
+    )
+    return Program(module.name, specialization, function, facts, module.typed)
+
+
+def _flatten(text: str) -> str:
+    """Inline every helper and put locals in registers.
+
+    Nothing more: instcombine would hide index patterns and make integer widths that SPIR-V lacks.
+    """
+    tidying = ("sroa", "sccp", "aggressive_dce", "simplify_cfg")
+    with parsed(text) as module:
+        run_named(
+            module, ("always_inliner", "global_dead_code_eliminate", *tidying, *tidying, "lower_switch")
+        )
+        return str(module)
+
+
+def _written_arrays(function: Function) -> dict[tuple[int, ...], Location]:
+    points_to = PointsTo(function)
+    arrays = [param for param in function.params if param.type == "ptr"]
+    written: dict[tuple[int, ...], Location] = {}
+    for instr in function.instructions():
+        for pointer in pointers_written(instr):
+            for root in arrays if "unknown" in points_to.spaces(pointer) else points_to.of(pointer):
+                if isinstance(root, Param):
+                    written.setdefault(root.parameter.path, instr.location)
+    return written
+
+
+def _keep_needed_parameters(function: Function, specialization: Specialization, uses_groups: bool) -> None:
+    """Those that the code uses, and the geometry that any target needs to place its items."""
+    needed = {arg for instr in function.instructions() for arg in instr.args if isinstance(arg, Param)}
+    for axis in range(len(specialization.groupsize)):
+        needed.add(declarations.geometry(function, "ndrange", axis))
+        if uses_groups:
+            needed.add(declarations.geometry(function, "num_groups", axis))
+    function.params = [param for param in function.params if param in needed]
+
+
+def _total_bytes(function: Function, space: str) -> int:
+    """With the most strictly aligned buffers first, none needs padding."""
+    return sum(buffer.size + -buffer.size % buffer.alignment for buffer in function.buffers(space))

@@ -1,0 +1,49 @@
+"""What the front end makes of a kernel, and what a target receives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from numba_ka.source import Location
+from numba_ka.specialization import Parameter, Specialization
+
+if TYPE_CHECKING:
+    from numba_ka.ir.model import Function
+    from numba_ka.ir.reports.sites import Site
+
+ENTRY_NAME = "ka_entry"
+
+
+@dataclass(frozen=True)
+class FrontEndModule:
+    """Linked, unoptimised LLVM text. ENTRY_NAME runs one item and takes `argument_parameters`."""
+
+    name: str
+    llvm: str
+    typed: str
+    sites: Mapping[int, Site]  # by the first operand of `report` and `check`
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a launch must know of a program. It pickles, so it can be cached beside the machine code."""
+
+    parameters: tuple[Parameter, ...]  # only those that the code uses
+    written: Mapping[tuple[int, ...], Location]  # for each array that may be written, one such place
+    reports: tuple[tuple[Site, Location], ...]  # by the `attr` of a `report` or `check` instruction
+    uses_groups: bool  # if not, a target may arrange the items as it likes
+    shared_bytes: int
+    private_bytes: int
+
+
+@dataclass
+class Program:
+    """One item's code in SSA form, with helpers inlined. The target excludes items outside ndrange."""
+
+    name: str
+    specialization: Specialization
+    function: Function
+    facts: Facts
+    typed: str

@@ -1,0 +1,1 @@
+"""The rules for operators, built-in functions and the `ka` intrinsics."""

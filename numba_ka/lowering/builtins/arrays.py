@@ -1,0 +1,234 @@
+"""The attributes of arrays, and the views that cost nothing."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numba.core import types as nb
+
+from numba_ka.lowering.builtins.arithmetic import llvm_intrinsic
+from numba_ka.lowering.builtins.iteration import Flat
+from numba_ka.lowering.emit import access
+from numba_ka.lowering.emit.emitter import Emitter
+from numba_ka.lowering.emit.values import I64, TypedValue, int64, scalar_type
+from numba_ka.typing.constants import as_dtype
+from numba_ka.typing.explanations import name_of
+from numba_ka.typing.operations import Attribute, MethodName, Operation, rule
+from numba_ka.typing.typer import Typer
+from numba_ka.typing.types import (
+    Array,
+    Known,
+    Record,
+    Refusal,
+    Tuple,
+    Type,
+    constant_of,
+    describe,
+    dtype_of,
+    heap_refusal,
+    is_constant,
+    is_integer,
+    is_real,
+    loaded_type,
+    number_type,
+)
+
+_ALLOCATING = (
+    *(np.empty, np.zeros, np.ones, np.full, np.empty_like, np.zeros_like, np.ones_like, np.full_like),
+    *(np.array, np.arange, np.linspace, np.eye, np.copy, np.concatenate, np.sort, np.argsort, np.cumsum),
+    *map(MethodName, ("copy", "astype", "flatten", "cumsum", "argsort", "tolist", "nonzero")),
+)
+
+
+def _declare_allocating(key: Any) -> None:
+    @rule(key, on=[Array] if isinstance(key, MethodName) else [])
+    def allocating(typer: Typer, *arguments: Type, **keywords: Type) -> Operation:
+        raise heap_refusal(name_of(key))
+
+
+for _key in _ALLOCATING:
+    _declare_allocating(_key)
+
+
+def _sizes(array: Array) -> Tuple:
+    return Tuple((nb.int64,) * array.ndim)
+
+
+@rule(Attribute("shape"), np.shape, on=[Array])
+def _shape(typer: Typer, array: Array) -> Operation:
+    return Operation(_sizes(array), lambda code, value: value.shape)
+
+
+@rule(Attribute("strides"), on=[Array])
+def _strides(typer: Typer, array: Array) -> Operation:
+    return Operation(_sizes(array), lambda code, value: value.strides)
+
+
+@rule(Attribute("size"), np.size, on=[Array])
+def _size(typer: Typer, array: Array) -> Operation:
+    return Operation(nb.int64, lambda code, value: access.size_of(code, value.shape))
+
+
+@rule(Attribute("nbytes"), on=[Array])
+def _bytes(typer: Typer, array: Array) -> Operation:
+    return Operation(
+        nb.int64, lambda code, value: access.size_of(code, [*value.shape, I64(array.dtype.itemsize)])
+    )
+
+
+@rule(Attribute("ndim"), np.ndim, on=[Array])
+def _rank(typer: Typer, array: Array) -> Operation:
+    return Operation(Known(array.ndim))
+
+
+@rule(Attribute("dtype"), on=[Array | Record])
+def _dtype(typer: Typer, array: Array) -> Operation:
+    return Operation(Known(array.dtype))
+
+
+@rule(Attribute("itemsize"), on=[Array])
+def _itemsize(typer: Typer, array: Array) -> Operation:
+    return Operation(Known(array.dtype.itemsize))
+
+
+@rule(len, on=[Array])
+def _length(typer: Typer, array: Array, /) -> Operation:
+    if not array.ndim:
+        raise Refusal("a 0-d array has no length. Read its value with `array[()]`.")
+    return Operation(nb.int64, lambda code, value: value.shape[0])
+
+
+@rule(Attribute("flat"), on=[Array])
+def _flat(typer: Typer, array: Array) -> Operation:
+    return Operation(Flat((array,)), lambda code, value: value.parts)
+
+
+@rule(len, on=[Flat])
+def _flat_length(typer: Typer, flat: Flat, /) -> Operation:
+    return Operation(nb.int64, lambda code, value: access.size_of(code, value.members[0].shape))
+
+
+@rule(np.asarray, on=[Array])
+def _as_array(typer: Typer, array: Array, /) -> Operation:
+    return Operation(array, lambda code, value: value)
+
+
+def _listed(items: Any) -> list[Any]:
+    """Arguments that come one by one or as a single tuple, as types or as values."""
+    is_tuple = len(items) == 1 and isinstance(getattr(items[0], "type", items[0]), Tuple)
+    return list(items[0].members if is_tuple else items)
+
+
+@rule(Attribute("T"), MethodName("transpose"), np.transpose, on=[Array])
+def _transpose(typer: Typer, array: Array, *axes: Type) -> Operation:
+    order = list(reversed(range(array.ndim)))
+    layout = {"C": "F", "F": "C"}.get(array.layout, "A") if array.ndim > 1 else array.layout
+    if axes:
+        given = Tuple(tuple(_listed(axes)))
+        order = [axis + array.ndim * (axis < 0) for axis in constant_of(given)] if is_constant(given) else []
+        layout = "A"
+        if sorted(order) != list(range(array.ndim)):
+            raise Refusal(f"transposing a {array} needs each of its axes once, known at compile time.")
+
+    def emit(code: Emitter, value: TypedValue, *_: TypedValue) -> Any:
+        return value.ll, [value.shape[axis] for axis in order], [value.strides[axis] for axis in order]
+
+    return Operation(replace(array, layout=layout), emit)
+
+
+def _check_contiguous(array: Array, what: str) -> None:
+    if array.layout != "C":
+        raise Refusal(
+            f"{what} is free only for a C-contiguous array, and a kernel cannot copy one. "
+            "Index `array.flat` instead, or pass a contiguous array."
+        )
+
+
+@rule(MethodName("ravel"), np.ravel, on=[Array])
+def _ravel(typer: Typer, array: Array) -> Operation:
+    if array.ndim == 1:
+        return Operation(array, lambda code, value: value)
+    _check_contiguous(array, "ravel()")
+    stride = I64(array.dtype.itemsize)
+    return Operation(replace(array, ndim=1), lambda code, x: (x.ll, access.size_of(code, x.shape), stride))
+
+
+@rule(MethodName("reshape"), np.reshape, on=[Array])
+def _reshape(typer: Typer, array: Array, *shape: Type) -> Operation:
+    extents = _listed(shape)
+    if array.ndim != 1:
+        _check_contiguous(array, "reshape()")
+    if not all(map(is_integer, extents)):
+        raise Refusal(f"a shape is made of integers, not ({', '.join(map(describe, extents))}).")
+    free = [
+        axis for axis, extent in enumerate(extents) if not isinstance(extent, Known) or extent.value == -1
+    ]
+
+    def emit(code: Emitter, value: TypedValue, *given: TypedValue) -> Any:
+        sizes = [code.scalar(extent, nb.int64) for extent in _listed(given)]
+        size = access.size_of(code, value.shape)
+        for axis in free:
+            others = llvm_intrinsic(
+                code, "smax", access.size_of(code, sizes[:axis] + sizes[axis + 1 :]), I64(1)
+            )
+            rest = code.apply(operator.floordiv, int64(size), int64(others)).ll
+            sizes[axis] = code.builder.select(
+                code.builder.icmp_signed("==", sizes[axis], I64(-1)), rest, sizes[axis]
+            )
+        least = functools.reduce(functools.partial(llvm_intrinsic, code, "smin"), sizes, I64(0))
+        compare = code.builder.icmp_signed
+        is_wrong = code.builder.or_(
+            compare("!=", access.size_of(code, sizes), size), compare("<", least, I64(0))
+        )
+        code.raise_if(is_wrong, ValueError, "reshape() cannot change an array's size")
+        step = value.strides[0] if array.ndim == 1 else I64(array.dtype.itemsize)
+        return (
+            value.ll,
+            sizes,
+            [access.product(code, n, step) for n in access.contiguous_strides(code, sizes, 1)],
+        )
+
+    return Operation(replace(array, ndim=len(extents), layout="A" if array.layout == "A" else "C"), emit)
+
+
+def _same_size(old: np.dtype[Any], type_: Type) -> np.dtype[Any]:
+    dtype = as_dtype(type_)
+    if dtype.itemsize != old.itemsize:
+        raise Refusal(f"in a kernel, view() needs a dtype of the same size, which {old} and {dtype} are not.")
+    return dtype
+
+
+@rule(MethodName("view"), on=[Array])
+def _view(typer: Typer, array: Array, dtype: Type) -> Operation:
+    return Operation(replace(array, dtype=_same_size(array.dtype, dtype)), lambda code, value, _: value.parts)
+
+
+@rule(MethodName("view"), on=[is_real])
+def _view_bits(typer: Typer, number: Type, dtype: Type) -> Operation | None:
+    source, target = number_type(number), _same_size(dtype_of(number_type(number)), dtype)
+    if target.kind not in "iuf" or target == np.float16 or source == nb.boolean:
+        return None
+    result = loaded_type(target)
+    return Operation(
+        result, lambda code, x, _: code.builder.bitcast(x.ll, scalar_type(result)), (source, dtype)
+    )
+
+
+def _declare_half(name: str, index: int) -> Callable[..., Operation]:
+    @rule(Attribute(name), on=[lambda type_: isinstance(type_, Array) and type_.dtype.kind == "c"])
+    def half(typer: Typer, array: Array) -> Operation:
+        part = np.dtype(f"f{array.dtype.itemsize // 2}")
+        view = replace(array, dtype=part, layout="A", alignment=min(array.alignment, part.itemsize))
+        offset = I64(index * part.itemsize)
+        return Operation(view, lambda code, x: (access.moved(code, x.ll, [offset]), x.shape, x.strides))
+
+    return half
+
+
+_declare_half("real", 0)
+_declare_half("imag", 1)

@@ -1,0 +1,223 @@
+"""Tuples: building, indexing, unpacking, comparing and reducing."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from numba_ka import limits
+from numba_ka.lowering.emit.access import check_index, position
+from numba_ka.lowering.emit.emitter import Emitter
+from numba_ka.lowering.emit.surprises import check_merge, is_watched
+from numba_ka.lowering.emit.values import I64, TypedValue
+from numba_ka.typing.bytecode import split_starred
+from numba_ka.typing.inference import conflict_refusal
+from numba_ka.typing.operations import Operation, implements, rule
+from numba_ka.typing.steps import Syntax
+from numba_ka.typing.typer import Typer
+from numba_ka.typing.types import (
+    Conflict,
+    Known,
+    Refusal,
+    Slice,
+    Tuple,
+    Type,
+    check_limit,
+    constant_of,
+    describe,
+    is_constant,
+    is_integer,
+    is_integral,
+    is_real,
+)
+
+_CHOICES_AN_OPERATION = 2  # a run-time index chooses among all of a tuple's items
+
+
+@rule(Syntax.TUPLE, takes_none=True)
+def _build(typer: Typer, *members: Type) -> Operation:
+    return Operation(Tuple(members), lambda code, *values: values)
+
+
+@rule(len, on=[Tuple])
+def _length(typer: Typer, items: Tuple, /) -> Operation:
+    return Operation(Known(len(items.members)))
+
+
+@rule(tuple, on=[Tuple])
+def _plain(typer: Typer, items: Tuple, /) -> Operation:
+    return Operation(Tuple(items.members), lambda code, value, *_: value.parts)
+
+
+@rule(Syntax.UNPACK, on=[Tuple])
+def _unpack(typer: Typer, items: Tuple, count: Known) -> Operation:
+    if len(items.members) != count.value:
+        raise Refusal(f"cannot unpack a tuple of {len(items.members)} values into {count.value} names.")
+    return _plain(typer, items)
+
+
+@rule(split_starred)
+def _split(typer: Typer, items: Type, before: Known, after: Known) -> Operation:
+    if not isinstance(items, Tuple):
+        raise Refusal(f"a starred name can unpack only a tuple, not {describe(items)}. Slice it instead.")
+    members, start, stop = items.members, before.value, len(items.members) - after.value
+    if stop < start:
+        raise Refusal(
+            f"cannot unpack a tuple of {len(members)} values into {start + after.value} or more names."
+        )
+    split = Tuple((*members[:start], Tuple(members[start:stop]), *members[stop:]))
+    return Operation(split, lambda code, value, *_: value.parts)
+
+
+@rule(operator.getitem, on=[Tuple, Slice])
+def _slice(typer: Typer, items: Tuple, part: Slice) -> Operation:
+    if not is_constant(part):
+        raise Refusal("a tuple's slice must be known at compile time, since it decides the result's length.")
+    chosen = constant_of(part)
+    return Operation(Tuple(items.members[chosen]), lambda code, value, _: value.members[chosen])
+
+
+@rule(operator.getitem, on=[Tuple])
+def _item(typer: Typer, items: Tuple, index: Type) -> Operation:
+    if is_integral(index) and not is_integer(index):
+        as_integer = typer.resolve(operator.getitem, (items, typer.result(int, index)))
+        return as_integer.taking(lambda code, value, flag: [value, code.apply(int, flag)])
+    check_index(index)
+    count = len(items.members)
+    if isinstance(index, Known):
+        if not -count <= index.value < count:
+            raise Refusal(f"index {index.value} is out of range for a tuple of {count} values.")
+        return Operation(items.members[index.value], lambda code, value, _: value.members[index.value])
+    if not count:
+        raise Refusal("an empty tuple cannot be indexed.")
+    typer.size.add(count // _CHOICES_AN_OPERATION)
+    merged = typer.rules.merge(items.members)
+    if isinstance(merged, Conflict):
+        raise conflict_refusal("an item of this tuple", merged)
+
+    def emit(code: Emitter, value: TypedValue, chosen: TypedValue) -> TypedValue:
+        place = position(code, chosen, [I64(count)], 0)
+        for number, member in enumerate(value.members if is_watched(code) else ()):
+            check_merge(code, member, merged, code.builder.icmp_signed("==", place, I64(number)))
+        result, *others = (code.convert(member, merged) for member in value.members)
+        for number, other in enumerate(others, 1):
+            result = code.select(code.builder.icmp_signed("==", place, I64(number)), other, result)
+        return result
+
+    return Operation(merged, emit)
+
+
+@rule(operator.setitem, on=[Tuple])
+def _assign(typer: Typer, items: Tuple, index: Type, value: Type) -> Operation:
+    raise Refusal("a tuple cannot be changed. Use ka.private() for a small array of the item's own.")
+
+
+@rule(operator.add, operator.iadd, on=[Tuple, Tuple])
+def _concatenate(typer: Typer, left: Tuple, right: Tuple) -> Operation:
+    return Operation(Tuple(left.members + right.members), lambda code, *values: values)
+
+
+@rule(operator.mul, on=[Tuple, Known])
+def _repeat(typer: Typer, items: Tuple, count: Known) -> Operation:
+    check_index(count)
+    check_limit(limits.TUPLE_VALUES, len(items.members) * int(count.value))
+    return Operation(Tuple(items.members * count.value), lambda code, value, _: value.parts * count.value)
+
+
+def _unrolled(typer: Typer, compute: Callable[..., Any], *arguments: Type) -> Operation:
+    """An operation written once, as `compute(apply, members, *arguments)`, for both types and values."""
+
+    def on_types(function: Any, *operands: Any) -> Type:
+        return typer.result(function, *(Known(x) if isinstance(x, int) else x for x in operands))
+
+    def emit(code: Emitter, *values: TypedValue) -> TypedValue:
+        result = compute(code.apply, *values)
+        return result if isinstance(result, TypedValue) else code.constant(result)
+
+    result = compute(on_types, *arguments)
+    return Operation(Known(result) if isinstance(result, int) else result, emit)
+
+
+def _declare_reduction(spellings: Sequence[Any], combine: Any, start: int | None, each: Any = None) -> None:
+    def compute(apply: Callable[..., Any], items: Any, *initial: Any) -> Any:
+        members = [*initial, *(apply(each, member) if each else member for member in items.members)]
+        return functools.reduce(lambda a, b: apply(combine, a, b), members) if members else start
+
+    @rule(*spellings, on=[Tuple])
+    def reduction(typer: Typer, items: Tuple, /) -> Operation:
+        if start is None and not items.members:
+            raise Refusal(f"{combine.__name__}() of an empty tuple has no value.")
+        return _unrolled(typer, compute, items)
+
+
+_declare_reduction([sum, np.sum], operator.add, 0)
+_declare_reduction([math.prod, np.prod], operator.mul, 1)
+_declare_reduction([min], min, None)
+_declare_reduction([max], max, None)
+_declare_reduction([np.min, np.amin], np.minimum, None)
+_declare_reduction([np.max, np.amax], np.maximum, None)
+_declare_reduction([any], operator.or_, False, bool)
+_declare_reduction([all], operator.and_, True, bool)
+
+
+@implements(sum, on=[Tuple])
+def _sum_from(items: Any, start: Any) -> Any:
+    return sum((start,) + items)  # noqa: RUF005
+
+
+@implements(min, on=[is_real] * 3)
+def _least(first: Any, second: Any, third: Any, *others: Any) -> Any:
+    return min((first, second, third) + others)  # noqa: RUF005
+
+
+@implements(max, on=[is_real] * 3)
+def _greatest(first: Any, second: Any, third: Any, *others: Any) -> Any:
+    return max((first, second, third) + others)  # noqa: RUF005
+
+
+@rule(operator.contains, on=[Tuple])
+def _contains(typer: Typer, items: Tuple, value: Type) -> Operation:
+    def compute(apply: Callable[..., Any], items: Any, value: Any) -> Any:
+        found = False
+        for member in items.members:
+            found = apply(operator.or_, found, apply(operator.eq, member, value))
+        return found
+
+    return _unrolled(typer, compute, items, value)
+
+
+def _declare_comparison(function: Any) -> None:
+    def compute(apply: Callable[..., Any], left: Any, right: Any) -> Any:
+        """From the last pair to the first, since an earlier difference decides."""
+        result = function(len(left.members), len(right.members))
+        for a, b in reversed(list(zip(left.members, right.members, strict=False))):
+            result = apply(operator.and_, apply(operator.eq, a, b), result)
+            if function is not operator.eq:
+                strictly = operator.lt if function(0, 1) else operator.gt
+                result = apply(operator.or_, apply(strictly, a, b), result)
+        return result
+
+    @rule(function, on=[Tuple, Tuple])
+    def comparison(typer: Typer, left: Tuple, right: Tuple) -> Operation:
+        if function is operator.eq and len(left.members) != len(right.members):
+            return Operation(Known(False))
+        return _unrolled(typer, compute, left, right)
+
+
+for _function in (operator.eq, operator.lt, operator.le, operator.gt, operator.ge):
+    _declare_comparison(_function)
+
+
+@implements(min, on=[Tuple, Tuple])
+def _earlier(first: Any, second: Any, /) -> Any:
+    return second if second < first else first
+
+
+@implements(max, on=[Tuple, Tuple])
+def _later(first: Any, second: Any, /) -> Any:
+    return second if second > first else first

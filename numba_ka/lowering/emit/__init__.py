@@ -1,0 +1,1 @@
+"""Writes the LLVM of typed functions: their values, conversions, accesses and reports."""

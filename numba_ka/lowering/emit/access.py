@@ -1,0 +1,196 @@
+"""Addresses of elements, and every load and store."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types as nb
+
+from numba_ka.ir.reports.sites import BoundsSite
+from numba_ka.lowering.emit.checks import mark_access
+from numba_ka.lowering.emit.conversions import check_convertible
+from numba_ka.lowering.emit.emitter import Emitter
+from numba_ka.lowering.emit.reports import report_error
+from numba_ka.lowering.emit.values import FLOAT, I8, I16, I64, TypedValue, make, scalar_type
+from numba_ka.typing.explanations import uncalled
+from numba_ka.typing.types import (
+    Known,
+    Record,
+    Reference,
+    Refusal,
+    Tuple,
+    Type,
+    describe,
+    is_integer,
+    loaded_type,
+    number_type,
+)
+
+
+def element_alignment(alignment: int, *offsets: int) -> int:
+    """What remains of `alignment` after moving by any multiples of `offsets`."""
+    return min([alignment, *(offset & -offset for offset in offsets if offset)])
+
+
+def product(code: Emitter, left: Any, right: Any) -> Any:
+    """An i64 product, folded where that is free."""
+    if isinstance(left, ir.Constant):
+        left, right = right, left
+    if isinstance(left, ir.Constant):
+        return I64((left.constant or 0) * (right.constant or 0))
+    return left if isinstance(right, ir.Constant) and right.constant == 1 else code.builder.mul(left, right)
+
+
+def size_of(code: Emitter, shape: Sequence[Any]) -> Any:
+    size = I64(1)
+    for extent in shape:
+        size = product(code, size, extent)
+    return size
+
+
+def contiguous_strides(code: Emitter, shape: Sequence[Any], itemsize: int, layout: str = "C") -> list[Any]:
+    strides = [I64(itemsize)]
+    for extent in shape[:-1] if layout == "F" else shape[:0:-1]:
+        strides.append(product(code, strides[-1], extent))
+    return strides[: len(shape)][:: 1 if layout == "F" else -1]
+
+
+def moved(code: Emitter, address: Any, offsets: Sequence[Any]) -> Any:
+    """`address` plus some i64 byte offsets."""
+    if not offsets:
+        return address
+    total = offsets[0]
+    for offset in offsets[1:]:
+        total = code.builder.add(total, offset)
+    return code.builder.gep(address, [total], source_etype=I8)
+
+
+def check_index(type_: Type) -> None:
+    if is_integer(type_):
+        return
+    remedy = " Use `//` to divide, or convert it with int()." if number_type(type_) else uncalled(type_)
+    raise Refusal(f"an index must be an integer, not {describe(type_)}.{remedy}")
+
+
+def position(code: Emitter, index: TypedValue, shape: Sequence[Any], axis: int) -> Any:
+    """The i64 position that an integer index means. Every bounds check is made here."""
+    builder, extent = code.builder, shape[axis]
+    place = code.scalar(index, nb.int64)
+    if isinstance(index.type, Known):
+        place = builder.add(place, extent) if index.type.value < 0 else place
+    elif number_type(index.type).signed:
+        place = builder.select(builder.icmp_signed("<", place, I64(0)), builder.add(place, extent), place)
+    if code.checks_bounds:
+        with code.failing_if(builder.icmp_unsigned(">=", place, extent)):
+            extents = make(Tuple((nb.int64,) * len(shape)), list(shape))
+            report_error(code, BoundsSite, [index, extents], code.subject(), axis)
+    return place
+
+
+def address_of(code: Emitter, array: TypedValue, places: Sequence[Any]) -> Any:
+    pairs = zip(places, array.strides, strict=False)
+    return moved(code, array.ll, [product(code, place, stride) for place, stride in pairs])
+
+
+def element_type(holder: Reference) -> Type:
+    """The type of what is read from an element. A record stays where it is."""
+    if holder.dtype.names is not None:
+        return Record(holder.dtype, holder.alignment, holder.origins, holder.read_only)
+    return loaded_type(holder.dtype)
+
+
+def check_writable(holder: Reference) -> None:
+    if holder.read_only:
+        raise Refusal(
+            f"{holder.read_only}, so it is read-only and cannot be written. Write to another array."
+        )
+
+
+def check_storable(holder: Reference, value: Type) -> None:
+    check_writable(holder)
+    if holder.dtype.names is None:
+        check_convertible(value, loaded_type(holder.dtype))
+    elif not isinstance(value, Record) or value.dtype != holder.dtype:
+        raise Refusal(f"only a record of the same dtype can be stored here, not {describe(value)}.")
+
+
+def _stored_type(dtype: np.dtype[Any]) -> Any:
+    return {"bool": I8, "float16": I16}.get(dtype.name) or scalar_type(loaded_type(dtype))
+
+
+def _slots(code: Emitter, holder: Reference, address: Any) -> list[tuple[Any, int]]:
+    """The address and alignment of each scalar in an element."""
+    if holder.dtype.kind != "c":
+        return [(address, element_alignment(holder.alignment, holder.dtype.itemsize))]
+    half = holder.dtype.itemsize // 2
+    alignment = element_alignment(holder.alignment, half)
+    return [(address, alignment), (moved(code, address, [I64(half)]), alignment)]
+
+
+def load(code: Emitter, holder: Reference, address: Any) -> TypedValue:
+    """Read the element of `holder` that lies at `address`."""
+    result = element_type(holder)
+    if isinstance(result, Record):
+        return make(result, address)
+    mark_access(code, address, holder.dtype, writes=False)
+    stored = _stored_type(holder.dtype)
+    parts = [
+        code.builder.load(slot, align=align, typ=stored) for slot, align in _slots(code, holder, address)
+    ]
+    if holder.dtype == np.bool_:
+        return make(result, code.builder.icmp_signed("!=", parts[0], I8(0)))
+    if holder.dtype == np.float16:
+        return make(result, code.primitive("from_half", FLOAT, *parts))
+    return make(result, parts)
+
+
+def to_half(code: Emitter, value: TypedValue) -> Any:
+    """The bits of the nearest float16. An integer that float32 rounds is beyond float16's range anyway."""
+    number = number_type(value.type)
+    item = code.scalar(value, number if isinstance(number, nb.Float) else nb.float32)
+    if isinstance(value.type, Known):
+        with np.errstate(over="ignore"):
+            return I16(int(np.float16(float(value.type.value)).view(np.int16)))
+    return code.primitive(f"to_half.{item.type}", I16, item)
+
+
+def store(code: Emitter, holder: Reference, address: Any, value: TypedValue) -> None:
+    """Write the element of `holder` that lies at `address`."""
+    if holder.dtype.names is not None:
+        _copy_record(code, holder, address, value)
+        return
+    if holder.dtype == np.float16:
+        parts: Sequence[Any] = [to_half(code, value)]
+    else:
+        parts = code.convert(value, loaded_type(holder.dtype)).parts
+    if holder.dtype == np.bool_:
+        parts = [code.builder.zext(parts[0], I8)]
+    mark_access(code, address, holder.dtype, writes=True)
+    for part, (slot, alignment) in zip(parts, _slots(code, holder, address), strict=True):
+        code.builder.store(part, slot, align=alignment)
+
+
+def scalar_fields(dtype: np.dtype[Any], start: int = 0) -> list[tuple[np.dtype[Any], int]]:
+    """The dtype and offset of each number in a record."""
+    if dtype.subdtype:
+        offsets = range(start, start + dtype.itemsize, dtype.base.itemsize)
+        return [field for offset in offsets for field in scalar_fields(dtype.base, offset)]
+    if dtype.fields is None:
+        return [(dtype, start)]
+    fields = [dtype.fields[name] for name in dtype.names or ()]
+    return [scalar for field in fields for scalar in scalar_fields(field[0], start + field[1])]
+
+
+def _copy_record(code: Emitter, holder: Reference, address: Any, record: TypedValue) -> None:
+    """Copy field by field: in a view of some fields, the gaps between them belong to others."""
+    for dtype, offset in scalar_fields(holder.dtype):
+        copied = np.dtype(np.uint16) if dtype == np.float16 else dtype
+        source, target = (
+            Reference(copied, element_alignment(side.alignment, offset), side.origins)
+            for side in (record.type, holder)
+        )
+        value = load(code, source, moved(code, record.ll, [I64(offset)]))
+        store(code, target, moved(code, address, [I64(offset)]), value)

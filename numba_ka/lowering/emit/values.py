@@ -1,0 +1,105 @@
+"""A kernel's values as flat runs of LLVM scalars, so that no aggregate reaches the code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types as nb
+
+from numba_ka.typing.types import (
+    Address,
+    Array,
+    Composite,
+    Conflict,
+    IntegerChoice,
+    Known,
+    Record,
+    StringChoice,
+    Type,
+)
+
+I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+FLOAT, DOUBLE, POINTER, VOID = ir.FloatType(), ir.DoubleType(), ir.PointerType(), ir.VoidType()
+
+
+def scalar_type(number: Any) -> Any:
+    """The LLVM type of a real number, or of each half of a complex one."""
+    if isinstance(number, nb.Boolean):
+        return I1
+    if isinstance(number, nb.Integer):
+        return ir.IntType(number.bitwidth)
+    return FLOAT if getattr(number, "underlying_float", number).bitwidth == 32 else DOUBLE
+
+
+def part_types(type_: Type) -> list[Any]:
+    """The LLVM type of each part. An array has its address, its extents and then its strides in bytes."""
+    if isinstance(type_, Known | Conflict):
+        return []
+    if isinstance(type_, nb.Number | nb.Boolean):
+        return [scalar_type(type_)] * (2 if isinstance(type_, nb.Complex) else 1)
+    if isinstance(type_, Array):
+        return [POINTER] + [I64] * (2 * type_.ndim)
+    if isinstance(type_, Composite):
+        return [part for member in type_.members for part in part_types(member)]
+    if isinstance(type_, IntegerChoice | StringChoice):
+        return [I64]
+    if isinstance(type_, Record | Address):
+        return [POINTER]
+    from numba.core.datamodel import default_manager
+
+    return [default_manager[type_].get_value_type()]
+
+
+@dataclass(frozen=True, eq=False)
+class TypedValue:
+    type: Type
+    parts: tuple[Any, ...] = ()
+
+    @property
+    def ll(self) -> Any:
+        """The only part of a real number, or the address of an array or record."""
+        return self.parts[0]
+
+    @property
+    def members(self) -> list[TypedValue]:
+        members, start = [], 0
+        for type_ in self.type.members:
+            stop = start + len(part_types(type_))
+            members.append(TypedValue(type_, self.parts[start:stop]))
+            start = stop
+        return members
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return self.parts[1 : 1 + self.type.ndim]
+
+    @property
+    def strides(self) -> tuple[Any, ...]:
+        return self.parts[1 + self.type.ndim :]
+
+
+def flatten(item: Any) -> Iterator[Any]:
+    """The parts of a value, of an LLVM value, or of a nested sequence of those."""
+    if isinstance(item, TypedValue):
+        yield from item.parts
+    elif isinstance(item, list | tuple):
+        for member in item:
+            yield from flatten(member)
+    elif item is not None:
+        yield item
+
+
+def make(type_: Type, *items: Any) -> TypedValue:
+    return TypedValue(type_, tuple(flatten(items)))
+
+
+def zero(type_: Type) -> TypedValue:
+    return make(type_, [ir.Constant(part, None) for part in part_types(type_)])
+
+
+def int64(item: Any) -> TypedValue:
+    """An LLVM i64 as a value."""
+    return TypedValue(nb.int64, (item,))

@@ -1,0 +1,1 @@
+"""What is registered with Numba, on its way into a kernel."""

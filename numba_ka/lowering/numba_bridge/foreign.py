@@ -1,0 +1,187 @@
+"""Types and values on their way between the front end and Numba's own data models."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core import types as nb
+from numba.np import numpy_support
+
+from numba_ka.lowering.emit.access import element_alignment
+from numba_ka.lowering.emit.emitter import Emitter
+from numba_ka.lowering.emit.values import I64, POINTER, TypedValue, make
+from numba_ka.typing.constants import type_of
+from numba_ka.typing.numbers import strong_type
+from numba_ka.typing.types import (
+    NONE,
+    Array,
+    Composite,
+    Known,
+    Optional,
+    Range,
+    Record,
+    Reference,
+    Refusal,
+    Tuple,
+    Type,
+    describe,
+    is_huge,
+    is_number,
+)
+
+_UNSHAREABLE = nb.Opaque("kernel value")
+_READ_ONLY = "this is a view of a ka.Const array, or one that NumPy would not write"
+
+
+def _element_type(dtype: np.dtype[Any]) -> Any:
+    return nb.float16 if dtype == np.float16 else numpy_support.from_dtype(dtype)
+
+
+def _constant_type(value: Any) -> Any:
+    if value is None:
+        return nb.none
+    if type(value) in (int, bool, str) and not is_huge(Known(value)):
+        return nb.literal(value)
+    if isinstance(value, np.dtype):
+        return nb.DType(_element_type(value))
+    if isinstance(value, type) and issubclass(value, np.number | np.bool_):
+        return nb.NumberClass(_element_type(np.dtype(value)))
+    if isinstance(value, nb.Type):
+        return nb.NumberClass(value) if isinstance(value, nb.Number | nb.Boolean) else nb.TypeRef(value)
+    return strong_type(Known(value)) or _UNSHAREABLE
+
+
+def numba_type(type_: Type) -> Any:
+    """The type that Numba's templates and overloads are shown."""
+    if isinstance(type_, Known):
+        return _constant_type(type_.value)
+    if is_number(type_):
+        return strong_type(type_)
+    if isinstance(type_, Array):
+        aligned = type_.alignment >= type_.dtype.alignment
+        return nb.Array(
+            _element_type(type_.dtype), type_.ndim, type_.layout, bool(type_.read_only), None, aligned
+        )
+    if isinstance(type_, Record):
+        return _element_type(type_.dtype)
+    if isinstance(type_, Tuple):
+        return nb.BaseTuple.from_types([nb.unliteral(numba_type(m)) for m in type_.members], type_.tag)
+    if isinstance(type_, Optional):
+        return nb.Optional(numba_type(type_.members[1]))
+    if isinstance(type_, Range):
+        return nb.range_state64_type
+    return type_ if isinstance(type_, nb.Type) else _UNSHAREABLE
+
+
+def _references(source: Type, seen: set[int]) -> list[Reference]:
+    """The memory that `source` leads to, also from inside one of Numba's types, such as an iterator."""
+    if isinstance(source, nb.Array):
+        return [own_type(source)]
+    if isinstance(source, Composite):
+        return _references(source.members, seen)
+    if isinstance(source, tuple | list):
+        return [found for part in source for found in _references(part, seen)]
+    if isinstance(source, nb.Type) and id(source) not in seen:
+        seen.add(id(source))
+        return _references(list(vars(source).values()), seen)
+    return [source] if isinstance(source, Reference) else []
+
+
+def own_type(type_: Any, sources: Sequence[Type] = ()) -> Type:
+    """The type of a value from Numba. A reference inherits the limits of the `sources` it may be in."""
+    if isinstance(type_, nb.Array | nb.Record):
+        references = _references(list(sources), set())
+        dtype = numpy_support.as_dtype(type_.dtype if isinstance(type_, nb.Array) else type_)
+        natural = dtype.alignment if getattr(type_, "aligned", True) else 1
+        alignment = element_alignment(natural, *(source.alignment for source in references))
+        origins = frozenset().union(*(source.origins for source in references)) or frozenset(["an extension"])
+        reasons = [source.read_only for source in references] + ["" if type_.mutable else _READ_ONLY]
+        if isinstance(type_, nb.Record):
+            return Record(dtype, alignment, origins, max(reasons[:-1], default=""))
+        return Array(dtype, alignment, origins, next(filter(None, reasons), ""), type_.ndim, type_.layout)
+    if isinstance(type_, nb.BaseTuple):
+        return Tuple(tuple(own_type(m, sources) for m in type_.types), getattr(type_, "instance_class", None))
+    if isinstance(type_, nb.Optional):
+        return Optional((nb.boolean, own_type(type_.type, sources)))
+    if isinstance(type_, nb.Omitted):
+        return type_of(type_.value, freeze=True)
+    if isinstance(type_, nb.IntegerLiteral | nb.BooleanLiteral | nb.StringLiteral):
+        return Known(type_.literal_value)
+    if isinstance(type_, nb.DType | nb.NumberClass):
+        dtype = numpy_support.as_dtype(type_.dtype)
+        return Known(dtype if isinstance(type_, nb.DType) else dtype.type)
+    return NONE if type_ == nb.none else type_
+
+
+def _repointed(code: Emitter, address: Any, pointer: Any) -> Any:
+    """llvmlite takes typed and opaque pointers for equal, and would skip the cast."""
+    cast = ir.CastInstr(code.builder.block, "bitcast", address, pointer)
+    code.builder._insert(cast)
+    return cast
+
+
+def to_numba(context: Any, code: Emitter, value: TypedValue, wanted: Any) -> Any:
+    """`value` in Numba's data model, as the Numba type `wanted`."""
+    builder, type_ = code.builder, value.type
+    if isinstance(wanted, nb.Optional) and not isinstance(type_, Optional):
+        value = code.convert(value, own_type(wanted))
+        type_ = value.type
+    if is_number(type_) and isinstance(wanted, nb.Number | nb.Boolean):
+        parts = code.convert(value, nb.unliteral(wanted)).parts
+        return cgutils.make_anonymous_struct(builder, parts) if len(parts) > 1 else parts[0]
+    if isinstance(type_, Known) and isinstance(wanted, nb.Dummy | nb.Opaque | nb.DType):
+        return context.get_constant_null(wanted)
+    if isinstance(type_, Tuple) and isinstance(wanted, nb.BaseTuple):
+        pairs = zip(value.members, wanted.types, strict=True)
+        return context.make_tuple(builder, wanted, [to_numba(context, code, *pair) for pair in pairs])
+    natural = numba_type(type_)
+    if isinstance(type_, Record):
+        return _repointed(code, value.ll, context.get_value_type(natural))
+    is_half = isinstance(type_, Array) and type_.dtype == np.float16
+    if natural == _UNSHAREABLE or isinstance(type_, Known) or is_half:
+        raise Refusal(f"{describe(type_)} cannot be passed to a low-level Numba extension.")
+    if isinstance(type_, nb.Type):
+        return context.cast(builder, value.ll, natural, wanted)
+    fields = context.make_helper(builder, natural)
+    if isinstance(type_, Array):
+        data = _repointed(code, value.ll, fields.data.type)
+        layout = {
+            "shape": list(value.shape),
+            "strides": list(value.strides),
+            "itemsize": I64(type_.dtype.itemsize),
+        }
+        context.populate_array(fields, data=data, meminfo=None, **layout)
+    elif isinstance(type_, Range):
+        fields.start, fields.stop, fields.step = (code.scalar(bound, nb.int64) for bound in value.members)
+    else:
+        fields.valid, fields.data = value.ll, to_numba(context, code, value.members[1], natural.type)
+    return context.cast(builder, fields._getvalue(), natural, wanted)
+
+
+def from_numba(context: Any, code: Emitter, item: Any, given: Any, type_: Type = None) -> TypedValue:
+    """A value of the Numba type `given`, as `type_` or else as `own_type(given)`."""
+    builder, type_ = code.builder, type_ or own_type(given)
+    if isinstance(type_, Known) or isinstance(given, nb.Omitted):
+        return TypedValue(type_)
+    if isinstance(type_, nb.Complex):
+        return make(type_, cgutils.unpack_tuple(builder, item, 2))
+    if isinstance(type_, Tuple):
+        members = zip(
+            cgutils.unpack_tuple(builder, item, len(given)), given.types, type_.members, strict=True
+        )
+        return make(type_, [from_numba(context, code, *member) for member in members])
+    if isinstance(type_, Record):
+        return make(type_, _repointed(code, item, POINTER))
+    if not isinstance(type_, Array | Optional):
+        return make(type_, item)
+    fields = context.make_helper(builder, given, item)
+    if isinstance(type_, Optional):
+        return make(type_, fields.valid, from_numba(context, code, fields.data, given.type, type_.members[1]))
+    shape, strides = (
+        cgutils.unpack_tuple(builder, sizes, type_.ndim) for sizes in (fields.shape, fields.strides)
+    )
+    return make(type_, _repointed(code, fields.data, POINTER), shape, strides)

@@ -1,0 +1,188 @@
+"""The Numba target `ka`, through which Numba's own low-level implementations and extensions reach kernels.
+
+It is registered at first use. It keeps no compiled code: Python-level implementations come back to the front
+end, and so follow the kernel's number rules and see the current globals.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import import_module
+from typing import Any
+
+from llvmlite import binding
+from numba.core import base, callconv, entrypoints, target_extension, typing
+from numba.core import types as nb
+from numba.core.typing.templates import make_concrete_template
+
+from numba_ka.lowering.emit.emitter import Emitter
+from numba_ka.lowering.numba_bridge.foreign import from_numba, numba_type, own_type, to_numba
+from numba_ka.typing.steps import Syntax
+from numba_ka.typing.typer import Typer
+from numba_ka.typing.types import heap_refusal
+
+TARGET_NAME = "ka"
+_IMPLEMENTATIONS = (
+    *("cpython.builtins", "cpython.enumimpl", "cpython.hashing", "cpython.iterators", "cpython.numbers"),
+    *(
+        "cpython.rangeobj",
+        "cpython.slicing",
+        "cpython.tupleobj",
+        "core.optional",
+        "np.arraymath",
+        "np.arrayobj",
+    ),
+)
+_REGISTRIES = ("cpython.cmathimpl", "cpython.mathimpl", "np.npyimpl")
+
+
+class KernelTarget(target_extension.Generic):
+    """Work-items on any back end."""
+
+
+class _Current:
+    """What the front end is doing. Numba's compiler lock guards it."""
+
+    typer: Typer
+    code: Emitter
+
+
+@contextmanager
+def entered(typer: Typer, code: Emitter | None = None) -> Iterator[TargetContext]:
+    """Numba's typing and lowering now work for this kernel."""
+    before = dict(vars(current))
+    vars(current).update(typer=typer, code=code)
+    try:
+        with target_extension.target_override(TARGET_NAME):
+            yield _descriptor().target_context
+    finally:
+        vars(current).clear()
+        vars(current).update(before)
+
+
+current = _Current()
+
+
+@dataclass(frozen=True)
+class Dispatcher:
+    """A Python-level implementation that Numba's machinery has chosen. It is its own implementation key."""
+
+    py_func: Any
+
+    def get_call_template(self, args: Sequence[Any], kws: dict[str, Any]) -> tuple[Any, ...]:
+        pysig = inspect.signature(self.py_func)
+        folded = typing.fold_arguments(
+            pysig,
+            args,
+            dict(kws),
+            lambda index, parameter, type_: type_,
+            lambda index, parameter, default: nb.Omitted(default),
+            lambda index, parameter, types: nb.StarArgTuple(types),
+        )
+        result = current.typer.infer(self.py_func, [own_type(type_) for type_ in folded]).result
+        signature = typing.signature(nb.unliteral(numba_type(result)), *folded)
+        return make_concrete_template(self.py_func.__name__, self, [signature]), pysig, folded, {}
+
+    def get_overload(self, args: Sequence[Any]) -> Dispatcher:
+        return self
+
+
+class _CallConvention(callconv.MinimalCallConv):
+    """An exception is a report, after which the item ends."""
+
+    def return_user_exc(self, builder: Any, exc: Any, exc_args: Any = None, **_: Any) -> None:
+        current.code.apply(Syntax.RAISE, current.code.apply(exc, *(exc_args or ())))
+        builder.unreachable()
+
+
+class TargetContext(base.BaseContext):
+    def init(self) -> None:
+        self.error_model = callconv.create_error_model("numpy", self)
+
+    def load_additional_registries(self) -> None:
+        for name in _IMPLEMENTATIONS:
+            import_module(f"numba.{name}")
+        for name in _REGISTRIES:
+            self.install_registry(import_module(f"numba.{name}").registry)
+        entrypoints.init_all()
+
+    @cached_property
+    def call_conv(self) -> _CallConvention:
+        return _CallConvention(self)
+
+    @cached_property
+    def target_data(self) -> Any:
+        return binding.create_target_data("e-i64:64")
+
+    @property
+    def nrt(self) -> _NoHeap:
+        return _NoHeap()
+
+    def codegen(self) -> None:
+        return None
+
+    def add_linking_libs(self, libs: Any) -> None:
+        """A kernel is one module, so there is nothing to link."""
+
+    def get_ufunc_info(self, ufunc_key: Any) -> Any:
+        return import_module("numba.np.ufunc_db").get_ufunc_info(ufunc_key)
+
+    def get_function(self, fn: Any, sig: Any, _firstcall: bool = True) -> Any:
+        whole = sig.as_function()
+        key = fn.get_impl_key(whole) if isinstance(fn, nb.Callable) else fn
+        if isinstance(key, Dispatcher):
+            return lambda builder, args, loc=None: self.compile_internal(builder, key.py_func, whole, args)
+        return super().get_function(fn, sig, _firstcall)
+
+    def compile_internal(
+        self, builder: Any, impl: Any, sig: Any, args: Sequence[Any], locals: Any = None
+    ) -> Any:
+        code = current.code
+        values = [from_numba(self, code, *pair) for pair in zip(args, sig.args, strict=True)]
+        typed = current.typer.infer(impl, [value.type for value in values])
+        return to_numba(self, code, code.call(typed, values), sig.return_type)
+
+
+class _NoHeap:
+    """Stands in for Numba's runtime: nothing is counted, and nothing can be allocated."""
+
+    def incref(self, *_: Any) -> None:
+        pass
+
+    decref = incref
+
+    def __getattr__(self, name: str) -> Any:
+        raise heap_refusal("this call")
+
+
+@dataclass(frozen=True)
+class _Descriptor:
+    typing_context: Any
+    target_context: TargetContext
+
+
+def _jit(**options: Any) -> Callable[[Any], Dispatcher]:
+    return Dispatcher
+
+
+@cache
+def _descriptor() -> _Descriptor:
+    target_extension.target_registry[TARGET_NAME] = KernelTarget
+    context = typing.Context()
+    descriptor = _Descriptor(context, TargetContext(context, TARGET_NAME))
+    Dispatcher.targetdescr = descriptor  # type: ignore[attr-defined]
+    target_extension.dispatcher_registry[KernelTarget] = Dispatcher
+    target_extension.jit_registry[KernelTarget] = _jit
+    return descriptor
+
+
+def typing_context() -> Any:
+    """The target's typing context, with all that has been registered so far."""
+    descriptor = _descriptor()
+    with target_extension.target_override(TARGET_NAME):
+        descriptor.target_context.refresh()
+    return descriptor.typing_context

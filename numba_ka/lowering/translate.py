@@ -1,0 +1,104 @@
+"""The front end: from a Python function and a specialization to target-neutral LLVM text."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
+
+from numba_ka import limits
+from numba_ka.errors import CompileError
+from numba_ka.ir.program import FrontEndModule
+from numba_ka.lowering.builtins.calls import resolve_call
+from numba_ka.lowering.builtins.objects import declare_evaluated
+from numba_ka.lowering.emit.entry import argument_type, type_entry, write_entry
+from numba_ka.lowering.emit.functions import Unit
+from numba_ka.lowering.emit.listing import typed_listing
+from numba_ka.source import Frame
+from numba_ka.specialization import ArgumentSpec, Specialization
+from numba_ka.typing.numbers import NumberRules
+from numba_ka.typing.steps import Syntax
+from numba_ka.typing.typer import Typer
+from numba_ka.typing.types import Array, Known, Refusal, Tuple, describe, dtype_of, is_number, number_type
+
+__all__ = ["result_dtype", "translate"]
+
+_FRAMES_A_CALL = 60
+
+# The modules that declare rules when they are imported. For one function, the earlier rules are tried first.
+_VOCABULARY = (
+    *(
+        f"builtins.{name}"
+        for name in ("arithmetic", "mathematics", "tuples", "iteration", "indexing", "arrays")
+    ),
+    *(
+        f"library.{name}"
+        for name in ("reals", "complexes", "complex_functions", "views", "philox", "generators")
+    ),
+    *(f"builtins.{name}" for name in ("printing", "workgroup", "atomics", "subgroups", "collectives")),
+)
+for _module in _VOCABULARY:
+    import_module(f"{__package__}.{_module}")
+declare_evaluated()
+
+
+def translate(
+    function: Any, specialization: Specialization, make_unit: Callable[[Typer], Unit] = Unit
+) -> FrontEndModule:
+    """Compile one item of a kernel, with the values that its globals have now."""
+    with _compiling(function, specialization) as typer:
+        unit = make_unit(typer)
+        typed = type_entry(typer, function)
+        typer.size.is_final = True
+        write_entry(unit, typed)
+    return FrontEndModule(function.__name__, str(unit.module), typed_listing(unit.functions), unit.sites)
+
+
+def result_dtype(function: Any, arguments: Sequence[ArgumentSpec]) -> np.dtype[Any]:
+    """The dtype of the number that `function` gives in a kernel. A 0-d array stands for its element."""
+    specialization = Specialization(tuple(arguments), (1,), (0,), True, True, True)
+    with _compiling(getattr(function, "py_func", function), specialization) as typer:
+        types = [argument_type(spec, "an operand") for spec in arguments]
+        elements = [
+            typer.result(operator.getitem, t, Tuple(())) if isinstance(t, Array) else t for t in types
+        ]
+        result = typer.result(Syntax.CALL, Known(function), *elements)
+        if not is_number(result):
+            raise Refusal(f"it must return one number, not {describe(result)}.")
+        return dtype_of(number_type(result))
+
+
+@contextmanager
+def _room_for_nested_helpers() -> Iterator[None]:
+    """A helper is typed and written inside its caller, so Python's stack must hold the deepest allowed."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(min(limit + _FRAMES_A_CALL * limits.CALL_DEPTH.most, 2**31 - 1))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+@contextmanager
+def _compiling(function: Any, specialization: Specialization) -> Iterator[Typer]:
+    with global_compiler_lock, _room_for_nested_helpers():
+        try:
+            if specialization.options.typer is None:
+                yield Typer(specialization, NumberRules(), resolve_call)
+            else:
+                yield resolve_name(specialization.options.typer)(specialization)
+        except Refusal as refusal:
+            code, location = getattr(function, "__code__", None), refusal.location
+            if code and not location:
+                location = (Frame(code.co_filename, code.co_firstlineno, code.co_name),)
+            error = CompileError(
+                refusal.message, kernel=getattr(function, "__name__", None), location=location
+            )
+            raise error from refusal.__cause__

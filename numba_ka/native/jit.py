@@ -1,0 +1,85 @@
+"""LLVM text to machine code, and machine code into this process."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import sys
+import weakref
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from numba_ka.errors import CompileError
+from numba_ka.ir.llvm.passes import parsed, run_standard
+from numba_ka.native.processor import Processor as Processor
+from numba_ka.native.processor import host as host
+from numba_ka.native.processor import target_machine as target_machine
+
+_LIBRARIES_AN_ENGINE = 64
+_library_numbers = itertools.count()
+
+
+@contextmanager
+def optimized(text: str, machine: llvm.TargetMachine, level: int = 3) -> Iterator[llvm.ModuleRef]:
+    with parsed(text) as module:
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        run_standard(module, machine, level)
+        yield module
+
+
+def compile_object(text: str, processor: Processor, level: int = 3) -> bytes:
+    machine = target_machine(processor, level)
+    with optimized(text, machine, level) as module:
+        return machine.emit_object(module)
+
+
+@lru_cache(maxsize=1)
+def _engine(generation: int) -> llvm.LLJIT:
+    """An engine keeps a few KB for each library that it ever had, so a new one takes over now and then."""
+    return llvm.create_lljit_compiler(target_machine(host()), suppress_errors=True)
+
+
+@cache
+def _system_libraries() -> list[Any]:
+    if sys.platform == "win32":
+        return [ctypes.pythonapi, *map(ctypes.CDLL, ("ucrtbase", "kernel32", "ntdll"))]
+    return [ctypes.pythonapi]  # all that the process has loaded globally
+
+
+def system_symbols(names: Iterable[str]) -> dict[str, int]:
+    """The address of each of these functions of Python or the system that exists."""
+    found = {}
+    for name, library in itertools.product(names, _system_libraries()):
+        if name not in found and hasattr(library, name):
+            found[name] = ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0
+    return found
+
+
+class Loaded:
+    """An object file, linked into this process until this is dropped. An unknown symbol fails the link."""
+
+    def __init__(self, image: bytes, exports: Collection[str], imports: dict[str, int] | None = None) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+        for name, address in (imports or {}).items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        number = next(_library_numbers)
+        engine = _engine(number // _LIBRARIES_AN_ENGINE)
+        try:
+            tracker = builder.link(engine, f"numba_ka.{number}")
+        except RuntimeError as error:
+            raise CompileError(f"its machine code cannot be linked on this system: {error}") from None
+        self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
+        # Not at exit, when a thread may still be in the code.
+        weakref.finalize(self, _unload, tracker, engine).atexit = False
+
+
+def _unload(tracker: llvm.ResourceTracker, _engine_to_outlive_it: llvm.LLJIT) -> None:
+    tracker.close()

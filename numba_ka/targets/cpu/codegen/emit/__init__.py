@@ -1,0 +1,1 @@
+"""The LLVM text being written, and what all of a kernel's code shares meanwhile."""

@@ -1,0 +1,72 @@
+"""What all the code of one kernel shares while it is generated."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from numba_ka.ir.llvm.writer import byte_string
+from numba_ka.ir.model import Buffer, Value
+from numba_ka.specialization import Specialization
+from numba_ka.targets.cpu.codegen.emit.machine import Machine
+from numba_ka.targets.cpu.codegen.emit.remarks import Remarks
+from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
+
+# Spare bytes around each buffer, so that a vector with one lane inside may be accessed without a mask.
+MARGIN = 4096 + 256
+FUEL = 2**22  # see `polling`
+CALLBACK, CALLBACK_CONTEXT = Reg("ptr", 0, "%report"), Reg("ptr", 0, "%context")
+
+
+@dataclass
+class Context:
+    machine: Machine
+    specialization: Specialization
+    code: Code = field(default_factory=Code)
+    remarks: Remarks = field(default_factory=Remarks)
+    inputs: dict[Value, Reg] = field(default_factory=dict)  # parameters and buffers
+    scratch: dict[Reg, int] = field(default_factory=dict)  # each area, and where it starts
+    scratch_bytes: int = 0
+    tables: dict[Value, Reg] = field(default_factory=dict)  # of the arrays whose atomics are merged
+    streamable: set[Value] = field(default_factory=set)  # this and the rest are for `streaming`
+    streamed: bool = False
+    groups_a_row: Reg = field(default=constant("i64", 1))
+
+    def __post_init__(self) -> None:
+        self.stop: Variable = self.code.initialised(constant("i32", 0))
+        self.fuel: Variable = self.code.initialised(constant("i64", FUEL))
+
+    def reserve(self, size: int, margin: int = 0) -> Reg:
+        """An area of the thread's scratch memory. As a parameter, it can be marked as aliasing nothing."""
+        area = Reg("ptr", 0, self.code.fresh("area"))
+        self.scratch[area] = self.scratch_bytes + margin
+        self.scratch_bytes += size + -size % 64 + 2 * margin
+        return area
+
+    def address(self, buffer: Buffer) -> Reg:
+        if buffer not in self.inputs:
+            if buffer.space == "constant":
+                name = self.code.fresh("table")[1:]
+                self.code.globals[name] = f"@{name} = private constant {byte_string(buffer.data)}, align 64"
+                self.inputs[buffer] = Reg("ptr", 0, "@" + name)
+            else:
+                self.inputs[buffer] = self.reserve(buffer.size, MARGIN)
+        return self.inputs[buffer]
+
+    def report(self, index: int, words: list[Reg]) -> None:
+        """Call the host. If it asks to stop, the launch ends after this group."""
+        code = self.code
+        record = code.allocate(f"[{len(words) + 1} x i64]")
+        for position, word in enumerate(words):
+            code.store(word, code.offset(record, 8 * position))
+        answer = code.let(
+            "i32", 0, f"call i32 {CALLBACK.name}({CALLBACK_CONTEXT}, i64 {index}, {record}) cold"
+        )
+        code.set(self.stop, code.binary("or", code.get(self.stop), answer))
+
+    def return_if_stopped(self) -> None:
+        self.return_if(self.code.get(self.stop))
+
+    def return_if(self, answer: Reg) -> None:
+        with self.code.when(self.code.compare("ne", answer, 0), likely=False):
+            self.code.do("ret i32 1")
+            self.code.place(self.code.fresh("dead"))

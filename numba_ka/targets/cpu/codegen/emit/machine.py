@@ -1,0 +1,76 @@
+"""What the code generator needs to know of a processor."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+from numba_ka.native import jit
+
+# Gather instructions lose to scalar loads on these: on Intel's, since the microcode fix for "Downfall".
+_SLOW_GATHERS = (
+    *("haswell", "broadwell", "skylake", "cascadelake", "cooperlake", "icelake", "tigerlake", "rocketlake"),
+    *("znver1", "znver2", "znver3"),
+)
+
+
+@cache
+def _enabled(features: str) -> frozenset[str]:
+    """The last mention of a feature holds."""
+    signs = {feature[1:]: feature[:1] for feature in features.split(",")}
+    return frozenset(name for name, sign in signs.items() if sign == "+")
+
+
+class Machine(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+
+    @classmethod
+    def host(cls) -> Machine:
+        return cls(*jit.host())
+
+    def has(self, feature: str) -> bool:
+        return feature in _enabled(self.features)
+
+    @property
+    def arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def avx512(self) -> bool:
+        return self.has("avx512f")
+
+    @property
+    def fma(self) -> bool:
+        return self.arm or self.has("fma")
+
+    @property
+    def converts_half(self) -> bool:
+        return self.arm or self.has("f16c")
+
+    @property
+    def register_bits(self) -> int:
+        return 512 if self.avx512 else 256 if self.has("avx2") else 128
+
+    @property
+    def registers(self) -> int:
+        return 32 if self.avx512 or self.arm else 16
+
+    @property
+    def lanes(self) -> int:
+        """Of 32 bits, in one register."""
+        return self.register_bits // 32
+
+    def masks_cheaply(self, bits: int, store: bool) -> bool:
+        """Whether a masked access of such elements costs about what a plain one does."""
+        if self.avx512:
+            return bits >= 32 or self.has("avx512bw")
+        return self.has("avx2") and bits >= 32 and not store
+
+    def gathers_quickly(self, bits: int) -> bool:
+        return bits >= 32 and self.has("avx2") and not self.cpu.startswith(_SLOW_GATHERS)
+
+    def permutes(self, bits: int, lanes: int) -> bool:
+        """Whether an instruction or two reorder such a vector by run-time lane numbers."""
+        return bits == 32 and (lanes in (16, 32) if self.avx512 else lanes == 8 and self.has("avx2"))

@@ -1,0 +1,1 @@
+"""Values and control flow across the lanes of a vector."""

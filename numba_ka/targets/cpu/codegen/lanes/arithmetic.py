@@ -1,0 +1,101 @@
+"""One pure instruction, on scalars or on vectors. Nothing here traps, whatever inactive lanes hold."""
+
+from __future__ import annotations
+
+from numba_ka.ir.analysis.intervals import WHOLE
+from numba_ka.ir.llvm.writer import intrinsic_for, operation
+from numba_ka.ir.model import Flags, Instr, constant_of
+from numba_ka.ir.ops import DIVISIONS
+from numba_ka.targets.cpu import vecmath
+from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
+from numba_ka.targets.cpu.codegen.emit.text import Reg, spell
+from numba_ka.targets.cpu.codegen.lanes.square_root import square_root
+
+
+def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mask: Reg | None = None) -> Reg:
+    """`element` is the result's type, which may be narrower than the instruction's."""
+    code, lanes = context.code, max(operand.lanes for operand in operands)
+    if instr.op in DIVISIONS and constant_of(instr.args[1]) in (None, 0, -1):
+        return _divide(context, instr, operands[0], operands[1], mask)
+    if instr.op in ("from_half", "to_half"):
+        return _convert_half(context, instr.op, operands[0])
+    if instr.op != "math":
+        text = operation(instr, spell(element, lanes), [(operand.type, operand.name) for operand in operands])
+        return code.let(element, lanes, str(text))
+    if (
+        instr.attr == "sqrt"
+        and element == "float"
+        and context.machine.avx512
+        and lanes >= 16
+        and Flags.AFN not in instr.flags
+    ):
+        return square_root(code, operands[0], mask)
+    if intrinsic := intrinsic_for(instr.variant):
+        callee = f"{intrinsic[0]}.{operands[0].suffix}"
+        return code.call(callee, element, lanes, *operands, *intrinsic[1], flags=instr.flags)
+    if instr.attr in vecmath.FUNCTIONS:
+        if mask is not None and instr.attr in (
+            "sin",
+            "cos",
+            "tan",
+        ):  # a huge leftover would take the slow path
+            operands = [code.select(mask, operands[0], 0.0)]
+        return _inline_math(context, instr.variant, element, element, operands)
+
+    def library_call(*scalars: Reg) -> Reg:
+        return code.call(instr.variant + "f" * (element == "float"), element, 0, *scalars)
+
+    if not lanes:
+        return library_call(*operands)
+    context.remarks.add(instr, f"scalar: {instr.attr} has no vector form")
+    return each_lane(code, lanes, mask, operands, element, library_call)
+
+
+def _inline_math(context: Context, name: str, precision: str, result: str, operands: list[Reg]) -> Reg:
+    code, machine, lanes = context.code, context.machine, operands[0].lanes
+    fast = context.specialization.options.fastmath
+    definition = vecmath.define(
+        name, precision, lanes or 1, fma=machine.fma, avx512=machine.avx512, fast=fast
+    )
+    code.globals[definition.symbol] = definition.text
+    for line in definition.declarations:
+        code.globals.setdefault(line.split("@")[1].split("(")[0].strip('"'), line)
+    return code.call(definition.symbol, result, lanes, *operands)
+
+
+def _convert_half(context: Context, op: str, value: Reg) -> Reg:
+    code = context.code
+    if op == "from_half":
+        if context.machine.converts_half:
+            return code.cast("fpext", code.cast("bitcast", value, "half"), "float")
+        return _inline_math(context, op, "float", "float", [value])
+    if context.machine.converts_half and value.element == "float":
+        return code.cast("bitcast", code.cast("fptrunc", value, "half"), "i16")
+    return _inline_math(context, op, value.element, "i16", [value])
+
+
+def _divide(context: Context, instr: Instr, left: Reg, right: Reg, mask: Reg | None) -> Reg:
+    code, signed = context.code, instr.op[0] == "s"
+    if left.lanes and left.element == "i64":
+        context.remarks.add(
+            instr, "scalar: a 64-bit division by a run-time value; 32-bit operands would vectorise"
+        )
+        return each_lane(
+            code, left.lanes, mask, [left, right], "i64", lambda a, b: _divide(context, instr, a, b, None)
+        )
+    traps = code.compare("eq", right, 0)
+    if signed:
+        lowest = code.compare("eq", left, WHOLE[left.element][0])
+        traps = code.binary("or", traps, code.binary("and", lowest, code.compare("eq", right, -1)))
+    right = code.select(traps, code.like(right, 1), right)
+    if not left.lanes:
+        return code.binary(instr.op, left, right)
+    # No processor divides integer vectors, but float64 holds every 32-bit quotient exactly.
+    widened = [code.cast("sitofp" if signed else "uitofp", operand, "double") for operand in (left, right)]
+    quotient = code.cast("fptosi" if signed else "fptoui", code.binary("fdiv", *widened), left.element)
+    return (
+        quotient
+        if instr.op.endswith("div")
+        else code.binary("sub", left, code.binary("mul", quotient, right))
+    )

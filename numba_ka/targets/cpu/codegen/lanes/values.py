@@ -1,0 +1,236 @@
+"""The registers that hold each SSA value: scalars where a pattern is known, vectors where they are needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from numba_ka.ir.analysis.intervals import SWAPPED, WHOLE, within
+from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.model import BITS, INTEGERS, Block, Buffer, Const, Instr, Value, defined_by, i64
+from numba_ka.ir.ops import DIVISIONS, PURE
+from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, constants
+from numba_ka.targets.cpu.codegen.lanes import arithmetic
+from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
+from numba_ka.targets.cpu.codegen.lanes.shapes import Shapes
+
+# The low half of the result depends only on the low halves of the operands.
+_WRAPPING = ("add", "sub", "mul", "and", "or", "xor", "select", "freeze")
+_SIGNED = ("sdiv", "srem", "ashr", "icmp", "sitofp", "smin", "smax")
+_UNSIGNED = ("udiv", "urem", "lshr", "uitofp", "umin", "umax")
+_NARROWING_DEPTH = 8
+_MOST_UNWRITTEN = 16  # pointers in a chain, each made from the last
+_NEAR = 2**30
+
+Form = TypeVar("Form")
+
+
+def _is_wraparound(instr: Instr) -> bool:
+    test = defined_by(instr.args[0], "icmp") if instr.op == "select" else None
+    compares_index = test is not None and test.attr == "slt" and test.args == [instr.args[2], i64(0)]
+    return compares_index and defined_by(instr.args[1], "add") is not None
+
+
+class Values:
+    """Guessed values and pointers are written on demand, where they are used; the rest where they stand."""
+
+    def __init__(self, context: Context, shapes: Shapes, ranges: Ranges, home: dict[Instr, Block]) -> None:
+        self.context, self.code = context, context.code
+        self.shapes, self.ranges, self.home = shapes, ranges, home
+        self.lanes = shapes.gang.lanes
+        self.stack_buffers: dict[Value, Reg] = {}
+        self._unwritten: dict[Value, int] = {}
+
+    def _remember(self, value: Value, form: str, make: Callable[[], Form]) -> Form:
+        if (value, form) not in self.code.remembered:
+            self.code.remembered[value, form] = make()
+        return cast("Form", self.code.remembered[value, form])
+
+    def bind_scalars(self, value: Value, scalars: list[Reg], holds: Reg | None = None) -> None:
+        self.code.remembered[value, "scalars"] = scalars, holds
+
+    def bind_vector(self, value: Value, vector: Reg) -> None:
+        """An i64 that fits may be given as i32."""
+        if self.lanes == 1:
+            self.bind_scalars(value, [self.code.resize(self.code.lane(vector, 0), value.type)])
+            return
+        self.code.remembered[value, vector.element] = vector
+        self.code.remembered[value, "own"] = vector
+
+    def element(self, value: Value) -> str:
+        """The lane type in which a value is best kept."""
+        return "i32" if value.type == "i64" and self.ranges.fits(value, "i32") else value.type
+
+    def in_loop(self, instr: Instr) -> bool:
+        return self.home[instr] in self.shapes.divergence.flow.loop_of
+
+    def define(self, instr: Instr, mask: Reg | None) -> None:
+        pattern = self.shapes.of(instr)
+        if pattern is None:
+            chain = 1 + self._unwritten.get(instr.args[0], 0) if instr.op == "ptradd" else None
+            if chain is not None and chain <= _MOST_UNWRITTEN:
+                self._unwritten[instr] = chain
+            else:
+                self.bind_vector(instr, self._compute(instr, mask))
+        elif not pattern.guess:
+            self.scalars(instr)
+
+    # Scalars
+
+    def scalar(self, value: Value) -> Reg:
+        return self.scalars(value)[0][0]
+
+    def scalars(self, value: Value) -> tuple[list[Reg], Reg | None]:
+        """One scalar a part, and for a guess the condition under which it holds."""
+        if isinstance(value, Const):
+            return [constant(value.type, value.value)], None
+        if isinstance(value, Buffer):
+            return [self.stack_buffers.get(value) or self.context.address(value)], None
+        if not isinstance(value, Instr):
+            return [self.context.inputs[value]], None
+        return self._remember(value, "scalars", lambda: self._derive(value))
+
+    def in_lane(self, value: Value, lane: int, with_offset: bool = True) -> Reg:
+        pattern = self.shapes.of(value)
+        assert pattern is not None
+        scalar = self.scalars(value)[0][pattern.parts[lane]]
+        return self.code.offset(scalar, pattern.offsets[lane]) if with_offset else scalar
+
+    def _derive(self, instr: Instr) -> tuple[list[Reg], Reg | None]:
+        rule = self.shapes.rules[instr]
+        assert rule is not None
+        if rule.pattern.base is not None:
+            return [constant(instr.type, rule.pattern.base)], None
+        if self.lanes == 1 and _is_wraparound(
+            instr
+        ):  # indices are rarely negative, so a branch beats a select
+            negative, wrapped, index = map(self.scalar, instr.args)
+            return [self.code.either(self.code.negate(negative), lambda: index, lambda: wrapped)], None
+        scalars, tests = [], [self.scalars(arg)[1] for arg in instr.args]
+        for lane in rule.pattern.leaders:
+            operands = [self.in_lane(arg, lane, rule.with_offsets) for arg in instr.args]
+            own = rule.scalar and rule.scalar(self.code, operands)
+            scalars.append(own or arithmetic.apply(self.context, instr, instr.type, operands))
+            tests.append(rule.test(self.code, operands) if rule.test else None)
+        return scalars, self.code.both(*tests)
+
+    # Vectors
+
+    def operand(self, value: Value) -> Reg:
+        """A scalar if all lanes agree, else a vector."""
+        return self.scalar(value) if self.shapes.is_uniform(value) else self.vector(value)
+
+    def vector(self, value: Value, element: str | None = None, depth: int = 0) -> Reg:
+        """All lanes of a value. With element "i32", the low halves of an i64."""
+        wanted = element or value.type
+        return self._remember(value, wanted, lambda: self._materialise(value, wanted, depth))
+
+    def _materialise(self, value: Value, element: str, depth: int) -> Reg:
+        pattern = self.shapes.of(value)
+        if pattern is not None and not pattern.guess:
+            return self._from_pattern(pattern, self.scalars(value)[0], element)
+        assert isinstance(value, Instr)
+        own = self.code.remembered.get((value, "own"))
+        narrows = element != value.type and (own is None or own.element != element)
+        if narrows and depth < _NARROWING_DEPTH and (low := self._low_half(value, depth + 1)):
+            return low
+        if own is None:
+            own = self._remember(value, "own", lambda: self._recompute(value, pattern))
+        return self.code.resize(own, element)
+
+    def _recompute(self, instr: Instr, pattern: Pattern | None) -> Reg:
+        if pattern is None or instr.op not in DIVISIONS or isinstance(instr.args[1], Const):
+            return self._compute(instr, None)
+        scalars, holds = self.scalars(instr)
+        element = self.element(instr)
+        return self.code.either(
+            holds,
+            lambda: self._from_pattern(pattern, scalars, element),
+            lambda: self.code.resize(self._compute(instr, None), element),
+        )
+
+    def _from_pattern(self, pattern: Pattern, scalars: list[Reg], element: str) -> Reg:
+        code = self.code
+        if pattern.base is not None and not pattern.flat:
+            return constants(element, [pattern.base + offset for offset in pattern.offsets])
+        if element == "i1" and len(scalars) > 1:
+            vector = self._mask_from_parts(pattern, scalars)
+        else:
+            splats = [code.splat(code.resize(scalar, element), self.lanes) for scalar in scalars]
+            vector = splats[0]
+            for part, splat in enumerate(splats[1:], 1):
+                vector = code.select(constants("i1", [p == part for p in pattern.parts]), splat, vector)
+        if pattern.flat:
+            return vector
+        return code.offset(vector, constants("i64" if element == "ptr" else element, pattern.offsets))
+
+    def _mask_from_parts(self, pattern: Pattern, scalars: list[Reg]) -> Reg:
+        code, bits = self.code, constant("i64", 0)
+        for part, scalar in enumerate(scalars):
+            lanes = sum(1 << lane for lane, owner in enumerate(pattern.parts) if owner == part)
+            bits = code.binary("or", code.select(scalar, constant("i64", lanes), 0), bits)
+        packed = bits if self.lanes == 64 else code.cast("trunc", bits, f"i{self.lanes}")
+        return code.let("i1", self.lanes, f"bitcast {packed} to <{self.lanes} x i1>")
+
+    def _low_half(self, instr: Instr, depth: int) -> Reg | None:
+        if instr.op in ("sext", "zext"):
+            return self.code.resize(self.vector(instr.args[0]), "i32", instr.op)
+        if instr.op in _WRAPPING or (instr.op == "shl" and self._within(instr, instr.args[1], (0, 31))):
+            operands = [self.vector(arg, "i32" if arg.type == "i64" else None, depth) for arg in instr.args]
+            return arithmetic.apply(self.context, instr, "i32", operands)
+        return None
+
+    def _within(self, instr: Instr, operand: Value, bounds: tuple[int, int]) -> bool:
+        return within(self.ranges.of(operand, self.home[instr]), bounds)
+
+    def _works_in_32_bits(self, instr: Instr) -> bool:
+        name = instr.operation
+        if name not in (*_SIGNED, *_UNSIGNED) or instr.args[0].type != "i64":
+            return False
+        if instr.type == "i64" and self.element(instr) != "i32":
+            return False
+        if name.endswith("shr") and not self._within(instr, instr.args[1], (0, 31)):
+            return False
+        bounds = WHOLE["i32"] if name in _SIGNED else (0, WHOLE["i32"][1])
+        return all(self._within(instr, arg, bounds) for arg in instr.args)
+
+    def _compare_offsets(self, instr: Instr) -> Reg | None:
+        """`start + offsets < limit` is `offsets < limit - start`, with constants on the left."""
+        code, predicate, (value, limit) = self.code, instr.predicate, instr.args
+        if self.shapes.is_uniform(value):
+            predicate, value, limit = SWAPPED[predicate], limit, value
+        pattern = self.shapes.of(value)
+        if not pattern or pattern.guess or any(pattern.parts) or not self.shapes.is_uniform(limit):
+            return None
+        if value.type != "i64" or predicate[0] == "u" or max(map(abs, pattern.offsets)) >= _NEAR:
+            return None
+        (low, high), (least, most) = (self.ranges.of(arg, self.home[instr]) for arg in (value, limit))
+        reach = least - high + min(pattern.offsets), most - low + max(pattern.offsets)
+        if not within(reach, WHOLE["i64"]):
+            return None
+        room = code.binary("sub", self.scalar(limit), self.scalar(value))
+        if not within(reach, WHOLE["i32"]):
+            room = code.intrinsic("smax", code.intrinsic("smin", room, _NEAR), -_NEAR)
+        return code.compare(predicate, constants("i32", pattern.offsets), code.resize(room, "i32"))
+
+    def _compute(self, instr: Instr, mask: Reg | None) -> Reg:
+        """64-bit lanes do half the work of 32-bit ones, so ranges narrow them wherever they can."""
+        assert instr.op in PURE
+        element = self.element(instr)
+        if element != instr.type and (low := self._low_half(instr, 0)):
+            return low
+        if instr.op == "trunc" and instr.args[0].type == "i64" and BITS[element] <= 32:
+            return self.code.resize(self.vector(instr.args[0], "i32"), element)
+        if instr.op == "icmp" and (result := self._compare_offsets(instr)):
+            return result
+        if self._works_in_32_bits(instr):
+            operands = [self.vector(arg, "i32") for arg in instr.args]
+            return arithmetic.apply(
+                self.context, instr, element if element in INTEGERS else instr.type, operands, mask
+            )
+        operands = [
+            self.operand(arg) if position == 0 and instr.op in ("select", "ptradd") else self.vector(arg)
+            for position, arg in enumerate(instr.args)
+        ]
+        return arithmetic.apply(self.context, instr, instr.type, operands, mask)

@@ -1,0 +1,232 @@
+"""Loads and stores: contiguous runs where the address has a pattern, gathers and scatters where not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from numba_ka.ir.analysis.addresses import split_pointer
+from numba_ka.ir.analysis.points_to import PointsTo
+from numba_ka.ir.model import BITS, Instr, Value, byte_size
+from numba_ka.targets.cpu.codegen.emit.context import MARGIN
+from numba_ka.targets.cpu.codegen.emit.machine import Machine
+from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
+from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
+from numba_ka.targets.cpu.codegen.lanes.shapes import Shapes
+from numba_ka.targets.cpu.codegen.lanes.values import Values
+from numba_ka.targets.cpu.codegen.memory import streaming
+from numba_ka.targets.cpu.codegen.memory.interleave_groups import accessed_element
+from numba_ka.targets.cpu.codegen.memory.masked_moves import Addresses, MaskedMoves
+from numba_ka.targets.cpu.codegen.memory.misaligned import find_skew, load_skewed
+from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher, StatePrefetcher, slides
+from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
+from numba_ka.targets.cpu.codegen.memory.strides import find_steps, progression
+from numba_ka.targets.cpu.codegen.memory.xor_permuted import Exchange, find_exchange
+
+
+def is_scattered(shapes: Shapes, machine: Machine, access: Instr) -> bool:
+    """Whether no contiguous or permuted access can serve a load or store."""
+    pointer, element = access.args[0], accessed_element(access)
+    if (pattern := shapes.of(pointer)) is None:
+        return not find_exchange(shapes, pointer, byte_size(element))
+    if access.op == "load" and shapes.of(access) is not None:
+        return False
+    return not (
+        pattern.uniform or find_runs(pattern, byte_size(element), machine.register_bits // BITS[element])
+    )
+
+
+class Memory:
+    def __init__(self, values: Values, points_to: PointsTo, prefetcher: Prefetcher | None) -> None:
+        self.values, self.points_to, self.prefetcher = values, points_to, prefetcher
+        self.code, self.context, self.lanes = values.code, values.context, values.lanes
+        self.moves = MaskedMoves(values.context)
+
+    def is_thread_owned(self, pointer: Value) -> bool:
+        return self.points_to.spaces(pointer) <= {"shared", "private"}
+
+    def addresses(self, pointer: Value) -> Addresses:
+        """With 32-bit distances, a gather takes twice as many lanes."""
+        values, pattern = self.values, self.values.shapes.of(pointer)
+        if (
+            pattern
+            and not pattern.guess
+            and not any(pattern.parts)
+            and max(map(abs, pattern.offsets)) < 2**31
+        ):
+            return Addresses(values.scalar(pointer), constants("i32", pattern.offsets))
+        strided = progression(values, pointer) if find_steps(values.shapes, pointer) else None
+        start, offsets = split_pointer(pointer)
+        near = self.context.specialization.small or self.is_thread_owned(pointer)
+        if not (offsets and near and values.shapes.is_uniform(start)):
+            return Addresses(None, values.vector(pointer), strided)
+        total = values.vector(offsets[0], "i32")
+        for offset in offsets[1:]:
+            total = self.code.binary("add", total, values.vector(offset, "i32"))
+        return Addresses(values.scalar(start), total, strided)
+
+    def load(self, instr: Instr, mask: Reg | None) -> None:
+        pointer, code, values, element = instr.args[0], self.code, self.values, accessed_element(instr)
+        if (result := values.shapes.of(instr)) is not None:
+            values.bind_scalars(
+                instr, [self._load_part(instr, result, lane, mask) for lane in result.leaders]
+            )
+            return
+
+        def by_runs(runs: list[Run], scalars: list[Reg], spare: bool) -> Reg:
+            self._prefetch(instr, runs, scalars)
+            return code.join([self._load_run(instr, run, scalars, mask, spare) for run in runs])
+
+        def by_exchange(exchange: Exchange, spare: bool) -> Reg:
+            wanted = None if spare or mask is None else exchange.swap(values, mask)
+            block = self.moves.read(element, self.lanes, exchange.block(values), wanted, instr.alignment)
+            return exchange.swap(values, block)
+
+        def by_lanes(usual: bool) -> Reg:
+            needed = None if self._has_margin(pointer) else mask
+            return self.moves.gather(
+                element, self.addresses(pointer), needed if usual else mask, instr.alignment, usual
+            )
+
+        def usable(run: Run, spare: bool) -> bool:
+            return mask is None or spare or run.one_to_one or run.width == 1
+
+        values.bind_vector(
+            instr, code.resize(self._access(instr, usable, by_runs, by_exchange, by_lanes), instr.type)
+        )
+
+    def store(self, instr: Instr, mask: Reg | None) -> None:
+        (pointer, value), code, values = instr.args, self.code, self.values
+        if values.shapes.is_uniform(pointer):
+            stored = values.operand(value)
+            if stored.lanes:  # only one lane can be active without a race
+                stored = code.lane(stored, code.first_active(mask))
+            code.store(stored, values.scalar(pointer), instr.alignment)
+            return
+        vector = code.resize(values.vector(value), accessed_element(instr), "zext")
+        private = self.points_to.spaces(pointer) == {"private"}  # with plain stores, it can live in registers
+
+        def by_runs(runs: list[Run], scalars: list[Reg], spare: bool) -> None:
+            streams = None if mask else self._streams(instr, runs, scalars)
+            cached = streams and code.negate(streams)
+            self._prefetch(instr, runs, scalars, cached)
+            code.either(
+                cached,
+                partial(through_the_caches, runs, scalars, spare),
+                partial(streaming.stream, self.context, vector, runs, scalars),
+            )
+
+        def through_the_caches(runs: list[Run], scalars: list[Reg], spare: bool) -> None:
+            for run in runs:
+                window = code.shuffle(vector, run.lane_of_place(self.lanes))
+                address = code.offset(scalars[run.part], run.offset)
+                rewrite = spare and (
+                    private or not self.context.machine.masks_cheaply(BITS[vector.element], store=True)
+                )
+                self.moves.write(window, address, self._window_mask(run, mask), instr.alignment, rewrite)
+
+        def by_exchange(exchange: Exchange, spare: bool) -> None:
+            wanted = mask and exchange.swap(values, mask)
+            self.moves.write(
+                exchange.swap(values, vector), exchange.block(values), wanted, instr.alignment, spare
+            )
+
+        def by_lanes(usual: bool) -> None:
+            self.moves.scatter(vector, self.addresses(pointer), mask, instr.alignment)
+
+        self._access(instr, lambda run, _: run.one_to_one, by_runs, by_exchange, by_lanes)
+
+    def _access(
+        self,
+        instr: Instr,
+        usable: Callable[[Run, bool], bool],
+        by_runs: Callable[[list[Run], list[Reg], bool], Any],
+        by_exchange: Callable[[Exchange, bool], Any],
+        by_lanes: Callable[[bool], Any],
+    ) -> Any:
+        pointer, element, note = (
+            instr.args[0],
+            accessed_element(instr),
+            partial(self.context.remarks.add, instr),
+        )
+        pattern, size = self.values.shapes.of(pointer), byte_size(element)
+        slow = "gather" if instr.op == "load" else "scatter"
+        if pattern is None:
+            if exchange := find_exchange(self.values.shapes, pointer, size):
+                note(f"permuted {instr.op}")
+                return by_exchange(exchange, self._in_scratch(pointer))
+            note(f"{slow}: neighbouring items' addresses depend on data or on a run-time stride")
+            return by_lanes(True)
+        runs = find_runs(pattern, size, self.context.machine.register_bits // BITS[element]) or []
+        whole_row = len(runs) == 1 and runs[0].contiguous and self.points_to.spaces(pointer) == {"private"}
+        spare = whole_row or self._has_margin(pointer)
+        if not runs or not all(usable(run, spare) for run in runs):
+            note(f"{slow}: the addresses of {self.lanes} neighbouring items span {pattern.span + size} bytes")
+            return by_lanes(not pattern.guess)
+        kind = "contiguous" if all(run.contiguous or run.width == 1 for run in runs) else "shuffled"
+        note(f"{kind} {instr.op}" + f", or a {slow} where the index wraps or is clamped" * pattern.guess)
+        scalars, holds = self.values.scalars(pointer)
+        return self.code.either(holds, lambda: by_runs(runs, scalars, spare), lambda: by_lanes(False))
+
+    def _prefetch(self, instr: Instr, runs: list[Run], scalars: list[Reg], wanted: Reg | None = None) -> None:
+        pointer, size = instr.args[0], byte_size(accessed_element(instr))
+        windows = [(self.code.offset(scalars[r.part], r.offset), r.width * size) for r in runs if r.width > 1]
+        if (
+            self.prefetcher
+            and windows
+            and self.points_to.spaces(pointer) == {"global"}
+            and not slides(self.values, instr)
+        ):
+            self.prefetcher.touch(pointer, windows, self.values.in_loop(instr), wanted)
+
+    def _streams(self, store: Instr, runs: list[Run], scalars: list[Reg]) -> Reg | None:
+        """The test for a store to bypass the caches, or None if it never should."""
+        roots, size = self.points_to.of(store.args[0]), byte_size(accessed_element(store))
+        if not (isinstance(self.prefetcher, StatePrefetcher) and roots and roots <= self.context.streamable):
+            return None
+        if self.values.in_loop(store) or not streaming.fill_lines(runs, size):
+            return None
+        return streaming.is_worthwhile(self.context, self.prefetcher.step(store.args[0]), runs, scalars, size)
+
+    def _in_scratch(self, pointer: Value) -> bool:
+        return self.is_thread_owned(pointer) and self.points_to.of(pointer).isdisjoint(
+            self.values.stack_buffers
+        )
+
+    def _has_margin(self, pointer: Value) -> bool:
+        """Whether every lane's address may be read and rewritten, given that one lane is active."""
+        pattern = self.values.shapes.of(pointer)
+        return bool(
+            pattern and not any(pattern.parts) and 2 * pattern.span < MARGIN and self._in_scratch(pointer)
+        )
+
+    def _load_part(self, instr: Instr, result: Pattern, lane: int, mask: Reg | None) -> Reg:
+        code, address = self.code, self.values.in_lane(instr.args[0], lane)
+        if mask is not None and any(result.parts) and not self._has_margin(instr.args[0]):
+            members = constants("i1", [part == result.parts[lane] for part in result.parts])
+            address = self._harmless(address, code.binary("and", mask, members))
+        return code.load(instr.type, 0, address, instr.alignment)
+
+    def _harmless(self, address: Reg, mask: Reg) -> Reg:
+        """The address, or one that is safe to read if no lane wants it."""
+        self.code.globals["nothing"] = "@nothing = private constant [8 x i8] zeroinitializer, align 64"
+        return self.code.select(self.code.any(mask), address, Reg("ptr", 0, "@nothing"))
+
+    def _load_run(self, instr: Instr, run: Run, scalars: list[Reg], mask: Reg | None, spare: bool) -> Reg:
+        code, element = self.code, accessed_element(instr)
+        address = code.offset(scalars[run.part], run.offset)
+        if run.width == 1:
+            if mask is not None and not spare:
+                address = self._harmless(address, code.shuffle(mask, run.lanes))
+            return code.splat(code.load(element, 0, address, instr.alignment), len(run.lanes))
+        if spare and (skew := find_skew(self.values, instr.args[0], run, byte_size(element))):
+            return load_skewed(code, element, run.width, address, skew)
+        wanted = None if spare else self._window_mask(run, mask)
+        return code.shuffle(self.moves.read(element, run.width, address, wanted, instr.alignment), run.places)
+
+    def _window_mask(self, run: Run, mask: Reg | None) -> Reg | None:
+        order = run.lane_of_place(self.lanes)
+        if mask is not None:
+            return self.code.shuffle(mask, order)
+        return constants("i1", [lane < self.lanes for lane in order]) if self.lanes in order else None

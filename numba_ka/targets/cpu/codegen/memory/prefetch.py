@@ -1,0 +1,124 @@
+"""Asks for array data before it is needed.
+
+A group loads, then computes, so without this the memory system idles while it computes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from numba_ka.ir.analysis.addresses import linear_terms, split_pointer
+from numba_ka.ir.model import Const, Instr, Value
+from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
+from numba_ka.targets.cpu.codegen.lanes.values import Values
+from numba_ka.targets.cpu.codegen.memory.interleave_groups import split_constant
+
+_LINE = 64
+_STREAM_DISTANCE = 1024
+_ROUNDS_AHEAD = 2
+_SHORTEST_RUN, _RUN_DISTANCE = 256, 4096
+
+
+def stream_of(pointer: Value) -> Hashable:
+    """The same for addresses within about a cache line of each other, which one prefetch serves."""
+    key, fixed = split_constant(pointer)
+    return key, (fixed + _LINE // 2) // _LINE
+
+
+def slides(values: Values, access: Instr) -> bool:
+    """Whether a loop moves an access by less than a line a round, so that most rounds need nothing new."""
+    loop = values.shapes.divergence.flow.loop_of.get(values.home[access])
+    if loop is None:
+        return False
+    moved = 0
+    for term, scale in linear_terms(split_pointer(access.args[0])[1]):
+        if isinstance(term, Instr) and values.home[term] in loop.blocks:
+            if not isinstance(step := loop.increment(term), Const):
+                return False
+            moved += scale * step.value
+    return abs(moved) < _LINE
+
+
+class Prefetcher:
+    """For a row of items: each contiguous access moves steadily forward, or by a loop's own step."""
+
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self._in_gangs = False
+
+    def touch(
+        self, pointer: Value, windows: list[tuple[Reg, int]], in_loop: bool, wanted: Reg | None
+    ) -> None:
+        """`windows` are the addresses and lengths that a vector accesses now."""
+        code, key = self.code, ("prefetched", stream_of(pointer))
+        if key in code.remembered:
+            return
+        code.remembered[key] = True
+        distance = self._distance(pointer, windows[-1], in_loop)
+        with code.when(wanted):
+            for address, length in windows:
+                ahead = code.offset(address, distance)
+                # A window's first line may be the last of the window before, but its own last line is new.
+                for last in range((length - 1) % _LINE, length, _LINE):
+                    code.prefetch(code.offset(ahead, last))
+            if self._in_gangs:  # a tile's row has no window before it
+                start = code.cast("ptrtoint", windows[0][0], "i64")
+                with code.when(code.compare("ne", code.binary("and", start, _LINE - 1), 0)):
+                    for address, _ in windows:
+                        code.prefetch(code.offset(address, distance))
+
+    def _distance(self, pointer: Value, window: tuple[Reg, int], in_loop: bool) -> Reg:
+        if not in_loop:
+            return constant("i64", _STREAM_DISTANCE)
+        code, previous = self.code, self.code.static("i64")
+        address = code.cast("ptrtoint", window[0], "i64")
+        step = code.binary("sub", address, code.get(previous))
+        code.set(previous, address)
+        return code.binary("mul", step, _ROUNDS_AHEAD)
+
+
+class _History(NamedTuple):
+    latest: Variable
+    previous: Variable
+    distance: Variable
+
+
+class StatePrefetcher(Prefetcher):
+    """For a state: the next tile or group is expected as far ahead as this one was of the last.
+
+    What it learns lies in scratch memory, to outlast a thread's chunk. Any leftover there is harmless.
+    """
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context.code)
+        self._context = context
+        self._in_gangs = math.prod(context.specialization.groupsize[:-1]) > 1
+        self._streams: dict[Hashable, _History] = {}
+
+    def step(self, pointer: Value) -> Reg:
+        return self.code.get(self._history(pointer).distance)
+
+    def _history(self, pointer: Value) -> _History:
+        if (stream := stream_of(pointer)) not in self._streams:
+            lasting = (Variable(self._context.reserve(8), "i64", 0) for _ in range(2))
+            self._streams[stream] = _History(self.code.static("i64"), *lasting)
+        return self._streams[stream]
+
+    def _distance(self, pointer: Value, window: tuple[Reg, int], in_loop: bool) -> Reg:
+        self.code.set(self._history(pointer).latest, self.code.cast("ptrtoint", window[0], "i64"))
+        return self.step(pointer)
+
+    def leave(self) -> None:
+        code = self.code
+        for latest, previous, distance in self._streams.values():
+            step = code.binary("sub", code.get(latest), code.get(previous))
+            # A group that reads one short run is done before the next run could arrive.
+            short = code.compare(
+                "ult", code.binary("sub", step, _SHORTEST_RUN), _RUN_DISTANCE - _SHORTEST_RUN
+            )
+            further = code.intrinsic("smin", code.binary("mul", step, 4), _RUN_DISTANCE)
+            code.set(distance, code.select(short, further, step))
+            code.set(previous, code.get(latest))

@@ -1,0 +1,63 @@
+"""Transposes in registers, which turn short runs of memory into vectors across them, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from numba_ka.ir.model import Instr, byte_size
+from numba_ka.targets.cpu.codegen.emit.text import Code, Reg
+from numba_ka.targets.cpu.codegen.lanes.shapes import Shapes
+from numba_ka.targets.cpu.codegen.memory.interleave_groups import PIECE_BYTES, accessed_element
+from numba_ka.targets.cpu.codegen.memory.strides import find_steps
+
+
+def column_height(shapes: Shapes, access: Instr) -> int:
+    """For an address as in `tile[column, row]`: how many rows of items one piece of memory serves, or 0."""
+    size, width = byte_size(accessed_element(access)), shapes.gang.shape[-1]
+    height = PIECE_BYTES // size
+    if size not in (4, 8) or width < height or shapes.gang.lanes // width % height:
+        return 0
+    steps = find_steps(shapes, access.args[0])
+    return height if steps and steps.down == size else 0
+
+
+def from_pieces(code: Code, pieces: Sequence[Reg], register_bits: int) -> list[Reg]:
+    """Lane k of vector e is element e of piece k."""
+    length = pieces[0].lanes
+    step = _square(pieces[0], len(pieces), register_bits)
+    squares = [
+        _transpose(code, [code.join(pieces[at + row : at + step : length]) for row in range(length)])
+        for at in range(0, len(pieces), step)
+    ]
+    return [code.join(parts) for parts in zip(*squares, strict=True)]
+
+
+def to_pieces(code: Code, vectors: Sequence[Reg], register_bits: int) -> list[Reg]:
+    """The inverse of `from_pieces`."""
+    length, lanes, pieces = len(vectors), vectors[0].lanes, []
+    step = _square(vectors[0], lanes, register_bits)
+    for at in range(0, lanes, step):
+        rows = _transpose(code, [code.shuffle(vector, range(at, at + step)) for vector in vectors])
+        pieces += [code.shuffle(row, range(k, k + length)) for k in range(0, step, length) for row in rows]
+    return pieces
+
+
+def _square(model: Reg, lanes: int, register_bits: int) -> int:
+    return min(lanes, register_bits // (8 * byte_size(model.element)))
+
+
+def _transpose(code: Code, rows: list[Reg]) -> list[Reg]:
+    """Transposes each square that the rows, side by side, hold."""
+    length, lanes = len(rows), rows[0].lanes
+    half = length // 2
+    for _ in range(length.bit_length() - 1):
+        rows = [
+            code.shuffle(
+                rows[row],
+                [k - k % length + start + k % length // 2 + k % 2 * lanes for k in range(lanes)],
+                rows[row + half],
+            )
+            for row in range(half)
+            for start in (0, half)
+        ]
+    return rows

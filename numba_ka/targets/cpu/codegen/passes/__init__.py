@@ -1,0 +1,1 @@
+"""Rewrites of the IR that only the CPU wants."""

@@ -1,0 +1,162 @@
+"""The code that runs one vector of items through one state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.points_to import PointsTo
+from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.model import Function, Instr
+from numba_ka.ir.ops import ACCESSES, PURE, SUBGROUP_OPS
+from numba_ka.specialization import Specialization
+from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.machine import Machine
+from numba_ka.targets.cpu.codegen.emit.ops import CALL, PREFETCH
+from numba_ka.targets.cpu.codegen.emit.polling import Tolls
+from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
+from numba_ka.targets.cpu.codegen.emit.text import Reg
+from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
+from numba_ka.targets.cpu.codegen.lanes.masking import Masking, Policy
+from numba_ka.targets.cpu.codegen.lanes.shapes import Shapes
+from numba_ka.targets.cpu.codegen.lanes.subgroups import emit_subgroup_operation
+from numba_ka.targets.cpu.codegen.lanes.values import Values
+from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_scattered
+from numba_ka.targets.cpu.codegen.memory.atomics import emit_atomic
+from numba_ka.targets.cpu.codegen.memory.interleave_groups import InterleaveGroup, find_bundles
+from numba_ka.targets.cpu.codegen.memory.interleaved import InterleavedAccesses
+from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
+from numba_ka.targets.cpu.codegen.schedule.speculation import is_short_arm
+
+# Writes an instruction whose meaning depends on the loop around the body.
+Handler = Callable[[Values, Instr, Reg | None], None]
+
+_STACK_LIMIT = 16 * 1024
+_ASSUMED_ROUNDS = 8
+
+
+class Body:
+    """A function in normal loop form, analysed once and written as often as there are versions of it."""
+
+    def __init__(self, function: Function, specialization: Specialization) -> None:
+        self.function = function
+        self.flow = ControlFlow(function)
+        self.ranges = Ranges(function, specialization, self.flow)
+        self.points_to = PointsTo(function)
+        self.home = {instr: block for block in function.blocks for instr in block.instrs}
+        self.used = {arg for instr in self.home for arg in instr.args}
+        self._disjoint = specialization.disjoint
+        self._shapes: dict[Gang, Shapes] = {}
+
+    @cached_property
+    def tolls(self) -> Tolls:
+        return Tolls(self.flow, self.ranges)
+
+    def shapes(self, gang: Gang) -> Shapes:
+        if gang not in self._shapes:
+            self._shapes[gang] = Shapes(self.flow, gang)
+        return self._shapes[gang]
+
+    def bundles(self, gang: Gang, machine: Machine) -> dict[Instr, InterleaveGroup]:
+        scattered = partial(is_scattered, self.shapes(gang), machine)
+        return {
+            instr: bundle
+            for block in self.function.blocks
+            for bundle in find_bundles(block, self.points_to, self._disjoint, scattered)
+            for instr in bundle
+        }
+
+    def rounds(self, instr: Instr) -> int:
+        """A guess at how often an instruction runs."""
+        rounds, loop = 1, self.flow.loop_of.get(self.home[instr])
+        while loop is not None:
+            rounds, loop = rounds * _ASSUMED_ROUNDS, loop.parent
+        return rounds
+
+    def values(self, context: Context, gang: Gang) -> Values:
+        return Values(context, self.shapes(gang), self.ranges, self.home)
+
+    def write(
+        self,
+        context: Context,
+        gang: Gang,
+        mask: Reg | None,
+        ids: Mapping[str, Sequence[Reg]],
+        handlers: Mapping[str, Handler],
+        whole_kernel: bool,
+        prefetcher: Prefetcher | None = None,
+    ) -> None:
+        """`ids` gives lane 0's position by primitive. At least one lane of `mask` must be active."""
+        values = self.values(context, gang)
+        pieces = InterleavedAccesses(
+            Memory(values, self.points_to, prefetcher), self.bundles(gang, context.machine)
+        )
+        for buffer in self.function.buffers("private") if whole_kernel else ():
+            if buffer.size <= _STACK_LIMIT:  # LLVM can then keep it in registers
+                values.stack_buffers[buffer] = context.code.allocate(f"[{buffer.size} x i8]")
+
+        def emit(instr: Instr, mask: Reg | None) -> None:
+            if instr.op in ids:
+                values.bind_scalars(instr, [ids[instr.op][instr.axis]])
+            elif instr.op in handlers:
+                handlers[instr.op](values, instr, mask)
+            elif instr.op not in ("br", "ret"):
+                _note(values, instr)
+                self._instruction(pieces, instr, mask)
+            elif instr.args and instr.op == "br" and not values.shapes.is_uniform(instr.args[0]):
+                context.remarks.add(instr, "masked: items may go different ways here")
+
+        # A state's guards outside loops have been settled for the whole group.
+        policy = Policy(partial(is_short_arm, pieces.memory), "global_id" in ids)
+        with context.code.scope():
+            Masking(values, self.flow, emit, policy, self.tolls).run(mask)
+
+    def _instruction(self, pieces: InterleavedAccesses, instr: Instr, mask: Reg | None) -> None:
+        memory, values, op = pieces.memory, pieces.values, instr.op
+        if op in PURE:
+            values.define(instr, mask)
+        elif op == "load":
+            if not pieces.load(instr, mask):
+                memory.load(instr, mask)
+        elif op == "store":
+            if not pieces.store(instr, mask):
+                memory.store(instr, mask)
+        elif op in ACCESSES:
+            if result := emit_atomic(memory, instr, mask, instr in self.used):
+                values.bind_vector(instr, result)
+        elif op in SUBGROUP_OPS:
+            emit_subgroup_operation(values, instr, mask)
+        elif op == PREFETCH:
+            values.code.prefetch(values.scalar(instr.args[0]))
+        elif op == "fence":
+            values.code.do("fence seq_cst")
+        else:
+            _call_for_each_item(values, instr, mask)
+
+
+def _note(values: Values, instr: Instr) -> None:
+    if values.lanes == 1:
+        values.context.remarks.add(instr, "scalar: one item at a time")
+    elif all(values.shapes.is_uniform(arg) for arg in instr.args):
+        values.context.remarks.add(instr, "once for each vector: the same for all its items")
+    else:
+        values.context.remarks.add(instr, f"vectorised, {values.lanes} items at a time")
+
+
+def _call_for_each_item(values: Values, instr: Instr, mask: Reg | None) -> None:
+    assert instr.op in ("report", CALL), instr
+    context = values.context
+    context.remarks.add(instr, "scalar: a print, an error or a check goes item by item")
+
+    def call(*operands: Reg) -> Reg | None:
+        if instr.op == CALL:
+            return context.code.call(instr.callee, instr.type, 0, *operands)
+        context.report(instr.site, list(operands))
+        return None
+
+    result = each_lane(
+        context.code, values.lanes, mask, [values.operand(a) for a in instr.args], instr.type, call
+    )
+    if instr.type != "void":
+        values.bind_vector(instr, result)

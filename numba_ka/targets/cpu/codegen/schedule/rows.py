@@ -1,0 +1,168 @@
+"""The loop over a range of items, for kernels that never look at their groups."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from functools import partial
+
+from numba_ka.ir.model import Function
+from numba_ka.ir.passes.declarations import geometry
+from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.ir.passes.simplify import simplify
+from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, PositionCounter
+from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
+from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
+from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
+from numba_ka.targets.cpu.codegen.passes.flatten import flatten_items, launch_shaped_extents
+from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
+from numba_ka.targets.cpu.codegen.schedule.blocks import each_block
+from numba_ka.targets.cpu.codegen.schedule.body import Body
+from numba_ka.targets.cpu.codegen.schedule.traversal import choose_traversal
+from numba_ka.targets.cpu.codegen.schedule.width import plan, stack_rows
+
+_BLOCK_COLUMNS = 64
+_BAND, _BAND_WITH_LOOPS = 16, 8  # rows; one thread runs a whole block
+
+
+def write_rows(context: Context, function: Function, short_rows: bool) -> None:
+    specialization, rank = context.specialization, len(context.specialization.groupsize)
+    normalize(function)
+    axes, blocked = choose_traversal(Body(function, specialization), rank)
+    if short_rows and axes[-1] == rank - 1:
+        _write_flattened(context, function, rank)
+        return
+    for instr in function.instructions():
+        if instr.op == "global_id":
+            instr.attr = axes.index(instr.axis)
+    extents = [context.inputs[geometry(function, "ndrange", axis)] for axis in axes]
+    body, gang = _plan(context, function, rank, f"along axis {axes[-1]}")
+    if blocked:
+        _write_blocks(context, body, gang, extents)
+    elif rank == 1:
+        _write_row(context, body, gang.lanes, Prefetcher(context.code), [], FIRST, LAST)
+    else:
+        _write_in_order(context, body, gang, extents)
+
+
+def _plan(context: Context, function: Function, rank: int, direction: str) -> tuple[Body, Gang]:
+    body, gang = plan(
+        context,
+        Body(function, context.specialization),
+        partial(Gang.of_row, rank),
+        lambda builder: builder.emit("global_id", "i64", attr=rank - 1),
+    )
+    context.remarks.summarise(f"No groups: items run {gang.lanes} at a time, {direction}.")
+    return body, gang
+
+
+def _write_flattened(context: Context, function: Function, rank: int) -> None:
+    """Where the arrays have the shape of the launch, an item's number is also its elements' place."""
+    code = context.code
+
+    def write(version: Function) -> None:
+        flatten_items(version, rank)
+        relinearise_addresses(version)
+        simplify(version)
+        normalize(version)
+        body, gang = _plan(context, version, 1, "in row-major order")
+        _write_row(context, body, gang.lanes, Prefetcher(code), [], FIRST, LAST)
+
+    def write_for_any_shapes() -> None:
+        with context.remarks.silence():
+            write(function)
+
+    extents = launch_shaped_extents(function, context.specialization)
+    dense = function.copy()
+    dense.replace(extents)
+    tests = (code.compare("eq", context.inputs[a], context.inputs[b]) for a, b in extents.items())
+    code.either(code.both(*tests), partial(write, dense), write_for_any_shapes)
+
+
+def _write_in_order(context: Context, body: Body, gang: Gang, extents: list[Reg]) -> None:
+    code, (*outer, length) = context.code, extents
+    first_row = code.binary("udiv", FIRST, length)
+    end_row = code.binary("add", code.binary("udiv", code.binary("sub", LAST, 1), length), 1)
+    rows = PositionCounter(code, first_row, outer)
+    with code.count(first_row, end_row, 1, unroll=False) as row:
+        origin = code.binary("mul", row, length)
+        start = code.intrinsic("smax", code.binary("sub", FIRST, origin), 0)
+        stop = code.intrinsic("smin", code.binary("sub", LAST, origin), length)
+        _write_row(context, body, gang.lanes, Prefetcher(code), rows.read(), start, stop)
+        rows.advance()
+
+
+def _write_blocks(context: Context, body: Body, row_gang: Gang, extents: list[Reg]) -> None:
+    """Tiles of several rows cover what they can of a block, and single rows the rest."""
+    code, stacked = context.code, stack_rows(body, context.machine, row_gang)
+    band = _BAND_WITH_LOOPS if body.flow.loops else _BAND
+    with each_block(code, extents, band, max(row_gang.lanes, _BLOCK_COLUMNS)) as box:
+        bottom, right = box.top, box.left  # of what the tiles cover
+        if stacked:
+            height, width = stacked.shape[-2:]
+            context.remarks.summarise(
+                f"Rows share their loads, so {height} run together, {width} items of each."
+            )
+            bottom, right = code.binary("and", box.bottom, -height), code.binary("and", box.right, -width)
+            with (
+                code.when(
+                    code.both(code.compare("slt", box.top, bottom), code.compare("slt", box.left, right))
+                ),
+                code.count(box.left, right, width, unroll=False) as column,
+                code.count(box.top, bottom, height, unroll=False) as row,
+            ):
+                body.write(
+                    context, stacked, None, {"global_id": [*box.outer, row, column]}, {}, whole_kernel=True
+                )
+        with (
+            context.remarks.silence() if stacked else nullcontext(),
+            code.count(box.top, box.bottom, 1, unroll=False) as row,
+        ):
+            start = code.select(code.compare("slt", row, bottom), right, box.left)
+            with code.when(code.compare("slt", start, box.right)):
+                _write_row(context, body, row_gang.lanes, None, [*box.outer, row], start, box.right)
+
+
+def _write_row(
+    context: Context,
+    body: Body,
+    lanes: int,
+    prefetcher: Prefetcher | None,
+    outer: list[Reg],
+    start: Reg,
+    stop: Reg,
+) -> None:
+    """Vectors start at multiples of their width. Whole ones run unmasked; one register does the ends."""
+    code, rank, edge_lanes = context.code, len(outer) + 1, context.machine.lanes
+    reports = body.function.uses("report")
+    position, end = code.initialised(code.binary("and", start, -edge_lanes)), code.fresh("end")
+
+    def write(width: int, first: Reg, mask: Reg | None) -> None:
+        gang, ids = Gang.of_row(rank, width), {"global_id": [*outer, first]}
+        body.write(context, gang, mask, ids, {}, whole_kernel=True, prefetcher=None if mask else prefetcher)
+        if reports:
+            context.return_if_stopped()
+
+    if lanes == 1:
+        with code.count(start, stop, 1, unroll=False) as item:
+            write(1, item, None)
+        return
+    head = code.start_loop()
+    here, whole_end = code.get(position), code.binary("and", stop, -lanes)
+    aligned = code.compare("eq", code.binary("and", here, lanes - 1), 0)
+    with code.when(
+        code.both(aligned, code.compare("sge", here, start), code.compare("slt", here, whole_end))
+    ):
+        with code.count(here, whole_end, lanes, unroll=False) as first:
+            write(lanes, first, None)
+        code.set(position, whole_end)
+    here = code.get(position)
+    code.branch(code.compare("sge", here, stop), end)
+    numbers = constants("i32", range(edge_lanes))
+    low = code.resize(code.intrinsic("smax", code.binary("sub", start, here), 0), "i32")
+    high = code.resize(code.intrinsic("smin", code.binary("sub", stop, here), edge_lanes), "i32")
+    mask = code.both(code.compare("sge", numbers, low), code.compare("slt", numbers, high))
+    with context.remarks.silence():
+        write(edge_lanes, here, mask)
+    code.set(position, code.binary("add", here, edge_lanes))
+    code.jump(head, then=end)

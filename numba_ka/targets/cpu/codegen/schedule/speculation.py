@@ -1,0 +1,45 @@
+"""Which sides of a branch may run when no lane takes them."""
+
+from __future__ import annotations
+
+from numba_ka.ir.model import BITS, Block, Instr, Value
+from numba_ka.ir.ops import ops_where
+from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_scattered
+from numba_ka.targets.cpu.codegen.memory.interleave_groups import accessed_element
+
+_CHEAP = ops_where(lambda op: op.pure and not op.traps and op.name not in ("math", "fdiv"))
+_LONGEST = 12  # instructions
+
+
+def is_short_arm(memory: Memory, condition: Value, arm: Block) -> bool:
+    """Whether a condition follows the data, and its arm is cheap and does nothing under an empty mask."""
+    work = arm.instrs[:-1]
+    return (
+        len(work) <= _LONGEST
+        and all(instr.op in _CHEAP or _is_masked_store(memory, instr) for instr in work)
+        and _follows_data(condition)
+    )
+
+
+def _is_masked_store(memory: Memory, instr: Instr) -> bool:
+    if instr.op != "store" or memory.points_to.spaces(instr.args[0]) != {"shared"}:
+        return False
+    machine, shapes = memory.context.machine, memory.values.shapes
+    pattern = shapes.of(instr.args[0])
+    return (
+        machine.masks_cheaply(BITS[accessed_element(instr)], store=True)
+        and pattern is not None
+        and not (pattern.flat or pattern.guess or is_scattered(shapes, machine, instr))
+    )
+
+
+def _follows_data(condition: Value) -> bool:
+    pending, seen = [condition], set()
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Instr) and value not in seen:
+            if value.op == "load":
+                return True
+            seen.add(value)
+            pending += value.args
+    return False

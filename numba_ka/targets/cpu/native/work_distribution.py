@@ -1,0 +1,360 @@
+"""Runs a launch: alone if it is quick, and otherwise with the pool. Native code; see `words`.
+
+Each thread starts on its own share of the units, so that a repeated launch finds its data in that core's
+cache, and then helps with the other shares. The launching thread never waits for a worker that has not begun.
+"""
+
+import ctypes
+import sys
+import time
+
+from numba_ka.native.words import (
+    Word,
+    atomic_add,
+    atomic_exchange,
+    atomic_load,
+    atomic_replace,
+    bit_length,
+    c,
+    call_int,
+    float_mode,
+    pause,
+    set_float_mode,
+    stack,
+)
+from numba_ka.targets.cpu.native.records import NOT_QUICK, POLL_REPORT, Job, Runner, Seat
+
+LINUX = sys.platform == "linux"
+WINDOWS = sys.platform == "win32"
+CLOCK = getattr(time, "CLOCK_MONOTONIC", 0)
+
+JOB_WORDS = ctypes.sizeof(Job) // 8
+RUNNER_WORDS = ctypes.sizeof(Runner) // 8
+SEAT_BYTES = ctypes.sizeof(Seat)
+SCRATCH_ALIGNMENT = 64
+TUPLE_ITEMS = tuple.__basicsize__
+
+# Seat.status
+IDLE, INVITED, WORKING = range(3)
+
+# In nanoseconds.
+QUICK = 20_000  # a launch that takes less gains nothing from a second thread
+CHUNK_TIME = 100_000  # chunks grow until they take this long
+SLOW_CHUNK = 2_000_000  # and start again from one step if they take this long
+RETRY = 200_000  # between attempts to get a pool that another launch has
+SPIN = 200_000  # before a waiting thread sleeps
+POLITE_SPIN = 30_000  # before it offers its core to others
+POLL = 50_000_000  # between checks for Ctrl-C
+NEVER = 2**62
+
+
+def now() -> Word:
+    parts = stack(2)
+    if WINDOWS:
+        c.QueryPerformanceCounter(parts)
+        c.QueryPerformanceFrequency(parts + 8)
+        return parts[0] // parts[1] * 1_000_000_000 + parts[0] % parts[1] * 1_000_000_000 // parts[1]
+    else:
+        c.clock_gettime(CLOCK, parts)
+        return parts[0] * 1_000_000_000 + parts[1]
+
+
+def seat_at(pool: Word, number: Word) -> Word:
+    return pool.seats + number * SEAT_BYTES
+
+
+def round_up(value: Word, step: Word) -> Word:
+    """`step` is a power of two."""
+    return (value + step - 1) & -step
+
+
+def swap_float_mode(mode: Word) -> Word:
+    """Gives the old mode. Kernels run in mode 0, which rounds to nearest and keeps subnormal numbers."""
+    old = float_mode()
+    if old != mode:
+        set_float_mode(mode)
+    return old
+
+
+# Calls into Python
+
+
+def keep_error(job: Word) -> None:
+    """Stop the job, and keep the exception that is set if it is the first. Needs the GIL."""
+    if atomic_exchange(job.stop, 1):
+        c.PyErr_Clear()
+    else:
+        parts = stack(3)
+        c.PyErr_Fetch(parts, parts + 8, parts + 16)
+        job.error = parts[0]
+        job.error_value = parts[1]
+        job.traceback = parts[2]
+
+
+def report(job: Word, index: Word, words: Word) -> Word:
+    """What a kernel calls, on any thread, to print, to raise, or to ask whether it should stop."""
+    if index == POLL_REPORT:
+        if c.PyGILState_GetThisThreadState():  # workers have none
+            poll_signals(job, now())
+        return atomic_load(job.stop)
+    arguments = stack(2)
+    gil = c.PyGILState_Ensure()
+    arguments[0] = c.PyLong_FromLongLong(index)
+    arguments[1] = c.PyLong_FromLongLong(words)
+    result = 0
+    if arguments[0] and arguments[1]:
+        result = c.PyObject_Vectorcall(job.on_report, arguments, 2, 0)
+    if not result:
+        keep_error(job)
+    c.Py_DecRef(result)
+    c.Py_DecRef(arguments[0])
+    c.Py_DecRef(arguments[1])
+    c.PyGILState_Release(gil)
+    return atomic_load(job.stop)
+
+
+def poll_signals(job: Word, clock: Word) -> Word:
+    """Whether it took the GIL. Only for the launching thread, which runs any signal handlers here."""
+    if not job.next_poll:
+        job.next_poll = clock + POLL
+    if clock < job.next_poll or atomic_load(job.stop):
+        return False
+    gil = c.PyGILState_Ensure()
+    if c.PyErr_CheckSignals():
+        keep_error(job)
+    c.PyGILState_Release(gil)
+    job.next_poll = now() + POLL
+    return True
+
+
+def hire(job: Word) -> Word:
+    gil = c.PyGILState_Ensure()
+    count = 1
+    result = c.PyObject_CallNoArgs(job.plan.pool.hire)
+    if result:
+        count = c.PyLong_AsLongLong(result)
+        c.Py_DecRef(result)
+    else:
+        keep_error(job)
+    c.PyGILState_Release(gil)
+    return count
+
+
+# Waiting
+
+
+def spin_while(seat: Word, status: Word) -> Word:
+    """Whether the seat's status changed in time."""
+    start = now()
+    while atomic_load(seat.status) == status:
+        waited = now() - start
+        if waited > SPIN:
+            return False
+        if waited < POLITE_SPIN:
+            pause()
+        elif WINDOWS:
+            c.SwitchToThread()
+        else:
+            c.sched_yield()
+    return True
+
+
+def sleep_while(sleeper: Word, seat: Word, status: Word, microseconds: Word) -> None:
+    """May return early. Whoever clears `asleep` for another thread releases its lock exactly once."""
+    atomic_exchange(sleeper.asleep, 1)
+    woken = atomic_load(seat.status) == status and c.PyThread_acquire_lock_timed(
+        sleeper.lock, microseconds, 0
+    )
+    if not woken and not atomic_exchange(sleeper.asleep, 0):
+        c.PyThread_acquire_lock_timed(sleeper.lock, -1, 0)
+
+
+def wake(seat: Word) -> None:
+    if atomic_load(seat.asleep) and atomic_exchange(seat.asleep, 0):
+        c.PyThread_release_lock(seat.lock)
+
+
+def wake_next(pool: Word, number: Word) -> None:
+    """Each thread wakes two more, so that none pays for all the system calls."""
+    for child in range(2 * number + 1, min(2 * number + 3, pool.seat_count)):
+        wake(seat_at(pool, child))
+
+
+# Running
+
+
+def start_runner(runner: Word, job: Word, memory: Word) -> None:
+    runner.job = job
+    runner.scratch = round_up(memory, SCRATCH_ALIGNMENT)
+    runner.chunk = round_up(job.plan.first_chunk, job.step)
+    runner.clock = now()
+    runner.leads = False
+
+
+def run_chunk(runner: Word, first: Word, last: Word) -> None:
+    job = runner.job
+    call_int(job.plan.entry, job.block, runner.scratch, first, last)
+    before = runner.clock
+    runner.clock = now()
+    if runner.clock - before < CHUNK_TIME:
+        runner.chunk = round_up(min(4 * runner.chunk, job.plan.max_chunk), job.step)
+    elif runner.clock - before > SLOW_CHUNK:
+        runner.chunk = job.step
+    if runner.leads and poll_signals(job, runner.clock):
+        runner.clock = now()
+
+
+def run_shares(runner: Word, pool: Word, number: Word) -> None:
+    job = runner.job
+    runner.clock = start = now()
+    for offset in range(pool.seat_count):
+        seat = seat_at(pool, (number + offset) % pool.seat_count)
+        while not atomic_load(job.stop):
+            left = seat.end - atomic_load(seat.cursor)
+            if left <= 0:
+                break
+            # Smaller towards the end, so that the threads finish together.
+            count = round_up(max(min(runner.chunk, (left + 3) // 4), job.plan.first_chunk // 8), job.step)
+            first = atomic_add(seat.cursor, count)
+            if first < seat.end:
+                run_chunk(runner, first, min(first + count, seat.end))
+    atomic_add(job.busy, runner.clock - start)
+
+
+def work(seat: Word) -> None:
+    """The life of a worker thread."""
+    runner = stack(RUNNER_WORDS)
+    pool = seat.home
+    swap_float_mode(0)  # a thread starts with the mode of the one that started it
+    if LINUX:
+        seat.thread_id = c.PyThread_get_thread_native_id()
+    while True:
+        if not spin_while(seat, IDLE):
+            sleep_while(seat, seat, IDLE, -1)
+        if atomic_replace(seat.status, INVITED, WORKING):
+            wake_next(pool, seat.number)
+            memory = c.malloc(pool.current.plan.scratch_bytes + SCRATCH_ALIGNMENT)
+            if memory:  # or else the others take this share
+                start_runner(runner, pool.current, memory)
+                run_shares(runner, pool, seat.number)
+            atomic_exchange(seat.status, IDLE)
+            wake(seat_at(pool, 0))
+            c.free(memory)
+
+
+def share_out(runner: Word, pool: Word, first: Word) -> None:
+    """Run the units from `first` on with `pool.seat_count` threads."""
+    job = runner.job
+    pool.current = job
+    while job.step * pool.seat_count > job.total - first:
+        job.step >>= 1
+    share = round_up((job.total - first + pool.seat_count - 1) // pool.seat_count, job.step)
+    for number in range(pool.seat_count):
+        seat = seat_at(pool, number)
+        seat.cursor = min(first + number * share, job.total)
+        seat.end = min(seat.cursor + share, job.total)
+    for number in range(1, pool.seat_count):
+        atomic_exchange(seat_at(pool, number).status, INVITED)
+    wake_next(pool, 0)
+    run_shares(runner, pool, 0)
+
+    for number in range(1, pool.seat_count):
+        seat = seat_at(pool, number)
+        if not atomic_replace(seat.status, INVITED, IDLE) and not spin_while(seat, WORKING):
+            while atomic_load(seat.status) == WORKING:
+                sleep_while(seat_at(pool, 0), seat, WORKING, POLL // 1000)
+                poll_signals(job, now())
+
+
+def magnitude(job: Word) -> Word:
+    """Grows with the sizes and counts among the arguments, which are what usually bounds a loop."""
+    bits = bit_length(job.total)
+    for slot in range(job.plan.slot_count):
+        bits += bit_length(job.block[2 + slot])
+    return bits
+
+
+def lead(job: Word, memory: Word) -> None:
+    """Go to the pool at once, unless a launch like this was quick; then only when this one is not."""
+    plan = job.plan
+    pool = plan.pool
+    runner = stack(RUNNER_WORDS)
+    job.step = plan.grain
+    start_runner(runner, job, memory)
+    start = runner.clock
+    runner.leads = True
+    job.next_poll = start + POLL
+    ask_at = start
+    size = magnitude(job)
+    job.busy = 0
+    if plan.serial:
+        ask_at = NEVER
+    elif size <= plan.quick_magnitude + 1:
+        ask_at = start + 2 * QUICK
+        runner.chunk = round_up(min((job.total + 3) // 4, plan.max_chunk), job.step)
+    first = 0
+    while first < job.total and not atomic_load(job.stop):
+        if runner.clock >= ask_at:
+            ask_at = runner.clock + RETRY
+            if atomic_replace(pool.taken, 0, 1):
+                pool.seat_count = min(hire(job), job.total - first)
+                if pool.seat_count > 1:
+                    share_out(runner, pool, first)
+                    atomic_exchange(pool.taken, 0)
+                    break
+                atomic_exchange(pool.taken, 0)
+                ask_at = NEVER
+        last = min(first + runner.chunk, job.total)
+        run_chunk(runner, first, last)
+        first = last
+        job.busy = runner.clock - start
+    plan.quick_magnitude = size if job.busy < QUICK else NOT_QUICK
+
+
+def run(plan: Word, block: Word, total: Word, on_report: Word) -> Word:
+    """Called with the GIL. False means that an exception is set."""
+    job = stack(JOB_WORDS)
+    job.plan = plan
+    job.block = block
+    job.total = total
+    job.on_report = on_report
+    job.next_poll = job.stop = 0
+    block[0] = report
+    block[1] = job
+    memory = 0
+    if plan.scratch_bytes:
+        memory = c.malloc(plan.scratch_bytes + SCRATCH_ALIGNMENT)
+        if not memory:
+            return c.PyErr_NoMemory()
+
+    thread = c.PyEval_SaveThread() if total > plan.tiny_units else 0
+    if total <= plan.small_units:
+        call_int(plan.entry, block, round_up(memory, SCRATCH_ALIGNMENT), 0, total)
+    else:
+        lead(job, memory)
+    if thread:
+        c.PyEval_RestoreThread(thread)
+
+    if memory:
+        c.free(memory)
+    if job.stop:
+        c.PyErr_Restore(job.error, job.error_value, job.traceback)
+    return not job.stop
+
+
+def run_bound(state: Word, _unused: Word) -> Word:
+    """A builtin. Its state is a tuple: the address of (plan, total, slots...), and the report handler."""
+    items = state + TUPLE_ITEMS
+    packed = c.PyLong_AsLongLong(items[0])
+    plan = packed[0]
+    block = stack(2 + plan.slot_count)
+    for slot in range(2, 2 + plan.slot_count):
+        block[slot] = packed[slot]
+    mode = swap_float_mode(0)
+    succeeded = run(plan, block, packed[1], items[1])
+    if mode:
+        set_float_mode(mode)
+    if not succeeded:
+        return 0
+    c.Py_IncRef(plan.pool.none)
+    return plan.pool.none

@@ -1,0 +1,198 @@
+"""Repeats a launch in a few microseconds, by a function that is written for the types of its arguments.
+
+All that follows from shapes, strides and ndrange is worked out once and kept as a plan. What is left for
+each launch is to look the plan up, test for overlap, and pack the addresses and scalars.
+"""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import replace
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+from numba_ka.errors import LaunchError
+from numba_ka.interface import tensors
+from numba_ka.interface.base import Shortcut
+from numba_ka.interface.launch import Launch, Path
+from numba_ka.specialization import (
+    ArraySpec,
+    Parameter,
+)
+from numba_ka.targets.cuda import arrays, driver, toolkit
+from numba_ka.targets.cuda.grid import WIDE
+from numba_ka.targets.cuda.streams import refusal
+from numba_ka.targets.gpu.guards import (
+    ArgumentTests,
+    Unsupported,
+    array_specs,
+    define,
+    relaunch,
+    variable_name,
+)
+
+if TYPE_CHECKING:
+    from numba_ka.targets.cuda.executable import CudaExecutable
+
+_MOST_PLANS = 256
+_FORMATS = {"ptr": "Q", "float": "f4x", "double": "d"}
+_INTEGER_FORMATS = {"b": "?7x", "i": "q", "u": "Q"}
+
+_TEMPLATE = """
+def shortcut(args, ndrange, groupsize, stream):
+    if device.closed:
+        return False
+    try:
+        {checks}
+        key = (ndrange, {forms})
+        last_key, plan = planner.last
+        if key != last_key:  # comparing is quicker than hashing
+            plan = planner.find(key, ndrange, ({arrays}))
+        if not plan:
+            return False
+        prefixes, route, home, {bounds} = plan
+        if {surprises}:
+            return False
+        rest = pack({values})
+    except (OverflowError, RuntimeError, LaunchError):
+        return False  # the full checks will cope, or say what is wrong
+    {note_writes}
+    if home is None or stream is not None:
+        submit([prefix + rest for prefix in prefixes], stream, route, ({arrays}))
+    elif stream := home():
+        queue.launch(name, (prefixes[0] + rest,), stream, ({arrays}), route.size)
+    elif status := fire(prefixes[0] + rest, 0):
+        raise refusal(status, name)
+    elif not route.pooled:
+        queue.keep_on_default(({arrays}), route.size)
+    return True
+"""
+
+
+def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None:
+    try:
+        source = _Source(launch)
+    except Unsupported:
+        return None
+    planner = _Planner(executable, launch, source.families)
+    formats, values = [], []
+    for parameter in executable.varying:
+        formats.append(_FORMATS.get(parameter.type) or _INTEGER_FORMATS[source.kinds[parameter.path]])
+        values.append(_value(parameter))
+    bounds = [f"low{n}, high{n}" for n in range(len(planner.pairs))]
+    surprises = [
+        "not " * ((a, b) in launch.variant)  # type: ignore[operator]
+        + f"low{n} < {variable_name(a)}_at - {variable_name(b)}_at < high{n}"
+        for n, (a, b) in enumerate(planner.pairs)
+    ]
+    for path, family in source.families.items():
+        name = variable_name(path)
+        if family is arrays.TORCH:
+            bounds.append(f"{name}_reach")
+            surprises.append(f"storage_end({name}) < {name}_at + {name}_reach")
+        elif family is arrays.NUMBA and executable.device.reopened:
+            surprises.append(f"is_freed({name})")
+    written = "".join(
+        f"{variable_name(path)}, "
+        for path in executable.facts.written
+        if source.families[path] is arrays.TORCH
+    )
+    text = _TEMPLATE.format(
+        checks="\n        ".join(source.lines),
+        forms=", ".join(source.forms),
+        arrays="".join(f"{variable_name(path)}, " for path in source.families),
+        bounds=", ".join(bounds),
+        surprises=" or ".join(surprises) or "False",
+        note_writes=f"note_writes(writer, ({written}))" if written else "",
+        values=", ".join(values),
+    )
+    names: dict[str, Any] = source.constants | {
+        "planner": planner,
+        "pack": struct.Struct("<" + "".join(formats)).pack,
+        "submit": executable.submit,
+        "fire": executable.fire,
+        "device": executable.device,
+        "storage_end": tensors.storage_end,
+        "note_writes": tensors.note_writes,
+        "writer": f"kernel {executable.name!r}",
+        "is_freed": toolkit.is_freed,
+        "queue": executable.device.queue,
+        "name": executable.name,
+        "refusal": refusal,
+        "device_of": arrays.device_of,
+        "LaunchError": LaunchError,
+    }
+    return define(text, "shortcut", names)
+
+
+def _value(parameter: Parameter) -> str:
+    return variable_name(parameter.path) + {"data": "_at", "real": ".real", "imag": ".imag"}.get(
+        parameter.role, ""
+    )
+
+
+class _Source(ArgumentTests):
+    def __init__(self, launch: Launch) -> None:
+        self.forms: list[str] = []
+        self.families: dict[Path, arrays.Family] = {}
+        super().__init__(launch)
+
+    def array(self, value: Any, spec: ArraySpec, path: Path) -> None:
+        name, family = variable_name(path), arrays.family_of(value)
+        if family is None:
+            raise Unsupported
+        self.families[path] = family
+        self.lines.append(f"{name}_at = {family.address.format(name)}")
+        self.forms += [family.form.format(name), f"{name}_at & {WIDE - 1}"]
+        if family is arrays.TORCH and spec.dtype.kind == "c":
+            self.forms.append(f"{name}.is_conj()")
+        if driver.device_count() > 1:
+            self.forms.append(f"device_of({name})")
+
+
+class _Planner:
+    """A plan is empty where the kernel was not compiled for such a launch."""
+
+    def __init__(
+        self, executable: CudaExecutable, launch: Launch, families: dict[Path, arrays.Family]
+    ) -> None:
+        self.last: tuple[tuple[Any, ...], tuple[Any, ...]] = ((), ())  # a key and its plan
+        self._plans: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+        self._executable, self._families = executable, families
+        self._sample = replace(launch, args=(), arrays={}, stream=None)
+        specs = array_specs(launch)
+        self.pairs = [(a, b) for a, b in combinations(specs, 2) if not (specs[a].const and specs[b].const)]
+
+    def find(self, key: tuple[Any, ...], ndrange: Any, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        if (plan := self._plans.get(key)) is None:
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            launch = self._launch(ndrange, values)
+            plan = self._plans[key] = () if launch is None else self._plan(launch)
+        self.last = key, plan
+        return plan
+
+    def _launch(self, ndrange: Any, values: tuple[Any, ...]) -> Launch | None:
+        sample, device = self._sample, self._executable.device.index
+        if not all(getattr(value, "is_cuda", True) and arrays.device_of(value) == device for value in values):
+            return None
+        views = {
+            path: family.view(value, device)
+            for (path, family), value in zip(self._families.items(), values, strict=True)
+        }
+        return relaunch(sample, views, ndrange, self._executable.facts.uses_groups, WIDE)
+
+    def _plan(self, launch: Launch) -> tuple[Any, ...]:
+        """It ends in the distances between which each pair of arrays overlaps, and each tensor's reach."""
+        prefixes, route = self._executable.prefixes(launch), self._executable.route(launch)
+        bounds: list[int] = []
+        for pair in self.pairs:
+            (low, high), (other_low, other_high) = (
+                [end - view.address for end in view.span] for view in map(launch.arrays.__getitem__, pair)
+            )
+            empty = low == high or other_low == other_high
+            bounds += (0, 0) if empty else (other_low - high, other_high - low)
+        for path, family in self._families.items():
+            if family is arrays.TORCH:
+                bounds.append(launch.arrays[path].span[1] - launch.arrays[path].address)
+        return prefixes, route, route.direct if len(prefixes) == 1 else None, *bounds

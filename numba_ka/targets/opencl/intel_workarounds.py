@@ -1,0 +1,124 @@
+"""Keeps clear of faults in Intel's CPU runtime, by an `or` with a zero that its compiler cannot see."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.model import FLOATS, Const, Function, Instr, Value, defined_by
+from numba_ka.ir.ops import PURE, SUBGROUP_OPS
+from numba_ka.ir.passes.address_spaces import space_of
+from numba_ka.targets.opencl.legalize import reinterpret, word_for
+from numba_ka.targets.opencl.ops import ELEMENT, GLOBAL_OFFSET
+
+_MERGES = ("phi", "select")
+_SIGN_BITS = {"float": Const("i32", 1 << 31), "double": Const("i64", 1 << 63)}
+
+
+@ir_pass
+def hide_strides(function: Function) -> None:
+    """The runtime advances what it takes to be linear in the item's position by a step, vector by vector.
+
+    It gets the step wrong for a sum of two such terms, and overlooks that a float rounds.
+    Such values are hardly ever contiguous indices, so they lose nothing by being hidden.
+    """
+    positions: dict[int, list[Value]] = defaultdict(list)
+    for instr in function.instructions():
+        if instr.op in ("global_id", "local_id"):
+            positions[instr.axis].append(instr)
+    axes = [_spread(function, ids, _may_stay_linear) for ids in positions.values()]
+
+    def expand(instr: Instr, builder: Builder) -> None:
+        if instr.op in ("add", "sub", "ptradd", ELEMENT) and any(
+            axis.issuperset(instr.args) for axis in axes
+        ):
+            instr.args[1] = _hidden(builder, instr.args[1])
+        elif instr.op in ("sitofp", "uitofp") and any(instr.args[0] in axis for axis in axes):
+            instr.args[0] = _hidden(builder, instr.args[0])
+
+    rewrite(function, expand)
+
+
+def _may_stay_linear(instr: Instr, found: set[Value]) -> bool:
+    """Generous, since the driver may find that a mask, a clamp or a branch does nothing."""
+    return (instr.op in PURE or instr.op == "phi") and instr.type not in (*FLOATS, "i1")
+
+
+@ir_pass
+def hide_negations(function: Function) -> None:
+    """Across a barrier, the runtime takes a negated float to be the same for all items, and keeps only one.
+
+    So none may be left, nor arise when its compiler finds a factor of -1, a difference from zero or a
+    change of the sign bit.
+    """
+    if not function.uses("barrier", *SUBGROUP_OPS):
+        return
+    foldable = _foldable_floats(function)
+    minus_one = _possibly(function, foldable, -1.0)
+    zero = _possibly(function, foldable, 0.0)
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        name = instr.operation
+        for position in {"fmul": (0, 1), "fma": (0, 1), "fdiv": (1,), "fsub": (0,)}.get(name, ()):
+            if instr.args[position] in (zero if name == "fsub" else minus_one):
+                instr.args[position] = _hidden(builder, instr.args[position])
+        if name in ("xor", "or", "add") and instr.args[1] in _SIGN_BITS.values():
+            instr.args[1] = _hidden(builder, instr.args[1])
+        if name != "fneg":
+            return None
+        bits = reinterpret(builder, instr.args[0], word_for(instr.type))
+        sign = _hidden(builder, _SIGN_BITS[instr.type])
+        return reinterpret(builder, builder.binary("xor", bits, sign), instr.type)
+
+    rewrite(function, expand)
+
+
+def _foldable_floats(function: Function) -> set[Value]:
+    """Those that may turn into constants once the driver has unrolled loops and threaded branches."""
+    sources: list[Value] = []
+    for instr in function.instructions():
+        sources += [arg for arg in instr.args if isinstance(arg, Const) and arg.type in FLOATS]
+        tabulated = instr.op == "load" and space_of(instr.args[0]) in ("private", "constant")
+        if instr.type in FLOATS and (tabulated or instr.op in ("sitofp", "uitofp", "bitcast")):
+            sources.append(instr)
+
+    def follows(instr: Instr, found: set[Value]) -> bool:
+        return instr.type in FLOATS and (instr.op in _MERGES or found.issuperset(instr.args))
+
+    return _spread(function, sources, follows)
+
+
+def _possibly(function: Function, foldable: set[Value], number: float) -> set[Value]:
+    sources = (
+        value
+        for value in foldable
+        if (value.value == number if isinstance(value, Const) else not defined_by(value, *_MERGES))
+    )
+    return _spread(function, sources, lambda instr, found: instr.op in _MERGES)
+
+
+def _spread(
+    function: Function, sources: Iterable[Value], follows: Callable[[Instr, set[Value]], bool]
+) -> set[Value]:
+    """The sources, and each user of what has been found that `follows`."""
+    users: dict[Value, list[Instr]] = defaultdict(list)
+    for instr in function.instructions():
+        for arg in instr.args:
+            users[arg].append(instr)
+    found = set(sources)
+    pending = list(found)
+    while pending:
+        for user in users[pending.pop()]:
+            if user not in found and follows(user, found):
+                found.add(user)
+                pending.append(user)
+    return found
+
+
+def _hidden(builder: Builder, value: Value) -> Value:
+    """No launch has a global offset."""
+    bits = reinterpret(builder, value, word_for(value.type))
+    zero = builder.resize(builder.emit(GLOBAL_OFFSET, "i64", attr=0), bits.type)
+    return reinterpret(builder, builder.binary("or", bits, zero), value.type)

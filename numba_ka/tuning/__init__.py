@@ -1,0 +1,1 @@
+"""`ka.autotune`, on top of the runtime and `testing`."""
