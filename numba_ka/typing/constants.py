@@ -7,7 +7,7 @@ from types import EllipsisType, ModuleType, NoneType, UnionType
 from typing import Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka import limits
 from numba_ka.dependencies import observed

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka import limits
 from numba_ka.limits import Limit

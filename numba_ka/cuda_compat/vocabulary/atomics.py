@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.cuda_compat.vocabulary.names import declares
 from numba_ka.language import atomic

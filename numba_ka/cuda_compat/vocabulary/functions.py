@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from numba.core import types as nb
+from numba import types as nb
 from numba.core.typing.templates import builtin_registry
 
 from numba_ka.dependencies import observed

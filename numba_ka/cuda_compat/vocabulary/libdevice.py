@@ -7,7 +7,7 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.cuda_compat.vocabulary.names import declares, word
 from numba_ka.cuda_compat.vocabulary.numbers import with_signature

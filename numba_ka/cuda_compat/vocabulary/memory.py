@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 from numba.core.errors import NumbaError
 
 from numba_ka.cuda_compat.vocabulary.names import declares

@@ -14,7 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import TypedValue

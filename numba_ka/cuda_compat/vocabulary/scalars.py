@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.cuda_compat.vocabulary.names import declares
 from numba_ka.cuda_compat.vocabulary.numbers import in_floats, with_signature

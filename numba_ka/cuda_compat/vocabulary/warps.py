@@ -6,7 +6,7 @@ import inspect
 from typing import Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka import language as ka
 from numba_ka.cuda_compat.vocabulary.names import declares

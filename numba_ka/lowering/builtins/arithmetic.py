@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.lowering.emit.checks import check_divisor, check_shift
 from numba_ka.lowering.emit.emitter import Emitter

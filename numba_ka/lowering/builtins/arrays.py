@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.lowering.builtins.arithmetic import llvm_intrinsic
 from numba_ka.lowering.builtins.iteration import Flat

@@ -13,7 +13,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.classes import is_named_tuple_class
 from numba_ka.dependencies import observed

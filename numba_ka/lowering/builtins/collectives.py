@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka import language as ka
 from numba_ka.language._stub import intrinsic

@@ -11,7 +11,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka import language as ka
 from numba_ka.language._stub import intrinsic

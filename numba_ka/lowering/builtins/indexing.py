@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.lowering.builtins.arithmetic import llvm_intrinsic
 from numba_ka.lowering.builtins.iteration import Flat

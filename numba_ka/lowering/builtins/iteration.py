@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.lowering.emit.access import position
 from numba_ka.lowering.emit.emitter import Emitter

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.lowering.builtins.arithmetic import REALS, library_math, llvm_intrinsic

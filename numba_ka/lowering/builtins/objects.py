@@ -14,7 +14,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.dependencies import observed
 from numba_ka.dependencies.descriptions import MISSING

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.ir.reports.sites import BoundsSite
 from numba_ka.lowering.emit.checks import mark_access

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.ir.reports.check_sites import AccessSite, ArithmeticSite, ArraySite, Fault
 from numba_ka.lowering.emit.values import FLOAT, I64, VOID, TypedValue, make

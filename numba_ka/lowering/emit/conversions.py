@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.lowering.emit.checks import check_cast
 from numba_ka.lowering.emit.values import I1, I32, I64, TypedValue, make, scalar_type, zero

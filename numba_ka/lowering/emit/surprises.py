@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.ir.reports.check_sites import Surprise, SurpriseSite
 from numba_ka.ir.reports.sites import Site

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.typing.types import (
     Address,

@@ -6,7 +6,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.language._stub import intrinsic
 from numba_ka.lowering.builtins.indexing import ASSIGN

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
+from numba import types as nb
 from numba.core import errors
-from numba.core import types as nb
 from numba.core.typing import fold_arguments, signature
 from numba.core.typing.templates import builtin_registry
 

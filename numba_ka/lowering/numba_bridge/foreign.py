@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import types as nb
 from numba.core import cgutils
-from numba.core import types as nb
 from numba.np import numpy_support
 
 from numba_ka.lowering.emit.access import element_alignment

@@ -15,8 +15,8 @@ from importlib import import_module
 from typing import Any
 
 from llvmlite import binding
+from numba import types as nb
 from numba.core import base, callconv, entrypoints, target_extension, typing
-from numba.core import types as nb
 from numba.core.typing.templates import make_concrete_template
 
 from numba_ka.lowering.emit.emitter import Emitter

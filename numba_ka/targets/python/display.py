@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numba.core import types as nb
+from numba import types as nb
 
 from numba_ka.ir.model import wrap
 from numba_ka.lowering.emit.values import part_types, scalar_type
