@@ -89,6 +89,8 @@ def test_types_and_identities(backend):
         "sum(1)": (len, x),
         "sum(n[i] < -500)": (np.sum, n < -500),
         "broadcast(d[i], 4)": (lambda part: part[4], d),
+        "broadcast(np.uint16(7), 1)": (lambda part: 7, x),
+        "broadcast((0.5, True), 1)[0]": (lambda part: 0.5, x),
         "broadcast(b[i], len(b) - 45)": (lambda part: part[0], b),
         "scan(f[i], lambda a, b: a + b)": (np.cumsum, f),
         "reduce(n[i], lambda a, b: b)": (lambda part: part[-1], n),

@@ -69,7 +69,7 @@ def _rank_and_count() -> tuple[int, int]:
 def _allocate(typer: Typer, value: Type, length: Known) -> Operation:
     """One allocation, since a call site has only one. The widest arrays come first, to stay aligned."""
     size = int(length.value)
-    dtypes = [dtype_of(number) for number in numbers_in(value)]
+    dtypes = [dtype_of(number) for number in numbers_in(widened(value))]
     if not dtypes:
         raise Refusal("a collective works on numbers and tuples of them, but this tuple is empty.")
     order = sorted(range(len(dtypes)), key=lambda index: -dtypes[index].itemsize)
