@@ -29,6 +29,7 @@ ILLEGAL = [
     ("may round", "a = ka.group.sum(np.float32(i) + 0.1)"),
     ("cast out of range", "out[i] = np.uint8(i * 64.0)"),
     ("shift out of range", "out[i] = np.int32(i) << 32"),
+    ("bits of a NaN", "out[i] = (np.float64(i) / 0).view(np.int64)"),
     ("two types", "a = i\nif i < 0: a = np.int32(i)"),
     ("not associated", "if i: a = i\nout[i] = a"),
 ]
@@ -82,6 +83,12 @@ def test_returned_and_absent_items_are_left_out():
 def test_only_a_leading_nan_hides_the_maximum():
     body = "top = ka.group.max(math.nan if i % 3 == 1 else i * 1.0)\nout[i] = top if top == top else -1.0"
     assert run_six_items(body) == [3, 3, 3, 3, -1, -1]
+
+
+def test_a_nan_may_not_be_stored_where_its_bits_would_be_compared():
+    buffers, arguments = (("m", "np.zeros(1, np.int32)"),), (("out", "m.view(np.float32)"),)
+    with pytest.raises(IllegalProgram, match="bits of a NaN"):
+        Launch(Program("def kernel(out): out[0] = math.nan", Geometry((range(1),), (1,)), buffers, arguments))
 
 
 def test_comparison_is_exact_but_for_the_bits_of_a_nan():

@@ -57,7 +57,7 @@ class Item:
     def allocate(self, site, private, shape, dtype):
         key = (site, self.group, self.local if private else None)
         if key not in self.launch.allocations:
-            self.launch.allocations[key] = View(np.zeros(shape, dtype), Storage(False, private))
+            self.launch.allocations[key] = View(np.zeros(shape, dtype), Storage(dtype, False, private))
         return self.launch.allocations[key]
 
     def iterate(self):
@@ -74,7 +74,7 @@ class Launch:
         self.accesses, self.allocations = {}, {}
         self.results, arguments = program.instantiate()
         kernel = translate(program.source, arguments, len(self.geometry.ndrange))
-        storages = [(buffer, Storage()) for buffer in self.results.values()]
+        storages = [(buffer, Storage(buffer.dtype)) for buffer in self.results.values()]
         for place, value in enumerate(arguments):
             if isinstance(value, np.ndarray):
                 (storage,) = (storage for buffer, storage in storages if np.may_share_memory(buffer, value))

@@ -18,11 +18,11 @@ def is_tame(value):
 class Storage:
     """What the views of one buffer share."""
 
-    def __init__(self, initialised=True, private=False):
+    def __init__(self, dtype, initialised=True, private=False):
         self.written = None if initialised else set()
         self.private = private
         self.rounded = set()
-        self.dtypes = set()
+        self.dtypes = {np.dtype(dtype)}  # under which its bits are seen
 
 
 class View:
