@@ -145,6 +145,20 @@ def test_items_go_their_own_ways_after_what_a_group_may_skip(device, shape):
     np.testing.assert_array_equal(arrays, expected)
 
 
+def test_items_in_different_states_wait_at_one_barrier(device):
+    @ka.kernel(groupsize=100)
+    def dispatched(out, start, zero):
+        i = ka.index()
+        for _ in range(start, i, 2):
+            if i * zero == 0:
+                ka.synchronize()
+        out[i] = i
+
+    out = np.zeros(179, np.int64)
+    dispatched(out, 6, 0, ndrange=out.size)
+    np.testing.assert_array_equal(out, np.arange(out.size))
+
+
 def test_a_refused_module_is_not_put_down_to_the_driver_alone(any_device, monkeypatch):
     emit = emitter.binary
     monkeypatch.setattr(emitter, "binary", lambda llvm: emit(llvm.replace("@ka_", "@other_")))

@@ -55,6 +55,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
     if profile.runtime == "pocl":
         withhold_loop_barriers(function, len(specialization.groupsize))
     if profile.runtime == "intel-cpu":
+        intel.hide_states(function)
         intel.hide_strides(function)
     separate_address_spaces(function)
     index_by_element(function)

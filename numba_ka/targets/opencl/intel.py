@@ -1,10 +1,11 @@
-"""Keeps clear of faults in Intel's CPU runtime, by an `or` with a zero that its compiler cannot see."""
+"""Keeps clear of faults in Intel's CPU runtime, by mixing values with a zero that its compiler cannot see."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from numba_ka.lowering.analysis.control import ControlFlow
 from numba_ka.lowering.ssa.edit import Builder, rewrite
 from numba_ka.lowering.ssa.model import FLOATS, PURE, SUBGROUP_OPS, Const, Function, Instr, Value, defined_by
 from numba_ka.lowering.transforms.address_spaces import space_of
@@ -38,6 +39,30 @@ def hide_strides(function: Function) -> None:
 def _may_stay_linear(instr: Instr, found: set[Value]) -> bool:
     """Generous, since the driver may find that a mask, a clamp or a branch does nothing."""
     return (instr.op in PURE or instr.op == "phi") and instr.type not in (*FLOATS, "i1")
+
+
+def hide_states(function: Function) -> None:
+    """Given a loop's first state, the runtime enters it at that case. It then copies the loop's barrier.
+
+    Items that wait at different copies all go on from where the last one does.
+    """
+    tested = {i.args[0] for i in function.instructions() if i.op == "icmp" and isinstance(i.args[1], Const)}
+    for header, loop in ControlFlow(function).loops.items():
+        if not any(instr.op == "barrier" for block in loop.blocks for instr in block.instrs):
+            continue
+        for phi in header.phis:
+            is_state = phi.type != "ptr" and any(defined_by(arg, *_MERGES) for arg in phi.args)
+            if not is_state or tested.isdisjoint(_spread(function, [phi], _merges)):
+                continue
+            for position, source in enumerate(phi.blocks):
+                if source not in loop.blocks:
+                    code = Builder([])
+                    phi.args[position] = _hidden(code, phi.args[position])
+                    source.instrs[-1:-1] = code.instrs
+
+
+def _merges(instr: Instr, found: set[Value]) -> bool:
+    return instr.op in _MERGES
 
 
 def hide_negations(function: Function) -> None:
@@ -89,7 +114,7 @@ def _possibly(function: Function, foldable: set[Value], number: float) -> set[Va
         for value in foldable
         if (value.value == number if isinstance(value, Const) else not defined_by(value, *_MERGES))
     )
-    return _spread(function, sources, lambda instr, found: instr.op in _MERGES)
+    return _spread(function, sources, _merges)
 
 
 def _spread(
