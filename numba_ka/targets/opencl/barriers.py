@@ -23,6 +23,7 @@ Form = Literal["as written", "predicated", "dispatched"]
 
 _MOST_FORKS = {"pocl": 0, "intel-cpu": 6}
 _MOST_POCL_LOOPS = 4
+_LARGEST_INTEL_NEST = 256  # forks times states
 
 
 def lower_subgroups(function: Function, specialization: Specialization, profile: Profile) -> bool:
@@ -107,6 +108,8 @@ def _defeats_the_runtime(machine: StateMachine, profile: Profile) -> bool:
     if profile.runtime == "pocl" and _uniform_inner_loops(machine) > _MOST_POCL_LOOPS:
         return True
     forks = sum(len(state.successors) > 1 for state in machine.states)
+    if profile.runtime == "intel-cpu" and forks * len(machine.states) > _LARGEST_INTEL_NEST:
+        return True
     return forks > _MOST_FORKS.get(profile.runtime, forks)
 
 
