@@ -106,6 +106,27 @@ def test_subgroups_go_their_own_ways(backend):
     np.testing.assert_array_equal(out, (trips + 100 * x[i ^ 1] * (i % 128 // size % 2))[i ^ 127])
 
 
+def test_lanes_meet_again_after_passing_barriers_in_different_rounds(backend):
+    @ka.kernel(groupsize=64)
+    def skewed(x, out):
+        i = ka.index()
+        for k in range(4):
+            if (k + i) % 2 == 0:
+                ka.synchronize()
+        out[0, i] = ka.subgroup.sum(x[i])
+        for k in range(3):
+            if (k + i) % 3 == 0:
+                ka.synchronize()
+        for k in range(x[0]):
+            out[1, i] += ka.subgroup.shuffle_xor(x[i], 1) + k
+
+    x, out = np.arange(2, 130), np.zeros((2, 128), np.int64)
+    skewed(x, out, ndrange=128)
+    size = ka.backend(backend).subgroup_size
+    assert out[0].tolist() == x.reshape(-1, size).sum(axis=1).repeat(size).tolist()
+    assert out[1].tolist() == (2 * (x ^ 1) + 1).tolist()
+
+
 def test_a_subgroup_barrier_orders_memory(backend):
     @ka.kernel(groupsize=64)
     def rotate(x):

@@ -22,6 +22,7 @@ from numba_ka.lowering.ssa.model import (
     GROUP_OPS,
     INTEGERS,
     PURE,
+    SUBGROUP_OPS,
     Block,
     Const,
     Function,
@@ -82,8 +83,15 @@ class StateMachine:
         return not self.lockstep or any(state.parts for state in self.states)
 
 
-def cut_at_barriers(function: Function, specialization: Specialization) -> StateMachine:
-    """The function itself is left as it is."""
+def cut_at_barriers(
+    function: Function, specialization: Specialization, *, reconverge: bool = False
+) -> StateMachine:
+    """The function itself is left as it is.
+
+    Out of lockstep, the lanes of a subgroup may come to one of its operations by way of different states.
+    `reconverge` starts states there too, and numbers them last: a scheduler that runs the lowest state first
+    then has all the lanes together.
+    """
     function = function.copy()
     _split_reductions(function)
     _separate_uniform_steps(function)
@@ -91,8 +99,20 @@ def cut_at_barriers(function: Function, specialization: Specialization) -> State
     flow = normalize(function)
     machine = _Cutter(function, flow, barriers, specialization, lockstep=True).build()
     if not machine.lockstep:
-        machine = _Cutter(function, flow, barriers, specialization, lockstep=False).build()
+        joins = _reconvergence_points(flow, barriers) if reconverge else frozenset()
+        machine = _Cutter(function, flow, barriers, specialization, lockstep=False, joins=joins).build()
     return machine
+
+
+def _reconvergence_points(flow: ControlFlow, barriers: dict[Block, Location]) -> frozenset[Block]:
+    """Before each subgroup operation, or before the loop around it if that holds no barrier."""
+    points = set()
+    for block in flow.order:
+        if any(instr.op in SUBGROUP_OPS for instr in block.instrs):
+            while (loop := flow.loop_of.get(block)) and loop.blocks.isdisjoint(barriers):
+                block = preheader(loop, flow)
+            points.add(block)
+    return frozenset(points - {flow.order[0], *barriers})
 
 
 def _split_reductions(function: Function) -> None:
@@ -154,8 +174,10 @@ class _Cutter:
         barriers: dict[Block, Location],
         specialization: Specialization,
         lockstep: bool,
+        joins: frozenset[Block] = frozenset(),
     ) -> None:
         self.function, self.flow, self.barriers, self.lockstep = function, flow, barriers, lockstep
+        self.joins = joins
         self.uniformity = Uniformity(function, flow)
         self.ranges = Ranges(function, specialization, flow)
         self.origins = Origins(function)
@@ -167,9 +189,10 @@ class _Cutter:
         self.slots = self._assign_slots()
 
     def _choose_cuts(self) -> dict[Block, int]:
-        """Barriers, and blocks that two states would share. Those that lead to no barrier are copied."""
-        before_barrier = self.flow.reaching(self.flow.predecessors[block][0] for block in self.barriers)
-        cuts = {self.flow.order[0], *self.barriers}
+        """Barriers, joins, and blocks that two states would share. Those that lead to neither are copied."""
+        stops = [*self.barriers, *self.joins]
+        before_stop = self.flow.reaching(source for stop in stops for source in self.flow.predecessors[stop])
+        cuts = {self.flow.order[0], *stops}
         while True:
             owner: dict[Block, Block] = {}
             for block in self.flow.order:
@@ -177,12 +200,13 @@ class _Cutter:
             shared = (
                 block
                 for block in self.flow.order
-                if block in before_barrier
+                if block in before_stop
                 and block not in cuts
                 and any(owner[source] is not owner[block] for source in self.flow.predecessors[block])
             )
             if (block_to_cut := next(shared, None)) is None:
-                return {block: n for n, block in enumerate(sorted(cuts, key=self.flow.position.__getitem__))}
+                order = sorted(cuts, key=lambda cut: (cut in self.joins, self.flow.position[cut]))
+                return {block: number for number, block in enumerate(order)}
             cuts.add(block_to_cut)
 
     def _blocks_of(self, cut: Block) -> list[Block]:

@@ -26,7 +26,7 @@ def write_groups(context: Context, function: Function) -> tuple[Location, ...]:
     code, layout = context.code, _choose_layout(context, function)
     if function.uses(*GROUP_OPS):
         lay_out_private(function, layout.items, layout.item_number)
-    states = States(context, cut_at_barriers(function, context.specialization), layout)
+    states = States(context, cut_at_barriers(function, context.specialization, reconverge=True), layout)
     if not states.machine.lockstep:
         context.notes.summarise("Items may reach barriers by different paths, so each keeps its own state.")
     axes = range(len(context.specialization.groupsize))
