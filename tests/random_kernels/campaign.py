@@ -28,7 +28,7 @@ class Campaign:
         self.deadline = self.started + settings.seconds
         self.lock = threading.Lock()
         self.outcomes = {backend: collections.defaultdict(list) for backend in settings.backends}
-        self.shrinks_left = settings.shrinks
+        self.shrunk = set()
         self.finished = 0
 
     def run(self):
@@ -74,9 +74,13 @@ class Campaign:
                 if outcome.kind in ("agrees", "illegal"):
                     continue
                 print(f"seed {seed} on {backend}: {outcome.kind}: {outcome.detail}", flush=True)
-                self.shrinks_left -= 1
-                if self.shrinks_left < 0:
+                # One fault shows on several back ends, and an exception's message says which fault it is.
+                fault = (
+                    seed if outcome.kind in ("wrong", "crash", "hang") else outcome.detail.splitlines()[-1]
+                )
+                if fault in self.shrunk or len(self.shrunk) == self.settings.shrinks:
                     continue
+                self.shrunk.add(fault)
             small, outcome = self.shrink(worker, program, backend, outcome)
             with self.lock:
                 print(f"\n# seed {seed} on {backend}, shrunk: {outcome.detail.splitlines()[-1]}")

@@ -26,6 +26,7 @@ FEATURES = {
     },
     "collectives": {"collective": 5, "group_branch": 1, "group_loop": 1, "early_return": 1},
     "subgroups": {"subgroup": 5, "subgroup_branch": 1, "group_loop": 1, "early_return": 1},
+    "skewed subgroups": {"subgroup": 5, "skewed_loop": 4, "exchange": 3, "group_loop": 1},
 }
 BARRIER_NESTS = {"update": 2, "use_tile": 1, "jump": 4, "early_return": 1, "call": 2, "branch": 2, "loop": 1}
 BARRIER_NESTS |= {"exchange": 10, "collective": 1, "group_branch": 6, "group_loop": 9, "skewed_loop": 1}
