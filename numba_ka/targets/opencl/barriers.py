@@ -26,6 +26,7 @@ Form = Literal["as written", "predicated", "dispatched"]
 
 _MOST_FORKS = {"pocl": 0, "intel-cpu": 6}
 _MOST_POCL_LOOPS = 4
+_LARGEST_INTEL_NEST = 256  # forks times states
 
 
 @ir_pass
@@ -112,6 +113,8 @@ def _defeats_the_runtime(machine: StateMachine, profile: Profile) -> bool:
     if profile.runtime == "pocl" and _uniform_inner_loops(machine) > _MOST_POCL_LOOPS:
         return True
     forks = sum(len(state.successors) > 1 for state in machine.states)
+    if profile.runtime == "intel-cpu" and forks * len(machine.states) > _LARGEST_INTEL_NEST:
+        return True
     return forks > _MOST_FORKS.get(profile.runtime, forks)
 
 

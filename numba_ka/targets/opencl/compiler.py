@@ -56,6 +56,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
     if profile.runtime == "pocl":
         withhold_loop_barriers(function, len(specialization.groupsize))
     if profile.runtime == "intel-cpu":
+        intel_workarounds.hide_states(function)
         intel_workarounds.hide_strides(function)
     separate_address_spaces(function)
     index_by_element(function)
