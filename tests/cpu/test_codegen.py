@@ -145,7 +145,7 @@ def test_shifted_reads_of_a_tile_that_a_short_loop_fills(processor, dtype, group
 
 @pytest.mark.parametrize("groupsize", [(16, 16), (6, 24)])
 @pytest.mark.parametrize("ending", ["branch", "call", "barrier"])
-def test_a_wide_tile_whose_rows_differ(groupsize, ending):
+def test_a_wide_gang_whose_rows_differ(groupsize, ending):
     @ka.kernel(groupsize=groupsize)
     def halve(x: ka.Const, out):
         (i, j), (row, column) = ka.indices(), ka.indices(ka.Local)

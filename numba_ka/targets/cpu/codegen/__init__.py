@@ -20,7 +20,7 @@ from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg
-from numba_ka.targets.cpu.codegen.memory.privatisation import TABLE_BYTES, PrivateTable, mergeable_arrays
+from numba_ka.targets.cpu.codegen.memory.privatisation import TABLE_BYTES, PrivateTable, privatisable_arrays
 from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
 from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
 
@@ -45,12 +45,12 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     parameters = list(context.inputs.values())
     unroll_constant_loops(function, _UNROLL_BUDGET, _BUDGET_AROUND_BARRIERS)
     unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
-    merged = (
-        mergeable_arrays(function, program.specialization.options.fastmath)
+    privatised = (
+        privatisable_arrays(function, program.specialization.options.fastmath)
         if program.specialization.disjoint
         else {}
     )
-    context.tables = {array: context.reserve(TABLE_BYTES) for array in merged}
+    context.tables = {array: context.reserve(TABLE_BYTES) for array in privatised}
     barriers: tuple[Location, ...] = ()
     if program.facts.uses_groups:
         barriers = write_groups(context, function)
@@ -59,18 +59,18 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     context.code.do("ret i32 0")
     # With noalias, LLVM may move an access across a fence.
     exclusive = program.specialization.disjoint and not function.uses(*ACQUIRING)
-    text = _module(context, parameters, exclusive, merged)
+    text = _module(context, parameters, exclusive, privatised)
     return Generated(text, context.scratch_bytes, _cost(program.function), barriers, context.remarks.text())
 
 
-def _module(context: Context, parameters: list[Reg], exclusive: bool, merged: dict[Value, Instr]) -> str:
+def _module(context: Context, parameters: list[Reg], exclusive: bool, privatised: dict[Value, Instr]) -> str:
     entry = Code()
     block, scratch = Reg("ptr", 0, "%block"), Reg("ptr", 0, "%scratch")
     inputs = [CALLBACK, CALLBACK_CONTEXT, *parameters]
     operands = [entry.load(reg.element, 0, entry.offset(block, 8 * slot)) for slot, reg in enumerate(inputs)]
     operands += [entry.offset(scratch, start) for start in context.scratch.values()]
     tables = [
-        PrivateTable(entry.offset(scratch, context.scratch[area]), merged[array])
+        PrivateTable(entry.offset(scratch, context.scratch[area]), privatised[array])
         for array, area in context.tables.items()
     ]
     for table in tables:

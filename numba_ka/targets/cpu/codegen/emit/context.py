@@ -26,7 +26,7 @@ class Context:
     inputs: dict[Value, Reg] = field(default_factory=dict)  # parameters and buffers
     scratch: dict[Reg, int] = field(default_factory=dict)  # each area, and where it starts
     scratch_bytes: int = 0
-    tables: dict[Value, Reg] = field(default_factory=dict)  # of the arrays whose atomics are merged
+    tables: dict[Value, Reg] = field(default_factory=dict)  # of the arrays whose atomics are privatised
     streamable: set[Value] = field(default_factory=set)  # this and the rest are for `streaming`
     streamed: bool = False
     groups_a_row: Reg = field(default=constant("i64", 1))

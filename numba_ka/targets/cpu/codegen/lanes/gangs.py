@@ -28,7 +28,7 @@ class Gang(NamedTuple):
     """The box of items that one vector holds. It starts at a multiple of its shape."""
 
     shape: tuple[int, ...]
-    fixed: tuple[bool, ...]  # for each axis, whether the tile always starts at 0
+    fixed: tuple[bool, ...]  # for each axis, whether the gang always starts at 0
 
     @classmethod
     def of_group(cls, padded: tuple[int, ...], lanes: int) -> Gang:
@@ -65,7 +65,7 @@ class GroupBox(NamedTuple):
         return builder.row_major(position, self.padded)
 
     def gang(self, reach: Sequence[int], lanes: int) -> Gang:
-        """A tile of at most so many lanes, where only the first `reach` items of each axis have work."""
+        """A gang of at most so many lanes, where only the first `reach` items of each axis have work."""
         for axis, (busy, size) in enumerate(zip(reach, self.sizes, strict=True)):
             if busy < size:
                 lanes = min(lanes, _next_power_of_two(busy * math.prod(self.padded[axis + 1 :])))

@@ -83,7 +83,7 @@ def partition(*columns: Iterable[Hashable]) -> tuple[int, ...] | None:
 
 
 def spread(operands: Sequence[Pattern]) -> Derivation | None:
-    """Do an operation once for each distinct combination of operands, as for the rows of a tile."""
+    """Do an operation once for each distinct combination of operands, as for the rows of a gang."""
     parts = partition(*(p.parts for p in operands), *(p.offsets for p in operands))
     if parts is None:
         return None

@@ -18,7 +18,7 @@ from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory import streaming
 from numba_ka.targets.cpu.codegen.memory.interleave_groups import accessed_element
 from numba_ka.targets.cpu.codegen.memory.masked_moves import Addresses, MaskedMoves
-from numba_ka.targets.cpu.codegen.memory.misaligned import find_skew, load_skewed
+from numba_ka.targets.cpu.codegen.memory.misaligned import find_misalignment, load_misaligned
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher, StatePrefetcher, slides
 from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps, progression
@@ -145,7 +145,7 @@ class Memory:
         by_exchange: Callable[[Exchange, bool], Any],
         by_lanes: Callable[[bool], Any],
     ) -> Any:
-        pointer, element, note = (
+        pointer, element, remark = (
             instr.args[0],
             accessed_element(instr),
             partial(self.context.remarks.add, instr),
@@ -154,18 +154,20 @@ class Memory:
         slow = "gather" if instr.op == "load" else "scatter"
         if pattern is None:
             if exchange := find_exchange(self.values.shapes, pointer, size):
-                note(f"permuted {instr.op}")
+                remark(f"permuted {instr.op}")
                 return by_exchange(exchange, self._in_scratch(pointer))
-            note(f"{slow}: neighbouring items' addresses depend on data or on a run-time stride")
+            remark(f"{slow}: neighbouring items' addresses depend on data or on a run-time stride")
             return by_lanes(True)
         runs = find_runs(pattern, size, self.context.machine.register_bits // BITS[element]) or []
         whole_row = len(runs) == 1 and runs[0].contiguous and self.points_to.spaces(pointer) == {"private"}
         spare = whole_row or self._has_margin(pointer)
         if not runs or not all(usable(run, spare) for run in runs):
-            note(f"{slow}: the addresses of {self.lanes} neighbouring items span {pattern.span + size} bytes")
+            remark(
+                f"{slow}: the addresses of {self.lanes} neighbouring items span {pattern.span + size} bytes"
+            )
             return by_lanes(not pattern.guess)
         kind = "contiguous" if all(run.contiguous or run.width == 1 for run in runs) else "shuffled"
-        note(f"{kind} {instr.op}" + f", or a {slow} where the index wraps or is clamped" * pattern.guess)
+        remark(f"{kind} {instr.op}" + f", or a {slow} where the index wraps or is clamped" * pattern.guess)
         scalars, holds = self.values.scalars(pointer)
         return self.code.either(holds, lambda: by_runs(runs, scalars, spare), lambda: by_lanes(False))
 
@@ -220,8 +222,8 @@ class Memory:
             if mask is not None and not spare:
                 address = self._harmless(address, code.shuffle(mask, run.lanes))
             return code.splat(code.load(element, 0, address, instr.alignment), len(run.lanes))
-        if spare and (skew := find_skew(self.values, instr.args[0], run, byte_size(element))):
-            return load_skewed(code, element, run.width, address, skew)
+        if spare and (shift := find_misalignment(self.values, instr.args[0], run, byte_size(element))):
+            return load_misaligned(code, element, run.width, address, shift)
         wanted = None if spare else self._window_mask(run, mask)
         return code.shuffle(self.moves.read(element, run.width, address, wanted, instr.alignment), run.places)
 

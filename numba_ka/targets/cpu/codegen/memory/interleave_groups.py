@@ -37,10 +37,10 @@ def split_constant(pointer: Value) -> tuple[Hashable, int]:
     return (start, frozenset(terms.items())), fixed
 
 
-def find_bundles(
+def find_interleave_groups(
     block: Block, points_to: PointsTo, disjoint: bool, is_scattered: Callable[[Instr], bool]
 ) -> Iterator[InterleaveGroup]:
-    """A bundle's loads may all run where the first stands, and its stores where the last does."""
+    """An interleave group's loads may all run where the first stands, and its stores where the last does."""
     families: dict[Hashable, list[tuple[int, Instr]]] = {}
     for instr in block.instrs:
         if (
@@ -52,17 +52,17 @@ def find_bundles(
             families.setdefault((instr.op, accessed_element(instr), key), []).append((fixed, instr))
     for family in families.values():
         places = {instr: fixed for fixed, instr in family}
-        for bundle in _consecutive(sorted(family, key=lambda member: member[0])):
-            first, *_, last = sorted(map(block.instrs.index, bundle))
-            size = byte_size(accessed_element(bundle[0]))
-            low, high = places[bundle[0]] - size, places[bundle[-1]] + size
+        for members in _consecutive(sorted(family, key=lambda member: member[0])):
+            first, *_, last = sorted(map(block.instrs.index, members))
+            size = byte_size(accessed_element(members[0]))
+            low, high = places[members[0]] - size, places[members[-1]] + size
             others = (
                 instr
                 for instr in block.instrs[first:last]
-                if instr not in bundle and (instr not in places or low < places[instr] < high)
+                if instr not in members and (instr not in places or low < places[instr] < high)
             )
-            if all(_commutes(other, bundle[0], points_to, disjoint) for other in others):
-                yield bundle
+            if all(_commutes(other, members[0], points_to, disjoint) for other in others):
+                yield members
 
 
 def _consecutive(family: list[tuple[int, Instr]]) -> Iterator[InterleaveGroup]:

@@ -16,7 +16,7 @@ from numba_ka.targets.cpu.codegen.memory.runs import Run
 _REGISTER = 64  # bytes; only AVX-512 shifts across a pair in one instruction
 
 
-def find_skew(values: Values, pointer: Value, run: Run, size: int) -> int:
+def find_misalignment(values: Values, pointer: Value, run: Run, size: int) -> int:
     """0 if the run is aligned, or not known to be otherwise."""
     if values.lanes * size > 2 * _REGISTER:  # wide code is busy with arithmetic, which shifts would hold up
         return 0
@@ -39,12 +39,12 @@ def find_skew(values: Values, pointer: Value, run: Run, size: int) -> int:
     return 0 if total % size else total % _REGISTER // size
 
 
-def load_skewed(code: Code, element: str, width: int, address: Reg, skew: int) -> Reg:
+def load_misaligned(code: Code, element: str, width: int, address: Reg, shift: int) -> Reg:
     """It reads beyond both ends, into a buffer's margin at most."""
     size = byte_size(element)
     lanes = _REGISTER // size
     blocks = [
-        code.load(element, lanes, code.offset(address, (first - skew) * size), _REGISTER)
+        code.load(element, lanes, code.offset(address, (first - shift) * size), _REGISTER)
         for first in range(0, width + lanes, lanes)
     ]
-    return code.join([code.shuffle(low, range(skew, skew + lanes), high) for low, high in pairwise(blocks)])
+    return code.join([code.shuffle(low, range(shift, shift + lanes), high) for low, high in pairwise(blocks)])

@@ -47,7 +47,7 @@ class Prefetcher:
 
     def __init__(self, code: Code) -> None:
         self.code = code
-        self._in_gangs = False
+        self._in_tiles = False
 
     def touch(
         self, pointer: Value, windows: list[tuple[Reg, int]], in_loop: bool, wanted: Reg | None
@@ -64,7 +64,7 @@ class Prefetcher:
                 # A window's first line may be the last of the window before, but its own last line is new.
                 for last in range((length - 1) % _LINE, length, _LINE):
                     code.prefetch(code.offset(ahead, last))
-            if self._in_gangs:  # a tile's row has no window before it
+            if self._in_tiles:  # a tile's row has no window before it
                 start = code.cast("ptrtoint", windows[0][0], "i64")
                 with code.when(code.compare("ne", code.binary("and", start, _LINE - 1), 0)):
                     for address, _ in windows:
@@ -87,7 +87,7 @@ class _History(NamedTuple):
 
 
 class StatePrefetcher(Prefetcher):
-    """For a state: the next tile or group is expected as far ahead as this one was of the last.
+    """For a state: the next gang or group is expected as far ahead as this one was of the last.
 
     What it learns lies in scratch memory, to outlast a thread's chunk. Any leftover there is harmless.
     """
@@ -95,7 +95,7 @@ class StatePrefetcher(Prefetcher):
     def __init__(self, context: Context) -> None:
         super().__init__(context.code)
         self._context = context
-        self._in_gangs = math.prod(context.specialization.groupsize[:-1]) > 1
+        self._in_tiles = math.prod(context.specialization.groupsize[:-1]) > 1
         self._streams: dict[Hashable, _History] = {}
 
     def step(self, pointer: Value) -> Reg:

@@ -20,7 +20,7 @@ _EXACT = ("add", "and", "or", "xor", "smin", "smax", "umin", "umax")  # in any a
 _AT_ONCE = 8  # entries
 
 
-def mergeable_arrays(function: Function, fastmath: bool) -> dict[Value, Instr]:
+def privatisable_arrays(function: Function, fastmath: bool) -> dict[Value, Instr]:
     """Each with one of its atomics, which are all alike. The arrays must not overlap."""
     if not function.uses("atomic") or function.uses(*FENCES):
         return {}

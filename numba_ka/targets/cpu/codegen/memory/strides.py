@@ -1,4 +1,4 @@
-"""Addresses that move evenly along and down a tile, also by run-time strides."""
+"""Addresses that move evenly along and down a gang, also by run-time strides."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ from numba_ka.targets.cpu.codegen.lanes.subgroups import emit_subgroup_operation
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_scattered
 from numba_ka.targets.cpu.codegen.memory.atomics import emit_atomic
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import InterleaveGroup, find_bundles
+from numba_ka.targets.cpu.codegen.memory.interleave_groups import InterleaveGroup, find_interleave_groups
 from numba_ka.targets.cpu.codegen.memory.interleaved import InterleavedAccesses
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.schedule.speculation import is_short_arm
@@ -58,13 +58,13 @@ class Body:
             self._shapes[gang] = Shapes(self.flow, gang)
         return self._shapes[gang]
 
-    def bundles(self, gang: Gang, machine: Machine) -> dict[Instr, InterleaveGroup]:
+    def interleave_groups(self, gang: Gang, machine: Machine) -> dict[Instr, InterleaveGroup]:
         scattered = partial(is_scattered, self.shapes(gang), machine)
         return {
-            instr: bundle
+            instr: members
             for block in self.function.blocks
-            for bundle in find_bundles(block, self.points_to, self._disjoint, scattered)
-            for instr in bundle
+            for members in find_interleave_groups(block, self.points_to, self._disjoint, scattered)
+            for instr in members
         }
 
     def rounds(self, instr: Instr) -> int:
@@ -89,8 +89,8 @@ class Body:
     ) -> None:
         """`ids` gives lane 0's position by primitive. At least one lane of `mask` must be active."""
         values = self.values(context, gang)
-        pieces = InterleavedAccesses(
-            Memory(values, self.points_to, prefetcher), self.bundles(gang, context.machine)
+        interleaved = InterleavedAccesses(
+            Memory(values, self.points_to, prefetcher), self.interleave_groups(gang, context.machine)
         )
         for buffer in self.function.buffers("private") if whole_kernel else ():
             if buffer.size <= _STACK_LIMIT:  # LLVM can then keep it in registers
@@ -102,25 +102,25 @@ class Body:
             elif instr.op in handlers:
                 handlers[instr.op](values, instr, mask)
             elif instr.op not in ("br", "ret"):
-                _note(values, instr)
-                self._instruction(pieces, instr, mask)
+                _remark(values, instr)
+                self._instruction(interleaved, instr, mask)
             elif instr.args and instr.op == "br" and not values.shapes.is_uniform(instr.args[0]):
                 context.remarks.add(instr, "masked: items may go different ways here")
 
         # A state's guards outside loops have been settled for the whole group.
-        policy = Policy(partial(is_short_arm, pieces.memory), "global_id" in ids)
+        policy = Policy(partial(is_short_arm, interleaved.memory), "global_id" in ids)
         with context.code.scope():
             Masking(values, self.flow, emit, policy, self.tolls).run(mask)
 
-    def _instruction(self, pieces: InterleavedAccesses, instr: Instr, mask: Reg | None) -> None:
-        memory, values, op = pieces.memory, pieces.values, instr.op
+    def _instruction(self, interleaved: InterleavedAccesses, instr: Instr, mask: Reg | None) -> None:
+        memory, values, op = interleaved.memory, interleaved.values, instr.op
         if op in PURE:
             values.define(instr, mask)
         elif op == "load":
-            if not pieces.load(instr, mask):
+            if not interleaved.load(instr, mask):
                 memory.load(instr, mask)
         elif op == "store":
-            if not pieces.store(instr, mask):
+            if not interleaved.store(instr, mask):
                 memory.store(instr, mask)
         elif op in ACCESSES:
             if result := emit_atomic(memory, instr, mask, instr in self.used):
@@ -135,7 +135,7 @@ class Body:
             _call_for_each_item(values, instr, mask)
 
 
-def _note(values: Values, instr: Instr) -> None:
+def _remark(values: Values, instr: Instr) -> None:
     if values.lanes == 1:
         values.context.remarks.add(instr, "scalar: one item at a time")
     elif all(values.shapes.is_uniform(arg) for arg in instr.args):

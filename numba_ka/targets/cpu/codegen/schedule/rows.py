@@ -93,11 +93,11 @@ def _write_in_order(context: Context, body: Body, gang: Gang, extents: list[Reg]
 
 
 def _write_blocks(context: Context, body: Body, row_gang: Gang, extents: list[Reg]) -> None:
-    """Tiles of several rows cover what they can of a block, and single rows the rest."""
+    """Gangs of several rows cover what they can of a block, and single rows the rest."""
     code, stacked = context.code, stack_rows(body, context.machine, row_gang)
     band = _BAND_WITH_LOOPS if body.flow.loops else _BAND
     with each_block(code, extents, band, max(row_gang.lanes, _BLOCK_COLUMNS)) as box:
-        bottom, right = box.top, box.left  # of what the tiles cover
+        bottom, right = box.top, box.left  # of what the gangs cover
         if stacked:
             height, width = stacked.shape[-2:]
             context.remarks.summarise(

@@ -73,7 +73,7 @@ class States:
         inner, assumptions = body, []
         if interior:
             inner, assumptions = Body(interior[0], self.context.specialization), interior[1]
-        whole = None if self._by_item_states(number) else self.whole
+        whole = None if self._tracks_each_item(number) else self.whole
 
         def at_the_edge() -> None:
             with self.context.remarks.silence():
@@ -82,7 +82,7 @@ class States:
         test = code.both(whole, *(self._holds(body, assumption) for assumption in assumptions))
         code.either(test, partial(self._write_loops, number, inner, usual=True), at_the_edge)
 
-    def _by_item_states(self, number: int) -> bool:
+    def _tracks_each_item(self, number: int) -> bool:
         return self.item_states is not None and number > 0
 
     def _entry_values(self, body: Body) -> Values:
@@ -163,7 +163,7 @@ class States:
 
             if idle:
                 write(None)
-            elif self.item_states and self._by_item_states(number):
+            elif self.item_states and self._tracks_each_item(number):
                 self._write_present(write, self.item_states.present(number, item, gang.lanes), usual)
             else:
                 self._write_inside(write, gang, position, usual)

@@ -97,7 +97,7 @@ def _lanes_to_transpose(body: Body, machine: Machine, gang_for: Callable[[int], 
 
 
 def stack_rows(body: Body, machine: Machine, row: Gang) -> Gang | None:
-    """A tile of several rows, for a kernel without groups whose rows share what they load."""
+    """A gang of several rows, for a kernel without groups whose rows share what they load."""
     if row.lanes == 1 or len(body.home) > LONG_BODY // _STACKED_ROWS or body.function.buffers("private"):
         return None
     if body.function.uses(*HOST_CALLS):
