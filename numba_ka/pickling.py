@@ -8,28 +8,31 @@ import sys
 from functools import lru_cache, reduce
 from typing import Any
 
-from numba_ka.language.helpers import Function
+
+class Wrapper:
+    """What a decorator makes of a user's function."""
+
+    py_func: Any
+
+    def _constructor_arguments(self) -> tuple[Any, ...]:
+        return (self.py_func,)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return vars(self)["__qualname__"] if is_importable(self) else (_rebuild, (_by_value(self),))
 
 
-def reduce_wrapper(wrapper: Any) -> str | tuple[Any, ...]:
-    """The result of `__reduce__` for a kernel or a helper."""
-    if is_importable(wrapper):
-        return str(wrapper.__qualname__)
-
+def _by_value(wrapper: Wrapper) -> bytes:
     from numba import cloudpickle
-
-    from numba_ka.runtime.kernel import Kernel
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
-            if not isinstance(value, Kernel | Function) or is_importable(value):
+            if not isinstance(value, Wrapper) or is_importable(value):
                 return super().reducer_override(value)
-            settings = (value.settings,) if isinstance(value, Kernel) else ()
-            return type(value), (value.py_func, *settings)
+            return type(value), value._constructor_arguments()
 
     stream = io.BytesIO()
     Pickler(stream).dump(wrapper)
-    return _rebuild, (stream.getvalue(),)
+    return stream.getvalue()
 
 
 def is_importable(wrapper: Any) -> bool:

@@ -15,7 +15,7 @@ from numba_ka.algorithms.placement import DType, Operand
 from numba_ka.dependencies import observed
 from numba_ka.dependencies.descriptions import Fingerprint
 from numba_ka.dependencies.trace import Table
-from numba_ka.runtime.build import compiling
+from numba_ka.interface.compile_lock import compiling
 from numba_ka.specialization import ArraySpec, ScalarSpec
 
 Function = Callable[..., Any]

@@ -33,8 +33,8 @@ from numba_ka.specialization import Options, Traits
 if TYPE_CHECKING:
     from numba_ka.interface.arrays import ArrayView
     from numba_ka.interface.launch import Launch
+    from numba_ka.interface.request import Request
     from numba_ka.ir.program import Facts, Program
-    from numba_ka.runtime.build import Request
 
 Shape = int | tuple[int, ...]
 

@@ -7,14 +7,17 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
 
+from numba_ka.pickling import Wrapper
 from numba_ka.reloading import follow_autoreload
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Function(Generic[P, R]):
+class Function(Wrapper, Generic[P, R]):
     """A helper, compiled into each kernel that calls it. On the host it runs as plain Python."""
+
+    py_func: Callable[P, R]
 
     def __init__(self, py_func: Callable[P, R]) -> None:
         functools.update_wrapper(self, py_func)
@@ -26,11 +29,6 @@ class Function(Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<ka.function {self.py_func.__qualname__}>"
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        from numba_ka.pickling import reduce_wrapper
-
-        return reduce_wrapper(self)
 
 
 def function(py_func: Callable[P, R]) -> Function[P, R]:

@@ -1,10 +1,8 @@
-"""From a function and a specialisation to an executable, by way of the disk cache."""
+"""The requests that the runtime makes of a back end: by way of the disk cache, or for `inspect`."""
 
 from __future__ import annotations
 
-import logging  # noqa: F401  Its fork handler must come after ours, since a compile may need its lock.
 import os
-import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from types import FunctionType
@@ -12,26 +10,13 @@ from typing import TYPE_CHECKING
 
 from numba_ka.dependencies.descriptions import Fingerprint
 from numba_ka.dependencies.observed import Recording
-from numba_ka.errors import LaunchError
-from numba_ka.interface.base import Backend, Executable, Inspection
+from numba_ka.interface.base import Backend, Inspection
+from numba_ka.interface.request import Request, for_any_ndrange
 from numba_ka.runtime import disk_table
 from numba_ka.specialization import ArgumentSpec, Specialization, StaticSpec, TupleSpec
 
 if TYPE_CHECKING:
     from numba_ka.ir.program import Facts, FrontEndModule, Program
-
-# One compile at a time. A fork waits for it, since the child would inherit LLVM's locks half taken.
-compiling = threading.RLock()
-
-
-def _release_in_child() -> None:
-    compiling._at_fork_reinit()  # type: ignore[attr-defined]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=compiling.acquire, after_in_parent=compiling.release, after_in_child=_release_in_child
-    )
 
 
 class _Unrecognisable(Exception):
@@ -39,46 +24,23 @@ class _Unrecognisable(Exception):
 
 
 @dataclass(frozen=True)
-class Request:
-    """One version of a kernel that a back end is asked for."""
+class CachedRequest(Request):
+    """Takes the code from the disk cache, or leaves it there."""
 
-    function: FunctionType
-    specialization: Specialization
-    variant: Hashable = None
-    recording: Recording | None = None  # of what the front end reads; None keeps the result off the disk
+    recording: Recording = field(kw_only=True)  # of what the front end reads
 
-    @property
-    def name(self) -> str:
-        return self.function.__name__
-
-    def module(self) -> FrontEndModule:
-        from numba_ka.lowering.translate import translate
-
-        return translate(self.function, self.specialization)
-
-    def program(self, module: FrontEndModule | None = None) -> Program:
-        from numba_ka.ir.pipeline import build_program
-
-        program = build_program(module or self.module(), self.specialization)
-        if not program.facts.uses_groups:
-            program.specialization = for_any_ndrange(program.specialization)
-        return program
-
-    def compile_and_load(self, backend: Backend) -> Executable:
+    def compile(self, backend: Backend) -> tuple[object, Facts]:
         entry = self._from_disk(backend)
         if entry is None:
-            program = self.program()
-            check_memory(program.facts, backend)
-            entry = backend.compile(program, self.variant), program.facts
-            general = not program.facts.uses_groups
+            entry = super().compile(backend)
+            general = not entry[1].uses_groups
             key = self._key(backend, for_any_ndrange(self.specialization) if general else self.specialization)
-            if self.recording and key is not None:
+            if key is not None:
                 disk_table.add(key, self.recording.finish(), entry)
-        code, facts = entry
-        return backend.load(code, self.name, facts)
+        return entry
 
     def _from_disk(self, backend: Backend) -> tuple[object, Facts] | None:
-        if self.recording is None or (key := self._key(backend, self.specialization)) is None:
+        if (key := self._key(backend, self.specialization)) is None:
             return None
         if os.environ.get("KA_DUMP_IR"):  # a cached kernel would run no passes
             return None
@@ -140,22 +102,3 @@ def _spell(spec: ArgumentSpec) -> object:
     if isinstance(spec, TupleSpec):
         return spec.key and _digest(spec.key), *map(_spell, spec.items)
     return spec
-
-
-def for_any_ndrange(specialization: Specialization) -> Specialization:
-    """A kernel that does not use groups gains too little from whole ones to compile twice."""
-    return replace(specialization, whole_groups=False)
-
-
-def check_memory(facts: Facts, backend: Backend) -> None:
-    for kind, owner, need, limit in (
-        ("shared", "a group", facts.shared_bytes, backend.limits.shared_bytes),
-        ("private", "an item", facts.private_bytes, backend.limits.private_bytes),
-    ):
-        if need > limit:
-            raise LaunchError(
-                f"it needs {need:,} bytes of {kind} memory {owner}, but back end {backend.name!r} allows "
-                f"{limit:,}; make its ka.{kind} arrays smaller, or pass a scratch array as an argument",
-                need=need,
-                limit=limit,
-            )

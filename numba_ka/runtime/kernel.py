@@ -11,9 +11,11 @@ from numba_ka import environment
 from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
 from numba_ka.interface import float_mode, registry, tensors
 from numba_ka.interface.base import Backend, Inspection
+from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.geometry import parse_groupsize
 from numba_ka.interface.signature import Signature, definition
+from numba_ka.pickling import Wrapper
 from numba_ka.reloading import follow_autoreload
 from numba_ka.runtime import binding, build
 from numba_ka.runtime.arguments import Arguments
@@ -30,10 +32,11 @@ _lookup = environment.lookup
 _chosen = registry.chosen.get
 
 
-class Kernel:
+class Kernel(Wrapper):
     """A function that every work-item runs. `ka.kernel` makes one."""
 
     __name__: str
+    py_func: FunctionType
 
     def __init__(self, py_func: FunctionType, settings: Settings) -> None:
         self._state: State | None = None
@@ -48,10 +51,8 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<ka.kernel {self.py_func.__qualname__}>"
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        from numba_ka.pickling import reduce_wrapper
-
-        return reduce_wrapper(self)
+    def _constructor_arguments(self) -> tuple[Any, ...]:
+        return self.py_func, self.settings
 
     def __getitem__(self, configuration: object) -> None:
         raise LaunchError(
@@ -131,7 +132,7 @@ class Kernel:
         **keywords: Any,
     ) -> Inspection:
         """Compile without running. The result has the texts `typed`, `ir`, `llvm`, `asm` and `report`."""
-        with self._attributing(), build.compiling:
+        with self._attributing(), compiling:
             _, (target, launch, _, _) = self._prepare(
                 args, keywords, ndrange, groupsize, backend, stream, registry.backend_or_offline
             )

@@ -14,8 +14,10 @@ from numba_ka.dependencies.trace import Match, Table
 from numba_ka.dependencies.watches import Watches, freshness_check
 from numba_ka.interface import registry
 from numba_ka.interface.base import Executable, Shortcut
+from numba_ka.interface.compile_lock import compiling
+from numba_ka.interface.request import Request, check_memory, for_any_ndrange
 from numba_ka.interface.signature import Signature
-from numba_ka.runtime import build
+from numba_ka.runtime.build import CachedRequest
 from numba_ka.runtime.prepare import Prepared
 from numba_ka.specialization import ArgumentSpec, StaticSpec, TupleSpec
 
@@ -118,7 +120,7 @@ class Versions:
         latest = state.versions.get(key)
         version = latest and latest.with_roots(roots)
         if version is None:
-            with build.compiling:
+            with compiling:
                 version = state.admit(self._match(key, roots) or self._build(key, roots))
         if version is not latest:
             state.versions[key] = version
@@ -136,12 +138,13 @@ class Versions:
     def _build(self, key: tuple[Any, ...], roots: Sequence[Any]) -> Match[Executable]:
         specialization, backend, variant = key
         with observed.recording(roots) as recording:
-            request = build.Request(roots[0], specialization, variant, recording if self._on_disk else None)
+            asked = roots[0], specialization, variant
+            request = CachedRequest(*asked, recording=recording) if self._on_disk else Request(*asked)
             executable = backend.build(request)
-        build.check_memory(executable.facts, backend)
+        check_memory(executable.facts, backend)
         key = key if executable.facts.uses_groups else _general(key)
         return self._table.add(key, recording.finish(), executable)
 
 
 def _general(key: tuple[Any, ...]) -> tuple[Any, ...]:
-    return build.for_any_ndrange(key[0]), *key[1:]
+    return for_any_ndrange(key[0]), *key[1:]

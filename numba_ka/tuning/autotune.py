@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from numba_ka.dependencies.trace import Table
 from numba_ka.errors import BoundsError, LaunchError
 from numba_ka.interface.base import Backend
+from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.geometry import default_groupsize, parse_groupsize
 from numba_ka.runtime import build, disk_table
@@ -100,7 +101,7 @@ def autotune(
             choice, trace = sizes.index(size), version.match.trace
             if on_disk:
                 disk_table.add(on_disk, trace, choice)
-        with build.compiling:
+        with compiling:
             choices.add(key, trace, choice)
         return candidates[choice]
 

@@ -14,7 +14,7 @@ from numba_ka.errors import CompileError
 from numba_ka.interface import registry
 from numba_ka.interface.arrays import ArrayView
 from numba_ka.interface.base import Executable
-from numba_ka.runtime.build import check_memory
+from numba_ka.interface.request import check_memory
 from numba_ka.targets.cuda import BACKEND, toolkit
 from numba_ka.targets.cuda.codegen import generate
 

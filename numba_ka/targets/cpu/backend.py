@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from numba_ka.interface.base import Executable, HostBackend, Inspection, Limits
 from numba_ka.interface.launch import Launch
+from numba_ka.interface.request import Request
 from numba_ka.native import jit
-from numba_ka.runtime.build import Request
 from numba_ka.specialization import Traits
 from numba_ka.targets.cpu.executable import CpuExecutable, ObjectCode
 from numba_ka.targets.cpu.native.records import SHORT_ROW

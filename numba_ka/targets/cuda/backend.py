@@ -32,8 +32,8 @@ from numba_ka.targets.cuda.streams import DEFAULT
 
 if TYPE_CHECKING:
     from numba_ka.interface.launch import Launch
+    from numba_ka.interface.request import Request
     from numba_ka.ir.program import Facts, Program
-    from numba_ka.runtime.build import Request
 
 # The driver's numbers for a device's attributes.
 _BLOCK_THREADS, _PROCESSORS, _PROCESSOR_THREADS, _MAJOR, _MINOR, _SHARED_BYTES = 1, 16, 39, 75, 76, 97

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from numba_ka.interface.base import Executable, Inspection
 from numba_ka.interface.launch import Launch, Path
+from numba_ka.interface.request import Request
 from numba_ka.interface.signature import python_signature
 from numba_ka.native import jit
-from numba_ka.runtime.build import Request
 from numba_ka.specialization import ArgumentSpec, TupleSpec
 from numba_ka.targets.cpu.backend import CpuBackend
 from numba_ka.targets.cpu.executable import ObjectCode

@@ -32,8 +32,8 @@ from numba_ka.targets.opencl.profile import SUBGROUP_SIZE
 
 if TYPE_CHECKING:
     from numba_ka.interface.launch import Launch
+    from numba_ka.interface.request import Request
     from numba_ka.ir.program import Facts, Program
-    from numba_ka.runtime.build import Request
 
 _PRIVATE_BYTES = 2**17
 

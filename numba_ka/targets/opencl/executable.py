@@ -12,9 +12,9 @@ import pyopencl as cl
 
 from numba_ka.errors import CompileError, LaunchError
 from numba_ka.interface.base import Executable, Shortcut
+from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.launch import Launch, slot
 from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
-from numba_ka.runtime.build import compiling
 from numba_ka.targets.opencl.arrays import hold_back, memory_of, unordered_queues, work_so_far
 from numba_ka.targets.opencl.compiled import SpirvCode
 from numba_ka.targets.opencl.fast_path import make_shortcut

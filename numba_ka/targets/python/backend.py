@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from numba_ka.interface.base import Executable, HostBackend, Inspection, Limits
 from numba_ka.interface.launch import Launch
-from numba_ka.runtime.build import Request, check_memory
+from numba_ka.interface.request import Request, check_memory
 from numba_ka.specialization import Options, Traits
 from numba_ka.targets.python.items import run_launch
 

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka.interface.request import Request
 from numba_ka.ir.analysis.cfg import reverse_postorder
 from numba_ka.ir.model import Block, Buffer, Const, Function, Instr, Value, constant_of
 from numba_ka.ir.ops import MEETINGS, OPS
 from numba_ka.ir.program import ENTRY_NAME, Program
 from numba_ka.lowering.emit.values import part_types
 from numba_ka.lowering.translate import translate
-from numba_ka.runtime.build import Request
 from numba_ka.source import Frame
 from numba_ka.targets.python import arithmetic, display
 from numba_ka.targets.python.arithmetic import formula, unseen

@@ -1,0 +1,70 @@
+"""What a back end is handed to compile, and its way through the front end."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from types import FunctionType
+from typing import TYPE_CHECKING
+
+from numba_ka.errors import LaunchError
+from numba_ka.specialization import Specialization
+
+if TYPE_CHECKING:
+    from numba_ka.interface.base import Backend, Executable
+    from numba_ka.ir.program import Facts, FrontEndModule, Program
+
+
+@dataclass(frozen=True)
+class Request:
+    """One version of a kernel that a back end is asked for."""
+
+    function: FunctionType
+    specialization: Specialization
+    variant: Hashable = None
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def module(self) -> FrontEndModule:
+        from numba_ka.lowering.translate import translate
+
+        return translate(self.function, self.specialization)
+
+    def program(self, module: FrontEndModule | None = None) -> Program:
+        from numba_ka.ir.pipeline import build_program
+
+        program = build_program(module or self.module(), self.specialization)
+        if not program.facts.uses_groups:
+            program.specialization = for_any_ndrange(program.specialization)
+        return program
+
+    def compile(self, backend: Backend) -> tuple[object, Facts]:
+        """The back end's code. The runtime's own requests look in the disk cache first."""
+        program = self.program()
+        check_memory(program.facts, backend)
+        return backend.compile(program, self.variant), program.facts
+
+    def compile_and_load(self, backend: Backend) -> Executable:
+        code, facts = self.compile(backend)
+        return backend.load(code, self.name, facts)
+
+
+def for_any_ndrange(specialization: Specialization) -> Specialization:
+    """A kernel that does not use groups gains too little from whole ones to compile twice."""
+    return replace(specialization, whole_groups=False)
+
+
+def check_memory(facts: Facts, backend: Backend) -> None:
+    for kind, owner, need, limit in (
+        ("shared", "a group", facts.shared_bytes, backend.limits.shared_bytes),
+        ("private", "an item", facts.private_bytes, backend.limits.private_bytes),
+    ):
+        if need > limit:
+            raise LaunchError(
+                f"it needs {need:,} bytes of {kind} memory {owner}, but back end {backend.name!r} allows "
+                f"{limit:,}; make its ka.{kind} arrays smaller, or pass a scratch array as an argument",
+                need=need,
+                limit=limit,
+            )
