@@ -15,7 +15,7 @@ from typing import Any, Literal
 from numba_ka.ir import variants
 from numba_ka.ir.edit import Cursor
 from numba_ka.ir.expansions.half import expand_from_half, expand_to_half
-from numba_ka.ir.model import BITS, INTEGERS, Flags, Instr, Reduction, Slot, Value
+from numba_ka.ir.model import BITS, INTEGERS, Flags, Instr, Reduction, Slot, Value, constant_of
 from numba_ka.ir.signature import Signature
 from numba_ka.specialization import Specialization
 
@@ -64,6 +64,14 @@ class Op:
     forwards: bool = False  # a pointer that it gives leads where its pointer operands do
     uniform: Uniform | None = None  # by default as its operands, unless it has an effect or reads state
     expand: Expansion | None = None  # for a target that lacks it
+
+    def __post_init__(self) -> None:
+        operands, results = self.signature.operands, self.signature.results
+        one_place = {*self.reads, *self.writes} == {0} and operands.count("ptr") == 1
+        if self.kind == "access" and not (one_place and len(results) <= 1 and (results or operands[1:])):
+            raise ValueError(
+                f"{self.name!r} is no access of one scalar at its first operand; give it no kind"
+            )
 
     @property
     def reads(self) -> tuple[int, ...]:
@@ -124,6 +132,17 @@ def pointers_read(instr: Instr) -> Iterable[Value]:
 
 def pointers_written(instr: Instr) -> Iterable[Value]:
     return (instr.args[position] for position in OPS[instr.op].writes)
+
+
+def pointers_accessed(instr: Instr) -> set[Value]:
+    return {*pointers_read(instr), *pointers_written(instr)}
+
+
+def can_speculate(instr: Instr) -> bool:
+    """Whether it may run where the source would not."""
+    if instr.op in DIVISIONS:
+        return (constant_of(instr.args[1]) or 0) > 0
+    return instr.op in PURE and not OPS[instr.op].traps
 
 
 def accessed_type(access: Instr) -> str:
@@ -245,12 +264,13 @@ _row("reduced", "() -> W", "Its result.", attr=Reduction, state="reads", uniform
 INTEGER_BINARY = ops_where(lambda op: op.kind == "integer")
 FLOAT_BINARY = ops_where(lambda op: op.kind == "float")
 CASTS = ops_where(lambda op: op.kind == "cast")
-DIVISIONS = ops_where(lambda op: op.traps)
+DIVISIONS = ops_where(lambda op: op.kind == "integer" and op.traps)
 PURE = ops_where(lambda op: op.pure)
 GROUP_OPS = ops_where(lambda op: op.meets is Scope.GROUP)
 SUBGROUP_OPS = ops_where(lambda op: op.meets is Scope.SUBGROUP)
 MEETINGS = ops_where(lambda op: op.meets)
 ACCESSES = ops_where(lambda op: op.kind == "access")  # of one scalar, at the first operand
+READERS = ops_where(lambda op: op.reads)
 CHECKS = ops_where(lambda op: op.kind == "check")
 ATOMICS = ops_where(lambda op: op.atomic)
 FENCES = ops_where(lambda op: op.orders is Scope.DEVICE)

@@ -267,9 +267,9 @@ class Ranges:
             return (-first[1], -first[0]) if source == "i1" else first
         if op in ("trunc", "freeze"):
             return intervals.fit(first, type)
-        if op == "math" and instr.attr == "abs":
+        if op == "math" and instr.variant == "abs":
             return intervals.fit((0, max(-first[0], first[1])), type)
-        if op == "math" and instr.attr in ("ctpop", "ctlz", "cttz"):
+        if op == "math" and instr.variant in ("ctpop", "ctlz", "cttz"):
             return intervals.fit((0, BITS[type]), type)
         return WHOLE[type]
 

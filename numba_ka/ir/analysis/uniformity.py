@@ -1,6 +1,6 @@
 """Where items that part at a branch come together again, and which values are the same for all items.
 
-Both need a function in the form that `transforms.loops.normalize` gives.
+Both need a function in the form that `loop_form.normalize` gives.
 """
 
 from __future__ import annotations

@@ -102,9 +102,9 @@ class Writer:
             pairs = zip(instr.args, instr.blocks, strict=True)
             return f"phi {instr.type} " + ", ".join(f"[{self.name(v)}, {self.name(b)}]" for v, b in pairs)
         if op == "load":
-            return f"load {instr.type}, {typed[0]}, align {instr.attr}"
+            return f"load {instr.type}, {typed[0]}, align {instr.alignment}"
         if op == "store":
-            return f"store {typed[1]}, {typed[0]}, align {instr.attr}"
+            return f"store {typed[1]}, {typed[0]}, align {instr.alignment}"
         if op == "br":
             return "br " + ", ".join(typed + [f"label {self.name(block)}" for block in instr.blocks])
         if op == "ret":

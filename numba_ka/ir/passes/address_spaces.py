@@ -11,7 +11,7 @@ from numba_ka.errors import CompileError
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite, split_block
-from numba_ka.ir.model import FLOATS, Block, Buffer, Const, Function, Instr, Value, i64
+from numba_ka.ir.model import FLOATS, Block, Buffer, Const, Flags, Function, Instr, Value, i64
 from numba_ka.ir.ops import ACCESSES, OPS
 from numba_ka.ir.passes.simplify import simplify
 
@@ -78,7 +78,9 @@ class _Separator:
 
     def _expand(self, instr: Instr, builder: Builder) -> Value | None:
         """A pointer instruction stays for now, with its offset just before it."""
-        if instr.op in ACCESSES:
+        pointers = [position for position, arg in enumerate(instr.args) if arg.type == "ptr"]
+        moves_number = pointers == [0] and instr.type != "ptr"
+        if instr.op in ("load", "store") or (instr.op in ACCESSES and moves_number):
             return self._access(instr, builder)
         if instr.op == "ptrtoint":
             return builder.resize(self._address(builder, instr.args[0]), instr.type)
@@ -86,7 +88,21 @@ class _Separator:
             instr.args = [self._address(builder, pointer) for pointer in instr.args]
         elif instr.type == "ptr":
             self.offsets[instr] = self._derive(instr, builder)
+        else:
+            for position in pointers:
+                instr.args[position] = self._in_one_space(instr, position, builder)
         return None
+
+    def _in_one_space(self, instr: Instr, position: int, builder: Builder) -> Value:
+        """For an op that is no plain access, and so cannot be written once for each space."""
+        roots = self.roots(instr.args[position])
+        if len(set(map(space_of, roots))) != 1:
+            raise CompileError(
+                f"The operation `{instr.op}` must know at compile time whether its array is an argument, "
+                "shared or private. Write it once for each.",
+                location=instr.location,
+            )
+        return self._pointer(builder, roots, *self._split(builder, instr.args[position]))
 
     def _derive(self, instr: Instr, builder: Builder) -> Value:
         tagged = self.is_tagged(instr)
@@ -96,11 +112,12 @@ class _Separator:
             return phi
         if instr.op == "select":
             return builder.select(instr.args[0], *(self.offset(builder, a, tagged) for a in instr.args[1:]))
-        if OPS[instr.op].forwards:
+        if instr.op in ("ptradd", "freeze", "addrspacecast"):
             start = self.offset(builder, instr.args[0], tagged)
             return builder.binary("add", start, instr.args[1]) if instr.op == "ptradd" else start
+        source = "from a number" if instr.op == "inttoptr" else f"with the operation `{instr.op}`"
         raise CompileError(
-            "This makes a pointer from a number, which the device cannot follow. Pass an array instead.",
+            f"This makes a pointer {source}, which the device cannot follow. Pass an array instead.",
             location=instr.location,
         )
 
@@ -131,13 +148,13 @@ class _Separator:
         pointer = instr.args[0]
         spaces: dict[str, list[Value]] = {}
         for root in self.roots(pointer):
-            if space_of(root) != "constant" or instr.op == "load":
+            if space_of(root) != "constant" or not OPS[instr.op].writes:
                 spaces.setdefault(space_of(root), []).append(root)
         if not spaces:  # through a pointer that nothing has set, so never reached
             return Const(instr.type, 0.0 if instr.type in FLOATS else 0)
         access = instr
         if instr.type == "ptr":
-            access = self.offsets[instr] = Instr("load", "i64", instr.args, instr.attr, instr.location)
+            access = self.offsets[instr] = Instr("load", "i64", instr.args, instr.alignment, instr.location)
         elif instr.op == "store" and instr.args[1].type == "ptr":
             instr.args[1] = self.offset(builder, instr.args[1], True)
         tag, offset = self._split(builder, pointer)
@@ -168,10 +185,13 @@ class _Separator:
                 builder.branch(matches, here, block)
                 builder = Builder(here.instrs, access.location)
             pointer = self._pointer(builder, roots, tag, offset)
-            results.append(builder.emit(access.op, access.type, pointer, *access.args[1:], attr=access.attr))
+            results.append(access.copy())
+            results[-1].args[0] = pointer
+            builder.instrs.append(results[-1])
             sources.append(here)
             builder.jump(rest)
         if access.type == "void":
             rest.instrs.remove(access)
         else:
             access.op, access.attr, access.args, access.blocks = "phi", None, list(results), sources
+            access.flags = Flags.NONE

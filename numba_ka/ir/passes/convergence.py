@@ -23,7 +23,7 @@ from numba_ka.ir.model import (
     i64,
     operands_first,
 )
-from numba_ka.ir.ops import DIVISIONS, PURE
+from numba_ka.ir.ops import can_speculate
 from numba_ka.ir.passes.mem2reg import promote_variables
 from numba_ka.ir.passes.state_machine import FINISHED, State, StateMachine, cut_at_barriers
 from numba_ka.source import Frame
@@ -222,8 +222,7 @@ def _steps_for_all(state: State, code: Builder) -> dict[int, dict[Slot, Value]]:
 
 
 def _bystanders_can_run(instr: Instr) -> bool:
-    traps = instr.op in DIVISIONS and (constant_of(instr.args[1]) or 0) <= 0
-    return instr.op == "restore" or (instr.op in PURE and not traps)
+    return instr.op == "restore" or can_speculate(instr)
 
 
 class _Dispatched(_Weaver):

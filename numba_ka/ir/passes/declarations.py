@@ -36,8 +36,8 @@ def expand_global_ids(function: Function, groupsize: tuple[int, ...]) -> None:
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr.op != "global_id":
             return None
-        first = builder.binary("mul", builder.emit("group_id", "i64", attr=instr.attr), groupsize[instr.axis])
-        return builder.binary("add", first, builder.emit("local_id", "i64", attr=instr.attr))
+        first = builder.binary("mul", builder.emit("group_id", "i64", attr=instr.axis), groupsize[instr.axis])
+        return builder.binary("add", first, builder.emit("local_id", "i64", attr=instr.axis))
 
     rewrite(function, expand)
 

@@ -74,7 +74,7 @@ def evaluate(instr: Instr, values: list[Any]) -> Any:
     op, type, source = instr.op, instr.type, instr.args[0].type
     if op in ("select", "freeze"):
         return values[0] if op == "freeze" else values[2 - values[0]]
-    if op in INTEGER_BINARY or (op == "math" and instr.attr in _ARITHMETIC):
+    if op in INTEGER_BINARY or (op == "math" and instr.variant in _ARITHMETIC):
         return integer_operation(instr.operation, type, *values)
     if op == "icmp" and source in INTEGERS:
         return integer_comparison(instr.predicate, source, *values)
@@ -94,7 +94,7 @@ def evaluate(instr: Instr, values: list[Any]) -> Any:
         numbers = [_NUMPY_TYPES[type](value) for value in values]
         if op in FLOAT_BINARY:
             return float(_ARITHMETIC[op](*numbers))
-        if op == "math" and instr.attr in _EXACT_MATH:
+        if op == "math" and instr.variant in _EXACT_MATH:
             return float(_EXACT_MATH[instr.variant](numbers[0]))
         return {"fptrunc": float(numbers[0]), "fpext": values[0], "fneg": -values[0]}.get(op)
 
@@ -176,11 +176,11 @@ def _fold_comparison(instr: Instr, builder: Builder) -> Value | None:
                 "eq" if predicate[1] == "g" else "ne", builder.binary("and", other, bit), 0
             )
     truth, other = (_before_widening(side) for side in instr.args)
-    if truth is not left and truth.type == other.type == "i1" and instr.attr in ("eq", "ne"):
+    if truth is not left and truth.type == other.type == "i1" and instr.predicate in ("eq", "ne"):
         differs = builder.binary("xor", truth, other)
-        return differs if instr.attr == "ne" else builder.binary("xor", differs, TRUE)
-    if truth.type == "i1" and instr.attr in ("eq", "ne") and constant_of(right) in (0, 1):
-        same = (instr.attr == "eq") == bool(constant_of(right))
+        return differs if instr.predicate == "ne" else builder.binary("xor", differs, TRUE)
+    if truth.type == "i1" and instr.predicate in ("eq", "ne") and constant_of(right) in (0, 1):
+        same = (instr.predicate == "eq") == bool(constant_of(right))
         return truth if same else builder.binary("xor", truth, TRUE)
     return None
 

@@ -1,4 +1,4 @@
-"""Turns each `report` into a record in a buffer, with 32-bit atomics only. See `report_layout`."""
+"""Turns each `report` into a record in a buffer, with 32-bit atomics only. See `buffer_layout`."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def _reserve_line(
 
 def _write_record(builder: Builder, record: Value, tag: Value, report: Instr) -> Builder:
     builder.emit("store", "void", record, tag, attr=4)
-    builder.emit("store", "void", _cell(builder, record, 1), Const("i32", report.attr), attr=4)
+    builder.emit("store", "void", _cell(builder, record, 1), Const("i32", report.site), attr=4)
     for position, word in enumerate(report.args, 1):
         builder.emit("store", "void", _cell(builder, record, 2 * position), word, attr=8)
     return builder

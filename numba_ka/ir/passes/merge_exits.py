@@ -38,4 +38,6 @@ def merge_exit_tests(function: Function) -> None:
 
 def _is_cheap(block: Block) -> bool:
     body = block.instrs[:-1]
-    return len(body) <= _LONGEST_TEST and all(i.op in _CHEAP and i.attr not in LIBRARY_MATH for i in body)
+    return len(body) <= _LONGEST_TEST and all(
+        i.op in _CHEAP and i.operation not in LIBRARY_MATH for i in body
+    )

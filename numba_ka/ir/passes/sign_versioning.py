@@ -34,7 +34,7 @@ def _doubtful_start(loop: Loop, flow: ControlFlow) -> Value | None:
     instrs = [instr for block in loop.blocks for instr in block.instrs]
     if len(instrs) > _LARGEST_LOOP or any(instr.op in MEETINGS for instr in instrs):
         return None
-    tested = {i.args[0] for i in instrs if i.op == "icmp" and i.attr == "slt" and i.args[1] == i64(0)}
+    tested = {i.args[0] for i in instrs if i.op == "icmp" and i.predicate == "slt" and i.args[1] == i64(0)}
     for phi in loop.header.phis:
         start, following = phi.incoming(preheader(loop, flow)), phi.incoming(loop.latches[0])
         counts = isinstance(following, Instr) and following.op == "add" and phi in following.args

@@ -155,10 +155,10 @@ def _by_range(instr: Instr, builder: Builder, ranges: Ranges, block: Block) -> V
     mask = constant_of(instr.args[1]) if instr.op == "and" else None
     if mask is not None and mask & (mask + 1) == 0 and within(operands[0], (0, mask)):
         return instr.args[0]
-    if instr.op == "math" and instr.attr in ("smin", "smax"):
+    if instr.operation in ("smin", "smax"):
         for lesser in (0, 1):
             if operands[lesser][1] <= operands[1 - lesser][0]:
-                return instr.args[lesser if instr.attr == "smin" else 1 - lesser]
+                return instr.args[lesser if instr.variant == "smin" else 1 - lesser]
     if instr.op in ("sext", "zext") and (narrowed := defined_by(instr.args[0], "trunc")):
         original = narrowed.args[0]
         keeps_sign = (instr.op == "sext" and narrowed.type != "i1") or (

@@ -3,6 +3,7 @@
 Each state is a function of its own, without barriers. It starts with `restore` instructions and ends in
 `ret <next state>`, or `ret FINISHED`. `save` and `restore` carry values between states in slots.
 A `group_reduce` becomes `accumulate` before the cut and `reduced` after it; their `attr` is a Reduction.
+Any other op at which a group meets comes first in its state.
 """
 
 from __future__ import annotations
@@ -75,7 +76,7 @@ def cut_at_barriers(
     then has all the lanes together.
     """
     function = function.copy()
-    _split_reductions(function)
+    _wait_at_barriers_only(function)
     _separate_uniform_steps(function)
     barriers = _isolate_barriers(function)
     flow = normalize(function)
@@ -97,9 +98,11 @@ def _reconvergence_points(flow: ControlFlow, barriers: dict[Block, Location]) ->
     return frozenset(points - {flow.order[0], *barriers})
 
 
-def _split_reductions(function: Function) -> None:
+def _wait_at_barriers_only(function: Function) -> None:
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr.op != "group_reduce":
+            if instr.op in GROUP_OPS and instr.op != "barrier":
+                builder.emit("barrier", "void")
             return None
         reduction = Reduction(instr.variant, instr.type, instr.location)
         builder.emit("accumulate", "void", instr.args[0], attr=reduction)
@@ -201,7 +204,11 @@ class _Cutter:
         """Cheap pure values whose inputs cost nothing to keep. This also keeps their index patterns."""
         cost: dict[Value, int] = {}
         for instr in self.home:
-            if instr.op not in PURE or instr.attr in LIBRARY_MATH or (instr.type in FLOATS and instr.args):
+            if (
+                instr.op not in PURE
+                or instr.operation in LIBRARY_MATH
+                or (instr.type in FLOATS and instr.args)
+            ):
                 continue
             inputs = [arg for arg in set(instr.args) if isinstance(arg, Instr)]
             if all(arg in cost or self._is_uniform(arg) for arg in inputs):

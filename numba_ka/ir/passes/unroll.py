@@ -65,7 +65,7 @@ def _bound_rounds(loop: Loop, flow: ControlFlow, ranges: Ranges) -> int:
     """How often the header of a loop that counts up runs at most, or 0."""
     header, entry = loop.header, preheader(loop, flow)
     test = next((defined_by(arg, "icmp") for arg in header.terminator.args), None)
-    if test is None or test.attr != "slt" or header.successors[1] in loop.blocks:
+    if test is None or test.predicate != "slt" or header.successors[1] in loop.blocks:
         return 0
     index, limit = test.args
     step = loop.increment(index)

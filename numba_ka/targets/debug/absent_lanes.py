@@ -15,19 +15,19 @@ from numba_ka.targets.debug.calls import Calls
 from numba_ka.targets.debug.tables import Place
 
 _CLEAN = Const("i32", 0)
-_PASSING = ops_where(lambda op: op.pure or op.name in ("phi", "shuffle"))
+_PASSING = ops_where(lambda op: not (op.has_effect or op.reads) or op.name == "shuffle")
 
 # The operand that settles a result, whatever the other one is.
 _ABSORBING = {"and": 0, "mul": 0, "or": -1}
 
-_ACTIONS = {"br": "branches on, or indexes with,", "load": "indexes with", "report": "prints or raises"}
+_ACTIONS = {"br": "branches on, or indexes with,", "report": "prints or raises"}
 
 
 def _action(op: Op) -> str | None:
     """How an op would let an unspecified operand matter."""
     if op.atomic or op.meets:
         return "gives an atomic" if op.atomic else "gives a collective"
-    return "stores" if op.writes else _ACTIONS.get(op.name)
+    return "stores" if op.writes else "indexes with" if op.reads else _ACTIONS.get(op.name)
 
 
 def track_absent_lanes(program: Program, calls: Calls) -> None:

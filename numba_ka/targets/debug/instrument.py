@@ -12,15 +12,17 @@ from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import checkpoint
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Buffer, Instr, Param, Value, byte_size, constant_of, i64
-from numba_ka.ir.ops import ACCESSES, ATOMICS, CHECKS, OPS, Scope, accessed_type
+from numba_ka.ir.ops import ACCESSES, ATOMICS, CHECKS, FENCES, OPS, Scope, accessed_type, pointers_accessed
 from numba_ka.ir.passes import declarations
+from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.program import Program
 from numba_ka.ir.reports.check_sites import AccessSite, ArraySite
+from numba_ka.targets.cpu.codegen.emit.ops import CALL
 from numba_ka.targets.debug.absent_lanes import track_absent_lanes
 from numba_ka.targets.debug.calls import Calls
 from numba_ka.targets.debug.native import records
-from numba_ka.targets.debug.pointers import Pointers
+from numba_ka.targets.debug.pointers import DERIVATIONS, Pointers
 from numba_ka.targets.debug.surprises import Surprises, keep_python_subtractions
 from numba_ka.targets.debug.tables import Notice, Place, Root, Tables
 
@@ -36,6 +38,7 @@ class _Access(NamedTuple):
 def instrument(original: Program) -> tuple[Program, Tables]:
     """The result always has groups, since the checker tells items apart by them."""
     function, specialization = original.function.copy(), original.specialization
+    expand_where(function, specialization, _eludes_checker)
     declarations.expand_global_ids(function, specialization.groupsize)
     for axis in range(len(specialization.groupsize)):
         declarations.geometry(function, "num_groups", axis)
@@ -49,6 +52,13 @@ def instrument(original: Program) -> tuple[Program, Tables]:
     return program, Tables(instrumenter.roots, instrumenter.calls.places, instrumenter.fenced, notices)
 
 
+def _eludes_checker(instr: Instr) -> bool:
+    """The checker must know which bytes an op touches, and where a pointer that it passes on leads."""
+    if OPS[instr.op].forwards and instr.op not in DERIVATIONS:
+        return True
+    return instr.op not in ACCESSES and bool(pointers_accessed(instr))
+
+
 class _Instrumenter:
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -57,7 +67,7 @@ class _Instrumenter:
         self.used = {arg for instr in function.instructions() for arg in instr.args}
         self.sites = {i: program.facts.reports[i.site][0] for i in function.instructions() if i.op in CHECKS}
         self.marked = {instr.location for instr, site in self.sites.items() if isinstance(site, AccessSite)}
-        self.fenced = function.uses("fence") and any(
+        self.fenced = function.uses(*FENCES) and any(
             instr.op in ATOMICS and instr in self.used for instr in function.instructions()
         )
         self.roots = [Root("unchecked")]
@@ -78,7 +88,7 @@ class _Instrumenter:
                     self._touch(builder, instr.args[0], pointers, access)
                 if instr.op not in CHECKS:
                     block.instrs.append(instr)
-                if instr.op == "fence" and self.fenced:
+                if instr.op in FENCES and instr.op != CALL and self.fenced:
                     self.calls.call(builder, "ka_fence", self.calls.local)
                 elif hook := _BARRIER_HOOKS.get(OPS[instr.op].orders):
                     self.calls.call(builder, hook, self.calls.local)
@@ -113,8 +123,8 @@ class _Instrumenter:
         size = byte_size(accessed_type(instr))
         if instr.op in ATOMICS:
             return _atomic(instr, size, instr in self.used)
-        is_from_extension = instr.location and instr.location not in self.marked
-        return _plain(instr.op == "store", size) if is_from_extension else None
+        is_marked = instr.op in ("load", "store") and instr.location in self.marked
+        return _plain(bool(OPS[instr.op].writes), size) if instr.location and not is_marked else None
 
     def _can_be_faulty(self, origin: Value) -> bool:
         if isinstance(origin, Param) and self.program.specialization.disjoint:
@@ -142,13 +152,14 @@ def _plain(writes: bool, size: int) -> _Access:
 
 def _atomic(instr: Instr, size: int, is_used: bool) -> _Access:
     """An item that ignores the result would act the same whoever came first, so it acquires nothing."""
-    overwrites = instr.op == "atomic_store" or instr.attr == "xchg"
-    may_keep_value = instr.op != "atomic" or instr.attr == "xchg" or constant_of(instr.args[1]) == 0
+    op = OPS[instr.op]
+    overwrites = not op.reads or (instr.op == "atomic" and instr.variant == "xchg")
+    may_keep_value = instr.op != "atomic" or overwrites or constant_of(instr.args[1]) == 0
     effects = {
         records.NEEDS_VALUE: is_used or not overwrites,
         records.ACQUIRES: is_used,
-        records.REPLACES: instr.op == "atomic_store",
+        records.REPLACES: not op.reads,
         records.POLLS: is_used and may_keep_value,
     }
-    kind = records.ATOMIC_WRITE if OPS[instr.op].writes else records.ATOMIC_READ
+    kind = records.ATOMIC_WRITE if op.writes else records.ATOMIC_READ
     return _Access(kind, size, sum(effect for effect, holds in effects.items() if holds))

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Function, Instr, Value, i64
-from numba_ka.ir.ops import OPS
 from numba_ka.targets.debug.tables import UNCHECKED
+
+DERIVATIONS = ("phi", "ptradd", "select", "freeze", "addrspacecast")  # the ops that it can follow
 
 
 class Pointers:
@@ -46,5 +47,5 @@ class Pointers:
             pairs = zip(self.of(first), self.of(second), strict=True)
             root, offset = (builder.select(condition, *pair) for pair in pairs)
             self._derived[instr] = root, offset
-        elif OPS[instr.op].forwards:
+        elif instr.op in DERIVATIONS:
             self._derived[instr] = self.of(instr.args[0])

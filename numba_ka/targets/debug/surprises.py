@@ -106,7 +106,7 @@ class Surprises:
             self._note(builder, Notice(SurpriseSite((), "private"), place, instr.location), is_stale)
         elif instr.op == "store" and not self._reused.isdisjoint(self._private_arrays(instr)):
             pointer, new = instr.args
-            old = builder.emit("load", new.type, pointer, attr=instr.attr)
+            old = builder.emit("load", new.type, pointer, attr=instr.alignment)
             word = f"i{BITS[new.type]}"
             bits = (x if x.type == word else builder.emit("bitcast", word, x) for x in (old, new))
             generation = builder.select(

@@ -10,10 +10,12 @@ from collections.abc import Collection
 
 from numba_ka.ir.analysis.cfg import reverse_postorder
 from numba_ka.ir.analysis.uniformity import Uniformity
+from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Block, Function, Instr, Value
 from numba_ka.ir.ops import PURE
 from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.targets.opencl.ops import GLOBAL_OFFSET
 
 
 def is_barrier(instr: Instr) -> bool:
@@ -31,6 +33,7 @@ def parts_after_optional_barrier(function: Function) -> bool:
     return shape.may_part(tail, tail)
 
 
+@ir_pass
 def withhold_loop_barriers(function: Function, rank: int) -> None:
     """PoCL puts barriers in an inner loop whose count is the same for all items, even in a kernel with none.
 
@@ -50,7 +53,7 @@ def withhold_loop_barriers(function: Function, rank: int) -> None:
             branch = block.instrs.pop()
             code = Builder(block.instrs, branch.location)
             position = code.emit("global_id", "i64", attr=rank - 1)
-            zero = code.binary("mul", position, code.emit("global_offset", "i64", attr=0))
+            zero = code.binary("mul", position, code.emit(GLOBAL_OFFSET, "i64", attr=0))
             branch.args[0] = code.binary("xor", branch.args[0], code.compare("ne", zero, 0))
             block.instrs.append(branch)
 

@@ -33,7 +33,7 @@ def pin_loads(function: Function) -> None:
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr.op != "load" or instr not in lasting or space_of(instr.args[0]) in ("private", "constant"):
             return None
-        bits = builder.emit("load", word_for(instr.type), *instr.args, attr=instr.attr)
+        bits = builder.emit("load", word_for(instr.type), *instr.args, attr=instr.alignment)
         return reinterpret(builder, builder.math("umax", bits, builder.resize(zero, bits.type)), instr.type)
 
     rewrite(function, expand)
@@ -58,7 +58,7 @@ def _lasting_values(function: Function) -> set[Value]:
         value = pending.pop()
         if isinstance(value, Instr) and value not in lasting:
             lasting.add(value)
-            is_call = value.attr == "fma" and not any(isinstance(arg, Const) for arg in value.args[:2])
+            is_call = value.operation == "fma" and not any(isinstance(arg, Const) for arg in value.args[:2])
             pending += [arg for arg in value.args if not (is_call and defined_by(arg, "load"))]
     return lasting
 

@@ -24,7 +24,7 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
         text = operation(instr, spell(element, lanes), [(operand.type, operand.name) for operand in operands])
         return code.let(element, lanes, str(text))
     if (
-        instr.attr == "sqrt"
+        instr.variant == "sqrt"
         and element == "float"
         and context.machine.avx512
         and lanes >= 16
@@ -34,13 +34,9 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
     if intrinsic := intrinsic_for(instr.variant):
         callee = f"{intrinsic[0]}.{operands[0].suffix}"
         return code.call(callee, element, lanes, *operands, *intrinsic[1], flags=instr.flags)
-    if instr.attr in vecmath.FUNCTIONS:
-        if mask is not None and instr.attr in (
-            "sin",
-            "cos",
-            "tan",
-        ):  # a huge leftover would take the slow path
-            operands = [code.select(mask, operands[0], 0.0)]
+    if instr.variant in vecmath.FUNCTIONS:
+        if mask is not None and instr.variant in ("sin", "cos", "tan"):
+            operands = [code.select(mask, operands[0], 0.0)]  # a huge leftover would take the slow path
         return _inline_math(context, instr.variant, element, element, operands)
 
     def library_call(*scalars: Reg) -> Reg:
@@ -48,7 +44,7 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
 
     if not lanes:
         return library_call(*operands)
-    context.remarks.add(instr, f"scalar: {instr.attr} has no vector form")
+    context.remarks.add(instr, f"scalar: {instr.variant} has no vector form")
     return each_lane(code, lanes, mask, operands, element, library_call)
 
 

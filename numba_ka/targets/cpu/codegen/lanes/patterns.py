@@ -211,7 +211,7 @@ def _guess(instr: Instr, operands: list[Pattern], start: Pattern) -> Derivation 
         )
     if instr.op == "icmp":
         return _guess_comparison(instr.predicate, operands, start)
-    if instr.op == "math" and instr.attr in ("smin", "smax", "umin", "umax"):
+    if instr.operation in ("smin", "smax", "umin", "umax"):
         return _guess_clamp(instr.variant, operands, start)
     if len(operands) == 2 and operands[1].flat:
         return _guess_division(instr, operands, start)

@@ -28,7 +28,7 @@ Form = TypeVar("Form")
 
 def _is_wraparound(instr: Instr) -> bool:
     test = defined_by(instr.args[0], "icmp") if instr.op == "select" else None
-    compares_index = test is not None and test.attr == "slt" and test.args == [instr.args[2], i64(0)]
+    compares_index = test is not None and test.predicate == "slt" and test.args == [instr.args[2], i64(0)]
     return compares_index and defined_by(instr.args[1], "add") is not None
 
 

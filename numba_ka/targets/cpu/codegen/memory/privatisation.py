@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.model import Function, Instr, Param, Value, byte_size
-from numba_ka.ir.ops import ACCESSES, FENCES
+from numba_ka.ir.ops import FENCES, pointers_accessed
 from numba_ka.targets.cpu.codegen.emit import reductions
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant, zero
 from numba_ka.targets.cpu.codegen.memory import locked_atomics
@@ -27,13 +27,11 @@ def privatisable_arrays(function: Function, fastmath: bool) -> dict[Value, Instr
     points_to, used = PointsTo(function), {arg for instr in function.instructions() for arg in instr.args}
     found: dict[Value, Instr] = {}
     refused: set[Value] = set()
-    for instr in function.instructions():
-        if instr.op not in ACCESSES:
-            continue
-        if "unknown" in points_to.spaces(instr.args[0]):
+    for instr, pointer in ((i, p) for i in function.instructions() for p in pointers_accessed(i)):
+        if "unknown" in points_to.spaces(pointer):
             return {}
-        roots = points_to.of(instr.args[0])
-        merges = instr.op == "atomic" and (instr.attr in _EXACT or (instr.attr == "fadd" and fastmath))
+        roots = points_to.of(pointer)
+        merges = instr.op == "atomic" and (instr.variant in _EXACT or (instr.variant == "fadd" and fastmath))
         for root in roots:
             model = found.setdefault(root, instr)
             alike = (instr.attr, instr.type) == (model.attr, model.type)

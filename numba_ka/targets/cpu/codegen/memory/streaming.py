@@ -9,7 +9,7 @@ import math
 
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.model import Function, Param, Value
-from numba_ka.ir.ops import ACCESSES, Scope, ops_where
+from numba_ka.ir.ops import Scope, ops_where, pointers_accessed
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant
 from numba_ka.targets.cpu.codegen.memory.runs import Run
@@ -32,8 +32,8 @@ def streamable_arrays(context: Context, function: Function) -> set[Value]:
         return set()
     points_to, written, others = PointsTo(function), set[Value](), set[Value]()
     for instr in function.instructions():
-        if instr.op in ACCESSES:
-            (written if instr.op == "store" else others).update(points_to.of(instr.args[0]))
+        for pointer in pointers_accessed(instr):
+            (written if instr.op == "store" else others).update(points_to.of(pointer))
     return {root for root in written - others if isinstance(root, Param)}
 
 

@@ -9,8 +9,8 @@ from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.model import Function, Instr
-from numba_ka.ir.ops import ACCESSES, PURE, SUBGROUP_OPS
-from numba_ka.specialization import Specialization
+from numba_ka.ir.ops import ATOMICS, OPS, PURE, SUBGROUP_OPS
+from numba_ka.specialization import USUAL_PRIMITIVES, Specialization
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.ops import CALL, PREFETCH
@@ -32,6 +32,8 @@ from numba_ka.targets.cpu.codegen.schedule.speculation import is_short_arm
 # Writes an instruction whose meaning depends on the loop around the body.
 Handler = Callable[[Values, Instr, Reg | None], None]
 
+# Any other op would be taken for the one here that it is most like.
+_PRIMITIVES = (*USUAL_PRIMITIVES, "subgroup_reduce")
 _STACK_LIMIT = 16 * 1024
 _ASSUMED_ROUNDS = 8
 
@@ -114,6 +116,8 @@ class Body:
 
     def _instruction(self, interleaved: InterleavedAccesses, instr: Instr, mask: Reg | None) -> None:
         memory, values, op = interleaved.memory, interleaved.values, instr.op
+        if op not in _PRIMITIVES and OPS[op].owner not in ("llvm", "cpu"):
+            raise AssertionError(f"the target's traits list `{op}`, but the CPU's code generator lacks it")
         if op in PURE:
             values.define(instr, mask)
         elif op == "load":
@@ -122,7 +126,7 @@ class Body:
         elif op == "store":
             if not interleaved.store(instr, mask):
                 memory.store(instr, mask)
-        elif op in ACCESSES:
+        elif op in ATOMICS:
             if result := emit_atomic(memory, instr, mask, instr in self.used):
                 values.bind_vector(instr, result)
         elif op in SUBGROUP_OPS:

@@ -80,7 +80,7 @@ def _scale(body: Body, value: Value, axis: int, depth: int = 8) -> int:
     """A factor for which `value >= factor * local_id`, or 0."""
     instr = defined_by(value, "local_id", "add", "mul")
     if instr is None or instr.op == "local_id":
-        return int(instr is not None and instr.attr == axis)
+        return int(instr is not None and instr.axis == axis)
     if (
         depth == 0
         or instr.type != "i64"

@@ -9,7 +9,7 @@ from functools import partial
 
 from numba_ka.ir.analysis.cfg import reverse_postorder
 from numba_ka.ir.model import Instr
-from numba_ka.ir.ops import SUBGROUP_OPS, ops_where
+from numba_ka.ir.ops import READERS, SUBGROUP_OPS, ops_where
 from numba_ka.ir.passes.state_machine import FINISHED, StateMachine
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.polling import Toll, pay
@@ -111,7 +111,7 @@ class States:
         records = self.item_states is not None and (not self.machine.lockstep or state.parts or number == 0)
         function = body.function
         # One item can do the work of a state that has none for each, unless it has finished and would read.
-        unsafe = self.item_states is not None and (function.uses("load") or bool(body.flow.loops))
+        unsafe = self.item_states is not None and (function.uses(*READERS) or bool(body.flow.loops))
         idle = not (records or unsafe or loop_bounds.busy_blocks(body))
         found = [
             [] if self.item_states or idle else loop_bounds.find_guards(body, axis)

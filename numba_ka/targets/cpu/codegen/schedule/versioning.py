@@ -53,7 +53,7 @@ def assume_interior(body: Body) -> tuple[Function, list[Assumption]] | None:
 
 
 def _speculate(body: Body, instr: Instr, replacements: dict[Value, Value]) -> tuple[Value, Assumption] | None:
-    clamps = instr.op == "math" and instr.attr in ("smin", "smax")
+    clamps = instr.operation in ("smin", "smax")
     if not (clamps or (instr.op == "icmp" and instr.predicate[0] != "u")) or instr.args[0].type != "i64":
         return None
     (index, limit), predicate = instr.args, instr.variant
@@ -76,7 +76,7 @@ def _speculate(body: Body, instr: Instr, replacements: dict[Value, Value]) -> tu
     assumption = Assumption(frozenset((term, sign * factor) for term, factor in total.terms.items()), bound)
     if not clamps:
         return Const("i1", integer_comparison(predicate, "i64", -sign, 0)), assumption
-    return (index, assumption) if (instr.attr == "smin") == (sign > 0) else None
+    return (index, assumption) if (instr.variant == "smin") == (sign > 0) else None
 
 
 def _as_sum(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from numba_ka.ir.analysis.cfg import Loop
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import BITS, FLOATS, Instr, Value, byte_size, defined_by
-from numba_ka.ir.ops import ACCESSES, DIVISIONS, HOST_CALLS, OPS, PURE, SUBGROUP_OPS
+from numba_ka.ir.ops import ACCESSES, DIVISIONS, HOST_CALLS, OPS, PURE, SUBGROUP_OPS, ops_where
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.sign_versioning import split_loops_by_sign
 from numba_ka.ir.passes.simplify import simplify_with_ranges
@@ -37,6 +37,7 @@ _MATH_COST = 12
 _FLOAT_LATENCY = 4
 _LONG_ARITHMETIC = 64  # instructions
 _OVERLAPPED_CYCLES = 32  # the processor looks past a chain this short
+_POLLING = ops_where(lambda op: op.atomic and op.reads)
 
 
 def plan(
@@ -116,7 +117,9 @@ def stack_rows(body: Body, machine: Machine, row: Gang) -> Gang | None:
 def _may_spin(body: Body) -> bool:
     """A lane that waits for a lock would keep the lane that holds it from ever going on."""
     return any(
-        (instr.op in ("atomic_cas", "atomic_load") or instr.attr == "xchg") and block in body.flow.loop_of
+        instr.op in _POLLING
+        and (instr.op != "atomic" or instr.variant == "xchg")
+        and block in body.flow.loop_of
         for instr, block in body.home.items()
     )
 
@@ -200,7 +203,7 @@ def _registers_to_overlap(varying: list[Instr], machine: Machine) -> int:
     for instr in varying:
         length = (
             _MATH_COST
-            if instr.attr in LIBRARY_MATH
+            if instr.operation in LIBRARY_MATH
             else int(instr.op not in (*ACCESSES, "ptradd", "restore"))
         )
         fused = instr.op == "fadd" and any(defined_by(arg, "fmul") for arg in instr.args)
