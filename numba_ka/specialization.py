@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from numba_ka import element_types
+
 # A "small" launch keeps every size, and every array's span in bytes, below this.
 SMALL_LIMIT = 2**31 - 2**16
 
@@ -103,7 +105,7 @@ class Parameter(NamedTuple):
     role: Literal[
         "data", "shape", "stride", "value", "narrowed", "real", "imag", "ndrange", "range_start", "num_groups"
     ]
-    type: str  # an LLVM scalar type; bool travels as i8 and a float16 scalar as float
+    type: str  # an LLVM scalar type; bool travels as i8 and a storage type as what it computes in
     path: tuple[int, ...] = ()
     axis: int = 0
 
@@ -129,11 +131,8 @@ def argument_parameters(specs: tuple[ArgumentSpec, ...]) -> list[Parameter]:
             if spec.layout == "A":
                 strided_axes = range(spec.ndim - spec.unit_stride)
                 parameters += [Parameter("stride", "i64", path, axis) for axis in strided_axes]
-        elif spec.dtype.kind == "c":
-            part = "float" if spec.dtype.itemsize == 8 else "double"
-            parameters += [Parameter("real", part, path), Parameter("imag", part, path)]
-        elif spec.dtype.kind == "f":
-            parameters.append(Parameter("value", "double" if spec.dtype.itemsize == 8 else "float", path))
+        elif (number := element_types.of(spec.dtype).computed).kind == "c":
+            parameters += [Parameter("real", number.stored, path), Parameter("imag", number.stored, path)]
         else:
-            parameters.append(Parameter("value", f"i{8 * spec.dtype.itemsize}", path))
+            parameters.append(Parameter("value", number.stored, path))
     return parameters

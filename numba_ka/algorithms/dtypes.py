@@ -15,6 +15,7 @@ from numba_ka.algorithms.placement import DType, Operand
 from numba_ka.dependencies import observed
 from numba_ka.dependencies.descriptions import Fingerprint
 from numba_ka.dependencies.trace import Table
+from numba_ka.element_types import is_storage, kind_of, of
 from numba_ka.interface.compile_lock import compiling
 from numba_ka.specialization import ArraySpec, ScalarSpec
 
@@ -86,8 +87,8 @@ class Operator(NamedTuple):
 
     @property
     def working_dtype(self) -> DType:
-        """Of partial results, so that float16 is rounded only once."""
-        return np.dtype(np.float32) if self.dtype.char == "e" else self.dtype
+        """Of partial results, so that a storage type is rounded only once."""
+        return of(self.dtype).computed.dtype if is_storage(self.dtype) else self.dtype
 
 
 def check_callable(name: str, role: str, function: object) -> None:
@@ -101,7 +102,7 @@ def _known_operator(op: Function, elements: DType, init: type) -> Operator:
     dtype = ufunc.resolve_dtypes((None, elements, None), reduction=True)[0]
     if init is not NoneType and not ufunc.__name__.startswith("logical"):
         dtype = np.result_type(dtype, init(0))
-    if dtype.kind == "f":
+    if kind_of(dtype) == "f":
         function = _SKIPPING_NAN.get(function, function)
     return Operator(function, dtype, commutes=True)
 
@@ -120,7 +121,9 @@ def make_operator(op: Function, elements: DType, init: Any = None) -> Operator:
         dtype = np.dtype(np.int64)  # as for any Python int that is passed to a kernel
     result = mapped_dtype(op, [dtype, dtype])
     return Operator(
-        op, np.result_type(dtype, result) if _KINDS[result.kind] > _KINDS[dtype.kind] else dtype, False
+        op,
+        np.result_type(dtype, result) if _KINDS[kind_of(result)] > _KINDS[kind_of(dtype)] else dtype,
+        False,
     )
 
 
@@ -149,8 +152,8 @@ def _dtype_in_numpy(f: Function, types: Sequence[Any]) -> DType | None:
             result = getattr(f, "py_func", f)(*samples)
     except Exception:
         return None
-    is_elementwise = isinstance(result, np.ndarray) and result.shape == (2,) and result.dtype.kind in _KINDS
-    return result.dtype if is_elementwise else None
+    is_elementwise = isinstance(result, np.ndarray) and result.shape == (2,)
+    return result.dtype if is_elementwise and kind_of(result.dtype) in _KINDS else None
 
 
 def _dtype_in_kernel(f: Function, types: Sequence[Any]) -> DType:
@@ -163,5 +166,6 @@ def _dtype_in_kernel(f: Function, types: Sequence[Any]) -> DType:
         for type_ in types
     ]
     dtype = result_dtype(f, specs)
-    floats = {type_ for type_ in types if isinstance(type_, np.dtype) and type_.kind in "fc"}
-    return np.dtype(np.float16) if dtype == np.float32 and floats == {np.dtype(np.float16)} else dtype
+    floats = {type_ for type_ in types if isinstance(type_, np.dtype) and kind_of(type_) in "fc"}
+    only = floats.pop() if len(floats) == 1 else dtype
+    return only if is_storage(only) and of(only).computed.dtype == dtype else dtype

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import numba_ka as ka
+from numba_ka import element_types
 from numba_ka.algorithms import dtypes
 from numba_ka.algorithms.dtypes import Function
 from numba_ka.algorithms.layouts import Layout, Shape, axes_of, collapsed, in_memory_order, layouts_of
@@ -75,8 +76,10 @@ def typed_function(f: Function, operands: Sequence[Operand]) -> tuple[Function, 
     dtype = dtypes.mapped_dtype(f, types)
     if dtype.kind in "iu" and not all(_fits(o.data, dtype) for o in operands if type(o.data) is int):
         dtype = dtypes.mapped_dtype(f, [np.dtype(np.int64) if type_ is int else type_ for type_ in types])
-    codes = {type_.char for type_ in types if isinstance(type_, np.dtype)}
-    if dtype.char in "dD" and not codes.isdisjoint("efF") and not codes.isdisjoint("iIlLqQ"):
+    rows = [row for type_ in types if isinstance(type_, np.dtype) and (row := element_types.find(type_))]
+    has_single = any(row.computed.stored == "float" for row in rows)
+    has_wide_integer = any(row.kind in "iu" and row.bits >= 32 for row in rows)
+    if dtype.char in "dD" and has_single and has_wide_integer:
         return lambda *values: f(*each(_in_double, values)), dtype
     return f, dtype
 

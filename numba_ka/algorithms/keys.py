@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka.element_types import digits_of, kind_of
+
 _UNSIGNED = (None, np.uint8, np.uint16, None, np.uint32, None, None, None, np.uint64)
 
 
@@ -25,13 +27,13 @@ def _masks(dtype: Any) -> Any:
 
 def _nans(dtype: Any) -> Any:
     """How many NaNs have each sign."""
-    return (1 << np.finfo(dtype).nmant) - 1
+    return (1 << digits_of(dtype) - 1) - 1
 
 
 def key_of(bits: Any, dtype: Any) -> Any:
     """No two bit patterns share a key. The negative NaNs, which would come first, wrap round to the end."""
     word, sign, ones = _masks(dtype)
-    if dtype.kind == "f":
+    if kind_of(dtype) == "f":
         flipped = word(bits) ^ (sign | (word(0) - (word(bits) >> word(8 * dtype.itemsize - 1))))
         return word(flipped - word(_nans(dtype))) & ones
     return word(bits) ^ sign if dtype.kind == "i" else word(bits)
@@ -39,7 +41,7 @@ def key_of(bits: Any, dtype: Any) -> Any:
 
 def bits_from(key: Any, dtype: Any) -> Any:
     word, sign, ones = _masks(dtype)
-    if dtype.kind == "f":
+    if kind_of(dtype) == "f":
         flipped = word(word(key) + word(_nans(dtype))) & ones
         return flipped ^ (sign | ((flipped >> word(8 * dtype.itemsize - 1)) - word(1))) & ones
     return word(key) ^ sign if dtype.kind == "i" else word(key)
@@ -48,7 +50,7 @@ def bits_from(key: Any, dtype: Any) -> Any:
 def stable_key_of(bits: Any, dtype: Any) -> Any:
     """One key for both zeros, and one for all NaNs."""
     word, sign, ones = _masks(dtype)
-    if dtype.kind != "f":
+    if kind_of(dtype) != "f":
         return key_of(bits, dtype)
     magnitude, infinity = word(bits) & word(sign - word(1)), word(sign - word(1) - word(_nans(dtype)))
     key = key_of(np.where(magnitude == 0, magnitude, word(bits)), dtype)

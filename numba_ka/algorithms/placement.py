@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numba_ka import element_types
 from numba_ka.algorithms.layouts import Layout, Shape
 from numba_ka.errors import LaunchError
 from numba_ka.interface import registry, transfer
@@ -22,8 +23,6 @@ from numba_ka.interface.base import Backend, DeviceBackend
 
 Choice = str | Backend | None
 DType = np.dtype[Any]
-
-SCALARS = (int, float, complex, np.number, np.bool_)
 
 
 class Operand(NamedTuple):
@@ -43,7 +42,7 @@ class Operand(NamedTuple):
 
     @property
     def is_scalar(self) -> bool:
-        return isinstance(self.data, SCALARS)
+        return element_types.is_scalar(self.data)
 
     @property
     def is_packed(self) -> bool:
@@ -111,7 +110,7 @@ _ECOSYSTEMS = {
 
 
 def _find_ecosystem(cls: type) -> _Ecosystem:
-    if issubclass(cls, SCALARS):
+    if issubclass(cls, int | float | complex | np.generic):
         return _Ecosystem(lambda value, shape, strides: value)
     for (module, name), ecosystem in _ECOSYSTEMS.items():
         if issubclass(cls, getattr(sys.modules.get(module), name, ())):
@@ -144,7 +143,7 @@ class Place:
         self.given = [self.describe(*pair) for pair in given]
 
     def _array_or_scalar(self, argument: Any) -> tuple[Any, Backend | None]:
-        if type(argument) is np.ndarray or isinstance(argument, SCALARS):
+        if type(argument) is np.ndarray or element_types.is_scalar(argument):
             return argument, None
         if isinstance(argument, np.ndarray) and hasattr(argument, "filled"):
             raise TypeError(
@@ -157,12 +156,12 @@ class Place:
 
     def describe(self, array: Any, home: Any = None) -> Operand:
         described = array if home is None else home.view(array, None)
-        if isinstance(array, SCALARS):
+        if element_types.is_scalar(array):
             operand = scalar(array)
         else:
             operand = Operand(array, Layout(described.shape, described.strides), described.dtype)
         dtype = operand.dtype
-        if not dtype.names and (dtype.kind not in "biufc" or dtype.char in "gG" or not dtype.isnative):
+        if not dtype.names and element_types.find(dtype) is None:
             raise TypeError(
                 f"{self.name} takes bools, integers, floats and complex numbers of up to 64 bits a part, in "
                 f"native byte order, not {dtype}; convert the array with .astype(...) or .view(...)"

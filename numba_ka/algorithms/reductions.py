@@ -15,8 +15,9 @@ from numba_ka.algorithms import dtypes
 from numba_ka.algorithms.dtypes import Function
 from numba_ka.algorithms.elementwise import map_into, typed_function
 from numba_ka.algorithms.layouts import Axis, Layout, Shape, axes_of, collapsed, in_memory_order, layouts_of
-from numba_ka.algorithms.placement import SCALARS, Choice, DType, Operand, Place, scalar
+from numba_ka.algorithms.placement import Choice, DType, Operand, Place, scalar
 from numba_ka.algorithms.sweeps import Step, arranged_lines, choose_sweep
+from numba_ka.element_types import is_scalar
 from numba_ka.interface.dynamo import untraced
 
 Axes = int | tuple[int, ...] | None
@@ -121,7 +122,7 @@ def _unless_led_by_nan(f: Function | None) -> Function:
 
 def _operator(place: Place, op: Function, elements: DType, init: Any) -> dtypes.Operator:
     dtypes.check_callable(place.name, "op", op)
-    if not isinstance(init, SCALARS) and init is not None:
+    if not is_scalar(init) and init is not None:
         raise TypeError(f"{place.name} takes a number or None as `init`, not a {type(init).__name__}")
     return dtypes.make_operator(op, elements, init)
 

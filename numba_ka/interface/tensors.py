@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka import element_types
 from numba_ka.errors import LaunchError
 from numba_ka.source import caller_level
 
@@ -26,13 +27,13 @@ def is_tensor(x: object) -> bool:
 
 @cache
 def _numpy_dtype(dtype: Any) -> np.dtype[Any]:
-    name = str(dtype).removeprefix("torch.")
-    if not name.startswith(("bool", "int", "uint", "float", "complex")) or not hasattr(np, name):
+    row = element_types.ELEMENT_TYPES.get(str(dtype).removeprefix("torch."))
+    if row is None:
         raise LaunchError(
-            f"the tensor has dtype {dtype}, but kernels take bool, integers, float16, float32, float64, "
-            "complex64 and complex128; convert it with .to(...)"
+            f"the tensor has dtype {dtype}, but kernels take bool, integers, "
+            f"{element_types.listed('fc', 'and')}; convert it with .to(...)"
         )
-    return np.dtype(name)
+    return row.dtype
 
 
 def storage_end(tensor: Any) -> int:
@@ -89,13 +90,18 @@ def on_host(tensor: Any) -> np.ndarray[Any, Any] | None:
         return None
     if 0 in shape:
         return np.empty(shape, dtype)
-    interface = {"data": (address, False), "shape": shape, "strides": strides, "typestr": dtype.str}
-    return np.asarray(_Loan(interface, tensor.untyped_storage()))
+    typestr = element_types.of(dtype).typestr
+    interface = {"data": (address, False), "shape": shape, "strides": strides, "typestr": typestr}
+    array = np.asarray(_Loan(interface, tensor.untyped_storage()))
+    return array if array.dtype is dtype else array.view(dtype)
 
 
 def share(tensor: Any) -> np.ndarray[Any, Any]:
     """A NumPy array over a host tensor, for the user to keep."""
-    return tensor.detach().numpy()
+    row = element_types.of(_numpy_dtype(tensor.dtype))
+    if row.module == "numpy":
+        return tensor.detach().numpy()
+    return tensor.detach().view(getattr(sys.modules["torch"], f"int{row.bits}")).numpy().view(row.dtype)
 
 
 def stamp(tensor: Any) -> tuple[Any, ...]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka import limits
+from numba_ka import element_types, limits
 from numba_ka.dependencies.descriptions import Fingerprint
 from numba_ka.errors import CompileError, LaunchError
 from numba_ka.interface import managed, tensors
@@ -24,8 +24,6 @@ from numba_ka.interface.registry import locate
 from numba_ka.interface.signature import Signature
 from numba_ka.specialization import SMALL_LIMIT, ArgumentSpec, ArraySpec, ScalarSpec, StaticSpec, TupleSpec
 
-_WIDEST = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
-_NUMBERS = (int, float, complex, np.number, np.bool_)
 _REMEDIES = {
     list: "make it an array with np.asarray(...), or a tuple",
     dict: "pass its values as separate arguments, or as a named tuple",
@@ -76,7 +74,7 @@ class Arguments:
             self._add_constant(value, path)
         elif type(value) is np.ndarray:
             self._arrays[path] = value
-        elif isinstance(value, _NUMBERS):
+        elif element_types.is_scalar(value):
             self._add_scalar(value, path)
         elif isinstance(value, tuple):
             for position, item in enumerate(value):
@@ -209,7 +207,7 @@ def is_always_constant(value: object) -> bool:
 def _can_be_constant(value: object) -> bool:
     if isinstance(value, tuple):
         return all(map(_can_be_constant, value))
-    return is_always_constant(value) or isinstance(value, (*_NUMBERS, str, ModuleType))
+    return is_always_constant(value) or element_types.is_scalar(value) or isinstance(value, str | ModuleType)
 
 
 def array_spec(view: ArrayView, const: bool, wide_alignment: int) -> ArraySpec:
@@ -234,7 +232,7 @@ def _dtype_problem(dtype: np.dtype[Any]) -> str | None:
         return next(filter(None, (_dtype_problem(dtype[name].base) for name in dtype.names)), None)
     if not dtype.isnative:
         return f"is byte-swapped ({dtype.str}); convert it with .astype(x.dtype.newbyteorder('='))"
-    if not 0 < dtype.itemsize <= _WIDEST.get(dtype.kind, 0):
+    if element_types.find(dtype) is None:
         remedy = "view it as int64" if dtype.kind in "mM" else "convert it with .astype(...)"
         return f"has dtype {dtype}, but kernels take bool, integers, floats, complex and records; {remedy}"
     return None

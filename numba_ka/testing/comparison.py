@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka import element_types
 from numba_ka.interface import registry
 from numba_ka.interface.base import Backend
 from numba_ka.interface.signature import python_signature
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
 from numba_ka.testing.copies import Array, arrays_in, copy_together, with_arrays
 
-# By the size of a real number. Back ends may fuse, round `math.*` and order sums differently.
-_TOLERANCES = {2: 2e-3, 4: 1e-4, 8: 1e-11}
+# Back ends may fuse, round `math.*` and order sums differently.
+_TOLERANCES = {"float": 1e-4, "double": 1e-11}
 
 
 def compare(
@@ -96,10 +97,14 @@ def _fields(name: str, first: Array, second: Array) -> Iterator[tuple[str, Array
 
 
 def _differences(expected: Array, actual: Array, rtol: float | None, atol: float | None) -> Array:
-    if expected.dtype.kind not in "fc":
+    row = element_types.find(expected.dtype)
+    if row is None or row.kind not in "fc":
         return np.asarray(expected != actual)
     if rtol is None:
-        rtol = _TOLERANCES[expected.real.dtype.itemsize]
+        # A storage type gets about two units in its last place.
+        rtol = _TOLERANCES.get(row.stored, 2.048 * 2.0 ** (1 - row.digits))
+    if row.conversions:
+        expected, actual = expected.astype(row.computed.dtype), actual.astype(row.computed.dtype)
     with np.errstate(all="ignore"):
         if atol is None:
             # Not the largest, which may be whatever np.empty left in an element that nobody wrote.

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from numba import types as nb
 
-from numba_ka import limits
+from numba_ka import element_types, limits
 from numba_ka.dependencies import observed
 from numba_ka.typing.types import Array, Known, Range, Refusal, Slice, Tuple, Type, check_limit, loaded_type
 
-_NUMBERS = (int, float, complex, np.number, np.bool_)
 # Objects whose attributes cannot change, or are watched for change, so that a kernel may read them.
 NAMESPACES = (ModuleType, Enum, np.dtype, np.finfo, np.iinfo, nb.Type)
-_IMMUTABLE = (*_NUMBERS, *NAMESPACES, str, NoneType, EllipsisType, UnionType)
+_IMMUTABLE = (*NAMESPACES, str, NoneType, EllipsisType, UnionType)
 
 
 def type_of(value: Any, name: str = "a constant", *, freeze: bool = False, depth: int = 1) -> Type:
@@ -29,7 +28,7 @@ def type_of(value: Any, name: str = "a constant", *, freeze: bool = False, depth
     if isinstance(value, range | slice):
         bounds = tuple(type_of(bound, name) for bound in (value.start, value.stop, value.step))
         return Range(bounds) if isinstance(value, range) else Slice(bounds)
-    if isinstance(value, _IMMUTABLE) or callable(value):
+    if element_types.is_scalar(value) or isinstance(value, _IMMUTABLE) or callable(value):
         return Known(value)
     if not freeze:
         kind = "array" if isinstance(value, np.ndarray) else type(value).__name__

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numba import types as nb
 
+from numba_ka import element_types
 from numba_ka.typing.types import (
     NONE,
     WEAK_COMPLEX,
@@ -170,6 +171,8 @@ class NumbaRules(NumberRules):
 
 def cast_constant(value: Any, number: Any) -> Any:
     """`value` as the Python number that a cast to the type `number` gives at run time."""
+    if isinstance(value, np.generic) and element_types.is_storage(value.dtype):
+        value = value.item()
     if isinstance(number, nb.Boolean):
         return bool(value)
     if not isinstance(number, nb.Integer):

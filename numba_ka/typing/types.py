@@ -14,7 +14,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numba import types as nb
 
-from numba_ka import limits
+from numba_ka import element_types, limits
 from numba_ka.limits import Limit
 from numba_ka.source import Frame, Location
 
@@ -74,9 +74,12 @@ class Known:
     def __init__(self, value: Any) -> None:
         self.value = value
         self.key: Any = id(value)
-        if isinstance(value, float | complex | np.inexact):
-            self.key = type(value), repr(value)  # tells 0.0 from -0.0, and makes nan equal to itself
-        elif isinstance(value, int | str | np.generic | np.dtype):
+        # Both of these tell 0.0 from -0.0, and make nan equal to itself.
+        if isinstance(value, float | complex):
+            self.key = type(value), repr(value)
+        elif isinstance(value, np.generic):
+            self.key = type(value), value.dtype, value.tobytes()
+        elif isinstance(value, int | str | np.dtype):
             self.key = type(value), value
 
     def __eq__(self, other: object) -> bool:
@@ -251,7 +254,7 @@ def number_type(type_: Type) -> Any:
         return None
     value = type_.value
     if isinstance(value, np.generic):
-        return loaded_type(value.dtype) if value.dtype.kind in "biufc" else None
+        return loaded_type(value.dtype) if element_types.kind_of(value.dtype) in "biufc" else None
     if isinstance(value, bool):
         return nb.boolean
     if isinstance(value, int):
@@ -263,10 +266,10 @@ def number_type(type_: Type) -> Any:
 
 def loaded_type(dtype: np.dtype[Any]) -> Any:
     """The type of a number read from an array of `dtype`."""
-    name = {"bool": "boolean", "float16": "float32"}.get(dtype.name, dtype.name)
-    if dtype.kind not in "biufc" or not hasattr(nb, name) or not dtype.isnative:
+    row = element_types.find(dtype)
+    if row is None:
         raise Refusal(f"a kernel cannot compute with {dtype}. Use a bool, integer, float or complex type.")
-    return getattr(nb, name)
+    return nb.boolean if row.kind == "b" else getattr(nb, row.computed.name)
 
 
 def dtype_of(number: Any) -> np.dtype[Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numba import types as nb
 
+from numba_ka import element_types
 from numba_ka.lowering.builtins.arithmetic import llvm_intrinsic
 from numba_ka.lowering.builtins.iteration import Flat
 from numba_ka.lowering.emit import access
@@ -211,7 +212,7 @@ def _view(typer: Typer, array: Array, dtype: Type) -> Operation:
 @rule(MethodName("view"), on=[is_real])
 def _view_bits(typer: Typer, number: Type, dtype: Type) -> Operation | None:
     source, target = number_type(number), _same_size(dtype_of(number_type(number)), dtype)
-    if target.kind not in "iuf" or target == np.float16 or source == nb.boolean:
+    if target.kind not in "iuf" or element_types.is_storage(target) or source == nb.boolean:
         return None
     result = loaded_type(target)
     return Operation(
@@ -219,16 +220,16 @@ def _view_bits(typer: Typer, number: Type, dtype: Type) -> Operation | None:
     )
 
 
-def _declare_half(name: str, index: int) -> Callable[..., Operation]:
+def _declare_part(name: str, index: int) -> Callable[..., Operation]:
     @rule(Attribute(name), on=[lambda type_: isinstance(type_, Array) and type_.dtype.kind == "c"])
-    def half(typer: Typer, array: Array) -> Operation:
+    def part_view(typer: Typer, array: Array) -> Operation:
         part = np.dtype(f"f{array.dtype.itemsize // 2}")
         view = replace(array, dtype=part, layout="A", alignment=min(array.alignment, part.itemsize))
         offset = I64(index * part.itemsize)
         return Operation(view, lambda code, x: (access.moved(code, x.ll, [offset]), x.shape, x.strides))
 
-    return half
+    return part_view
 
 
-_declare_half("real", 0)
-_declare_half("imag", 1)
+_declare_part("real", 0)
+_declare_part("imag", 1)

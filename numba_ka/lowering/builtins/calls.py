@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numba import types as nb
 
+from numba_ka import element_types
 from numba_ka.classes import is_named_tuple_class
 from numba_ka.dependencies import observed
 from numba_ka.lowering.builtins.mathematics import cast
@@ -120,8 +121,8 @@ def resolve_call(
         return evaluate(typer, function, arguments)
     if is_named_tuple_class(function):
         return construct_named(typer, function, arguments, keywords)
-    is_numpy_class = isinstance(function, type) and issubclass(function, np.number | np.bool_)
-    if (is_numpy_class or isinstance(function, nb.Number | nb.Boolean)) and len(arguments) == 1:
+    is_cast = element_types.is_scalar_class(function) or isinstance(function, nb.Number | nb.Boolean)
+    if is_cast and len(arguments) == 1:
         return cast(arguments[0], as_dtype(Known(function)))
     if isinstance(getattr(function, "__self__", None), str | np.dtype) and not keywords:
         if not all(map(is_constant, arguments)):

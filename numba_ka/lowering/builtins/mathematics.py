@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numba import types as nb
 
+from numba_ka import element_types
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.lowering.builtins.arithmetic import REALS, library_math, llvm_intrinsic
-from numba_ka.lowering.emit.access import to_half
+from numba_ka.lowering.emit.access import narrow, widen
 from numba_ka.lowering.emit.conversions import check_convertible
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.surprises import check_merge
-from numba_ka.lowering.emit.values import FLOAT, I32, I64, TypedValue, make
+from numba_ka.lowering.emit.values import I32, I64, TypedValue, make
 from numba_ka.typing.numbers import complex_type, typed_constant
 from numba_ka.typing.operations import Attribute, MethodName, Operation, rule
 from numba_ka.typing.typer import Typer
@@ -169,8 +170,8 @@ def cast(value: Type, dtype: np.dtype[Any]) -> Operation:
     """A cast such as `np.float32(value)`."""
     number = loaded_type(dtype)
     check_convertible(value, number)
-    if dtype == np.float16:
-        return Operation(number, lambda code, x: code.primitive("from_half", FLOAT, to_half(code, x)))
+    if (row := element_types.of(dtype)).conversions:
+        return Operation(number, lambda code, x: widen(code, row, narrow(code, row, x)))
     if isinstance(value, Known):
         try:
             return Operation(typed_constant(value.value, number, adapts=False))
@@ -214,9 +215,9 @@ def _python_complex(typer: Typer, value: Type, /) -> Operation:
     return _python_cast(value, WEAK_COMPLEX)
 
 
-def _declare_half(index: int, *spellings: Any) -> None:
+def _declare_part(index: int, *spellings: Any) -> None:
     @rule(*spellings, on=[is_number])
-    def half(typer: Typer, value: Type) -> Operation:
+    def part(typer: Typer, value: Type) -> Operation:
         if isinstance(value, Known):
             return Operation(Known((value.value.real, value.value.imag)[index]))
         if is_complex(value):
@@ -224,5 +225,5 @@ def _declare_half(index: int, *spellings: Any) -> None:
         return Operation(number_type(value), lambda code, x: code.constant(0) if index else x)
 
 
-_declare_half(0, Attribute("real"), np.real)
-_declare_half(1, Attribute("imag"), np.imag)
+_declare_part(0, Attribute("real"), np.real)
+_declare_part(1, Attribute("imag"), np.imag)

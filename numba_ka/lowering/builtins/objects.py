@@ -16,6 +16,7 @@ import numba
 import numpy as np
 from numba import types as nb
 
+from numba_ka import element_types
 from numba_ka.dependencies import observed
 from numba_ka.dependencies.descriptions import MISSING
 from numba_ka.lowering.emit.emitter import Emitter
@@ -73,6 +74,7 @@ _EVALUATED = (
         hasattr,
     ),
     *(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.result_type, np.promote_types, np.can_cast),
+    *(element_types.kind_of, element_types.digits_of),
 )
 
 

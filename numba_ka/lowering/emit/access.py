@@ -9,12 +9,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types as nb
 
+from numba_ka import element_types
+from numba_ka.element_types import ElementType
 from numba_ka.ir.reports.sites import BoundsSite
 from numba_ka.lowering.emit.checks import mark_access
 from numba_ka.lowering.emit.conversions import check_convertible
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.reports import report_error
-from numba_ka.lowering.emit.values import FLOAT, I8, I16, I64, TypedValue, make, scalar_type
+from numba_ka.lowering.emit.values import I8, I64, TypedValue, make, named_type
 from numba_ka.typing.explanations import uncalled
 from numba_ka.typing.types import (
     Known,
@@ -117,10 +119,6 @@ def check_storable(holder: Reference, value: Type) -> None:
         raise Refusal(f"only a record of the same dtype can be stored here, not {describe(value)}.")
 
 
-def _stored_type(dtype: np.dtype[Any]) -> Any:
-    return {"bool": I8, "float16": I16}.get(dtype.name) or scalar_type(loaded_type(dtype))
-
-
 def _slots(code: Emitter, holder: Reference, address: Any) -> list[tuple[Any, int]]:
     """The address and alignment of each scalar in an element."""
     if holder.dtype.kind != "c":
@@ -136,25 +134,35 @@ def load(code: Emitter, holder: Reference, address: Any) -> TypedValue:
     if isinstance(result, Record):
         return make(result, address)
     mark_access(code, address, holder.dtype, writes=False)
-    stored = _stored_type(holder.dtype)
+    row = element_types.of(holder.dtype)
+    stored = named_type(row.stored)
     parts = [
         code.builder.load(slot, align=align, typ=stored) for slot, align in _slots(code, holder, address)
     ]
-    if holder.dtype == np.bool_:
+    if row.kind == "b":
         return make(result, code.builder.icmp_signed("!=", parts[0], I8(0)))
-    if holder.dtype == np.float16:
-        return make(result, code.primitive("from_half", FLOAT, *parts))
-    return make(result, parts)
+    return make(result, widen(code, row, *parts) if row.conversions else parts)
 
 
-def to_half(code: Emitter, value: TypedValue) -> Any:
-    """The bits of the nearest float16. An integer that float32 rounds is beyond float16's range anyway."""
-    number = number_type(value.type)
-    item = code.scalar(value, number if isinstance(number, nb.Float) else nb.float32)
+def widen(code: Emitter, row: ElementType, bits: Any) -> Any:
+    """The float that the bits of a storage type stand for."""
+    assert row.conversions
+    return code.primitive(row.conversions.widen, named_type(row.computed.stored), bits)
+
+
+def narrow(code: Emitter, row: ElementType, value: TypedValue) -> Any:
+    """The bits of the nearest number of a storage type."""
+    assert row.conversions
+    stored, number = named_type(row.stored), number_type(value.type)
     if isinstance(value.type, Known):
         with np.errstate(over="ignore"):
-            return I16(int(np.float16(float(value.type.value)).view(np.int16)))
-    return code.primitive(f"to_half.{item.type}", I16, item)
+            return stored(int(row.dtype.type(float(value.type.value)).view(f"i{row.bits // 8}")))
+    if not isinstance(number, nb.Float):
+        # float32 will do where each integer that it rounds is beyond the type's range anyway.
+        exponent_limit = 2 ** (row.bits - row.digits - 1)
+        number = nb.float32 if exponent_limit <= 24 else nb.float64
+    item = code.scalar(value, number)
+    return code.primitive(f"{row.conversions.narrow}.{item.type}", stored, item)
 
 
 def store(code: Emitter, holder: Reference, address: Any, value: TypedValue) -> None:
@@ -162,11 +170,12 @@ def store(code: Emitter, holder: Reference, address: Any, value: TypedValue) -> 
     if holder.dtype.names is not None:
         _copy_record(code, holder, address, value)
         return
-    if holder.dtype == np.float16:
-        parts: Sequence[Any] = [to_half(code, value)]
+    row = element_types.of(holder.dtype)
+    if row.conversions:
+        parts: Sequence[Any] = [narrow(code, row, value)]
     else:
         parts = code.convert(value, loaded_type(holder.dtype)).parts
-    if holder.dtype == np.bool_:
+    if row.kind == "b":
         parts = [code.builder.zext(parts[0], I8)]
     mark_access(code, address, holder.dtype, writes=True)
     for part, (slot, alignment) in zip(parts, _slots(code, holder, address), strict=True):
@@ -187,7 +196,7 @@ def scalar_fields(dtype: np.dtype[Any], start: int = 0) -> list[tuple[np.dtype[A
 def _copy_record(code: Emitter, holder: Reference, address: Any, record: TypedValue) -> None:
     """Copy field by field: in a view of some fields, the gaps between them belong to others."""
     for dtype, offset in scalar_fields(holder.dtype):
-        copied = np.dtype(np.uint16) if dtype == np.float16 else dtype
+        copied = np.dtype(f"u{dtype.itemsize}") if element_types.is_storage(dtype) else dtype
         source, target = (
             Reference(copied, element_alignment(side.alignment, offset), side.origins)
             for side in (record.type, holder)

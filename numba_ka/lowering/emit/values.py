@@ -25,6 +25,11 @@ I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 FLOAT, DOUBLE, POINTER, VOID = ir.FloatType(), ir.DoubleType(), ir.PointerType(), ir.VoidType()
 
 
+def named_type(name: str) -> Any:
+    """The LLVM type of a number that the IR calls `name`."""
+    return {"float": FLOAT, "double": DOUBLE}.get(name) or ir.IntType(int(name[1:]))
+
+
 def scalar_type(number: Any) -> Any:
     """The LLVM type of a real number, or of each half of a complex one."""
     if isinstance(number, nb.Boolean):

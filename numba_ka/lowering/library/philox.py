@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka import element_types
 from numba_ka.language import random
 from numba_ka.typing.constants import as_dtype
 from numba_ka.typing.operations import rule
@@ -50,7 +51,7 @@ def _block(seed: Any, counter: Any) -> Any:
 
 def _fraction(high: Any, low: Any, dtype: Any) -> Any:
     """As many leading bits as the significand of `dtype` holds, read as a binary fraction."""
-    digits = np.finfo(dtype).nmant + 1
+    digits = element_types.digits_of(np.dtype(dtype))
     if digits > 32:
         both = np.uint64(high) << np.uint64(32) | np.uint64(low)
         return np.float64(np.int64(both >> np.uint64(64 - digits))) * np.float64(0.5**digits)
@@ -84,9 +85,9 @@ def _check(name: str, seed: Type, counter: Type, dtype: Type = _FLOAT32) -> None
             raise Refusal(
                 f"the {role} of ka.random.{name}() must be an integer within 64 bits, not {describe(given)}."
             )
-    if as_dtype(dtype).kind != "f":
+    if element_types.kind_of(as_dtype(dtype)) != "f":
         raise Refusal(
-            f"ka.random.{name}() gives float16, float32 or float64, not {as_dtype(dtype)}. "
+            f"ka.random.{name}() gives {element_types.listed('f', 'or')}, not {as_dtype(dtype)}. "
             "For integers, use ka.random.bits()."
         )
 

@@ -169,7 +169,7 @@ for _function in _IN_PLACE:
 
 
 def _total(array: Any, start: int) -> Any:
-    """`start` in the type that NumPy sums `array` in, except that float16 is read as float32."""
+    """`start` in the type that NumPy sums `array` in, except that a storage type is read widened."""
     if array.dtype.kind in "bi":
         return np.int64(start)
     return np.uint64(start) if array.dtype.kind == "u" else array.dtype.type(start)

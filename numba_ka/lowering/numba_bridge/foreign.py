@@ -11,6 +11,7 @@ from numba import types as nb
 from numba.core import cgutils
 from numba.np import numpy_support
 
+from numba_ka import element_types
 from numba_ka.lowering.emit.access import element_alignment
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I64, POINTER, TypedValue, make
@@ -38,7 +39,9 @@ _READ_ONLY = "this is a view of a ka.Const array, or one that NumPy would not wr
 
 
 def _element_type(dtype: np.dtype[Any]) -> Any:
-    return nb.float16 if dtype == np.float16 else numpy_support.from_dtype(dtype)
+    if element_types.is_storage(dtype):
+        return getattr(nb, dtype.name, None) or nb.Opaque(dtype.name)
+    return numpy_support.from_dtype(dtype)
 
 
 def _constant_type(value: Any) -> Any:
@@ -48,7 +51,7 @@ def _constant_type(value: Any) -> Any:
         return nb.literal(value)
     if isinstance(value, np.dtype):
         return nb.DType(_element_type(value))
-    if isinstance(value, type) and issubclass(value, np.number | np.bool_):
+    if element_types.is_scalar_class(value):
         return nb.NumberClass(_element_type(np.dtype(value)))
     if isinstance(value, nb.Type):
         return nb.NumberClass(value) if isinstance(value, nb.Number | nb.Boolean) else nb.TypeRef(value)
@@ -141,8 +144,8 @@ def to_numba(context: Any, code: Emitter, value: TypedValue, wanted: Any) -> Any
     natural = numba_type(type_)
     if isinstance(type_, Record):
         return _repointed(code, value.ll, context.get_value_type(natural))
-    is_half = isinstance(type_, Array) and type_.dtype == np.float16
-    if natural == _UNSHAREABLE or isinstance(type_, Known) or is_half:
+    holds_bits = isinstance(type_, Array) and element_types.is_storage(type_.dtype)
+    if natural == _UNSHAREABLE or isinstance(type_, Known) or holds_bits:
         raise Refusal(f"{describe(type_)} cannot be passed to a low-level Numba extension.")
     if isinstance(type_, nb.Type):
         return context.cast(builder, value.ll, natural, wanted)

@@ -152,15 +152,22 @@ def view_of(array: Any, device: int, stream: Any) -> ArrayView:
     return view._replace(readonly=view.readonly or immutable, owner=source, space=device)
 
 
+def _interface_dtype(array: Any, interface: dict[str, Any]) -> np.dtype[Any]:
+    dtype, own = np.dtype(interface["typestr"]), getattr(array, "dtype", None)
+    if dtype.kind != "V":
+        return dtype
+    if isinstance(own, np.dtype) and own.itemsize == dtype.itemsize:
+        return own  # the interface knows a type from outside NumPy only as bytes, in a record too
+    return np.lib.format.descr_to_dtype(interface["descr"]) if "descr" in interface else dtype
+
+
 def _interface_view(array: Any, device: int) -> ArrayView:
     interface = array.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise LaunchError(
             f"a {type(array).__name__} has a mask, which a kernel cannot see; pass it separately"
         )
-    dtype = np.dtype(interface["typestr"])
-    if dtype.kind == "V" and "descr" in interface:
-        dtype = np.lib.format.descr_to_dtype(interface["descr"])
+    dtype = _interface_dtype(array, interface)
     shape = tuple(map(int, interface["shape"]))
     strides = tuple(map(int, interface.get("strides") or c_strides(shape, dtype.itemsize)))
     address, readonly = interface["data"]

@@ -17,14 +17,10 @@ from ctypes import (
 )
 from typing import Any
 
-import numpy as np
-
+from numba_ka import element_types
 from numba_ka.errors import LaunchError
 from numba_ka.interface.arrays import ArrayView, c_strides
 
-_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
-_NAMES = ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
-_DTYPES = {(_KINDS[dtype.kind], 8 * dtype.itemsize): dtype for dtype in map(np.dtype, _NAMES)}
 _VERSION = (1, 0)
 _READ_ONLY, _COPIED = 1, 2
 
@@ -78,9 +74,10 @@ def export(array: Any, stream: int | None) -> ArrayView:
         tensor, readonly = managed.tensor, bool(managed.flags & (_READ_ONLY | _COPIED))
     else:
         tensor, readonly = _Tensor.from_address(pointer), False
-    dtype = _DTYPES.get((tensor.code, tensor.bits))
-    if dtype is None or tensor.lanes != 1:
+    row = element_types.from_dlpack(tensor.code, tensor.bits)
+    if row is None or tensor.lanes != 1:
         raise _unsupported_dtype(array)
+    dtype = row.dtype
     shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
     strides = c_strides(shape, dtype.itemsize)
     if tensor.strides:
@@ -91,5 +88,5 @@ def export(array: Any, stream: int | None) -> ArrayView:
 def _unsupported_dtype(array: Any) -> LaunchError:
     return LaunchError(
         f"an array has dtype {getattr(array, 'dtype', 'unknown')}, but kernels take bool, integers, "
-        "float16, float32, float64, complex and records; convert it first"
+        f"{element_types.listed('fc', 'and')}; convert it first"
     )

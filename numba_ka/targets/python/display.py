@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numba import types as nb
 
+from numba_ka import element_types
 from numba_ka.ir.model import wrap
 from numba_ka.lowering.emit.values import part_types, scalar_type
 from numba_ka.typing.numbers import cast_constant
@@ -100,7 +101,7 @@ def _view(type_: Array | Record, memory: object, address: int, *layout: int) -> 
 def absorb(variable: str, type_: Type, value: Any) -> Any:
     """What the user has assigned to a variable in a debugger, in the type that the variable has."""
     number = number_type(type_)
-    if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
+    if not element_types.is_scalar(value) or np.iscomplexobj(value):
         raise TypeError(f"`{variable}` has the type {number}, so a debugger cannot set it to {value!r}")
     part = cast_constant(value, number)
     return part if isinstance(number, nb.Float) else wrap(part, str(scalar_type(number)))
