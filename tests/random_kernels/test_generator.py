@@ -4,6 +4,7 @@ import collections
 import contextlib
 import re
 
+import numpy as np
 import pytest
 
 from .arrays import guarded, sample
@@ -35,8 +36,10 @@ def test_kernels_cover_the_language(launches):
     text = "\n".join(program.script("cpu") for program in launches)
     assert set(re.findall(r"sample\('(\w+)'", text)) == set(DTYPES)
     assert {len(program.geometry.ndrange) for program in launches} == {1, 2, 3}
-    words = "ka.private ka.shared ka.atomic alias0 view0 helper0 while break continue math.nan [::-1] .T"
+    words = "ka.private ka.shared ka.atomic alias0 view0 helper0 while break continue [::-1] .T"
     assert [word for word in words.split() if word not in text] == []
+    buffers = [buffer for program in launches for buffer in program.instantiate()[0].values()]
+    assert any(np.isnan(buffer).any() for buffer in buffers)
     executed = sum((launch.executed for launch in launches.values()), collections.Counter())
     assert {"group.synchronize", "group.max", "group.scan", "subgroup.ballot"} <= set(executed)
 
