@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Limit(NamedTuple):
@@ -49,3 +49,15 @@ TUPLE_DEPTH = Limit(
     "tuples are nested at least {} deep",
     "Use one flat tuple, or an array.",
 )
+
+
+def tuple_excess(value: tuple[Any, ...]) -> str | None:
+    """The message of a limit that a tuple breaks. It looks level by level, so call it before any recursion."""
+    level, values, depth = [value], 1, 0
+    while level:
+        values, depth = values + sum(map(len, level)) - len(level), depth + 1
+        for limit, need in ((TUPLE_VALUES, values), (TUPLE_DEPTH, depth)):
+            if need > limit.most:
+                return limit.message(need)
+        level = [item for items in level for item in items if isinstance(item, tuple)]
+    return None

@@ -17,6 +17,7 @@ import numpy as np
 
 from numba_ka.classes import is_named_tuple_class, plain_fields
 from numba_ka.dependencies.libraries import is_library, library_name, package_of, public_name
+from numba_ka.limits import tuple_excess
 
 MISSING: Any = object()
 
@@ -85,7 +86,10 @@ class Describer:
             number = int(value) if isinstance(value, int) else None
             return "member", self.describe((kind, value._name_, value._value_, number))
         if isinstance(value, tuple):
-            return self.describe(kind) if hasattr(kind, "_fields") else "tuple", *map(self.describe, value)
+            if tuple_excess(value) is None:
+                return self._describe_tuple(value)
+            self.portable = False  # and the front end will refuse it
+            return Identity(value)
         if isinstance(value, np.dtype):
             return "dtype", repr(value)
         if isinstance(value, np.generic | np.ndarray) and not value.dtype.hasobject:
@@ -99,6 +103,12 @@ class Describer:
             return "numba type", str(value)
         self.add(value)
         return self._describe_object(value)
+
+    def _describe_tuple(self, value: tuple[Any, ...]) -> Hashable:
+        items = (
+            self._describe_tuple(item) if isinstance(item, tuple) else self.describe(item) for item in value
+        )
+        return self.describe(type(value)) if hasattr(value, "_fields") else "tuple", *items
 
     def _describe_object(self, value: Any) -> Hashable:
         if isinstance(value, ModuleType):

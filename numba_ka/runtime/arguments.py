@@ -45,8 +45,8 @@ class Arguments:
         self._arrays: dict[Path, Any] = {}
         self._specs: dict[Path, ArgumentSpec] = {}
         for position, value in enumerate(args):
-            if isinstance(value, tuple):
-                self._check_size(value, (position,))
+            if isinstance(value, tuple) and (excess := limits.tuple_excess(value)):
+                raise CompileError(f"in argument {self.name((position,))}, {excess}")
             self._sort(value, (position,))
 
     def name(self, path: Path) -> str:
@@ -58,16 +58,6 @@ class Arguments:
 
     def _is_const(self, path: Path) -> bool:
         return self._signature.markers[path[0]] == "Const"
-
-    def _check_size(self, value: tuple[Any, ...], path: Path) -> None:
-        """Level by level, before anything recurses through it."""
-        level, values, depth = [value], 1, 0
-        while level:
-            values, depth = values + sum(map(len, level)) - len(level), depth + 1
-            for limit, need in ((limits.TUPLE_VALUES, values), (limits.TUPLE_DEPTH, depth)):
-                if need > limit.most:
-                    raise CompileError(f"in argument {self.name(path)}, {limit.message(need)}")
-            level = [item for items in level for item in items if isinstance(item, tuple)]
 
     def _sort(self, value: Any, path: Path) -> None:
         if self._signature.markers[path[0]] == "Static":

@@ -66,6 +66,7 @@ BEYOND = {
     "pairs": (["t = v" + "; t = t, t" * 40], "", "values, with those of the tuples inside it"),
     "nesting": (["t = v" + "; t = (t,)" * 101], "", "101 deep, but the limit is 100"),
     "nested global": (["v = len(T)"], NESTED, "101 deep, but the limit is 100"),
+    "doubling global": (["v = len(T)"], "T = 1.0\nfor _ in range(60): T = T, T", "limit is 65,536"),
     "recursion": (["v = f((v,))"], "def f(t): return f(t + (1,))", r"f\(\) is recursive"),
     "doubling recursion": (["v = f((v,))"], "def f(t): return f((t, t))", r"f\(\) is recursive"),
 }
