@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from numba_ka.ir.model import BITS, Attr, Block, Const, Function, Instr, Value, several
 from numba_ka.source import Location
@@ -40,6 +41,14 @@ class Builder:
             return value
         return self.emit("trunc" if BITS[type] < BITS[value.type] else extension, type, value)
 
+    def reinterpret(self, value: Value, type: str) -> Value:
+        return value if value.type == type else self.emit("bitcast", type, value)
+
+    def phi(self, incoming: Mapping[Block, Value]) -> Instr:
+        values = list(incoming.values())
+        self.instrs.append(Instr("phi", values[0].type, values, None, self.location, incoming))
+        return self.instrs[-1]
+
     def row_major(self, position: Sequence[Value], extents: Sequence[Value | int]) -> Value:
         linear = position[0]
         for index, extent in zip(position[1:], extents[1:], strict=True):
@@ -60,10 +69,12 @@ def _like(model: Value, operand: Value | int) -> Value:
 class Cursor(Builder):
     """A builder that can go on in another block. What it was put before then follows it there."""
 
-    def __init__(self, function: Function, block: Block) -> None:
+    def __init__(self, function: Function, block: Block, start: Cursor | None = None) -> None:
         super().__init__([])
         self.function, self.block = function, block
         self.added: list[Block] = []
+        self._start = start or self
+        self._made: dict[Hashable, Value] = {}
 
     def new_block(self) -> Block:
         self.added.append(Block())
@@ -72,14 +83,31 @@ class Cursor(Builder):
     def move_to(self, block: Block) -> None:
         self.block, self.instrs = block, block.instrs
 
+    @contextmanager
+    def only_if(self, condition: Value) -> Iterator[None]:
+        then, after = self.new_block(), self.new_block()
+        self.branch(condition, then, after)
+        self.move_to(then)
+        yield
+        self.jump(after)
+        self.move_to(after)
+
+    def once(self, key: Hashable, make: Callable[[Cursor], Value]) -> Value:
+        """What the expansions of one rewrite share. `make` runs once, and writes before all other code."""
+        if key not in self._start._made:
+            self._start._made[key] = make(self._start)
+        return self._start._made[key]
+
 
 def rewrite(function: Function, expand: Callable[[Instr, Cursor], Value | None]) -> None:
     """Offer each instruction to `expand`, whose cursor inserts before it. A result replaces it."""
     replacements: dict[Value, Value] = {}
     blocks: list[Block] = []
     ends: dict[Block, Block] = {}
+    start = Cursor(function, Block())
+    start.move_to(start.new_block())
     for block in function.blocks:
-        cursor = Cursor(function, block)
+        cursor = Cursor(function, block, start)
         rebuilt = cursor.instrs
         for instr in block.instrs:
             cursor.location = instr.location
@@ -92,6 +120,9 @@ def rewrite(function: Function, expand: Callable[[Instr, Cursor], Value | None])
         blocks += [block, *cursor.added]
         if cursor.block is not block:
             ends[block] = cursor.block
+    if start.added[0].instrs:
+        start.jump(blocks[0])
+        blocks[:0] = start.added
     function.blocks = blocks
     for block, end in ends.items():
         for successor in end.successors:

@@ -14,7 +14,10 @@ from typing import Any, Literal
 
 from numba_ka.ir import variants
 from numba_ka.ir.edit import Cursor
+from numba_ka.ir.expansions.atomics import expand_atomic
+from numba_ka.ir.expansions.groups import expand_group_reduce, expand_whole_group_reduce
 from numba_ka.ir.expansions.half import expand_from_half, expand_to_half
+from numba_ka.ir.expansions.subgroups import expand_shuffle_xor, expand_subgroup_reduce, expand_tree_reduce
 from numba_ka.ir.model import BITS, INTEGERS, Flags, Instr, Reduction, Slot, Value, constant_of
 from numba_ka.ir.signature import Signature
 from numba_ka.specialization import Specialization
@@ -206,19 +209,27 @@ _row("local_id", "() -> i64", "The item's position in its group.", uniform=Unifo
 _row("group_id", "() -> i64", "The group's position.", uniform=Uniform.IN_GROUP)
 
 _row = partial(define, owner="primitive", meets=Scope.GROUP, orders=Scope.GROUP)
-_row("barrier", "()", "Waits for the group, and orders its shared and global memory.")
+_row("barrier", "()", "Waits for the group, and orders its shared and global memory.",
+     attr=("aligned",), attr_optional=True)  # aligned: every item of the group reaches this one together
 _row("group_reduce", "(W) -> W", "Combines the group's values in order, and is a barrier.",
-     attr=variants.REDUCTIONS, uniform=Uniform.IN_GROUP)
+     attr=variants.REDUCTIONS, uniform=Uniform.IN_GROUP, expand=expand_group_reduce)
+_row("whole_group_reduce", "(W) -> W", "A `group_reduce` that every item of the group reaches.",
+     attr=variants.REDUCTIONS, uniform=Uniform.IN_GROUP, expand=expand_whole_group_reduce)
 
 _row = partial(define, owner="primitive", meets=Scope.SUBGROUP)
 _row("subgroup_barrier", "()", "Orders memory within the subgroup.", orders=Scope.SUBGROUP)
 _row("subgroup_reduce", "(W) -> W", "Combines the running lanes' values in order.",
-     attr=variants.REDUCTIONS, uniform=Uniform.IN_SUBGROUP)
+     attr=variants.REDUCTIONS, uniform=Uniform.IN_SUBGROUP, expand=expand_subgroup_reduce)
+_row("tree_reduce", "(W, i64) -> W", "The same, given the mask of running lanes, but grouped as a tree.",
+     attr=variants.REDUCTIONS, uniform=Uniform.IN_SUBGROUP, expand=expand_tree_reduce)
 _row("shuffle", "(W, i64) -> W", "The value of that lane. Any lane is safe to ask.")
+_row("shuffle_xor", "(W, i32) -> W", "The value of the lane whose number differs in these bits.",
+     expand=expand_shuffle_xor)
 _row("ballot", "(i1) -> i64", "A bit for each running lane that passed true.", uniform=Uniform.IN_SUBGROUP)
 
 _row = partial(define, owner="primitive", kind="access", atomic=True)  # relaxed and device-wide
-_row("atomic", "(update ptr, W) -> W", "Gives the old value.", attr=variants.ATOMIC_OPERATIONS)
+_row("atomic", "(update ptr, W) -> W", "Gives the old value.", attr=variants.ATOMIC_OPERATIONS,
+     expand=expand_atomic)
 _row("atomic_cas", "(update ptr, I, I) -> I", "Stores the last operand if the old value is the one before.")
 _row("atomic_load", "(read ptr) -> I", "A load that may race.")
 _row("atomic_store", "(write ptr, I)", "A store that may race.")

@@ -25,6 +25,16 @@ def expand_primitives(function: Function, specialization: Specialization) -> Non
 
 
 @ir_pass
+def mark_whole_groups(function: Function) -> None:
+    """For a function in which every item of a group reaches every barrier, together with the others."""
+    for instr in function.instructions():
+        if instr.op == "barrier":
+            instr.attr = "aligned"
+        elif instr.op == "group_reduce":
+            instr.op = "whole_group_reduce"
+
+
+@ir_pass
 def expand_where(function: Function, specialization: Specialization, lacks: Callable[[Instr], bool]) -> None:
     """For a target that has an op only in some variants, types or address spaces."""
     several: dict[Value, list[Value]] = {}

@@ -12,8 +12,9 @@ import llvmlite.binding as llvm
 from numba_ka.interface.geometry import default_groupsize
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.llvm.passes import run_standard
-from numba_ka.ir.ops import GROUP_OPS
+from numba_ka.ir.ops import ACQUIRING, GROUP_OPS
 from numba_ka.ir.passes.declarations import expand_global_ids
+from numba_ka.ir.passes.expand import mark_whole_groups
 from numba_ka.ir.passes.lower_reports import lower_reports
 from numba_ka.ir.passes.merge_exits import merge_exit_tests
 from numba_ka.ir.passes.narrow import narrow_integers
@@ -26,6 +27,7 @@ from numba_ka.targets.cuda.coarsen import coarsen
 from numba_ka.targets.cuda.emit import KernelWriter
 from numba_ka.targets.cuda.grid import Arrangement
 from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK, KernelAbi, varies
+from numba_ka.targets.cuda.legalize import legalize
 from numba_ka.targets.cuda.position import lower_positions
 from numba_ka.targets.cuda.unroll_hints import gathers, mark_unrolling
 
@@ -65,12 +67,16 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
         arrangement = coarsen(function, specialization, arrangement)
     narrow_integers(function, specialization)
     mark_unrolling(function)
+    if all_meet:
+        mark_whole_groups(function)
+    acquires = function.uses(*ACQUIRING)  # asked before loops of compare-and-swap add their loads
+    legalize(function, specialization, architecture)
     lower_positions(function, specialization, arrangement)
 
     first = [function.param(parameter) for parameter in FIRST_BLOCK]
     params = first + sorted((p for p in function.params if p not in first), key=lambda p: varies(p.parameter))
     symbol = "ka_" + re.sub(r"\W", "_", program.name, flags=re.ASCII)
-    writer = KernelWriter(program, arrangement, architecture, all_meet, overlaps)
+    writer = KernelWriter(program, arrangement, acquires, overlaps)
     text = writer.module(symbol, params)
     parameters = tuple(param.parameter for param in params[len(first) :])
     interface = KernelAbi(symbol, parameters, arrangement, writer.shared_bytes, writer.dynamic_shared_bytes)
@@ -83,7 +89,7 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
         run_standard(module, machine, level=3, interleave_loops=False)
         optimised = str(module) if keep_llvm else ""
         ptx = repair(machine.emit_assembly(module))
-    return Generated(interface, optimised, ptx, _describe(program, writer))
+    return Generated(interface, optimised, ptx, _describe(program, writer, all_meet))
 
 
 def _arrange(program: Program) -> Arrangement:
@@ -130,7 +136,7 @@ def _link_libdevice(module: Any, context: Any, symbol: str) -> None:
             function.linkage = llvm.Linkage.internal
 
 
-def _describe(program: Program, writer: KernelWriter) -> str:
+def _describe(program: Program, writer: KernelWriter, all_meet: bool) -> str:
     arrangement, specialization = writer.arrangement, program.specialization
     lines = [
         f"threads a block: {arrangement.threads}{' (a group)' if arrangement.grouped else ' at most'}",
@@ -140,5 +146,5 @@ def _describe(program: Program, writer: KernelWriter) -> str:
         f"shared memory: {writer.shared_bytes:,} bytes",
     ]
     if program.function.uses(*GROUP_OPS):
-        lines.append(f"barriers: {'all items meet' if writer.all_meet else 'items may be absent or apart'}")
+        lines.append(f"barriers: {'all items meet' if all_meet else 'items may be absent or apart'}")
     return "\n".join(lines)

@@ -11,7 +11,6 @@ from collections.abc import Iterable
 
 from numba_ka.interface.launch import Path
 from numba_ka.ir.analysis.addresses import split_pointer
-from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.llvm.writer import Writer, byte_string
 from numba_ka.ir.model import (
     BITS,
@@ -25,17 +24,16 @@ from numba_ka.ir.model import (
     constant_of,
     defined_by,
 )
-from numba_ka.ir.ops import ACQUIRING, ATOMICS, FENCES, ops_where
+from numba_ka.ir.ops import ATOMICS, ops_where
 from numba_ka.ir.program import Program
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, leaves
-from numba_ka.targets.cuda import helpers
-from numba_ka.targets.cuda.grid import WARP, WIDE, Arrangement
-from numba_ka.targets.cuda.helpers import RELAXED
-from numba_ka.targets.cuda.ops import REGISTER
+from numba_ka.targets.cuda.grid import WIDE, Arrangement
+from numba_ka.targets.cuda.ops import ACQUIRE, REGISTER
 
 _STATIC_SHARED_LIMIT = 48 * 1024  # a launch must ask for more
-_ATOMIC_NAMES = {"smin": "min", "smax": "max"}
+_RELAXED = 'syncscope("device") monotonic'
+_LLVM_NAMES = {"smin": "min", "smax": "max"}
 # Under fastmath, for float32. Each has a small relative error for every input, and keeps inf and nan.
 _QUICK = {"exp": "__nv_fast_expf", "sqrt": "llvm.nvvm.sqrt.approx.f", "fdiv": "llvm.nvvm.div.full"}
 _COMMUNICATING = ops_where(lambda op: op.communicates)
@@ -46,13 +44,11 @@ class KernelWriter(Writer):
         self,
         program: Program,
         arrangement: Arrangement,
-        architecture: int,
-        all_meet: bool,
+        acquires: bool,
         overlaps: Iterable[tuple[Path, Path]],
     ) -> None:
         super().__init__()
-        self.program, self.arrangement, self.all_meet = program, arrangement, all_meet
-        self.helpers = helpers.Helpers(arrangement.block, architecture, all_meet)
+        self.program, self.arrangement, self._acquires = program, arrangement, acquires
         self.uses_libdevice = False
         self._overlapping = {path for pair in overlaps for path in pair}
         self.shared_bytes = self.dynamic_shared_bytes = 0
@@ -60,23 +56,15 @@ class KernelWriter(Writer):
         self._prologue = ["%lanes = alloca i32", "store i32 -1, ptr %lanes"]
         self._metadata: list[str] = []
         self._alignments: dict[Value, int] = {}
-        self._scratch = Buffer("shared", helpers.SCRATCH_BYTES * -(-arrangement.threads // WARP), 8)
-        function = program.function
-        self._points_to = PointsTo(function)
-        used = {arg for instr in function.instructions() for arg in instr.args}
-        self._acquiring = used if function.uses(*FENCES) else set()
 
     def module(self, symbol: str, params: list[Param]) -> str:
         function = self.program.function
-        reduces = function.uses("group_reduce")
-        self._place_shared([self._scratch] * reduces + function.buffers("shared"))
+        self._place_shared(function.buffers("shared"))
         for buffer in function.buffers("private"):
             alignment = max(buffer.alignment, WIDE)
             self._prologue.append(f"{self.name(buffer)} = alloca [{buffer.size} x i8], align {alignment}")
         for buffer in function.buffers("constant"):
             self._add_global(buffer, 1, f"constant {byte_string(buffer.data)}")
-        if reduces:
-            self._prologue.append(f"call void {self.helpers.prepare_scratch()}({self.typed(self._scratch)})")
         signature = ", ".join(f"{p.type} {self._promises(p)} {self.name(p)}" for p in params)
         bound = f'"nvvm.maxntid"="{self.arrangement.threads}"'
         if self.arrangement.grouped:
@@ -91,7 +79,6 @@ class KernelWriter(Writer):
                 f"  br label {self.name(function.blocks[0])}",
                 body,
                 "}",
-                *self.helpers.definitions.values(),
                 *self.declarations.values(),
                 *self._metadata,
             ]
@@ -128,7 +115,7 @@ class KernelWriter(Writer):
         promises = f"align {spec.alignment}"
         if param.parameter.path in self._overlapping:
             return promises
-        if param.parameter.path not in self.program.facts.written and not function.uses(*ACQUIRING):
+        if param.parameter.path not in self.program.facts.written and not self._acquires:
             return f"{promises} noalias readonly"
         return promises if function.uses(*_COMMUNICATING) else f"{promises} noalias"
 
@@ -178,70 +165,65 @@ class KernelWriter(Writer):
             return f"bitcast half {self.temporary(f'fptrunc {typed[0]} to half')} to i16"
         if op == "fence":
             return 'fence syncscope("device") seq_cst'
+        if op == ACQUIRE:
+            return 'fence syncscope("device") acq_rel'
         if op in ATOMICS:
-            return self._then_acquire(instr, self._atomic(instr, typed))
+            return self._atomic(instr, typed)
         return self._collective(instr, typed)
 
     def _atomic(self, instr: Instr, typed: list[str]) -> str:
         op, type = instr.op, instr.type
         if op == "atomic_load":
-            return f"load atomic {type}, {typed[0]} {RELAXED}, align {byte_size(type)}"
+            return f"load atomic {type}, {typed[0]} {_RELAXED}, align {byte_size(type)}"
         if op == "atomic_store":
-            return f"store atomic {typed[1]}, {typed[0]} {RELAXED}, align {byte_size(instr.args[1].type)}"
+            return f"store atomic {typed[1]}, {typed[0]} {_RELAXED}, align {byte_size(instr.args[1].type)}"
         if op == "atomic_cas":
-            outcome = self.temporary(f"cmpxchg {', '.join(typed)} {RELAXED} monotonic")
+            outcome = self.temporary(f"cmpxchg {', '.join(typed)} {_RELAXED} monotonic")
             return f"extractvalue {{{type}, i1}} {outcome}, 0"
-        if self._needs_loop(instr):
-            return f"call {type} {self.helpers.atomic_loop(instr.variant, type)}({', '.join(typed)})"
         if instr.attr == "xchg":
             bits = f"i{BITS[type]}"
             new = self.temporary(f"bitcast {typed[1]} to {bits}")
-            old = self.temporary(f"atomicrmw xchg {typed[0]}, {bits} {new} {RELAXED}")
+            old = self.temporary(f"atomicrmw xchg {typed[0]}, {bits} {new} {_RELAXED}")
             return f"bitcast {bits} {old} to {type}"
-        return f"atomicrmw {_ATOMIC_NAMES.get(instr.variant, instr.variant)} {', '.join(typed)} {RELAXED}"
-
-    def _needs_loop(self, atomic: Instr) -> bool:
-        """PTX has no float min or max.
-
-        In shared memory, the assembler makes a loop of its own of any update but a 32-bit integer's. It may
-        then forget that this parts the warp, so that a later barrier lets some lanes through too soon.
-        """
-        if atomic.attr in ("fmin", "fmax"):
-            return True
-        looped = atomic.type != "i32" and atomic.attr != "xchg"
-        return looped and self._points_to.spaces(atomic.args[0]) != {"global"}
-
-    def _then_acquire(self, instr: Instr, text: str) -> str:
-        """An atomic's result may announce data of which the L1 cache holds an older copy."""
-        if instr not in self._acquiring:
-            return text
-        result = self.temporary(text)
-        self.lines.append('  fence syncscope("device") acq_rel')
-        return f"bitcast {instr.type} {result} to {instr.type}"
+        return f"atomicrmw {_LLVM_NAMES.get(instr.variant, instr.variant)} {', '.join(typed)} {_RELAXED}"
 
     def _lanes(self) -> str:
-        """Those that a warp instruction waits for: all, unless `meeting_lanes` has said otherwise."""
+        """Those that a warp instruction waits for: all, unless `meeting_lanes` has said otherwise.
+
+        The hardware does not wait for lanes that have exited.
+        """
         return self.temporary("load i32, ptr %lanes")
 
     def _collective(self, instr: Instr, typed: list[str]) -> str:
-        op, type = instr.op, instr.type
+        op = instr.op
         if op == "barrier":
-            return helpers.barrier(aligned=self.all_meet)
+            return f"call void @llvm.nvvm.barrier.cta.sync{'.aligned' * (instr.attr == 'aligned')}.all(i32 0)"
         if op == "meeting_lanes":
             lanes = typed[0] if typed else f"i32 {self.temporary('call i32 @llvm.nvvm.activemask()')}"
             return f"store {lanes}, ptr %lanes"
         if op == "subgroup_barrier":
             return f"call void @llvm.nvvm.bar.warp.sync(i32 {self._lanes()})"
         if op == "ballot":
-            return (
-                f"zext i32 {self.temporary(helpers.ballot(self.name(instr.args[0]), self._lanes()))} to i64"
-            )
+            votes = self.temporary(f"call i32 @llvm.nvvm.vote.ballot.sync(i32 {self._lanes()}, {typed[0]})")
+            return f"zext i32 {votes} to i64"
         if op == "shuffle":
-            lane = self.temporary(f"trunc {typed[1]} to i32")
-            return f"call {type} {self.helpers.shuffle(type)}({typed[0]}, i32 {lane}, i32 {self._lanes()})"
-        if op == "subgroup_reduce":
-            return f"call {type} {self.helpers.subgroup_reduce(instr.variant, type)}({typed[0]})"
-        if op == "group_reduce":
-            callee = self.helpers.group_reduce(instr.variant, type)
-            return f"call {type} {callee}({typed[0]}, {self.typed(self._scratch)})"
+            return self._shuffle("idx", instr.args[0], self.temporary(f"trunc {typed[1]} to i32"))
+        if op == "shuffle_xor":
+            return self._shuffle("bfly", instr.args[0], self.name(instr.args[1]))
+        if op == "tree_reduce":
+            name = _LLVM_NAMES.get(instr.variant, instr.variant)
+            running = self.temporary(f"trunc {typed[1]} to i32")
+            return f"call i32 @llvm.nvvm.redux.sync.{name}({typed[0]}, i32 {running})"
         return super().primitive(instr)
+
+    def _shuffle(self, mode: str, value: Value, lane: str) -> str:
+        """32 bits at a time."""
+        count, lanes = BITS[value.type] // 32, self._lanes()
+        vector, result = f"<{count} x i32>", "poison"
+        words = self.temporary(f"bitcast {self.typed(value)} to {vector}")
+        for n in range(count):
+            own = self.temporary(f"extractelement {vector} {words}, i32 {n}")
+            operands = f"i32 {lanes}, i32 {own}, i32 {lane}, i32 31"
+            other = self.temporary(f"call i32 @llvm.nvvm.shfl.sync.{mode}.i32({operands})")
+            result = self.temporary(f"insertelement {vector} {result}, i32 {other}, i32 {n}")
+        return f"bitcast {vector} {result} to {value.type}"

@@ -1,6 +1,6 @@
 """The ops that only the CUDA target has."""
 
-from numba_ka.ir.ops import Uniform, define
+from numba_ka.ir.ops import Scope, Uniform, define
 
 REGISTER = define(
     "register",
@@ -9,4 +9,11 @@ REGISTER = define(
     owner="cuda",
     attr=str,
     uniform=Uniform.NOWHERE,
+)
+ACQUIRE = define(
+    "acquire",
+    "()",
+    "A lighter `fence`: later loads see what was released.",
+    owner="cuda",
+    orders=Scope.DEVICE,
 )

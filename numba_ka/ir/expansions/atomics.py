@@ -1,0 +1,34 @@
+"""An atomic update as a loop of compare-and-swap."""
+
+from __future__ import annotations
+
+from numba_ka.ir.edit import Cursor
+from numba_ka.ir.expansions.combine import combine
+from numba_ka.ir.model import BITS, Instr, Value
+from numba_ka.specialization import Specialization
+
+_USUALLY_CHANGING = ("add", "fadd", "xor", "xchg")
+
+
+def expand_atomic(instr: Instr, cursor: Cursor, specialization: Specialization) -> Value:
+    """It compares bits, so that a NaN equals itself."""
+    (pointer, operand), word = instr.args, f"i{BITS[instr.type]}"
+    first, before = cursor.emit("atomic_load", word, pointer), cursor.block
+    retry = cursor.new_block()
+    swap = retry if instr.variant in _USUALLY_CHANGING else cursor.new_block()
+    done = cursor.new_block()
+    cursor.jump(retry)
+
+    cursor.move_to(retry)
+    seen = cursor.phi({before: first})
+    old = cursor.reinterpret(seen, instr.type)
+    new = cursor.reinterpret(combine(cursor, instr.variant, old, operand), word)
+    if swap is not retry:  # most candidates for an extreme lose, and then nothing is written
+        cursor.branch(cursor.compare("ne", new, seen), swap, done)
+        cursor.move_to(swap)
+    found = cursor.emit("atomic_cas", word, pointer, seen, new)
+    cursor.branch(cursor.compare("eq", found, seen), done, retry)
+    seen.args.append(found)
+    seen.blocks.append(swap)
+    cursor.move_to(done)
+    return old

@@ -1,0 +1,57 @@
+"""Says which ops PTX lacks, so that they are expanded."""
+
+from __future__ import annotations
+
+from numba_ka.ir.analysis.points_to import PointsTo
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.model import Function, Instr, Value
+from numba_ka.ir.ops import ATOMICS, FENCES
+from numba_ka.ir.passes.expand import expand_where
+from numba_ka.specialization import Specialization
+from numba_ka.targets.cuda.ops import ACQUIRE
+
+_REDUCTIONS = ("group_reduce", "whole_group_reduce", "subgroup_reduce")
+_FIRST_WITH_REDUX = 80
+
+
+@ir_pass
+def legalize(function: Function, specialization: Specialization, architecture: int) -> None:
+    if function.uses(*FENCES):
+        _acquire_after_atomics(function)
+    points_to = PointsTo(function)
+
+    def lacks(instr: Instr) -> bool:
+        if instr.op == "atomic":
+            return _needs_loop(instr, points_to)
+        if instr.op == "tree_reduce":
+            return instr.type != "i32" or architecture < _FIRST_WITH_REDUX
+        return instr.op in _REDUCTIONS
+
+    expand_where(function, specialization, lacks)
+
+
+def _needs_loop(atomic: Instr, points_to: PointsTo) -> bool:
+    """PTX has no float min or max.
+
+    In shared memory, the assembler makes a loop of its own of any update but a 32-bit integer's. It may
+    then forget that this parts the warp, so that a later barrier lets some lanes through too soon.
+    """
+    if atomic.attr in ("fmin", "fmax"):
+        return True
+    looped = atomic.type != "i32" and atomic.attr != "xchg"
+    return looped and points_to.spaces(atomic.args[0]) != {"global"}
+
+
+def _acquire_after_atomics(function: Function) -> None:
+    """An atomic's result may announce data of which the L1 cache holds an older copy."""
+    used = {arg for instr in function.instructions() for arg in instr.args}
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr.op not in ATOMICS or instr not in used:
+            return None
+        result = builder.emit(instr.op, instr.type, *instr.args, attr=instr.attr)
+        builder.emit(ACQUIRE, "void")
+        return result
+
+    rewrite(function, expand)
