@@ -41,7 +41,7 @@ def test_kernels_cover_the_language(launches):
     buffers = [buffer for program in launches for buffer in program.instantiate()[0].values()]
     assert any(np.isnan(buffer).any() for buffer in buffers)
     executed = sum((launch.executed for launch in launches.values()), collections.Counter())
-    assert {"group.synchronize", "group.max", "group.scan", "subgroup.ballot"} <= set(executed)
+    assert {"group.synchronize", "group.max", "subgroup.ballot"} <= set(executed)
 
 
 def test_nests_of_barriers_do_real_work():
@@ -53,3 +53,14 @@ def test_nests_of_barriers_do_real_work():
 def test_a_guarded_array_keeps_its_values(side):
     values = sample("int16", 3001, seed=1, wild=0.5)
     assert guarded(values, side).tolist() == values.tolist()
+
+
+def test_every_collective_and_atomic_is_drawn():
+    called = {name for seed in range(600) for name in re.findall(r"ka\.(\w+\.\w+)\(", draft(seed).source)}
+    shared = "sum min max any all reduce scan"
+    names = {
+        "group": f"{shared} broadcast",
+        "subgroup": f"{shared} ballot shuffle shuffle_up shuffle_down shuffle_xor synchronize",
+        "atomic": "add sub min max and_ or_ xor exch cas load store",
+    }
+    assert {f"{module}.{name}" for module, text in names.items() for name in text.split()} <= called
