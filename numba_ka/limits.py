@@ -52,7 +52,7 @@ TUPLE_DEPTH = Limit(
 
 
 def tuple_excess(value: tuple[Any, ...]) -> str | None:
-    """The message of a limit that a tuple breaks. It looks level by level, so call it before any recursion."""
+    """The message of a limit that a tuple breaks. It goes level by level, without recursion."""
     level, values, depth = [value], 1, 0
     while level:
         values, depth = values + sum(map(len, level)) - len(level), depth + 1
