@@ -47,6 +47,14 @@ def test_a_row_must_say_what_it_does_with_each_pointer(signature):
         define("vague", signature, "", owner="tests")
 
 
+@pytest.mark.parametrize(
+    "signature", ["(i64, read ptr) -> N", "(read ptr, write ptr)", "(read ptr) -> (N, N)"]
+)
+def test_an_access_is_of_one_scalar_at_its_first_operand(signature):
+    with pytest.raises(ValueError, match="no access of one scalar"):
+        define("odd", signature, "", owner="tests", kind="access")
+
+
 def test_a_name_has_one_row():
     with pytest.raises(ValueError, match="already defined, by 'llvm'"):
         define("add", "() -> i64", "", owner="tests")

@@ -48,7 +48,7 @@ def assert_body(function, body):
 
 
 def check(run, before, after, *arguments):
-    """Gives what the pass does."""
+    """Gives what the pass returns."""
     function = parse(before)
     result = run(function, *arguments)
     assert_body(function, after)

@@ -1,0 +1,56 @@
+from numba_ka.targets.opencl.intel_workarounds import hide_negations, hide_states, hide_strides
+from tests.ir.passes.support import check, check_unchanged, counted_loop
+
+ZERO = "%zero: i64 = global_offset[0]\n"
+POSITIONS = "%i: i64 = global_id[0]\n%j: i64 = global_id[1]\n%twice: i64 = mul %i, 2:i64\n"
+
+
+def test_a_sum_of_two_terms_along_one_axis_is_hidden():
+    after = ZERO + "%hidden: i64 = or %twice, %zero\n%a: i64 = add %i, %hidden\nret %a"
+    check(hide_strides, POSITIONS + "%a: i64 = add %i, %twice\nret %a", POSITIONS + after)
+
+
+def test_a_row_major_index_stays():
+    check_unchanged(hide_strides, POSITIONS + "%a: i64 = add %twice, %j\nret %a")
+
+
+NEGATION = "%x: double = load[8] %p\n%a: double = fneg %x\n"
+
+
+def test_a_negation_beside_a_barrier_flips_a_hidden_bit():
+    after = f"""
+        %x: double = load[8] %p
+        %bits: i64 = bitcast %x
+        {ZERO}
+        %sign: i64 = or 0x8000000000000000:i64, %zero
+        %flipped: i64 = xor %bits, %sign
+        %a: double = bitcast %flipped
+        barrier
+        ret %a"""
+    check(hide_negations, NEGATION + "barrier\nret %a", after)
+
+
+def test_other_factors_and_kernels_without_barriers_stay():
+    check_unchanged(hide_negations, NEGATION + "ret %a")
+    check_unchanged(hide_negations, "%a: float = fmul %f, -2.0:float\nbarrier\nret %a")
+
+
+def dispatch(first):
+    return f"""
+        br round
+    round:
+        %state: i64 = phi start {first}, round %next
+        %done: i1 = icmp[eq] %state, 2:i64
+        %next: i64 = select %c, 1:i64, 2:i64
+        barrier
+        br %done, end, round
+    end:
+        ret"""
+
+
+def test_the_first_state_of_a_loop_around_a_barrier_is_hidden():
+    check(hide_states, dispatch("0:i64"), ZERO + "%first: i64 = or 0:i64, %zero" + dispatch("%first"))
+
+
+def test_a_counter_stays():
+    check_unchanged(hide_states, counted_loop("0:i64", "8:i64", "barrier"))
