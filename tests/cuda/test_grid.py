@@ -5,7 +5,8 @@ import math
 import pytest
 
 from numba_ka.interface.geometry import make_geometry
-from numba_ka.targets.cuda.grid import Arrangement, fold_axes
+from numba_ka.targets.cuda.grid import HARDWARE
+from numba_ka.targets.gpu.grid import Arrangement, fold_axes
 
 SHAPES = [(1,), (10**12,), (1, 1), (3, 10**6), (10**8, 3), (999, 300), (10**7, 1, 1), (7, 5, 3, 130)]
 
@@ -15,7 +16,7 @@ SHAPES = [(1,), (10**12,), (1, 1), (3, 10**6), (10**8, 3), (999, 300), (10**7, 1
 @pytest.mark.parametrize("width", [8, 128])
 def test_free_blocks_cover_ndrange_within_cudas_limits(shape, items, width):
     pieces = list(
-        Arrangement(False, (256, 1, 1), items, width=width).pieces(make_geometry(shape, None, False))
+        Arrangement(HARDWARE, False, (256, 1, 1), width, items).pieces(make_geometry(shape, None, False))
     )
     for grid, block, _ in pieces:
         assert grid[0] < 2**31 and max(grid[1:]) < 2**16 and math.prod(block) <= 256 and block[2] <= 64
@@ -28,5 +29,5 @@ def test_free_blocks_cover_ndrange_within_cudas_limits(shape, items, width):
 
 
 def test_a_deep_group_is_folded_into_rows():
-    assert Arrangement.of_groups((64, 2, 4)).block == (4, 2, 64)
-    assert Arrangement.of_groups((128, 2, 4)).block == (4, 256, 1)
+    assert Arrangement.of_groups(HARDWARE, (64, 2, 4)).block == (4, 2, 64)
+    assert Arrangement.of_groups(HARDWARE, (128, 2, 4)).block == (4, 256, 1)

@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-from numba_ka.interface.geometry import default_groupsize
-from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.llvm.passes import run_standard
 from numba_ka.ir.ops import ACQUIRING, GROUP_OPS
 from numba_ka.ir.passes.declarations import expand_global_ids
@@ -23,25 +21,19 @@ from numba_ka.ir.passes.state_machine import cut_at_barriers
 from numba_ka.ir.program import Program
 from numba_ka.targets.cuda import toolkit
 from numba_ka.targets.cuda.assembler_workarounds import repair
-from numba_ka.targets.cuda.coarsen import coarsen
 from numba_ka.targets.cuda.emit import KernelWriter
-from numba_ka.targets.cuda.grid import Arrangement
+from numba_ka.targets.cuda.grid import HARDWARE
 from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK, KernelAbi, varies
 from numba_ka.targets.cuda.legalize import legalize
 from numba_ka.targets.cuda.position import lower_positions
-from numba_ka.targets.cuda.unroll_hints import gathers, mark_unrolling
+from numba_ka.targets.gpu.arrange import arrange
+from numba_ka.targets.gpu.coarsen import coarsen
+from numba_ka.targets.gpu.unroll_hints import mark_unrolling
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 # PTX for one architecture assembles for all later ones, so a card that LLVM does not know works too.
 _ARCHITECTURES = (75, 80, 86, 89, 90)
 _PTX_VERSION = "+ptx81"
-
-_STREAMING = Arrangement(grouped=False, block=(256, 1, 1), width=128)
-# Neighbours tend to leave a loop together, so a squarish warp wastes fewer rounds than a long one.
-_LOOPING = Arrangement(grouped=False, block=(256, 1, 1), width=8)
-# Neighbours also tend to gather from the same places, and the threads of a block share a cache.
-_GATHERING = Arrangement(grouped=False, block=(1024, 1, 1))
-_LONGEST_GATHERING = 150  # instructions: so large a block leaves each thread 64 registers
 
 
 class Generated(NamedTuple):
@@ -56,7 +48,7 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
     architecture = max(known for known in _ARCHITECTURES if known <= capability)
     program = replace(program, function=program.function.copy())
     function, specialization = program.function, program.specialization
-    arrangement = _arrange(program)
+    arrangement = arrange(program, HARDWARE)
     if arrangement.grouped:
         expand_global_ids(function, specialization.groupsize)
     exclude_outside_items(function, specialization, arrangement.grouped)
@@ -90,18 +82,6 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
         optimised = str(module) if keep_llvm else ""
         ptx = repair(machine.emit_assembly(module))
     return Generated(interface, optimised, ptx, _describe(program, writer, all_meet))
-
-
-def _arrange(program: Program) -> Arrangement:
-    """A group size that the user chose is kept, even if the kernel could not tell."""
-    groupsize = program.specialization.groupsize
-    if program.facts.uses_groups or groupsize != default_groupsize(len(groupsize)):
-        return Arrangement.of_groups(groupsize)
-    function = program.function
-    if not (loops := ControlFlow(function).loops.values()):
-        return _STREAMING
-    short = sum(len(block.instrs) for block in function.blocks) <= _LONGEST_GATHERING
-    return _GATHERING if short and not function.buffers() and any(map(gathers, loops)) else _LOOPING
 
 
 @cache

@@ -123,7 +123,7 @@ class Device:
 
     def borrow_mailbox(self, facts: Facts) -> Mailbox:
         """For a launch that blocks, which must get its own error and no other thread's."""
-        capacity = report_buffer.line_capacity() if report_buffer.prints(facts) else 0
+        capacity = report_buffer.capacity_for(facts)
         with self.reporting:
             for mailbox in self._spare_mailboxes:
                 if mailbox.capacity == capacity:
@@ -154,22 +154,16 @@ class Device:
             report_buffer.deliver_collected(cells, self._reporters)
 
 
-class Mailbox:
-    """A report buffer in the device's memory."""
-
+class Mailbox(report_buffer.Mailbox):
     def __init__(self, device: Device, capacity: int) -> None:
-        self._device, self.capacity = device, capacity
+        super().__init__(capacity)
+        self._device = device
         with device.current():  # numba.cuda would free its own memory before a reset lets us read it
-            self.address = driver.fetch("cuMemAlloc_v2", report_buffer.buffer_bytes(capacity))
-        self._clear()
+            self.address = driver.fetch("cuMemAlloc_v2", self.size)
+        self.clear()
 
-    def _clear(self) -> None:
-        self._device.write(self.address, report_buffer.empty_header(self.capacity))
+    def write(self, cells: report_buffer.Cells) -> None:
+        self._device.write(self.address, cells)
 
-    def take(self) -> report_buffer.Cells | None:
-        cells = report_buffer.collect(
-            lambda count: self._device.read(self.address, np.empty(count, np.uint32))
-        )
-        if cells is not None:
-            self._clear()
-        return cells
+    def read(self, cells: report_buffer.Cells) -> None:
+        self._device.read(self.address, cells)

@@ -28,8 +28,9 @@ from numba_ka.ir.ops import ATOMICS, ops_where
 from numba_ka.ir.program import Program
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, leaves
-from numba_ka.targets.cuda.grid import WIDE, Arrangement
+from numba_ka.targets.cuda.grid import WIDE
 from numba_ka.targets.cuda.ops import ACQUIRE, REGISTER
+from numba_ka.targets.gpu.grid import Arrangement
 
 _STATIC_SHARED_LIMIT = 48 * 1024  # a launch must ask for more
 _RELAXED = 'syncscope("device") monotonic'

@@ -1,79 +1,8 @@
-"""How a launch's items are laid on CUDA's blocks and grid.
+"""The shape of CUDA's warps, blocks and grid."""
 
-The last axis of ndrange goes to x, the one before it to y, and all others, row-major, to z.
-A grid beyond CUDA's limits is launched in pieces, each told the index of its first block.
-"""
-
-from __future__ import annotations
-
-import itertools
-import math
-from collections.abc import Iterator
-from typing import NamedTuple
-
-from numba_ka.interface.geometry import Geometry
-
-XYZ = tuple[int, int, int]
+from numba_ka.targets.gpu.grid import XYZ as XYZ
+from numba_ka.targets.gpu.grid import Hardware
 
 WARP = 32
 WIDE = 16  # bytes in the widest access
-_LARGEST_GRID = (2**31 - 1, 65535, 65535)
-_DEEPEST_BLOCK = 64
-_BLOCKS_WANTED = 512  # a few for each processor of a large card
-
-
-class Arrangement(NamedTuple):
-    """If `grouped`, a block is a group. If not, a launch may shape the block's threads as it likes."""
-
-    grouped: bool
-    block: XYZ
-    items: int = 1  # for each thread: along the only axis, or else along the last but one
-    spacing: int = 1  # between a thread's items
-    width: int = WARP  # of a free block, where ndrange has rows enough
-
-    @classmethod
-    def of_groups(cls, groupsize: tuple[int, ...]) -> Arrangement:
-        """Either way, CUDA numbers a block's threads as a group numbers its items."""
-        x, y, z = fold_axes(groupsize)
-        return cls(True, (x, y, z) if z <= _DEEPEST_BLOCK else (x, y * z, 1))
-
-    @property
-    def threads(self) -> int:
-        return math.prod(self.block)
-
-    def pieces(self, geometry: Geometry) -> Iterator[tuple[XYZ, XYZ, XYZ]]:
-        """For each launch its grid, its block and the index of its first block."""
-        if self.grouped:
-            block, counts = self.block, fold_axes(geometry.num_groups)
-        else:
-            block, counts = self._free_shape(geometry.ndrange)
-        starts = (range(0, count, most) for count, most in zip(counts, _LARGEST_GRID, strict=True))
-        for first in itertools.product(*starts):
-            x, y, z = (min(n - f, most) for n, f, most in zip(counts, first, _LARGEST_GRID, strict=True))
-            yield (x, y, z), block, (first[0], first[1], first[2])
-
-    def _free_shape(self, ndrange: tuple[int, ...]) -> tuple[XYZ, XYZ]:
-        threads = self.threads
-        # A small launch is spread over the whole card. A thread's items are spaced for a full block.
-        while self.items == 1 and threads > 2 * WARP and math.prod(ndrange) < threads * _BLOCKS_WANTED:
-            threads //= 2
-        columns, rows, planes = fold_axes(ndrange)
-        if len(ndrange) == 1:
-            return (threads, 1, 1), (_covering(columns, threads * self.items), 1, 1)
-        rows = _covering(rows, self.items)
-        widest = min(max(self.width, threads // rows // WARP * WARP), threads)
-        x = columns
-        if columns > widest:  # share each row evenly among blocks
-            unit = min(widest, WARP)
-            x = unit * _covering(columns, unit * _covering(columns, widest))
-        y = min(rows, threads // x)
-        z = min(planes, threads // (x * y), _DEEPEST_BLOCK)
-        return (x, y, z), (_covering(columns, x), _covering(rows, y), _covering(planes, z))
-
-
-def fold_axes(extents: tuple[int, ...]) -> XYZ:
-    return extents[-1], math.prod(extents[-2:-1]), math.prod(extents[:-2])
-
-
-def _covering(count: int, size: int) -> int:
-    return -(-count // size)
+HARDWARE = Hardware(WARP, WIDE, largest_grid=(2**31 - 1, 65535, 65535), deepest_block=64, most_threads=1024)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
 from numba_ka.specialization import Parameter
-from numba_ka.targets.cuda.grid import Arrangement
+from numba_ka.targets.gpu.grid import Arrangement
 
 # The index of a launch's first block along x, y and z. No argument has their path.
 FIRST_BLOCK = tuple(Parameter("value", "i64", (-2,), axis) for axis in range(3))

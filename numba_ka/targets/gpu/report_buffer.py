@@ -1,11 +1,12 @@
-"""The host's side of the buffer that `lowering.report_layout` describes."""
+"""The host's side of the buffer that `ir.reports.buffer_layout` describes."""
 
 from __future__ import annotations
 
 import itertools
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,21 +36,43 @@ def line_capacity() -> int:
     return int(text) * 2**18
 
 
-def buffer_bytes(capacity: int) -> int:
-    return 4 * (LINES_START + capacity + LARGEST_RECORD)
+def capacity_for(facts: Facts) -> int:
+    return line_capacity() if prints(facts) else 0
 
 
-def empty_header(capacity: int) -> Cells:
-    """What a buffer must start with, when it is new and after each `collect` that found something."""
-    return np.array([capacity, 0, 0, 0], np.uint32)
+class Mailbox(ABC):
+    """A report buffer in a device's memory. A target allocates `size` bytes, and then calls `clear`."""
 
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.size = 4 * (LINES_START + capacity + LARGEST_RECORD)
+        self._empty_header = np.array([capacity, 0, 0, 0], np.uint32)
 
-def collect(read: Callable[[int], Cells]) -> Cells | None:
-    """All that was reported, or None if nothing was. `read(n)` copies the first n cells to the host."""
-    capacity, used, dropped, failed = read(HEADER_CELLS).tolist()
-    if not (used or dropped or failed):
-        return None
-    return read(LINES_START + min(used, capacity + LARGEST_RECORD))
+    @abstractmethod
+    def write(self, cells: Cells) -> None:
+        """Copy these to the buffer's start, before any later launch. They outlive the call."""
+
+    @abstractmethod
+    def read(self, cells: Cells) -> None:
+        """Fill these from the buffer's start."""
+
+    def clear(self) -> None:
+        self.write(self._empty_header)
+
+    def collect(self) -> Cells | None:
+        """All that was reported, or None if nothing was."""
+        self.read(header := np.empty(HEADER_CELLS, np.uint32))
+        capacity, used, dropped, failed = header.tolist()
+        if not (used or dropped or failed):
+            return None
+        self.read(cells := np.empty(LINES_START + min(used, capacity + LARGEST_RECORD), np.uint32))
+        return cells
+
+    def take(self) -> Cells | None:
+        """Collect, and make the buffer ready for more."""
+        if (cells := self.collect()) is not None:
+            self.clear()
+        return cells
 
 
 def deliver_collected(cells: Cells, kernels: Mapping[int, tuple[str, Facts]]) -> None:

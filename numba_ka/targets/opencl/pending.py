@@ -6,7 +6,6 @@ import threading
 from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 import pyopencl as cl
 
 from numba_ka.errors import LaunchError
@@ -22,14 +21,14 @@ class _Key(NamedTuple):
     prints: bool
 
 
-class Mailbox:
+class Mailbox(report_buffer.Mailbox):
     """One report buffer, shared by the launches on one queue between two waits."""
 
     def __init__(self, queue: Any, capacity: int) -> None:
-        self.queue, self.context, self.capacity = queue, queue.context, capacity
-        self.buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, report_buffer.buffer_bytes(capacity))
-        self.header = report_buffer.empty_header(capacity)
-        self.cleared = cl.enqueue_copy(queue, self.buffer, self.header, is_blocking=False)
+        super().__init__(capacity)
+        self.queue, self.context = queue, queue.context
+        self.buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, self.size)
+        self.clear()
         self.kernels: dict[int, tuple[str, Facts]] = {}
         self._tags: dict[int, int] = {}
 
@@ -38,13 +37,11 @@ class Mailbox:
         self.kernels[tag] = name, facts
         return tag
 
-    def collect(self) -> report_buffer.Cells | None:
-        def read(count: int) -> report_buffer.Cells:
-            cells = np.empty(count, np.uint32)
-            cl.enqueue_copy(self.queue, cells, self.buffer, wait_for=[self.cleared])
-            return cells
+    def write(self, cells: report_buffer.Cells) -> None:
+        self.cleared = cl.enqueue_copy(self.queue, self.buffer, cells, is_blocking=False)
 
-        return report_buffer.collect(read)
+    def read(self, cells: report_buffer.Cells) -> None:
+        cl.enqueue_copy(self.queue, cells, self.buffer, wait_for=[self.cleared])
 
 
 class Pending:
@@ -60,7 +57,7 @@ class Pending:
         prints = report_buffer.prints(facts)
         key = _Key(threading.get_ident() if blocking else None, queue.int_ptr, prints)
         if key not in self._mailboxes:
-            self._mailboxes[key] = Mailbox(queue, report_buffer.line_capacity() if prints else 0)
+            self._mailboxes[key] = Mailbox(queue, report_buffer.capacity_for(facts))
         return self._mailboxes[key]
 
     def add(self, event: Any, keep_alive: Any) -> None:

@@ -1,4 +1,4 @@
-"""Shapes loops as NVIDIA's own compiler would, where LLVM's defaults are made for CPUs."""
+"""Shapes loops as a GPU vendor's own compiler would, where LLVM's defaults are made for CPUs."""
 
 from __future__ import annotations
 
@@ -9,18 +9,6 @@ from numba_ka.ir.ops import MEETINGS
 
 _LONGEST_UNROLLED = 64
 _ROUNDS = 4
-
-
-def gathers(loop: Loop) -> bool:
-    """Whether it loads from an address that it has made of another load."""
-    instrs = {instr for block in loop.blocks for instr in block.instrs}
-    pending = [instr.args[0] for instr in instrs if instr.op == "load"]
-    seen: set[Instr] = set()
-    while pending:
-        if isinstance(value := pending.pop(), Instr) and value in instrs and value not in seen:
-            seen.add(value)
-            pending += value.args
-    return any(instr.op == "load" for instr in seen)
 
 
 @ir_pass

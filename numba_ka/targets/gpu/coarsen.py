@@ -29,7 +29,7 @@ from numba_ka.ir.model import (
 from numba_ka.ir.ops import ACCESSES, DIVISIONS, PURE
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, Specialization, leaves
-from numba_ka.targets.cuda.grid import WIDE, Arrangement
+from numba_ka.targets.gpu.grid import Arrangement
 
 _ITEMS = 4  # or half as many, if they are 8 bytes wide
 _LONGEST_GUARDS = 48  # instructions
@@ -50,12 +50,12 @@ def coarsen(function: Function, specialization: Specialization, single: Arrangem
     run = _straight_run(function)
     if run is None or function.buffers("private") or not any(instr.op in ACCESSES for instr in run.body):
         return single
-    rank = len(specialization.groupsize)
+    rank, widest = len(specialization.groupsize), single.hardware.widest_access
     most = _MOST_INSTRUCTIONS // len(run.guards + run.body)
     wide = any(instr.op == "load" and byte_size(instr.type) == 8 for instr in run.body)
     items, spacing = _ITEMS // (1 + wide), single.threads if rank == 1 else 1
-    if rank == 1 and (itemsize := _widest_if_consecutive(run, specialization)):
-        items, spacing = max(2, WIDE // itemsize), 1
+    if rank == 1 and (itemsize := _widest_if_consecutive(run, specialization, widest)):
+        items, spacing = max(2, widest // itemsize), 1
     while items > most:
         items //= 2
     if items < 2:
@@ -106,7 +106,7 @@ def _can_run_early(instr: Instr) -> bool:
     return instr.op in PURE and instr.attr not in LIBRARY_MATH
 
 
-def _widest_if_consecutive(run: _Run, specialization: Specialization) -> int | None:
+def _widest_if_consecutive(run: _Run, specialization: Specialization, alignment: int) -> int | None:
     """The largest item size, if all that depends on the item's index is `x[i]` of aligned arrays."""
     specs = dict(leaves(specialization.arguments))
     indexed: set[Value] = set()
@@ -123,7 +123,7 @@ def _widest_if_consecutive(run: _Run, specialization: Specialization) -> int | N
             return None
         product = defined_by(varying[0], "mul")
         index, stride = (product.args[0], constant_of(product.args[1])) if product else (varying[0], 1)
-        if spec.alignment < WIDE or stride != spec.dtype.itemsize or not defined_by(index, "global_id"):
+        if spec.alignment < alignment or stride != spec.dtype.itemsize or not defined_by(index, "global_id"):
             return None
         sizes.append(stride)
     return max(sizes, default=None)

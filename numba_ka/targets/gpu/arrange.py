@@ -1,0 +1,41 @@
+"""Chooses the blocks that suit a kernel."""
+
+from __future__ import annotations
+
+from numba_ka.interface.geometry import default_groupsize
+from numba_ka.ir.analysis.cfg import ControlFlow, Loop
+from numba_ka.ir.model import Instr
+from numba_ka.ir.program import Program
+from numba_ka.targets.gpu.grid import Arrangement, Hardware
+
+_USUAL_BLOCK = (256, 1, 1)
+_STREAMING_WIDTH = 128
+_LOOPING_WIDTH = 8  # neighbours tend to leave a loop together, so a squarish subgroup wastes fewer rounds
+_LONGEST_GATHERING = 150  # instructions: the largest block leaves each thread few registers
+
+
+def arrange(program: Program, hardware: Hardware) -> Arrangement:
+    """A group size that the user chose is kept, even if the kernel could not tell."""
+    groupsize = program.specialization.groupsize
+    if program.facts.uses_groups or groupsize != default_groupsize(len(groupsize)):
+        return Arrangement.of_groups(hardware, groupsize)
+    function = program.function
+    if not (loops := ControlFlow(function).loops.values()):
+        return Arrangement(hardware, False, _USUAL_BLOCK, _STREAMING_WIDTH)
+    short = sum(len(block.instrs) for block in function.blocks) <= _LONGEST_GATHERING
+    if short and not function.buffers() and any(map(_gathers, loops)):
+        # Neighbours tend to gather from the same places, and the threads of a block share a cache.
+        return Arrangement(hardware, False, (hardware.most_threads, 1, 1), hardware.subgroup_size)
+    return Arrangement(hardware, False, _USUAL_BLOCK, _LOOPING_WIDTH)
+
+
+def _gathers(loop: Loop) -> bool:
+    """Whether it loads from an address that it has made of another load."""
+    instrs = {instr for block in loop.blocks for instr in block.instrs}
+    pending = [instr.args[0] for instr in instrs if instr.op == "load"]
+    seen: set[Instr] = set()
+    while pending:
+        if isinstance(value := pending.pop(), Instr) and value in instrs and value not in seen:
+            seen.add(value)
+            pending += value.args
+    return any(instr.op == "load" for instr in seen)
