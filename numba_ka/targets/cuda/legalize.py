@@ -37,9 +37,9 @@ def _needs_loop(atomic: Instr, points_to: PointsTo) -> bool:
     In shared memory, the assembler makes a loop of its own of any update but a 32-bit integer's. It may
     then forget that this parts the warp, so that a later barrier lets some lanes through too soon.
     """
-    if atomic.attr in ("fmin", "fmax"):
+    if atomic.variant in ("fmin", "fmax"):
         return True
-    looped = atomic.type != "i32" and atomic.attr != "xchg"
+    looped = atomic.type != "i32" and atomic.variant != "xchg"
     return looped and points_to.spaces(atomic.args[0]) != {"global"}
 
 

@@ -26,7 +26,7 @@ from numba_ka.ir.model import (
     defined_by,
     i64,
 )
-from numba_ka.ir.ops import ACCESSES, DIVISIONS, PURE
+from numba_ka.ir.ops import ACCESSES, PURE, can_speculate, ops_where
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, Specialization, leaves
 from numba_ka.targets.gpu.grid import Arrangement
@@ -34,6 +34,8 @@ from numba_ka.targets.gpu.grid import Arrangement
 _ITEMS = 4  # or half as many, if they are 8 bytes wide
 _LONGEST_GUARDS = 48  # instructions
 _MOST_INSTRUCTIONS = 640  # of all a thread's items together
+# A thread has this state once, so its items would see each other's.
+_STATEFUL = ops_where(lambda op: op.state and op.name != "result")
 
 
 class _Run(NamedTuple):
@@ -49,6 +51,8 @@ def coarsen(function: Function, specialization: Specialization, single: Arrangem
     """Afterwards `global_id` is the position of the thread's first item."""
     run = _straight_run(function)
     if run is None or function.buffers("private") or not any(instr.op in ACCESSES for instr in run.body):
+        return single
+    if function.uses(*_STATEFUL):
         return single
     rank, widest = len(specialization.groupsize), single.hardware.widest_access
     most = _MOST_INSTRUCTIONS // len(run.guards + run.body)
@@ -101,9 +105,7 @@ def _straight_run(function: Function) -> _Run | None:
 
 def _can_run_early(instr: Instr) -> bool:
     """Guards run together, and again if one fails. An earlier one may be what keeps a divisor from 0."""
-    if instr.op in DIVISIONS:
-        return (constant_of(instr.args[1]) or 0) > 0
-    return instr.op in PURE and instr.attr not in LIBRARY_MATH
+    return can_speculate(instr) and instr.operation not in LIBRARY_MATH
 
 
 def _widest_if_consecutive(run: _Run, specialization: Specialization, alignment: int) -> int | None:
@@ -137,7 +139,7 @@ def _deal(
             twin = copy[instr] = instr.copy()
             twin.args = [copy.get(arg, arg) for arg in instr.args]
             builder.instrs.append(twin)
-            if instr.op == "global_id" and instr.attr == axis:
+            if instr.op == "global_id" and instr.axis == axis:
                 copy[instr] = builder.binary("add", twin, number * spacing)
 
 
@@ -155,5 +157,5 @@ def _loop_over_items(function: Function, source: Block, axis: int, items: int, s
     builder = Builder(latch.instrs)
     offset.args.append(builder.binary("add", offset, spacing))
     builder.branch(builder.compare("slt", offset.args[1], items * spacing), header, done)
-    latch.terminator.attr = 1  # rounds at a time: see `loops.mark_unrolling`
+    latch.terminator.attr = 1  # rounds at a time: see `unroll_hints`
     function.blocks = [header, *function.blocks, latch, done]

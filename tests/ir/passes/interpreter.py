@@ -20,7 +20,7 @@ def row(items):
 
 
 def run_group(function, positions, arguments=None, arrays=None, *, all_meet=True):
-    """Gives each array's cells, by its path. `arguments` are by path, or for the geometry by role.
+    """Gives each array's cells, by its path. `arguments` are by path, or for the geometry by role and axis.
 
     With `all_meet`, every item must reach every barrier that one does.
     """
@@ -40,7 +40,10 @@ def _item(function, position, arguments, memory):
     def value_of(value):
         if isinstance(value, Param):
             role, type, path, axis = value.parameter
-            return (path, 0) if type == "ptr" else arguments[path] if path else arguments[role][axis]
+            if type == "ptr":
+                return path, 0
+            given = arguments[path or role]
+            return given if isinstance(given, int) else given[axis]
         if isinstance(value, Buffer):
             return value, 0
         return value.value if isinstance(value, Const) else known[value]

@@ -32,7 +32,7 @@ define("own_fetch", "(read ptr) -> N", "A load.", owner="tests", kind="access")
 define("own_align", "(address ptr) -> ptr", "Rounds an address down.", owner="tests", forwards=True)
 define("own_inverse", "(i64, i64) -> i64", "Modular, if there is one.", owner="tests", traps=True)
 define("own_vote", "(i1) -> i1", "Any.", owner="tests", meets=Scope.GROUP, uniform=Uniform.IN_GROUP)
-define("own_lane", "() -> i64", "The hardware's lane.", owner="tests", uniform=Uniform.NOWHERE)
+define("own_mode", "(i64)", "Sets a register that later ops read.", owner="tests", state="writes")
 
 
 def launch(**changes):

@@ -2,7 +2,7 @@ import pytest
 
 from numba_ka.errors import CompileError
 from numba_ka.ir.ops import define
-from numba_ka.ir.passes.expand import expand_primitives, expand_where
+from numba_ka.ir.passes.expand import expand_primitives, expand_where, mark_whole_groups
 from numba_ka.specialization import Traits
 from tests.ir.passes.support import LAUNCH, check, check_unchanged, launch, parse
 
@@ -29,3 +29,12 @@ def test_what_the_target_has_stays():
 def test_a_missing_primitive_without_an_expansion_is_refused_by_name():
     with pytest.raises(CompileError, match="`fence`"):
         expand_primitives(parse("fence\nret"), launch(traits=Traits(primitives=())))
+
+
+def test_whole_groups_are_marked_on_what_a_group_meets_at():
+    body = "{}\nsubgroup_barrier\n%a: float = {}[fadd] %f\nret %a"
+    check(
+        mark_whole_groups,
+        body.format("barrier", "group_reduce"),
+        body.format("barrier[aligned]", "whole_group_reduce"),
+    )

@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+import pytest
+
+from numba_ka.targets.cuda.grid import HARDWARE
+from numba_ka.targets.gpu.coarsen import coarsen
+from numba_ka.targets.gpu.grid import Arrangement
+from tests.ir.passes.interpreter import row, run_group
+from tests.ir.passes.support import LAUNCH, check_unchanged, counted_loop, launch, parse
+
+SINGLE = Arrangement(HARDWARE, grouped=False, block=(2, 1, 1), width=32)
+
+
+def guarded(guard="", work=""):
+    """`if i < n: p[i] = i`"""
+    return f"""
+        %i: i64 = global_id[0]
+        {guard}
+        %inside: i1 = icmp[slt] %i, %n
+        br %inside, body, end
+    body:
+        %bytes: i64 = mul %i, 4:i64
+        %at: ptr = ptradd %p, %bytes
+        %low: i32 = trunc %i
+        store[4] %at, %low
+        {work}
+        br end
+    end:
+        ret"""
+
+
+@pytest.mark.parametrize("count", [8, 7, 1])
+def test_two_threads_do_the_work_of_eight_items(count):
+    function = parse(guarded())
+    arrangement = coarsen(function, LAUNCH, SINGLE)
+    assert (arrangement.items, arrangement.spacing) == (4, 2)
+    assert run_group(function, row(2), {(1,): count})[0,] == {4 * i: i for i in range(count)}
+
+
+def test_on_an_aligned_array_a_threads_items_are_neighbours():
+    function = parse(guarded())
+    array, *others = LAUNCH.arguments
+    arrangement = coarsen(function, launch(arguments=(replace(array, alignment=16), *others)), SINGLE)
+    assert (arrangement.items, arrangement.spacing) == (4, 1)
+    assert run_group(function, [{"global_id": [4]}], {(1,): 100})[0,] == {4 * i: i for i in range(4, 8)}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        counted_loop("0:i64", "%n"),
+        guarded(guard="%a: i64 = udiv %k, %i"),
+        guarded(guard="%a: i64 = own_inverse %i, 7:i64"),
+        guarded(guard="%a: i64 = atomic[add] %q, %k"),
+        guarded(work="store[4] %private, %f"),
+        guarded(work="own_mode %i"),
+    ],
+    ids=["loop", "division", "trap", "effect in a guard", "private array", "state"],
+)
+def test_what_items_could_not_share_or_repeat_stays(body):
+    assert check_unchanged(coarsen, body, LAUNCH, SINGLE) == SINGLE
