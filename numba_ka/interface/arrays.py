@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import managed, tensors
+from numba_ka.interface import conditions, managed, tensors
+from numba_ka.interface.conditions import ArrayWords
 
 HOST = "host"
 
@@ -33,26 +35,31 @@ class ArrayView(NamedTuple):
         address, readonly = array.__array_interface__["data"]
         return cls(address, array.shape, array.strides, array.dtype, readonly, array, HOST)
 
+    def words(self, wide_alignment: int = 0) -> ArrayWords:
+        address, shape, strides, dtype = self[:4]
+        low_address = address & conditions.address_mask(wide_alignment)
+        return _words(shape, strides, dtype.itemsize, dtype.alignment, wide_alignment, low_address)
+
     @property
     def span(self) -> tuple[int, int]:
         """The lowest address of any element, and the address after the highest."""
-        if 0 in self.shape:
-            return self.address, self.address
-        low, high = self.address, self.address + self.dtype.itemsize
-        for extent, stride in zip(self.shape, self.strides, strict=True):
-            if stride < 0:
-                low += (extent - 1) * stride
-            else:
-                high += (extent - 1) * stride
-        return low, high
+        words = self.words()
+        return self.address - words.below, self.address + words.above
 
     @property
     def layout(self) -> Literal["C", "F", "A"]:
-        """Contiguous in C or Fortran order, or neither. As in NumPy, unit axes do not count."""
-        axes = list(zip(self.shape, self.strides, strict=True))
-        if 0 in self.shape or _is_packed(reversed(axes), self.dtype.itemsize):
-            return "C"
-        return "F" if _is_packed(axes, self.dtype.itemsize) else "A"
+        """Contiguous in C or Fortran order, or neither."""
+        return conditions.LAYOUTS[conditions.layout(self.words())]
+
+
+@lru_cache(maxsize=1024)
+def _words(
+    shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int, own: int, wide: int, low_address: int
+) -> ArrayWords:
+    ndim = len(shape)
+    below = conditions.bytes_below(ndim, shape, strides)
+    above = conditions.bytes_above(ndim, shape, strides, itemsize)
+    return ArrayWords(ndim, shape, strides, itemsize, own, wide, low_address, below, above)
 
 
 @dataclass(frozen=True)
@@ -62,14 +69,6 @@ class Restrided:
     base: Any
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-
-
-def _is_packed(axes: Iterable[tuple[int, int]], step: int) -> bool:
-    for extent, stride in axes:
-        if extent != 1 and stride != step:
-            return False
-        step *= extent
-    return True
 
 
 def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

@@ -26,7 +26,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_ka.errors import BackendUnavailable
-from numba_ka.interface import float_mode
 from numba_ka.interface.dynamo import untraced
 from numba_ka.specialization import Options, Traits
 
@@ -72,6 +71,10 @@ class Inspection:
     ir: str = ""  # the shared IR that the target started from. The runtime fills it in
 
 
+class Relaunch(partial[None]):
+    """A bound launch that packs its arguments each time. The runtime calls it in the standard float mode."""
+
+
 class Executable(ABC):
     """One specialisation of a kernel, ready to run. Several threads may launch it at once."""
 
@@ -85,7 +88,7 @@ class Executable(ABC):
 
     def bind(self, launch: Launch) -> Callable[[], None]:
         """A callable that repeats `launch`. Override it to pack the arguments once."""
-        return partial(float_mode.call_in_standard, self.launch, launch)
+        return Relaunch(self.launch, launch)
 
     def shortcut(self, launch: Launch) -> Shortcut | None:
         """A quick way to run later launches like this one, which has just run and staged nothing.

@@ -7,7 +7,6 @@ import operator
 from typing import Any, NamedTuple
 
 from numba_ka.errors import LaunchError
-from numba_ka.specialization import SMALL_LIMIT
 
 # Leaves room to round up to whole groups and to add a range's start within 64 bits.
 MAX_ITEMS = 2**62
@@ -28,19 +27,6 @@ class Geometry(NamedTuple):
     @property
     def groups(self) -> int:
         return math.prod(self.num_groups)
-
-    @property
-    def whole_groups(self) -> bool:
-        return not any(map(operator.mod, self.ndrange, self.groupsize))
-
-    @property
-    def range_signs(self) -> tuple[int, ...]:
-        return tuple((start > 0) - (start < 0) for start in self.starts)
-
-    @property
-    def small(self) -> bool:
-        ends = map(operator.add, self.starts, self.ndrange)
-        return max(self.items, *self.ndrange, *map(abs, self.starts), *map(abs, ends)) < SMALL_LIMIT
 
 
 def default_groupsize(rank: int) -> tuple[int, ...]:

@@ -31,6 +31,7 @@ class Launch:
     stream: Any
     given_groupsize: Any  # the launch's keyword, as it was passed
     full_groups: bool
+    wide_alignment: int = 0  # the back end's, with which it was specialised
     variant: Hashable = None
     pins: Any = None  # what holds a bound launch's arrays in place for as long as it lives
 
@@ -57,13 +58,6 @@ class Launch:
 
 def plain_number(scalar: Any) -> Any:
     return scalar.item() if isinstance(scalar, np.generic) else scalar
-
-
-def matches_by_value(constant: object) -> bool:
-    """Whether an equal constant of the same type compiles alike. The two zeros of a float do not."""
-    if isinstance(constant, float | np.floating):
-        return bool(constant != 0)
-    return isinstance(constant, int | str | np.integer | np.dtype)
 
 
 def slot(llvm_type: str, value: Any) -> bytes:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from llvmlite import ir
+from collections.abc import Mapping
 
-from numba_ka.native.words import C_FUNCTIONS
+from llvmlite import ir
 
 WORD, INT, BIT, POINTER = ir.IntType(64), ir.IntType(32), ir.IntType(1), ir.PointerType()
 
@@ -20,8 +20,8 @@ _PAUSES = {
 class Intrinsics:
     """Writes into one function. `emit_name` is what a call of `name` does."""
 
-    def __init__(self, function: ir.Function) -> None:
-        self.function = function
+    def __init__(self, function: ir.Function, c_functions: Mapping[str, str]) -> None:
+        self.function, self.c_functions = function, c_functions
         self.builder = ir.IRBuilder(function.append_basic_block())
 
     def declare(self, name: str, result: ir.Type, parameters: list[ir.Type]) -> ir.Function:
@@ -29,7 +29,7 @@ class Intrinsics:
         return module.globals.get(name) or ir.Function(module, ir.FunctionType(result, parameters), name)
 
     def call_c(self, name: str, arguments: list[ir.Value]) -> ir.Value:
-        result, *parameters = (_C_TYPES[letter] for letter in C_FUNCTIONS[name])
+        result, *parameters = (_C_TYPES[letter] for letter in self.c_functions[name])
         converted = [
             self.builder.trunc(value, kind) for value, kind in zip(arguments, parameters, strict=True)
         ]
@@ -68,6 +68,10 @@ class Intrinsics:
     def emit_call_int(self, address: ir.Value, *arguments: ir.Value) -> ir.Value:
         callee = self.builder.inttoptr(address, ir.FunctionType(INT, [WORD] * len(arguments)).as_pointer())
         return self.builder.sext(self.builder.call(callee, arguments), WORD)
+
+    def emit_call_word(self, address: ir.Value, *arguments: ir.Value) -> ir.Value:
+        callee = self.builder.inttoptr(address, ir.FunctionType(WORD, [WORD] * len(arguments)).as_pointer())
+        return self.builder.call(callee, arguments)
 
     def emit_float_mode(self) -> ir.Value:
         builder, triple = self.builder, self.function.module.triple

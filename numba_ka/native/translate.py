@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Iterable
-from types import FunctionType, ModuleType
+from collections.abc import Iterable, Mapping
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -21,7 +21,7 @@ _ARITHMETIC = {
     getattr(operator, f"__{prefix}{name}__"): instruction
     for name, instruction in {
         **{"add": "add", "sub": "sub", "mul": "mul", "floordiv": "udiv", "mod": "urem"},
-        **{"and": "and_", "or": "or_", "lshift": "shl", "rshift": "lshr"},
+        **{"and": "and_", "or": "or_", "xor": "xor", "lshift": "shl", "rshift": "lshr"},
     }.items()
     for prefix in ("", "i")
 }
@@ -31,22 +31,22 @@ _COMPARISONS = {
 }
 
 
-def translate(modules: Iterable[ModuleType], triple: str, exported: Iterable[str]) -> str:
-    """One LLVM module with every function of `modules`; only `exported` ones are visible outside it."""
+def translate(
+    sources: Iterable[FunctionType], triple: str, exported: Iterable[str], c_functions: Mapping[str, str]
+) -> str:
+    """One LLVM module with these functions; only `exported` ones are visible outside it."""
     output = ir.Module("numba_ka.native")
     output.triple = triple
     bodies = []
-    for module in modules:
-        for name, source in vars(module).items():
-            if isinstance(source, FunctionType) and source.__module__ == module.__name__:
-                body = Body(source)
-                function = ir.Function(output, ir.FunctionType(WORD, [WORD] * len(body.parameters)), name)
-                function.linkage = "" if name in exported else "internal"
-                function.attributes.add("nounwind")
-                bodies.append((function, body))
+    for source in sources:
+        body, name = Body(source), source.__name__
+        function = ir.Function(output, ir.FunctionType(WORD, [WORD] * len(body.parameters)), name)
+        function.linkage = "" if name in exported else "internal"
+        function.attributes.add("nounwind")
+        bodies.append((function, body))
     offsets = _field_offsets()
     for function, body in bodies:
-        _Writer(function, body, offsets).write()
+        _Writer(function, body, offsets, c_functions).write()
     return str(output)
 
 
@@ -75,8 +75,10 @@ class _Range(NamedTuple):
 class _Writer(Intrinsics):
     """A value is a word, a `_Range`, or the name of something to call."""
 
-    def __init__(self, function: ir.Function, body: Body, offsets: dict[str, int]) -> None:
-        super().__init__(function)
+    def __init__(
+        self, function: ir.Function, body: Body, offsets: dict[str, int], c_functions: Mapping[str, str]
+    ) -> None:
+        super().__init__(function, c_functions)
         self.body = body
         self.offsets = offsets
         self.values: dict[str, Any] = dict(zip(body.parameters, function.args, strict=True))

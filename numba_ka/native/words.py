@@ -30,6 +30,7 @@ load_int: Any = None  # (address) -> a C int
 bit_length: Any = None  # (x)
 narrow: Any = None  # (the bits of a double) -> the bits of the nearest float
 call_int: Any = None  # (function, *arguments) -> the C int that it returns
+call_word: Any = None  # (function, *arguments) -> the word that it returns
 pause: Any = None  # (): tells the processor that this is a spin loop
 float_mode: Any = None  # () -> how this thread's floating-point controls differ from the standard ones
 set_float_mode: Any = None  # (such a difference)
@@ -37,7 +38,7 @@ atomic_load: Any = None  # (place); all atomics are sequentially consistent
 atomic_add: Any = None  # (place, x) -> the old value
 atomic_exchange: Any = None  # (place, x) -> the old value
 atomic_replace: Any = None  # (place, old, new) -> whether it held `old`
-c: Any = None  # c.name(...) calls one of C_FUNCTIONS
+c: Any = None  # c.name(...) calls one of its library's C functions, by default these
 
 # The result, then the parameters: a word, a C int, or void.
 C_FUNCTIONS = {
@@ -65,7 +66,7 @@ C_FUNCTIONS = {
     "PyLong_AsLongLong": "ww",
     "PyLong_AsLongLongAndOverflow": "www",
     "PyLong_FromLongLong": "ww",
-    "PyObject_CallNoArgs": "ww",
+    "PyObject_CallOneArg": "www",
     "PyObject_RichCompareBool": "iwwi",
     "PyObject_Vectorcall": "wwwww",
     "PyThread_acquire_lock_timed": "iwwi",

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from enum import Enum
-from functools import lru_cache, reduce
-from itertools import combinations
-from operator import or_
+from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
@@ -16,13 +13,13 @@ import numpy as np
 from numba_ka import element_types, limits
 from numba_ka.dependencies.descriptions import Fingerprint
 from numba_ka.errors import CompileError, LaunchError
-from numba_ka.interface import managed, tensors
+from numba_ka.interface import fit, managed, tensors
 from numba_ka.interface.arrays import ArrayView, ExportedCopy, Restrided, host_array
 from numba_ka.interface.base import Backend, DeviceBackend
 from numba_ka.interface.launch import Path
 from numba_ka.interface.registry import locate
 from numba_ka.interface.signature import Signature
-from numba_ka.specialization import SMALL_LIMIT, ArgumentSpec, ArraySpec, ScalarSpec, StaticSpec, TupleSpec
+from numba_ka.specialization import ArgumentSpec, ScalarSpec, StaticSpec, TupleSpec
 
 _REMEDIES = {
     list: "make it an array with np.asarray(...), or a tuple",
@@ -84,22 +81,23 @@ class Arguments:
         self._specs[path] = StaticSpec(value, Fingerprint(value))
 
     def _add_scalar(self, value: Any, path: Path) -> None:
-        weak = False
+        dtype = None
         if isinstance(value, np.generic):
             dtype = value.dtype
             if problem := _dtype_problem(dtype):
                 raise self._refuse(path, problem)
             value = value.item()
-        elif isinstance(value, bool):
-            dtype = np.dtype(np.bool_)
+        if isinstance(value, bool):
+            spec = ScalarSpec(np.dtype(np.bool_))
         elif isinstance(value, int):
             if not -(2**63) <= value < 2**64:
                 raise self._refuse(path, "does not fit in 64 bits; pass it as a float")
-            dtype = np.dtype(np.int64 if value < 2**63 else np.uint64)
+            spec = fit.integer_spec(value, dtype)
+        elif dtype is None:
+            spec = ScalarSpec(np.dtype(np.float64 if isinstance(value, float) else np.complex128), weak=True)
         else:
-            dtype, weak = np.dtype(np.float64 if isinstance(value, float) else np.complex128), True
-        self.scalars[path] = value
-        self._specs[path] = ScalarSpec(dtype, weak, dtype.kind in "iu" and 0 <= value < SMALL_LIMIT)
+            spec = ScalarSpec(dtype)
+        self.scalars[path], self._specs[path] = value, spec
 
     def _add_foreign_array(self, value: Any, path: Path) -> None:
         if isinstance(value, np.ndarray) and hasattr(value, "filled"):
@@ -147,7 +145,7 @@ class Arguments:
 
     def specs(self, views: dict[Path, ArrayView], wide_alignment: int) -> tuple[ArgumentSpec, ...]:
         for path, view in views.items():
-            self._specs[path] = array_spec(view, self._is_const(path), wide_alignment)
+            self._specs[path] = fit.array_spec(view, self._is_const(path), wide_alignment)
         return self._item_specs(self.args, ())
 
     def _item_specs(self, values: tuple[Any, ...], path: Path) -> tuple[ArgumentSpec, ...]:
@@ -161,9 +159,6 @@ class Arguments:
             specs.append(spec)
         return tuple(specs)
 
-    def disjoint(self, views: dict[Path, ArrayView]) -> bool:
-        return are_disjoint(views, self._is_const)
-
 
 def _view(array: Any, home: Backend | None, stream: Any) -> ArrayView:
     if not isinstance(home, DeviceBackend):
@@ -171,23 +166,6 @@ def _view(array: Any, home: Backend | None, stream: Any) -> ArrayView:
     if isinstance(array, Restrided):
         return home.view(array.base, stream)._replace(shape=array.shape, strides=array.strides)
     return home.view(array, stream)
-
-
-def are_disjoint(views: dict[Path, ArrayView], is_const: Callable[[Path], bool]) -> bool:
-    """Judged by the span of each array, so interleaved views count as overlapping."""
-    spans = [(*view.span, view.space, is_const(path)) for path, view in views.items()]
-    for (low, high, space, const), (low2, high2, space2, const2) in combinations(spans, 2):
-        if max(low, low2) < min(high, high2) and space == space2 and not (const and const2):
-            return False
-    return True
-
-
-def all_small(views: Iterable[ArrayView]) -> bool:
-    for view in views:
-        low, high = view.span
-        if max(high - low, math.prod(view.shape), *view.shape) >= SMALL_LIMIT:
-            return False
-    return True
 
 
 def is_always_constant(value: object) -> bool:
@@ -198,20 +176,6 @@ def _can_be_constant(value: object) -> bool:
     if isinstance(value, tuple):
         return all(map(_can_be_constant, value))
     return is_always_constant(value) or element_types.is_scalar(value) or isinstance(value, str | ModuleType)
-
-
-def array_spec(view: ArrayView, const: bool, wide_alignment: int) -> ArraySpec:
-    dtype, layout = view.dtype, view.layout
-    unit_stride = layout == "C" or (layout == "A" and view.strides[-1] == dtype.itemsize)
-    bits = view.address
-    if layout == "A":
-        bits = reduce(or_, view.strides[: len(view.strides) - unit_stride], bits)
-    if wide_alignment and bits % wide_alignment == 0:
-        alignment = max(wide_alignment, dtype.alignment)
-    else:
-        bits |= dtype.alignment
-        alignment = bits & -bits
-    return ArraySpec(dtype, len(view.shape), layout, unit_stride, alignment, const)
 
 
 @lru_cache(maxsize=256)

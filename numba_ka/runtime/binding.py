@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import KernelError, LaunchError
-from numba_ka.interface import float_mode, managed, tensors
-from numba_ka.interface.base import Executable
+from numba_ka.interface import managed, tensors
+from numba_ka.interface.base import Executable, Relaunch
 from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.launch import Path
+from numba_ka.native import float_mode
 from numba_ka.runtime.prepare import Prepared
 from numba_ka.source import caller
 
@@ -78,10 +79,9 @@ class _Binding:
         ]
         # NumPy refuses to resize an array that has a weak reference, even with refcheck=False.
         launch.pins = [weakref.ref(base) for array in arguments.on_host() for base in _with_bases(array)]
-        if staging is None:
-            self.run = executable.bind(launch)
-        else:
-            self.run = partial(float_mode.call_in_standard, staging.run, executable, launch)
+        self.run = executable.bind(launch) if staging is None else Relaunch(staging.run, executable, launch)
+        if isinstance(self.run, Relaunch):
+            self.run = partial(float_mode.call_in_standard, self.run)
 
 
 class _Watchful:

@@ -9,12 +9,13 @@ from typing import Any, SupportsIndex, overload
 
 from numba_ka import environment
 from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
-from numba_ka.interface import float_mode, registry, tensors
+from numba_ka.interface import registry, tensors
 from numba_ka.interface.base import Backend, Inspection
 from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.geometry import parse_groupsize
 from numba_ka.interface.signature import Signature, definition
+from numba_ka.native import float_mode
 from numba_ka.pickling import Wrapper
 from numba_ka.reloading import follow_autoreload
 from numba_ka.runtime import binding, build

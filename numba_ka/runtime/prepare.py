@@ -10,14 +10,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import registry
+from numba_ka.interface import fit, registry
 from numba_ka.interface.base import Backend, DeviceBackend, Executable
 from numba_ka.interface.geometry import Geometry, make_geometry
 from numba_ka.interface.launch import Launch
-from numba_ka.runtime.arguments import Arguments, all_small
+from numba_ka.runtime.arguments import Arguments
 from numba_ka.runtime.staging import Staging
 from numba_ka.source import caller_level
-from numba_ka.specialization import Options, Specialization
+from numba_ka.specialization import Options
 
 
 class Settings(NamedTuple):
@@ -70,16 +70,8 @@ def prepare(
     if isinstance(target, DeviceBackend) and (len(views) > len(arguments.homes) or not views):
         staging = Staging(target, views)
         views = staging.views
-    specialization = Specialization(
-        arguments.specs(views, target.wide_alignment),
-        geometry.groupsize,
-        geometry.range_signs,
-        geometry.whole_groups,
-        geometry.small and all_small(views.values()),
-        arguments.disjoint(views),
-        target.options(_options(settings)),
-        target.traits,
-    )
+    specs = arguments.specs(views, target.wide_alignment)
+    specialization = fit.specialize(specs, views, geometry, target.options(_options(settings)), target.traits)
     launch = Launch(
         arguments.args,
         views,
@@ -89,6 +81,7 @@ def prepare(
         stream,
         groupsize,
         settings.full_groups,
+        target.wide_alignment,
     )
     launch.variant = target.variant(launch)
     return Prepared(target, launch, arguments, staging)

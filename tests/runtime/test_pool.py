@@ -11,7 +11,7 @@ import pytest
 
 import numba_ka as ka
 from numba_ka.native import jit
-from numba_ka.targets.cpu.native.library import compile_image
+from numba_ka.targets.cpu.native.library import source
 from tests.runtime.support import run_script
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -180,4 +180,6 @@ def test_an_unknown_symbol_is_an_error_and_not_a_crash():
 
 
 def test_the_native_code_compiles_for_arm():
-    assert compile_image(jit.Processor("arm64-apple-darwin", "apple-m1", "")).startswith(b"\xcf\xfa\xed\xfe")
+    assert (
+        source().compile(jit.Processor("arm64-apple-darwin", "apple-m1", "")).startswith(b"\xcf\xfa\xed\xfe")
+    )

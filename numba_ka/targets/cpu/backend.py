@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
+from numba_ka.interface import fit
 from numba_ka.interface.base import Executable, HostBackend, Inspection, Limits
 from numba_ka.interface.launch import Launch
 from numba_ka.interface.request import Request
 from numba_ka.native import jit
 from numba_ka.specialization import Traits
 from numba_ka.targets.cpu.executable import CpuExecutable, ObjectCode
-from numba_ka.targets.cpu.native.records import SHORT_ROW
 from numba_ka.targets.cpu.pool import thread_count
 
 if TYPE_CHECKING:
@@ -38,8 +38,7 @@ class CpuBackend(HostBackend):
 
     def variant(self, launch: Launch) -> Hashable:
         """Whether rows are too short to fill a vector."""
-        extents = launch.geometry.ndrange
-        return len(extents) > 1 and extents[-1] < SHORT_ROW
+        return fit.cpu_variant(launch.geometry)["short_rows"]
 
     def cache_key(self) -> str | None:
         return repr(jit.host())

@@ -14,10 +14,11 @@ from numba_ka.interface.launch import Launch, slot
 from numba_ka.interface.reports import deliver
 from numba_ka.native import jit
 from numba_ka.source import Location
+from numba_ka.targets.cpu.entry import Entry
 from numba_ka.targets.cpu.fast_path import make_shortcut
 from numba_ka.targets.cpu.native.library import library
 from numba_ka.targets.cpu.native.records import NOT_QUICK, Plan
-from numba_ka.targets.cpu.pool import pool
+from numba_ka.targets.cpu.pool import pool, thread_count
 
 if TYPE_CHECKING:
     from numba_ka.ir.program import Facts
@@ -81,7 +82,12 @@ class CpuExecutable(Executable):
         )
 
     def shortcut(self, launch: Launch) -> Shortcut | None:
-        return make_shortcut(launch, self.facts, self._plan, self.on_report, self)
+        entry = Entry(launch, self.facts, self._plan, self.on_report, self)
+        return make_shortcut(launch, entry, self.facts.written)
+
+    def entry(self, launch: Launch) -> Entry:
+        """For launches like this one from native code, on as many threads as this thread may now use."""
+        return Entry(launch, self.facts, self._plan, self.on_report, self, thread_count())
 
 
 def _plan(code: ObjectCode, facts: Facts, entry: int) -> Plan:

@@ -9,7 +9,8 @@ from contextlib import suppress
 from functools import cache
 
 from numba_ka import environment
-from numba_ka.targets.cpu.native.library import keep_forever, library, python_function
+from numba_ka.native.loader import keep_forever, python_function
+from numba_ka.targets.cpu.native.library import library
 from numba_ka.targets.cpu.native.records import Pool, Seat
 from numba_ka.targets.cpu.quota import quota_in_cores
 
@@ -69,7 +70,6 @@ class ThreadPool:
     def __init__(self) -> None:
         self._seats = (Seat * MAX_THREADS)()
         self._hire = self.hire
-        self._seated = 0
         self._cores: set[int] = set()
         self.record = Pool(seats=ctypes.addressof(self._seats), hire=id(self._hire), none=id(None))
         keep_forever(self)
@@ -77,36 +77,39 @@ class ThreadPool:
             os.register_at_fork(after_in_child=self._forget_workers)
 
     def _forget_workers(self) -> None:
-        self._seated = self.record.taken = 0
+        self.record.seated = self.record.taken = 0
 
     def _move_workers(self, cores: set[int]) -> None:
         """A worker inherits its affinity when it starts, but must follow later changes too."""
-        threads = [seat.thread_id for seat in self._seats[1 : self._seated]]
+        threads = [seat.thread_id for seat in self._seats[1 : self.record.seated]]
         if sys.platform == "linux" and all(threads):
             self._cores = cores
             for thread in threads:
                 with suppress(OSError):
                     os.sched_setaffinity(thread, cores)
 
-    def hire(self) -> int:
+    def hire(self, asked: int) -> int:
         """Called by the one launch that has taken the pool. It makes do with fewer if the system refuses."""
         cores = _affinity()
         if cores != self._cores:
             self._move_workers(cores)
-        wanted = thread_count(cores)
-        while self._seated < wanted:
-            number = self._seated
+        wanted = asked or thread_count(cores)
+        while self.record.seated < wanted:
+            number = self.record.seated
             lock = _allocate_lock()
             if not lock:
                 break
             _acquire_lock(lock, 0)
             self._seats[number] = Seat(home=self.record.address, number=number, lock=lock)
             # Counted first: if Ctrl-C comes in between, an empty seat is harmless and a doubled one is not.
-            self._seated += 1
-            if number and _start_thread(library().worker_entry, self._seats[number].address) == _CANNOT_START:
-                self._seated = number
+            self.record.seated += 1
+            if (
+                number
+                and _start_thread(library().addresses["work"], self._seats[number].address) == _CANNOT_START
+            ):
+                self.record.seated = number
                 break
-        return max(min(wanted, self._seated), 1)
+        return max(min(wanted, self.record.seated), 1)
 
 
 @cache

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +12,6 @@ import numpy as np
 from numba_ka.errors import LaunchError
 from numba_ka.interface import managed, tensors
 from numba_ka.interface.arrays import ArrayView, c_strides, dlpack_device
-from numba_ka.interface.launch import Launch, Path
-from numba_ka.specialization import leaves
 from numba_ka.targets.cuda import dlpack, driver, toolkit
 from numba_ka.targets.cuda.streams import DEFAULT, LEGACY, handle_of
 
@@ -126,18 +123,6 @@ def device_of(array: Any) -> int:
         return int(array.__dlpack_device__()[1])
     address = array.__cuda_array_interface__["data"][0]
     return driver.device_of(address) if address else 0
-
-
-def overlapping_pairs(launch: Launch) -> tuple[tuple[Path, Path], ...]:
-    """The arrays whose spans meet, unless both are Const."""
-    specs = dict(leaves(launch.specialization.arguments))
-    return tuple(
-        (path, other_path)
-        for (path, view), (other_path, other) in combinations(sorted(launch.arrays.items()), 2)
-        if view.space == other.space
-        and max(view.span[0], other.span[0]) < min(view.span[1], other.span[1])
-        and not all(getattr(specs[either], "const", False) for either in (path, other_path))
-    )
 
 
 def view_of(array: Any, device: int, stream: Any) -> ArrayView:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_ka.errors import BackendUnavailable, LaunchError
-from numba_ka.interface import managed, registry, transfer
+from numba_ka.interface import fit, managed, registry, transfer
 from numba_ka.interface.arrays import ArrayView, c_strides
 from numba_ka.interface.base import (
     Backend,
@@ -111,7 +111,10 @@ class CudaBackend(DeviceBackend):
 
     def variant(self, launch: Launch) -> Hashable:
         """Which arrays overlap, so that the others keep their read-only loads."""
-        return () if launch.specialization.disjoint else arrays.overlapping_pairs(launch)
+        specialization = launch.specialization
+        return (
+            () if specialization.disjoint else fit.overlapping_pairs(specialization.arguments, launch.arrays)
+        )
 
     def cache_key(self) -> str | None:
         return f"sm_{self._capability} {self.limits} numba-cuda {toolkit.version()}"
@@ -222,7 +225,7 @@ class CudaBackend(DeviceBackend):
     def _copy(self, destination: ArrayView, source: ArrayView) -> None:
         from numba_ka.targets.cuda.copies import copy_on_device
 
-        copy_on_device(destination, source)
+        copy_on_device(self, destination, source)
         self._gpu.queue.synchronize(DEFAULT)
 
 

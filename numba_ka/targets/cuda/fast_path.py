@@ -7,12 +7,10 @@ each launch is to look the plan up, test for overlap, and pack the addresses and
 from __future__ import annotations
 
 import struct
-from dataclasses import replace
-from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import tensors
+from numba_ka.interface import conditions, fit, tensors
 from numba_ka.interface.base import Shortcut
 from numba_ka.interface.launch import Launch, Path
 from numba_ka.specialization import (
@@ -22,14 +20,7 @@ from numba_ka.specialization import (
 from numba_ka.targets.cuda import arrays, driver, toolkit
 from numba_ka.targets.cuda.grid import WIDE
 from numba_ka.targets.cuda.streams import refusal
-from numba_ka.targets.gpu.guards import (
-    ArgumentTests,
-    Unsupported,
-    array_specs,
-    define,
-    relaunch,
-    variable_name,
-)
+from numba_ka.targets.gpu.guards import KindTests, define, variable_name
 
 if TYPE_CHECKING:
     from numba_ka.targets.cuda.executable import CudaExecutable
@@ -72,12 +63,14 @@ def shortcut(args, ndrange, groupsize, stream):
 def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None:
     try:
         source = _Source(launch)
-    except Unsupported:
+    except fit.Unsupported:
         return None
     planner = _Planner(executable, launch, source.families)
     formats, values = [], []
     for parameter in executable.varying:
-        formats.append(_FORMATS.get(parameter.type) or _INTEGER_FORMATS[source.kinds[parameter.path]])
+        formats.append(
+            _FORMATS.get(parameter.type) or _INTEGER_FORMATS[source.kinds[parameter.path].spec.dtype.kind]
+        )
         values.append(_value(parameter))
     bounds = [f"low{n}, high{n}" for n in range(len(planner.pairs))]
     surprises = [
@@ -131,19 +124,21 @@ def _value(parameter: Parameter) -> str:
     )
 
 
-class _Source(ArgumentTests):
+class _Source(KindTests):
     def __init__(self, launch: Launch) -> None:
+        super().__init__(launch)
         self.forms: list[str] = []
         self.families: dict[Path, arrays.Family] = {}
-        super().__init__(launch)
+        for path in launch.arrays:
+            self._array(self.kinds[path].sample, self.kinds[path].spec, path)
 
-    def array(self, value: Any, spec: ArraySpec, path: Path) -> None:
+    def _array(self, value: Any, spec: ArraySpec, path: Path) -> None:
         name, family = variable_name(path), arrays.family_of(value)
         if family is None:
-            raise Unsupported
+            raise fit.Unsupported
         self.families[path] = family
         self.lines.append(f"{name}_at = {family.address.format(name)}")
-        self.forms += [family.form.format(name), f"{name}_at & {WIDE - 1}"]
+        self.forms += [family.form.format(name), f"{name}_at & {conditions.address_mask(WIDE)}"]
         if family is arrays.TORCH and spec.dtype.kind == "c":
             self.forms.append(f"{name}.is_conj()")
         if driver.device_count() > 1:
@@ -159,9 +154,8 @@ class _Planner:
         self.last: tuple[tuple[Any, ...], tuple[Any, ...]] = ((), ())  # a key and its plan
         self._plans: dict[tuple[Any, ...], tuple[Any, ...]] = {}
         self._executable, self._families = executable, families
-        self._sample = replace(launch, args=(), arrays={}, stream=None)
-        specs = array_specs(launch)
-        self.pairs = [(a, b) for a, b in combinations(specs, 2) if not (specs[a].const and specs[b].const)]
+        self._precedent = fit.Precedent(launch, executable.facts.uses_groups)
+        self.pairs = fit.rival_pairs(launch.specialization.arguments)
 
     def find(self, key: tuple[Any, ...], ndrange: Any, values: tuple[Any, ...]) -> tuple[Any, ...]:
         if (plan := self._plans.get(key)) is None:
@@ -173,26 +167,21 @@ class _Planner:
         return plan
 
     def _launch(self, ndrange: Any, values: tuple[Any, ...]) -> Launch | None:
-        sample, device = self._sample, self._executable.device.index
+        device = self._executable.device.index
         if not all(getattr(value, "is_cuda", True) and arrays.device_of(value) == device for value in values):
             return None
         views = {
             path: family.view(value, device)
             for (path, family), value in zip(self._families.items(), values, strict=True)
         }
-        return relaunch(sample, views, ndrange, self._executable.facts.uses_groups, WIDE)
+        return self._precedent.relaunch(views, ndrange)
 
     def _plan(self, launch: Launch) -> tuple[Any, ...]:
         """It ends in the distances between which each pair of arrays overlaps, and each tensor's reach."""
         prefixes, route = self._executable.prefixes(launch), self._executable.route(launch)
         bounds: list[int] = []
-        for pair in self.pairs:
-            (low, high), (other_low, other_high) = (
-                [end - view.address for end in view.span] for view in map(launch.arrays.__getitem__, pair)
-            )
-            empty = low == high or other_low == other_high
-            bounds += (0, 0) if empty else (other_low - high, other_high - low)
-        for path, family in self._families.items():
-            if family is arrays.TORCH:
-                bounds.append(launch.arrays[path].span[1] - launch.arrays[path].address)
+        words = {path: view.words() for path, view in launch.arrays.items()}
+        for a, b in self.pairs:
+            bounds += -conditions.clearance(words[a], words[b]), conditions.clearance(words[b], words[a])
+        bounds += [words[path].above for path, family in self._families.items() if family is arrays.TORCH]
         return prefixes, route, route.direct if len(prefixes) == 1 else None, *bounds

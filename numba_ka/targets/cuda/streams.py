@@ -10,7 +10,8 @@ from typing import Any
 
 from numba_ka.errors import LaunchError
 from numba_ka.targets.cuda import driver
-from numba_ka.targets.cuda.launcher import CAPTURED, launcher
+from numba_ka.targets.cuda.launcher import launcher
+from numba_ka.targets.cuda.native import CAPTURED
 
 DEFAULT = 0
 LEGACY = 1  # the default stream, as DLPack and the CUDA array interface spell it

@@ -8,20 +8,12 @@ from typing import TYPE_CHECKING, Any
 from pyopencl.array import Array
 
 from numba_ka.errors import KernelError
+from numba_ka.interface import fit
 from numba_ka.interface.arrays import ArrayView
 from numba_ka.interface.base import Shortcut
 from numba_ka.interface.geometry import Geometry
 from numba_ka.interface.launch import Launch, Path, plain_number
-from numba_ka.runtime.arguments import are_disjoint
-from numba_ka.specialization import ArraySpec
-from numba_ka.targets.gpu.guards import (
-    ArgumentTests,
-    Unsupported,
-    array_specs,
-    define,
-    relaunch,
-    variable_name,
-)
+from numba_ka.targets.gpu.guards import KindTests, define, variable_name
 from numba_ka.targets.opencl.arrays import device_of, view_of
 
 if TYPE_CHECKING:
@@ -37,16 +29,12 @@ def take_apart(args, ndrange, groupsize):
 """
 
 
-class _Source(ArgumentTests):
-    def array(self, value: Any, spec: ArraySpec, path: Path) -> None:
-        if not isinstance(value, Array):
-            raise Unsupported
-
-
 def make_shortcut(backend: OpenCLBackend, executable: OpenCLExecutable, launch: Launch) -> Shortcut | None:
     try:
-        source = _Source(launch)
-    except Unsupported:
+        source = KindTests(launch)
+    except fit.Unsupported:
+        return None
+    if not all(isinstance(source.kinds[path].sample, Array) for path in launch.arrays):
         return None
     text = _TEMPLATE.format(
         checks="\n    ".join(source.lines),
@@ -62,7 +50,8 @@ class _Repeater:
         self, backend: OpenCLBackend, executable: OpenCLExecutable, launch: Launch, take_apart: Any
     ) -> None:
         self._backend, self._executable, self._take_apart = backend, executable, take_apart
-        self._sample = replace(launch, args=(), arrays={}, stream=None)
+        self._precedent = fit.Precedent(launch, executable.facts.uses_groups)
+        self._sample = self._precedent.launch
         self._geometries: dict[tuple[Any, ...], Geometry | None] = {}  # None: compiled for other launches
 
     def __call__(self, args: tuple[Any, ...], ndrange: Any, groupsize: Any, stream: Any) -> bool:
@@ -108,11 +97,11 @@ class _Repeater:
             return geometry
 
     def _check(self, ndrange: Any, views: dict[Path, ArrayView]) -> Geometry | None:
-        backend, facts, specs = self._backend, self._executable.facts, array_specs(self._sample)
-        launch = relaunch(self._sample, views, ndrange, facts.uses_groups, backend.wide_alignment)
+        backend, facts, wanted = self._backend, self._executable.facts, self._sample.specialization
+        launch = self._precedent.relaunch(views, ndrange)
         suits = (
             all(backend.locate(view.owner) is backend for view in views.values())
-            and are_disjoint(views, lambda path: specs[path].const) == self._sample.specialization.disjoint
+            and bool(fit.overlapping_pairs(wanted.arguments, views)) != wanted.disjoint
             and not any(views[path].readonly for path in facts.written)
         )
         return launch.geometry if launch and suits else None

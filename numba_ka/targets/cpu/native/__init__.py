@@ -1,5 +1,5 @@
-"""The parts of a CPU launch that must run without the interpreter: the argument guard and the thread pool.
+"""The parts of a CPU launch that must run without the interpreter: the guard, the entry and the thread pool.
 
-`guard` and `work_distribution` are written in a small subset of Python, which `native.translate` turns into
-LLVM IR. The package thus needs no C compiler, and a launch from the disk cache does not import Numba.
+They are written in the subset of Python that `numba_ka.native` turns into machine code. The package thus
+needs no C compiler, and a launch from the disk cache does not import Numba.
 """

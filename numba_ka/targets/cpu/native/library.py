@@ -1,20 +1,16 @@
-"""Compiles the native code once, and wraps its entry points as Python builtins."""
+"""The CPU's native code, loaded into this process, with its entry points as Python builtins."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from numba_ka import disk_cache
-from numba_ka.native import jit
-from numba_ka.native.words import C_FUNCTIONS
+from numba_ka.interface import conditions
+from numba_ka.native.loader import Library, keep_forever, python_function
 
 _METH_NOARGS, _METH_FASTCALL = 0x4, 0x80
 _BUILTINS = {"run_bound": _METH_NOARGS, "run_guarded": _METH_FASTCALL}
-_EXPORTS = ("work", "swap_float_mode", *_BUILTINS)
-_OPTIMIZATION = 1
 
 
 class _MethodDef(ctypes.Structure):
@@ -26,52 +22,38 @@ class _MethodDef(ctypes.Structure):
     )
 
 
-def python_function(name: str, result: Any, *parameters: Any) -> Any:
-    """One of Python's C functions. Setting types on `ctypes.pythonapi` would affect other packages."""
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
-
-
-def keep_forever(value: object) -> None:
-    """For what threads and builtins may still use while the interpreter shuts down."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
-
-
 _new_builtin = python_function(
     "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )
 
 
-def compile_image(processor: jit.Processor) -> bytes:
-    from numba_ka.native import translate
-    from numba_ka.targets.cpu.native import guard, work_distribution
+def source() -> Library:
+    questions = [row.ask for row in (*conditions.OF_ARRAYS, *conditions.OF_GEOMETRY)]
+    modules = (
+        *dict.fromkeys(question.__module__ for question in questions),
+        "numba_ka.native.float_controls",
+        *(f"{__package__}.{module}" for module in ("work_distribution", "entry", "guard")),
+    )
+    exports = "work", "ka_launch", "raise_failure", *_BUILTINS, *(question.__name__ for question in questions)
+    return Library(modules, exports)
 
-    text = translate.translate((work_distribution, guard), processor.triple, _EXPORTS)
-    return jit.compile_object(text, processor, _OPTIMIZATION)
 
-
-class Library:
+class Natives:
     def __init__(self) -> None:
-        key = f"native {jit.host()}"
-        image = disk_cache.load(key)
-        if image is None:
-            image = compile_image(jit.host())
-            disk_cache.store(key, image)
-        self._code = jit.Loaded(image, _EXPORTS, jit.system_symbols(C_FUNCTIONS))
-        self.worker_entry = self._code.addresses["work"]
-        self.swap_float_mode = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(
-            self._code.addresses["swap_float_mode"]
+        self.addresses = source().load()
+        self.raise_failure = ctypes.PYFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p)(
+            self.addresses["raise_failure"]
         )
         self._methods = {
-            name: _MethodDef(b"launch", self._code.addresses[name], flags)
-            for name, flags in _BUILTINS.items()
+            name: _MethodDef(b"launch", self.addresses[name], flags) for name, flags in _BUILTINS.items()
         }
         keep_forever(self)
 
-    def builtin(self, name: str, address: int, on_report: Callable[[int, int], None], *owners: object) -> Any:
-        """The entry point as a function, which keeps `owners` alive."""
-        return _new_builtin(ctypes.addressof(self._methods[name]), (address, on_report, owners), None)
+    def builtin(self, name: str, address: int, *state: object) -> Any:
+        """The entry point as a function, whose own state is a tuple of the rest."""
+        return _new_builtin(ctypes.addressof(self._methods[name]), (address, *state), None)
 
 
 @cache
-def library() -> Library:
-    return Library()
+def library() -> Natives:
+    return Natives()

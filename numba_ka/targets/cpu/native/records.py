@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 
+from numba_ka.interface.conditions import ArrayWords, GeometryWords
 from numba_ka.native.words import Record, fields
 
 
@@ -29,9 +30,9 @@ class Job(Record):
     """One launch, on the launching thread's stack. `busy` adds up its threads' time."""
 
     _fields_ = fields(
-        *("plan", "block", "total", "step", "on_report", "busy"),
+        *("plan", "block", "total", "step", "on_report", "busy", "stop"),
         "next_poll",  # when the launching thread next looks for signals; 0 until it first reads the clock
-        *("stop", "error", "error_value", "traceback"),
+        *("failure", "threads"),  # see `work_distribution.run`
     )
 
 
@@ -47,6 +48,7 @@ class Pool(Record):
         "taken",  # by one job at a time
         "current",  # that job
         "seat_count",  # how many threads it has, its own included
+        "seated",  # how many seats have been made ready
         "hire",  # a Python callable that starts enough workers and returns `seat_count`
         "none",  # Python's None
     )
@@ -61,67 +63,74 @@ class Seat(Record):
     )
 
 
-class Guard(Record):
-    """The launches that one compiled kernel may take."""
+class ArrayRecord(Record):
+    _fields_ = fields(*ArrayWords._fields)
+
+
+class GeometryRecord(Record):
+    _fields_ = fields(*GeometryWords._fields)
+
+
+class EntryRecord(Record):
+    """The plain words that one compiled kernel may take. A launch works on them in an area of its stack."""
 
     _fields_ = fields(
-        "guarded_plan",
-        "rules",
-        "rule_count",
-        "word_count",  # how many words the geometry and the rules extract
-        "order",  # for each slot, which of those words it holds
-        "rank",
-        "groupsize",
-        "range_signs",
-        "full_groups",
-        "uses_groups",
-        "whole_groups",
-        "short_rows",
-        "small",
-        "disjoint",
-        "tuple_type",
-        "range_type",
-        "bool_type",
+        *("entry_plan", "handler", "thread_limit", "word_count", "area_words"),
+        "records",  # the offset in the area of a GeometryRecord, and then an ArrayRecord for each array
+        "order",  # for each slot, which word of the area it holds; negated, which word it narrows
+        *("axes", "sizes", "full_groups", "uses_groups"),
+        *("sources", "array_count", "wide", "low_bits", "overlapping"),
+        *("checks", "check_count", "ranges", "range_count"),
     )
 
 
+class ArraySource(Record):
+    _fields_ = fields("first_word", "dimensions", "dtype_size", "dtype_alignment", "const")
+
+
+class Check(Record):
+    """The answer that a condition must give about the record at an offset in the area."""
+
+    _fields_ = fields("question", "subject", "axis", "answer")
+
+
+class Range(Record):
+    """Where an integer must lie. A range from 2**63 on wraps around, as its words do."""
+
+    _fields_ = fields("word", "least", "most")
+
+
+class Guard(Record):
+    """The Python objects from which an entry's words may be read."""
+
+    _fields_ = fields("guarded", "rules", "rule_count", "tuple_type", "range_type", "bool_type")
+
+
 class Rule(Record):
-    """What one argument, or one item of a tuple, must be like."""
+    """A `fit.Kind`."""
 
     _fields_ = fields(
         "kind",
-        "parent",  # the rule of the tuple that holds it
+        "parent",  # the rule of the tuple that holds it, or NO_PARENT for an argument of the shortcut
         "position",
         "type",
         "output",  # its first word
         "expected",  # the constant, or the array's dtype
         "length",  # of a tuple, or of an array's shape
-        "mask",  # the bits that hold a NumPy integer
-        "small_limit",  # an integer is small in [0, small_limit)
-        "is_small",
-        "itemsize",
-        "layout",
-        "unit_stride",
-        "own_alignment",
-        "alignment",
+        "mask",  # the bits that hold a number
+        "sign",  # the sign bit of a signed integer
         "written",
-        "const",
     )
 
 
+# A launch's status. With MISFIT nothing has run: the words need other code, or give no items.
+LAUNCHED, MISFIT, RAISED, NO_MEMORY = 0, 1, -1, -2
+
+NO_PARENT = -1
 NOT_QUICK = -2
 
 # The index of the report with which a long loop asks whether to stop.
 POLL_REPORT = -(2**31)
 
 # Rule.kind
-TUPLE, ARRAY, INTEGER, NUMPY_INTEGER, FLOAT, COMPLEX, COMPLEX64, IDENTICAL, EQUAL = range(9)
-
-# Rule.layout: NumPy's flags for contiguous arrays.
-LAYOUTS = {"A": 0, "C": 1, "F": 2}
-
-# Rules that stand for the shortcut's own arguments.
-ARGUMENTS_RULE, GROUPSIZE_RULE = range(2)
-
-# A launch whose rows are shorter than this gets code that takes several rows into one vector.
-SHORT_ROW = 8
+TUPLE, ARRAY, INTEGER, BITS, COMPLEX, COMPLEX64, IDENTICAL, EQUAL = range(8)

@@ -8,6 +8,7 @@ import ctypes
 import sys
 import time
 
+from numba_ka.native.float_controls import swap_float_mode
 from numba_ka.native.words import (
     Word,
     atomic_add,
@@ -17,12 +18,20 @@ from numba_ka.native.words import (
     bit_length,
     c,
     call_int,
-    float_mode,
     pause,
     set_float_mode,
     stack,
 )
-from numba_ka.targets.cpu.native.records import NOT_QUICK, POLL_REPORT, Job, Runner, Seat
+from numba_ka.targets.cpu.native.records import (
+    LAUNCHED,
+    NO_MEMORY,
+    NOT_QUICK,
+    POLL_REPORT,
+    RAISED,
+    Job,
+    Runner,
+    Seat,
+)
 
 LINUX = sys.platform == "linux"
 WINDOWS = sys.platform == "win32"
@@ -33,6 +42,8 @@ RUNNER_WORDS = ctypes.sizeof(Runner) // 8
 SEAT_BYTES = ctypes.sizeof(Seat)
 SCRATCH_ALIGNMENT = 64
 TUPLE_ITEMS = tuple.__basicsize__
+
+FROM_PYTHON = 0  # for Job.threads
 
 # Seat.status
 IDLE, INVITED, WORKING = range(3)
@@ -68,14 +79,6 @@ def round_up(value: Word, step: Word) -> Word:
     return (value + step - 1) & -step
 
 
-def swap_float_mode(mode: Word) -> Word:
-    """Gives the old mode. Kernels run in mode 0, which rounds to nearest and keeps subnormal numbers."""
-    old = float_mode()
-    if old != mode:
-        set_float_mode(mode)
-    return old
-
-
 # Calls into Python
 
 
@@ -84,11 +87,15 @@ def keep_error(job: Word) -> None:
     if atomic_exchange(job.stop, 1):
         c.PyErr_Clear()
     else:
-        parts = stack(3)
-        c.PyErr_Fetch(parts, parts + 8, parts + 16)
-        job.error = parts[0]
-        job.error_value = parts[1]
-        job.traceback = parts[2]
+        c.PyErr_Fetch(job.failure, job.failure + 8, job.failure + 16)
+
+
+def raise_failure(status: Word, failure: Word) -> Word:
+    """Sets the exception of a launch whose status was below zero, and gives null. Needs the GIL."""
+    if status == NO_MEMORY:
+        return c.PyErr_NoMemory()
+    c.PyErr_Restore(failure[0], failure[1], failure[2])
+    return 0
 
 
 def report(job: Word, index: Word, words: Word) -> Word:
@@ -128,9 +135,13 @@ def poll_signals(job: Word, clock: Word) -> Word:
 
 
 def hire(job: Word) -> Word:
+    if job.threads != FROM_PYTHON and job.threads <= max(job.plan.pool.seated, 1):
+        return job.threads
     gil = c.PyGILState_Ensure()
     count = 1
-    result = c.PyObject_CallNoArgs(job.plan.pool.hire)
+    wanted = c.PyLong_FromLongLong(job.threads)
+    result = c.PyObject_CallOneArg(job.plan.pool.hire, wanted) if wanted else 0
+    c.Py_DecRef(wanted)
     if result:
         count = c.PyLong_AsLongLong(result)
         c.Py_DecRef(result)
@@ -283,7 +294,7 @@ def lead(job: Word, memory: Word) -> None:
     start_runner(runner, job, memory)
     start = runner.clock
     runner.leads = True
-    job.next_poll = start + POLL
+    job.next_poll = max(job.next_poll, start + POLL)
     ask_at = start
     size = magnitude(job)
     job.busy = 0
@@ -311,23 +322,30 @@ def lead(job: Word, memory: Word) -> None:
     plan.quick_magnitude = size if job.busy < QUICK else NOT_QUICK
 
 
-def run(plan: Word, block: Word, total: Word, on_report: Word) -> Word:
-    """Called with the GIL. False means that an exception is set."""
+def run(plan: Word, block: Word, total: Word, on_report: Word, failure: Word, threads: Word) -> Word:
+    """Gives a status. An exception is left in the three words at `failure`.
+
+    `threads` is how many it may use, for a caller without the GIL. With FROM_PYTHON the caller has the GIL,
+    Python is asked how many, and Ctrl-C stops the launch.
+    """
     job = stack(JOB_WORDS)
     job.plan = plan
     job.block = block
     job.total = total
     job.on_report = on_report
-    job.next_poll = job.stop = 0
+    job.failure = failure
+    job.threads = threads
+    job.next_poll = 0 if threads == FROM_PYTHON else NEVER
+    job.stop = 0
     block[0] = report
     block[1] = job
     memory = 0
     if plan.scratch_bytes:
         memory = c.malloc(plan.scratch_bytes + SCRATCH_ALIGNMENT)
         if not memory:
-            return c.PyErr_NoMemory()
+            return NO_MEMORY
 
-    thread = c.PyEval_SaveThread() if total > plan.tiny_units else 0
+    thread = c.PyEval_SaveThread() if threads == FROM_PYTHON and total > plan.tiny_units else 0
     if total <= plan.small_units:
         call_int(plan.entry, block, round_up(memory, SCRATCH_ALIGNMENT), 0, total)
     else:
@@ -337,13 +355,14 @@ def run(plan: Word, block: Word, total: Word, on_report: Word) -> Word:
 
     if memory:
         c.free(memory)
-    if job.stop:
-        c.PyErr_Restore(job.error, job.error_value, job.traceback)
-    return not job.stop
+    return RAISED if job.stop else LAUNCHED
 
 
 def run_bound(state: Word, _unused: Word) -> Word:
-    """A builtin. Its state is a tuple: the address of (plan, total, slots...), and the report handler."""
+    """A builtin. Its state is a tuple: the address of (plan, total, slots...), and the report handler.
+
+    The words were checked when they were bound, so it joins `entry.enter` after the checks.
+    """
     items = state + TUPLE_ITEMS
     packed = c.PyLong_AsLongLong(items[0])
     plan = packed[0]
@@ -351,10 +370,11 @@ def run_bound(state: Word, _unused: Word) -> Word:
     for slot in range(2, 2 + plan.slot_count):
         block[slot] = packed[slot]
     mode = swap_float_mode(0)
-    succeeded = run(plan, block, packed[1], items[1])
+    failure = stack(3)
+    status = run(plan, block, packed[1], items[1], failure, FROM_PYTHON)
     if mode:
         set_float_mode(mode)
-    if not succeeded:
-        return 0
+    if status != LAUNCHED:
+        return raise_failure(status, failure)
     c.Py_IncRef(plan.pool.none)
     return plan.pool.none

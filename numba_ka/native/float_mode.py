@@ -6,10 +6,11 @@ change the rounding. That would reach folded constants, fingerprints, and argume
 
 from __future__ import annotations
 
+import ctypes
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import cache
 
 # From their bits, since the mode in force could spoil a literal too.
 _SUBNORMAL, _NEGLIGIBLE = struct.unpack("2d", struct.pack("2q", 1, 1 << 60))
@@ -29,19 +30,28 @@ def standard() -> Iterator[None]:
     if is_standard():
         yield
         return
-    from numba_ka.targets.cpu.native.library import library
-
-    mode = library().swap_float_mode(0)
+    swap = _swapper()
+    mode = swap(0)
     try:
         yield
     finally:
-        library().swap_float_mode(mode)
+        swap(mode)
 
 
-def call_in_standard(function: Callable[..., None], *args: Any) -> None:
+@cache
+def _swapper() -> Callable[[int], int]:
+    from numba_ka.interface.compile_lock import compiling
+    from numba_ka.native.loader import Library
+
+    with compiling:
+        (address,) = Library(("numba_ka.native.float_controls",), ("swap_float_mode",)).load().values()
+    return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)
+
+
+def call_in_standard(function: Callable[[], None]) -> None:
     """For repeated launches, which a context manager would slow down."""
     if is_standard():
-        function(*args)
+        function()
     else:
         with standard():
-            function(*args)
+            function()

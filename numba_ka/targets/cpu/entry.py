@@ -1,0 +1,116 @@
+"""A compiled kernel's entry on plain words, for callers that have neither the GIL nor Python objects."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from numba_ka.interface import conditions, fit
+from numba_ka.interface.launch import Launch, Path
+from numba_ka.specialization import ArraySpec, Parameter, leaves
+from numba_ka.targets.cpu.native.library import library
+from numba_ka.targets.cpu.native.records import (
+    ArrayRecord,
+    ArraySource,
+    Check,
+    EntryRecord,
+    GeometryRecord,
+    Plan,
+    Range,
+)
+
+if TYPE_CHECKING:
+    from numba_ka.ir.program import Facts
+
+
+class Entry:
+    """Runs launches whose objects are of the same kinds as those of `launch` (see `fit.kinds`).
+
+    The caller answers for the kinds, and for written arrays being writable. Without the GIL it calls
+
+        int64 function(int64 address, const int64 *words, int64 failure[3])
+
+    from any thread, and gets one of the statuses in `native.records`. The words are each axis's extent, then
+    each axis's first index, and then from `first_words[path]` on
+
+    - for an array: its address, shape, and strides in bytes;
+    - for a number: an integer extended to 64 bits or a float's bits, and then those of any imaginary part.
+
+    The GIL is taken only to print, to make an error, and to start workers. Ctrl-C waits for the launch.
+    After a status below zero, `raise_failure` must be called once.
+    """
+
+    def __init__(
+        self,
+        launch: Launch,
+        facts: Facts,
+        plan: Plan,
+        on_report: Callable[[int, int], None],
+        owner: object,
+        threads: int = 1,
+    ) -> None:
+        native, specialization = library(), launch.specialization
+        self.function, self.raise_failure = native.addresses["ka_launch"], native.raise_failure
+        self._owners = [owner, plan, on_report]
+        self._rank = len(specialization.groupsize)
+        self._specs = dict(leaves(specialization.arguments))
+        self.first_words: dict[Path, int] = {}
+        self.word_count = 2 * self._rank
+        for path, spec in self._specs.items():
+            self.first_words[path] = self.word_count
+            self.word_count += 1 + (2 * spec.ndim if isinstance(spec, ArraySpec) else spec.dtype.kind == "c")
+
+        # After the words come the numbers of groups, and then what the conditions read.
+        subjects: dict[Path, int] = {(): 8 * (self.word_count + self._rank)}
+        end = subjects[()] + ctypes.sizeof(GeometryRecord)
+        sources, ranges = [], []
+        for path, spec in self._specs.items():
+            first, dtype = self.first_words[path], spec.dtype
+            if isinstance(spec, ArraySpec):
+                subjects[path], end = end, end + ctypes.sizeof(ArrayRecord)
+                sources.append(ArraySource(first, spec.ndim, dtype.itemsize, dtype.alignment, spec.const))
+            elif dtype.kind in "iu":
+                ranges.append(Range(first, *fit.integer_range(launch.scalars[path])))
+        checks = [
+            Check(native.addresses[row.ask.__name__], subjects[path], -1 if axis is None else axis, value)
+            for row, path, axis, value in fit.answers(launch, facts.uses_groups, on_cpu=True)
+        ]
+        self.record = EntryRecord(
+            entry_plan=plan.address,
+            handler=id(on_report),
+            thread_limit=threads,
+            word_count=self.word_count,
+            area_words=end // 8,
+            records=subjects[()],
+            order=self.table(ctypes.c_int64, map(self._place_of, facts.parameters)),
+            axes=self._rank,
+            sizes=self.table(ctypes.c_int64, specialization.groupsize),
+            full_groups=launch.full_groups,
+            uses_groups=facts.uses_groups,
+            wide=launch.wide_alignment,
+            low_bits=conditions.address_mask(launch.wide_alignment),
+            sources=self.table(ArraySource, sources),
+            array_count=len(sources),
+            overlapping=not specialization.disjoint,
+            checks=self.table(Check, checks),
+            check_count=len(checks),
+            ranges=self.table(Range, ranges),
+            range_count=len(ranges),
+        )
+        self.address = self.record.address
+
+    def table(self, kind: Any, rows: Iterable[Any]) -> int:
+        """The address of an array that lives as long as this does."""
+        listed = list(rows)
+        self._owners.append(array := (kind * len(listed))(*listed))
+        return ctypes.addressof(array)
+
+    def _place_of(self, parameter: Parameter) -> int:
+        role, _, path, axis = parameter
+        if not path:
+            return {"ndrange": 0, "range_start": self._rank, "num_groups": self.word_count}[role] + axis
+        first, spec = self.first_words[path], self._specs[path]
+        if isinstance(spec, ArraySpec):
+            return first + {"data": 0, "shape": 1 + axis, "stride": 1 + spec.ndim + axis}[role]
+        return -first if role == "narrowed" else first + (role == "imag")

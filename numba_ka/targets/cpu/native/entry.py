@@ -1,0 +1,105 @@
+"""Checks that a launch's plain words fit a compiled kernel, and runs it. Native code; see `words`.
+
+`targets.cpu.entry` writes the tables, and says what the words are. The questions are `conditions`' own.
+"""
+
+import ctypes
+
+from numba_ka.interface.conditions import bytes_above, bytes_below, overlap
+from numba_ka.interface.geometry import MAX_ITEMS
+from numba_ka.native.float_controls import swap_float_mode
+from numba_ka.native.words import Word, call_word, narrow, set_float_mode, stack
+from numba_ka.targets.cpu.native.records import MISFIT, ArrayRecord, ArraySource, Check, GeometryRecord, Range
+from numba_ka.targets.cpu.native.work_distribution import run
+
+ARRAY_BYTES, GEOMETRY_BYTES = ctypes.sizeof(ArrayRecord), ctypes.sizeof(GeometryRecord)
+SOURCE_BYTES, CHECK_BYTES, RANGE_BYTES = map(ctypes.sizeof, (ArraySource, Check, Range))
+NO_OVERFLOW = 2**31  # the product of two numbers below this is below MAX_ITEMS
+
+
+def ka_launch(entry: Word, words: Word, failure: Word) -> Word:
+    """For a caller without the GIL."""
+    area = stack(entry.area_words)
+    for index in range(entry.word_count):
+        area[index] = words[index]
+    mode = swap_float_mode(0)
+    status = enter(entry, area, failure, entry.thread_limit)
+    if mode:
+        set_float_mode(mode)
+    return status
+
+
+def enter(entry: Word, area: Word, failure: Word, threads: Word) -> Word:
+    """`area` starts with the words, and has room for all that follows from them. For the rest, see `run`."""
+    total = describe_geometry(entry, area)
+    if not total or describe_arrays(entry, area) != entry.overlapping or not answers_alike(entry, area):
+        return MISFIT
+    plan = entry.entry_plan
+    block = stack(2 + plan.slot_count)
+    for slot in range(plan.slot_count):
+        place = entry.order[slot]
+        block[2 + slot] = area[place] if place >= 0 else narrow(area[-place])
+    return run(plan, block, total, entry.handler, failure, threads)
+
+
+def describe_geometry(entry: Word, area: Word) -> Word:
+    """As `make_geometry` does. Gives the number of units, or 0 for an empty or impossible ndrange."""
+    geometry = area + entry.records
+    geometry.rank = rank = entry.axes
+    geometry.ndrange = area
+    geometry.starts = area + 8 * rank
+    geometry.groupsize = entry.sizes
+    items = groups = padded = 1
+    for axis in range(rank):
+        if not 0 < area[axis] < MAX_ITEMS or not -MAX_ITEMS < area[rank + axis] < MAX_ITEMS:
+            return 0
+        size = entry.sizes[axis]
+        area[entry.word_count + axis] = count = (area[axis] + size - 1) // size
+        if padded | count * size >= NO_OVERFLOW and count * size > (MAX_ITEMS - 1) // padded:
+            return 0
+        if entry.full_groups:
+            area[axis] = count * size
+        items *= area[axis]
+        groups *= count
+        padded *= count * size
+    return groups if entry.uses_groups else items
+
+
+def describe_arrays(entry: Word, area: Word) -> Word:
+    """As `ArrayView.words` does. Gives whether any two overlap that are not both Const."""
+    arrays = area + entry.records + GEOMETRY_BYTES
+    found = 0
+    for number in range(entry.array_count):
+        source = entry.sources + number * SOURCE_BYTES
+        array = arrays + number * ARRAY_BYTES
+        words = area + 8 * source.first_word
+        array.ndim = ndim = source.dimensions
+        array.shape = words + 8
+        array.strides = words + 8 + 8 * ndim
+        array.itemsize = source.dtype_size
+        array.own_alignment = source.dtype_alignment
+        array.wide_alignment = entry.wide
+        array.low_address = words[0] & entry.low_bits
+        array.below = bytes_below(ndim, array.shape, array.strides)
+        array.above = bytes_above(ndim, array.shape, array.strides, array.itemsize)
+        for earlier in range(number):
+            other = entry.sources + earlier * SOURCE_BYTES
+            if not (source.const and other.const):
+                found |= overlap(array, arrays + earlier * ARRAY_BYTES, words[0] - area[other.first_word])
+    return found
+
+
+def answers_alike(entry: Word, area: Word) -> Word:
+    for number in range(entry.check_count):
+        check = entry.checks + number * CHECK_BYTES
+        if check.axis < 0:
+            answer = call_word(check.question, area + check.subject)
+        else:
+            answer = call_word(check.question, area + check.subject, check.axis)
+        if answer != check.answer:
+            return False
+    for number in range(entry.range_count):
+        integer = entry.ranges + number * RANGE_BYTES
+        if not integer.least <= area[integer.word] <= integer.most:
+            return False
+    return True
