@@ -26,7 +26,16 @@ from numba_ka.specialization import ArgumentSpec, Specialization
 from numba_ka.typing.numbers import NumberRules
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Array, Known, Refusal, Tuple, describe, dtype_of, is_number, number_type
+from numba_ka.typing.types import (
+    Array,
+    Known,
+    Refusal,
+    Tuple,
+    as_number,
+    describe,
+    dtype_of,
+    is_number,
+)
 
 __all__ = ["result_dtype", "translate"]
 
@@ -72,7 +81,7 @@ def result_dtype(function: Any, arguments: Sequence[ArgumentSpec]) -> np.dtype[A
         result = typer.result(Syntax.CALL, Known(function), *elements)
         if not is_number(result):
             raise Refusal(f"it must return one number, not {describe(result)}.")
-        return dtype_of(number_type(result))
+        return dtype_of(as_number(result))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.steps import Body, Load, Step, Syntax
-from numba_ka.typing.types import Composite, Known, Type
+from numba_ka.typing.types import Composite, Known, Type, expect
 
 if TYPE_CHECKING:
     from numba_ka.typing.typer import Typer
@@ -40,13 +40,13 @@ def explaining(typer: Typer, step: Step, operands: Sequence[Type], body: Body) -
     """The operation for `step`, if it is one of pytest's."""
     if _loads_pytest(step) or (step.function is Syntax.ALLOCATE and _is_generated(step, body)):
         return Operation(_EMPTY)
-    found = [place for place, operand in enumerate(operands) if isinstance(operand, Explanation)]
+    found = {place: operand for place, operand in enumerate(operands) if isinstance(operand, Explanation)}
     if not found:
         return None
-    place = max(found, key=lambda place: len(operands[place].members))
-    explanation = operands[place]
+    place = max(found, key=lambda place: len(found[place].members))
+    explanation = found[place]
     if step.function is getattr:
-        return Operation(Explanation((), operands[1].value))
+        return Operation(Explanation((), expect(operands[1], Known).value))
     if step.function is Syntax.CALL and operands[0] == Known(bool):
         return Operation(Known(True))
     if step.function is Syntax.CALL and operands[0] == Known(AssertionError):

@@ -56,8 +56,9 @@ def is_cuda_name(value: Any) -> bool:
 
 def uncalled(type_: Type) -> str:
     """The remedy, if `type_` is a function that stands where its result was probably meant."""
-    is_function = isinstance(type_, Known) and inspect.isfunction(type_.value)
-    return f" To use its result, call it: {name_of(type_.value)}." if is_function else ""
+    if isinstance(type_, Known) and inspect.isfunction(type_.value):
+        return f" To use its result, call it: {name_of(type_.value)}."
+    return ""
 
 
 def remedy(function: Any, arguments: Sequence[Type]) -> str:

@@ -211,8 +211,9 @@ class Inference:
 
     def _check_not_dropped(self, step: Step, block: Block, result: Type) -> None:
         """A bare `ka.synchronize` is valid Python, and would silently be no barrier."""
-        is_barrier = isinstance(result, Known) and any(result.value is barrier for barrier in _BARRIERS)
-        if not is_barrier or not str(step.target).startswith("$"):
+        if not isinstance(result, Known) or not str(step.target).startswith("$"):
+            return
+        if not any(result.value is barrier for barrier in _BARRIERS):
             return
         if step.target not in live_before(
             block.steps[block.steps.index(step) + 1 :], block, self.body.blocks
@@ -230,7 +231,7 @@ class Inference:
                 )
 
 
-def _captures(type_: Type, name: str | None, parent: Any) -> bool:
+def _captures(type_: Type | None, name: str | None, parent: Any) -> bool:
     if isinstance(type_, Closure) and type_.tag.parent.value is parent and name in type_.tag.code.co_freevars:
         return True
     return isinstance(type_, Composite) and any(_captures(member, name, parent) for member in type_.members)

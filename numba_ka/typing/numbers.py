@@ -21,11 +21,15 @@ from numba_ka.typing.types import (
     Conflict,
     IntegerChoice,
     Known,
+    Number,
     Optional,
+    Record,
     Reference,
     StringChoice,
     Type,
+    as_number,
     dtype_of,
+    expect,
     is_complex,
     is_integral,
     is_number,
@@ -33,9 +37,10 @@ from numba_ka.typing.types import (
 )
 
 _COMPLEX_OF = {nb.float32: nb.complex64, nb.float64: nb.complex128, WEAK_FLOAT: WEAK_COMPLEX}
+_STRONG: dict[Number, Number] = {WEAK_FLOAT: nb.float64, WEAK_COMPLEX: nb.complex128}
 
 
-def complex_type(part: Any) -> Any:
+def complex_type(part: nb.Float) -> nb.Complex:
     return _COMPLEX_OF[part]
 
 
@@ -48,7 +53,7 @@ def _constant_span(type_: Type) -> tuple[int, int] | None:
     return None
 
 
-def _shared_integer_type(types: Sequence[Type]) -> Any:
+def _shared_integer_type(types: Sequence[Type]) -> nb.Integer | None:
     """The one integer type among `types`, if all the others are constants that fit it."""
     spans = [span for type_ in types if (span := _constant_span(type_))]
     typed = {number_type(type_) for type_ in types if not _constant_span(type_)}
@@ -60,9 +65,9 @@ def _shared_integer_type(types: Sequence[Type]) -> Any:
 class NumberRules:
     """float32 stays float32, and so do 32-bit integers; all other integer arithmetic is 64-bit."""
 
-    def promote(self, *types: Type) -> Any:
+    def promote(self, *types: Type) -> nb.Number:
         """The type in which arithmetic on `types` is done."""
-        numbers = [number_type(type_) for type_ in types]
+        numbers = [as_number(type_) for type_ in types]
         if not all(map(is_integral, numbers)):
             return self.inexact(*numbers)
         if not any(isinstance(type_, IntegerChoice) for type_ in types):
@@ -71,14 +76,14 @@ class NumberRules:
                 return shared
         return nb.uint64 if nb.uint64 in numbers else nb.int64
 
-    def inexact(self, *types: Type) -> Any:
+    def inexact(self, *types: Type) -> nb.Number:
         """The float or complex type in which a quotient or a function of `types` is computed."""
         parts = [getattr(number, "underlying_float", number) for number in map(number_type, types)]
         part = next((strong for strong in (nb.float64, nb.float32) if strong in parts), WEAK_FLOAT)
         return complex_type(part) if any(map(is_complex, types)) else part
 
-    def shifted(self, value: Type, count: Type) -> Any:
-        return self.promote(value, count)
+    def shifted(self, value: Type, count: Type) -> nb.Integer:
+        return expect(self.promote(value, count), nb.Integer)
 
     def merge_numbers(self, types: Sequence[Type]) -> Type:
         numbers = {number_type(type_) for type_ in types}
@@ -97,7 +102,7 @@ class NumberRules:
         conflict = next((type_ for type_ in distinct if isinstance(type_, Conflict)), None)
         return conflict or self._merge_distinct(distinct) or Conflict(tuple(distinct))
 
-    def _merge_distinct(self, types: list[Type]) -> Type:
+    def _merge_distinct(self, types: list[Type]) -> Type | None:
         first = types[0]
         if all(map(is_number, types)):
             return self.merge_numbers(types)
@@ -110,9 +115,10 @@ class NumberRules:
         if any(type(type_) is not type(first) for type_ in types):
             return None
         if isinstance(first, Reference):
-            return _merge_references(types)
-        if isinstance(first, Composite) and len({(t.tag, len(t.members)) for t in types}) == 1:
-            members = [self.merge(column) for column in zip(*(t.members for t in types), strict=True)]
+            return _merge_references([t for t in types if isinstance(t, Reference)])
+        composites = [t for t in types if isinstance(t, Composite)]
+        if isinstance(first, Composite) and len({(t.tag, len(t.members)) for t in composites}) == 1:
+            members = [self.merge(column) for column in zip(*(t.members for t in composites), strict=True)]
             return None if any(isinstance(m, Conflict) for m in members) else first.with_members(members)
         return None
 
@@ -123,7 +129,7 @@ def _strings(type_: Type) -> tuple[Any, ...]:
     return type_.options if isinstance(type_, StringChoice) else ()
 
 
-def _merge_references(types: list[Any]) -> Type:
+def _merge_references(types: list[Array | Record]) -> Type | None:
     if len({(type_.dtype, getattr(type_, "ndim", 0)) for type_ in types}) > 1:
         return None
     merged = replace(
@@ -132,15 +138,15 @@ def _merge_references(types: list[Any]) -> Type:
         origins=frozenset().union(*(type_.origins for type_ in types)),
         read_only=max(type_.read_only for type_ in types),
     )
-    if isinstance(merged, Array) and len({type_.layout for type_ in types}) > 1:
+    if isinstance(merged, Array) and any(expect(type_, Array).layout != merged.layout for type_ in types):
         return replace(merged, layout="A")
     return merged
 
 
-def strong_type(type_: Type) -> Any:
+def strong_type(type_: Type) -> Number:
     """A number's type as Numba itself sees it."""
-    number = number_type(type_)
-    return {WEAK_FLOAT: nb.float64, WEAK_COMPLEX: nb.complex128}.get(number, number)
+    number = as_number(type_)
+    return _STRONG.get(number, number)
 
 
 class NumbaRules(NumberRules):
@@ -152,24 +158,24 @@ class NumbaRules(NumberRules):
     def _result(self, function: Any, types: Sequence[Type]) -> Any:
         return self._context.resolve_function_type(function, tuple(map(strong_type, types)), {}).return_type
 
-    def promote(self, *types: Type) -> Any:
+    def promote(self, *types: Type) -> nb.Number:
         result = types[0]
         for type_ in types[1:] or types:
             result = self._result(operator.add, (result, type_))
-        return result
+        return expect(result, nb.Number)
 
-    def inexact(self, *types: Type) -> Any:
+    def inexact(self, *types: Type) -> nb.Number:
         promoted = self.promote(*types)
         return nb.float64 if is_integral(promoted) else promoted
 
-    def shifted(self, value: Type, count: Type) -> Any:
+    def shifted(self, value: Type, count: Type) -> nb.Integer:
         return self._result(operator.lshift, (value, count))
 
     def merge_numbers(self, types: Sequence[Type]) -> Type:
         return self._context.unify_types(*map(strong_type, types))
 
 
-def cast_constant(value: Any, number: Any) -> Any:
+def cast_constant(value: Any, number: Number) -> Any:
     """`value` as the Python number that a cast to the type `number` gives at run time."""
     if isinstance(value, np.generic) and element_types.is_storage(value.dtype):
         value = value.item()
@@ -183,7 +189,7 @@ def cast_constant(value: Any, number: Any) -> Any:
     return (int(value) - number.minval) % 2**number.bitwidth + number.minval
 
 
-def typed_constant(value: Any, number: Any, *, adapts: bool) -> Known:
+def typed_constant(value: Any, number: Number, *, adapts: bool) -> Known:
     """The constant `value` of type `number`. An int64 that `adapts` is a Python integer."""
     value = cast_constant(value, number)
     is_python = number in (nb.boolean, WEAK_FLOAT, WEAK_COMPLEX) or (adapts and number == nb.int64)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from numba_ka.typing.numbers import cast_constant, typed_constant
-from numba_ka.typing.types import Known, Tuple, Type
+from numba_ka.typing.types import Known, Tuple, Type, as_number
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -42,16 +42,16 @@ class Operation:
 
     def folded(self, arguments: Sequence[Type]) -> Operation:
         """A constant, if the arguments are constant and the result is specified."""
-        if self.fold is None or not all(isinstance(argument, Known) for argument in arguments):
+        values = [argument.value for argument in arguments if isinstance(argument, Known)]
+        if self.fold is None or len(values) < len(arguments):
             return self
-        values = [argument.value for argument in arguments]
         adapts = not any(isinstance(value, np.integer) for value in values)
         try:
-            value = self.fold(*map(cast_constant, values, self.operands or ()))
+            value = self.fold(*map(cast_constant, values, map(as_number, self.operands or ())))
             if isinstance(self.result, Tuple):
-                items = zip(value, self.result.members, strict=True)
+                items = zip(value, map(as_number, self.result.members), strict=True)
                 return Operation(Tuple(tuple(typed_constant(*item, adapts=adapts) for item in items)))
-            return Operation(typed_constant(value, self.result, adapts=adapts))
+            return Operation(typed_constant(value, as_number(self.result), adapts=adapts))
         except (ArithmeticError, ValueError):
             return replace(self, fold=None)
 

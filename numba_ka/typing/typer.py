@@ -35,6 +35,7 @@ from numba_ka.typing.types import (
     Type,
     check_limit,
     describe,
+    expect,
     is_constant,
     is_number,
     widened,
@@ -214,7 +215,7 @@ class Typer:
             closure, iterator = members
             return [iterator, *others, *closure.members[0].members]
 
-        function = self._nested_function(generator.members[0].tag)
+        function = self._nested_function(expect(generator.members[0], Closure).tag)
         typed = self.infer(function, arranged(generator.members, state, fold))
         return Operation(
             typed.result, lambda code, value, *others: code.call(typed, arranged(value.members, *others))
@@ -238,7 +239,7 @@ class Typer:
         closure: Closure | None = None,
     ) -> Operation:
         """A call of a Python function. The value of a `closure` is passed before the arguments."""
-        captured, defaults = (member.members for member in closure.members) if closure else ((), ())
+        captured, defaults = (expect(m, Tuple).members for m in closure.members) if closure else ((), ())
         signature = own_signature(function, len(defaults))
         try:
             positions = _bind(signature, len(arguments), keywords).arguments

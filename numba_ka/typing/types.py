@@ -6,10 +6,11 @@ Numba's cannot: a constant's value, weakness, alignment and where an array came 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar, assert_never
 
 import numpy as np
 from numba import types as nb
@@ -17,8 +18,6 @@ from numba import types as nb
 from numba_ka import element_types, limits
 from numba_ka.limits import Limit
 from numba_ka.source import Frame, Location
-
-Type: TypeAlias = Any
 
 
 class Refusal(Exception):
@@ -179,7 +178,7 @@ class Composite:
     def _hash(self) -> int:
         return hash((self.members, self.tag))
 
-    def with_members(self, members: Any) -> Self:
+    def with_members(self, members: Iterable[Type]) -> Self:
         return replace(self, members=tuple(members))
 
     def __str__(self) -> str:
@@ -239,12 +238,26 @@ class Text(Composite):
     """A string that the host will put together. The tag has a format specification for each member."""
 
 
+Number: TypeAlias = nb.Number | nb.Boolean
+# A dispatch that a new member must not slip through ends in `assert_never`, so that mypy points to it.
+Type: TypeAlias = (
+    nb.Type | Known | IntegerChoice | StringChoice | Conflict | Array | Record | Address | Composite
+)
+T = TypeVar("T")
+
+
+def expect(type_: Type, kind: type[T]) -> T:
+    """`type_`, where a rule's guard or the making of a composite has settled its kind."""
+    assert isinstance(type_, kind), f"expected {kind.__name__}, not {type_}"
+    return type_
+
+
 def is_huge(type_: Type) -> bool:
     """Whether `type_` is an integer constant beyond 64 bits. It can only meet a float or another constant."""
     return isinstance(type_, Known) and isinstance(type_.value, int) and not -(2**63) <= type_.value < 2**64
 
 
-def number_type(type_: Type) -> Any:
+def number_type(type_: Type) -> Number | None:
     """The Numba type that a number has at run time, or None if `type_` is no number."""
     if isinstance(type_, nb.Number | nb.Boolean):
         return type_
@@ -264,7 +277,14 @@ def number_type(type_: Type) -> Any:
     return WEAK_COMPLEX if isinstance(value, complex) else None
 
 
-def loaded_type(dtype: np.dtype[Any]) -> Any:
+def as_number(type_: Type) -> Number:
+    """`number_type`, for what is known to be a number."""
+    number = number_type(type_)
+    assert number is not None, f"expected a number, not {type_}"
+    return number
+
+
+def loaded_type(dtype: np.dtype[Any]) -> Number:
     """The type of a number read from an array of `dtype`."""
     row = element_types.find(dtype)
     if row is None:
@@ -272,12 +292,18 @@ def loaded_type(dtype: np.dtype[Any]) -> Any:
     return nb.boolean if row.kind == "b" else getattr(nb, row.computed.name)
 
 
-def dtype_of(number: Any) -> np.dtype[Any]:
+def dtype_of(number: Number) -> np.dtype[Any]:
     return np.dtype(number.name)
 
 
 def is_integer(type_: Type) -> bool:
     return isinstance(number_type(type_), nb.Integer)
+
+
+def is_signed(type_: Type) -> bool:
+    """Whether `type_` is a signed integer."""
+    number = number_type(type_)
+    return isinstance(number, nb.Integer) and number.signed
 
 
 def is_integral(type_: Type) -> bool:
@@ -299,7 +325,11 @@ def is_number(type_: Type) -> bool:
 def references_in(type_: Type) -> list[Reference]:
     if isinstance(type_, Composite):
         return [reference for member in type_.members for reference in references_in(member)]
-    return [type_] if isinstance(type_, Reference) else []
+    if isinstance(type_, Reference):
+        return [type_]
+    if isinstance(type_, nb.Type | Known | IntegerChoice | StringChoice | Conflict | Address):
+        return []
+    assert_never(type_)
 
 
 def is_constant(type_: Type) -> bool:
@@ -312,7 +342,7 @@ def constant_of(type_: Type) -> Any:
     """The Python value of a type for which `is_constant` holds."""
     if isinstance(type_, Known):
         return type_.value
-    items = [constant_of(member) for member in type_.members]
+    items = [constant_of(member) for member in expect(type_, Composite).members]
     if isinstance(type_, Tuple):
         return type_.tag._make(items) if type_.tag else tuple(items)
     return range(*items) if isinstance(type_, Range) else slice(*items)
@@ -322,7 +352,7 @@ def widened(type_: Type) -> Type:
     """`type_` with each constant number replaced by its run-time type."""
     if isinstance(type_, Composite):
         distinct = {member: widened(member) for member in set(type_.members)}
-        return type_.with_members(map(distinct.get, type_.members))
+        return type_.with_members(distinct[member] for member in type_.members)
     return number_type(type_) or type_
 
 

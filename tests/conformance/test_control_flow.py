@@ -1,6 +1,9 @@
 """Loops and branches that items take differently. Plain Python gives the right answers."""
 
+import numpy as np
 import pytest
+
+import numba_ka as ka
 
 from .support import check_like_python, random_integers
 
@@ -140,3 +143,31 @@ def test_conditions_and_tuples(backend):
         *("min(i, 30, x[i])", "max((i, x[i], 5))", "(lambda v: v * v)(i)"),
     ]
     check_like_python(expressions, {"x": random_integers(50)}, 50)
+
+
+def test_a_class_pattern_passes_over_none(backend):
+    @ka.kernel
+    def classify(x):
+        i = ka.index()
+        value = x[i] if x[i] > 0 else None
+        match value:
+            case float():
+                x[i] = -2
+            case int(number):
+                x[i] = number * 10
+            case _:
+                x[i] = -1
+
+    x = np.array([3, 0, -4, 7])
+    classify(x, ndrange=4)
+    assert x.tolist() == [30, -1, -1, 70]
+
+
+def test_a_bool_indexes_a_range_under_bounds_checks(backend):
+    @ka.kernel(boundscheck=True)
+    def pick(x):
+        x[ka.index()] = range(5, 20, 3)[x[ka.index()] > 0]
+
+    x = np.array([1, 0])
+    pick(x, ndrange=2)
+    assert x.tolist() == [8, 5]

@@ -15,7 +15,7 @@ from numba_ka.lowering.numba_bridge import target
 from numba_ka.lowering.numba_bridge.extensions import find_overload, numba_arguments
 from numba_ka.lowering.numba_bridge.foreign import own_type
 from numba_ka.typing.operations import Operation
-from numba_ka.typing.types import Refusal, Type, describe, is_number
+from numba_ka.typing.types import Refusal, Tuple, Type, describe, is_number
 
 if TYPE_CHECKING:
     from numba_ka.cuda_compat.vocabulary.typer import CudaTyper
@@ -93,7 +93,7 @@ def _with_signature(
 
 
 def _declared(formal: Any, actual: Type) -> Type:
-    if isinstance(formal, nb.BaseTuple) and len(formal) == len(getattr(actual, "members", ())):
+    if isinstance(formal, nb.BaseTuple) and isinstance(actual, Tuple) and len(formal) == len(actual.members):
         return actual.with_members(map(_declared, formal.types, actual.members))
     if is_number(formal) and is_number(actual):
         return nb.float32 if formal == nb.float16 else own_type(nb.unliteral(formal))

@@ -141,7 +141,8 @@ _OTHERS: dict[str, tuple[str, Any]] = {
 def _declare(name: str, signature: str, function: Any) -> None:
     formals, results = ([_TYPES[letter] for letter in side] for side in signature.split(">"))
     # libdevice's Python declarations call every integer signed, also those that it treats as unsigned.
-    results = [{nb.uint32: nb.int32, nb.uint64: nb.int64}.get(number, number) for number in results]
+    signed: dict[nb.Number, nb.Number] = {nb.uint32: nb.int32, nb.uint64: nb.int64}
+    results = [signed.get(number, number) for number in results]
 
     @declares(f"libdevice.{name}", on=[is_real] * len(formals))
     def call(typer: CudaTyper, *arguments: Type) -> Operation | None:

@@ -32,6 +32,7 @@ from numba_ka.typing.types import (
     is_integral,
     is_number,
     is_real,
+    number_type,
 )
 
 if TYPE_CHECKING:
@@ -126,7 +127,7 @@ def _float(typer: CudaTyper, *arguments: Type) -> Operation | None:
 
 def _round(typer: CudaTyper, *arguments: Type) -> Operation | None:
     """To some digits, even a float32 is scaled in float64."""
-    if len(arguments) == 2 and strong_type(arguments[0]) == nb.float32 and is_integer(arguments[1]):
+    if len(arguments) == 2 and number_type(arguments[0]) == nb.float32 and is_integer(arguments[1]):
         return with_signature(typer, round, arguments, [nb.float64, nb.int64], nb.float32)
     return None
 
@@ -159,8 +160,10 @@ def _numba_signature(typer: CudaTyper, function: Any, arguments: Sequence[Type])
             found = context.typing_context.resolve_function_type(function, [*map(strong_type, arguments)], {})
         except Exception:  # Numba lacks this call, or has it as an overload: the front end's rule decides
             return None
-    result = found and found.return_type
-    numbers = [*found.args, *(result if isinstance(result, nb.BaseTuple) else [result])] if found else [None]
+    if not found:
+        return None
+    result = found.return_type
+    numbers = [*found.args, *(result if isinstance(result, nb.BaseTuple) else [result])]
     return found if all(is_number(number) and number != nb.float16 for number in numbers) else None
 
 

@@ -18,7 +18,7 @@ from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I1, I32, TypedValue, make
 from numba_ka.typing.numbers import strong_type
 from numba_ka.typing.operations import Operation
-from numba_ka.typing.types import Refusal, Tuple, Type, describe, is_integer, is_real
+from numba_ka.typing.types import Refusal, Tuple, Type, describe, expect, is_integer, is_real
 
 if TYPE_CHECKING:
     from numba_ka.cuda_compat.vocabulary.typer import CudaTyper
@@ -43,7 +43,7 @@ def _population(typer: CudaTyper, x: Type) -> Operation:
 
 @declares("clz", on=[is_integer])
 def _leading_zeros(typer: CudaTyper, x: Type) -> Operation:
-    number = strong_type(x)
+    number = expect(strong_type(x), nb.Integer)
 
     def emit(code: Emitter, value: TypedValue) -> TypedValue:
         zeros = llvm_intrinsic(code, "ctlz", _word(code, value), extra=(I1(0),))
@@ -64,7 +64,7 @@ def _first_set(typer: CudaTyper, x: Type) -> Operation:
 
 @declares("brev", on=[is_integer])
 def _reversed_bits(typer: CudaTyper, x: Type) -> Operation:
-    number = nb.uint64 if strong_type(x).bitwidth == 64 else nb.uint32
+    number = nb.uint64 if expect(strong_type(x), nb.Integer).bitwidth == 64 else nb.uint32
     return Operation(number, lambda code, value: llvm_intrinsic(code, "bitreverse", value.ll), (number,))
 
 

@@ -74,9 +74,10 @@ class CudaTyper(_Bilingual):
         function = recognise(function)
         if isinstance(function, Word):
             function.check_supported()
-        is_lookup = function is getattr and all(isinstance(argument, Known) for argument in arguments)
-        if is_lookup and (found := member(arguments[0].value, arguments[1].value)):
-            return self.constant(found, f"`{found.__name__}`")
+        match arguments:
+            case Known(value=owner), Known(value=name), *_ if function is getattr:
+                if found := member(owner, name):
+                    return self.constant(found, f"`{found.__name__}`")
         resolvers: tuple[Callable[..., Operation | None], ...] = (resolve_numeric, resolve_device_function)
         for resolver in resolvers:
             if operation := resolver(self, function, arguments, keywords):

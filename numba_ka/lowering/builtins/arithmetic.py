@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from llvmlite import ir
@@ -18,7 +18,19 @@ from numba_ka.lowering.emit.values import TypedValue, make
 from numba_ka.typing.numbers import cast_constant
 from numba_ka.typing.operations import Operation, rule
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Known, Tuple, Type, is_huge, is_integral, is_number, is_real, number_type
+from numba_ka.typing.types import (
+    Known,
+    Number,
+    Tuple,
+    Type,
+    as_number,
+    is_huge,
+    is_integral,
+    is_number,
+    is_real,
+    is_signed,
+    number_type,
+)
 
 REALS = (is_real, is_real)
 INTEGERS = (is_integral, is_integral)
@@ -57,8 +69,8 @@ def library_math(code: Emitter, name: str, *operands: Any) -> Any:
     return code.primitive(f"math.{name}.{type_}", type_, *operands)
 
 
-def _are_python_integers(*types: Type) -> bool:
-    return all(isinstance(type_, Known) and type(type_.value) is int for type_ in types)
+def _is_python_int(type_: Type) -> TypeGuard[Known]:
+    return isinstance(type_, Known) and type(type_.value) is int
 
 
 def _is_bool(*types: Type) -> bool:
@@ -66,7 +78,7 @@ def _is_bool(*types: Type) -> bool:
 
 
 def _declare_plain(function: Any, integer: str, real: str, in_place: Any, ufunc: Any) -> None:
-    def operation(number: Any) -> Operation:
+    def operation(number: Number) -> Operation:
         def emit(code: Emitter, left: TypedValue, right: TypedValue) -> Any:
             if isinstance(number, nb.Float):
                 return getattr(code.builder, real)(left.ll, right.ll, flags=code.float_flags)
@@ -81,7 +93,7 @@ def _declare_plain(function: Any, integer: str, real: str, in_place: Any, ufunc:
     @rule(in_place, on=REALS)
     def updating(typer: Typer, left: Type, right: Type) -> Operation:
         is_counter = function is not operator.mul and isinstance(left, Known)
-        return operation(typer.rules.promote(number_type(left) if is_counter else left, right))
+        return operation(typer.rules.promote(as_number(left) if is_counter else left, right))
 
 
 def _declare_bitwise(function: Any, instruction: str, *spellings: Any) -> None:
@@ -102,26 +114,26 @@ def _declare_comparison(function: Any, predicate: str, ufunc: Any) -> None:
         if isinstance(left.type, nb.Float):
             compare = builder.fcmp_unordered if predicate == "!=" else builder.fcmp_ordered
             return compare(predicate, left.ll, right.ll)
-        if left.type.signed and right.type.signed:
+        if is_signed(left.type) and is_signed(right.type):
             return builder.icmp_signed(predicate, left.ll, right.ll)
         unsigned = builder.icmp_unsigned(predicate, left.ll, right.ll)
-        if left.type.signed == right.type.signed:
+        if is_signed(left.type) == is_signed(right.type):
             return unsigned
-        signed, if_negative = (left, function(-1, 0)) if left.type.signed else (right, function(0, -1))
+        signed, if_negative = (left, function(-1, 0)) if is_signed(left.type) else (right, function(0, -1))
         negative = builder.icmp_signed("<", signed.ll, signed.ll.type(0))
         return builder.select(negative, unsigned.type(int(if_negative)), unsigned)
 
     @rule(function, ufunc, on=REALS)
     def comparison(typer: Typer, left: Type, right: Type) -> Operation:
         number = typer.rules.promote(left, right)
-        operands = [number, number]
+        operands: list[Type] = [number, number]
         if is_integral(number) and nb.uint64 in (number_type(left), number_type(right)):
             operands = [nb.int64 if _may_be_negative(side) else nb.uint64 for side in (left, right)]
         return Operation(nb.boolean, emit, operands, function)
 
 
 def _may_be_negative(integer: Type) -> bool:
-    return integer.value < 0 if isinstance(integer, Known) else getattr(number_type(integer), "signed", False)
+    return integer.value < 0 if isinstance(integer, Known) else is_signed(integer)
 
 
 for _function, _plain in _PLAIN.items():
@@ -144,7 +156,7 @@ def _divide(typer: Typer, left: Type, right: Type) -> Operation:
 
 def _floor_divide(code: Emitter, left: TypedValue, right: TypedValue) -> tuple[Any, Any]:
     """Every integer `//` and `%`. Both give 0 for a divisor of 0."""
-    builder, signed = code.builder, left.type.signed
+    builder, signed = code.builder, is_signed(left.type)
     a, b = left.ll, right.ll
     zero, one = a.type(0), a.type(1)
     constant = b.constant if isinstance(b, ir.Constant) and (b.constant or 0) > 0 else None
@@ -214,7 +226,7 @@ def _shift(typer: Typer, value: Type, count: Type, function: Callable[[int, int]
 
 @rule(operator.lshift, operator.ilshift, np.left_shift, on=INTEGERS)
 def _shift_left(typer: Typer, value: Type, count: Type) -> Operation:
-    if _are_python_integers(value, count) and 0 <= count.value <= _MOST_EXACT_BITS:
+    if _is_python_int(value) and _is_python_int(count) and 0 <= count.value <= _MOST_EXACT_BITS:
         exact = Known(value.value << count.value)
         if count.value >= 64 or not is_huge(exact):
             return Operation(exact)
@@ -248,7 +260,7 @@ def _power_of_two(code: Emitter, _: TypedValue, exponent: TypedValue) -> Any:
 
 @rule(operator.pow, operator.ipow, pow, np.power, on=[is_number, is_real])
 def _power(typer: Typer, base: Type, exponent: Type) -> Operation | None:
-    if _are_python_integers(base, exponent) and 0 <= exponent.value <= _MOST_EXACT_BITS:
+    if _is_python_int(base) and _is_python_int(exponent) and 0 <= exponent.value <= _MOST_EXACT_BITS:
         return Operation(Known(base.value**exponent.value))
     number = typer.rules.promote(base, exponent)
     constant = exponent.value if isinstance(exponent, Known) else None
@@ -277,7 +289,7 @@ def _power(typer: Typer, base: Type, exponent: Type) -> Operation | None:
 
 @rule(operator.neg, np.negative, on=[is_real])
 def _negate(typer: Typer, value: Type) -> Operation:
-    if _are_python_integers(value):
+    if _is_python_int(value):
         return Operation(Known(-value.value))
     number = typer.rules.promote(value)
     name = "fneg" if isinstance(number, nb.Float) else "neg"
@@ -305,7 +317,7 @@ def _absolute(typer: Typer, value: Type) -> Operation:
     def emit(code: Emitter, x: TypedValue) -> Any:
         if isinstance(number, nb.Float):
             return llvm_intrinsic(code, "fabs", x.ll)
-        return llvm_intrinsic(code, "abs", x.ll, extra=(ir.IntType(1)(0),)) if number.signed else x
+        return llvm_intrinsic(code, "abs", x.ll, extra=(ir.IntType(1)(0),)) if is_signed(number) else x
 
     return Operation(number, emit, (number,), abs)
 

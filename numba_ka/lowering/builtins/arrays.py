@@ -28,6 +28,7 @@ from numba_ka.typing.types import (
     Refusal,
     Tuple,
     Type,
+    as_number,
     constant_of,
     describe,
     dtype_of,
@@ -36,7 +37,6 @@ from numba_ka.typing.types import (
     is_integer,
     is_real,
     loaded_type,
-    number_type,
 )
 
 _ALLOCATING = (
@@ -211,7 +211,8 @@ def _view(typer: Typer, array: Array, dtype: Type) -> Operation:
 
 @rule(MethodName("view"), on=[is_real])
 def _view_bits(typer: Typer, number: Type, dtype: Type) -> Operation | None:
-    source, target = number_type(number), _same_size(dtype_of(number_type(number)), dtype)
+    source = as_number(number)
+    target = _same_size(dtype_of(source), dtype)
     if target.kind not in "iuf" or element_types.is_storage(target) or source == nb.boolean:
         return None
     result = loaded_type(target)

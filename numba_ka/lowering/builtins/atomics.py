@@ -17,7 +17,7 @@ from numba_ka.lowering.emit.values import VOID, TypedValue, scalar_type
 from numba_ka.typing.explanations import name_of
 from numba_ka.typing.operations import Operation, rule
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import NONE, Array, Refusal, Type, describe, loaded_type
+from numba_ka.typing.types import NONE, Array, Refusal, Type, as_number, describe, expect, loaded_type
 
 # The primitive's variant for signed, unsigned and float elements.
 _VARIANTS = {
@@ -70,12 +70,14 @@ def _declare(function: Any, variants: tuple[str | None, ...]) -> None:
     def update(typer: Typer, array: Type, index: Type, value: Type) -> Operation:
         def act(code: Emitter, address: Any, element: Any, item: TypedValue) -> Any:
             operand = (
-                code.scalar(code.apply(operator.neg, item), item.type) if function is atomic.sub else item.ll
+                code.scalar(code.apply(operator.neg, item), as_number(item.type))
+                if function is atomic.sub
+                else item.ll
             )
             return code.primitive(f"atomic.{variant}.{element}", element, address, operand)
 
         operation = _on_element(function, array, index, [value], act)
-        variant = variants["iuf".index(array.dtype.kind)]
+        variant = variants["iuf".index(expect(array, Array).dtype.kind)]
         if variant is None:
             raise Refusal(f"{name_of(function)} needs integers, not a {array}.")
         return operation

@@ -29,7 +29,19 @@ from numba_ka.typing.explanations import is_operator, name_of
 from numba_ka.typing.operations import RULES, Operation
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import NONE, Array, Generator, Known, Partial, Refusal, Type, describe, is_constant
+from numba_ka.typing.types import (
+    NONE,
+    Array,
+    Generator,
+    Known,
+    Partial,
+    Refusal,
+    Tuple,
+    Type,
+    describe,
+    expect,
+    is_constant,
+)
 
 
 def _is_plain_helper(function: Any) -> bool:
@@ -82,10 +94,10 @@ def _held_arguments(function: Any) -> Partial | None:
             (function.func, *function.args, *function.keywords.values()),
             tuple(function.keywords),
         )
-        return Partial(type_of(held, "an argument of functools.partial").members, keywords)
+        return Partial(expect(type_of(held, "an argument of functools.partial"), Tuple).members, keywords)
     if isinstance(function, MethodType):
         name = f"the object of the method {name_of(function)}"
-        return Partial(type_of((function.__func__, function.__self__), name).members, ())
+        return Partial(expect(type_of((function.__func__, function.__self__), name), Tuple).members, ())
     return None
 
 

@@ -33,6 +33,7 @@ from numba_ka.typing.types import (
     Refusal,
     Tuple,
     Type,
+    as_number,
     describe,
     dtype_of,
     is_integer,
@@ -282,7 +283,7 @@ def _reduce_with(typer: Typer, scope: str, value: Type, op: Callable[..., Any]) 
     if not (typer.specialization.traits.native_reductions and is_real(number)):
         general = typer.resolve(getattr(ka, scope).reduce, (value, Known(op)))
         return general.taking(lambda code, item: [item, TypedValue(Known(op))])
-    word = nb.int32 if number == nb.boolean else number
+    word = nb.int32 if number == nb.boolean else as_number(number)
     variant = _NATIVE[op]["iuf".index(dtype_of(word).kind)]
 
     def emit(code: Emitter, item: TypedValue) -> TypedValue:

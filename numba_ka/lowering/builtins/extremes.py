@@ -36,6 +36,8 @@ def _has_own_order(value: Type) -> bool:
 
 
 def _loser(number: Type, op: Known) -> TypedValue:
+    low: float
+    high: float
     if isinstance(number, nb.Integer):
         low, high = number.minval, number.maxval
     else:

@@ -27,6 +27,7 @@ from numba_ka.typing.types import (
     Tuple,
     Type,
     describe,
+    expect,
     heap_refusal,
     is_integral,
     number_type,
@@ -71,8 +72,8 @@ def _expanded(array: Array, entries: Sequence[Type]) -> list[tuple[Type, int | N
     return numbered
 
 
-def _is_unit_step(part: Slice) -> bool:
-    step = part.members[2]
+def _is_unit_step(part: Type) -> bool:
+    step = expect(part, Slice).members[2]
     return isinstance(step, Known) and step.value in (None, 1)
 
 
@@ -174,7 +175,7 @@ def _field_view(holder: Reference, name: str) -> Operation:
 
 def _flat_view(flat: Flat, index: Type) -> Operation:
     access.check_index(index)
-    array = flat.members[0]
+    array = expect(flat.members[0], Array)
 
     def emit(code: Emitter, value: TypedValue, chosen: TypedValue) -> Any:
         source = value.members[0]
@@ -190,7 +191,7 @@ def _flat_view(flat: Flat, index: Type) -> Operation:
     return Operation(replace(array, ndim=0), emit)
 
 
-def selection(holder: Type, index: Type) -> tuple[Operation, bool]:
+def selection(holder: Array | Record | Flat, index: Type) -> tuple[Operation, bool]:
     """A view of what `holder[index]` names, and whether that is a single element."""
     if isinstance(holder, Flat):
         return _flat_view(holder, index), True
@@ -199,37 +200,39 @@ def selection(holder: Type, index: Type) -> tuple[Operation, bool]:
         index = Known(names[index.value]) if -len(names) <= index.value < len(names) else Known(str(index))
     if isinstance(index, Known) and isinstance(index.value, str):
         view = _field_view(holder, index.value)
-        return view, isinstance(holder, Record) and view.result.ndim == 0
+        return view, isinstance(holder, Record) and expect(view.result, Array).ndim == 0
     if isinstance(holder, Record):
         raise Refusal(f"a record's field must be named at compile time, not by {describe(index)}.")
     view = _view(holder, index)
-    return view, view.result.ndim == 0 and _ELLIPSIS not in index_entries(index)
+    return view, expect(view.result, Array).ndim == 0 and _ELLIPSIS not in index_entries(index)
 
 
 @rule(operator.getitem, on=[Array | Record | Flat])
-def _read(typer: Typer, holder: Type, index: Type) -> Operation:
+def _read(typer: Typer, holder: Array | Record | Flat, index: Type) -> Operation:
     view, is_element = selection(holder, index)
     if not is_element:
         return view
+    element = expect(view.result, Array)
 
     def emit(code: Emitter, *values: TypedValue) -> TypedValue:
-        return access.load(code, view.result, code.run(view, values).ll)
+        return access.load(code, element, code.run(view, values).ll)
 
-    return Operation(access.element_type(view.result), emit)
+    return Operation(access.element_type(element), emit)
 
 
 @rule(operator.setitem, on=[Array | Record | Flat])
-def _write(typer: Typer, holder: Type, index: Type, value: Type) -> Operation:
+def _write(typer: Typer, holder: Array | Record | Flat, index: Type, value: Type) -> Operation:
     view, is_element = selection(holder, index)
-    access.check_writable(view.result)
+    part = expect(view.result, Array)
+    access.check_writable(part)
     if is_element and isinstance(value, Array) and value.ndim:
         raise Refusal(f"a {value} cannot be stored in a single element. Index it too.")
-    if view.result.ndim or isinstance(value, Array):
-        assignment = typer.resolve(ASSIGN, (view.result, value))
+    if part.ndim or isinstance(value, Array):
+        assignment = typer.resolve(ASSIGN, (part, value))
         return assignment.taking(lambda code, target, chosen, item: [code.run(view, [target, chosen]), item])
-    access.check_storable(view.result, value)
+    access.check_storable(part, value)
 
     def emit(code: Emitter, target: TypedValue, chosen: TypedValue, item: TypedValue) -> None:
-        access.store(code, view.result, code.run(view, [target, chosen]).ll, item)
+        access.store(code, part, code.run(view, [target, chosen]).ll, item)
 
     return Operation(NONE, emit)

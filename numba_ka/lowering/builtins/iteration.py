@@ -29,7 +29,10 @@ from numba_ka.typing.types import (
     Tuple,
     Type,
     Unrolled,
+    constant_of,
     describe,
+    expect,
+    is_constant,
     is_integral,
     number_type,
 )
@@ -307,10 +310,9 @@ def _bounds(code: Emitter, cursor: TypedValue) -> tuple[Any, Any, Any]:
 
 @rule(Syntax.HAS_NEXT, on=[Cursor])
 def _has_next(typer: Typer, cursor: Cursor) -> Operation:
-    start, stop, step = cursor.members[1].members
-    if all(isinstance(bound, Known) for bound in (start, stop, step)) and not range(
-        start.value, stop.value, step.value
-    ):
+    numbers = expect(cursor.members[1], Range)
+    step = numbers.members[2]
+    if is_constant(numbers) and not constant_of(numbers):
         return Operation(Known(False))
 
     def emit(code: Emitter, value: TypedValue) -> Any:
@@ -327,7 +329,7 @@ def _has_next(typer: Typer, cursor: Cursor) -> Operation:
 def _advance(code: Emitter, cursor: TypedValue) -> Any:
     """Move the counter on, and give its old value. A step that would overflow goes to the stop instead."""
     builder = code.builder
-    _, stop, step = cursor.type.members[1].members
+    _, stop, step = expect(cursor.members[1].type, Range).members
     current, end, stride = _bounds(code, cursor)
     following = builder.add(current, stride)
     if not isinstance(step, Known):

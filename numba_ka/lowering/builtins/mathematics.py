@@ -25,7 +25,10 @@ from numba_ka.typing.types import (
     WEAK_COMPLEX,
     WEAK_FLOAT,
     Known,
+    Number,
     Type,
+    as_number,
+    expect,
     is_complex,
     is_integral,
     is_number,
@@ -60,7 +63,7 @@ _BINARY: dict[str, tuple[Any, ...]] = {
 }
 
 
-def _math_operation(name: str, number: Any, count: int, fold: Callable[..., Any] | None) -> Operation:
+def _math_operation(name: str, number: Number, count: int, fold: Callable[..., Any] | None) -> Operation:
     call = library_math if name in LIBRARY_MATH else llvm_intrinsic
     return Operation(number, lambda code, *xs: call(code, name, *(x.ll for x in xs)), (number,) * count, fold)
 
@@ -180,7 +183,7 @@ def cast(value: Type, dtype: np.dtype[Any]) -> Operation:
     return Operation(number, lambda code, x: x)
 
 
-def _python_cast(value: Type, number: Any) -> Operation:
+def _python_cast(value: Type, number: Number) -> Operation:
     check_convertible(value, number)
     return Operation(number, lambda code, x: x, (number,), lambda x: x)
 
@@ -202,7 +205,7 @@ def _bool(typer: Typer, value: Type, /) -> Operation:
 
 @rule(complex, on=REALS)
 def _complex(typer: Typer, real: Type, imag: Type = _ZERO) -> Operation:
-    part = typer.rules.inexact(real, imag)
+    part = expect(typer.rules.inexact(real, imag), nb.Float)
 
     def emit(code: Emitter, a: TypedValue, b: TypedValue | None = None) -> Any:
         return code.convert(a, part), code.convert(b or code.constant(0), part)
@@ -220,9 +223,9 @@ def _declare_part(index: int, *spellings: Any) -> None:
     def part(typer: Typer, value: Type) -> Operation:
         if isinstance(value, Known):
             return Operation(Known((value.value.real, value.value.imag)[index]))
-        if is_complex(value):
+        if isinstance(value, nb.Complex):
             return Operation(value.underlying_float, lambda code, z: z.parts[index])
-        return Operation(number_type(value), lambda code, x: code.constant(0) if index else x)
+        return Operation(as_number(value), lambda code, x: code.constant(0) if index else x)
 
 
 _declare_part(0, Attribute("real"), np.real)

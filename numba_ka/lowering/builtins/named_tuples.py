@@ -6,7 +6,7 @@ import inspect
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from numba_ka.dependencies import observed
 from numba_ka.typing.operations import MethodName, Operation, rule
@@ -22,7 +22,7 @@ _OF_THE_FIRST = {
 }
 
 
-def _is_named(type_: Type) -> bool:
+def _is_named(type_: Type) -> TypeGuard[Tuple]:
     return isinstance(type_, Tuple) and type_.tag is not None
 
 
@@ -90,7 +90,7 @@ def _replace(typer: Typer, owner: Tuple, /, **changes: Type) -> Operation:
 def _check_iterable(typer: Typer, *arguments: Type, **keywords: Type) -> None:
     """Loops here go by length and index, which would not give the items that Python's do."""
     for argument, name in itertools.product(arguments, ("__iter__", "__len__", "__getitem__")):
-        if _own(argument, name):
+        if _is_named(argument) and _own(argument, name):
             raise Refusal(
                 f"{argument.tag.__name__} has its own `{name}`, so no loop can run over it. Name its fields."
             )

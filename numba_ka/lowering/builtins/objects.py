@@ -35,6 +35,7 @@ from numba_ka.typing.types import (
     Closure,
     Known,
     Method,
+    Number,
     Optional,
     Partial,
     Range,
@@ -44,8 +45,10 @@ from numba_ka.typing.types import (
     StringChoice,
     Tuple,
     Type,
+    as_number,
     constant_of,
     dtype_of,
+    expect,
     heap_refusal,
     is_constant,
     is_huge,
@@ -199,7 +202,7 @@ def _optional_is_true(typer: Typer, value: Optional, /) -> Operation:
 
 
 @rule(bool, on=[Tuple | Closure])
-def _composite_is_true(typer: Typer, value: Type, /) -> Operation:
+def _composite_is_true(typer: Typer, value: Tuple | Closure, /) -> Operation:
     return Operation(Known(bool(value.members)))
 
 
@@ -234,13 +237,20 @@ def _unequal(typer: Typer, left: Type, right: Type) -> Operation | None:
     return None
 
 
+_PYTHON_CLASSES: dict[Number, tuple[type, ...]] = {
+    WEAK_FLOAT: (float,),
+    WEAK_COMPLEX: (complex,),
+    nb.int64: (np.int64, int),
+    nb.boolean: (np.bool_, bool),
+}
+
+
 def _classes(type_: Type) -> tuple[type, ...]:
     """The Python classes that a value counts as. An int64 may have come from Python or from NumPy."""
     if isinstance(type_, Known):
         return (type(type_.value),)
     if number := number_type(type_):
-        weak = {WEAK_FLOAT: (float,), WEAK_COMPLEX: (complex,), nb.int64: (np.int64, int)}
-        return {**weak, nb.boolean: (np.bool_, bool)}.get(number) or (dtype_of(number).type,)
+        return _PYTHON_CLASSES.get(number) or (dtype_of(number).type,)
     if isinstance(type_, Tuple):
         return (type_.tag or tuple,)
     if isinstance(type_, StringChoice):
@@ -268,13 +278,15 @@ def _is_instance(typer: Typer, value: Type, classes: Type, /) -> Operation:
 
 @rule(isinstance, on=[Optional, is_constant], takes_none=True)
 def _optional_is_instance(typer: Typer, value: Optional, classes: Type, /) -> Operation:
-    if_none, if_present = (typer.result(isinstance, case, classes).value for case in (NONE, value.members[1]))
+    if_none, if_present = (
+        constant_of(typer.result(isinstance, c, classes)) for c in (NONE, value.members[1])
+    )
     return Operation(nb.boolean, lambda code, x, _: code.builder.select(x.ll, I1(if_present), I1(if_none)))
 
 
 @rule(match_class, on=[object, Known])
 def _match_class(typer: Typer, subject: Type, cls: Known, keywords: Tuple, count: Known) -> Operation:
-    if not typer.result(isinstance, subject, cls).value:
+    if not constant_of(typer.result(isinstance, subject, cls)):
         return Operation(NONE)
     # With no `__match_args__`, as for `int(n)`, the one positional pattern is for the subject itself.
     positional = observed.attribute(cls.value, "__match_args__")
@@ -288,9 +300,27 @@ def _match_class(typer: Typer, subject: Type, cls: Known, keywords: Tuple, count
     )
 
 
+def _present(value: Any) -> Any:
+    """A value that may be None, where it is not. The typer unwraps it, as for any rule."""
+
+
+@rule(_present)
+def _keep_present(typer: Typer, value: Type) -> Operation:
+    return identity(value)
+
+
+def _match_either(subject: Any, *pattern: Any) -> Any:
+    return match_class(None, *pattern) if subject is None else match_class(_present(subject), *pattern)
+
+
+@rule(match_class, on=[Optional], takes_none=True)
+def _match_optional(typer: Typer, subject: Optional, *pattern: Type) -> Any:
+    return _match_either
+
+
 @rule(Attribute("dtype"), on=[is_number])
 def _number_dtype(typer: Typer, value: Type) -> Operation:
-    return Operation(Known(dtype_of(number_type(value))))
+    return Operation(Known(dtype_of(as_number(value))))
 
 
 @rule(Syntax.DEFINE, takes_none=True)
@@ -302,14 +332,17 @@ def _define(typer: Typer, definition: Known, captured: Tuple, defaults: Tuple, n
 def _annotations(notes: Type) -> tuple[tuple[str, Known], ...]:
     """They come as a tuple of names and values by turns or, from Python 3.14, as a function."""
     if isinstance(notes, Closure):
-        cells = tuple(CellType(getattr(cell, "value", None)) for cell in notes.members[0].members)
+        cells = tuple(
+            CellType(getattr(cell, "value", None)) for cell in expect(notes.members[0], Tuple).members
+        )
         annotate = FunctionType(notes.tag.code, notes.tag.parent.value.__globals__, closure=cells)
         try:
             return tuple((name, Known(value)) for name, value in annotate(1).items())
         except Exception as error:
             raise Refusal(f"the annotations of a nested function must exist at run time: {error}.") from None
-    pairs = zip(notes.members[::2], notes.members[1::2], strict=True)
-    return tuple((name.value, note) for name, note in pairs if isinstance(note, Known))
+    members = expect(notes, Tuple).members
+    pairs = zip(members[::2], members[1::2], strict=True)
+    return tuple((constant_of(name), note) for name, note in pairs if isinstance(note, Known))
 
 
 @rule(functools.partial, takes_none=True)

@@ -26,7 +26,9 @@ from numba_ka.typing.types import (
     Tuple,
     Type,
     describe,
+    expect,
     is_integer,
+    is_signed,
     loaded_type,
     number_type,
 )
@@ -83,7 +85,7 @@ def position(code: Emitter, index: TypedValue, shape: Sequence[Any], axis: int) 
     place = code.scalar(index, nb.int64)
     if isinstance(index.type, Known):
         place = builder.add(place, extent) if index.type.value < 0 else place
-    elif number_type(index.type).signed:
+    elif is_signed(index.type):
         place = builder.select(builder.icmp_signed("<", place, I64(0)), builder.add(place, extent), place)
     if code.checks_bounds:
         with code.failing_if(builder.icmp_unsigned(">=", place, extent)):
@@ -199,7 +201,7 @@ def _copy_record(code: Emitter, holder: Reference, address: Any, record: TypedVa
         copied = np.dtype(f"u{dtype.itemsize}") if element_types.is_storage(dtype) else dtype
         source, target = (
             Reference(copied, element_alignment(side.alignment, offset), side.origins)
-            for side in (record.type, holder)
+            for side in (expect(record.type, Record), holder)
         )
         value = load(code, source, moved(code, record.ll, [I64(offset)]))
         store(code, target, moved(code, address, [I64(offset)]), value)

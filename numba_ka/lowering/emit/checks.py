@@ -54,11 +54,11 @@ def check_divisor(code: Emitter, dividend: TypedValue, divisor: TypedValue) -> N
 def check_shift(code: Emitter, count: TypedValue) -> None:
     """`count` already has the result's type."""
     if code.specialization.traits.checked:
-        is_too_far = code.builder.icmp_unsigned(">=", count.ll, count.ll.type(count.type.bitwidth))
+        is_too_far = code.builder.icmp_unsigned(">=", count.ll, count.ll.type(count.ll.type.width))
         _fail_if(code, is_too_far, "shift", count, count.type)
 
 
-def check_cast(code: Emitter, item: Any, target: Any) -> None:
+def check_cast(code: Emitter, item: Any, target: nb.Integer) -> None:
     """Both limits are powers of two or 0, and so exact in any float."""
     if not code.specialization.traits.checked:
         return

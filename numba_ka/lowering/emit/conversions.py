@@ -15,15 +15,17 @@ from numba_ka.typing.types import (
     Composite,
     Conflict,
     Known,
+    Number,
     Optional,
     Reference,
     Refusal,
     StringChoice,
     Type,
+    as_number,
     describe,
+    expect,
     is_complex,
     is_number,
-    number_type,
 )
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ def convert(code: Emitter, value: TypedValue, target: Type) -> TypedValue:
         code.raise_if(code.builder.not_(present.ll), TypeError, f"expected {describe(inner.type)}, got None")
         return code.convert(inner, target)
     if is_number(source) and is_number(target):
-        return make(target, _convert_number(code, value, number_type(target)))
+        return make(target, _convert_number(code, value, as_number(target)))
     if isinstance(target, StringChoice):
         return make(target, _string_position(code, value, target.options))
     if isinstance(source, Composite) and isinstance(target, Composite):
@@ -55,13 +57,13 @@ def _string_position(code: Emitter, value: TypedValue, options: tuple[str, ...])
     if isinstance(value.type, Known):
         return I64(options.index(value.type.value))
     position = I64(0)
-    for old, string in enumerate(value.type.options):
+    for old, string in enumerate(expect(value.type, StringChoice).options):
         chosen = code.builder.icmp_signed("==", value.ll, I64(old))
         position = code.builder.select(chosen, I64(options.index(string)), position)
     return position
 
 
-def check_convertible(source: Type, target: Any) -> None:
+def check_convertible(source: Type, target: Number) -> None:
     """Refuse to make a number of type `target` from what is none, or to drop an imaginary part."""
     if not is_number(source):
         raise Refusal(f"expected a number of type {target}, not {describe(source)}.")
@@ -69,9 +71,9 @@ def check_convertible(source: Type, target: Any) -> None:
         raise Refusal(f"a complex number cannot be converted to {target}. Take its .real, .imag or abs().")
 
 
-def _convert_number(code: Emitter, value: TypedValue, target: Any) -> Any:
+def _convert_number(code: Emitter, value: TypedValue, target: Number) -> Any:
     check_convertible(value.type, target)
-    source = number_type(value.type)
+    source = as_number(value.type)
     if isinstance(value.type, Known):
         try:
             constant = cast_constant(value.type.value, target)
@@ -80,15 +82,15 @@ def _convert_number(code: Emitter, value: TypedValue, target: Any) -> Any:
         else:
             parts = (constant.real, constant.imag) if is_complex(target) else (constant,)
             return [ir.Constant(scalar_type(target), part) for part in parts]
-    part = getattr(source, "underlying_float", source)
-    if is_complex(target):
+    part = source.underlying_float if isinstance(source, nb.Complex) else source
+    if isinstance(target, nb.Complex):
         halves = [_convert_real(code, half, part, target.underlying_float) for half in value.parts]
         return [*halves, scalar_type(target)(0)][:2]
     halves = [_convert_real(code, half, part, target) for half in value.parts]
     return code.builder.or_(*halves) if is_complex(source) else halves
 
 
-def _convert_real(code: Emitter, item: Any, source: Any, target: Any) -> Any:
+def _convert_real(code: Emitter, item: Any, source: Number, target: Number) -> Any:
     builder, wanted = code.builder, scalar_type(target)
     signed = getattr(source, "signed", False)
     if item.type == wanted:
@@ -110,7 +112,7 @@ def _convert_real(code: Emitter, item: Any, source: Any, target: Any) -> Any:
     return (builder.sext if signed else builder.zext)(item, wanted)
 
 
-def _float_to_integer(code: Emitter, item: Any, target: Any) -> Any:
+def _float_to_integer(code: Emitter, item: Any, target: nb.Integer) -> Any:
     """Every cast of a float to an integer. The result is unspecified if it does not fit."""
     builder, wanted = code.builder, scalar_type(target)
     check_cast(code, item, target)

@@ -15,7 +15,7 @@ from numba_ka.lowering.emit.values import I8, I64, POINTER, VOID, TypedValue, fl
 from numba_ka.typing.constants import type_of
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.steps import Step, Syntax
-from numba_ka.typing.types import Array, Known, Tuple, Type
+from numba_ka.typing.types import Array, Known, Number, Tuple, Type
 
 if TYPE_CHECKING:
     from numba_ka.lowering.emit.functions import Unit
@@ -64,11 +64,11 @@ class Emitter:
     def convert(self, value: TypedValue, type_: Type) -> TypedValue:
         return value if value.type == type_ else convert(self, value, type_)
 
-    def scalar(self, value: TypedValue, number: Any) -> Any:
+    def scalar(self, value: TypedValue, number: Number) -> Any:
         """The LLVM value of a real number, converted to the type `number`."""
         return self.convert(value, number).ll
 
-    def constant(self, value: Any, type_: Type = None) -> TypedValue:
+    def constant(self, value: Any, type_: Type | None = None) -> TypedValue:
         type_ = type_ or type_of(value, freeze=True)
         if isinstance(type_, Tuple):
             return make(type_, list(map(self.constant, value, type_.members)))

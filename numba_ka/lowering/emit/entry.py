@@ -26,6 +26,7 @@ from numba_ka.typing.types import (
     Tuple,
     Type,
     describe,
+    expect,
     loaded_type,
 )
 
@@ -77,7 +78,7 @@ def _argument(code: Emitter, spec: ArgumentSpec, type_: Type, words: Iterator[An
     if isinstance(spec, StaticSpec):
         return TypedValue(type_)
     if isinstance(spec, TupleSpec):
-        pairs = zip(spec.items, type_.members, strict=True)
+        pairs = zip(spec.items, expect(type_, Tuple).members, strict=True)
         return make(type_, [_argument(code, item, member, words) for item, member in pairs])
     first = next(words)
     if isinstance(spec, ArraySpec):

@@ -29,8 +29,8 @@ def field_of(type_: Type) -> sites.Field:
     if isinstance(type_, Known):
         plain = type_.value is None or is_number(type_) or isinstance(type_.value, str)
         return sites.Fixed(type_.value if plain else observed.call(str, type_.value))
-    if is_number(type_):
-        return sites.Number(number_type(type_).name)
+    if number := number_type(type_):
+        return sites.Number(number.name)
     if isinstance(type_, StringChoice):
         return sites.OneOf(type_.options)
     if not isinstance(type_, Tuple | Text | Optional):

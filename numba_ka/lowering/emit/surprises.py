@@ -34,7 +34,9 @@ _SPELLINGS: list[tuple[Any, ...]] = [
     ("abs({})", abs, np.absolute),
     ("{} ** 2", np.square),
 ]
-_ARITHMETIC = {Known(spelling): (text, names[0]) for text, *names in _SPELLINGS for spelling in names}
+_ARITHMETIC: dict[Type, tuple[Any, Any]] = {
+    Known(spelling): (text, names[0]) for text, *names in _SPELLINGS for spelling in names
+}
 
 
 def is_watched(code: Emitter) -> bool:
@@ -66,7 +68,7 @@ def checked_result(code: Emitter, operands: Sequence[TypedValue], result: TypedV
     assert code.step is not None
     if not is_watched(code) or code.step.keywords or not is_integer(result.type):
         return result
-    function = Known(code.step.function)
+    function: Type = Known(code.step.function)
     if code.step.function is Syntax.CALL:
         function, operands = operands[0].type, operands[1:]
     if function == Known(int) and result.type == nb.uint64:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, assert_never
 
 from llvmlite import ir
 from numba import types as nb
@@ -16,9 +16,11 @@ from numba_ka.typing.types import (
     Conflict,
     IntegerChoice,
     Known,
+    Number,
     Record,
     StringChoice,
     Type,
+    expect,
 )
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
@@ -30,13 +32,14 @@ def named_type(name: str) -> Any:
     return {"float": FLOAT, "double": DOUBLE}.get(name) or ir.IntType(int(name[1:]))
 
 
-def scalar_type(number: Any) -> Any:
+def scalar_type(number: Number) -> Any:
     """The LLVM type of a real number, or of each half of a complex one."""
     if isinstance(number, nb.Boolean):
         return I1
     if isinstance(number, nb.Integer):
         return ir.IntType(number.bitwidth)
-    return FLOAT if getattr(number, "underlying_float", number).bitwidth == 32 else DOUBLE
+    part = number.underlying_float if isinstance(number, nb.Complex) else number
+    return FLOAT if part.bitwidth == 32 else DOUBLE
 
 
 def part_types(type_: Type) -> list[Any]:
@@ -53,9 +56,11 @@ def part_types(type_: Type) -> list[Any]:
         return [I64]
     if isinstance(type_, Record | Address):
         return [POINTER]
-    from numba.core.datamodel import default_manager
+    if isinstance(type_, nb.Type):
+        from numba.core.datamodel import default_manager
 
-    return [default_manager[type_].get_value_type()]
+        return [default_manager[type_].get_value_type()]
+    assert_never(type_)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +76,7 @@ class TypedValue:
     @property
     def members(self) -> list[TypedValue]:
         members, start = [], 0
-        for type_ in self.type.members:
+        for type_ in expect(self.type, Composite).members:
             stop = start + len(part_types(type_))
             members.append(TypedValue(type_, self.parts[start:stop]))
             start = stop
@@ -79,11 +84,11 @@ class TypedValue:
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return self.parts[1 : 1 + self.type.ndim]
+        return self.parts[1 : 1 + expect(self.type, Array).ndim]
 
     @property
     def strides(self) -> tuple[Any, ...]:
-        return self.parts[1 + self.type.ndim :]
+        return self.parts[1 + expect(self.type, Array).ndim :]
 
 
 def flatten(item: Any) -> Iterator[Any]:

@@ -14,7 +14,7 @@ from numba_ka.lowering.emit.values import TypedValue
 from numba_ka.typing.operations import Operation, implements, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Cursor, Generator, Known, Refusal, Tuple, Type, describe
+from numba_ka.typing.types import Composite, Cursor, Generator, Known, Refusal, Tuple, Type, describe, expect
 
 GENERATOR = [Generator]
 
@@ -55,7 +55,7 @@ def _unroll(typer: Typer, generator: Generator) -> Operation:
             f"a tuple's length must be known at compile time, and that of this {describe(sequence)} is not. "
             "Loop over a tuple or a constant range, or fill a ka.private() array."
         )
-    unrolled = generator.with_members([closure, replace(cursor, tag=count)])
+    unrolled = generator.with_members([closure, replace(expect(cursor, Composite), tag=count)])
     return Operation(unrolled, lambda code, value: TypedValue(unrolled, value.parts))
 
 

@@ -25,7 +25,18 @@ from numba_ka.typing.operations import Attribute, MethodName, Operation, rule
 from numba_ka.typing.rewrites import CASTS
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer, is_library
-from numba_ka.typing.types import Address, Composite, Known, Method, Refusal, Tuple, Type, describe, is_number
+from numba_ka.typing.types import (
+    Address,
+    Composite,
+    Known,
+    Method,
+    Refusal,
+    Tuple,
+    Type,
+    describe,
+    expect,
+    is_number,
+)
 
 # The targets whose overloads are Python that a kernel can compile, the most specific first.
 _TARGETS = (target.TARGET_NAME, "generic", "cpu", "CPU")
@@ -303,7 +314,7 @@ def _iterate(typer: Typer, iterable: Any) -> Operation:
 
 @rule(Syntax.HAS_NEXT, on=[_Stream])
 def _has_next(typer: Typer, stream: _Stream) -> Operation:
-    iterator = stream.members[0]
+    iterator = expect(stream.members[0], nb.IteratorType)
     pair = nb.Pair(iterator.yield_type, nb.boolean)
 
     def emit(context: Any, code: Emitter, value: TypedValue) -> Any:
@@ -316,7 +327,7 @@ def _has_next(typer: Typer, stream: _Stream) -> Operation:
 
 @rule(Syntax.NEXT, on=[_Stream])
 def _next(typer: Typer, stream: _Stream) -> Operation:
-    item = stream.members[0].yield_type
+    item = expect(stream.members[0], nb.IteratorType).yield_type
     pair, result = nb.Pair(item, nb.boolean), own_type(item, stream.members)
 
     def emit(context: Any, code: Emitter, value: TypedValue) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from llvmlite import ir
@@ -19,17 +19,22 @@ from numba_ka.typing.constants import type_of
 from numba_ka.typing.numbers import strong_type
 from numba_ka.typing.types import (
     NONE,
+    Address,
     Array,
     Composite,
+    Conflict,
+    IntegerChoice,
     Known,
     Optional,
     Range,
     Record,
     Reference,
     Refusal,
+    StringChoice,
     Tuple,
     Type,
     describe,
+    expect,
     is_huge,
     is_number,
 )
@@ -55,14 +60,14 @@ def _constant_type(value: Any) -> Any:
         return nb.NumberClass(_element_type(np.dtype(value)))
     if isinstance(value, nb.Type):
         return nb.NumberClass(value) if isinstance(value, nb.Number | nb.Boolean) else nb.TypeRef(value)
-    return strong_type(Known(value)) or _UNSHAREABLE
+    return strong_type(Known(value)) if is_number(Known(value)) else _UNSHAREABLE
 
 
 def numba_type(type_: Type) -> Any:
     """The type that Numba's templates and overloads are shown."""
     if isinstance(type_, Known):
         return _constant_type(type_.value)
-    if is_number(type_):
+    if isinstance(type_, nb.Number | nb.Boolean | IntegerChoice):
         return strong_type(type_)
     if isinstance(type_, Array):
         aligned = type_.alignment >= type_.dtype.alignment
@@ -77,13 +82,17 @@ def numba_type(type_: Type) -> Any:
         return nb.Optional(numba_type(type_.members[1]))
     if isinstance(type_, Range):
         return nb.range_state64_type
-    return type_ if isinstance(type_, nb.Type) else _UNSHAREABLE
+    if isinstance(type_, nb.Type):
+        return type_
+    if isinstance(type_, Composite | StringChoice | Conflict | Address):
+        return _UNSHAREABLE
+    assert_never(type_)
 
 
-def _references(source: Type, seen: set[int]) -> list[Reference]:
+def _references(source: object, seen: set[int]) -> list[Reference]:
     """The memory that `source` leads to, also from inside one of Numba's types, such as an iterator."""
     if isinstance(source, nb.Array):
-        return [own_type(source)]
+        return [expect(own_type(source), Array)]
     if isinstance(source, Composite):
         return _references(source.members, seen)
     if isinstance(source, tuple | list):
@@ -165,7 +174,7 @@ def to_numba(context: Any, code: Emitter, value: TypedValue, wanted: Any) -> Any
     return context.cast(builder, fields._getvalue(), natural, wanted)
 
 
-def from_numba(context: Any, code: Emitter, item: Any, given: Any, type_: Type = None) -> TypedValue:
+def from_numba(context: Any, code: Emitter, item: Any, given: Any, type_: Type | None = None) -> TypedValue:
     """A value of the Numba type `given`, as `type_` or else as `own_type(given)`."""
     builder, type_ = code.builder, type_ or own_type(given)
     if isinstance(type_, Known) or isinstance(given, nb.Omitted):

@@ -19,6 +19,7 @@ from numba_ka.typing.types import (
     WEAK_FLOAT,
     Array,
     Known,
+    Number,
     Optional,
     Range,
     Record,
@@ -27,6 +28,7 @@ from numba_ka.typing.types import (
     Text,
     Tuple,
     Type,
+    as_number,
     describe,
     dtype_of,
     number_type,
@@ -46,7 +48,7 @@ class Opaque:
         return f"<{describe(self.type)}>"
 
 
-def number_class(number: Any) -> Any:
+def number_class(number: Number) -> Any:
     return _PYTHON_CLASSES.get(number) or dtype_of(number).type
 
 
@@ -100,7 +102,7 @@ def _view(type_: Array | Record, memory: object, address: int, *layout: int) -> 
 
 def absorb(variable: str, type_: Type, value: Any) -> Any:
     """What the user has assigned to a variable in a debugger, in the type that the variable has."""
-    number = number_type(type_)
+    number = as_number(type_)
     if not element_types.is_scalar(value) or np.iscomplexobj(value):
         raise TypeError(f"`{variable}` has the type {number}, so a debugger cannot set it to {value!r}")
     part = cast_constant(value, number)

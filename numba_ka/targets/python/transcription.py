@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numba import types as nb
 
 from numba_ka.interface.request import Request
 from numba_ka.ir.analysis.cfg import reverse_postorder
@@ -31,7 +32,7 @@ from numba_ka.targets.python.script import Routine, Script
 from numba_ka.targets.python.watching import WatchedUnit
 from numba_ka.typing.inference import TypedFunction
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Known, Type, is_real, number_type
+from numba_ka.typing.types import Known, Type, as_number, expect, is_real
 
 _LONGEST_EXPRESSION = 400  # characters; it also bounds the nesting, which Python limits
 
@@ -157,8 +158,8 @@ class _Transcriber:
         if isinstance(type_, Known):
             return self.kernel.name_of(type_.value)
         if is_real(type_):
-            number = number_type(type_)
-            mask = "" if getattr(number, "signed", True) else f" & {number.maxval}"
+            number = as_number(type_)
+            mask = f" & {number.maxval}" if isinstance(number, nb.Integer) and not number.signed else ""
             return f"{self.kernel.name_of(display.number_class(number))}({parts[0]}{mask})"
         return self._run(f"$present({self.kernel.name_of(type_)}, {self.item}.memory, {', '.join(parts)})")
 
@@ -253,7 +254,7 @@ class _Transcriber:
         if kind == "line":
             add("pass")
         elif kind == "stop":
-            add(f"{name_of(type_.value)}()")
+            add(f"{name_of(expect(type_, Known).value)}()")
         elif kind == "keep":
             add(f"{self._slot(variable)} = {variable}")
         elif kind == "write":

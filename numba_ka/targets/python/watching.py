@@ -35,7 +35,7 @@ class Mark(NamedTuple):
 
     kind: str
     variable: str = ""
-    type: Type = None
+    type: Type = NONE
 
 
 class WatchedUnit(Unit):

@@ -1,0 +1,5 @@
+from typing import Any
+
+from numba import types as types
+
+def __getattr__(name: str) -> Any: ...
