@@ -110,13 +110,12 @@ def compiled(name, dtype, mode="fma", lanes=16):
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
     signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64)
-    operand = np.uint16 if name == "from_half" else dtype
 
     def function(*arrays):
         size = np.size(arrays[0])
         vectors = -(-size // lanes)
-        padded = [np.resize(np.asarray(array, operand), vectors * lanes) for array in arrays]
-        out = np.empty(vectors * lanes, np.uint16 if name == "to_half" else dtype)
+        padded = [np.resize(np.asarray(array, dtype), vectors * lanes) for array in arrays]
+        out = np.empty(vectors * lanes, dtype)
         run = signature(engine.get_function_address("run"))
         run(padded[0].ctypes.data, padded[-1].ctypes.data, out.ctypes.data, vectors)
         return out[:size]
@@ -281,32 +280,6 @@ def test_vanishing_exp_avoids_the_slow_underflow(dtype, mode):
             watched(edge + 2)
 
 
-def assert_same_floats(actual, expected):
-    np.testing.assert_array_equal(actual, expected)
-    np.testing.assert_array_equal(np.signbit(actual), np.signbit(expected))
-
-
-@pytest.mark.parametrize("lanes", [1, 16])
-def test_from_half_on_every_value(lanes):
-    bits = np.arange(2**16).astype(np.uint16)
-    with np.errstate(invalid="ignore"):
-        expected = bits.view(np.float16).astype(np.float32)
-    assert_same_floats(compiled("from_half", np.float32, "plain", lanes)(bits), expected)
-
-
-@pytest.mark.parametrize("lanes", [1, 16])
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_to_half_on_every_value_and_around_every_tie(dtype, lanes):
-    exact = np.append(np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(dtype), dtype(65536))
-    points = np.concatenate([exact, (exact[:-1] + exact[1:]) / 2])
-    x = np.concatenate([points, np.nextafter(points, 0), np.nextafter(points, np.inf)])
-    x = np.concatenate([x, -x, *arguments_for("exp", dtype, 10_000)])
-    with np.errstate(all="ignore"):
-        assert_same_floats(
-            compiled("to_half", dtype, "plain", lanes)(x).view(np.float16), x.astype(np.float16)
-        )
-
-
 @pytest.mark.parametrize(
     ("triple", "cpu", "fma", "avx512"),
     [
@@ -322,7 +295,6 @@ def test_code_for_other_machines_calls_no_library(triple, cpu, fma, avx512):
     definitions = [
         vecmath.define(name, element, lanes, fma=fma, avx512=avx512, fast=False)
         for name, element in itertools.product(sorted(vecmath.FUNCTIONS), ("float", "double"))
-        if (name, element) != ("from_half", "double")
     ]
     lines = {line for definition in definitions for line in definition.declarations}
     text = "\n".join([*lines, *(definition.text.replace("internal ", "") for definition in definitions)])
@@ -332,12 +304,10 @@ def test_code_for_other_machines_calls_no_library(triple, cpu, fma, avx512):
 
 
 def test_every_function_is_tested():
-    assert {*CASES, "from_half", "to_half"} == vecmath.FUNCTIONS
+    assert set(CASES) == vecmath.FUNCTIONS
 
 
-@pytest.mark.parametrize(
-    "request_", [("gamma", "float", 4), ("exp", "half", 4), ("exp", "float", 3), ("from_half", "double", 4)]
-)
+@pytest.mark.parametrize("request_", [("gamma", "float", 4), ("exp", "half", 4), ("exp", "float", 3)])
 def test_unknown_requests_are_refused(request_):
     with pytest.raises(ValueError, match="no inline"):
         vecmath.define(*request_, **MODES["plain"])

@@ -10,7 +10,16 @@ from numba_ka.ir.passes.expand import expand_where, mark_whole_groups
 from numba_ka.ir.passes.state_machine import cut_at_barriers
 from numba_ka.targets.cpu.backend import CpuBackend
 
-LACKING = ("group_reduce", "whole_group_reduce", "subgroup_reduce", "tree_reduce", "shuffle_xor", "atomic")
+LACKING = (
+    "from_half",
+    "to_half",
+    "group_reduce",
+    "whole_group_reduce",
+    "subgroup_reduce",
+    "tree_reduce",
+    "shuffle_xor",
+    "atomic",
+)
 
 
 class Lacking(CpuBackend):
@@ -112,3 +121,30 @@ def test_atomics_as_loops():
     assert backend.expanded == {"atomic"}
     np.testing.assert_array_equal(floats, [np.nanmax(x), np.nan])
     assert words.tolist() == [2**40 - 1, 1000] and sorted(tickets) == list(range(1000))
+
+
+def assert_converts(x, dtype, op):
+    @ka.kernel
+    def convert(x, out):
+        out[ka.index()] = x[ka.index()]
+
+    out = np.empty(len(x), dtype)
+    with ka.use(backend := Lacking()):
+        convert(x, out, ndrange=len(x))
+    assert backend.expanded == {op}
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(out, x.astype(dtype))
+    np.testing.assert_array_equal(np.signbit(out), np.signbit(x))
+
+
+def test_from_half_on_every_value():
+    assert_converts(np.arange(2**16).astype(np.uint16).view(np.float16), np.float32, "from_half")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_to_half_on_every_value_and_around_every_tie(dtype):
+    exact = np.append(np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(dtype), dtype(65536))
+    points = np.concatenate([exact, (exact[:-1] + exact[1:]) / 2])
+    far = np.array([np.nan, np.inf, np.finfo(dtype).max, np.finfo(dtype).tiny, 1e6], dtype)
+    x = np.concatenate([points, np.nextafter(points, 0), np.nextafter(points, np.inf), far])
+    assert_converts(np.concatenate([x, -x]), np.float16, "to_half")

@@ -11,18 +11,22 @@ _USUALLY_CHANGING = ("add", "fadd", "xor", "xchg")
 
 
 def expand_atomic(instr: Instr, cursor: Cursor, specialization: Specialization) -> Value:
-    """It compares bits, so that a NaN equals itself."""
-    (pointer, operand), word = instr.args, f"i{BITS[instr.type]}"
+    return compare_and_swap_loop(cursor, instr.variant, *instr.args)
+
+
+def compare_and_swap_loop(cursor: Cursor, operation: str, pointer: Value, operand: Value) -> Value:
+    """Gives the old value. It compares bits, so that a NaN equals itself."""
+    word = f"i{BITS[operand.type]}"
     first, before = cursor.emit("atomic_load", word, pointer), cursor.block
     retry = cursor.new_block()
-    swap = retry if instr.variant in _USUALLY_CHANGING else cursor.new_block()
+    swap = retry if operation in _USUALLY_CHANGING else cursor.new_block()
     done = cursor.new_block()
     cursor.jump(retry)
 
     cursor.move_to(retry)
     seen = cursor.phi({before: first})
-    old = cursor.reinterpret(seen, instr.type)
-    new = cursor.reinterpret(combine(cursor, instr.variant, old, operand), word)
+    old = cursor.reinterpret(seen, operand.type)
+    new = cursor.reinterpret(combine(cursor, operation, old, operand), word)
     if swap is not retry:  # most candidates for an extreme lose, and then nothing is written
         cursor.branch(cursor.compare("ne", new, seen), swap, done)
         cursor.move_to(swap)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import struct
+from collections.abc import Callable
 
-from numba_ka.ir.model import FLOATS, Block, Const, Flags, Function, Instr, Value
-from numba_ka.ir.ops import CASTS, FLOAT_BINARY, INTEGER_BINARY
+from numba_ka.ir.model import FLOATS, Block, Const, Flags, Function, Instr, Value, byte_size
+from numba_ka.ir.ops import CASTS, FLOAT_BINARY, INTEGER_BINARY, accessed_type
 from numba_ka.ir.variants import EXACT_MATH, INTEGER_MATH
 
 _INTRINSIC_NAMES = {name: name for name in (*EXACT_MATH, *INTEGER_MATH)} | {
@@ -14,6 +15,7 @@ _INTRINSIC_NAMES = {name: name for name in (*EXACT_MATH, *INTEGER_MATH)} | {
     "fmax": "maxnum",
 }
 _TAKE_POISON_FLAG = ("abs", "ctlz", "cttz")
+COMBINATION_NAMES = {"smin": "min", "smax": "max"}  # where LLVM's differs from the variant
 _TYPE_SUFFIXES = {"float": "f32", "double": "f64", "ptr": "p0"}
 
 
@@ -55,6 +57,19 @@ def operation(instr: Instr, type: str, operands: list[tuple[str, str]]) -> str |
     if op == "ptradd":
         return f"getelementptr i8, {', '.join(typed)}"
     return None
+
+
+def atomic_access(instr: Instr, typed: list[str], ordering: str, temporary: Callable[[str], str]) -> str:
+    """The text of an atomic op over typed operands. `temporary` writes an instruction and gives its name."""
+    alignment = f"align {byte_size(accessed_type(instr))}"
+    if instr.op == "atomic_load":
+        return f"load atomic {instr.type}, {typed[0]} {ordering}, {alignment}"
+    if instr.op == "atomic_store":
+        return f"store atomic {typed[1]}, {typed[0]} {ordering}, {alignment}"
+    if instr.op == "atomic_cas":
+        outcome = temporary(f"cmpxchg {', '.join(typed)} {ordering} monotonic")
+        return f"extractvalue {{{instr.type}, i1}} {outcome}, 0"
+    return f"atomicrmw {COMBINATION_NAMES.get(instr.variant, instr.variant)} {', '.join(typed)} {ordering}"
 
 
 class Writer:

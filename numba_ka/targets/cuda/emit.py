@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 from numba_ka.interface.launch import Path
 from numba_ka.ir.analysis.addresses import split_pointer
-from numba_ka.ir.llvm.writer import Writer, byte_string
+from numba_ka.ir.llvm.writer import COMBINATION_NAMES, Writer, atomic_access, byte_string
 from numba_ka.ir.model import (
     BITS,
     Buffer,
@@ -20,7 +20,6 @@ from numba_ka.ir.model import (
     Instr,
     Param,
     Value,
-    byte_size,
     constant_of,
     defined_by,
 )
@@ -34,7 +33,6 @@ from numba_ka.targets.gpu.grid import Arrangement
 
 _STATIC_SHARED_LIMIT = 48 * 1024  # a launch must ask for more
 _RELAXED = 'syncscope("device") monotonic'
-_LLVM_NAMES = {"smin": "min", "smax": "max"}
 # Under fastmath, for float32. Each has a small relative error for every input, and keeps inf and nan.
 _QUICK = {"exp": "__nv_fast_expf", "sqrt": "llvm.nvvm.sqrt.approx.f", "fdiv": "llvm.nvvm.div.full"}
 _COMMUNICATING = ops_where(lambda op: op.communicates)
@@ -173,20 +171,12 @@ class KernelWriter(Writer):
         return self._collective(instr, typed)
 
     def _atomic(self, instr: Instr, typed: list[str]) -> str:
-        op, type = instr.op, instr.type
-        if op == "atomic_load":
-            return f"load atomic {type}, {typed[0]} {_RELAXED}, align {byte_size(type)}"
-        if op == "atomic_store":
-            return f"store atomic {typed[1]}, {typed[0]} {_RELAXED}, align {byte_size(instr.args[1].type)}"
-        if op == "atomic_cas":
-            outcome = self.temporary(f"cmpxchg {', '.join(typed)} {_RELAXED} monotonic")
-            return f"extractvalue {{{type}, i1}} {outcome}, 0"
-        if instr.attr == "xchg":
-            bits = f"i{BITS[type]}"
-            new = self.temporary(f"bitcast {typed[1]} to {bits}")
-            old = self.temporary(f"atomicrmw xchg {typed[0]}, {bits} {new} {_RELAXED}")
-            return f"bitcast {bits} {old} to {type}"
-        return f"atomicrmw {_LLVM_NAMES.get(instr.variant, instr.variant)} {', '.join(typed)} {_RELAXED}"
+        if instr.attr != "xchg":
+            return atomic_access(instr, typed, _RELAXED, self.temporary)
+        bits = f"i{BITS[instr.type]}"
+        new = self.temporary(f"bitcast {typed[1]} to {bits}")
+        old = self.temporary(f"atomicrmw xchg {typed[0]}, {bits} {new} {_RELAXED}")
+        return f"bitcast {bits} {old} to {instr.type}"
 
     def _lanes(self) -> str:
         """Those that a warp instruction waits for: all, unless `meeting_lanes` has said otherwise.
@@ -212,7 +202,7 @@ class KernelWriter(Writer):
         if op == "shuffle_xor":
             return self._shuffle("bfly", instr.args[0], self.name(instr.args[1]))
         if op == "tree_reduce":
-            name = _LLVM_NAMES.get(instr.variant, instr.variant)
+            name = COMBINATION_NAMES.get(instr.variant, instr.variant)
             running = self.temporary(f"trunc {typed[1]} to i32")
             return f"call i32 @llvm.nvvm.redux.sync.{name}({typed[0]}, i32 {running})"
         return super().primitive(instr)

@@ -8,10 +8,11 @@ from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.expansions.subgroups import local_index
 from numba_ka.ir.model import Function, Instr, Value
 from numba_ka.ir.ops import SUBGROUP_OPS
 from numba_ka.ir.passes.convergence import dispatch_states, predicate_states, states_of
-from numba_ka.ir.passes.emulate_subgroups import emulate_subgroups, lane_bit, local_index
+from numba_ka.ir.passes.emulate_subgroups import emulate_subgroups, lane_bit
 from numba_ka.ir.passes.state_machine import StateMachine
 from numba_ka.specialization import Specialization
 from numba_ka.targets.opencl.legalize import reinterpret, word_for
@@ -70,9 +71,7 @@ def _use_native_subgroups(function: Function, specialization: Specialization) ->
             lane = builder.resize(builder.binary("and", instr.args[1], SUBGROUP_SIZE - 1), "i32")
             return reinterpret(builder, builder.emit(NATIVE_SHUFFLE, word.type, word, lane), instr.type)
         if instr.op == "ballot":
-            bit = lane_bit(
-                builder, instr.args[0], local_index(builder, specialization.groupsize), SUBGROUP_SIZE
-            )
+            bit = lane_bit(builder, instr.args[0], local_index(builder, specialization, "i64"), SUBGROUP_SIZE)
             return builder.resize(builder.emit("subgroup_reduce", "i32", bit, attr="add"), "i64", "zext")
         if instr.op == "subgroup_barrier":
             return builder.emit(NATIVE_SUBGROUP_BARRIER, "void")

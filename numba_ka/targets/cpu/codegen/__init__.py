@@ -8,10 +8,12 @@ item numbers if the kernel does not use groups. The result is nonzero if the lau
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.model import Function, Instr, Value
 from numba_ka.ir.ops import ACQUIRING
+from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.unroll import unroll_bounded_loops, unroll_constant_loops
 from numba_ka.ir.program import Program
 from numba_ka.source import Location
@@ -45,6 +47,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     parameters = list(context.inputs.values())
     unroll_constant_loops(function, _UNROLL_BUDGET, _BUDGET_AROUND_BARRIERS)
     unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
+    expand_where(function, program.specialization, partial(_lacks, machine))
     privatised = (
         privatisable_arrays(function, program.specialization.options.fastmath)
         if program.specialization.disjoint
@@ -61,6 +64,12 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     exclusive = program.specialization.disjoint and not function.uses(*ACQUIRING)
     text = _module(context, parameters, exclusive, privatised)
     return Generated(text, context.scratch_bytes, _cost(program.function), barriers, context.remarks.text())
+
+
+def _lacks(machine: Machine, instr: Instr) -> bool:
+    """From float64, the way through float32 would round twice."""
+    converts = instr.op in ("from_half", "to_half")
+    return converts and (not machine.converts_half or instr.args[0].type == "double")
 
 
 def _module(context: Context, parameters: list[Reg], exclusive: bool, privatised: dict[Value, Instr]) -> str:

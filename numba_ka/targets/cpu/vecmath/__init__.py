@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from . import error_function, exponential, half, logarithm, power, trigonometric
+from . import error_function, exponential, logarithm, power, trigonometric
 from .builder import FORMATS, Builder, Term
 
 __all__ = ["FUNCTIONS", "Definition", "define"]
@@ -27,7 +27,6 @@ _RECIPES: dict[str, Callable[..., Term]] = {
             *(trigonometric.sin, trigonometric.cos, trigonometric.tan),
             *(trigonometric.asin, trigonometric.acos, trigonometric.atan, trigonometric.atan2),
             *(power.cbrt, power.hypot, error_function.erf, error_function.erfc),
-            *(half.from_half, half.to_half),
         )
     },
 }
@@ -46,16 +45,14 @@ class Definition(NamedTuple):
 def define(name: str, element: str, lanes: int, *, fma: bool, avx512: bool, fast: bool) -> Definition:
     """The function `name` on `<lanes x element>`, or on the plain scalar type if `lanes` is 1.
 
-    `element` is "float" or "double". `from_half` takes i16 and gives float; `to_half` gives i16.
+    `element` is "float" or "double".
     `fma` and `avx512` say what the machine has, and `fast` trades a little accuracy for speed.
     """
-    elements = ("float",) if name == "from_half" else FORMATS
-    if name not in FUNCTIONS or element not in elements or lanes not in _LANE_COUNTS:
+    if name not in FUNCTIONS or element not in FORMATS or lanes not in _LANE_COUNTS:
         raise ValueError(f"there is no inline {name} for {lanes} lanes of {element}")
     builder = Builder(lanes, fma=fma, avx512=avx512, fast=fast)
     recipe = _RECIPES[name]
-    operand = "i16" if name == "from_half" else element
-    parameters = [Term(builder, operand, f"%x{position}") for position in range(recipe.__code__.co_argcount)]
+    parameters = [Term(builder, element, f"%x{position}") for position in range(recipe.__code__.co_argcount)]
     result = recipe(*parameters)
 
     options = [option for option, chosen in (("fma", fma), ("avx512", avx512), ("fast", fast)) if chosen]

@@ -18,8 +18,10 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
     code, lanes = context.code, max(operand.lanes for operand in operands)
     if instr.op in DIVISIONS and constant_of(instr.args[1]) in (None, 0, -1):
         return _divide(context, instr, operands[0], operands[1], mask)
-    if instr.op in ("from_half", "to_half"):
-        return _convert_half(context, instr.op, operands[0])
+    if instr.op == "from_half":
+        return code.cast("fpext", code.cast("bitcast", operands[0], "half"), "float")
+    if instr.op == "to_half":
+        return code.cast("bitcast", code.cast("fptrunc", operands[0], "half"), "i16")
     if instr.op != "math":
         text = operation(instr, spell(element, lanes), [(operand.type, operand.name) for operand in operands])
         return code.let(element, lanes, str(text))
@@ -37,7 +39,7 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
     if instr.variant in vecmath.FUNCTIONS:
         if mask is not None and instr.variant in ("sin", "cos", "tan"):
             operands = [code.select(mask, operands[0], 0.0)]  # a huge leftover would take the slow path
-        return _inline_math(context, instr.variant, element, element, operands)
+        return _inline_math(context, instr.variant, element, operands)
 
     def library_call(*scalars: Reg) -> Reg:
         return code.call(instr.variant + "f" * (element == "float"), element, 0, *scalars)
@@ -48,27 +50,14 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
     return each_lane(code, lanes, mask, operands, element, library_call)
 
 
-def _inline_math(context: Context, name: str, precision: str, result: str, operands: list[Reg]) -> Reg:
+def _inline_math(context: Context, name: str, element: str, operands: list[Reg]) -> Reg:
     code, machine, lanes = context.code, context.machine, operands[0].lanes
     fast = context.specialization.options.fastmath
-    definition = vecmath.define(
-        name, precision, lanes or 1, fma=machine.fma, avx512=machine.avx512, fast=fast
-    )
+    definition = vecmath.define(name, element, lanes or 1, fma=machine.fma, avx512=machine.avx512, fast=fast)
     code.globals[definition.symbol] = definition.text
     for line in definition.declarations:
         code.globals.setdefault(line.split("@")[1].split("(")[0].strip('"'), line)
-    return code.call(definition.symbol, result, lanes, *operands)
-
-
-def _convert_half(context: Context, op: str, value: Reg) -> Reg:
-    code = context.code
-    if op == "from_half":
-        if context.machine.converts_half:
-            return code.cast("fpext", code.cast("bitcast", value, "half"), "float")
-        return _inline_math(context, op, "float", "float", [value])
-    if context.machine.converts_half and value.element == "float":
-        return code.cast("bitcast", code.cast("fptrunc", value, "half"), "i16")
-    return _inline_math(context, op, value.element, "i16", [value])
+    return code.call(definition.symbol, element, lanes, *operands)
 
 
 def _divide(context: Context, instr: Instr, left: Reg, right: Reg, mask: Reg | None) -> Reg:

@@ -2,41 +2,45 @@
 
 from __future__ import annotations
 
-from numba_ka.ir.model import BITS, FLOATS, Instr, byte_size
-from numba_ka.targets.cpu.codegen.emit import reductions
+from numba_ka.ir.edit import Cursor
+from numba_ka.ir.expansions.atomics import compare_and_swap_loop
+from numba_ka.ir.llvm.writer import Writer, atomic_access
+from numba_ka.ir.model import Block, Function, Instr, Param
+from numba_ka.specialization import Parameter
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg
 
-
-def _load(code: Code, element: str, address: Reg) -> Reg:
-    return code.let(element, 0, f"load atomic {element}, {address} monotonic, align {byte_size(element)}")
-
-
-def _exchange_if(code: Code, address: Reg, expected: Reg, new: Reg) -> Reg:
-    pair = code.let(f"{{{new.element}, i1}}", 0, f"cmpxchg {address}, {expected}, {new} monotonic monotonic")
-    return code.let(new.element, 0, f"extractvalue {pair}, 0")
+_EXTREMES = ("fmin", "fmax", "smin", "smax", "umin", "umax")  # LLVM's own loop writes even when they lose
 
 
 def locked(code: Code, instr: Instr, address: Reg, *operands: Reg) -> Reg | None:
-    if instr.op == "atomic_store":
-        code.do(f"store atomic {operands[0]}, {address} monotonic, align {byte_size(operands[0].element)}")
-        return None
-    if instr.op == "atomic_load":
-        return _load(code, instr.type, address)
-    if instr.op == "atomic_cas":
-        return _exchange_if(code, address, *operands)
-    if instr.attr in ("fmin", "fmax", "smin", "smax", "umin", "umax"):
-        return _locked_extreme(code, instr, address, operands[0])
-    return code.let(instr.type, 0, f"atomicrmw {instr.attr} {address}, {operands[0]} monotonic")
+    if instr.attr in _EXTREMES:
+        text = f"call {instr.type} {_define_loop(code, instr)}({address}, {operands[0]})"
+    else:
+        typed = [str(operand) for operand in (address, *operands)]
+        text = atomic_access(instr, typed, "monotonic", lambda pair: code.let("pair", 0, pair).name)
+    if instr.type != "void":
+        return code.let(instr.type, 0, text)
+    code.do(text)
+    return None
 
 
-def _locked_extreme(code: Code, instr: Instr, address: Reg, value: Reg) -> Reg:
-    """Most candidates for a minimum or maximum lose, and then nothing is written."""
-    word, end = f"i{BITS[instr.type]}", code.fresh("end")
-    head = code.start_loop()
-    bits = _load(code, word, address)
-    old = code.cast("bitcast", bits, instr.type) if instr.type in FLOATS else bits
-    new = code.cast("bitcast", reductions.combine(code, instr.variant, old, value), word)
-    code.branch(code.compare("eq", new, bits), end)
-    code.branch(code.compare("eq", _exchange_if(code, address, bits, new), bits), end)
-    code.jump(head, then=end)
-    return old
+class _LoopWriter(Writer):
+    def instruction(self, instr: Instr) -> str:
+        return f"ret {self.typed(instr.args[0])}" if instr.op == "ret" else super().instruction(instr)
+
+    def primitive(self, instr: Instr) -> str:
+        return atomic_access(instr, [self.typed(arg) for arg in instr.args], "monotonic", self.temporary)
+
+
+def _define_loop(code: Code, atomic: Instr) -> str:
+    """A function for one lane. Expanded in the kernel, a vector's lanes would spin against each other."""
+    name = f"@atomic.{atomic.variant}.{atomic.type}"
+    if name not in code.globals:
+        params = [Param(Parameter("data", "ptr")), Param(Parameter("value", atomic.type))]
+        cursor, writer = Cursor(Function(params, []), Block()), _LoopWriter()
+        cursor.move_to(cursor.new_block())
+        cursor.emit("ret", "void", compare_and_swap_loop(cursor, atomic.variant, *params))
+        heading = f"define internal {atomic.type} {name}({', '.join(map(writer.typed, params))}) alwaysinline"
+        code.globals[name] = f"{heading} nounwind {{\n{writer.body(Function(params, cursor.added))}\n}}"
+        code.globals.update(writer.declarations)
+    return name
