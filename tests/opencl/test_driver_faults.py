@@ -159,6 +159,13 @@ def test_items_in_different_states_wait_at_one_barrier(device):
     np.testing.assert_array_equal(out, np.arange(out.size))
 
 
+def test_computed_indices_of_a_private_array(device):
+    lines = ["own = ka.private((2, 3), np.int64)", "own[0] = 1", "own[1] = 1", "own[i % 2, 0] += 1"]
+    out = np.zeros(16, np.int64)
+    kernel_from("out", [*lines, "out[i] = own[1, i % 3]"])(out, ndrange=16)
+    np.testing.assert_array_equal(out, 1 + (np.arange(16) % 6 == 3))
+
+
 def test_a_refused_module_is_not_put_down_to_the_driver_alone(any_device, monkeypatch):
     emit = emitter.binary
     monkeypatch.setattr(emitter, "binary", lambda llvm: emit(llvm.replace("@ka_", "@other_")))

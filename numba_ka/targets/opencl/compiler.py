@@ -71,6 +71,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
         pocl_workarounds.pin_loads(function)
     if profile.runtime == "intel-cpu":
         intel_workarounds.hide_negations(function)
+        intel_workarounds.hide_private_indices(function)
     read = {arg for instr in function.instructions() for arg in instr.args}
     function.params = [param for param in function.params if param in read]
     _check_features(function, profile)

@@ -101,6 +101,17 @@ def hide_negations(function: Function) -> None:
     rewrite(function, expand)
 
 
+@ir_pass
+def hide_private_indices(function: Function) -> None:
+    """The runtime's vectoriser can mix up the private arrays of items, if it can take an index apart."""
+
+    def expand(instr: Instr, builder: Builder) -> None:
+        if instr.op == "element" and not isinstance(instr.args[1], Const) and space_of(instr) == "private":
+            instr.args[1] = _hidden(builder, instr.args[1])
+
+    rewrite(function, expand)
+
+
 def _foldable_floats(function: Function) -> set[Value]:
     """Those that may turn into constants once the driver has unrolled loops and threaded branches."""
     sources: list[Value] = []
