@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import importlib.util
 import os
 import pickle
 import stat
@@ -13,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import resources
-from importlib.machinery import PathFinder
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
@@ -21,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from numba_ka._version import __version__
+from numba_ka.numba_bridge import library
 
 DEFAULT_MEGABYTES = 256
 
@@ -38,9 +37,7 @@ def _toolchain() -> str:
     for file in _modules(resources.files("numba_ka")):
         digest.update(file.read_bytes())
     for package in ("numba", "llvmlite"):
-        home: Any = importlib.util.find_spec(package)
-        version: Any = PathFinder.find_spec(f"{package}._version", home.submodule_search_locations)
-        digest.update(version.loader.get_data(version.origin))
+        digest.update(library.version_file(package))
     return digest.hexdigest()
 
 

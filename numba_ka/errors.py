@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from numba_ka.numba_bridge.library import IMPLEMENTATIONS
 from numba_ka.source import Location
 
 _LIBRARY_FOLDERS = (
     os.path.join("numba_ka", "lowering", ""),
     os.path.join("numba_ka", "typing", ""),
     os.path.join("numba_ka", "language", ""),
-    *(os.path.join(os.sep, "numba", part, "") for part in ("core", "cpython", "np", "misc")),
+    os.path.join("numba_ka", "cuda_compat", "vocabulary", ""),
+    *(os.path.join(os.sep, "numba", part, "") for part in IMPLEMENTATIONS),
 )
 
 

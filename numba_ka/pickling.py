@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import pickle
 import sys
 from functools import lru_cache, reduce
@@ -18,21 +17,17 @@ class Wrapper:
         return (self.py_func,)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        return vars(self)["__qualname__"] if is_importable(self) else (_rebuild, (_by_value(self),))
+        if is_importable(self):
+            return vars(self)["__qualname__"]
+        from numba_ka.numba_bridge.by_value import dumps
+
+        return _rebuild, (dumps(self, _by_value),)
 
 
-def _by_value(wrapper: Wrapper) -> bytes:
-    from numba import cloudpickle
-
-    class Pickler(cloudpickle.Pickler):
-        def reducer_override(self, value: Any) -> Any:
-            if not isinstance(value, Wrapper) or is_importable(value):
-                return super().reducer_override(value)
-            return type(value), value._constructor_arguments()
-
-    stream = io.BytesIO()
-    Pickler(stream).dump(wrapper)
-    return stream.getvalue()
+def _by_value(part: object) -> tuple[Any, ...] | None:
+    if isinstance(part, Wrapper) and not is_importable(part):
+        return type(part), part._constructor_arguments()
+    return None
 
 
 def is_importable(wrapper: Any) -> bool:

@@ -12,6 +12,7 @@ from numba_ka.errors import LaunchError
 from numba_ka.interface.arrays import host_array
 from numba_ka.interface.base import DeviceBackend
 from numba_ka.interface.registry import locate
+from numba_ka.numba_bridge import cuda
 
 _UNCHANGED = frozenset([np.ndarray, int, float, bool])
 
@@ -27,11 +28,11 @@ def unwrap(value: Any) -> Any:
         return kind._make(items) if hasattr(kind, "_fields") else tuple(items)
     if isinstance(value, np.void):
         return _record_view(value)
-    if kind.__name__ in ("In", "Out", "InOut") and kind.__module__.startswith("numba.cuda"):
-        keeps_original = kind.__name__ == "In" and isinstance(value.value, np.ndarray | np.void)
+    if (transfer := cuda.transfer_of(value)) is not None:
+        keeps_original = transfer == "In" and isinstance(value.value, np.ndarray | np.void)
         return unwrap(value.value.copy(order="K") if keeps_original else value.value)
-    if kind.__name__ == "FakeCUDAArray":  # the simulator's device array
-        return value._ary
+    if (memory := cuda.simulated_memory(value)) is not None:
+        return memory
     return value
 
 
@@ -52,7 +53,8 @@ class _Bytes:
 
 def _type_of(value: Any) -> Any:
     from numba import typeof, types
-    from numba.np import numpy_support
+
+    from numba_ka.numba_bridge import types as numba_types
 
     if isinstance(value, tuple):
         return types.BaseTuple.from_types(list(map(_type_of, value)), type(value))
@@ -61,7 +63,7 @@ def _type_of(value: Any) -> Any:
         array = home.view(value, None)
     if array is None:
         return types.float32 if isinstance(value, np.float16) else typeof(value)
-    element = types.float16 if array.dtype == np.float16 else numpy_support.from_dtype(array.dtype)
+    element = types.float16 if array.dtype == np.float16 else numba_types.from_dtype(array.dtype)
     return element if array.dtype.names and not array.shape else types.Array(element, len(array.shape), "A")
 
 
@@ -117,10 +119,11 @@ class Declared:
 
     def _choose(self, given: tuple[Any, ...]) -> Any:
         from numba import types
-        from numba.core.typing import Context
+
+        from numba_ka.numba_bridge.types import best_signature
 
         loose = {types.none(*map(_any_layout, signature.args)): signature for signature in self._signatures}
-        chosen = Context().resolve_overload(self, list(loose), given, {})
+        chosen = best_signature(list(loose), given)
         if chosen is None:
             declared = " or ".join(f"({', '.join(map(str, s.args))})" for s in self._signatures)
             raise LaunchError(

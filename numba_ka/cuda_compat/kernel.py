@@ -14,6 +14,8 @@ from numba_ka.interface import registry
 from numba_ka.interface.base import Backend, Inspection
 from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.signature import LAUNCH_KEYWORDS, definition
+from numba_ka.numba_bridge import decorated
+from numba_ka.pickling import is_importable
 from numba_ka.reloading import follow_autoreload
 from numba_ka.runtime.kernel import Kernel
 from numba_ka.runtime.prepare import Settings
@@ -37,18 +39,15 @@ _LEFT_OUT_OPTIONS = {
 TYPER = "numba_ka.cuda_compat.vocabulary:CudaTyper"
 
 
-class CudaKernel:
+class CudaKernel(decorated.StandIn):
     """A kernel or device function in the language of `numba.cuda`. `ka.from_cuda` makes one."""
 
     __name__: str
 
     def __init__(self, py_func: FunctionType, options: Mapping[str, Any], signatures: Sequence[Any]) -> None:
         functools.update_wrapper(self, py_func)
-        # The front end and the runtime read these four from any dispatcher of Numba's.
+        super().__init__(options, signatures)
         self.py_func = py_func
-        self.targetoptions = dict(options)
-        self.nopython_signatures = list(signatures)
-        self._can_compile = not signatures
         self._declared = Declared(signatures) if signatures else None
         self._kernels: dict[int, Kernel] = {}
         follow_autoreload()
@@ -57,13 +56,11 @@ class CudaKernel:
         return f"<ka.from_cuda {self.py_func.__qualname__}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        from numba import cloudpickle
-
-        from numba_ka.pickling import is_importable
-
         if is_importable(self):
             return self.py_func.__qualname__
-        return _unpickle, (cloudpickle.dumps((self.py_func, self.targetoptions, self.nopython_signatures)),)
+        from numba_ka.numba_bridge.by_value import dumps
+
+        return _unpickle, (dumps((self.py_func, decorated.options(self), decorated.signatures(self))),)
 
     def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
         raise self._refusal(f"launch it as {self.__name__}[blocks, threads](...)")
@@ -89,7 +86,7 @@ class CudaKernel:
 
     @untraced
     def configure(self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> Configured:
-        if self.targetoptions.get("device"):
+        if decorated.options(self).get("device"):
             raise self._refusal("it is a device function (device=True), so only a kernel can call it")
         try:
             return Configured(self, configure(griddim, blockdim, stream, sharedmem))
@@ -113,10 +110,10 @@ class CudaKernel:
     def _kernel(self, shared_bytes: int) -> Kernel:
         if shared_bytes not in self._kernels:
             for option, problem in _LEFT_OUT_OPTIONS.items():
-                if self.targetoptions.get(option):
+                if decorated.options(self).get(option):
                     raise CompileError(problem, kernel=self.__name__, location=definition(self.py_func))
             options = Options(
-                fastmath=bool(self.targetoptions.get("fastmath")),
+                fastmath=bool(decorated.options(self).get("fastmath")),
                 number_rules="numba",
                 typer=TYPER,
                 freeze_globals=True,
@@ -213,11 +210,11 @@ def from_cuda(kernel: Any) -> CudaKernel:
             f"ka.from_cuda takes a @cuda.jit kernel or a Python function, not a {type(kernel).__name__}",
             location=caller(),
         )
-    return _converted(kernel, getattr(kernel, "_can_compile", True))
+    return _converted(kernel, not decorated.has_fixed_signatures(kernel))
 
 
 @functools.lru_cache(maxsize=1024)
 def _converted(kernel: Any, is_lazy: bool) -> CudaKernel:
     """Remembered, so that `from_cuda(k)` at each launch compiles once."""
-    signatures = () if is_lazy else kernel.nopython_signatures
-    return CudaKernel(getattr(kernel, "py_func", kernel), getattr(kernel, "targetoptions", {}), signatures)
+    signatures = () if is_lazy else decorated.signatures(kernel)
+    return CudaKernel(getattr(kernel, "py_func", kernel), decorated.options(kernel), signatures)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import sys
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from unittest import mock
 from numba_ka.cuda_compat import arrays, devices
 from numba_ka.cuda_compat.kernel import CudaKernel
 from numba_ka.interface import registry
+from numba_ka.numba_bridge import cuda
 
 _SIMULATOR = "NUMBA_ENABLE_CUDASIM"
 _DEFAULT_STREAM = devices.Stream()
@@ -21,13 +21,11 @@ _GPUS = devices.Devices([devices.Context.device])
 
 def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     """`numba.cuda.jit`. Compilation waits for the first launch, even with a signature."""
-    from numba.core import sigutils, typing
+    from numba_ka.numba_bridge.types import is_signature, parse_signature
 
-    has_signatures = isinstance(func_or_sig, list) or sigutils.is_signature(func_or_sig)
+    has_signatures = isinstance(func_or_sig, list) or is_signature(func_or_sig)
     written = (func_or_sig if isinstance(func_or_sig, list) else [func_or_sig]) if has_signatures else []
-    signatures = [
-        typing.signature(result, *args) for args, result in map(sigutils.normalize_signature, written)
-    ]
+    signatures = list(map(parse_signature, written))
     if not device and any(str(signature.return_type).lower() != "none" for signature in signatures):
         raise TypeError("CUDA kernel must have void return type.")
 
@@ -67,17 +65,6 @@ _HOST_CALLS: dict[str, Any] = {
     "detect": devices.detect,
 }
 
-# By module. A program may import the same things from the modules that define them.
-_REPLACEMENTS: dict[str, dict[str, Any]] = {
-    "numba.cuda": _HOST_CALLS,
-    "numba.cuda.api": _HOST_CALLS,
-    "numba.cuda.cudadrv.devices": {"get_context": _HOST_CALLS["current_context"]},
-    "numba.cuda.cudadrv.devicearray": {
-        "DeviceNDArray": arrays.DeviceArray,
-        "is_cuda_ndarray": arrays.is_cuda_array,
-    },
-}
-
 
 @contextmanager
 def serving(backend: str) -> Iterator[None]:
@@ -88,11 +75,9 @@ def serving(backend: str) -> Iterator[None]:
         is_cuda = registry.backend(backend).name.partition(":")[0] == "cuda"
         stack.enter_context(_variable(registry.VARIABLE, backend))
         # On a GPU, the real arrays and streams are the right ones.
-        wanted = [("numba.cuda", {"jit": jit}), ("numba.cuda.decorators", {"jit": jit})]
-        for name, replacements in [*wanted, *({} if is_cuda else _REPLACEMENTS).items()]:
-            module = importlib.import_module(name) if name == "numba.cuda" else sys.modules.get(name)
-            if module is not None:
-                stack.enter_context(mock.patch.multiple(module, create=True, **replacements))
+        host_calls = None if is_cuda else (_HOST_CALLS, arrays.DeviceArray)
+        for module, replacements in cuda.replacements(jit, host_calls):
+            stack.enter_context(mock.patch.multiple(module, create=True, **replacements))
         yield
 
 

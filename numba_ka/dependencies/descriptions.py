@@ -18,6 +18,7 @@ import numpy as np
 from numba_ka.classes import is_named_tuple_class, plain_fields
 from numba_ka.dependencies.libraries import is_library, library_name, package_of, public_name
 from numba_ka.limits import tuple_excess
+from numba_ka.numba_bridge import decorated
 
 MISSING: Any = object()
 
@@ -128,9 +129,12 @@ class Describer:
 
 def wrapped(value: object) -> tuple[Any, ...]:
     """What ka.function or njit wraps, then what vectorize does, and then intrinsic; each perhaps None."""
-    may_wrap = callable(value) and not isinstance(value, type)
-    return tuple(
-        getattr(value, name, None) if may_wrap else None for name in ("py_func", "_dispatcher", "_defn")
+    if not callable(value) or isinstance(value, type):
+        return None, None, None
+    return (
+        getattr(value, "py_func", None),
+        decorated.ufunc_dispatcher(value),
+        decorated.intrinsic_function(value),
     )
 
 
@@ -151,11 +155,11 @@ def parts_of(value: Any) -> tuple[Any, ...] | None:
 
 def _settings(wrapper: Any) -> str:
     """The options of one of Numba's decorators."""
-    options = getattr(wrapper, "targetoptions", {})
+    options = decorated.options(wrapper)
     settings = (
         sorted((name, sorted(value) if isinstance(value, set) else value) for name, value in options.items()),
-        sorted(getattr(wrapper, "locals", {}).items()),
-        None if getattr(wrapper, "_can_compile", True) else wrapper.nopython_signatures,
+        sorted(decorated.declared_locals(wrapper).items()),
+        decorated.signatures(wrapper) if decorated.has_fixed_signatures(wrapper) else None,
     )
     return repr(settings)
 

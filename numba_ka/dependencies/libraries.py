@@ -9,7 +9,13 @@ from typing import Any
 
 # pytest rewrites `assert` into calls that the front end drops.
 _PACKAGES = ("numpy", "numba", "numba_cuda", "llvmlite", "_pytest")
-_COMPILER = tuple(f"numba_ka.{part}" for part in ("language", "typing", "lowering", "targets", "cuda_compat"))
+_COMPILER = tuple(
+    f"numba_ka.{part}"
+    for part in (
+        *("numba_bridge", "language", "ir", "typing", "lowering"),
+        *("interface", "native", "targets", "cuda_compat"),
+    )
+)
 _HEAP_TYPE = 1 << 9
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 

@@ -19,6 +19,7 @@ from numba_ka.dependencies.descriptions import MISSING
 from numba_ka.dependencies.libraries import is_library, library_name
 from numba_ka.dependencies.reach import Reach
 from numba_ka.dependencies.trace import Read, Trace
+from numba_ka.numba_bridge import decorated
 
 
 class Recording:
@@ -148,7 +149,7 @@ def callee(function: Any) -> None:
     elif hasattr(function, "py_func"):
         current.read(reads.attribute, function, "py_func")
     else:
-        extension(getattr(function, "_defn", None))
+        extension(decorated.intrinsic_function(function))
 
 
 def extension(function: Any) -> None:

@@ -15,7 +15,6 @@ import numpy as np
 from numba_ka.classes import own_attributes
 from numba_ka.dependencies.descriptions import MISSING
 from numba_ka.dependencies.libraries import is_library, library_name
-from numba_ka.dependencies.overloads import user_overloads
 from numba_ka.dependencies.reach import Reach
 from numba_ka.dependencies.watches import (
     Watches,
@@ -26,6 +25,7 @@ from numba_ka.dependencies.watches import (
     watch_result,
 )
 from numba_ka.language.markers import markers
+from numba_ka.numba_bridge.templates import registered_by_users
 
 Reading = tuple[Any, Watches]
 
@@ -123,12 +123,16 @@ def _is_own_code(member: Any) -> bool:
     return isinstance(function, FunctionType) and not is_library(function)
 
 
+def _name_of(registered: object) -> str | None:
+    return registered if isinstance(registered, str) else library_name(registered)
+
+
 def overloads(target: object) -> Reading:
     """What users registered for a function, or for the name of a library's function or of an attribute."""
     found = tuple(
-        overload.definition
-        for overload in user_overloads()
-        if overload.target is target or (isinstance(target, str) and overload.name == target)
+        definition
+        for registered, definition in registered_by_users()
+        if registered is target or (isinstance(target, str) and _name_of(registered) == target)
     )
     return found, {}
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from numba_ka.dependencies.descriptions import Describer, Identity, digest
-from numba_ka.dependencies.libraries import package_of
 from numba_ka.dependencies.reads import Reading
 from numba_ka.dependencies.watches import Watches
+from numba_ka.numba_bridge import library
 
 V = TypeVar("V")
 
@@ -95,8 +95,8 @@ class Trace:
             return numbers[id(value)]
         if type(value) is tuple or (isinstance(value, tuple) and id(type(value)) in numbers):
             return _Items(numbers.get(id(type(value))), tuple(map(self.operand, value)))
-        if package_of(type(value).__module__) == "numba" and hasattr(value, "is_precise"):
-            return _Literal(value, value)  # one of Numba's types
+        if library.is_type(value):
+            return _Literal(value, value)
         describer = Describer()
         description = describer.describe(value)
         if describer.objects:  # no read led to it

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import LaunchError
+from numba_ka.numba_bridge import cuda
 
 FREED = "the array's memory has been freed, as by cuda.close(); make a new one"
 
@@ -19,7 +20,7 @@ def has_managed_type(array: object) -> bool:
 def allocation_of(array: Any) -> Any:
     """The array that numba.cuda made, of which this one is all or part, or None. Only it has the stream."""
     while has_managed_type(array):
-        if hasattr(array, "gpu_data"):
+        if cuda.holds_device_memory(array):
             return array
         array = array.base
     return None
@@ -30,11 +31,6 @@ def wait_for(array: np.ndarray[Any, Any]) -> None:
     if (whole := allocation_of(array)) is None:
         return
     try:
-        context = whole.gpu_data.context
+        cuda.wait_for(whole)
     except ReferenceError:
         raise LaunchError(FREED) from None
-    context.push()  # each context has a default stream of its own
-    try:
-        (whole.stream or context.get_default_stream()).synchronize()
-    finally:
-        context.pop()

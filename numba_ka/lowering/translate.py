@@ -11,7 +11,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
 
 from numba_ka import limits
 from numba_ka.errors import CompileError
@@ -21,6 +20,7 @@ from numba_ka.lowering.builtins.objects import declare_evaluated
 from numba_ka.lowering.emit.entry import argument_type, type_entry, write_entry
 from numba_ka.lowering.emit.functions import Unit
 from numba_ka.lowering.emit.listing import typed_listing
+from numba_ka.numba_bridge.target import compiler_lock
 from numba_ka.source import Frame
 from numba_ka.specialization import ArgumentSpec, Specialization
 from numba_ka.typing.numbers import NumberRules
@@ -97,7 +97,7 @@ def _room_for_nested_helpers() -> Iterator[None]:
 
 @contextmanager
 def _compiling(function: Any, specialization: Specialization) -> Iterator[Typer]:
-    with global_compiler_lock, _room_for_nested_helpers():
+    with compiler_lock, _room_for_nested_helpers():
         try:
             if specialization.options.typer is None:
                 yield Typer(specialization, NumberRules(), resolve_call)

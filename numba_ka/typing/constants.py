@@ -11,6 +11,7 @@ from numba import types as nb
 
 from numba_ka import element_types, limits
 from numba_ka.dependencies import observed
+from numba_ka.numba_bridge import types as numba_types
 from numba_ka.typing.types import Array, Known, Range, Refusal, Slice, Tuple, Type, check_limit, loaded_type
 
 # Objects whose attributes cannot change, or are watched for change, so that a kernel may read them.
@@ -49,11 +50,7 @@ def as_dtype(type_: Type) -> np.dtype[Any]:
     value = type_.value if isinstance(type_, Known) else None
     value = getattr(value, "instance_type", value)
     if isinstance(value, nb.Type):
-        from numba.np import numpy_support
-
-        return numpy_support.as_dtype(
-            getattr(value, "dtype", value) if isinstance(value, nb.DType) else value
-        )
+        return numba_types.as_dtype(getattr(value, "dtype", value) if isinstance(value, nb.DType) else value)
     if isinstance(value, np.dtype | type | str):
         try:
             dtype = observed.call(np.dtype, value)

@@ -7,15 +7,14 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from numba.core.utils import OPERATORS_TO_BUILTINS
-
 from numba_ka.language._stub import public_name
+from numba_ka.numba_bridge.statements import OPERATOR_SYMBOLS
 from numba_ka.typing.operations import Attribute, MethodName
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.types import Array, Generator, Known, Refusal, Tuple, Type, describe, is_number
 
 _SYNTAX = {
-    **{function: f"`{symbol}`" for function, symbol in OPERATORS_TO_BUILTINS.items()},
+    **{function: f"`{symbol}`" for function, symbol in OPERATOR_SYMBOLS.items()},
     operator.getitem: "indexing",
     operator.setitem: "assigning to an item",
     setattr: "assigning to an attribute",

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from numba.core import ir
-
 from numba_ka import language as ka
+from numba_ka.numba_bridge.statements import UNDEFINED
 from numba_ka.typing.asserts import explaining
 from numba_ka.typing.constants import type_of
 from numba_ka.typing.explanations import name_of
@@ -51,7 +50,7 @@ class TypedFunction:
     returns: list[tuple[Block, Type]] = field(default_factory=list)
 
     def typed_steps(self) -> Iterator[tuple[Step, Type]]:
-        """Each reachable step with its result's type. `step.loc.span` is its place in `co_positions`."""
+        """Each reachable step with its result's type."""
         return ((step, operation.result) for step, operation in self.operations.items())
 
 
@@ -205,7 +204,7 @@ class Inference:
         if load.cell is not None and cell_name(load.cell) in self.arguments:
             name = cell_name(load.cell)
             return Operation(self.arguments[name], lambda code: code.arguments[name])
-        if load.value is ir.UNDEFINED:
+        if load.value is UNDEFINED:
             raise Refusal(f"the name `{load.name}` is not defined.")
         return self.typer.constant(load.value, f"`{load.name}`", self.body.function)
 

@@ -12,6 +12,8 @@ import numpy as np
 from numba import types as nb
 
 from numba_ka import element_types
+from numba_ka.numba_bridge.target import call_signature
+from numba_ka.numba_bridge.types import unify
 from numba_ka.typing.types import (
     NONE,
     WEAK_COMPLEX,
@@ -150,13 +152,10 @@ def strong_type(type_: Type) -> Number:
 
 
 class NumbaRules(NumberRules):
-    """The rules of `@njit` and `@cuda.jit`, where a Python float is a float64."""
-
-    def __init__(self, typing_context: Any) -> None:
-        self._context = typing_context
+    """The rules of `@njit` and `@cuda.jit`: a Python float is a float64. They need `load_registries`."""
 
     def _result(self, function: Any, types: Sequence[Type]) -> Any:
-        return self._context.resolve_function_type(function, tuple(map(strong_type, types)), {}).return_type
+        return call_signature(function, tuple(map(strong_type, types)), {}).return_type
 
     def promote(self, *types: Type) -> nb.Number:
         result = types[0]
@@ -172,7 +171,7 @@ class NumbaRules(NumberRules):
         return self._result(operator.lshift, (value, count))
 
     def merge_numbers(self, types: Sequence[Type]) -> Type:
-        return self._context.unify_types(*map(strong_type, types))
+        return unify(*map(strong_type, types))
 
 
 def cast_constant(value: Any, number: Number) -> Any:

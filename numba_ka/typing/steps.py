@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
-from numba.core import ir
-
+from numba_ka.numba_bridge import statements
+from numba_ka.numba_bridge.statements import Load as Load
+from numba_ka.numba_bridge.statements import Loc
 from numba_ka.source import Frame
 from numba_ka.typing.bytecode import read_function
 from numba_ka.typing.types import Known
@@ -36,14 +37,6 @@ class Syntax(Enum):
     ALLOCATE = "a list, set or dict"
 
 
-class Load(NamedTuple):
-    """What a step calls to get a literal, a global or a closure's variable."""
-
-    name: str
-    value: Any
-    cell: int | None = None
-
-
 @dataclass(frozen=True)
 class Definition:
     """The code of a nested function."""
@@ -58,7 +51,7 @@ class Step:
     target: str | None
     function: Any
     operands: tuple[str | Known, ...]  # positional, then the starred one, then those with keywords
-    loc: Any
+    loc: Loc
     keywords: tuple[str, ...] = ()
     starred: bool = False
     copies: int = 1  # how many of it the unrolled loops around it make
@@ -72,7 +65,7 @@ class Step:
 class Block:
     """With two successors it branches on `value`. With none it returns `value`, or has raised."""
 
-    loc: Any
+    loc: Loc
     steps: list[Step] = field(default_factory=list)
     successors: tuple[int, ...] = ()
     value: str | None = None
@@ -85,10 +78,9 @@ class Body:
 
     def __init__(self, function: FunctionType) -> None:
         self.function = function
-        function_ir = read_function(function)
-        self.parameters: tuple[str, ...] = tuple(f"arg.{name}" for name in function_ir.arg_names)
+        self.parameters, sources = read_function(function)
         self._definitions: dict[str, Step] = {}
-        blocks = {label: self._read_block(block) for label, block in function_ir.blocks.items()}
+        blocks = {label: self._read_block(block) for label, block in sources.items()}
         for block in list(blocks.values()):
             _take_item_after_test(block, blocks)
         self.blocks = _analysed(blocks)
@@ -107,7 +99,7 @@ class Body:
             }
         )
 
-    def frame(self, loc: Any) -> Frame:
+    def frame(self, loc: Loc) -> Frame:
         code = self.function.__code__
         return Frame(code.co_filename, loc.line, code.co_name, loc.col or 0)
 
@@ -125,85 +117,20 @@ class Body:
             return "..."
         return forms[step.function].format(*(self.spelling(part, depth - 1) for part in step.operands))
 
-    def _read_block(self, source: Any) -> Block:
-        last = source.terminator
-        block = Block(last.loc, [step for statement in source.body for step in self._read(statement)])
+    def _read_block(self, source: statements.Block) -> Block:
+        block = Block(source.loc, list(map(self._read, source.statements)), source.successors, source.value)
         for step in block.steps:
             if step.target:
                 self._definitions.setdefault(step.target, step)
             _search_set_as_tuple(step, self._definitions)
-        if isinstance(last, ir.Branch):
-            block.successors, block.value = (last.truebr, last.falsebr), last.cond.name
-        elif isinstance(last, ir.Jump):
-            block.successors = (last.target,)
-        elif isinstance(last, ir.Return):
-            block.value = last.value.name
         return block
 
-    def _read(self, statement: Any) -> Iterator[Step]:
-        def step(function: Any, *operands: Any, **details: Any) -> Step:
-            target = statement.target.name if isinstance(statement, ir.Assign) else None
-            names = tuple(x.name if isinstance(x, ir.Var) else Known(x) for x in operands)
-            return Step(target, function, names, statement.loc, **details)
-
-        match statement:
-            case ir.Assign(value=ir.Expr(op="call") as call):
-                star = [call.vararg] if call.vararg else []
-                names = tuple(name for name, _ in call.kws)
-                operands = call.func, *call.args, *star, *(value for _, value in call.kws)
-                function = Syntax.ALLOCATE if call.varkwarg else Syntax.CALL
-                yield step(function, *operands, keywords=names, starred=bool(star))
-            case ir.Assign(value=ir.Expr(op="undef" | "null")):
-                pass
-            case ir.Assign(value=ir.Expr() as expression):
-                yield step(*self._call_for(expression))
-            case ir.Assign(value=ir.Yield(value=value)):
-                yield step(Syntax.YIELD, value)
-            case ir.Assign(value=ir.Arg(name=name)):
-                yield Step(statement.target.name, Syntax.COPY, (f"arg.{name}",), statement.loc)
-            case ir.Assign(value=ir.Var() as source):
-                yield step(Syntax.COPY, source)
-            case ir.Assign(value=ir.Const(value=value)):
-                yield step(Load("", None if isinstance(value, CodeType) else value))
-            case ir.Assign(value=ir.Global() | ir.FreeVar() as outer):
-                yield step(Load(outer.name, outer.value, getattr(outer, "index", None)))
-            case ir.SetItem():
-                yield step(operator.setitem, statement.target, statement.index, statement.value)
-            case ir.SetAttr():
-                yield step(setattr, statement.target, statement.attr, statement.value)
-            case ir.Raise():
-                yield step(Syntax.RAISE, statement.exception)
-            case ir.DelItem() | ir.StoreMap() | ir.DelAttr():
-                yield step(Syntax.ALLOCATE)
-
-    def _call_for(self, e: Any) -> tuple[Any, ...]:
-        match e.op:
-            case "binop" | "inplace_binop":
-                return e.fn, e.lhs, e.rhs
-            case "unary":
-                return e.fn, e.value
-            case "getattr":
-                return getattr, e.value, e.attr
-            case "getitem" | "static_getitem":
-                return operator.getitem, e.value, e.index
-            case "build_tuple":
-                return Syntax.TUPLE, *e.items
-            case "build_set":
-                return Syntax.ALLOCATE, *e.items
-            case "exhaust_iter":
-                return Syntax.UNPACK, e.value, e.count
-            case "getiter":
-                return Syntax.ITERATE, e.value
-            case "cast" | "iternext":
-                return Syntax.COPY, e.value
-            case "pair_first":
-                return Syntax.NEXT, e.value
-            case "pair_second":
-                return Syntax.HAS_NEXT, e.value
-            case "make_function":
-                definition = Definition(e.code, Known(self.function))
-                return Syntax.DEFINE, definition, e.closure or (), e.defaults or (), e.annotations or ()
-        return (Syntax.ALLOCATE,)
+    def _read(self, source: statements.Statement) -> Step:
+        function = Syntax[source.function] if isinstance(source.function, str) else source.function
+        operands: list[Any] = [x if isinstance(x, str) else Known(x.value) for x in source.operands]
+        if function is Syntax.DEFINE:
+            operands[0] = Known(Definition(operands[0].value, Known(self.function)))
+        return Step(source.target, function, tuple(operands), source.loc, source.keywords, source.starred)
 
 
 def _analysed(blocks: dict[int, Block]) -> dict[int, Block]:

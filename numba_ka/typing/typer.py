@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from numba_ka import limits
 from numba_ka.dependencies import observed
 from numba_ka.language.markers import markers
+from numba_ka.numba_bridge.library import IMPLEMENTATIONS
 from numba_ka.specialization import Specialization
 from numba_ka.typing.bytecode import is_generator_expression
 from numba_ka.typing.constants import type_of
@@ -65,19 +66,15 @@ class Fallback(Protocol):
     ) -> Operation | None: ...
 
 
+_LIBRARIES = (
+    *(f"numba.{part}" for part in IMPLEMENTATIONS),
+    *("numba_ka.lowering", "numba_ka.cuda_compat.vocabulary"),
+)
+
+
 def is_library(function: FunctionType) -> bool:
     """Whether `function` is part of Numba or of this compiler, whose globals never change."""
-    module = function.__globals__.get("__name__", "")
-    return module.startswith(
-        (
-            "numba.cpython",
-            "numba.np",
-            "numba.core",
-            "numba.misc",
-            "numba_ka.lowering",
-            "numba_ka.cuda_compat.vocabulary",
-        )
-    )
+    return function.__globals__.get("__name__", "").startswith(_LIBRARIES)
 
 
 def _bind(signature: inspect.Signature, count: int, keywords: tuple[str, ...], *leading: Any) -> Any:

@@ -2,36 +2,34 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from numba import types as nb
-from numba.core.typing.templates import builtin_registry
 
 from numba_ka.dependencies import observed
-from numba_ka.lowering.numba_bridge import target
-from numba_ka.lowering.numba_bridge.extensions import find_overload, numba_arguments
-from numba_ka.lowering.numba_bridge.foreign import own_type
+from numba_ka.lowering.extensions.foreign import own_type
+from numba_ka.lowering.extensions.resolve import find_overload, numba_arguments
+from numba_ka.numba_bridge import cuda, decorated
+from numba_ka.numba_bridge.templates import Template, cuda_overloads
+from numba_ka.numba_bridge.types import best_signature
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.types import Refusal, Tuple, Type, describe, is_number
 
 if TYPE_CHECKING:
     from numba_ka.cuda_compat.vocabulary.typer import CudaTyper
 
-_REGISTRY_MODULES = ("numba.cuda.typing.templates", "numba.core.typing.templates")
-
 
 def check_portable(value: Any, name: str) -> None:
     """Refuse a global that means something only to NVIDIA's compiler or on its devices."""
     kind = type(value)
-    if kind.__name__ == "ExternFunction":
+    if cuda.is_declared_device_function(value):
         raise Refusal(
             f"{name} is linked CUDA C (cuda.declare_device), which only an NVIDIA GPU can run. "
             "Write it as a device function in Python."
         )
-    if kind.__name__ == "_Intrinsic" and kind.__module__.startswith("numba.cuda"):
+    if cuda.is_intrinsic(value):
         raise Refusal(
             f"{name} is an intrinsic for NVIDIA's compiler, which ka.from_cuda does not use. "
             "Write it as a device function in Python."
@@ -47,28 +45,19 @@ def resolve_device_function(
     if isinstance(function, FunctionType):
         templates = _cuda_overloads(function)
         return find_overload(typer, templates, arguments, keywords) if templates else None
-    if not (hasattr(type(function), "forall") and hasattr(function, "py_func")):
+    if not cuda.is_dispatcher(function):
         return None
-    if getattr(function, "targetoptions", {}).get("inline") in ("always", True):
+    if decorated.options(function).get("inline") in ("always", True):
         typer.inlined.add(function.py_func)
-    if getattr(function, "_can_compile", True):
+    if not decorated.has_fixed_signatures(function):
         return typer.helper(function.py_func, arguments, keywords)
     return _with_signature(typer, function, arguments, keywords)
 
 
-def _cuda_overloads(function: FunctionType) -> list[Any]:
+def _cuda_overloads(function: FunctionType) -> list[Template]:
     if str(function.__module__).partition(".")[0] in ("numpy", "numba", "numba_ka"):
         return []
-    registries = (getattr(sys.modules.get(name), "builtin_registry", None) for name in _REGISTRY_MODULES)
-    return [
-        template
-        for registry in filter(None, registries)
-        for value, type_ in registry.globals
-        if value is function
-        for template in getattr(type_, "templates", ())
-        if hasattr(template, "_overload_func")
-        and (registry is not builtin_registry or template.metadata.get("target") in ("cuda", "CUDA", "gpu"))
-    ]
+    return cuda_overloads(function)
 
 
 def _with_signature(
@@ -78,10 +67,8 @@ def _with_signature(
     name = function.py_func.__name__
     if keywords:
         raise Refusal(f"{name}() has fixed signatures, so pass its arguments by position.")
-    signatures = function.nopython_signatures
-    chosen = target.typing_context().resolve_overload(
-        function, signatures, *numba_arguments(arguments, (), False)
-    )
+    signatures = decorated.signatures(function)
+    chosen = best_signature(signatures, numba_arguments(arguments, (), False)[0])
     if chosen is None:
         listed = " or ".join(str(signature.args) for signature in signatures)
         raise Refusal(f"{name}() is declared for {listed}, but gets ({', '.join(map(describe, arguments))}).")

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba import types as nb
-from numba.core.errors import NumbaError
 
 from numba_ka.cuda_compat.vocabulary.names import declares
 from numba_ka.lowering.builtins.indexing import index_entries
 from numba_ka.lowering.builtins.workgroup import allocation
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I64, TypedValue
-from numba_ka.lowering.numba_bridge.foreign import numba_type
+from numba_ka.lowering.extensions.foreign import numba_type
+from numba_ka.numba_bridge.types import NoDtype
 from numba_ka.typing.constants import as_dtype
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.types import NONE, Array, Known, Record, Refusal, Type, describe, is_integer
@@ -41,7 +41,7 @@ def _extents(name: str, shape: Type, alignment: Type) -> list[int]:
 def _element(dtype: Type) -> np.dtype[Any]:
     try:
         return as_dtype(dtype)
-    except NumbaError:
+    except NoDtype:
         raise Refusal(
             f"an array of the extension type {dtype} is not supported. Use a record dtype."
         ) from None

@@ -11,19 +11,12 @@ from functools import cache
 from types import ModuleType
 from typing import Any, NoReturn, TypeVar
 
+from numba_ka.numba_bridge.cuda import device_api_prefix
 from numba_ka.typing.operations import RULES, rule
 from numba_ka.typing.types import Refusal
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# The modules of `numba.cuda` that declare its device API, and how their names start.
-_HOMES = {
-    **dict.fromkeys(("stubs", "intrinsics", "intrinsic_wrapper", "cache_hints", "misc.special"), ""),
-    **{module: f"{module}." for module in ("libdevice", "cg", "fp16", "bf16", "fp8")},
-    "_internal.cuda_fp16": "fp16.",
-    "_internal.cuda_bf16": "bf16.",
-    "_internal.cuda_fp8": "fp8.",
-}
 _LEFT_OUT = {
     "cg": "cooperative groups are not supported, since blocks may run one after another. "
     "Split the kernel in two where it synchronises the grid.",
@@ -67,9 +60,9 @@ def declares(*names: str, on: Sequence[Any] = (), is_value: bool = False) -> Cal
 def recognise(value: Any) -> Any:
     """The word for an object of `numba.cuda`'s device API; any other object stays as it is."""
     module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
-    if not (isinstance(module, str) and isinstance(name, str) and module.startswith("numba.cuda.")):
+    if not (isinstance(module, str) and isinstance(name, str)):
         return value
-    prefix = _HOMES.get(module.removeprefix("numba.cuda."))
+    prefix = device_api_prefix(module)
     return value if prefix is None else word(prefix + name)
 
 
@@ -81,5 +74,5 @@ def member(owner: Any, name: str) -> Word | None:
         return None
     if owner.__name__ == "numba.cuda":
         return word(name) if name in _roots else None
-    prefix = _HOMES.get(owner.__name__.removeprefix("numba.cuda.")) if "." in owner.__name__ else None
+    prefix = device_api_prefix(owner.__name__)
     return word(prefix + name) if prefix else None

@@ -18,7 +18,9 @@ from numba import types as nb
 
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import TypedValue
-from numba_ka.lowering.numba_bridge import target
+from numba_ka.lowering.extensions.callbacks import working_for
+from numba_ka.numba_bridge import target
+from numba_ka.numba_bridge.types import best_signature
 from numba_ka.typing.numbers import strong_type, typed_constant
 from numba_ka.typing.operations import RULES, Operation
 from numba_ka.typing.types import (
@@ -99,8 +101,7 @@ def in_floats(
     if not all(map(is_real, arguments)):
         return None
     forms = [*(number(*[number] * len(arguments)) for number in (nb.float32, nb.float64)), *more]
-    with target.entered(typer) as context:
-        best = context.typing_context.resolve_overload(function, forms, [*map(strong_type, arguments)], {})
+    best = best_signature(forms, [*map(strong_type, arguments)])
     formals = [nb.float64] if best in _OF_INTEGERS else best.args
     return with_signature(typer, function, arguments, formals, best.return_type)
 
@@ -155,9 +156,9 @@ def _is_numeric(function: Any) -> bool:
 
 
 def _numba_signature(typer: CudaTyper, function: Any, arguments: Sequence[Type]) -> Any:
-    with target.entered(typer) as context:
+    with working_for(typer):
         try:
-            found = context.typing_context.resolve_function_type(function, [*map(strong_type, arguments)], {})
+            found = target.call_signature(function, [*map(strong_type, arguments)], {})
         except Exception:  # Numba lacks this call, or has it as an overload: the front end's rule decides
             return None
     if not found:

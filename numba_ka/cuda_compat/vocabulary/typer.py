@@ -12,7 +12,7 @@ from numba_ka.cuda_compat.vocabulary.functions import check_portable, resolve_de
 from numba_ka.cuda_compat.vocabulary.names import VALUES, Word, member, recognise
 from numba_ka.cuda_compat.vocabulary.numbers import resolve_numeric, strengthened, strong
 from numba_ka.lowering.builtins.calls import resolve_call
-from numba_ka.lowering.numba_bridge import target
+from numba_ka.numba_bridge import target
 from numba_ka.specialization import Specialization
 from numba_ka.typing.inference import TypedFunction
 from numba_ka.typing.numbers import NumbaRules, NumberRules
@@ -46,7 +46,8 @@ class CudaTyper(_Bilingual):
     """No value in the user's code is weak: a Python float is a float64."""
 
     def __init__(self, specialization: Specialization) -> None:
-        super().__init__(specialization, NumbaRules(target.typing_context()), resolve_call)
+        target.load_registries()
+        super().__init__(specialization, NumbaRules(), resolve_call)
         library = _Bilingual(specialization, NumberRules(), resolve_call)
         self.user = library.user = self
         self.library = library.library = library

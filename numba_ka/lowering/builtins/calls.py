@@ -23,7 +23,8 @@ from numba_ka.lowering.builtins.named_tuples import construct_named
 from numba_ka.lowering.builtins.objects import evaluate
 from numba_ka.lowering.builtins.printing import construct_error, is_exception_class
 from numba_ka.lowering.emit.values import TypedValue
-from numba_ka.lowering.numba_bridge.extensions import resolve_extension, source_of, templates_for
+from numba_ka.lowering.extensions.resolve import resolve_extension, source_of, templates_for
+from numba_ka.numba_bridge.decorated import has_fixed_signatures
 from numba_ka.typing.constants import as_dtype, type_of
 from numba_ka.typing.explanations import is_operator, name_of
 from numba_ka.typing.operations import RULES, Operation
@@ -123,9 +124,7 @@ def resolve_call(
         return typer.helper(function, arguments, keywords)
     if type(function).__name__ == "Kernel" and type(function).__module__.startswith("numba_ka"):
         raise Refusal("a kernel cannot launch a kernel. Declare the callee with @ka.function.")
-    if isinstance(getattr(function, "py_func", None), FunctionType) and getattr(
-        function, "_can_compile", True
-    ):
+    if isinstance(getattr(function, "py_func", None), FunctionType) and not has_fixed_signatures(function):
         return typer.helper(source_of(function), arguments, keywords)
     if is_exception_class(function):
         return construct_error(function, arguments, keywords)

@@ -9,6 +9,7 @@ from typing import Any, assert_never
 from llvmlite import ir
 from numba import types as nb
 
+from numba_ka.numba_bridge.instructions import llvm_type
 from numba_ka.typing.types import (
     Address,
     Array,
@@ -57,9 +58,7 @@ def part_types(type_: Type) -> list[Any]:
     if isinstance(type_, Record | Address):
         return [POINTER]
     if isinstance(type_, nb.Type):
-        from numba.core.datamodel import default_manager
-
-        return [default_manager[type_].get_value_type()]
+        return [llvm_type(type_)]
     assert_never(type_)
 
 

@@ -10,6 +10,7 @@ from functools import cache
 
 from numba_ka import environment
 from numba_ka.native.loader import keep_forever, python_function
+from numba_ka.numba_bridge.threads import thread_limit
 from numba_ka.targets.cpu.native.library import library
 from numba_ka.targets.cpu.native.records import Pool, Seat
 from numba_ka.targets.cpu.quota import quota_in_cores
@@ -30,7 +31,7 @@ def _affinity() -> set[int]:
 def thread_count(cores: set[int] | None = None) -> int:
     """How many threads a launch from this thread may use, its own included."""
     asked = (environment.lookup(_THREADS_VARIABLE) or "").strip()
-    limit = _limit_from_numba()
+    limit = thread_limit()
     if asked.isdigit() and int(asked) > 0:
         count = int(asked)
     elif limit is None and _is_worker_process():
@@ -47,15 +48,6 @@ def _cores_a_rank() -> int:
     cores = os.cpu_count() or 1
     cores = min(cores, quota_in_cores() or cores)
     return max(cores // (max(int(ranks), 1) if ranks.isdecimal() else 1), 1)
-
-
-def _limit_from_numba() -> int | None:
-    """What `numba.set_num_threads` lowered it to. Asking before then would start Numba's own threads."""
-    parallel = sys.modules.get("numba.np.ufunc.parallel")
-    if parallel is None or not getattr(parallel, "_is_initialized", False):
-        return None
-    count = parallel._get_num_threads()
-    return count if 0 < count < parallel.NUM_THREADS else None
 
 
 def _is_worker_process() -> bool:

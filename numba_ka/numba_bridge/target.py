@@ -12,18 +12,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn, Protocol
 
 from llvmlite import binding
 from numba import types as nb
-from numba.core import base, callconv, entrypoints, target_extension, typing
+from numba.core import base, callconv, entrypoints, errors, target_extension, typing
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import make_concrete_template
 
-from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.numba_bridge.foreign import from_numba, numba_type, own_type, to_numba
-from numba_ka.typing.steps import Syntax
-from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import heap_refusal
+compiler_lock = global_compiler_lock
 
 TARGET_NAME = "ka"
 _IMPLEMENTATIONS = (
@@ -44,27 +41,31 @@ class KernelTarget(target_extension.Generic):
     """Work-items on any back end."""
 
 
-class _Current:
-    """What the front end is doing. Numba's compiler lock guards it."""
+class FrontEnd(Protocol):
+    """What Numba's machinery asks of the kernel that is being compiled, in Numba's types and data models."""
 
-    typer: Typer
-    code: Emitter
+    def result_type(self, function: Any, arguments: Sequence[Any]) -> Any: ...
+
+    def call(self, function: Any, operands: Sequence[Any], types: Sequence[Any], result: Any) -> Any: ...
+
+    def raise_error(self, cls: type, arguments: Sequence[Any]) -> None: ...
+
+    def refuse_allocation(self) -> NoReturn: ...
+
+
+_front_ends: list[FrontEnd] = []  # the last is the current one. `compiler_lock` guards it
 
 
 @contextmanager
-def entered(typer: Typer, code: Emitter | None = None) -> Iterator[TargetContext]:
+def entered(front_end: FrontEnd) -> Iterator[None]:
     """Numba's typing and lowering now work for this kernel."""
-    before = dict(vars(current))
-    vars(current).update(typer=typer, code=code)
+    _descriptor()
+    _front_ends.append(front_end)
     try:
         with target_extension.target_override(TARGET_NAME):
-            yield _descriptor().target_context
+            yield
     finally:
-        vars(current).clear()
-        vars(current).update(before)
-
-
-current = _Current()
+        _front_ends.pop()
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,7 @@ class Dispatcher:
             lambda index, parameter, default: nb.Omitted(default),
             lambda index, parameter, types: nb.StarArgTuple(types),
         )
-        result = current.typer.infer(self.py_func, [own_type(type_) for type_ in folded]).result
-        signature = typing.signature(nb.unliteral(numba_type(result)), *folded)
+        signature = typing.signature(_front_ends[-1].result_type(self.py_func, folded), *folded)
         return make_concrete_template(self.py_func.__name__, self, [signature]), pysig, folded, {}
 
     def get_overload(self, args: Sequence[Any]) -> Dispatcher:
@@ -95,7 +95,7 @@ class _CallConvention(callconv.MinimalCallConv):
     """An exception is a report, after which the item ends."""
 
     def return_user_exc(self, builder: Any, exc: Any, exc_args: Any = None, **_: Any) -> None:
-        current.code.apply(Syntax.RAISE, current.code.apply(exc, *(exc_args or ())))
+        _front_ends[-1].raise_error(exc, exc_args or ())
         builder.unreachable()
 
 
@@ -141,10 +141,7 @@ class TargetContext(base.BaseContext):
     def compile_internal(
         self, builder: Any, impl: Any, sig: Any, args: Sequence[Any], locals: Any = None
     ) -> Any:
-        code = current.code
-        values = [from_numba(self, code, *pair) for pair in zip(args, sig.args, strict=True)]
-        typed = current.typer.infer(impl, [value.type for value in values])
-        return to_numba(self, code, code.call(typed, values), sig.return_type)
+        return _front_ends[-1].call(impl, args, sig.args, sig.return_type)
 
 
 class _NoHeap:
@@ -156,7 +153,7 @@ class _NoHeap:
     decref = incref
 
     def __getattr__(self, name: str) -> Any:
-        raise heap_refusal("this call")
+        _front_ends[-1].refuse_allocation()
 
 
 @dataclass(frozen=True)
@@ -180,9 +177,32 @@ def _descriptor() -> _Descriptor:
     return descriptor
 
 
-def typing_context() -> Any:
-    """The target's typing context, with all that has been registered so far."""
-    descriptor = _descriptor()
+def context() -> TargetContext:
+    return _descriptor().target_context
+
+
+def load_registries() -> None:
+    """Take in all that has been registered so far. The first time takes a while."""
+    lowering = context()
     with target_extension.target_override(TARGET_NAME):
-        descriptor.target_context.refresh()
-    return descriptor.typing_context
+        lowering.refresh()
+
+
+def value_type(value: object) -> Any:
+    """Numba's type for a Python object such as a function, or None."""
+    try:
+        return context().typing_context.resolve_value_type(value)
+    except (ValueError, errors.NumbaError):
+        return None
+
+
+def call_signature(callee: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """None, or any exception, if no template takes the call."""
+    return context().typing_context.resolve_function_type(callee, arguments, keywords)
+
+
+def attribute_type(owner: Any, name: str) -> Any:
+    try:
+        return context().typing_context.resolve_getattr(owner, name)
+    except (errors.NumbaError, NotImplementedError, KeyError):
+        return None

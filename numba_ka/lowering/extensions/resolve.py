@@ -5,21 +5,21 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
 from numba import types as nb
-from numba.core import errors
-from numba.core.typing import fold_arguments, signature
-from numba.core.typing.templates import builtin_registry
 
 from numba_ka.dependencies import observed
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import TypedValue, make, zero
-from numba_ka.lowering.numba_bridge import target
-from numba_ka.lowering.numba_bridge.foreign import from_numba, numba_type, own_type, to_numba
+from numba_ka.lowering.extensions.callbacks import working_for
+from numba_ka.lowering.extensions.foreign import from_numba, numba_type, own_type, to_numba
+from numba_ka.numba_bridge import decorated, instructions, target
+from numba_ka.numba_bridge import types as numba_types
+from numba_ka.numba_bridge.templates import Template, for_attribute, for_function
 from numba_ka.typing.explanations import name_of, unsupported
 from numba_ka.typing.operations import Attribute, MethodName, Operation, rule
 from numba_ka.typing.rewrites import CASTS
@@ -44,30 +44,13 @@ _UNSUITED = "Numba's implementation of this call does not suit a kernel. Inside 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
-def _usable(templates: Iterator[Any]) -> list[Any]:
-    def target_of(template: Any) -> str:
-        return getattr(template, "metadata", {}).get("target") or "generic"
-
-    return sorted(
-        (t for t in templates if target_of(t) in _TARGETS), key=lambda t: _TARGETS.index(target_of(t))
-    )
+def templates_for(function: Any) -> list[Template]:
+    return for_function(function, _TARGETS)
 
 
-def templates_for(function: Any) -> list[Any]:
-    types = (type_ for value, type_ in builtin_registry.globals if value is function)
-    return _usable(template for type_ in types for template in getattr(type_, "templates", ()))
-
-
-def _attribute_templates(owner: Type, name: str, is_method: bool) -> list[Any]:
+def _attribute_templates(owner: Type, name: str, is_method: bool) -> list[Template]:
     observed.overloads(name)
-    shown = nb.unliteral(numba_type(owner))
-    return _usable(
-        template
-        for template in builtin_registry.attributes
-        if getattr(template, "_attr", None) == name
-        and template.is_method == is_method
-        and (isinstance(shown, template.key) if isinstance(template.key, type) else shown == template.key)
-    )
+    return for_attribute(nb.unliteral(numba_type(owner)), name, is_method, _TARGETS)
 
 
 def _first_line(error: Exception) -> str:
@@ -95,13 +78,13 @@ def _implementation(
 
 
 def find_overload(
-    typer: Typer, templates: list[Any], arguments: Sequence[Type], keywords: tuple[str, ...]
+    typer: Typer, templates: list[Template], arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
     """Ask each overload for its Python implementation. Numba's own caches stay out of it."""
     objections: list[Exception] = []
     for template in templates:
-        choose: Any = getattr(template, "_overload_func", None)
-        for literal in (template.prefer_literal, not template.prefer_literal) if choose else ():
+        choose = template.chooser
+        for literal in (template.prefers_literals, not template.prefers_literals) if choose else ():
             args, kws = numba_arguments(arguments, keywords, literal)
             try:
                 inspect.signature(choose).bind(*args, **kws)
@@ -113,9 +96,9 @@ def find_overload(
                 objections.append(chosen)
             if isinstance(chosen, FunctionType) and (literal or "literally" not in chosen.__code__.co_names):
                 return _implementation(typer, chosen, arguments, keywords)
-    if objections and all(hasattr(template, "_overload_func") for template in templates):
-        if all(is_library(template._overload_func) for template in templates):
-            called = getattr(templates[0], "_attr", None)
+    if objections and all(template.chooser for template in templates):
+        if all(is_library(template.chooser) for template in templates):
+            called = templates[0].attribute
             raise unsupported(MethodName(called) if called else templates[0].key, arguments)
         listed = ", ".join(map(describe, arguments))
         raise Refusal(f"the overload refuses the arguments ({listed}): {_first_line(objections[-1])}")
@@ -125,7 +108,7 @@ def find_overload(
 def source_of(dispatcher: Any) -> FunctionType:
     """The Python function behind a decorator, with the number types that its `locals=` declares."""
     function = dispatcher.py_func
-    casts = {name: type_ for name, type_ in getattr(dispatcher, "locals", {}).items() if is_number(type_)}
+    casts = {name: type_ for name, type_ in decorated.declared_locals(dispatcher).items() if is_number(type_)}
     if not casts:
         return function
     copy = FunctionType(
@@ -151,10 +134,8 @@ def _as_declared(actual: Type, declared: Any) -> Type:
 
 def _typed_function(typer: Typer, dispatcher: Any, arguments: Sequence[Type]) -> Operation | None:
     """A function compiled for fixed signatures keeps their casts."""
-    signatures = [compiled.signature for compiled in dispatcher.overloads.values()]
-    chosen = target.typing_context().resolve_overload(
-        dispatcher, signatures, *numba_arguments(arguments, (), False)
-    )
+    signatures = decorated.compiled_signatures(dispatcher)
+    chosen = numba_types.best_signature(signatures, numba_arguments(arguments, (), False)[0])
     if chosen is None:
         return None
     operands = list(map(_as_declared, arguments, chosen.args))
@@ -164,10 +145,10 @@ def _typed_function(typer: Typer, dispatcher: Any, arguments: Sequence[Type]) ->
 
 
 @contextmanager
-def _lowering(code: Emitter) -> Iterator[Any]:
+def _lowering(code: Emitter) -> Iterator[None]:
     try:
-        with target.entered(code.unit.typer, code) as context:
-            yield context
+        with working_for(code.unit.typer, code):
+            yield
     except Refusal:
         raise
     except Exception as error:  # an implementation may want any of the CPU target's facilities
@@ -178,50 +159,38 @@ def _low_level(
     typer: Typer, callee: Any, arguments: Sequence[Type], keywords: tuple[str, ...] = (), bound: int = 0
 ) -> Operation | None:
     """A call that Numba types and lowers itself. The first `bound` arguments are part of the `callee`."""
-    with target.entered(typer) as context:
+    with working_for(typer):
         try:
-            found = context.typing_context.resolve_function_type(
-                callee, *numba_arguments(arguments[bound:], keywords)
-            )
+            found = target.call_signature(callee, *numba_arguments(arguments[bound:], keywords))
         except Refusal:
             raise
         except Exception:  # templates also decline by failing an assertion
             return None
-    if found is None or (keywords and found.pysig is None):
+    if found is None or (keywords and not numba_types.takes_keywords(found)):
         return None
     result = own_type(found.return_type, arguments)
 
     def emit(code: Emitter, *values: TypedValue) -> TypedValue:
-        given = list(values[bound:])
-        if found.pysig is not None:
-            split = len(given) - len(keywords)
-            given = fold_arguments(
-                found.pysig,
-                given[:split],
-                dict(zip(keywords, given[split:], strict=True)),
-                lambda index, parameter, value: value,
-                lambda index, parameter, default: code.constant(default),
-                lambda index, parameter, rest: make(Tuple(tuple(value.type for value in rest)), rest),
-            )
-        with _lowering(code) as context:
+        given = numba_types.fold_arguments(
+            found,
+            values[bound:],
+            keywords,
+            code.constant,
+            lambda rest: make(Tuple(tuple(value.type for value in rest)), rest),
+        )
+        with _lowering(code):
             # Numba remembers only the latest implementation that it chose for these types.
-            context.typing_context.resolve_function_type(
-                callee, *numba_arguments(arguments[bound:], keywords)
-            )
-            pairs = zip([*values[:bound], *given], found.as_function().args, strict=True)
-            operands = [to_numba(context, code, *pair) for pair in pairs]
-            item = context.get_function(callee, found)(code.builder, operands)
-            return from_numba(context, code, item, found.return_type, result)
+            target.call_signature(callee, *numba_arguments(arguments[bound:], keywords))
+            pairs = zip([*values[:bound], *given], numba_types.operand_types(found), strict=True)
+            item = instructions.call(code.builder, callee, found, [to_numba(code, *pair) for pair in pairs])
+            return from_numba(code, item, found.return_type, result)
 
     return Operation(result, emit)
 
 
 def _numba_attribute(typer: Typer, owner: Type, name: str) -> Any:
-    with target.entered(typer) as context:
-        try:
-            return context.typing_context.resolve_getattr(numba_type(owner), name)
-        except (errors.NumbaError, NotImplementedError, KeyError):
-            return None
+    with working_for(typer):
+        return target.attribute_type(numba_type(owner), name)
 
 
 def _attribute(typer: Typer, owner: Type, name: str) -> Operation:
@@ -238,10 +207,10 @@ def _attribute(typer: Typer, owner: Type, name: str) -> Operation:
     shown, result = numba_type(owner), own_type(found, [owner])
 
     def emit(code: Emitter, value: TypedValue, _: TypedValue) -> TypedValue:
-        with _lowering(code) as context:
-            operand = to_numba(context, code, value, shown)
-            item = context.get_getattr(shown, name)(context, code.builder, shown, operand, name)
-            return from_numba(context, code, item, found, result)
+        with _lowering(code):
+            operand = to_numba(code, value, shown)
+            item = instructions.attribute(code.builder, shown, operand, name)
+            return from_numba(code, item, found, result)
 
     return Operation(result, emit)
 
@@ -259,7 +228,7 @@ def resolve_extension(
     )
     if is_users and (operation := find_overload(typer, templates_for(function), arguments, keywords)):
         return operation
-    typing_context = target.typing_context()
+    target.load_registries()
     if function is getattr and isinstance(arguments[1], Known):
         return _attribute(typer, arguments[0], arguments[1].value)
     if function is Syntax.CALL:
@@ -274,64 +243,56 @@ def resolve_extension(
             return find_overload(typer, templates, arguments, keywords)
         method = _numba_attribute(typer, arguments[0], function.name)
         return method and _low_level(typer, method, arguments, keywords, bound=1)
-    if hasattr(dispatcher := getattr(function, "_dispatcher", function), "py_func"):
-        if dispatcher is not function and not function._frozen:
+    if hasattr(dispatcher := decorated.ufunc_dispatcher(function) or function, "py_func"):
+        if dispatcher is not function and decorated.takes_new_types(function):
             return typer.helper(source_of(dispatcher), arguments, keywords)
         if keywords:
             raise Refusal(f"{name_of(function)} has fixed signatures, so pass its arguments by position.")
         return _typed_function(typer, dispatcher, arguments)
     if operation := find_overload(typer, templates_for(function), arguments, keywords):
         return operation
-    try:
-        callee = typing_context.resolve_value_type(function)
-    except (ValueError, errors.NumbaError):
-        return None
-    return _low_level(typer, callee, arguments, keywords)
+    callee = target.value_type(function)
+    return None if callee is None else _low_level(typer, callee, arguments, keywords)
 
 
 class _Stream(Composite):
     """One of Numba's iterators, and the address of the item that its latest test fetched."""
 
 
-def _with_numba(emit: Callable[..., Any]) -> Callable[..., Any]:
-    def wrapped(code: Emitter, value: TypedValue) -> Any:
-        with _lowering(code) as context:
-            return emit(context, code, value)
-
-    return wrapped
-
-
 @rule(Syntax.ITERATE, on=[nb.IterableType])
 def _iterate(typer: Typer, iterable: Any) -> Operation:
     iterator = iterable.iterator_type
 
-    def emit(context: Any, code: Emitter, value: TypedValue) -> Any:
-        state = context.get_function("getiter", signature(iterator, iterable))(code.builder, [value.ll])
-        return state, code.variable(zero(nb.Pair(iterator.yield_type, nb.boolean)).ll)
+    def emit(code: Emitter, value: TypedValue) -> Any:
+        with _lowering(code):
+            state = instructions.iterate(code.builder, iterable, value.ll)
+            return state, code.variable(zero(instructions.fetched_type(iterator)).ll)
 
-    return Operation(_Stream((iterator, Address())), _with_numba(emit))
+    return Operation(_Stream((iterator, Address())), emit)
 
 
 @rule(Syntax.HAS_NEXT, on=[_Stream])
 def _has_next(typer: Typer, stream: _Stream) -> Operation:
     iterator = expect(stream.members[0], nb.IteratorType)
-    pair = nb.Pair(iterator.yield_type, nb.boolean)
 
-    def emit(context: Any, code: Emitter, value: TypedValue) -> Any:
-        fetched = context.get_function("iternext", signature(pair, iterator))(code.builder, [value.ll])
-        code.builder.store(fetched, value.parts[1])
-        return context.pair_second(code.builder, fetched, pair)
+    def emit(code: Emitter, value: TypedValue) -> Any:
+        with _lowering(code):
+            fetched = instructions.fetch(code.builder, iterator, value.ll)
+            code.builder.store(fetched, value.parts[1])
+            return instructions.has_item(code.builder, iterator, fetched)
 
-    return Operation(nb.boolean, _with_numba(emit))
+    return Operation(nb.boolean, emit)
 
 
 @rule(Syntax.NEXT, on=[_Stream])
 def _next(typer: Typer, stream: _Stream) -> Operation:
-    item = expect(stream.members[0], nb.IteratorType).yield_type
-    pair, result = nb.Pair(item, nb.boolean), own_type(item, stream.members)
+    iterator = expect(stream.members[0], nb.IteratorType)
+    result = own_type(iterator.yield_type, stream.members)
 
-    def emit(context: Any, code: Emitter, value: TypedValue) -> Any:
-        fetched = code.builder.load(value.parts[1], typ=context.get_value_type(pair))
-        return from_numba(context, code, context.pair_first(code.builder, fetched, pair), item, result)
+    def emit(code: Emitter, value: TypedValue) -> Any:
+        with _lowering(code):
+            pair = instructions.llvm_type(instructions.fetched_type(iterator))
+            item = instructions.item(code.builder, iterator, code.builder.load(value.parts[1], typ=pair))
+            return from_numba(code, item, iterator.yield_type, result)
 
-    return Operation(result, _with_numba(emit))
+    return Operation(result, emit)

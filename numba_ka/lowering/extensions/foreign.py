@@ -8,13 +8,13 @@ from typing import Any, assert_never
 import numpy as np
 from llvmlite import ir
 from numba import types as nb
-from numba.core import cgutils
-from numba.np import numpy_support
 
 from numba_ka import element_types
 from numba_ka.lowering.emit.access import element_alignment
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I64, POINTER, TypedValue, make
+from numba_ka.numba_bridge import instructions
+from numba_ka.numba_bridge import types as numba_types
 from numba_ka.typing.constants import type_of
 from numba_ka.typing.numbers import strong_type
 from numba_ka.typing.types import (
@@ -46,7 +46,7 @@ _READ_ONLY = "this is a view of a ka.Const array, or one that NumPy would not wr
 def _element_type(dtype: np.dtype[Any]) -> Any:
     if element_types.is_storage(dtype):
         return getattr(nb, dtype.name, None) or nb.Opaque(dtype.name)
-    return numpy_support.from_dtype(dtype)
+    return numba_types.from_dtype(dtype)
 
 
 def _constant_type(value: Any) -> Any:
@@ -107,7 +107,7 @@ def own_type(type_: Any, sources: Sequence[Type] = ()) -> Type:
     """The type of a value from Numba. A reference inherits the limits of the `sources` it may be in."""
     if isinstance(type_, nb.Array | nb.Record):
         references = _references(list(sources), set())
-        dtype = numpy_support.as_dtype(type_.dtype if isinstance(type_, nb.Array) else type_)
+        dtype = numba_types.as_dtype(type_.dtype if isinstance(type_, nb.Array) else type_)
         natural = dtype.alignment if getattr(type_, "aligned", True) else 1
         alignment = element_alignment(natural, *(source.alignment for source in references))
         origins = frozenset().union(*(source.origins for source in references)) or frozenset(["an extension"])
@@ -124,7 +124,7 @@ def own_type(type_: Any, sources: Sequence[Type] = ()) -> Type:
     if isinstance(type_, nb.IntegerLiteral | nb.BooleanLiteral | nb.StringLiteral):
         return Known(type_.literal_value)
     if isinstance(type_, nb.DType | nb.NumberClass):
-        dtype = numpy_support.as_dtype(type_.dtype)
+        dtype = numba_types.as_dtype(type_.dtype)
         return Known(dtype if isinstance(type_, nb.DType) else dtype.type)
     return NONE if type_ == nb.none else type_
 
@@ -136,7 +136,7 @@ def _repointed(code: Emitter, address: Any, pointer: Any) -> Any:
     return cast
 
 
-def to_numba(context: Any, code: Emitter, value: TypedValue, wanted: Any) -> Any:
+def to_numba(code: Emitter, value: TypedValue, wanted: Any) -> Any:
     """`value` in Numba's data model, as the Numba type `wanted`."""
     builder, type_ = code.builder, value.type
     if isinstance(wanted, nb.Optional) and not isinstance(type_, Optional):
@@ -144,56 +144,51 @@ def to_numba(context: Any, code: Emitter, value: TypedValue, wanted: Any) -> Any
         type_ = value.type
     if is_number(type_) and isinstance(wanted, nb.Number | nb.Boolean):
         parts = code.convert(value, nb.unliteral(wanted)).parts
-        return cgutils.make_anonymous_struct(builder, parts) if len(parts) > 1 else parts[0]
+        return instructions.make_complex(builder, parts) if len(parts) > 1 else parts[0]
     if isinstance(type_, Known) and isinstance(wanted, nb.Dummy | nb.Opaque | nb.DType):
-        return context.get_constant_null(wanted)
+        return instructions.null(wanted)
     if isinstance(type_, Tuple) and isinstance(wanted, nb.BaseTuple):
         pairs = zip(value.members, wanted.types, strict=True)
-        return context.make_tuple(builder, wanted, [to_numba(context, code, *pair) for pair in pairs])
+        return instructions.make_tuple(builder, wanted, [to_numba(code, *pair) for pair in pairs])
     natural = numba_type(type_)
     if isinstance(type_, Record):
-        return _repointed(code, value.ll, context.get_value_type(natural))
+        return _repointed(code, value.ll, instructions.llvm_type(natural))
     holds_bits = isinstance(type_, Array) and element_types.is_storage(type_.dtype)
     if natural == _UNSHAREABLE or isinstance(type_, Known) or holds_bits:
         raise Refusal(f"{describe(type_)} cannot be passed to a low-level Numba extension.")
     if isinstance(type_, nb.Type):
-        return context.cast(builder, value.ll, natural, wanted)
-    fields = context.make_helper(builder, natural)
+        return instructions.cast(builder, value.ll, natural, wanted)
     if isinstance(type_, Array):
-        data = _repointed(code, value.ll, fields.data.type)
-        layout = {
-            "shape": list(value.shape),
-            "strides": list(value.strides),
-            "itemsize": I64(type_.dtype.itemsize),
-        }
-        context.populate_array(fields, data=data, meminfo=None, **layout)
+        data = _repointed(code, value.ll, instructions.data_pointer_type(natural))
+        size = I64(type_.dtype.itemsize)
+        item = instructions.make_array(builder, natural, data, value.shape, value.strides, size)
     elif isinstance(type_, Range):
-        fields.start, fields.stop, fields.step = (code.scalar(bound, nb.int64) for bound in value.members)
+        bounds = [code.scalar(bound, nb.int64) for bound in value.members]
+        item = instructions.make_range(builder, natural, bounds)
     else:
-        fields.valid, fields.data = value.ll, to_numba(context, code, value.members[1], natural.type)
-    return context.cast(builder, fields._getvalue(), natural, wanted)
+        present = to_numba(code, value.members[1], natural.type)
+        item = instructions.make_optional(builder, natural, value.ll, present)
+    return instructions.cast(builder, item, natural, wanted)
 
 
-def from_numba(context: Any, code: Emitter, item: Any, given: Any, type_: Type | None = None) -> TypedValue:
+def from_numba(code: Emitter, item: Any, given: Any, type_: Type | None = None) -> TypedValue:
     """A value of the Numba type `given`, as `type_` or else as `own_type(given)`."""
     builder, type_ = code.builder, type_ or own_type(given)
     if isinstance(type_, Known) or isinstance(given, nb.Omitted):
         return TypedValue(type_)
     if isinstance(type_, nb.Complex):
-        return make(type_, cgutils.unpack_tuple(builder, item, 2))
+        return make(type_, instructions.members(builder, item, 2))
     if isinstance(type_, Tuple):
         members = zip(
-            cgutils.unpack_tuple(builder, item, len(given)), given.types, type_.members, strict=True
+            instructions.members(builder, item, len(given)), given.types, type_.members, strict=True
         )
-        return make(type_, [from_numba(context, code, *member) for member in members])
+        return make(type_, [from_numba(code, *member) for member in members])
     if isinstance(type_, Record):
         return make(type_, _repointed(code, item, POINTER))
-    if not isinstance(type_, Array | Optional):
-        return make(type_, item)
-    fields = context.make_helper(builder, given, item)
     if isinstance(type_, Optional):
-        return make(type_, fields.valid, from_numba(context, code, fields.data, given.type, type_.members[1]))
-    shape, strides = (
-        cgutils.unpack_tuple(builder, sizes, type_.ndim) for sizes in (fields.shape, fields.strides)
-    )
-    return make(type_, _repointed(code, fields.data, POINTER), shape, strides)
+        is_present, present = instructions.optional_parts(builder, given, item)
+        return make(type_, is_present, from_numba(code, present, given.type, type_.members[1]))
+    if isinstance(type_, Array):
+        data, shape, strides = instructions.array_parts(builder, given, item)
+        return make(type_, _repointed(code, data, POINTER), shape, strides)
+    return make(type_, item)

@@ -1,0 +1,72 @@
+"""Numba's types and signatures: to and from dtypes, how they convert, and which signature fits a call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numba.core import errors, sigutils, typing
+from numba.np import numpy_support
+
+# What `as_dtype` raises for a type that NumPy lacks.
+NoDtype = errors.NumbaError
+
+_context = typing.Context()  # nothing is registered with it
+
+
+def from_dtype(dtype: np.dtype[Any]) -> Any:
+    return numpy_support.from_dtype(dtype)
+
+
+def as_dtype(type_: Any) -> np.dtype[Any]:
+    return numpy_support.as_dtype(type_)
+
+
+def unify(*types: Any) -> Any:
+    """The type into which Numba merges these, or None."""
+    return _context.unify_types(*types)
+
+
+def is_signature(written: object) -> bool:
+    return sigutils.is_signature(written)
+
+
+def parse_signature(written: object) -> Any:
+    arguments, result = sigutils.normalize_signature(written)
+    return typing.signature(result, *arguments)
+
+
+def best_signature(signatures: Sequence[Any], arguments: Sequence[Any]) -> Any:
+    """The one that needs the mildest casts, or None."""
+    return _context.resolve_overload(None, signatures, arguments, {})
+
+
+def takes_keywords(signature: Any) -> bool:
+    return signature.pysig is not None
+
+
+def operand_types(signature: Any) -> tuple[Any, ...]:
+    """The types of the arguments, after that of the owner if it is a method's."""
+    return signature.as_function().args
+
+
+def fold_arguments(
+    signature: Any,
+    values: Sequence[Any],
+    keywords: Sequence[str],
+    default: Callable[[Any], Any],
+    starred: Callable[[Any], Any],
+) -> Sequence[Any]:
+    """One value for each parameter. The last of `values` have `keywords`."""
+    if not takes_keywords(signature):
+        return values
+    split = len(values) - len(keywords)
+    return typing.fold_arguments(
+        signature.pysig,
+        values[:split],
+        dict(zip(keywords, values[split:], strict=True)),
+        lambda index, parameter, value: value,
+        lambda index, parameter, value: default(value),
+        lambda index, parameter, rest: starred(rest),
+    )
