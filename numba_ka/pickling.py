@@ -11,10 +11,8 @@ from typing import Any
 class Wrapper:
     """What a decorator makes of a user's function."""
 
-    py_func: Any
-
     def _constructor_arguments(self) -> tuple[Any, ...]:
-        return (self.py_func,)
+        raise NotImplementedError
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         if is_importable(self):

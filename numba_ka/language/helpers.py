@@ -17,8 +17,6 @@ R = TypeVar("R")
 class Function(Wrapper, Generic[P, R]):
     """A helper, compiled into each kernel that calls it. On the host it runs as plain Python."""
 
-    py_func: Callable[P, R]
-
     def __init__(self, py_func: Callable[P, R]) -> None:
         functools.update_wrapper(self, py_func)
         self.py_func = py_func
@@ -29,6 +27,9 @@ class Function(Wrapper, Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<ka.function {self.py_func.__qualname__}>"
+
+    def _constructor_arguments(self) -> tuple[Any, ...]:
+        return (self.py_func,)
 
 
 def function(py_func: Callable[P, R]) -> Function[P, R]:

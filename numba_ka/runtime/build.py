@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from types import FunctionType
 from typing import TYPE_CHECKING
 
 from numba_ka.dependencies.descriptions import Fingerprint
@@ -56,7 +54,7 @@ class CachedRequest(Request):
         return entry
 
     def _key(self, backend: Backend, specialization: Specialization) -> str | None:
-        return disk_key(self.function, specialization, backend, self.variant)
+        return disk_key(replace(self, specialization=specialization), backend)
 
 
 @dataclass(frozen=True)
@@ -76,18 +74,16 @@ class InspectionRequest(Request):
         return replace(backend.inspect(self), ir="".join(self.texts[:1]))
 
 
-def disk_key(
-    function: FunctionType, specialization: Specialization, backend: Backend, variant: Hashable
-) -> str | None:
+def disk_key(request: Request, backend: Backend) -> str | None:
     """The name in the disk cache, or None if another process could not recognise this kernel."""
     if (device := backend.cache_key()) is None:
         return None
     try:
-        code = [_digest(Fingerprint(function)), *map(_spell, specialization.arguments)]
+        code = [_digest(Fingerprint(request.function)), *map(_spell, request.specialization.arguments)]
     except _Unrecognisable:
         return None
-    target = type(backend).__module__, type(backend).__qualname__, device, variant
-    return repr((target, code, replace(specialization, arguments=())))
+    target = type(backend).__module__, type(backend).__qualname__, device, request.variant
+    return repr((target, code, replace(request.specialization, arguments=())))
 
 
 def _digest(fingerprint: Fingerprint) -> str:

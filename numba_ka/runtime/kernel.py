@@ -37,7 +37,6 @@ class Kernel(Wrapper):
     """A function that every work-item runs. `ka.kernel` makes one."""
 
     __name__: str
-    py_func: FunctionType
 
     def __init__(self, py_func: FunctionType, settings: Settings) -> None:
         self._state: State | None = None

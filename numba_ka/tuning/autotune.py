@@ -15,6 +15,7 @@ from numba_ka.interface.base import Backend
 from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.geometry import default_groupsize, parse_groupsize
+from numba_ka.interface.request import Request
 from numba_ka.runtime import build, disk_table
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
 from numba_ka.runtime.versions import roots_of
@@ -89,7 +90,7 @@ def autotune(
         if match := choices.find(key, roots):
             return candidates[match.value]
         on_disk = kernel.settings.cache and build.disk_key(
-            kernel.py_func, launch.specialization, target, problem
+            Request(kernel.py_func, launch.specialization, problem), target
         )
         if on_disk and (found := disk_table.find(on_disk, roots)):
             choice, trace = found
