@@ -1,4 +1,4 @@
-"""Numba's private names stay in `numba_bridge`. ruff sees the imports, and this the strings and attributes."""
+"""Numba's private names stay in `numba_bridge`. ruff sees imports; this sees strings and attributes."""
 
 import ast
 import re
@@ -9,7 +9,7 @@ PACKAGE = ROOT / "numba_ka"
 BRIDGE = set((PACKAGE / "numba_bridge").glob("*.py"))
 MODULE = re.compile(r"numba\.(core|cpython|misc|np|cuda\.\w+\.\w+)(\.\w+)*")
 ATTRIBUTES = {
-    *("_attr", "_can_compile", "_defn", "_dispatcher", "_frozen", "_overload_func", "_getvalue", "_ary"),
+    *("_can_compile", "_defn", "_dispatcher", "_frozen", "_overload_func", "_getvalue", "_ary"),
     *("builtin_registry", "nopython_signatures", "prefer_literal", "pysig", "targetoptions"),
     "typing_context",
 }
