@@ -69,6 +69,7 @@ def atomic_access(instr: Instr, typed: list[str], ordering: str, temporary: Call
     if instr.op == "atomic_cas":
         outcome = temporary(f"cmpxchg {', '.join(typed)} {ordering} monotonic")
         return f"extractvalue {{{instr.type}, i1}} {outcome}, 0"
+    assert instr.op == "atomic", f"the target's traits list `{instr.op}`, but its writer lacks it"
     return f"atomicrmw {COMBINATION_NAMES.get(instr.variant, instr.variant)} {', '.join(typed)} {ordering}"
 
 

@@ -155,9 +155,9 @@ class KernelWriter(Writer):
         if op == REGISTER:
             name, bound = instr.variant, constant_of(instr.args[0])
             return f"call range(i32 0, {bound}) i32 @llvm.nvvm.read.ptx.sreg.{name}()"
-        if op == "math" and instr.attr in LIBRARY_MATH:
+        if op == "math" and instr.variant in LIBRARY_MATH:
             self.uses_libdevice = True
-            return self.call(f"__nv_{instr.attr}{'f' * (type == 'float')}", type, typed)
+            return self.call(f"__nv_{instr.variant}{'f' * (type == 'float')}", type, typed)
         if op == "from_half":
             return f"fpext half {self.temporary(f'bitcast {typed[0]} to half')} to float"
         if op == "to_half":
@@ -171,7 +171,7 @@ class KernelWriter(Writer):
         return self._collective(instr, typed)
 
     def _atomic(self, instr: Instr, typed: list[str]) -> str:
-        if instr.attr != "xchg":
+        if instr.op != "atomic" or instr.variant != "xchg":
             return atomic_access(instr, typed, _RELAXED, self.temporary)
         bits = f"i{BITS[instr.type]}"
         new = self.temporary(f"bitcast {typed[1]} to {bits}")

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from numba_ka.ir.llvm.writer import Writer, byte_string
 from numba_ka.ir.model import FLOATS, Buffer, Flags, Function, Instr, Param, Value
-from numba_ka.ir.ops import ATOMICS, OPS
+from numba_ka.ir.ops import OPS
 from numba_ka.ir.passes.address_spaces import space_of
 from numba_ka.targets.opencl.emit_server import TRIPLE
 from numba_ka.targets.opencl.ops import ELEMENT, MAD, NATIVE_SHUFFLE, NATIVE_SUBGROUP_BARRIER
@@ -130,14 +130,14 @@ class _Writer(Writer):
     def primitive(self, instr: Instr) -> str:
         op, typed = instr.op, [self.typed(arg) for arg in instr.args]
         if OPS[op].kind == "position":
-            return self.builtin(f"get_{op}", "i64", [f"i32 {instr.attr}"], "nounwind memory(none)")
+            return self.builtin(f"get_{op}", "i64", [f"i32 {instr.axis}"], "nounwind memory(none)")
         if op in _MEETINGS:
             name, *operands = _MEETINGS[op]
             return self.builtin(f"__spirv_{name}", "void", operands, "convergent")
-        if op in ATOMICS:
+        if op == "atomic" or op in _ATOMICS:
             scope = _GROUP if space_of(instr.args[0]) == "shared" else _DEVICE
             semantics = [_RELAXED] * (2 if op == "atomic_cas" else 1)
-            name = f"__spirv_Atomic{_ATOMICS[instr.variant if instr.attr else op]}"
+            name = f"__spirv_Atomic{_ATOMICS[instr.variant if op == 'atomic' else op]}"
             return self.builtin(name, instr.type, [typed[0], scope, *semantics, *typed[:0:-1]])
         if op == NATIVE_SHUFFLE:
             return self.builtin("__spirv_SubgroupShuffleINTEL", instr.type, typed, "convergent")

@@ -104,7 +104,7 @@ def formula(instr: Instr) -> str | None:
 def _form(instr: Instr) -> str | None:
     op, type_ = instr.op, instr.type
     if op == "math" and type_ in FLOATS:
-        name = f"{instr.attr}_{type_}" if f"{instr.attr}_{type_}" in _MATH else instr.variant
+        name = f"{instr.variant}_{type_}" if f"{instr.variant}_{type_}" in _MATH else instr.variant
         call = f"$math_{name}({', '.join(['{0}', '{1}', '{2}'][: len(instr.args)])})"
         return _narrowed(unseen(call) if name in _WRITTEN_HERE else f"$real({call})", type_)
     op = instr.operation

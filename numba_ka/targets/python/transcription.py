@@ -206,7 +206,7 @@ class _Transcriber:
     def _expression(self, instr: Instr) -> str | None:
         """For an instruction that neither has an effect nor observes one."""
         if OPS[instr.op].kind == "position":
-            return f"{self.item}.{instr.op}[{instr.attr}]"
+            return f"{self.item}.{instr.op}[{instr.axis}]"
         form = formula(instr)
         if form is None:
             return None
@@ -269,7 +269,7 @@ class _Transcriber:
         parts = [self._operand(arg, is_repeated=is_visible) for arg in instr.args]
         values = ", ".join([self.item, self._chain(instr), *parts])
         if not is_visible:
-            self._assign(instr, self._run(f"${instr.attr}({values})"))
+            self._assign(instr, self._run(f"${instr.callee}({values})"))
             return
         shown = ""
         for parameter in callee.body.parameters:
@@ -278,7 +278,7 @@ class _Transcriber:
             del parts[:count]
         self.listing.add(f"{self.item}.passed = $Values(({values}))")
         self.listing.add(
-            f"${instr.attr}({shown})" if self.is_visible else f"$traced(${instr.attr}, ({shown}))"
+            f"${instr.callee}({shown})" if self.is_visible else f"$traced(${instr.callee}, ({shown}))"
         )
         if self.uses[instr]:
             self._assign(instr, f"{self.item}.passed")

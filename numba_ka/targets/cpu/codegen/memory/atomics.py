@@ -23,7 +23,8 @@ def emit_atomic(memory: Memory, instr: Instr, mask: Reg | None, result_used: boo
     elif len(roots) == 1 and (table := memory.context.tables.get(roots[0])):
         action, manner = PrivateTable(table, instr).merge, ", merged by address before they take a lock"
     uniform = values.shapes.is_uniform(pointer)
-    if instr.op == "atomic" and instr.attr != "xchg" and uniform and (not result_used or instr.attr == "add"):
+    update = instr.variant if instr.op == "atomic" else None
+    if update not in (None, "xchg") and uniform and (not result_used or update == "add"):
         memory.context.remarks.add(instr, "one atomic for the whole vector")
         vector = reductions.only_active(code, instr.variant, values.vector(instr.args[1]), mask)
         old = action(
@@ -34,7 +35,7 @@ def emit_atomic(memory: Memory, instr: Instr, mask: Reg | None, result_used: boo
         assert old is not None
         return code.binary("add", code.binary("sub", reductions.running_sums(code, vector), vector), old)
     operands = [values.operand(arg) for arg in instr.args[1:]]
-    if instr.attr in ("add", "or", "xor") and not result_used and action is locked and operands[0].lanes:
+    if update in ("add", "or", "xor") and not result_used and action is locked and operands[0].lanes:
         mask = code.both(mask, code.compare("ne", operands[0], 0))  # a lock costs far more than this test
     memory.context.remarks.add(instr, "scalar: atomics go item by item" + manner)
     start, distances, _ = (
