@@ -70,3 +70,8 @@ def test_reversals_are_made_of_shifts(name, given, result):
 )
 def test_a_product_that_must_be_rounded_is_not_fused(rest):
     check_unchanged(legalize_arithmetic, PRODUCT + rest, "fma")
+
+
+def test_floats_are_exchanged_as_bits():
+    after = "%new: i32 = bitcast %f\n%old: i32 = atomic[xchg] %p, %new\n%a: float = bitcast %old\nret %a"
+    check(legalize_memory, "%a: float = atomic[xchg] %p, %f\nret %a", after)
