@@ -89,8 +89,8 @@ def _butterfly_with_holes(
 ) -> Value:
     """Any running lane speaks for its run."""
     for run in _run_lengths(width):
-        start = builder.binary("and", builder.binary("xor", lane, run), width - run)
-        start = builder.resize(start, running.type, "zext")
+        first = builder.binary("and", builder.binary("xor", lane, run), width - run)
+        start = builder.resize(first, running.type, "zext")
         across = builder.binary("shl", Const(running.type, (1 << run) - 1), start)
         others = builder.binary("and", running, across)
         source = builder.resize(builder.math("cttz", others), "i64", "zext")

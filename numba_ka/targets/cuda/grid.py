@@ -1,6 +1,5 @@
 """The shape of CUDA's warps, blocks and grid."""
 
-from numba_ka.targets.gpu.grid import XYZ as XYZ
 from numba_ka.targets.gpu.grid import Hardware
 
 WARP = 32

@@ -12,7 +12,7 @@ from functools import cache
 
 from numba_ka.native.loader import Library
 from numba_ka.targets.cuda import driver, native
-from numba_ka.targets.cuda.grid import XYZ
+from numba_ka.targets.gpu.grid import XYZ
 
 _HEADER = struct.Struct(f"<{native.HEADER_WORDS}Q")
 _LIBRARY = Library((native.__name__,), ("fire", "fire_and_record"), c_functions=native.DRIVER_FUNCTIONS)

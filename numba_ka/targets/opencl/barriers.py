@@ -15,7 +15,7 @@ from numba_ka.ir.passes.convergence import dispatch_states, predicate_states, st
 from numba_ka.ir.passes.emulate_subgroups import emulate_subgroups, lane_bit
 from numba_ka.ir.passes.state_machine import StateMachine
 from numba_ka.specialization import Specialization
-from numba_ka.targets.opencl.legalize import reinterpret, word_for
+from numba_ka.targets.opencl.legalize import word_for
 from numba_ka.targets.opencl.ops import NATIVE_SHUFFLE, NATIVE_SUBGROUP_BARRIER
 from numba_ka.targets.opencl.optional_barriers import (
     is_barrier,
@@ -67,9 +67,9 @@ def _only(function: Function, *ops: str) -> Function:
 def _use_native_subgroups(function: Function, specialization: Specialization) -> None:
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr.op == "shuffle":
-            word = reinterpret(builder, instr.args[0], word_for(instr.type))
+            word = builder.reinterpret(instr.args[0], word_for(instr.type))
             lane = builder.resize(builder.binary("and", instr.args[1], SUBGROUP_SIZE - 1), "i32")
-            return reinterpret(builder, builder.emit(NATIVE_SHUFFLE, word.type, word, lane), instr.type)
+            return builder.reinterpret(builder.emit(NATIVE_SHUFFLE, word.type, word, lane), instr.type)
         if instr.op == "ballot":
             bit = lane_bit(builder, instr.args[0], local_index(builder, specialization, "i64"), SUBGROUP_SIZE)
             return builder.resize(builder.emit("subgroup_reduce", "i32", bit, attr="add"), "i64", "zext")

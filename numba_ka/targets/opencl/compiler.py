@@ -19,7 +19,7 @@ from numba_ka.targets.opencl import emitter, intel_workarounds, pocl_workarounds
 from numba_ka.targets.opencl.barriers import lower_barriers, lower_subgroups
 from numba_ka.targets.opencl.compiled import SpirvCode
 from numba_ka.targets.opencl.element_offsets import index_by_element
-from numba_ka.targets.opencl.legalize import legalize_arithmetic, legalize_memory
+from numba_ka.targets.opencl.legalize import lacks_atomic, legalize_arithmetic, legalize_memory
 from numba_ka.targets.opencl.module import symbol_for, write_module
 from numba_ka.targets.opencl.optional_barriers import withhold_loop_barriers
 from numba_ka.targets.opencl.profile import Profile
@@ -50,6 +50,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
     native_subgroups = lower_subgroups(function, specialization, profile)
     expand_where(function, specialization, lambda instr: instr.op in ("from_half", "to_half"))
     loops_by_item = tuning.has_loops_by_item(function)
+    expand_where(function, specialization, lacks_atomic)  # its loops seldom go round, so they do not count
     legalize_memory(function)
     tuning.narrow(function, specialization, profile, loops_by_item)
     form = lower_barriers(function, specialization, profile)

@@ -11,7 +11,7 @@ from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import FLOATS, Const, Function, Instr, Value, defined_by
 from numba_ka.ir.ops import PURE, SUBGROUP_OPS
 from numba_ka.ir.passes.address_spaces import space_of
-from numba_ka.targets.opencl.legalize import reinterpret, word_for
+from numba_ka.targets.opencl.legalize import word_for
 from numba_ka.targets.opencl.ops import ELEMENT, GLOBAL_OFFSET
 
 _MERGES = ("phi", "select")
@@ -94,9 +94,9 @@ def hide_negations(function: Function) -> None:
             instr.args[1] = _hidden(builder, instr.args[1])
         if name != "fneg":
             return None
-        bits = reinterpret(builder, instr.args[0], word_for(instr.type))
+        bits = builder.reinterpret(instr.args[0], word_for(instr.type))
         sign = _hidden(builder, _SIGN_BITS[instr.type])
-        return reinterpret(builder, builder.binary("xor", bits, sign), instr.type)
+        return builder.reinterpret(builder.binary("xor", bits, sign), instr.type)
 
     rewrite(function, expand)
 
@@ -156,6 +156,6 @@ def _spread(
 
 def _hidden(builder: Builder, value: Value) -> Value:
     """No launch has a global offset."""
-    bits = reinterpret(builder, value, word_for(value.type))
+    bits = builder.reinterpret(value, word_for(value.type))
     zero = builder.resize(builder.emit(GLOBAL_OFFSET, "i64", attr=0), bits.type)
-    return reinterpret(builder, builder.binary("or", bits, zero), value.type)
+    return builder.reinterpret(builder.binary("or", bits, zero), value.type)

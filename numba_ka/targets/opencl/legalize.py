@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import Counter
 
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Builder, rewrite, split_block
+from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import (
     BITS,
     FLOATS,
-    Block,
     Const,
     Flags,
     Function,
@@ -24,7 +23,6 @@ from numba_ka.targets.opencl.ops import MAD
 
 _SIGNED = ("sext", "sitofp", "sdiv", "srem", "ashr", "smin", "smax", "slt", "sle", "sgt", "sge", "abs")
 _RESIZES = ("trunc", "zext", "sext")
-_FLOAT_ATOMICS = ("fadd", "fmin", "fmax")
 
 
 def word_for(type: str) -> str:
@@ -32,18 +30,14 @@ def word_for(type: str) -> str:
     return f"i{BITS[type]}"
 
 
-def reinterpret(builder: Builder, value: Value, type: str) -> Value:
-    return value if value.type == type else builder.emit("bitcast", type, value)
+def lacks_atomic(instr: Instr) -> bool:
+    return instr.op == "atomic" and instr.attr in ("fadd", "fmin", "fmax")
 
 
 @ir_pass
 def legalize_memory(function: Function) -> None:
-    """Afterwards each access is aligned to its size, and atomics work on integers."""
+    """Afterwards each access is aligned to its size, and an exchange is of integers."""
     rewrite(function, _plain_access)
-    for block in function.blocks:  # grows as blocks are split
-        found = (n for n, i in enumerate(block.instrs) if i.op == "atomic" and i.attr in _FLOAT_ATOMICS)
-        if (position := next(found, None)) is not None:
-            _compare_and_swap_loop(function, block, position)
 
 
 @ir_pass
@@ -58,9 +52,9 @@ def legalize_arithmetic(function: Function, multiply_add: str | None) -> None:
 
 def _plain_access(instr: Instr, builder: Builder) -> Value | None:
     if instr.op == "atomic" and instr.attr == "xchg" and instr.type in FLOATS:
-        word = reinterpret(builder, instr.args[1], word_for(instr.type))
+        word = builder.reinterpret(instr.args[1], word_for(instr.type))
         old = builder.emit("atomic", word.type, instr.args[0], word, attr="xchg")
-        return reinterpret(builder, old, instr.type)
+        return builder.reinterpret(old, instr.type)
     if instr.op not in ("load", "store"):
         return None
     pointer, type = instr.args[0], instr.type if instr.op == "load" else instr.args[1].type
@@ -72,7 +66,7 @@ def _plain_access(instr: Instr, builder: Builder) -> Value | None:
     if step == byte_size(type) or type == "ptr":
         return None
     whole, piece = word_for(type), f"i{8 * step}"
-    bits = reinterpret(builder, instr.args[1], whole) if instr.op == "store" else Const(whole, 0)
+    bits = builder.reinterpret(instr.args[1], whole) if instr.op == "store" else Const(whole, 0)
     for offset in range(0, byte_size(type), step):
         place = builder.emit("ptradd", "ptr", pointer, i64(offset))
         if instr.op == "store":
@@ -81,32 +75,7 @@ def _plain_access(instr: Instr, builder: Builder) -> Value | None:
         else:
             part = builder.resize(builder.emit("load", piece, place, attr=step), whole, "zext")
             bits = builder.binary("or", bits, builder.binary("shl", part, 8 * offset))
-    return reinterpret(builder, bits, type)
-
-
-def _compare_and_swap_loop(function: Function, block: Block, position: int) -> None:
-    atomic = block.instrs[position]
-    (pointer, operand), word = atomic.args, word_for(atomic.type)
-    rest, retry = split_block(function, block, position), Block()
-    function.blocks.append(retry)
-    block.instrs.pop()
-    builder = Builder(block.instrs, atomic.location)
-    first = builder.emit("atomic_load", word, pointer)
-    builder.jump(retry)
-
-    builder = Builder(retry.instrs, atomic.location)
-    expected = builder.emit("phi", word, first)
-    old = reinterpret(builder, expected, atomic.type)
-    if atomic.attr == "fadd":
-        new = builder.binary("fadd", old, operand)
-    else:
-        beyond = builder.emit("fcmp", "i1", operand, old, attr="olt" if atomic.attr == "fmin" else "ogt")
-        new = builder.select(beyond, operand, old)
-    found = builder.emit("atomic_cas", word, pointer, expected, reinterpret(builder, new, word))
-    builder.branch(builder.compare("eq", found, expected), rest, retry)
-    expected.args.append(found)
-    expected.blocks = [block, retry]
-    atomic.op, atomic.attr, atomic.args = "bitcast", None, [found]
+    return builder.reinterpret(bits, type)
 
 
 def _fuse_multiply_add(function: Function, name: str) -> None:

@@ -8,7 +8,7 @@ from numba_ka.ir.model import Block, Const, Function, Instr, Value, defined_by
 from numba_ka.ir.passes.address_spaces import space_of
 from numba_ka.ir.passes.declarations import geometry
 from numba_ka.ir.passes.simplify import remove_dead_code, simplify
-from numba_ka.targets.opencl.legalize import reinterpret, word_for
+from numba_ka.targets.opencl.legalize import word_for
 from numba_ka.targets.opencl.ops import ELEMENT, GLOBAL_OFFSET
 
 _CHEAP = ("add", "sub", "mul", "shl", "lshr", "and", "ptradd", ELEMENT, "icmp", "trunc", "zext", "sext")
@@ -34,7 +34,7 @@ def pin_loads(function: Function) -> None:
         if instr.op != "load" or instr not in lasting or space_of(instr.args[0]) in ("private", "constant"):
             return None
         bits = builder.emit("load", word_for(instr.type), *instr.args, attr=instr.alignment)
-        return reinterpret(builder, builder.math("umax", bits, builder.resize(zero, bits.type)), instr.type)
+        return builder.reinterpret(builder.math("umax", bits, builder.resize(zero, bits.type)), instr.type)
 
     rewrite(function, expand)
     function.blocks[0].instrs[:0] = start.instrs
