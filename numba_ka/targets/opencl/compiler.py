@@ -26,7 +26,7 @@ from numba_ka.targets.opencl.profile import Profile
 from numba_ka.targets.opencl.work_sizes import WorkSizes, place_items
 
 _CPU_GROUP_STACK = 2**21  # a CPU runtime keeps the private memory of a whole group on one thread's stack
-_COMMUNICATING = ops_where(lambda op: op.orders or op.atomic)
+_COMMUNICATING = ops_where(lambda op: op.orders or op.atomic or (op.meets and (op.reads or op.writes)))
 
 
 @dataclass
