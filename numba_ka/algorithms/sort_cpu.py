@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 import numba_ka as ka
-from numba_ka.algorithms.keys import bits_from, bits_of, key_of
 from numba_ka.algorithms.layouts import covering
 from numba_ka.algorithms.placement import Operand, Place
+from numba_ka.algorithms.sort_keys import bits_from, bits_of, key_of
 
 LONG_ROW = 2**17
 _CHUNKS = 16  # into which a long row is cut to be dealt out

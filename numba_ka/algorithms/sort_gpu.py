@@ -15,10 +15,10 @@ import numpy as np
 
 import numba_ka as ka
 from numba_ka.algorithms.dtypes import Operator
-from numba_ka.algorithms.keys import bits_of, key_of
 from numba_ka.algorithms.layouts import covering
 from numba_ka.algorithms.placement import Operand, Place
 from numba_ka.algorithms.scans import scan_into
+from numba_ka.algorithms.sort_keys import bits_of, key_of
 from numba_ka.algorithms.tuples import each
 
 SHORT_ROW = 512

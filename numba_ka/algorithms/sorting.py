@@ -16,8 +16,8 @@ from numpy.lib.array_utils import normalize_axis_index
 import numba_ka as ka
 from numba_ka.algorithms import sort_cpu, sort_gpu
 from numba_ka.algorithms.elementwise import groupsize_for, map_into, packed
-from numba_ka.algorithms.keys import bits_of, stable_key_of
 from numba_ka.algorithms.placement import Choice, DType, Operand, Place
+from numba_ka.algorithms.sort_keys import bits_of, stable_key_of
 from numba_ka.interface.dynamo import untraced
 
 U64 = np.uint64

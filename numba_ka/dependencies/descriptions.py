@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.classes import is_named_tuple_class, plain_fields
 from numba_ka.dependencies.libraries import is_library, library_name, package_of, public_name
 from numba_ka.limits import tuple_excess
+from numba_ka.named_tuples import is_named_tuple_class, plain_fields
 from numba_ka.numba_bridge import decorated
 
 MISSING: Any = object()

@@ -13,12 +13,12 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from numba_ka.classes import plain_fields
 from numba_ka.dependencies import reads
 from numba_ka.dependencies.descriptions import MISSING
 from numba_ka.dependencies.libraries import is_library, library_name
 from numba_ka.dependencies.reach import Reach
 from numba_ka.dependencies.trace import Read, Trace
+from numba_ka.named_tuples import plain_fields
 from numba_ka.numba_bridge import decorated
 
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.classes import own_attributes
 from numba_ka.dependencies.descriptions import MISSING
 from numba_ka.dependencies.libraries import is_library, library_name
 from numba_ka.dependencies.reach import Reach
@@ -25,6 +24,7 @@ from numba_ka.dependencies.watches import (
     watch_result,
 )
 from numba_ka.language.markers import markers
+from numba_ka.named_tuples import own_attributes
 from numba_ka.numba_bridge.templates import registered_by_users
 
 Reading = tuple[Any, Watches]

@@ -205,7 +205,7 @@ class Backend(ABC):
 
     @abstractmethod
     def synchronize(self) -> None:
-        """Wait for all launches, then deliver their prints and errors (see `targets.reports`)."""
+        """Wait for all launches, then deliver their prints and errors (see `reports`)."""
 
 
 class HostBackend(Backend):

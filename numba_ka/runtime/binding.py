@@ -16,6 +16,7 @@ from numba_ka.interface.base import Executable, Relaunch
 from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.launch import Path
 from numba_ka.native import float_mode
+from numba_ka.numba_bridge.cuda import holds_device_memory
 from numba_ka.runtime.prepare import Prepared
 from numba_ka.source import caller
 
@@ -46,7 +47,7 @@ def _stamp_for(array: Any, is_copy: bool) -> Stamp | None:
         return lambda array: (None, None, array.is_deleted())
     if hasattr(array, "base_data"):  # pyopencl's
         return lambda array: (id(array.base_data), id(array.queue))
-    if hasattr(type(array), "__dlpack__") or hasattr(array, "gpu_data"):
+    if hasattr(type(array), "__dlpack__") or holds_device_memory(array):
         return None
     for name in ("__cuda_array_interface__", "__array_interface__"):
         if hasattr(array, name):

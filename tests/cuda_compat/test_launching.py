@@ -62,6 +62,16 @@ def test_configurations_that_a_gpu_refuses(configuration, message):
     assert total[0] == 0
 
 
+def test_an_error_inside_an_emulated_atomic_names_only_the_user_s_line():
+    @cuda.jit
+    def count(counters):
+        cuda.atomic.inc(counters, 1, 5)
+
+    with pytest.raises(ka.BoundsError) as caught:
+        ka.from_cuda(count)[1, 1](np.zeros(1, np.uint32), backend="debug")
+    assert [frame[:2] for frame in caught.value.location] == [(__file__, line_of(count, "atomic.inc"))]
+
+
 def test_only_functions_are_converted():
     with pytest.raises(ka.CompileError, match="not a int"):
         ka.from_cuda(3)

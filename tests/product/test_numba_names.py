@@ -11,7 +11,7 @@ MODULE = re.compile(r"numba\.(core|cpython|misc|np|cuda\.\w+\.\w+)(\.\w+)*")
 ATTRIBUTES = {
     *("_can_compile", "_defn", "_dispatcher", "_frozen", "_overload_func", "_getvalue", "_ary"),
     *("builtin_registry", "nopython_signatures", "prefer_literal", "pysig", "targetoptions"),
-    "typing_context",
+    *("typing_context", "gpu_data"),
 }
 
 

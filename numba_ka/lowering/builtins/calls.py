@@ -16,7 +16,6 @@ import numpy as np
 from numba import types as nb
 
 from numba_ka import element_types
-from numba_ka.classes import is_named_tuple_class
 from numba_ka.dependencies import observed
 from numba_ka.lowering.builtins.mathematics import cast
 from numba_ka.lowering.builtins.named_tuples import construct_named
@@ -24,6 +23,7 @@ from numba_ka.lowering.builtins.objects import evaluate
 from numba_ka.lowering.builtins.printing import construct_error, is_exception_class
 from numba_ka.lowering.emit.values import TypedValue
 from numba_ka.lowering.extensions.resolve import resolve_extension, source_of, templates_for
+from numba_ka.named_tuples import is_named_tuple_class
 from numba_ka.numba_bridge.decorated import has_fixed_signatures
 from numba_ka.typing.constants import as_dtype, type_of
 from numba_ka.typing.explanations import is_operator, name_of

@@ -1,4 +1,4 @@
-"""Decides how many threads a launch may use, and starts them. `native.dealing` is what they run."""
+"""Decides how many threads a launch may use, and starts them. They run `native.work_distribution`."""
 
 from __future__ import annotations
 

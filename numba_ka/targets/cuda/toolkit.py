@@ -1,4 +1,4 @@
-"""All that this package asks of numba.cuda, and the only place that knows its internals."""
+"""All that this target asks of numba.cuda, and the only part of it that knows its internals."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The checker, which compiled kernels call. It is written in the vocabulary of `cpu.native.words`.
+"""The checker, which compiled kernels call. It is written in the vocabulary of `native.words`.
 
 Groups run one after another. Each access gets a stamp that says when, where and by whom it was made, and each
 element has a shadow cell with the stamps that a later access could still race with. Two accesses race if they

@@ -1,4 +1,4 @@
-"""Which stamps a cell keeps. Native code; see `cpu.native.words`.
+"""Which stamps a cell keeps. Native code; see `native.words`.
 
 A plain write that races with nothing comes after all earlier accesses, so it alone stands for them. Of the
 accesses since, a cell needs enough that, if any is unordered with a later access, one that it kept is too:

@@ -1,4 +1,4 @@
-"""What instrumented kernels call, and the loop over groups. Native code; see `cpu.native.words`.
+"""What instrumented kernels call, and the loop over groups. Native code; see `native.words`.
 
 A `mark` is a stamp without its time.
 """

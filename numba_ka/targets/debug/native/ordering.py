@@ -1,4 +1,4 @@
-"""Whether one access happens before another. Native code; see `cpu.native.words`.
+"""Whether one access happens before another. Native code; see `native.words`.
 
 Within a group, times alone say what barriers order. Fences and atomics add a graph of events, in which each
 follows up to two earlier ones. An access is published to an item if the event that the item knows follows a

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from numba_ka.cuda_compat.kernel import TYPER
-from tests.frontend.harness import apply, compile_kernel, run, type_name
+from tests.lowering.harness import apply, compile_kernel, run, type_name
 
 F32, F64, I32, U32, U64, U8 = (
     np.float32(1),

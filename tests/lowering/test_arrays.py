@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from tests.frontend.harness import compile_kernel, run
+from tests.lowering.harness import compile_kernel, run
 
 
 def assert_runs_like_numpy(kernel, *args, **settings):

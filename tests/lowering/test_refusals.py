@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from tests.frontend.harness import compile_kernel
+from tests.lowering.harness import compile_kernel
 
 TABLE = [1, 2]
 C_FUNCTION = ctypes.CFUNCTYPE(None)(lambda: None)

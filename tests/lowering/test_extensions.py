@@ -11,7 +11,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.cpython.unsafe.tuple import tuple_setitem
 
 import numba_ka as ka
-from tests.frontend.harness import apply, run, type_name
+from tests.lowering.harness import apply, run, type_name
 
 F32 = np.float32(1)
 OFFSET = 1

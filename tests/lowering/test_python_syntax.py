@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from tests.frontend.harness import apply, run
+from tests.lowering.harness import apply, run
 
 
 class Vector(NamedTuple):

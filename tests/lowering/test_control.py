@@ -17,7 +17,7 @@ import pytest
 
 import numba_ka as ka
 from numba_ka.specialization import Traits
-from tests.frontend.harness import compile_kernel, run
+from tests.lowering.harness import compile_kernel, run
 
 SCALE = 2
 LARGEST = 2**63 - 1
