@@ -32,6 +32,11 @@ def test_a_clamped_walk(backend):
     assert (out == np.minimum(X + 64, 99)).all()
 
 
+def test_a_clamped_walk_that_is_written_out(backend):
+    out = launch([*["j = min(j + step, x.size - 1)"] * 70, "v = x[j]"])
+    assert (out == np.minimum(X + 70, 99)).all()
+
+
 def test_the_deepest_helpers(backend):
     limit = sys.getrecursionlimit()
     assert (launch(["v = h199(v)"], helpers(200, "{}(v) + 1")) == X + 199).all()

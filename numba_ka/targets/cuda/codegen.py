@@ -25,6 +25,7 @@ from numba_ka.targets.cuda.emit import KernelWriter
 from numba_ka.targets.cuda.grid import HARDWARE
 from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK, KernelAbi, varies
 from numba_ka.targets.cuda.legalize import legalize
+from numba_ka.targets.cuda.llvm_workarounds import hide_deep_clamps
 from numba_ka.targets.cuda.position import lower_positions
 from numba_ka.targets.gpu.arrange import arrange
 from numba_ka.targets.gpu.coarsen import coarsen
@@ -58,6 +59,7 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
     if not arrangement.grouped:
         arrangement = coarsen(function, specialization, arrangement)
     narrow_integers(function, specialization)
+    hide_deep_clamps(function)
     mark_unrolling(function)
     if all_meet:
         mark_whole_groups(function)

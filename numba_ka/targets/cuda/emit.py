@@ -28,7 +28,7 @@ from numba_ka.ir.program import Program
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, leaves
 from numba_ka.targets.cuda.grid import WIDE
-from numba_ka.targets.cuda.ops import ACQUIRE, REGISTER
+from numba_ka.targets.cuda.ops import ACQUIRE, OPAQUE, REGISTER
 from numba_ka.targets.gpu.grid import Arrangement
 
 _STATIC_SHARED_LIMIT = 48 * 1024  # a launch must ask for more
@@ -155,6 +155,9 @@ class KernelWriter(Writer):
         if op == REGISTER:
             name, bound = instr.variant, constant_of(instr.args[0])
             return f"call range(i32 0, {bound}) i32 @llvm.nvvm.read.ptx.sreg.{name}()"
+        if op == OPAQUE:
+            registers = "=l,l" if type == "i64" else "=r,r"
+            return f'call {type} asm "mov.b{BITS[type]} $0, $1;", "{registers}"({typed[0]}) memory(none)'
         if op == "math" and instr.variant in LIBRARY_MATH:
             self.uses_libdevice = True
             return self.call(f"__nv_{instr.variant}{'f' * (type == 'float')}", type, typed)

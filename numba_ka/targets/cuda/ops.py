@@ -17,3 +17,4 @@ ACQUIRE = define(
     owner="cuda",
     orders=Scope.DEVICE,
 )
+OPAQUE = define("opaque", "(I) -> I", "A move, which only NVIDIA's assembler sees through.", owner="cuda")
