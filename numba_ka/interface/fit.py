@@ -42,9 +42,17 @@ class Unsupported(Exception):
 
 class Answer(NamedTuple):
     condition: Condition
-    path: Path  # of an array; empty for the geometry
     axis: int | None
     value: int
+
+
+class _Answers(NamedTuple):
+    """Those of one array or geometry, and by name what they mean."""
+
+    listed: tuple[Answer, ...]
+    small: bool
+    spec: dict[str, Any]  # fields of `ArraySpec` or `Specialization`
+    cpu: dict[str, Any]
 
 
 class Kind(NamedTuple):
@@ -64,26 +72,27 @@ def _words(geometry: Geometry) -> GeometryWords:
 
 
 @lru_cache(maxsize=1024)
-def _fields(words: ArrayWords | GeometryWords) -> dict[str, Any]:
-    """By name: what `ArraySpec` or `Specialization` holds, what a variant does, and "small"."""
-    fields: dict[str, Any] = {"spec": {}, "variant": {}}
-    for row in conditions.OF_ARRAYS if isinstance(words, ArrayWords) else conditions.OF_GEOMETRY:
-        values = tuple(row.meaning(value) for _, value in _ask(row, words))
-        home = fields if row.name == "small" else fields["variant" if row.concerns == "cpu" else "spec"]
-        home[row.name] = values if row.per_axis else values[0]
-    return fields
-
-
-def _ask(row: Condition, words: ArrayWords | GeometryWords) -> list[tuple[int | None, int]]:
-    if not row.per_axis:
-        return [(None, int(row.ask(words)))]
+def _ask(words: ArrayWords | GeometryWords) -> _Answers:
+    table = conditions.OF_ARRAYS if isinstance(words, ArrayWords) else conditions.OF_GEOMETRY
     rank = words.ndim if isinstance(words, ArrayWords) else words.rank
-    return [(axis, int(row.ask(words, axis))) for axis in range(rank)]
+    listed: list[Answer] = []
+    spec: dict[str, Any] = {}
+    cpu: dict[str, Any] = {}
+    for row in table:
+        fields = cpu if row.concerns == "cpu" else spec
+        if row.per_axis:
+            given = [Answer(row, axis, int(row.ask(words, axis))) for axis in range(rank)]
+            fields[row.name] = tuple(row.meaning(answer.value) for answer in given)
+        else:
+            given = [Answer(row, None, int(row.ask(words)))]
+            fields[row.name] = row.meaning(given[0].value)
+        listed += given
+    return _Answers(tuple(listed), spec.pop("small"), spec, cpu)
 
 
 def array_spec(view: ArrayView, const: bool, wide_alignment: int) -> ArraySpec:
     words = view.words(wide_alignment)
-    return ArraySpec(view.dtype, words.ndim, const=const, **_fields(words)["spec"])
+    return ArraySpec(view.dtype, words.ndim, const=const, **_ask(words).spec)
 
 
 def integer_range(value: int) -> tuple[int, int]:
@@ -107,21 +116,21 @@ def specialize(
     options: Options,
     traits: Traits,
 ) -> Specialization:
-    fields = _fields(_words(geometry))
+    given = _ask(_words(geometry))
     return Specialization(
         arguments,
         geometry.groupsize,
-        small=fields["small"] and all(_fields(view.words())["small"] for view in views.values()),
+        small=given.small and all(_ask(view.words()).small for view in views.values()),
         disjoint=not overlapping_pairs(arguments, views),
         options=options,
         traits=traits,
-        **fields["spec"],
+        **given.spec,
     )
 
 
 def cpu_variant(geometry: Geometry) -> dict[str, Any]:
     """The answers that concern only the CPU, by name."""
-    return _fields(_words(geometry))["variant"]
+    return _ask(_words(geometry)).cpu
 
 
 def rival_pairs(arguments: tuple[ArgumentSpec, ...]) -> list[tuple[Path, Path]]:
@@ -149,23 +158,15 @@ def overlapping_pairs(
 # Fast paths
 
 
-def answers(launch: Launch, uses_groups: bool, on_cpu: bool = False) -> list[Answer]:
-    """All that the launch's code relies on, but for overlap and `integer_range`."""
+def answers(launch: Launch, uses_groups: bool, on_cpu: bool = False) -> dict[Path, list[Answer]]:
+    """All that the launch's code relies on, but for overlap and `integer_range`. () is the geometry."""
     relied_on = {"all": True, "groups": uses_groups, "cpu": on_cpu}
-    subjects: list[tuple[Path, Any, tuple[Condition, ...]]] = [
-        ((), _words(launch.geometry), conditions.OF_GEOMETRY),
-        *(
-            (path, view.words(launch.wide_alignment), conditions.OF_ARRAYS)
-            for path, view in launch.arrays.items()
-        ),
-    ]
-    return [
-        Answer(row, path, axis, value)
-        for path, words, table in subjects
-        for row in table
-        if relied_on[row.concerns]
-        for axis, value in _ask(row, words)
-    ]
+    subjects: dict[Path, Any] = {(): _words(launch.geometry)}
+    subjects |= {path: view.words(launch.wide_alignment) for path, view in launch.arrays.items()}
+    return {
+        path: [answer for answer in _ask(words).listed if relied_on[answer.condition.concerns]]
+        for path, words in subjects.items()
+    }
 
 
 class Precedent:

@@ -162,7 +162,8 @@ class Kernel(Wrapper):
                 prepared.staging.run(executable, launch)
                 return
             executable.launch(launch)
-            if not arguments.may_be_managed() and (shortcut := executable.shortcut(launch)) is not None:
+            may_recur = not arguments.may_be_managed() and state.may_recur(version)
+            if may_recur and (shortcut := executable.shortcut(launch)) is not None:
                 state.add(shortcut, version, backend)
 
     def _prepare(

@@ -30,7 +30,8 @@ _VARIABLE = environment.key(registry.VARIABLE)
 class Version:
     """An executable, and the reads by which it fits one launch."""
 
-    def __init__(self, match: Match[Executable], watched: Watches) -> None:
+    def __init__(self, match: Match[Executable], watched: Watches, borrowed: bool = False) -> None:
+        self.borrowed = borrowed  # from a launch with other objects that compile alike
         self.match = match
         self.executable = match.value
         self._watched = watched
@@ -46,14 +47,14 @@ class Version:
         if all(map(operator.is_, roots, self.match.trace.roots)) and (self.fresh is None or self.fresh()):
             return self
         match = self.match.with_roots(roots)
-        return None if match is None else Version(match, self._watched)
+        return None if match is None else Version(match, self._watched, borrowed=True)
 
 
 class State:
     """What holds until something changes that was read to compile one of its versions."""
 
     __slots__ = (
-        *("_admitted", "_watches", "arity", "by_default", "by_keyword"),
+        *("_admitted", "_met", "_watches", "arity", "by_default", "by_keyword"),
         *("fresh", "function", "signature", "versions"),
     )
 
@@ -61,6 +62,7 @@ class State:
         self.function = function
         self._watches = reads.code(function)[1] | reads.defaults(function)[1]
         self._admitted = 0
+        self._met: dict[Hashable, Sequence[Any]] = {}  # holding the objects keeps their ids unique
         self.fresh = freshness_check(self._watches)
         self.signature = Signature(function)
         self.arity = self.signature.arity
@@ -80,10 +82,24 @@ class State:
             self.fresh = freshness_check(self._watches)
         return Version(match, self._watches)
 
+    def may_recur(self, version: Version) -> bool:
+        """Whether a shortcut is worth making. One for a lambda that each call makes anew is never taken."""
+        if not version.borrowed:
+            return True
+        roots = version.match.trace.roots
+        if (key := _identities(roots)) in self._met:
+            return True
+        self._met = dict([*self._met.items(), (key, roots)][-MAX_SHORTCUTS:])
+        return False
+
     def add(self, shortcut: Shortcut, version: Version, backend: Hashable) -> None:
         table = self.by_default if backend is None else self.by_keyword
         choice = (registry.chosen.get() or environment.lookup(_VARIABLE)) if backend is None else backend
         table[choice] = (_while(version.fresh, shortcut), *table.get(choice, ()))[:MAX_SHORTCUTS]
+
+
+def _identities(values: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple([_identities(v) if isinstance(v, tuple) else callable(v) and id(v) for v in values])
 
 
 def _while(fresh: Callable[[], bool] | None, shortcut: Shortcut) -> Shortcut:

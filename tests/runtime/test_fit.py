@@ -135,7 +135,7 @@ def one_more_condition(monkeypatch):
     monkeypatch.setattr(conditions, "OF_ARRAYS", (*conditions.OF_ARRAYS, row))
     monkeypatch.setattr(fit, "ArraySpec", SpecWithExtents)
     # What this process has worked out from the table so far.
-    monkeypatch.setattr(fit, "_fields", cache(fit._fields.__wrapped__))
+    monkeypatch.setattr(fit, "_ask", cache(fit._ask.__wrapped__))
     monkeypatch.setattr(library.library(), "addresses", library.source().load())
 
 

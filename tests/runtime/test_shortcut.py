@@ -108,6 +108,17 @@ def test_changing_sizes_and_values_stay_on_the_shortcut(recorder):
     assert (recorder.general_launches, len(recorder.log)) == (1, 49)
 
 
+def test_functions_get_a_shortcut_when_they_come_again(recorder):
+    kernel = ka.kernel(lambda function, pair: None)
+    kept = [lambda v: v + 1 for _ in range(3)]
+    for function in kept * 2:
+        kernel(function, (function, 0.5), ndrange=1)
+    before = recorder.general_launches
+    for function in [*(lambda v: v + 1 for _ in range(40)), *kept]:
+        kernel(function, (function, 0.5), ndrange=1)
+    assert recorder.general_launches - before == 40
+
+
 def test_a_groupsize_that_changes_in_place_is_seen(recorder):
     kernel, size = ka.kernel(lambda: None), [8]
     kernel(ndrange=64, groupsize=size)

@@ -61,28 +61,28 @@ class Entry:
             self.first_words[path] = self.word_count
             self.word_count += 1 + (2 * spec.ndim if isinstance(spec, ArraySpec) else spec.dtype.kind == "c")
 
-        # After the words come the numbers of groups, and then what the conditions read.
-        subjects: dict[Path, int] = {(): 8 * (self.word_count + self._rank)}
-        end = subjects[()] + ctypes.sizeof(GeometryRecord)
+        answers = fit.answers(launch, facts.uses_groups, on_cpu=True)
         sources, ranges = [], []
         for path, spec in self._specs.items():
-            first, dtype = self.first_words[path], spec.dtype
             if isinstance(spec, ArraySpec):
-                subjects[path], end = end, end + ctypes.sizeof(ArrayRecord)
-                sources.append(ArraySource(first, spec.ndim, dtype.itemsize, dtype.alignment, spec.const))
-            elif dtype.kind in "iu":
-                ranges.append(Range(first, *fit.integer_range(launch.scalars[path])))
-        checks = [
-            Check(native.addresses[row.ask.__name__], subjects[path], -1 if axis is None else axis, value)
-            for row, path, axis, value in fit.answers(launch, facts.uses_groups, on_cpu=True)
-        ]
+                words = launch.arrays[path].words(launch.wide_alignment)
+                form = words.below, words.above, words.low_address, *words.shape, *words.strides
+                fixed = self.first_words[path], words.ndim, words.itemsize, words.own_alignment, spec.const
+                sources.append(
+                    ArraySource(*fixed, self._checks(answers[path]), self.table(ctypes.c_int64, form))
+                )
+            elif spec.dtype.kind in "iu":
+                ranges.append(Range(self.first_words[path], *fit.integer_range(launch.scalars[path])))
+        # After the words come the numbers of groups, and then what the conditions read.
+        records = 8 * (self.word_count + self._rank)
+        end = records + ctypes.sizeof(GeometryRecord) + len(sources) * ctypes.sizeof(ArrayRecord)
         self.record = EntryRecord(
             entry_plan=plan.address,
             handler=id(on_report),
             thread_limit=threads,
             word_count=self.word_count,
             area_words=end // 8,
-            records=subjects[()],
+            records=records,
             order=self.table(ctypes.c_int64, map(self._place_of, facts.parameters)),
             axes=self._rank,
             sizes=self.table(ctypes.c_int64, specialization.groupsize),
@@ -93,8 +93,7 @@ class Entry:
             sources=self.table(ArraySource, sources),
             array_count=len(sources),
             overlapping=not specialization.disjoint,
-            checks=self.table(Check, checks),
-            check_count=len(checks),
+            geometry_checks=self._checks(answers[()]),
             ranges=self.table(Range, ranges),
             range_count=len(ranges),
         )
@@ -105,6 +104,11 @@ class Entry:
         listed = list(rows)
         self._owners.append(array := (kind * len(listed))(*listed))
         return ctypes.addressof(array)
+
+    def _checks(self, answers: list[fit.Answer]) -> int:
+        addresses = library().addresses
+        checks = [(addresses[row.ask.__name__], -1 if axis is None else axis, n) for row, axis, n in answers]
+        return self.table(Check, [*checks, ()])
 
     def _place_of(self, parameter: Parameter) -> int:
         role, _, path, axis = parameter

@@ -32,7 +32,9 @@ def ka_launch(entry: Word, words: Word, failure: Word) -> Word:
 def enter(entry: Word, area: Word, failure: Word, threads: Word) -> Word:
     """`area` starts with the words, and has room for all that follows from them. For the rest, see `run`."""
     total = describe_geometry(entry, area)
-    if not total or describe_arrays(entry, area) != entry.overlapping or not answers_alike(entry, area):
+    if not (total and answers_alike(entry.geometry_checks, area + entry.records)):
+        return MISFIT
+    if not (arrays_fit(entry, area) and integers_fit(entry, area)):
         return MISFIT
     plan = entry.entry_plan
     block = stack(2 + plan.slot_count)
@@ -65,39 +67,57 @@ def describe_geometry(entry: Word, area: Word) -> Word:
     return groups if entry.uses_groups else items
 
 
-def describe_arrays(entry: Word, area: Word) -> Word:
-    """As `ArrayView.words` does. Gives whether any two overlap that are not both Const."""
+def arrays_fit(entry: Word, area: Word) -> Word:
     arrays = area + entry.records + GEOMETRY_BYTES
-    found = 0
+    overlapping = 0
     for number in range(entry.array_count):
         source = entry.sources + number * SOURCE_BYTES
         array = arrays + number * ARRAY_BYTES
         words = area + 8 * source.first_word
-        array.ndim = ndim = source.dimensions
-        array.shape = words + 8
-        array.strides = words + 8 + 8 * ndim
-        array.itemsize = source.dtype_size
-        array.own_alignment = source.dtype_alignment
-        array.wide_alignment = entry.wide
-        array.low_address = words[0] & entry.low_bits
-        array.below = bytes_below(ndim, array.shape, array.strides)
-        array.above = bytes_above(ndim, array.shape, array.strides, array.itemsize)
+        if not array_fits(entry, source, words, array):
+            return False
         for earlier in range(number):
             other = entry.sources + earlier * SOURCE_BYTES
             if not (source.const and other.const):
-                found |= overlap(array, arrays + earlier * ARRAY_BYTES, words[0] - area[other.first_word])
-    return found
+                distance = words[0] - area[other.first_word]
+                overlapping |= overlap(array, arrays + earlier * ARRAY_BYTES, distance)
+    return overlapping == entry.overlapping
 
 
-def answers_alike(entry: Word, area: Word) -> Word:
-    for number in range(entry.check_count):
-        check = entry.checks + number * CHECK_BYTES
+def array_fits(entry: Word, source: Word, words: Word, array: Word) -> Word:
+    """Fills in `array` as `ArrayView.words` does. The same words as before need no questions."""
+    array.ndim = ndim = source.dimensions
+    array.shape = words + 8
+    array.strides = words + 8 + 8 * ndim
+    array.itemsize = source.dtype_size
+    array.own_alignment = source.dtype_alignment
+    array.wide_alignment = entry.wide
+    array.low_address = words[0] & entry.low_bits
+    difference = array.low_address ^ source.precedent[2]
+    for index in range(2 * ndim):
+        difference |= words[1 + index] ^ source.precedent[3 + index]
+    if not difference:
+        array.below = source.precedent[0]
+        array.above = source.precedent[1]
+        return True
+    array.below = bytes_below(ndim, array.shape, array.strides)
+    array.above = bytes_above(ndim, array.shape, array.strides, array.itemsize)
+    return answers_alike(source.checks, array)
+
+
+def answers_alike(check: Word, subject: Word) -> Word:
+    while check.question:
         if check.axis < 0:
-            answer = call_word(check.question, area + check.subject)
+            answer = call_word(check.question, subject)
         else:
-            answer = call_word(check.question, area + check.subject, check.axis)
+            answer = call_word(check.question, subject, check.axis)
         if answer != check.answer:
             return False
+        check += CHECK_BYTES
+    return True
+
+
+def integers_fit(entry: Word, area: Word) -> Word:
     for number in range(entry.range_count):
         integer = entry.ranges + number * RANGE_BYTES
         if not integer.least <= area[integer.word] <= integer.most:

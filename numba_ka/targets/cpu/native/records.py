@@ -80,18 +80,21 @@ class EntryRecord(Record):
         "order",  # for each slot, which word of the area it holds; negated, which word it narrows
         *("axes", "sizes", "full_groups", "uses_groups"),
         *("sources", "array_count", "wide", "low_bits", "overlapping"),
-        *("checks", "check_count", "ranges", "range_count"),
+        *("geometry_checks", "ranges", "range_count"),
     )
 
 
 class ArraySource(Record):
-    _fields_ = fields("first_word", "dimensions", "dtype_size", "dtype_alignment", "const")
+    _fields_ = fields(
+        *("first_word", "dimensions", "dtype_size", "dtype_alignment", "const", "checks"),
+        "precedent",  # the `below`, `above`, `low_address`, shape and strides that gave the checks' answers
+    )
 
 
 class Check(Record):
-    """The answer that a condition must give about the record at an offset in the area."""
+    """The answer that a condition must give. A list of them ends in one without a question."""
 
-    _fields_ = fields("question", "subject", "axis", "answer")
+    _fields_ = fields("question", "axis", "answer")
 
 
 class Range(Record):
