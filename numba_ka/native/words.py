@@ -69,7 +69,9 @@ C_FUNCTIONS = {
     "PyObject_CallOneArg": "www",
     "PyObject_RichCompareBool": "iwwi",
     "PyObject_Vectorcall": "wwwww",
+    "PySequence_Tuple": "ww",
     "PyThread_acquire_lock_timed": "iwwi",
     "PyThread_get_thread_native_id": "w",
     "PyThread_release_lock": "vw",
+    "PyType_GetFlags": "iw",
 }

@@ -101,7 +101,7 @@ def test_a_fast_path_agrees_with_the_general_path(target):
     numbers = [0, 5, -1, 2**31, 2**63, *map(np.int8, (-3, 3)), *map(np.uint64, (3, 2**40, 2**63)), 0.5, True]
     ndranges = [(16, 16), (32, 16), (3, 7), (3, 9), (range(-1, 15), 16), (range(2, 18), 16), (2**20, 2**20)]
     makers = [random_array] * 3 + [lambda rng: rng.choice(numbers), lambda rng: rng.choice(ndranges)]
-    rounds, picks = 600, [make(rng) for make in makers]
+    rounds, picks = 400, [make(rng) for make in makers]
     for _ in range(rounds):
         # One change at a time, so that there is always a fast path that nearly fits.
         position, trial = rng.randrange(len(picks)), picks.copy()

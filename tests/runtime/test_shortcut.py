@@ -108,6 +108,14 @@ def test_changing_sizes_and_values_stay_on_the_shortcut(recorder):
     assert (recorder.general_launches, len(recorder.log)) == (1, 49)
 
 
+def test_an_ndrange_may_be_any_list_or_tuple(recorder):
+    kernel = ka.kernel(lambda: None)
+    for ndrange in [(16, 32), [32, 32], Pair(48, 32), [64, range(32)]]:
+        kernel(ndrange=ndrange)
+    assert [units for _, _, units, _ in recorder.log] == [2, 4, 6, 8]
+    assert recorder.general_launches == 1
+
+
 def test_functions_get_a_shortcut_when_they_come_again(recorder):
     kernel = ka.kernel(lambda function, pair: None)
     kept = [lambda v: v + 1 for _ in range(3)]

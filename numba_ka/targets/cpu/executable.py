@@ -82,8 +82,8 @@ class CpuExecutable(Executable):
         )
 
     def shortcut(self, launch: Launch) -> Shortcut | None:
-        entry = Entry(launch, self.facts, self._plan, self.on_report, self)
-        return make_shortcut(launch, entry, self.facts.written)
+        make_entry = partial(Entry, launch, self.facts, self._plan, self.on_report, self)
+        return make_shortcut(launch, self.facts.written, make_entry)
 
     def entry(self, launch: Launch) -> Entry:
         """For launches like this one from native code, on as many threads as this thread may now use."""

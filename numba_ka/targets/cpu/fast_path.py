@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -23,13 +23,15 @@ _NUMBERS: dict[type, int] = {
 }
 
 
-def make_shortcut(launch: Launch, entry: Entry, written: Collection[Path]) -> Shortcut | None:
+def make_shortcut(
+    launch: Launch, written: Collection[Path], make_entry: Callable[[], Entry]
+) -> Shortcut | None:
     try:
         kinds = fit.kinds(launch)
-        numbers = {kind.path: number for number, kind in enumerate(kinds)}
         rules = [_rule(kind, kind.path in written) for kind in kinds]
     except fit.Unsupported:
         return None
+    entry, numbers = make_entry(), {kind.path: number for number, kind in enumerate(kinds)}
     objects: list[object] = []  # that the rules point to
     for (path, form, sample, spec), rule in zip(kinds, rules, strict=True):
         expected = spec.dtype if form == "array" else sample if form in ("equal", "identical") else None

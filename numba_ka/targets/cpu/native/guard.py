@@ -26,6 +26,7 @@ from numba_ka.targets.cpu.native.work_distribution import FROM_PYTHON, TUPLE_ITE
 
 RULE_BYTES = ctypes.sizeof(Rule)
 PY_EQ = 2
+LIST_OR_TUPLE = 3 << 25  # among a type's flags
 
 # Every object starts with a header that ends in its type. The words after it:
 HEADER = object.__basicsize__
@@ -62,6 +63,18 @@ def read_index(guard: Word, value: Word) -> Word:
 
 
 def read_ndrange(guard: Word, ndrange: Word, words: Word) -> Word:
+    if type_of(ndrange) == guard.tuple_type or not c.PyType_GetFlags(type_of(ndrange)) & LIST_OR_TUPLE:
+        return read_axes(guard, ndrange, words)
+    copy = c.PySequence_Tuple(ndrange)  # an item's `__index__` could change a list
+    if not copy:
+        c.PyErr_Clear()
+        return False
+    is_read = read_axes(guard, copy, words)
+    c.Py_DecRef(copy)
+    return is_read
+
+
+def read_axes(guard: Word, ndrange: Word, words: Word) -> Word:
     rank = guard.guarded.axes
     is_tuple = type_of(ndrange) == guard.tuple_type
     if ((ndrange + HEADER)[TUPLE_LENGTH] if is_tuple else 1) != rank:
