@@ -43,7 +43,7 @@ def members(builder: Any, value: Any, count: int) -> list[Any]:
 
 
 def data_pointer_type(array: Any) -> Any:
-    return default_manager[array].get_model("data").get_value_type()
+    return llvm_type(nb.CPointer(array.dtype))
 
 
 def make_array(

@@ -1,4 +1,4 @@
-"""Says which ops PTX lacks, so that they are expanded."""
+"""Expands the ops that PTX lacks, and mends those to which it gives another meaning."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _FIRST_WITH_REDUX = 80
 def legalize(function: Function, specialization: Specialization, architecture: int) -> None:
     if function.uses(*FENCES):
         _acquire_after_atomics(function)
+    rewrite(function, _bounded_hypot)
     points_to = PointsTo(function)
 
     def lacks(instr: Instr) -> bool:
@@ -41,6 +42,14 @@ def _needs_loop(atomic: Instr, points_to: PointsTo) -> bool:
         return True
     looped = atomic.type != "i32" and atomic.variant != "xchg"
     return looped and points_to.spaces(atomic.args[0]) != {"global"}
+
+
+def _bounded_hypot(instr: Instr, builder: Builder) -> Value | None:
+    """libdevice rounds the largest float up to infinity, however small the other side is."""
+    if instr.operation != "hypot":
+        return None
+    total = builder.binary("fadd", *(builder.math("fabs", side) for side in instr.args))
+    return builder.math("fmin", builder.math("hypot", *instr.args), total)
 
 
 def _acquire_after_atomics(function: Function) -> None:
