@@ -50,7 +50,8 @@ def make_array(
     builder: Any, type_: Any, data: Any, shape: Sequence[Any], strides: Sequence[Any], itemsize: Any
 ) -> Any:
     fields = context().make_helper(builder, type_)
-    context().populate_array(fields, data, list(shape), list(strides), itemsize, meminfo=None)
+    layout = {"shape": list(shape), "strides": list(strides), "itemsize": itemsize}
+    context().populate_array(fields, data=data, meminfo=None, **layout)
     return fields._getvalue()
 
 
