@@ -36,6 +36,10 @@ def _numpy_dtype(dtype: Any) -> np.dtype[Any]:
     return row.dtype
 
 
+# `storage_end` for generated code, without the cost of a call.
+STORAGE_END = "(storage := {0}.untyped_storage()).data_ptr() + storage.nbytes()"
+
+
 def storage_end(tensor: Any) -> int:
     """The address after the tensor's storage, which can be freed or shrunk under it."""
     storage = tensor.untyped_storage()
@@ -134,4 +138,5 @@ def note_writes(writer: str, tensors: tuple[Any, ...]) -> None:
                 "else launch from a torch.library.custom_op that has a backward formula.",
                 stacklevel=caller_level(),
             )
-    torch.autograd.graph.increment_version(tensors)  # it passes over inference tensors
+        # One at a time, since it is slow to tell that a tuple is no tensor. It passes over inference tensors.
+        torch.autograd.graph.increment_version(tensor)

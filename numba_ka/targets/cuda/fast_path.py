@@ -82,7 +82,7 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         name = variable_name(path)
         if family is arrays.TORCH:
             bounds.append(f"{name}_reach")
-            surprises.append(f"storage_end({name}) < {name}_at + {name}_reach")
+            surprises.append(f"{tensors.STORAGE_END.format(name)} < {name}_at + {name}_reach")
         elif family is arrays.NUMBA and executable.device.reopened:
             surprises.append(f"is_freed({name})")
     written = "".join(
@@ -105,7 +105,6 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         "submit": executable.submit,
         "fire": executable.fire,
         "device": executable.device,
-        "storage_end": tensors.storage_end,
         "note_writes": tensors.note_writes,
         "writer": f"kernel {executable.name!r}",
         "is_freed": toolkit.is_freed,
