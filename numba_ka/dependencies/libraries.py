@@ -7,6 +7,8 @@ import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 # pytest rewrites `assert` into calls that the front end drops.
 _PACKAGES = ("numpy", "numba", "numba_cuda", "llvmlite", "_pytest")
 _COMPILER = tuple(
@@ -36,7 +38,9 @@ def is_library_module(name: object) -> bool:
 
 def library_name(value: Any) -> str | None:
     """The name under which any process finds `value` in a library."""
-    module = getattr(value, "__module__", None) or "numpy"  # older ufuncs name no module
+    module = getattr(
+        value, "__module__", "numpy" if isinstance(value, np.ufunc) else None
+    )  # older ones lack it
     if not is_library_module(module):
         return None
     return public_name(
