@@ -1,12 +1,12 @@
-"""Turns modules written in the vocabulary of `words` into LLVM IR.
+"""Turns functions written in the vocabulary of `words` into LLVM IR.
 
-It reads their bytecode, since an install may have no source.
+It reads their bytecode, since an install may have no source. Numba's reader would double a first launch.
 """
 
 from __future__ import annotations
 
-import operator
-from collections import Counter
+import dis
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -15,20 +15,14 @@ from llvmlite import ir
 
 from numba_ka.native.intrinsics import POINTER, WORD, Intrinsics
 from numba_ka.native.words import Record
-from numba_ka.typing.steps import Block, Body, Load, Step, Syntax
 
 _ARITHMETIC = {
-    getattr(operator, f"__{prefix}{name}__"): instruction
-    for name, instruction in {
-        **{"add": "add", "sub": "sub", "mul": "mul", "floordiv": "udiv", "mod": "urem"},
-        **{"and": "and_", "or": "or_", "xor": "xor", "lshift": "shl", "rshift": "lshr"},
-    }.items()
-    for prefix in ("", "i")
+    **{"+": "add", "-": "sub", "*": "mul", "//": "udiv", "%": "urem"},
+    **{"&": "and_", "|": "or_", "^": "xor", "<<": "shl", ">>": "lshr"},
 }
-_COMPARISONS = {
-    **{operator.eq: "==", operator.ne: "!=", operator.lt: "<"},
-    **{operator.le: "<=", operator.gt: ">", operator.ge: ">="},
-}
+# No NULL or `self` is kept on the stack beside what is called, and any word serves as a truth value.
+_IDLE = ("RESUME", "NOP", "NOT_TAKEN", "EXTENDED_ARG", "PRECALL", "PUSH_NULL", "TO_BOOL")
+_DROPS = ("POP_TOP", "END_FOR", "POP_ITER")
 
 
 def translate(
@@ -37,16 +31,15 @@ def translate(
     """One LLVM module with these functions; only `exported` ones are visible outside it."""
     output = ir.Module("numba_ka.native")
     output.triple = triple
-    bodies = []
+    functions = {}
     for source in sources:
-        body, name = Body(source), source.__name__
-        function = ir.Function(output, ir.FunctionType(WORD, [WORD] * len(body.parameters)), name)
-        function.linkage = "" if name in exported else "internal"
+        signature = ir.FunctionType(WORD, [WORD] * source.__code__.co_argcount)
+        function = functions[source] = ir.Function(output, signature, source.__name__)
+        function.linkage = "" if source.__name__ in exported else "internal"
         function.attributes.add("nounwind")
-        bodies.append((function, body))
     offsets = _field_offsets()
-    for function, body in bodies:
-        _Writer(function, body, offsets, c_functions).write()
+    for source, function in functions.items():
+        _Writer(function, source, offsets, c_functions).write()
     return str(output)
 
 
@@ -73,128 +66,180 @@ class _Range(NamedTuple):
 
 
 class _Writer(Intrinsics):
-    """A value is a word, a `_Range`, or the name of something to call."""
+    """Follows Python's stack, whose entries are words, ranges, and the names of what is to be called."""
 
     def __init__(
-        self, function: ir.Function, body: Body, offsets: dict[str, int], c_functions: Mapping[str, str]
+        self,
+        function: ir.Function,
+        source: FunctionType,
+        offsets: dict[str, int],
+        c_functions: Mapping[str, str],
     ) -> None:
         super().__init__(function, c_functions)
-        self.body = body
-        self.offsets = offsets
-        self.values: dict[str, Any] = dict(zip(body.parameters, function.args, strict=True))
-        self.places: dict[str | None, ir.Value] = {}  # where a field or an item was loaded from
-        self.landings: dict[int, ir.Block] = {}
-        steps = [step for block in body.blocks.values() for step in block.steps]
-        # A temporary that is assigned once needs no memory.
-        self.variables = {
-            name: self.builder.alloca(WORD)
-            for name, count in Counter(step.target for step in steps).items()
-            if name and (count > 1 or not name.startswith("$"))
-        }
-        self.counters = {step: self.builder.alloca(WORD) for step in steps if step.function is Syntax.ITERATE}
+        self.source, self.offsets = source, offsets
+        self.code = list(dis.get_instructions(source))
+        self.positions = {instr.offset: position for position, instr in enumerate(self.code)}
+        self.entry = ir.IRBuilder(self.builder.block)
+        # For each variable, each loop's counter, and each depth of the stack from one block to the next.
+        self.slots: dict[object, ir.Value] = defaultdict(lambda: self.entry.alloca(WORD))
+        self.blocks: dict[int, ir.Block] = {}
+        self.pending: list[tuple[int, list[Any]]] = []
+        self.stack: list[Any] = []
+        self.position = -1
 
     def write(self) -> None:
-        self.builder.branch(self.landing(next(iter(self.body.blocks))))
-        for label, block in self.body.blocks.items():
-            if label in self.landings:
-                self.builder.position_at_end(self.landings[label])
-                for step in block.steps:
-                    self.assign(step.target, self.evaluate(step))
-                self.leave(block)
+        start = self.function.append_basic_block()
+        self.builder.position_at_end(start)
+        for name, argument in zip(self.source.__code__.co_varnames, self.function.args, strict=False):
+            self.builder.store(argument, self.slots[name])
+        self.jump(0)
+        while self.pending:
+            self.write_block(*self.pending.pop())
+        self.entry.position_at_end(self.function.entry_basic_block)
+        self.entry.branch(start)
 
-    def landing(self, label: int) -> ir.Block:
-        if label not in self.landings:
-            self.landings[label] = self.function.append_basic_block()
-        return self.landings[label]
+    def write_block(self, position: int, stack: list[Any]) -> None:
+        self.builder.position_at_end(self.blocks[position])
+        self.stack = [self.read(n) if isinstance(entry, ir.Value) else entry for n, entry in enumerate(stack)]
+        for self.position in range(position, len(self.code)):  # noqa: B020
+            self.step(self.code[self.position])
+            if self.builder.block.is_terminated:
+                return
+            if self.code[self.position + 1].is_jump_target:
+                return self.jump(self.position + 1)
 
-    def leave(self, block: Block) -> None:
-        if len(block.successors) == 1:
-            (label,) = block.successors
-            jump = self.builder.branch(self.landing(label))
-            if self.landings[label].is_terminated:
-                jump.set_metadata("llvm.loop", _no_unrolling(self.function.module))
+    def landing(self, position: int, stack: list[Any]) -> ir.Block:
+        for depth, entry in enumerate(stack):
+            if isinstance(entry, ir.Value):
+                self.builder.store(entry, self.slots[depth])
+        if position not in self.blocks:
+            self.blocks[position] = self.function.append_basic_block()
+            self.pending.append((position, stack))
+        return self.blocks[position]
+
+    def jump(self, position: int) -> None:
+        self.builder.branch(self.landing(position, self.stack))
+        self.mark_loop(position)
+
+    def fork(self, word: ir.Value, truth: bool, target: int, taken: list[Any], staying: list[Any]) -> None:
+        """Jump if a word has this truth. Each way has its own stack."""
+        ways = [(target, taken), (self.position + 1, staying)][:: 1 if truth else -1]
+        if isinstance(word, ir.Constant):  # the other way may not link on this system
+            self.builder.branch(self.landing(*ways[not word.constant]))
+        else:
+            condition = self.builder.icmp_signed("!=", word, WORD(0))
+            self.builder.cbranch(condition, *[self.landing(*way) for way in ways])
+        self.mark_loop(target)
+
+    def mark_loop(self, target: int) -> None:
+        if target <= self.position:
+            self.builder.block.terminator.set_metadata("llvm.loop", _no_unrolling(self.function.module))
+
+    def read(self, slot: object) -> ir.Value:
+        return self.builder.load(self.slots[slot], typ=WORD)
+
+    def pop(self, count: int) -> list[ir.Value]:
+        """Words, in the order in which they were pushed. A function's name gives its address."""
+        entries = [self.stack.pop() for _ in range(count)][::-1]
+        find = self.function.module.get_global
+        return [self.builder.ptrtoint(find(e), WORD) if isinstance(e, str) else e for e in entries]
+
+    def step(self, instr: dis.Instruction) -> None:
+        name, stack = instr.opname, self.stack
+        if name in _IDLE:
             return
-        value = self.word(block.value)
-        if not block.successors:
-            self.builder.ret(value)
-        elif isinstance(value, ir.Constant):  # the other branch may not link on this system
-            self.builder.branch(self.landing(block.successors[not value.constant]))
+        if "JUMP" in name or name in ("GET_ITER", "FOR_ITER"):
+            self.control(instr)
+        elif "_FAST" in name:  # newer Pythons join two of these into one
+            variables = instr.argval if isinstance(instr.argval, tuple) else [instr.argval]
+            for verb, variable in zip(name.split("_FAST"), variables, strict=False):
+                if verb.endswith("LOAD"):
+                    stack.append(self.read(variable))
+                else:
+                    self.builder.store(*self.pop(1), self.slots[variable])
+        elif name in _DROPS:
+            del stack[dis.stack_effect(instr.opcode) :]
+        elif name == "SWAP":
+            stack[-1], stack[-instr.argval] = stack[-instr.argval], stack[-1]
+        elif name in ("STORE_ATTR", "STORE_SUBSCR"):
+            place = self.place(instr)
+            self.builder.store(*self.pop(1), place)
+        elif name in ("RETURN_VALUE", "RETURN_CONST"):
+            self.builder.ret(self.pop(1)[0] if name == "RETURN_VALUE" else WORD(int(instr.argval or 0)))
         else:
-            self.builder.cbranch(
-                self.builder.icmp_signed("!=", value, WORD(0)), *map(self.landing, block.successors)
-            )
+            stack.append(self.evaluate(instr))
 
-    def assign(self, name: str | None, value: Any) -> None:
-        if name in self.variables and isinstance(value, ir.Value):
-            self.builder.store(value, self.variables[name])
-        elif name:
-            self.values[name] = value
-
-    def read(self, name: Any) -> Any:
-        return self.values[name] if name in self.values else self.builder.load(self.variables[name], typ=WORD)
-
-    def word(self, name: Any) -> ir.Value:
-        value = self.read(name)
-        if isinstance(value, str):
-            return self.builder.ptrtoint(self.function.module.get_global(value), WORD)
-        return value
-
-    def place(self, step: Step) -> ir.Value:
-        owner, key, *_ = step.operands
-        if isinstance(key, str):
-            offset = self.builder.mul(self.word(key), WORD(8))
+    def control(self, instr: dis.Instruction) -> None:
+        name, stack, builder = instr.opname, self.stack, self.builder
+        # Pythons differ in what they keep on the stack beside an iterator.
+        spare = [None] * dis.stack_effect(instr.opcode, instr.arg, jump=True)
+        if name == "GET_ITER":
+            start, stop = stack.pop()
+            builder.store(start, counter := self.slots["counter", self.position])
+            stack += [_Range(counter, stop), *spare]
+            return
+        target = self.positions[instr.argval]
+        if name == "FOR_ITER":
+            counter, stop = next(entry for entry in reversed(stack) if isinstance(entry, _Range))
+            number = builder.load(counter, typ=WORD)
+            builder.store(builder.add(number, WORD(1)), counter)
+            drops = dis.stack_effect(instr.opcode, instr.arg, jump=True) < 0
+            ended = stack[:-1] if drops else stack + spare
+            self.fork(self.compare("<", number, stop), False, target, ended, [*stack, number])
+        elif "_IF_" in name and name.endswith(("TRUE", "FALSE", "OR_POP")):
+            (word,) = self.pop(1)
+            self.fork(word, "TRUE" in name, target, [*stack, word] if "OR_POP" in name else stack, stack)
+        elif name.startswith(("JUMP_FORWARD", "JUMP_BACKWARD")):
+            self.jump(target)
         else:
-            offset = WORD(self.offsets[key.value])
-        return self.builder.inttoptr(self.builder.add(self.word(owner), offset), POINTER)
+            raise self.refusal(instr)
 
-    def evaluate(self, step: Step) -> Any:
-        builder, function = self.builder, step.function
-        operands: tuple[Any, ...] = step.operands
-        if isinstance(function, Load):
-            if isinstance(function.value, int) or not function.name:
-                return WORD(int(function.value or 0))
-            return getattr(function.value, "__name__", function.name)
-        if function is Syntax.COPY:
-            return self.read(operands[0])
-        if function is Syntax.CALL:
-            return self.call(self.read(operands[0]), operands[1:])
-        if function is getattr and self.values.get(operands[0]) == "c":
-            return f"c.{operands[1].value}"
-        if function in (getattr, operator.getitem):
-            self.places[step.target] = self.place(step)
-            return builder.load(self.places[step.target], typ=WORD)
-        if function in (setattr, operator.setitem):
-            return builder.store(self.word(operands[2]), self.place(step))
-        if function in (Syntax.ITERATE, Syntax.HAS_NEXT, Syntax.NEXT):
-            return self.iterate(step, self.read(operands[0]))
-        if function in _ARITHMETIC:
-            return getattr(builder, _ARITHMETIC[function])(*map(self.word, operands))
-        if function in _COMPARISONS:
-            return self.compare(_COMPARISONS[function], *map(self.word, operands))
-        if function is operator.not_:
-            return self.compare("==", self.word(operands[0]), WORD(0))
-        if function is operator.neg:
-            return builder.neg(self.word(operands[0]))
-        raise SyntaxError(f"native code cannot contain {function}:\n{self.body.frame(step.loc)}")
+    def place(self, instr: dis.Instruction) -> ir.Value:
+        if instr.opname.endswith("ATTR"):
+            (owner,), offset = self.pop(1), WORD(self.offsets[instr.argval])
+        else:
+            owner, index = self.pop(2)
+            offset = self.builder.mul(index, WORD(8))
+        return self.builder.inttoptr(self.builder.add(owner, offset), POINTER)
+
+    def evaluate(self, instr: dis.Instruction) -> Any:
+        name, argument = instr.opname, instr.argval
+        if name in ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT"):
+            return WORD(int(argument or 0))
+        if name == "LOAD_GLOBAL":
+            value = self.source.__globals__.get(argument)
+            return WORD(int(value)) if isinstance(value, int) else getattr(value, "__name__", argument)
+        if name in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(self.stack[-1], str):
+            return f"{self.stack.pop()}.{argument}"
+        if name in ("LOAD_ATTR", "BINARY_SUBSCR") or instr.argrepr == "[]":
+            return self.builder.load(self.place(instr), typ=WORD)
+        if name == "BINARY_OP" and (operation := _ARITHMETIC.get(instr.argrepr.removesuffix("="))):
+            return getattr(self.builder, operation)(*self.pop(2))
+        if name == "COMPARE_OP":
+            return self.compare(argument, *self.pop(2))
+        if name == "UNARY_NOT":
+            return self.compare("==", self.pop(1)[0], WORD(0))
+        if name == "UNARY_NEGATIVE":
+            return self.builder.neg(*self.pop(1))
+        if name == "COPY":
+            return self.stack[-argument]
+        if name == "CALL":
+            arguments = self.pop(argument)
+            return self.call(self.stack.pop(), arguments)
+        raise self.refusal(instr)
+
+    def refusal(self, instr: dis.Instruction) -> SyntaxError:
+        place = f"{self.source.__code__.co_filename}:{instr.positions and instr.positions.lineno}"
+        return SyntaxError(f"native code cannot contain {instr.opname} {instr.argrepr}, as at {place}")
 
     def compare(self, how: str, left: ir.Value, right: ir.Value) -> ir.Value:
         return self.builder.zext(self.builder.icmp_signed(how, left, right), WORD)
 
-    def iterate(self, step: Step, numbers: Any) -> Any:
-        if step.function is Syntax.ITERATE:
-            start, stop = numbers
-            self.builder.store(start, self.counters[step])
-            return _Range(self.counters[step], stop)
-        number = self.builder.load(numbers.counter, typ=WORD)
-        if step.function is Syntax.HAS_NEXT:
-            return self.compare("<", number, numbers.stop)
-        self.builder.store(self.builder.add(number, WORD(1)), numbers.counter)
-        return number
-
-    def call(self, name: str, operands: tuple[str, ...]) -> Any:
+    def call(self, name: str, arguments: list[ir.Value]) -> Any:
         if name.startswith("atomic_"):
-            return self.atomic(name, self.places[operands[0]], *map(self.word, operands[1:]))
-        arguments = list(map(self.word, operands))
+            (place,) = arguments[0].operands  # of the load that the first argument was read as
+            assert isinstance(place, ir.CastInstr), f"{name} needs a field or an item, in the same block"
+            return self.atomic(name, place, *arguments[1:])
         if name == "bool":
             (value,) = arguments
             is_known = isinstance(value, ir.Constant)
