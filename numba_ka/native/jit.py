@@ -14,7 +14,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from numba_ka.errors import CompileError
-from numba_ka.ir.llvm.passes import parsed, run_standard
+from numba_ka.ir.llvm.passes import parsed, run_named, run_standard
 from numba_ka.native.processor import Processor as Processor
 from numba_ka.native.processor import host as host
 from numba_ka.native.processor import target_machine as target_machine
@@ -24,11 +24,17 @@ _library_numbers = itertools.count()
 
 
 @contextmanager
-def optimized(text: str, machine: llvm.TargetMachine, level: int = 3) -> Iterator[llvm.ModuleRef]:
+def _parsed_for(text: str, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef]:
     with parsed(text) as module:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
         module.verify()
+        yield module
+
+
+@contextmanager
+def optimized(text: str, machine: llvm.TargetMachine, level: int = 3) -> Iterator[llvm.ModuleRef]:
+    with _parsed_for(text, machine) as module:
         run_standard(module, machine, level)
         yield module
 
@@ -36,6 +42,14 @@ def optimized(text: str, machine: llvm.TargetMachine, level: int = 3) -> Iterato
 def compile_object(text: str, processor: Processor, level: int = 3) -> bytes:
     machine = target_machine(processor, level)
     with optimized(text, machine, level) as module:
+        return machine.emit_object(module)
+
+
+def compile_quickly(text: str, processor: Processor) -> bytes:
+    """For code that is written as it should run, and needs only its variables and calls tidied away."""
+    machine = target_machine(processor, 1)
+    with _parsed_for(text, machine) as module:
+        run_named(module, ("sroa", "always_inliner", "instruction_combine", "simplify_cfg"))
         return machine.emit_object(module)
 
 

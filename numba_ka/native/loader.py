@@ -18,7 +18,7 @@ class Library(NamedTuple):
 
     modules: tuple[str, ...]
     exports: tuple[str, ...]
-    optimization: int = 1
+    hot: bool = False  # whether its loops are worth LLVM's whole pipeline, which takes twice as long
     c_functions: Mapping[str, str] = C_FUNCTIONS  # what `c.name(...)` may call
 
     def compile(self, processor: jit.Processor) -> bytes:
@@ -31,7 +31,7 @@ class Library(NamedTuple):
             if isinstance(value, FunctionType) and value.__module__ == module
         ]
         text = translate(sources, processor.triple, self.exports, self.c_functions)
-        return jit.compile_object(text, processor, self.optimization)
+        return jit.compile_object(text, processor, 2) if self.hot else jit.compile_quickly(text, processor)
 
     def load(self, imports: dict[str, int] | None = None) -> dict[str, int]:
         """The exports' addresses, good for ever. `imports` defaults to what Python and the system have."""

@@ -6,7 +6,7 @@ It reads their bytecode, since an install may have no source. Numba's reader wou
 from __future__ import annotations
 
 import dis
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ _ARITHMETIC = {
 # No NULL or `self` is kept on the stack beside what is called, and any word serves as a truth value.
 _IDLE = ("RESUME", "NOP", "NOT_TAKEN", "EXTENDED_ARG", "PRECALL", "PUSH_NULL", "TO_BOOL")
 _DROPS = ("POP_TOP", "END_FOR", "POP_ITER")
+_SHORT = 40  # instructions, before any are optimised
 
 
 def translate(
@@ -40,7 +41,17 @@ def translate(
     offsets = _field_offsets()
     for source, function in functions.items():
         _Writer(function, source, offsets, c_functions).write()
+    _mark_for_inlining(list(functions.values()))
     return str(output)
+
+
+def _mark_for_inlining(functions: list[ir.Function]) -> None:
+    """Those that are short or called once, so that a library is fast without LLVM's whole pipeline."""
+    bodies = {f: [instr for block in f.blocks for instr in block.instructions] for f in functions}
+    calls = Counter(i.callee for body in bodies.values() for i in body if isinstance(i, ir.CallInstr))
+    for function, body in bodies.items():
+        if function.linkage == "internal" and (calls[function] == 1 or len(body) <= _SHORT):
+            function.attributes.add("alwaysinline")
 
 
 def _field_offsets() -> dict[str, int]:

@@ -14,7 +14,7 @@ HOOKS = (
 _LIBRARY = Library(
     tuple(f"{__package__}.{module}" for module in ("ordering", "cells", "hooks")),
     (*HOOKS, "ka_run_groups", "ka_release"),
-    optimization=2,
+    hot=True,
 )
 
 
