@@ -48,6 +48,23 @@ def test_signed_32_bit_arithmetic_wraps():
     assert (out[:, 0] == 50000**2 - 2**32).all()
 
 
+def test_wrapping_in_the_sum_of_a_tuple_or_the_update_of_a_view():
+    @ka.kernel
+    def compute(x, out):
+        n = x[0]
+        out[0] = sum((n, n, n))  # 1000000000 in int32
+        out[1] = sum((n, n), n)  # wraps
+        out[2] = np.prod((n, n))  # 1000000000 * 1000000000
+        out[3:] = n
+        out[3:] *= n  # wraps
+        out[3:] = 2 * n
+        out[3:] += x  # 2000000000 + 1000000000
+        out[3] = max((n, n, n)) + sum((int(n), n, n)) + x.sum()
+
+    out = np.zeros(5, np.int32)
+    check_marked_lines_warn(compute, (np.int32([9, 9]), out), (np.int32([10**9, 10**9]), out), 5)
+
+
 def difference(a, b):
     return a - b  # 3 - 5 as 18446744073709551614
 

@@ -13,7 +13,7 @@ import numpy as np
 from numba_ka import limits
 from numba_ka.lowering.emit.access import check_index, position
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.surprises import check_merge, is_watched
+from numba_ka.lowering.emit.surprises import check_merge, checked_apply, is_watched, watched
 from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.typing.bytecode import split_starred
 from numba_ka.typing.inference import conflict_refusal
@@ -136,7 +136,7 @@ def _unrolled(typer: Typer, compute: Callable[..., Any], *arguments: Type) -> Op
         return typer.result(function, *(Known(x) if isinstance(x, int) else x for x in operands))
 
     def emit(code: Emitter, *values: TypedValue) -> TypedValue:
-        result = compute(code.apply, *values)
+        result = compute(functools.partial(checked_apply, code), *values)
         return result if isinstance(result, TypedValue) else code.constant(result)
 
     result = compute(on_types, *arguments)
@@ -166,6 +166,7 @@ _declare_reduction([all], operator.and_, True, bool)
 
 
 @implements(sum, on=[Tuple])
+@watched
 def _sum_from(items: Any, start: Any) -> Any:
     return sum((start,) + items)  # noqa: RUF005
 

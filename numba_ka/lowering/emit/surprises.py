@@ -6,7 +6,7 @@ None of them branches. Each is a `check.surprise`, which the target turns into o
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -37,6 +37,13 @@ _SPELLINGS: list[tuple[Any, ...]] = [
 _ARITHMETIC: dict[Type, tuple[Any, Any]] = {
     Known(spelling): (text, names[0]) for text, *names in _SPELLINGS for spelling in names
 }
+_WATCHED: set[Callable[..., Any]] = set()
+
+
+def watched(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks a function of the library whose arithmetic is that of its caller's line."""
+    _WATCHED.add(function)
+    return function
 
 
 def is_watched(code: Emitter) -> bool:
@@ -44,6 +51,8 @@ def is_watched(code: Emitter) -> bool:
     function, specialization = code.typed.body.function, code.specialization
     if not specialization.traits.checked or specialization.options.number_rules != "ka":
         return False
+    if function in _WATCHED:
+        return True
     return not is_library(function) and not function.__globals__.get("__name__", "").startswith("numba_ka.")
 
 
@@ -66,11 +75,23 @@ def _holds(code: Emitter, comparison: Any, left: Any, right: Any) -> Any:
 def checked_result(code: Emitter, operands: Sequence[TypedValue], result: TypedValue) -> TypedValue:
     """The result of the current step, after the tests that it calls for."""
     assert code.step is not None
-    if not is_watched(code) or code.step.keywords or not is_integer(result.type):
+    if code.step.keywords:
         return result
     function: Type = Known(code.step.function)
     if code.step.function is Syntax.CALL:
         function, operands = operands[0].type, operands[1:]
+    return _checked(code, function, operands, result)
+
+
+def checked_apply(code: Emitter, function: Any, *arguments: Any) -> TypedValue:
+    """`code.apply`, for a part of the current step."""
+    operands = [x if isinstance(x, TypedValue) else code.constant(x) for x in arguments]
+    return _checked(code, Known(function), operands, code.apply(function, *operands))
+
+
+def _checked(code: Emitter, function: Type, operands: Sequence[TypedValue], result: TypedValue) -> TypedValue:
+    if not is_watched(code) or not is_integer(result.type):
+        return result
     if function == Known(int) and result.type == nb.uint64:
         return make(result.type, _mark(code, "python_int", result.ll))
     text, operation = _ARITHMETIC.get(function, ("", None))

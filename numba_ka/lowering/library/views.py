@@ -12,6 +12,7 @@ from numba_ka.language._stub import intrinsic
 from numba_ka.lowering.builtins.indexing import ASSIGN
 from numba_ka.lowering.emit import access
 from numba_ka.lowering.emit.emitter import Emitter
+from numba_ka.lowering.emit.surprises import watched
 from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.typing.operations import MethodName, Operation, implements, rule
 from numba_ka.typing.typer import Typer
@@ -76,6 +77,7 @@ def _broadcast(typer: Typer, source: Array, target: Array) -> Operation:
     return Operation(result, emit)
 
 
+@watched
 def _put(target: Any, place: int, value: Any, op: Any) -> None:
     """With no `op` it is an assignment, which must not read the target: nothing may have written it yet."""
     target.flat[place] = value if op is None else op(target.flat[place], value)
