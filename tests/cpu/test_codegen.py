@@ -242,3 +242,23 @@ def test_a_lock_that_every_item_takes_is_released():
     total = np.zeros(1)
     count(np.zeros(1, np.int32), total, ndrange=200, backend="cpu")
     assert total[0] == 200
+
+
+def test_llvm_prints_no_warning_for_a_kernel_out_of_lockstep(capfd):
+    @ka.kernel(groupsize=64, cache=False)
+    def step(x):
+        i = ka.index()
+        if x[i] > 0:
+            ka.synchronize()
+            x[i] += 1
+            ka.synchronize()
+        if x[i] > 5:
+            ka.synchronize()
+        else:
+            x[i] = 3
+            ka.synchronize()
+        x[i] = 1
+
+    x = np.zeros(64, np.int64)
+    step(x, ndrange=64, backend="cpu")
+    assert (x == 1).all() and capfd.readouterr().err == ""

@@ -145,6 +145,8 @@ class States:
         fully = (
             unroll and plain and vectors <= _FEW_VECTORS and not any(stop.name[0] == "%" for stop in stops)
         )
+        # A loop that ends by going straight back would pass its hint on to the loop around, and LLVM warns.
+        fully &= self.machine.lockstep or not self.has_cuts
         with ExitStack() as loops:
             position = [
                 constant("i64", 0)
