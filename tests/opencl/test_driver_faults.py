@@ -166,6 +166,26 @@ def test_computed_indices_of_a_private_array(device):
     np.testing.assert_array_equal(out, 1 + (np.arange(16) % 6 == 3))
 
 
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "row = a[0] if i % 2 else a[1]; row[0] += 1",
+        "own = a if i % 2 else b; own[0, 0] += 1",
+        "b[1, 1] = a[0, 1] if i % 3 == 1 else b[1, 0]",
+        "b[1, 1] = a[0, 1] if out.size > 1 else b[1, i % 2]",
+        "own = a if out.size > 1 else b; own[1, i % 2] += 1; (a[0], b[1], a[1])[i % 3][1] *= 2",
+    ],
+)
+def test_a_choice_between_private_addresses(device, choice):
+    lines = ["a[:] = 1", "b[0] = 2", "b[1] = i", choice, "out[i] = a[0, i % 3] * 100 + b[i % 2, i // 2 % 3]"]
+    out, expected = np.zeros((2, 16), np.int64)
+    arrays = [f"{name} = ka.private((2, 3), np.int8)" for name in "ab"]
+    kernel_from("out", [*arrays, *lines])(out, ndrange=16)
+    for i in range(16):
+        exec("\n".join(lines), {"a": np.zeros((2, 3)), "b": np.zeros((2, 3)), "i": i, "out": expected})
+    np.testing.assert_array_equal(out, expected)
+
+
 def test_a_refused_module_is_not_put_down_to_the_driver_alone(any_device, monkeypatch):
     emit = emitter.binary
     monkeypatch.setattr(emitter, "binary", lambda llvm: emit(llvm.replace("@ka_", "@other_")))

@@ -72,14 +72,16 @@ def lower(program: Program, profile: Profile) -> Lowered:
         pocl_workarounds.pin_loads(function)
     if profile.runtime == "intel-cpu":
         intel_workarounds.hide_negations(function)
-        intel_workarounds.hide_private_indices(function)
     read = {arg for instr in function.instructions() for arg in instr.args}
     function.params = [param for param in function.params if param in read]
     _check_features(function, profile)
     _check_sizes(function, profile)
 
     symbol = symbol_for(program.name)
-    text = write_module(function, symbol, layout.local, _unaliased(function, program), native_subgroups)
+    volatile = intel_workarounds.volatile_accesses(function) if profile.runtime == "intel-cpu" else set()
+    text = write_module(
+        function, symbol, layout.local, _unaliased(function, program), native_subgroups, volatile
+    )
     notes = [f"barriers: {form}"] * function.uses("barrier")
     if program.function.uses(*SUBGROUP_OPS):
         notes.append(f"subgroups: {'native' if native_subgroups else 'emulated'}")

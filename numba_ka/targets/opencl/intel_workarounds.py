@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import FLOATS, Const, Function, Instr, Value, defined_by
@@ -101,15 +102,22 @@ def hide_negations(function: Function) -> None:
     rewrite(function, expand)
 
 
-@ir_pass
-def hide_private_indices(function: Function) -> None:
-    """The runtime's vectoriser can mix up the private arrays of items, if it can take an index apart."""
+def volatile_accesses(function: Function) -> set[Instr]:
+    """Given a choice between private addresses, the runtime's vectoriser mixes up items' arrays or crashes.
 
-    def expand(instr: Instr, builder: Builder) -> None:
-        if instr.op == "element" and not isinstance(instr.args[1], Const) and space_of(instr) == "private":
-            instr.args[1] = _hidden(builder, instr.args[1])
-
-    rewrite(function, expand)
+    The runtime also makes such choices itself, out of branches, and hiding the addresses does not stop it.
+    An array with only constant indices is safe, since it becomes registers.
+    """
+    points_to = PointsTo(function)
+    computed = {
+        root
+        for instr in function.instructions()
+        if instr.type == "ptr" and not all(isinstance(arg, Const) for arg in instr.args[1:])
+        for root in points_to.of(instr)
+        if space_of(root) == "private"
+    }
+    accesses = (instr for instr in function.instructions() if instr.op in ("load", "store"))
+    return {instr for instr in accesses if not computed.isdisjoint(points_to.of(instr.args[0]))}
 
 
 def _foldable_floats(function: Function) -> set[Value]:

@@ -49,9 +49,10 @@ def write_module(
     local: tuple[int, ...] | None,
     unaliased: Collection[Param],
     native_subgroups: bool,
+    volatile: Collection[Instr],
 ) -> str:
     """Each array is two parameters: its buffer, and the offset in bytes of its first element."""
-    writer = _Writer()
+    writer = _Writer(volatile)
     parameters, prologue, variables = [], [], []
     for param in function.params:
         name = writer.name(param)
@@ -99,6 +100,10 @@ def _definition(buffer: Buffer) -> str:
 
 
 class _Writer(Writer):
+    def __init__(self, volatile: Collection[Instr]) -> None:
+        super().__init__()
+        self.volatile = volatile
+
     def typed(self, value: Value) -> str:
         return f"{_POINTERS[space_of(value)] if value.type == 'ptr' else value.type} {self.name(value)}"
 
@@ -125,7 +130,8 @@ class _Writer(Writer):
             return self.builtin(instr.operation, instr.type, typed, "nounwind memory(none)")
         if instr.type in FLOATS:
             instr.flags &= _FAST_FLAGS
-        return super().instruction(instr)
+        text = super().instruction(instr)
+        return text.replace(instr.op, f"{instr.op} volatile", 1) if instr in self.volatile else text
 
     def primitive(self, instr: Instr) -> str:
         op, typed = instr.op, [self.typed(arg) for arg in instr.args]

@@ -1,9 +1,4 @@
-from numba_ka.targets.opencl.intel_workarounds import (
-    hide_negations,
-    hide_private_indices,
-    hide_states,
-    hide_strides,
-)
+from numba_ka.targets.opencl.intel_workarounds import hide_negations, hide_states, hide_strides
 from tests.ir.passes.support import check, check_unchanged, counted_loop
 
 ZERO = "%zero: i64 = global_offset[0]\n"
@@ -59,11 +54,3 @@ def test_the_first_state_of_a_loop_around_a_barrier_is_hidden():
 
 def test_a_counter_stays():
     check_unchanged(hide_states, counted_loop("0:i64", "8:i64", "barrier"))
-
-
-def test_only_a_computed_index_of_a_private_array_is_hidden():
-    element = "%at: ptr = element[float] {}\nret %at".format
-    after = ZERO + "%index: i64 = or %k, %zero\n" + element("%private, %index")
-    check(hide_private_indices, element("%private, %k"), after)
-    check_unchanged(hide_private_indices, element("%private, 2:i64"))
-    check_unchanged(hide_private_indices, element("%shared, %k"))
