@@ -122,7 +122,7 @@ class Describer:
                 return Identity(value, name)
         function, *others = wrapped(value)
         if function is not None:
-            return type(value).__name__, _settings(value), self.describe(function)
+            return type(value).__name__, settings(value), self.describe(function)
         self.portable = False
         return Identity(value), *map(self.describe, others)
 
@@ -153,15 +153,15 @@ def parts_of(value: Any) -> tuple[Any, ...] | None:
     return (value.dtype,) if isinstance(value, np.finfo | np.iinfo) else None
 
 
-def _settings(wrapper: Any) -> str:
+def settings(wrapper: Any) -> str:
     """The options of one of Numba's decorators."""
     options = decorated.options(wrapper)
-    settings = (
+    found = (
         sorted((name, sorted(value) if isinstance(value, set) else value) for name, value in options.items()),
         sorted(decorated.declared_locals(wrapper).items()),
         decorated.signatures(wrapper) if decorated.has_fixed_signatures(wrapper) else None,
     )
-    return repr(settings)
+    return repr(found)
 
 
 @lru_cache(maxsize=512)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from numba_ka.dependencies.descriptions import Describer, Identity, digest
-from numba_ka.dependencies.reads import Reading
-from numba_ka.dependencies.watches import Watches
+from numba_ka.dependencies.reads import Reading, choice
+from numba_ka.dependencies.watches import Watches, alike
 from numba_ka.numba_bridge import library
 
 V = TypeVar("V")
@@ -113,13 +114,18 @@ class Trace:
         cls = tuple if operand.cls is None else self._value(operand.cls)
         return tuple.__new__(cls, map(self._value, operand.items))
 
-    def perform(self, read: Read, of_arguments: bool = False) -> Step:
+    def perform(self, read: Read, earlier: Step | None = None) -> Step:
+        """`earlier` is the same read, made with other arguments."""
         describer = self._describer
         describer.met_again.clear()
         value, watches = read.kind(*map(self._value, read.operands))
+        if earlier is not None and read.kind is choice:
+            # An overload may make an intrinsic anew each time, which would be described as another.
+            with suppress(RecursionError, ValueError):  # a closure holds itself, or has an empty cell
+                value = earlier.value if alike(value, earlier.value) else value
         first = len(describer.objects)
         outcome = "objection" if isinstance(value, Exception) else describer.describe(value)
-        if of_arguments := of_arguments or not self._of_arguments.isdisjoint(describer.met_again):
+        if of_arguments := earlier is not None or not self._of_arguments.isdisjoint(describer.met_again):
             self._of_arguments.update(range(first, len(describer.objects)))
         self.steps.append(
             step := Step(read, value, outcome, describer.objects[first:], watches, of_arguments)
@@ -140,7 +146,7 @@ class Trace:
         try:
             for step in earlier.steps:
                 if step.of_arguments or (step.objects and not known.isdisjoint(map(id, step.objects))):
-                    if len(self.perform(step.read, True).objects) != len(step.objects):
+                    if len(self.perform(step.read, step).objects) != len(step.objects):
                         return False
                 else:
                     self.steps.append(step)

@@ -8,7 +8,8 @@ from keyword import iskeyword
 from types import CodeType, FunctionType
 from typing import Any
 
-from numba_ka.dependencies.descriptions import MISSING, Fingerprint, parts_of
+from numba_ka.dependencies.descriptions import MISSING, Fingerprint, parts_of, settings
+from numba_ka.numba_bridge.decorated import intrinsic_function
 
 # Python expressions with gaps, and the objects that fill them. A false alarm costs only a replay.
 Watches = dict[Hashable, tuple[str, tuple[object, ...]]]
@@ -65,6 +66,10 @@ def alike(new: Any, old: Any) -> bool:
         return same_source and alike(_captured(new), _captured(old))
     if (parts := parts_of(new)) is not None:
         return alike(parts, parts_of(old))
+    if callable(new) and intrinsic_function(new):
+        return alike(intrinsic_function(new), intrinsic_function(old))
+    if callable(new) and hasattr(new, "py_func"):
+        return settings(new) == settings(old) and alike(new.py_func, old.py_func)
     if isinstance(new, Exception):
         return True
     fingerprint = Fingerprint(new)

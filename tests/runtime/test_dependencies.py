@@ -235,6 +235,37 @@ def test_warm_launches_do_not_ask_an_overload_again(define):
     assert x[0] == 5 and len(user.asked) == 2
 
 
+@pytest.mark.parametrize("source", ["box", "os.environ"])
+def test_an_overload_that_makes_an_intrinsic_compiles_once_for_each_answer(monkeypatch, source):
+    box, backend, x = {}, Counting(), np.zeros(1, np.int64)
+
+    def read():
+        raise NotImplementedError
+
+    look_up = (lambda: box["KA_TEST_V"]) if source == "box" else (lambda: os.environ["KA_TEST_V"])
+
+    @overload(read)
+    def choose():
+        value = int(look_up())
+
+        @intrinsic
+        def constant(typingctx):
+            return numba.int64(), lambda context, *_: context.get_constant(numba.int64, value)
+
+        return lambda: constant()
+
+    @ka.kernel
+    def store(x, function):
+        x[0] = function()
+
+    for value in (3, 3, 3, 4, 4):
+        box["KA_TEST_V"] = str(value)
+        monkeypatch.setenv("KA_TEST_V", str(value))
+        store(x, lambda: read(), ndrange=1, backend=backend)
+        assert x[0] == value
+    assert backend.compiles == 2
+
+
 def test_only_the_users_own_reads_are_watched():
     @ka.kernel
     def add(x):
