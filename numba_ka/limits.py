@@ -35,12 +35,12 @@ VERSIONS = Limit(
     "Call them from loops over ranges, or pass the constants in an array.",
 )
 COPIES = Limit(
-    1_024,
+    4_096,
     "this loop or generator must be unrolled into {} copies",
     "Loop over a range or an array, and keep the values in a ka.private() array rather than a tuple.",
 )
 TUPLE_VALUES = Limit(
-    65_536,
+    262_144,
     "a tuple holds at least {} values, with those of the tuples inside it",
     "Pass them as an array, or keep them in a ka.private() array.",
 )

@@ -12,19 +12,19 @@ from numba import types as nb
 from numba_ka import element_types, limits
 from numba_ka.dependencies import observed
 from numba_ka.numba_bridge import types as numba_types
-from numba_ka.typing.types import Array, Known, Range, Refusal, Slice, Tuple, Type, check_limit, loaded_type
+from numba_ka.typing.types import Array, Known, Range, Refusal, Slice, TooLarge, Tuple, Type, loaded_type
 
 # Objects whose attributes cannot change, or are watched for change, so that a kernel may read them.
 NAMESPACES = (ModuleType, Enum, np.dtype, np.finfo, np.iinfo, nb.Type)
 _IMMUTABLE = (*NAMESPACES, str, NoneType, EllipsisType, UnionType)
 
 
-def type_of(value: Any, name: str = "a constant", *, freeze: bool = False, depth: int = 1) -> Type:
+def type_of(value: Any, name: str = "a constant", *, freeze: bool = False) -> Type:
     """The type of a Python value. With `freeze`, a mutable one is taken as it is now instead of refused."""
     if isinstance(value, tuple):
-        check_limit(limits.TUPLE_VALUES, len(value))
-        check_limit(limits.TUPLE_DEPTH, depth)
-        members = tuple(type_of(item, name, freeze=freeze, depth=depth + 1) for item in value)
+        if excess := limits.tuple_excess(value):
+            raise TooLarge(excess)
+        members = tuple(type_of(item, name, freeze=freeze) for item in value)
         return Tuple(members, type(value) if hasattr(value, "_fields") else None)
     if isinstance(value, range | slice):
         bounds = tuple(type_of(bound, name) for bound in (value.start, value.stop, value.step))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import CellType, FunctionType
 from typing import Any, Protocol
 
@@ -50,7 +51,8 @@ class Size:
     """Of the kernel so far."""
 
     operations: int = 0  # as if each helper were inlined
-    versions: int = 0
+    versions: int = 0  # of helpers, but for those that the first version of a function calls
+    typings: Counter[FunctionType] = field(default_factory=Counter)
     copies: int = 1  # of the current step, by unrolled loops here and in the callers
     is_final: bool = False  # writing the code resolves the same operations again
 
@@ -281,7 +283,9 @@ class Typer:
         self._active.append(call)
         try:
             if not is_library(function):
-                self.size.versions += 1
+                # Versions multiply only where their caller has several too. The rest grow with the source.
+                self.size.versions += bool(callers) and self.size.typings[callers[-1]] > 1
+                self.size.typings[function] += 1
                 check_limit(limits.CALL_DEPTH, len(callers))
                 check_limit(limits.VERSIONS, self.size.versions)
             typed = self._infer(function, arguments)

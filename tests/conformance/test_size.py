@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
+from numba_ka import limits
 
 X = np.arange(100.0)
 
@@ -43,6 +44,20 @@ def test_the_deepest_helpers(backend):
     assert sys.getrecursionlimit() == limit
 
 
+@pytest.mark.only_on("cpu")
+def test_a_long_table(backend):
+    assert (launch(["v += T[5]"], "T = (0.5,) * 70_000") == X + 0.5).all()
+
+
+@pytest.mark.only_on("cpu")
+def test_calls_that_are_written_out_do_not_count_as_versions(backend, monkeypatch):
+    monkeypatch.setattr(limits, "VERSIONS", limits.VERSIONS._replace(most=5))
+    prelude = "def add(v, k): return v + k\ndef chain(v):\n" + "".join(
+        f" v = add(v, {k})\n" for k in range(10)
+    )
+    assert (launch(["v = chain(v)"], prelude + " return v") == X + 45).all()
+
+
 VIEWS = ["y = x", *["y = y[int(v < 0) :]"] * 80, "if v < 50: v = -y[j]"]
 BRANCHES = [f"if {' and '.join(f'x[j] != {n}' for n in range(50, 170))}: v = -v"]
 
@@ -65,13 +80,13 @@ BEYOND = {
     "deep": (["v = h200(v)"], helpers(201, "{}(v)"), "at least 201 deep, but the limit is 200"),
     "doubling": (["v = h39(v)"], helpers(40, "{0}({0}(v))"), "operations, but the limit is 50,000"),
     "versions": (["v = h39(v, 1)"], helpers(40, "{0}({0}(v, 2 * k), 2 * k + 1)", "v, k"), "2,001 times"),
-    "generator": (["v = sum(tuple(x[k] for k in range(10**6)))"], "", "1,000,000 copies, but"),
+    "generator": (["v = sum(tuple(x[k] for k in range(10**6)))"], "", "copies, but the limit is 4,096"),
     "generators": (["t = tuple(tuple(v * k for k in range(999)) for _ in range(999))"], "", "operations"),
     "repeat": (["v = sum((v,) * 10**12)"], "", "1,000,000,000,000 values"),
     "pairs": (["t = v" + "; t = t, t" * 40], "", "values, with those of the tuples inside it"),
     "nesting": (["t = v" + "; t = (t,)" * 101], "", "101 deep, but the limit is 100"),
     "nested global": (["v = len(T)"], NESTED, "101 deep, but the limit is 100"),
-    "doubling global": (["v = len(T)"], "T = 1.0\nfor _ in range(60): T = T, T", "limit is 65,536"),
+    "doubling global": (["v = len(T)"], "T = 1.0\nfor _ in range(60): T = T, T", "limit is 262,144"),
     "recursion": (["v = f((v,))"], "def f(t): return f(t + (1,))", r"f\(\) is recursive"),
     "doubling recursion": (["v = f((v,))"], "def f(t): return f((t, t))", r"f\(\) is recursive"),
 }
