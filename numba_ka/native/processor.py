@@ -62,8 +62,8 @@ def _as_asked(actual: Processor) -> Processor:
         features = "" if name else actual.features
     listed = [feature.strip() for feature in features.split(",") if feature.strip()]
     listed += [feature for feature in actual.features.split(",") if feature.startswith("-")]
-    if is_x86:  # without these, LLVM aborts the process
-        listed += ["-avx"] * no_avx + ["+64bit", "+sse2"]
+    if is_x86:  # an unknown name implies none of these, so LLVM would abort, or call a library for atomics
+        listed += ["-avx"] * no_avx + ["+64bit", "+sse2", "+cx8"]
     asked = Processor(actual.triple, name or actual.cpu, ",".join(listed))
     return _with_implied_features(asked) if is_x86 else asked
 

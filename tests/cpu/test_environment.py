@@ -4,7 +4,7 @@ import platform
 
 import pytest
 
-from numba_ka.native import processor
+from numba_ka.native import jit, processor
 from numba_ka.targets.cpu import pool
 from numba_ka.targets.cpu.codegen import Machine
 from numba_ka.targets.cpu.quota import quota_in_cores
@@ -57,6 +57,14 @@ def test_a_generic_processor_gets_its_own_code_and_cache_entries(tmp_path):
         print(key)
     """
     assert "'generic'" in run_script(tmp_path / "main.py", source, NUMBA_CPU_NAME="generic")
+
+
+@x86
+def test_an_unknown_processor_needs_no_library_for_atomics(monkeypatch):
+    actual = processor.host()
+    monkeypatch.setenv("NUMBA_CPU_NAME", "native")
+    text = "define i64 @add(ptr %p) {\n  %old = atomicrmw add ptr %p, i64 1 seq_cst\n  ret i64 %old\n}"
+    assert b"__atomic" not in jit.compile_object(text, processor._as_asked(actual))
 
 
 V1, V2 = "cgroup cgroup rw,cpu,cpuacct", "cgroup2 cgroup2 rw"
