@@ -15,9 +15,9 @@ from numba_ka.algorithms.dtypes import Function
 from numba_ka.algorithms.layouts import Layout, Shape, axes_of, collapsed, in_memory_order, layouts_of
 from numba_ka.algorithms.placement import Choice, DType, Operand, Place
 from numba_ka.algorithms.tuples import each, mapped
-from numba_ka.interface import registry, tensors
+from numba_ka.interface import registry, torch_tensors
 from numba_ka.interface.arrays import host_array
-from numba_ka.interface.dynamo import untraced
+from numba_ka.interface.torch_compile import untraced
 
 
 @ka.kernel
@@ -147,8 +147,8 @@ def map(f: Function, *arrays: Any, out: Any = None, backend: Choice = None) -> A
     if target.is_scalar or _is_copied(out):
         raise TypeError(f"{place.name} takes an array as `out`, not a {type(out).__name__}")
     _check_out(place, target, shape, dtype)
-    if tensors.is_tensor(out):  # the kernel gets a view that autograd does not know
-        tensors.note_writes(place.name, (out,))
+    if torch_tensors.is_tensor(out):  # the kernel gets a view that autograd does not know
+        torch_tensors.note_writes(place.name, (out,))
     operands = [place.reachable(operand) for operand in given]
     if not place.backend.on_host and isinstance(target.data, np.ndarray):
         ka.copyto(target.data, map_into(place, place.empty(shape, dtype), f, *operands).data)

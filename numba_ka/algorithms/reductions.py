@@ -16,9 +16,9 @@ from numba_ka.algorithms.dtypes import Function
 from numba_ka.algorithms.elementwise import map_into, typed_function
 from numba_ka.algorithms.layouts import Axis, Layout, Shape, axes_of, collapsed, in_memory_order, layouts_of
 from numba_ka.algorithms.placement import Choice, DType, Operand, Place, scalar
-from numba_ka.algorithms.sweeps import Step, arranged_lines, choose_sweep
+from numba_ka.algorithms.run_reduction import Step, arranged_lines, choose_sweep
 from numba_ka.element_types import is_scalar
-from numba_ka.interface.dynamo import untraced
+from numba_ka.interface.torch_compile import untraced
 
 Axes = int | tuple[int, ...] | None
 

@@ -18,7 +18,7 @@ from numba_ka.algorithms.dtypes import Function, Operator
 from numba_ka.algorithms.elementwise import map_into
 from numba_ka.algorithms.layouts import Layout, axes_of, collapsed, covering, layouts_of
 from numba_ka.algorithms.placement import Choice, Operand, Place
-from numba_ka.algorithms.sweeps import (
+from numba_ka.algorithms.run_reduction import (
     GPU_GROUP,
     Step,
     Sweep,
@@ -29,7 +29,7 @@ from numba_ka.algorithms.sweeps import (
     own_runs,
 )
 from numba_ka.algorithms.tuples import each
-from numba_ka.interface.dynamo import untraced
+from numba_ka.interface.torch_compile import untraced
 
 _BLOCK = (0, 1, 2, 3)
 _SERIAL_RUN = 2**15

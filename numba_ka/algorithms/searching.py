@@ -13,7 +13,7 @@ from numba_ka.algorithms.layouts import axes_of, collapsed, covering, in_memory_
 from numba_ka.algorithms.placement import Choice, Operand, Place, scalar
 from numba_ka.algorithms.reductions import reduce_operands
 from numba_ka.interface import transfer
-from numba_ka.interface.dynamo import untraced
+from numba_ka.interface.torch_compile import untraced
 
 _GROUP = 256
 _SHARED_BINS = 4096  # more than these are counted in global memory

@@ -18,7 +18,7 @@ from numba_ka.algorithms import sort_cpu, sort_gpu
 from numba_ka.algorithms.elementwise import groupsize_for, map_into, packed
 from numba_ka.algorithms.placement import Choice, DType, Operand, Place
 from numba_ka.algorithms.sort_keys import bits_of, stable_key_of
-from numba_ka.interface.dynamo import untraced
+from numba_ka.interface.torch_compile import untraced
 
 U64 = np.uint64
 _SIGN = U64(2**63)  # words are sorted as int64

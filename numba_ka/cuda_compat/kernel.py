@@ -12,8 +12,8 @@ from numba_ka.cuda_compat.configuration import Configuration, configure, count
 from numba_ka.errors import CompileError, KernelError, LaunchError
 from numba_ka.interface import registry
 from numba_ka.interface.base import Backend, Inspection
-from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.signature import LAUNCH_KEYWORDS, definition
+from numba_ka.interface.torch_compile import untraced
 from numba_ka.numba_bridge import decorated
 from numba_ka.pickling import is_importable
 from numba_ka.reloading import follow_autoreload

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import conditions, managed, tensors
+from numba_ka.interface import conditions, managed_memory, torch_tensors
 from numba_ka.interface.conditions import ArrayWords
 
 HOST = "host"
@@ -97,10 +97,10 @@ def host_array(x: Any) -> np.ndarray[Any, Any] | None:
     """
     if isinstance(x, np.ndarray):
         if type(x) is not np.ndarray:
-            managed.wait_for(x)
+            managed_memory.wait_for(x)
         return x
-    if tensors.is_tensor(x):
-        return tensors.on_host(x)
+    if torch_tensors.is_tensor(x):
+        return torch_tensors.on_host(x)
     if isinstance(x, np.generic):
         return None
     device = dlpack_device(x)

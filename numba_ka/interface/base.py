@@ -26,7 +26,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_ka.errors import BackendUnavailable
-from numba_ka.interface.dynamo import untraced
+from numba_ka.interface.torch_compile import untraced
 from numba_ka.specialization import Options, Traits
 
 if TYPE_CHECKING:

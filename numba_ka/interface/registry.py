@@ -14,7 +14,7 @@ from typing import Any
 from numba_ka.errors import BackendUnavailable, LaunchError
 from numba_ka.interface.arrays import dlpack_device, host_array
 from numba_ka.interface.base import Backend
-from numba_ka.interface.dynamo import untraced
+from numba_ka.interface.torch_compile import untraced
 
 ENTRY_POINT_GROUP = "numba_ka.backends"
 VARIABLE = "KA_BACKEND"

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import tensors
+from numba_ka.interface import torch_tensors
 from numba_ka.interface.arrays import host_array
 from numba_ka.interface.base import DeviceBackend
-from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.registry import get_backend, locate
+from numba_ka.interface.torch_compile import untraced
 
 
 def _device_of(x: object) -> DeviceBackend | None:
@@ -31,7 +31,7 @@ def read(x: Any) -> np.ndarray[Any, Any]:
 def to_numpy(x: Any) -> np.ndarray[Any, Any]:
     """`x` as a NumPy array. A device array is waited for and copied; a host array is not copied."""
     array = read(x)
-    return tensors.share(x) if tensors.is_tensor(x) and x.is_cpu else array
+    return torch_tensors.share(x) if torch_tensors.is_tensor(x) and x.is_cpu else array
 
 
 @untraced
@@ -42,8 +42,8 @@ def copyto(dst: Any, src: Any) -> None:
         _copy_to_device(device, dst, src)
     else:
         _copy_on_host(read(dst), src)
-    if tensors.is_tensor(dst):
-        tensors.note_writes("ka.copyto", (dst,))
+    if torch_tensors.is_tensor(dst):
+        torch_tensors.note_writes("ka.copyto", (dst,))
 
 
 def _copy_to_device(device: DeviceBackend, dst: Any, src: Any) -> None:

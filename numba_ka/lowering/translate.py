@@ -16,7 +16,7 @@ from numba_ka import limits
 from numba_ka.errors import CompileError
 from numba_ka.ir.program import FrontEndModule
 from numba_ka.lowering.builtins.calls import resolve_call
-from numba_ka.lowering.builtins.objects import declare_evaluated
+from numba_ka.lowering.builtins.python_objects import declare_evaluated
 from numba_ka.lowering.emit.entry import argument_type, type_entry, write_entry
 from numba_ka.lowering.emit.functions import Unit
 from numba_ka.lowering.emit.listing import typed_listing

@@ -13,7 +13,7 @@ import numpy as np
 from numba_ka import element_types, limits
 from numba_ka.dependencies.descriptions import Fingerprint
 from numba_ka.errors import CompileError, LaunchError
-from numba_ka.interface import fit, managed, tensors
+from numba_ka.interface import fit, managed_memory, torch_tensors
 from numba_ka.interface.arrays import ArrayView, ExportedCopy, Restrided, host_array
 from numba_ka.interface.base import Backend, DeviceBackend
 from numba_ka.interface.launch import Path
@@ -125,11 +125,13 @@ class Arguments:
         return isinstance(self._arrays[path], ExportedCopy)
 
     def tensors_among(self, paths: Iterable[Path]) -> tuple[Any, ...]:
-        return tuple([self.foreign[path] for path in paths if tensors.is_tensor(self.foreign.get(path))])
+        return tuple(
+            [self.foreign[path] for path in paths if torch_tensors.is_tensor(self.foreign.get(path))]
+        )
 
     def may_be_managed(self) -> bool:
         """Whether another launch with arguments of these types might have to wait for a GPU."""
-        return any(map(managed.has_managed_type, self.foreign.values()))
+        return any(map(managed_memory.has_managed_type, self.foreign.values()))
 
     def views(self, stream: Any) -> dict[Path, ArrayView]:
         views = {}

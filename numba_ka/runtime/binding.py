@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import KernelError, LaunchError
-from numba_ka.interface import managed, tensors
+from numba_ka.interface import managed_memory, torch_tensors
 from numba_ka.interface.base import Executable, Relaunch
-from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.launch import Path
+from numba_ka.interface.torch_compile import untraced
 from numba_ka.native import float_mode
 from numba_ka.numba_bridge.cuda import holds_device_memory
 from numba_ka.runtime.prepare import Prepared
@@ -41,8 +41,8 @@ def _stamp_for(array: Any, is_copy: bool) -> Stamp | None:
     """None for an array that cannot leave its memory."""
     if is_copy:
         return lambda _: (object(), None)  # never the same, since each launch needs a new copy
-    if tensors.is_tensor(array):
-        return tensors.stamp
+    if torch_tensors.is_tensor(array):
+        return torch_tensors.stamp
     if hasattr(array, "is_deleted"):  # JAX's, which a jitted function may also be given to reuse
         return lambda array: (None, None, array.is_deleted())
     if hasattr(array, "base_data"):  # pyopencl's
@@ -72,7 +72,9 @@ class _Binding:
         self.prepared, self.executable = prepared, executable
         self.writer = f"kernel {executable.name!r}"
         self.written = arguments.tensors_among(executable.facts.written)
-        self.awaited = [array for array in arguments.on_host() if managed.allocation_of(array) is not None]
+        self.awaited = [
+            array for array in arguments.on_host() if managed_memory.allocation_of(array) is not None
+        ]
         self.watched: list[tuple[Path, Any, Stamp, tuple[Any, ...]]] = [
             (path, array, stamp, stamp(array))
             for path, array in arguments.foreign.items()
@@ -101,12 +103,12 @@ class _Watchful:
                         binding = self._follow(binding)
                     break
             for array in binding.awaited:
-                managed.wait_for(array)
+                managed_memory.wait_for(array)
         except KernelError as error:
             error.kernel, error.location = binding.executable.name, error.location or caller()
             raise
         if binding.written:
-            tensors.note_writes(binding.writer, binding.written)
+            torch_tensors.note_writes(binding.writer, binding.written)
         binding.run()
 
     def _follow(self, binding: _Binding) -> _Binding:

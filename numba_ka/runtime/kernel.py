@@ -9,16 +9,16 @@ from typing import Any, SupportsIndex, overload
 
 from numba_ka import environment
 from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
-from numba_ka.interface import registry, tensors
+from numba_ka.interface import registry, torch_tensors
 from numba_ka.interface.base import Backend, Inspection
 from numba_ka.interface.compile_lock import compiling
-from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.geometry import parse_groupsize
 from numba_ka.interface.signature import Signature, definition
+from numba_ka.interface.torch_compile import untraced
 from numba_ka.native import float_mode
 from numba_ka.pickling import Wrapper
 from numba_ka.reloading import follow_autoreload
-from numba_ka.runtime import binding, build
+from numba_ka.runtime import binding, requests
 from numba_ka.runtime.arguments import Arguments
 from numba_ka.runtime.prepare import Prepared, Settings, prepare
 from numba_ka.runtime.versions import State, Versions
@@ -136,7 +136,7 @@ class Kernel(Wrapper):
             _, (target, launch, _, _) = self._prepare(
                 args, keywords, ndrange, groupsize, backend, stream, registry.backend_or_offline
             )
-            return build.InspectionRequest(self.py_func, launch.specialization, launch.variant).inspect(
+            return requests.InspectionRequest(self.py_func, launch.specialization, launch.variant).inspect(
                 target
             )
 
@@ -157,7 +157,7 @@ class Kernel(Wrapper):
             version = self._versions.find(state, prepared)
             executable, arguments = version.executable, prepared.arguments
             if written := arguments.tensors_among(executable.facts.written):
-                tensors.note_writes(f"kernel {executable.name!r}", written)
+                torch_tensors.note_writes(f"kernel {executable.name!r}", written)
             if prepared.staging is not None:
                 prepared.staging.run(executable, launch)
                 return

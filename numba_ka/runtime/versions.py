@@ -17,8 +17,8 @@ from numba_ka.interface.base import Executable, Shortcut
 from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.request import Request, check_memory, for_any_ndrange
 from numba_ka.interface.signature import Signature
-from numba_ka.runtime.build import CachedRequest
 from numba_ka.runtime.prepare import Prepared
+from numba_ka.runtime.requests import CachedRequest
 from numba_ka.specialization import ArgumentSpec, StaticSpec, TupleSpec
 
 MAX_EXECUTABLES = 512  # of one kernel; the oldest is dropped

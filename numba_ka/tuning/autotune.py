@@ -13,10 +13,10 @@ from numba_ka.dependencies.trace import Table
 from numba_ka.errors import BoundsError, LaunchError
 from numba_ka.interface.base import Backend
 from numba_ka.interface.compile_lock import compiling
-from numba_ka.interface.dynamo import untraced
 from numba_ka.interface.geometry import default_groupsize, parse_groupsize
 from numba_ka.interface.request import Request
-from numba_ka.runtime import build, disk_table
+from numba_ka.interface.torch_compile import untraced
+from numba_ka.runtime import disk_table, requests
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
 from numba_ka.runtime.versions import roots_of
 from numba_ka.testing.comparison import first_difference
@@ -89,7 +89,7 @@ def autotune(
         roots = roots_of(kernel.py_func, launch.specialization.arguments)
         if match := choices.find(key, roots):
             return candidates[match.value]
-        on_disk = kernel.settings.cache and build.disk_key(
+        on_disk = kernel.settings.cache and requests.disk_key(
             Request(kernel.py_func, launch.specialization, problem), target
         )
         if on_disk and (found := disk_table.find(on_disk, roots)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from numba_ka.interface import tensors
+from numba_ka.interface import torch_tensors
 from numba_ka.interface.arrays import host_array
 from numba_ka.interface.base import Backend, DeviceBackend
 from numba_ka.interface.registry import locate
@@ -55,7 +55,7 @@ class Trial:
             else:
                 value = self.backend.asarray(start)
         elif isinstance(home := locate(value), DeviceBackend):
-            value = tensors.untracked(value)
+            value = torch_tensors.untracked(value)
             may_write = may_write and not home.view(value, None).readonly
             start = to_numpy(value) if may_write else None
         else:

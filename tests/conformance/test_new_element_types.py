@@ -6,7 +6,7 @@ import pytest
 import numba_ka as ka
 from numba_ka import element_types
 from numba_ka.element_types import Conversions, DLPackCode, ElementType
-from numba_ka.interface import tensors
+from numba_ka.interface import torch_tensors
 from numba_ka.ir.ops import define
 from numba_ka.runtime import arguments
 from numba_ka.targets.cuda import arrays as cuda_arrays
@@ -44,7 +44,7 @@ ROW = ElementType("bfloat16", "f", "i16", DLPackCode.BFLOAT, 8, CONVERSIONS, mod
 @pytest.fixture
 def row(monkeypatch, tmp_path):
     """The row is there for one test. Kernels that use it are made within the test, and cached apart."""
-    verdicts = arguments._dtype_problem, tensors._numpy_dtype
+    verdicts = arguments._dtype_problem, torch_tensors._numpy_dtype
     monkeypatch.setitem(element_types.ELEMENT_TYPES, ROW.name, ROW)
     monkeypatch.setenv("KA_CACHE_DIR", str(tmp_path))
     for cache in verdicts:
@@ -138,7 +138,7 @@ def test_torch_and_dlpack_name_it(row):
     triple(x, ndrange=50, backend="cpu")
     assert torch.equal(x, expected)
     assert dlpack.export(x, None).dtype == bfloat16
-    assert_same(tensors.share(x), x.float().numpy())
+    assert_same(torch_tensors.share(x), x.float().numpy())
 
 
 def test_the_cuda_array_interface_names_it_by_the_array_s_own_dtype():

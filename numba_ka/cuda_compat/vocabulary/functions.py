@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from numba import types as nb
 
 from numba_ka.dependencies import observed
-from numba_ka.lowering.extensions.foreign import own_type
+from numba_ka.lowering.extensions.data_models import own_type
 from numba_ka.lowering.extensions.resolve import find_overload, numba_arguments
 from numba_ka.numba_bridge import cuda, decorated
 from numba_ka.numba_bridge.templates import Template, cuda_overloads

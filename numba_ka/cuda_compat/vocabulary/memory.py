@@ -14,7 +14,7 @@ from numba_ka.lowering.builtins.indexing import index_entries
 from numba_ka.lowering.builtins.workgroup import allocation
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I64, TypedValue
-from numba_ka.lowering.extensions.foreign import numba_type
+from numba_ka.lowering.extensions.data_models import numba_type
 from numba_ka.numba_bridge.types import NoDtype
 from numba_ka.typing.constants import as_dtype
 from numba_ka.typing.operations import Operation

@@ -13,7 +13,7 @@ from numba import types as nb
 
 from numba_ka.lowering.emit.checks import check_divisor, check_shift
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.surprises import check_merge
+from numba_ka.lowering.emit.rule_warnings import check_merge
 from numba_ka.lowering.emit.values import TypedValue, make
 from numba_ka.typing.numbers import cast_constant
 from numba_ka.typing.operations import Operation, rule

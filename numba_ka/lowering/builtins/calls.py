@@ -19,8 +19,8 @@ from numba_ka import element_types
 from numba_ka.dependencies import observed
 from numba_ka.lowering.builtins.mathematics import cast
 from numba_ka.lowering.builtins.named_tuples import construct_named
-from numba_ka.lowering.builtins.objects import evaluate
 from numba_ka.lowering.builtins.printing import construct_error, is_exception_class
+from numba_ka.lowering.builtins.python_objects import evaluate
 from numba_ka.lowering.emit.values import TypedValue
 from numba_ka.lowering.extensions.resolve import resolve_extension, source_of, templates_for
 from numba_ka.named_tuples import is_named_tuple_class

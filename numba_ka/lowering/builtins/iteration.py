@@ -11,7 +11,7 @@ from numba import types as nb
 
 from numba_ka.lowering.emit.access import position
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.surprises import check_range_item
+from numba_ka.lowering.emit.rule_warnings import check_range_item
 from numba_ka.lowering.emit.values import I64, TypedValue, int64, make
 from numba_ka.typing.operations import Attribute, Operation, implements, rule
 from numba_ka.typing.steps import Syntax

@@ -16,7 +16,7 @@ from numba_ka.lowering.builtins.arithmetic import REALS, library_math, llvm_intr
 from numba_ka.lowering.emit.access import narrow, widen
 from numba_ka.lowering.emit.conversions import check_convertible
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.surprises import check_merge
+from numba_ka.lowering.emit.rule_warnings import check_merge
 from numba_ka.lowering.emit.values import I32, I64, TypedValue, make
 from numba_ka.typing.numbers import complex_type, typed_constant
 from numba_ka.typing.operations import Attribute, MethodName, Operation, rule

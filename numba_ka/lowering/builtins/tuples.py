@@ -13,7 +13,7 @@ import numpy as np
 from numba_ka import limits
 from numba_ka.lowering.emit.access import check_index, position
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.surprises import check_merge, checked_apply, is_watched, watched
+from numba_ka.lowering.emit.rule_warnings import check_merge, checked_apply, is_watched, watched
 from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.typing.bytecode import split_starred
 from numba_ka.typing.inference import conflict_refusal

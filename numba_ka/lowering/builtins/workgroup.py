@@ -13,7 +13,7 @@ from numba_ka.lowering.builtins.indexing import index_entries
 from numba_ka.lowering.emit import access
 from numba_ka.lowering.emit.checks import mark_array
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.surprises import with_generation
+from numba_ka.lowering.emit.rule_warnings import with_generation
 from numba_ka.lowering.emit.values import I64, POINTER, TypedValue
 from numba_ka.typing.constants import as_dtype
 from numba_ka.typing.operations import Operation, rule

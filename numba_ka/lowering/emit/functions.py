@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from numba_ka.ir.reports.sites import Site
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.surprises import check_merge, check_variable_merge, checked_result
+from numba_ka.lowering.emit.rule_warnings import check_merge, check_variable_merge, checked_result
 from numba_ka.lowering.emit.values import I32, VOID, TypedValue, make, part_types, zero
 from numba_ka.typing.inference import TypedFunction, spread
 from numba_ka.typing.steps import Block, Step

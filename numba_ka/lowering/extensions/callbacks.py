@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from numba import types as nb
 
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.extensions.foreign import from_numba, numba_type, own_type, to_numba
+from numba_ka.lowering.extensions.data_models import from_numba, numba_type, own_type, to_numba
 from numba_ka.numba_bridge import target
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer

@@ -16,7 +16,7 @@ from numba_ka.dependencies import observed
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import TypedValue, make, zero
 from numba_ka.lowering.extensions.callbacks import working_for
-from numba_ka.lowering.extensions.foreign import from_numba, numba_type, own_type, to_numba
+from numba_ka.lowering.extensions.data_models import from_numba, numba_type, own_type, to_numba
 from numba_ka.numba_bridge import decorated, instructions, target
 from numba_ka.numba_bridge import types as numba_types
 from numba_ka.numba_bridge.templates import Template, for_attribute, for_function

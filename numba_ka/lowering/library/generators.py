@@ -9,7 +9,7 @@ from typing import Any
 
 from numba_ka.language._stub import intrinsic
 from numba_ka.lowering.builtins.iteration import SEQUENCES, fixed_length
-from numba_ka.lowering.builtins.objects import identity
+from numba_ka.lowering.builtins.python_objects import identity
 from numba_ka.lowering.emit.values import TypedValue
 from numba_ka.typing.operations import Operation, implements, rule
 from numba_ka.typing.steps import Syntax

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.lowering.builtins.objects import evaluate
+from numba_ka.lowering.builtins.python_objects import evaluate
 from numba_ka.typing.operations import MethodName, Operation, implements, rule
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Known, Type, is_integral, is_number, is_real

@@ -12,7 +12,7 @@ from numba_ka.language._stub import intrinsic
 from numba_ka.lowering.builtins.indexing import ASSIGN
 from numba_ka.lowering.emit import access
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.surprises import watched
+from numba_ka.lowering.emit.rule_warnings import watched
 from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.typing.operations import MethodName, Operation, implements, rule
 from numba_ka.typing.typer import Typer

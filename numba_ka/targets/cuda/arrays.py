@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import managed, tensors
+from numba_ka.interface import managed_memory, torch_tensors
 from numba_ka.interface.arrays import ArrayView, c_strides, dlpack_device
 from numba_ka.targets.cuda import dlpack, driver, toolkit
 from numba_ka.targets.cuda.streams import DEFAULT, LEGACY, handle_of
@@ -53,7 +53,7 @@ def _fixed_home(handle: int) -> Home:
 
 def check_not_freed(array: Any) -> None:
     if toolkit.is_array(array) and toolkit.is_freed(array):
-        raise LaunchError(managed.FREED)
+        raise LaunchError(managed_memory.FREED)
 
 
 def managed_view(host: ArrayView, whole: Any, device: int) -> ArrayView:
@@ -91,7 +91,7 @@ def _torch_home(device: int) -> Home:
 
 def _torch_view(tensor: Any, device: int) -> ArrayView:
     return ArrayView(
-        *tensors.describe(tensor), False, Source(tensor, _torch_home(device), pooled=True), device
+        *torch_tensors.describe(tensor), False, Source(tensor, _torch_home(device), pooled=True), device
     )
 
 
@@ -107,7 +107,7 @@ TORCH = Family(
 def family_of(array: object) -> Family | None:
     if isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ())):
         return CUPY
-    if tensors.is_tensor(array):
+    if torch_tensors.is_tensor(array):
         return TORCH
     return NUMBA if toolkit.is_array(array) else None
 

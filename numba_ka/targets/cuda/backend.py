@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_ka.errors import BackendUnavailable, LaunchError
-from numba_ka.interface import fit, managed, registry, transfer
+from numba_ka.interface import fit, managed_memory, registry, transfer
 from numba_ka.interface.arrays import ArrayView, c_strides
 from numba_ka.interface.base import (
     Backend,
@@ -155,7 +155,7 @@ class CudaBackend(DeviceBackend):
         return arrays.view_of(array, self._gpu.index, stream)
 
     def reach(self, host: ArrayView) -> ArrayView | None:
-        whole = managed.allocation_of(host.owner)
+        whole = managed_memory.allocation_of(host.owner)
         if whole is None or toolkit.array_device(whole) != self._gpu.index:
             return None
         return arrays.managed_view(host, whole, self._gpu.index)

@@ -10,7 +10,7 @@ import struct
 from typing import TYPE_CHECKING, Any
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import conditions, fit, tensors
+from numba_ka.interface import conditions, fit, torch_tensors
 from numba_ka.interface.base import Shortcut
 from numba_ka.interface.launch import Launch, Path
 from numba_ka.specialization import (
@@ -82,7 +82,7 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         name = variable_name(path)
         if family is arrays.TORCH:
             bounds.append(f"{name}_reach")
-            surprises.append(f"{tensors.STORAGE_END.format(name)} < {name}_at + {name}_reach")
+            surprises.append(f"{torch_tensors.STORAGE_END.format(name)} < {name}_at + {name}_reach")
         elif family is arrays.NUMBA and executable.device.reopened:
             surprises.append(f"is_freed({name})")
     written = "".join(
@@ -105,7 +105,7 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         "submit": executable.submit,
         "fire": executable.fire,
         "device": executable.device,
-        "note_writes": tensors.note_writes,
+        "note_writes": torch_tensors.note_writes,
         "writer": f"kernel {executable.name!r}",
         "is_freed": toolkit.is_freed,
         "queue": executable.device.queue,

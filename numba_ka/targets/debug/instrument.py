@@ -23,7 +23,7 @@ from numba_ka.targets.debug.absent_lanes import track_absent_lanes
 from numba_ka.targets.debug.calls import Calls
 from numba_ka.targets.debug.native import records
 from numba_ka.targets.debug.pointers import DERIVATIONS, Pointers
-from numba_ka.targets.debug.surprises import Surprises, keep_python_subtractions
+from numba_ka.targets.debug.rule_warnings import Surprises, keep_python_subtractions
 from numba_ka.targets.debug.tables import Notice, Place, Root, Tables
 
 _BARRIER_HOOKS = {Scope.GROUP: "ka_barrier", Scope.SUBGROUP: "ka_subgroup_barrier"}

@@ -17,12 +17,12 @@ from numba_ka.ir.program import Program
 from numba_ka.source import Location
 from numba_ka.targets.opencl import emitter, intel_workarounds, pocl_workarounds, tuning
 from numba_ka.targets.opencl.barriers import lower_barriers, lower_subgroups
-from numba_ka.targets.opencl.compiled import SpirvCode
 from numba_ka.targets.opencl.element_offsets import index_by_element
 from numba_ka.targets.opencl.legalize import lacks_atomic, legalize_arithmetic, legalize_memory
 from numba_ka.targets.opencl.module import symbol_for, write_module
 from numba_ka.targets.opencl.optional_barriers import withhold_loop_barriers
 from numba_ka.targets.opencl.profile import Profile
+from numba_ka.targets.opencl.spirv_code import SpirvCode
 from numba_ka.targets.opencl.work_sizes import WorkSizes, place_items
 
 _CPU_GROUP_STACK = 2**21  # a CPU runtime keeps the private memory of a whole group on one thread's stack

@@ -16,8 +16,8 @@ from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.launch import Launch, slot
 from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
 from numba_ka.targets.opencl.arrays import hold_back, memory_of, unordered_queues, work_so_far
-from numba_ka.targets.opencl.compiled import SpirvCode
 from numba_ka.targets.opencl.fast_path import make_shortcut
+from numba_ka.targets.opencl.spirv_code import SpirvCode
 
 if TYPE_CHECKING:
     from numba_ka.ir.program import Facts

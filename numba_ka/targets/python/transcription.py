@@ -26,10 +26,10 @@ from numba_ka.source import Frame
 from numba_ka.targets.python import arithmetic, display
 from numba_ka.targets.python.arithmetic import formula, unseen
 from numba_ka.targets.python.assembly import Listing
+from numba_ka.targets.python.debugger_marks import WatchedUnit
 from numba_ka.targets.python.ops import INVOKE, MARK, UNREACHABLE
-from numba_ka.targets.python.reading import read_functions
+from numba_ka.targets.python.read_functions import read_functions
 from numba_ka.targets.python.script import Routine, Script
-from numba_ka.targets.python.watching import WatchedUnit
 from numba_ka.typing.inference import TypedFunction
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Known, Type, as_number, expect, is_real

@@ -12,8 +12,8 @@ from numba_ka.ir.ops import DIVISIONS, PURE
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, constants
 from numba_ka.targets.cpu.codegen.lanes import arithmetic
+from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
-from numba_ka.targets.cpu.codegen.lanes.shapes import Shapes
 
 # The low half of the result depends only on the low halves of the operands.
 _WRAPPING = ("add", "sub", "mul", "and", "or", "xor", "select", "freeze")

@@ -12,8 +12,8 @@ from numba_ka.ir.model import BITS, Instr, Value, byte_size
 from numba_ka.targets.cpu.codegen.emit.context import MARGIN
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
+from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
-from numba_ka.targets.cpu.codegen.lanes.shapes import Shapes
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory import streaming
 from numba_ka.targets.cpu.codegen.memory.interleave_groups import accessed_element

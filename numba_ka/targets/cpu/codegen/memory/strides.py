@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from numba_ka.ir.model import Value, constant_of, defined_by
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant
-from numba_ka.targets.cpu.codegen.lanes.shapes import Shapes
+from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 
 _DEEPEST = 8

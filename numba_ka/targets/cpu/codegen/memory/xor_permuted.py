@@ -7,7 +7,7 @@ from typing import NamedTuple
 from numba_ka.ir.analysis.addresses import linear_terms, split_pointer
 from numba_ka.ir.model import BITS, Value, defined_by
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
-from numba_ka.targets.cpu.codegen.lanes.shapes import Shapes
+from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.subgroups import permute
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 

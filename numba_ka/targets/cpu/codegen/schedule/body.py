@@ -19,7 +19,7 @@ from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.masking import Masking, Policy
-from numba_ka.targets.cpu.codegen.lanes.shapes import Shapes
+from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.subgroups import emit_subgroup_operation
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_scattered

@@ -16,8 +16,8 @@ from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.passes.flatten import flatten_items, launch_shaped_extents
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
-from numba_ka.targets.cpu.codegen.schedule.blocks import each_block
 from numba_ka.targets.cpu.codegen.schedule.body import Body
+from numba_ka.targets.cpu.codegen.schedule.row_tiles import each_block
 from numba_ka.targets.cpu.codegen.schedule.traversal import choose_traversal
 from numba_ka.targets.cpu.codegen.schedule.width import plan, stack_rows
 

@@ -16,7 +16,7 @@ from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.ops import CALL
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
-from numba_ka.targets.cpu.codegen.lanes.shapes import Shapes
+from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered
 from numba_ka.targets.cpu.codegen.memory.interleave_groups import PIECE_BYTES, accessed_element
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps

@@ -13,8 +13,8 @@ from numba_ka.ir.llvm.syntax import Tokens
 from numba_ka.ir.model import Const, Function
 from numba_ka.ir.passes.expand import expand_primitives
 from numba_ka.specialization import Parameter, Specialization
+from numba_ka.targets.python.debugger_marks import MARK_PREFIX
 from numba_ka.targets.python.ops import INVOKE, MARK, UNREACHABLE
-from numba_ka.targets.python.watching import MARK_PREFIX
 
 _FUNCTION = re.compile(r'^(define [^@\n]*@"?([\w.]+)"?\(.*)\n((?:.*\n)*?)\}$', re.MULTILINE)
 
