@@ -248,3 +248,26 @@ def test_different_barriers_are_an_error_with_both_lines(backend):
             assert f"line {marked_line(mark)}" in str(caught.value)
     split(16, False, out, ndrange=32)  # groups may differ
     assert out.all()
+
+
+def test_items_meet_in_different_rounds_beside_an_atomic(backend):
+    @ka.kernel(groupsize=18)
+    def relay(out, totals, rounds):
+        me = ka.index(ka.Local)
+        tile = ka.shared(18, np.int64)
+        value = me
+        for _ in range(rounds):
+            for k in range(6):
+                if (k + me) % 3 == 0:  # twice for each item, but not in the same round
+                    tile[me] = value
+                    ka.synchronize()
+                    value = 2 * value + tile[(me + 1) % 18]
+                    ka.atomic.min(totals, 0, -value)
+                    ka.synchronize()
+        out[me] = value
+
+    out, totals, expected = np.zeros(18, np.int64), np.zeros(1, np.int64), np.arange(18)
+    relay(out, totals, 2, ndrange=18)
+    for _ in range(4):
+        expected = 2 * expected + np.roll(expected, -1)
+    assert out.tolist() == expected.tolist() and totals[0] == -expected.max()

@@ -165,3 +165,15 @@ def test_every_math_primitive_has_ptx(capability):
     facts = Facts((pointer,), {(0,): ()}, (), True, 0, 0)
     ptx = generate(Program("everything", specialization, function, facts, ""), capability, ()).ptx
     assert ".extern .func" not in ptx and toolkit.assemble(ptx, capability).startswith(b"\x7fELF")
+
+
+def test_barriers_that_items_reach_in_different_rounds_become_one_that_all_reach():
+    @ka.kernel(groupsize=32)
+    def skewed(x, rounds):
+        i = ka.index()
+        for k in range(rounds):
+            if (k + i) % 3 == 0:
+                x[i] += ka.group.sum(x[i])
+
+    ptx = ptx_of(skewed, F32, 6, ndrange=F32.size)
+    assert "bar.sync" in ptx and not re.search(r"barrier\.sync|shfl|vote", ptx)

@@ -21,6 +21,7 @@ from numba_ka.ir.passes.state_machine import cut_at_barriers
 from numba_ka.ir.program import Program
 from numba_ka.targets.cuda import toolkit
 from numba_ka.targets.cuda.assembler_workarounds import repair
+from numba_ka.targets.cuda.dispatch import dispatch
 from numba_ka.targets.cuda.emit import KernelWriter
 from numba_ka.targets.cuda.grid import HARDWARE
 from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK, KernelAbi, varies
@@ -53,7 +54,8 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
     if arrangement.grouped:
         expand_global_ids(function, specialization.groupsize)
     exclude_outside_items(function, specialization, arrangement.grouped)
-    all_meet = not (function.uses(*GROUP_OPS) and cut_at_barriers(function, specialization).early_exit)
+    states = cut_at_barriers(function, specialization) if function.uses(*GROUP_OPS) else None
+    all_meet = states is None or not states.early_exit
     lower_reports(function, program.facts)
     merge_exit_tests(function)
     if not arrangement.grouped:
@@ -65,6 +67,8 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
         mark_whole_groups(function)
     acquires = function.uses(*ACQUIRING)  # asked before loops of compare-and-swap add their loads
     legalize(function, specialization, architecture)
+    if states is not None and not states.lockstep and not function.uses("meeting_lanes"):
+        dispatch(function, specialization)
     lower_positions(function, specialization, arrangement)
 
     first = [function.param(parameter) for parameter in FIRST_BLOCK]
