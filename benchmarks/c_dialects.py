@@ -7,7 +7,9 @@ the width of `index_t` on CPUs, and unrolling on GPUs. So each dialect has varia
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
+from benchmarks.application import Application
 from benchmarks.case import Case
 
 OPENCL_PRELUDE = """
@@ -36,6 +38,30 @@ CUDA_PRELUDE = """
 typedef unsigned char uchar;
 """
 
+APPLICATION_CPP_PRELUDE = """
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+#define DEVICE static inline __attribute__((always_inline))
+#define TABLE static const
+template <class T> DEVICE T min(T a, T b) { return b < a ? b : a; }
+template <class T> DEVICE T max(T a, T b) { return b > a ? b : a; }
+"""
+
+APPLICATION_CUDA_PRELUDE = """
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned int uint32_t;
+typedef unsigned long long uint64_t;
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long long int64_t;
+#define INFINITY __int_as_float(0x7f800000)
+#define DEVICE __device__ __forceinline__
+#define TABLE __device__ const
+"""
+
 
 def opencl_c(case: Case) -> dict[str, str]:
     """The kernel's sources, by a label for the variant."""
@@ -48,13 +74,24 @@ def opencl_c(case: Case) -> dict[str, str]:
     return {index: _assemble(case, OPENCL_PRELUDE, attribute, index) for index in ("long", "int")}
 
 
-def cuda_c(case: Case) -> dict[str, str]:
+def cuda_c(case: Case | Application) -> dict[str, str]:
     """The kernel's sources, by a label for the variant."""
-    attribute = f"__launch_bounds__({math.prod(case.groupsize)})" if case.groupsize else ""
-    source = _assemble(case, CUDA_PRELUDE, attribute, "int")
+    if isinstance(case, Application):
+        source = _defines(case.constants) + APPLICATION_CUDA_PRELUDE + case.common + case.cuda
+    else:
+        attribute = f"__launch_bounds__({math.prod(case.groupsize)})" if case.groupsize else ""
+        source = _assemble(case, CUDA_PRELUDE, attribute, "int")
     if "#pragma unroll" not in source:
         return {"": source}
     return {"": source.replace("#pragma unroll", ""), "unrolled": source}
+
+
+def application_cpp(application: Application) -> str:
+    return _defines(application.constants) + APPLICATION_CPP_PRELUDE + application.common + application.cpp
+
+
+def application_ispc(application: Application) -> str:
+    return _defines(application.constants) + application.ispc
 
 
 def xyz(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -64,5 +101,8 @@ def xyz(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _assemble(case: Case, prelude: str, group_attribute: str, index: str) -> str:
     macros = {**case.constants, "GROUP_ATTRIBUTE": group_attribute, "index_t": index}
-    defines = "".join(f"#define {name} {value}\n" for name, value in macros.items())
-    return defines + prelude + case.c_source
+    return _defines(macros) + prelude + case.c_source
+
+
+def _defines(macros: Mapping[str, int | str]) -> str:
+    return "".join(f"#define {name} {value}\n" for name, value in macros.items())

@@ -62,15 +62,16 @@ class Output:
 
     @property
     def initial(self) -> np.generic:
-        """What fills the array before the checked run: a value that no right result has."""
+        """What fills the array before the checked run: NaN, or all bits set."""
         dtype: np.dtype = np.dtype(self.dtype)
         if self.accumulates:
             return dtype.type(0)
-        return dtype.type(np.nan if dtype.kind == "f" else -1)
+        return dtype.type(np.nan) if dtype.kind in "fc" else ~dtype.type(0)
 
     def check(self, array: Any) -> None:
         """Takes a NumPy or a CuPy array; of the latter only the sample leaves the device."""
-        if not self.accumulates:
+        # Any value may be a right result in 8 or 16 bits.
+        if not self.accumulates and self.initial.itemsize > 2:
             poisoned = array != array if np.isnan(self.initial) else array == self.initial
             left = int(poisoned.sum())
             if left != self.untouched:
@@ -80,8 +81,11 @@ class Output:
             actual = actual.get()
         if actual.shape != self.expected.shape:
             raise AssertionError(f"checked shape {actual.shape} against {self.expected.shape}")
-        magnitude = np.abs(self.expected)
-        wrong = ~(np.abs(actual - self.expected) <= self.tolerance * np.maximum(magnitude, magnitude.mean()))
+        wrong = actual != self.expected
+        if self.tolerance:
+            expected = self.expected + 0.0  # unsigned differences would wrap
+            magnitude = np.abs(expected)
+            wrong = ~(np.abs(actual - expected) <= self.tolerance * np.maximum(magnitude, magnitude.mean()))
         if wrong.mean() > self.outliers:
             raise AssertionError(
                 f"{wrong.sum()} of {wrong.size} checked values are wrong, "
@@ -118,17 +122,6 @@ class Problem:
 
 
 def _on_host(arg: Any) -> Any:
-    if not isinstance(arg, Output | np.ndarray):
-        return arg
-    array = _aligned_empty(arg.shape, np.dtype(arg.dtype))
-    array[...] = arg.initial if isinstance(arg, Output) else arg
-    return array
-
-
-def _aligned_empty(shape: int | tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Aligned as OpenCL needs to use host memory in place: all CPU contestants get the same pages."""
-    alignment = 128
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.empty(size + alignment, np.uint8)
-    start = -raw.ctypes.data % alignment
-    return raw[start : start + size].view(dtype).reshape(shape)
+    if isinstance(arg, Output):
+        return np.full(arg.shape, arg.initial)
+    return arg.copy() if isinstance(arg, np.ndarray) else arg

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import math
 import tempfile
 from typing import Any
 
 import numpy as np
 
 import numba_ka as ka
+from benchmarks.application import Application
 from benchmarks.c_dialects import cuda_c
 from benchmarks.case import Case
 from benchmarks.contestants.entry import Entry, Launch, Missing, c_arguments, geometries, poison_in_place
 from benchmarks.problem import Output, Problem
 
-GROUP_SHAPES = [(128,), (256,), (512,), (1024,), (16, 16), (8, 32), (4, 32), (4, 128), (1, 256)]
+GROUP_SHAPES = [
+    *[(64,), (128,), (256,), (512,), (1024,)],
+    *[(16, 16), (8, 32), (4, 32), (4, 128), (1, 256)],
+    *[(1, 1, 128), (1, 2, 128), (1, 8, 32), (2, 2, 64)],
+]
 
 
 @functools.cache
@@ -77,7 +83,7 @@ def upload(problem: Problem) -> list[Any]:
     return args
 
 
-def enter(contestant: str, case: Case, problem: Problem, args: list[Any]) -> Entry:
+def enter(contestant: str, case: Case | Application, problem: Problem, args: list[Any]) -> Entry:
     """`args` comes from `upload`."""
 
     def check() -> None:
@@ -106,13 +112,16 @@ def numba_cuda_variants(case: Case, problem: Problem, args: list[Any]) -> dict[s
     }
 
 
-def c_variants(case: Case, problem: Problem, args: list[Any], keep_denormals: bool) -> dict[str, Launch]:
+def c_variants(
+    case: Case | Application, problem: Problem, args: list[Any], keep_denormals: bool
+) -> dict[str, Launch]:
     arguments = tuple(c_arguments(problem, args))
     variants: dict[str, Launch] = {}
     for label, source in cuda_c(case).items():
         kernel = (ieee_kernel if keep_denormals else load_cupy().RawKernel)(source, case.name)
         for name, groups, shape in geometries(case, problem, GROUP_SHAPES):
-            variants[f"{name} {label}".strip()] = functools.partial(kernel, groups, shape, arguments)
+            if math.prod(shape) <= kernel.max_threads_per_block:
+                variants[f"{name} {label}".strip()] = functools.partial(kernel, groups, shape, arguments)
     return variants
 
 

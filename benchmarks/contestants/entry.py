@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.application import Application
 from benchmarks.c_dialects import xyz
 from benchmarks.case import Case
 from benchmarks.problem import Problem, whole_groups
@@ -48,7 +49,9 @@ def c_arguments(problem: Problem, args: Sequence[Any]) -> list[Any]:
     return [np.int32(arg) if isinstance(arg, int) else arg for arg in (*args, *problem.extents)]
 
 
-def geometries(case: Case, problem: Problem, shapes: Sequence[Shape]) -> Iterator[tuple[str, Shape, Shape]]:
+def geometries(
+    case: Case | Application, problem: Problem, shapes: Sequence[Shape]
+) -> Iterator[tuple[str, Shape, Shape]]:
     """A label, the number of groups and the group's shape, both in C's axis order, for each try of a peer.
 
     Where the kernel leaves the shape open, only `shapes` that tile the problem exactly are tried,

@@ -23,6 +23,8 @@ RUNTIMES = {
 }
 GROUP_SHAPES = [(256,), (1024,), (4096,), (16, 16), (4, 256), (1, 4096), (2, 8, 32), (1, 16, 256)]
 
+ALIGNMENT = 128  # what a runtime needs to use host memory in place
+
 # On Intel's runtime a queue does not keep its context alive.
 _contexts: list[Any] = []
 
@@ -70,13 +72,16 @@ def open_queue(runtime: str) -> Any:
 
 
 def to_device(queue: Any, arg: Any) -> Any:
-    """The buffer uses NumPy's allocation in place, so it has huge pages whenever our arrays do."""
+    """Aligned like the runtime's own buffers, but from NumPy, so it has huge pages when our arrays do."""
     import pyopencl as cl
     import pyopencl.array
 
     if not isinstance(arg, np.ndarray):
         return arg
-    buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=arg)
+    raw = np.empty(arg.nbytes + ALIGNMENT, np.uint8)
+    aligned = raw[-raw.ctypes.data % ALIGNMENT :][: arg.nbytes]
+    aligned.view(arg.dtype)[:] = arg.ravel()
+    buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=aligned)
     return pyopencl.array.Array(queue, arg.shape, arg.dtype, data=buffer)
 
 

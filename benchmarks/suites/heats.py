@@ -65,12 +65,13 @@ class Heats:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self._processes: dict[str, ProcessPoolExecutor] = {}
-        self._finished: dict[tuple[Enter, str], dict[str, Laps]] = {}
+        self._finished: dict[tuple[object, ...], dict[str, Laps]] = {}
 
     def run(self, enter: Enter, row: str, contestants: Sequence[str]) -> dict[str, Laps]:
         """A row runs once, however often it is asked for."""
-        if (enter, row) not in self._finished:
-            heat = self._finished[enter, row] = {contestant: Laps() for contestant in contestants}
+        key = (enter, row, *contestants)
+        if key not in self._finished:
+            heat = self._finished[key] = {contestant: Laps() for contestant in contestants}
             for contestant, laps in heat.items():
                 laps.device = self._call(contestant, laps, _Runner.prepare, enter, row, contestant)
             for _ in range(TURNS):
@@ -79,7 +80,7 @@ class Heats:
                     turn = self._call(contestant, laps, _Runner.take_turn, self.seconds / TURNS)
                     for label, times in (turn or {}).items():
                         laps.seconds.setdefault(label, []).extend(times)
-        return self._finished[enter, row]
+        return self._finished[key]
 
     def _call(self, contestant: str, laps: Laps, function: Callable[..., Any], *args: Any) -> Any:
         """A contestant that fails or crashes is out of this row only."""

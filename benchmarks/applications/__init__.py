@@ -1,0 +1,42 @@
+"""Kernels from applications, one module each. Every module ends in an `APPLICATION`."""
+
+from __future__ import annotations
+
+import importlib
+
+from benchmarks.application import Application
+
+# The compiler was tuned on these.
+TUNED = (
+    "lattice_boltzmann",
+    "particles_to_grid",
+    "grid_to_particles",
+    "ray_casting",
+    "polar_decomposition",
+    "fem_assembly",
+    "cholesky",
+    "fft",
+    "edit_distance",
+    "median_filter",
+    "colour_conversion",
+    "game_of_life",
+    "stereo_matching",
+    "crc32",
+    "hash_join",
+    "random_forest",
+    "lennard_jones",
+    "cloud_in_cell",
+    "advection",
+    "skinning",
+)
+# Written afterwards, to show whether the gains carry over.
+HELD_OUT = ()
+ALL = TUNED + HELD_OUT
+
+
+def load(name: str) -> Application:
+    return importlib.import_module(f"{__name__}.{name}").APPLICATION
+
+
+def scattering() -> list[str]:
+    return [name for name in ALL if load(name).prange]
