@@ -93,6 +93,7 @@ class Specialization:
     disjoint: bool  # no two arrays overlap, unless both are Const
     options: Options = Options()
     traits: Traits = Traits()
+    sizes: tuple[tuple[Parameter, int], ...] = ()  # the extents and strides that are constants
 
 
 class Parameter(NamedTuple):

@@ -35,10 +35,11 @@ class ArrayView(NamedTuple):
         address, readonly = array.__array_interface__["data"]
         return cls(address, array.shape, array.strides, array.dtype, readonly, array, HOST)
 
-    def words(self, wide_alignment: int = 0) -> ArrayWords:
+    def words(self, wide_alignment: int = 0, many_items: bool = False) -> ArrayWords:
         address, shape, strides, dtype = self[:4]
         low_address = address & conditions.address_mask(wide_alignment)
-        return _words(shape, strides, dtype.itemsize, dtype.alignment, wide_alignment, low_address)
+        words = _words(shape, strides, dtype.itemsize, dtype.alignment, wide_alignment, low_address)
+        return words._replace(many_items=True) if many_items else words
 
     @property
     def span(self) -> tuple[int, int]:

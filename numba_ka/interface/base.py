@@ -110,6 +110,7 @@ class Backend(ABC):
     capabilities: Capabilities = Capabilities()
     traits: Traits = Traits()
     wide_alignment: int = 0  # if set, arrays aligned to this many bytes get a specialisation of their own
+    fixes_sizes: bool = False  # if set, short extents and strides may become `Specialization.sizes`
     on_host: ClassVar[bool]
 
     def __init_subclass__(cls) -> None:

@@ -16,6 +16,10 @@ from numba_ka.specialization import SMALL_LIMIT
 
 # A launch whose rows are shorter than this gets CPU code that takes several rows into one vector.
 SHORT_ROW = 8
+# From this many items on, a launch is worth code in which its short extents and strides are constants.
+MANY_ITEMS = 1000
+SHORT_EXTENT = 32
+SHORT_STRIDE = 256  # bytes
 
 LAYOUTS: tuple[Literal["A", "C", "F"], ...] = ("A", "C", "F")
 STRIDED, C_ORDER, F_ORDER = range(3)
@@ -33,6 +37,7 @@ class ArrayWords(NamedTuple):
     low_address: int  # the bits in `address_mask`, so that a device need not check each address anew
     below: int  # see `bytes_below`
     above: int
+    many_items: int = False  # whether its launch has
 
 
 class GeometryWords(NamedTuple):
@@ -47,8 +52,9 @@ class Condition(NamedTuple):
     ask: Callable[..., int]  # (words), or (words, axis) if `per_axis`
     meaning: Callable[[int], Any] = bool  # from an answer to what the field holds
     per_axis: bool = False
-    # Which code relies on it: all, that of a kernel that uses groups, or the CPU's.
-    concerns: Literal["all", "groups", "cpu"] = "all"
+    # Which code relies on it: all, that of a kernel that uses groups, or the CPU's. A row of "sizes" is named
+    # for the role of a `Parameter`, and answers with the constant that may stand for it, or 0.
+    concerns: Literal["all", "groups", "cpu", "sizes"] = "all"
 
 
 def address_mask(wide_alignment: int) -> int:
@@ -127,6 +133,30 @@ def small_array(array: ArrayWords) -> int:
     return max(size, array.below + array.above) < SMALL_LIMIT
 
 
+def fixed_extent(array: ArrayWords, axis: int) -> int:
+    """An array of one element stands for a number, and nothing loops over it."""
+    is_short = array.shape[axis] <= SHORT_EXTENT and array.above > array.itemsize
+    return array.shape[axis] if array.many_items and is_short else 0
+
+
+def fixed_stride(array: ArrayWords, axis: int) -> int:
+    is_short = -SHORT_STRIDE <= array.strides[axis] <= SHORT_STRIDE
+    return array.strides[axis] if array.many_items and is_short and layout(array) == STRIDED else 0
+
+
+def has_many_items(geometry: GeometryWords) -> int:
+    items = 1
+    for axis in range(geometry.rank):
+        items *= geometry.ndrange[axis]
+    return items >= MANY_ITEMS
+
+
+def fixed_range(geometry: GeometryWords, axis: int) -> int:
+    """Only items that run several rows at a time have to divide by it."""
+    is_short = axis > 0 and geometry.ndrange[axis] <= SHORT_EXTENT and short_rows(geometry)
+    return geometry.ndrange[axis] if is_short and has_many_items(geometry) else 0
+
+
 def range_sign(geometry: GeometryWords, axis: int) -> int:
     return (geometry.starts[axis] > 0) - (geometry.starts[axis] < 0)
 
@@ -159,12 +189,15 @@ OF_ARRAYS = (
     Condition("unit_stride", unit_stride),
     Condition("alignment", alignment, int),
     Condition("small", small_array),
+    Condition("shape", fixed_extent, int, per_axis=True, concerns="sizes"),
+    Condition("stride", fixed_stride, int, per_axis=True, concerns="sizes"),
 )
 OF_GEOMETRY = (
     Condition("range_signs", range_sign, int, per_axis=True),
     Condition("whole_groups", whole_groups, concerns="groups"),
     Condition("small", small_geometry),
     Condition("short_rows", short_rows, concerns="cpu"),
+    Condition("ndrange", fixed_range, int, per_axis=True, concerns="sizes"),
 )
 
 # Integer arguments between the same two of these compile alike.

@@ -25,6 +25,7 @@ from numba_ka.specialization import (
     ArgumentSpec,
     ArraySpec,
     Options,
+    Parameter,
     ScalarSpec,
     Specialization,
     StaticSpec,
@@ -79,7 +80,7 @@ def _ask(words: ArrayWords | GeometryWords) -> _Answers:
     spec: dict[str, Any] = {}
     cpu: dict[str, Any] = {}
     for row in table:
-        fields = cpu if row.concerns == "cpu" else spec
+        fields = {"cpu": cpu, "sizes": {}}.get(row.concerns, spec)
         if row.per_axis:
             given = [Answer(row, axis, int(row.ask(words, axis))) for axis in range(rank)]
             fields[row.name] = tuple(row.meaning(answer.value) for answer in given)
@@ -128,6 +129,40 @@ def specialize(
     )
 
 
+def short_sizes(launch: Launch) -> tuple[tuple[Parameter, int], ...]:
+    """The extents and strides that are worth having as constants."""
+    if launch.geometry.items < conditions.MANY_ITEMS:
+        return ()
+    specs = dict(leaves(launch.specialization.arguments))
+    return tuple(
+        [
+            (parameter, answer.value)
+            for path, words in subjects(launch).items()
+            for answer in _ask(words).listed
+            if answer.value and (parameter := _size_parameter(answer, path, specs.get(path)))
+        ]
+    )
+
+
+def _size_parameter(answer: Answer, path: Path, spec: Any) -> Parameter | None:
+    """The one that the answer could fix. An array's slowest axis counts only in a table: a Const array."""
+    role, axis = answer.condition.name, answer.axis
+    if answer.condition.concerns != "sizes" or axis is None:
+        return None
+    if role == "shape" and not spec.const and axis == (spec.ndim - 1 if spec.layout == "F" else 0):
+        return None
+    if role == "stride" and (spec.layout != "A" or axis >= spec.ndim - spec.unit_stride):
+        return None
+    return Parameter(role, "i64", path, axis)  # type: ignore[arg-type]
+
+
+def subjects(launch: Launch) -> dict[Path, Any]:
+    """The words of each array, and of the geometry at ()."""
+    geometry = _words(launch.geometry)
+    wide, many = launch.wide_alignment, bool(conditions.has_many_items(geometry))
+    return {(): geometry} | {path: view.words(wide, many) for path, view in launch.arrays.items()}
+
+
 def cpu_variant(geometry: Geometry) -> dict[str, Any]:
     """The answers that concern only the CPU, by name."""
     return _ask(_words(geometry)).cpu
@@ -161,11 +196,18 @@ def overlapping_pairs(
 def answers(launch: Launch, uses_groups: bool, on_cpu: bool = False) -> dict[Path, list[Answer]]:
     """All that the launch's code relies on, but for overlap and `integer_range`. () is the geometry."""
     relied_on = {"all": True, "groups": uses_groups, "cpu": on_cpu}
-    subjects: dict[Path, Any] = {(): _words(launch.geometry)}
-    subjects |= {path: view.words(launch.wide_alignment) for path, view in launch.arrays.items()}
+    specs, fixed = dict(leaves(launch.specialization.arguments)), dict(launch.specialization.sizes)
+
+    def counts(answer: Answer, path: Path) -> bool:
+        if answer.condition.concerns != "sizes":
+            return relied_on[answer.condition.concerns]
+        # Code for long axes would serve short ones too, but they may deserve better.
+        parameter = _size_parameter(answer, path, specs.get(path))
+        return parameter is not None and (launch.all_sizes_fixed or parameter in fixed)
+
     return {
-        path: [answer for answer in _ask(words).listed if relied_on[answer.condition.concerns]]
-        for path, words in subjects.items()
+        path: [answer for answer in _ask(words).listed if counts(answer, path)]
+        for path, words in subjects(launch).items()
     }
 
 

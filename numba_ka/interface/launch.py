@@ -33,6 +33,7 @@ class Launch:
     full_groups: bool
     wide_alignment: int = 0  # the back end's, with which it was specialised
     variant: Hashable = None
+    all_sizes_fixed: bool = False  # its code has all that `fit.short_sizes` gives as constants
     pins: Any = None  # what holds a bound launch's arrays in place for as long as it lives
 
     def value(self, parameter: Parameter) -> int | float:

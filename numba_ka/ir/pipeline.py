@@ -37,6 +37,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         declarations.expand_global_ids(function, specialization.groupsize)
         lower_running(function, specialization)
     written = _written_arrays(function)  # before ranges, so that the sizes of a launch cannot change it
+    declarations.fix_sizes(function, specialization)
     simplify_with_ranges(function, specialization)
     declarations.narrow_on_host(function)
     reports = declarations.number_reports(function, module.sites)

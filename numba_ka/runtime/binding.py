@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from types import BuiltinFunctionType
 from typing import Any
@@ -120,6 +121,9 @@ class _Watchful:
                     "shape, strides, dtype or device, since the launch was bound; bind it again"
                 )
         prepared = self._prepare_again()
+        launch, sizes = prepared.launch, binding.prepared.launch.specialization.sizes
+        if set(sizes) < set(launch.specialization.sizes):
+            launch.specialization, launch.all_sizes_fixed = replace(launch.specialization, sizes=sizes), False
         if _assumptions(prepared) != _assumptions(binding.prepared):
             raise LaunchError(
                 "an array has moved since the launch was bound, and the compiled code does not suit how it "

@@ -164,7 +164,8 @@ class Kernel(Wrapper):
             executable.launch(launch)
             may_recur = not arguments.may_be_managed() and state.may_recur(version)
             if may_recur and (shortcut := executable.shortcut(launch)) is not None:
-                state.add(shortcut, version, backend)
+                general = prepared.backend.fixes_sizes and not launch.all_sizes_fixed
+                state.add(shortcut, version, backend, last=general)
 
     def _prepare(
         self, args: tuple[Any, ...], keywords: dict[str, Any], *launch: Any

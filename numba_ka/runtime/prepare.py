@@ -83,6 +83,9 @@ def prepare(
         settings.full_groups,
         target.wide_alignment,
     )
+    launch.all_sizes_fixed = target.fixes_sizes
+    if target.fixes_sizes and (short_sizes := fit.short_sizes(launch)):
+        launch.specialization = replace(specialization, sizes=short_sizes)
     launch.variant = target.variant(launch)
     return Prepared(target, launch, arguments, staging)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from types import FunctionType
 from typing import Any
@@ -17,6 +18,7 @@ from numba_ka.interface.base import Executable, Shortcut
 from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.request import Request, check_memory, for_any_ndrange
 from numba_ka.interface.signature import Signature
+from numba_ka.runtime.fixed_sizes import FixedSizes
 from numba_ka.runtime.prepare import Prepared
 from numba_ka.runtime.requests import CachedRequest
 from numba_ka.specialization import ArgumentSpec, StaticSpec, TupleSpec
@@ -92,10 +94,12 @@ class State:
         self._met = dict([*self._met.items(), (key, roots)][-MAX_SHORTCUTS:])
         return False
 
-    def add(self, shortcut: Shortcut, version: Version, backend: Hashable) -> None:
+    def add(self, shortcut: Shortcut, version: Version, backend: Hashable, last: bool) -> None:
+        """`last` is for one that would also take the launches of faster code."""
         table = self.by_default if backend is None else self.by_keyword
         choice = (registry.chosen.get() or environment.lookup(_VARIABLE)) if backend is None else backend
-        table[choice] = (_while(version.fresh, shortcut), *table.get(choice, ()))[:MAX_SHORTCUTS]
+        new, others = _while(version.fresh, shortcut), table.get(choice, ())[: MAX_SHORTCUTS - 1]
+        table[choice] = (*others, new) if last else (new, *others)
 
 
 def _identities(values: Sequence[Any]) -> tuple[Any, ...]:
@@ -127,10 +131,16 @@ class Versions:
     def __init__(self, on_disk: bool) -> None:
         self._on_disk = on_disk
         self._table: Table[Executable] = Table(MAX_EXECUTABLES)
+        self._sizes = FixedSizes(MAX_EXECUTABLES)
 
     def find(self, state: State, prepared: Prepared) -> Version:
         """The version for this launch, which is compiled if there is none. `state` must be fresh."""
         launch = prepared.launch
+        if wanted := launch.specialization.sizes:
+            general = replace(for_any_ndrange(launch.specialization), sizes=())
+            if (sizes := self._sizes.admit((general, prepared.backend), wanted)) != wanted:
+                launch.specialization = replace(launch.specialization, sizes=sizes)
+                launch.all_sizes_fixed = False
         key = (launch.specialization, prepared.backend, launch.variant)
         roots = roots_of(state.function, launch.specialization.arguments)
         latest = state.versions.get(key)

@@ -145,3 +145,55 @@ def test_a_new_condition_reaches_every_path(target, one_more_condition):
         kernel(MEMORY[: np.prod(shape)].reshape(shape), ndrange=1, backend=target)
         assert target.specialization.arguments[0].extents == (0, shape[1] if shape[1] <= 4 else 0)
     assert target.general_launches == 3
+
+
+def rows(*shape, order="C"):
+    return np.ndarray(shape, np.uint8, MEMORY, order=order)
+
+
+def fixed(target):
+    return {(role, *path, axis): size for (role, _, path, axis), size in target.specialization.sizes}
+
+
+def test_the_sizes_that_become_constants(target):
+    def body(x, table: ka.Const):
+        pass
+
+    for x, table, ndrange, expected in [
+        (rows(9, 3), rows(5), 999, {}),
+        (rows(9, 3), rows(5), 1000, {("shape", 0, 1): 3, ("shape", 1, 0): 5}),
+        (rows(9, 33), rows(1), 1000, {}),
+        (rows(3, 9, order="F"), rows(33), 1000, {("shape", 0, 0): 3}),
+        (
+            rows(9, 4)[:, 2::-1],
+            rows(99),
+            1000,
+            {("shape", 0, 1): 3, ("stride", 0, 0): 4, ("stride", 0, 1): -1},
+        ),
+        (rows(9, 300)[:, :40], rows(99), (32, 32, 3), {("ndrange", 1): 32, ("ndrange", 2): 3}),
+    ]:
+        ka.kernel(body)(x, table, ndrange=ndrange, backend=target)
+        assert fixed(target) == expected
+
+
+def test_small_launches_share_one_version_and_one_fast_path(target):
+    kernel = ka.kernel(lambda x: None)
+    for width in range(1, 40):
+        kernel(rows(7, width), ndrange=7, backend=target)
+    kernel(rows(7, 40), ndrange=5000, backend=target)
+    assert target.general_launches == 1
+    kernel(rows(7, 3), ndrange=5000, backend=target)
+    assert fixed(target) == {("shape", 0, 1): 3}
+    kernel(rows(7, 3), ndrange=7, backend=target)
+    assert fixed(target) == {}
+
+
+def test_a_size_that_keeps_changing_stops_being_a_constant(target):
+    kernel = ka.kernel(lambda x: None)
+    for _ in range(2):
+        for width in range(2, 30):
+            kernel(rows(7, width, 3), ndrange=5000, backend=target)
+            assert fixed(target) == {("shape", 0, 2): 3} | ({("shape", 0, 1): width} if width < 6 else {})
+    assert target.general_launches == 5
+    kernel(rows(7, 9, 4), ndrange=5000, backend=target)
+    assert fixed(target) == {}

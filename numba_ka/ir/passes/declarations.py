@@ -70,6 +70,13 @@ def resolve_buffers(function: Function) -> None:
 
 
 @ir_pass
+def fix_sizes(function: Function, specialization: Specialization) -> None:
+    """Short extents and strides become constants."""
+    sizes = dict(specialization.sizes)
+    function.replace({p: i64(sizes[p.parameter]) for p in function.params if p.parameter in sizes})
+
+
+@ir_pass
 def narrow_on_host(function: Function) -> None:
     """A Python float that meets float32 is rounded before the launch, so the kernel needs no float64."""
 

@@ -27,6 +27,7 @@ class CpuBackend(HostBackend):
     name = "cpu"
     limits = Limits(group_items=1024, shared_bytes=16 * 2**20, private_bytes=512 * 2**10)
     traits = Traits(subgroup_size=32, native_reductions=True, serial_collectives=True)
+    fixes_sizes = True
 
     def __init__(self) -> None:
         self.platform, self.device, _ = jit.host()

@@ -61,12 +61,13 @@ class Entry:
             self.first_words[path] = self.word_count
             self.word_count += 1 + (2 * spec.ndim if isinstance(spec, ArraySpec) else spec.dtype.kind == "c")
 
-        answers = fit.answers(launch, facts.uses_groups, on_cpu=True)
+        answers, subjects = fit.answers(launch, facts.uses_groups, on_cpu=True), fit.subjects(launch)
         sources, ranges = [], []
         for path, spec in self._specs.items():
             if isinstance(spec, ArraySpec):
-                words = launch.arrays[path].words(launch.wide_alignment)
-                form = words.below, words.above, words.low_address, *words.shape, *words.strides
+                words = subjects[path]
+                form: tuple[int, ...] = words.below, words.above, words.low_address, words.many_items
+                form += (*words.shape, *words.strides)
                 fixed = self.first_words[path], words.ndim, words.itemsize, words.own_alignment, spec.const
                 sources.append(
                     ArraySource(*fixed, self._checks(answers[path]), self.table(ctypes.c_int64, form))

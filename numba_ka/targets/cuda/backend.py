@@ -50,6 +50,7 @@ class CudaBackend(DeviceBackend):
     capabilities = Capabilities(gpu=True)
     traits = Traits(subgroup_size=WARP, native_reductions=True, lane_masks=True)
     wide_alignment = WIDE
+    fixes_sizes = True
 
     def __init__(self, index: int | None) -> None:
         """With no index, a stand-in that compiles for a recent card and runs nothing."""

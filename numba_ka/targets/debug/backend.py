@@ -29,6 +29,7 @@ class DebugBackend(CpuBackend):
 
     name = "debug"
     traits = replace(CpuBackend.traits, checked=True)
+    fixes_sizes = False
 
     @property
     def threads(self) -> int:

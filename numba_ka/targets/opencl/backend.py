@@ -41,6 +41,8 @@ _PRIVATE_BYTES = 2**17
 class OpenCLBackend(DeviceBackend):
     """`queue` is where NumPy arguments and the arrays made here go. Other arrays keep their own."""
 
+    fixes_sizes = True
+
     def __init__(self, index: int) -> None:
         self.cl_device = device = devices.usable_device(index)
         self.name = f"opencl:{index}" if index else "opencl"

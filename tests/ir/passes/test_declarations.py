@@ -3,11 +3,13 @@ import pytest
 from numba_ka.errors import CompileError
 from numba_ka.ir.passes.declarations import (
     expand_global_ids,
+    fix_sizes,
     narrow_on_host,
     number_reports,
     resolve_buffers,
     resolve_geometry,
 )
+from numba_ka.specialization import Parameter
 from tests.ir.passes.support import check, check_unchanged, launch, parse
 
 
@@ -25,6 +27,13 @@ def test_a_global_id_is_made_of_the_group_and_the_local_id():
         %i: i64 = add %first, %local
         ret %i"""
     check(expand_global_ids, "%i: i64 = global_id[1]\nret %i", after, (4, 8))
+
+
+def test_only_the_sizes_that_the_launch_fixes_become_constants():
+    rows = "%rows: i64 = param shape path=0\n"
+    before = rows + "%columns: i64 = param shape path=0 axis=1\n"
+    fixed = launch(sizes=((Parameter("shape", "i64", (0,), 1), 3),))
+    check(fix_sizes, before + "ret %rows, %columns", before + "ret %rows, 3:i64", fixed)
 
 
 def test_each_place_or_name_gets_one_buffer():

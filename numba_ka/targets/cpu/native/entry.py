@@ -5,7 +5,7 @@
 
 import ctypes
 
-from numba_ka.interface.conditions import bytes_above, bytes_below, overlap
+from numba_ka.interface.conditions import bytes_above, bytes_below, has_many_items, overlap
 from numba_ka.interface.geometry import MAX_ITEMS
 from numba_ka.native.float_controls import swap_float_mode
 from numba_ka.native.words import Word, call_word, narrow, set_float_mode, stack
@@ -69,11 +69,13 @@ def describe_geometry(entry: Word, area: Word) -> Word:
 
 def arrays_fit(entry: Word, area: Word) -> Word:
     arrays = area + entry.records + GEOMETRY_BYTES
+    many_items = has_many_items(area + entry.records)
     overlapping = 0
     for number in range(entry.array_count):
         source = entry.sources + number * SOURCE_BYTES
         array = arrays + number * ARRAY_BYTES
         words = area + 8 * source.first_word
+        array.many_items = many_items
         if not array_fits(entry, source, words, array):
             return False
         for earlier in range(number):
@@ -93,9 +95,9 @@ def array_fits(entry: Word, source: Word, words: Word, array: Word) -> Word:
     array.own_alignment = source.dtype_alignment
     array.wide_alignment = entry.wide
     array.low_address = words[0] & entry.low_bits
-    difference = array.low_address ^ source.precedent[2]
+    difference = array.low_address ^ source.precedent[2] | array.many_items ^ source.precedent[3]
     for index in range(2 * ndim):
-        difference |= words[1 + index] ^ source.precedent[3 + index]
+        difference |= words[1 + index] ^ source.precedent[4 + index]
     if not difference:
         array.below = source.precedent[0]
         array.above = source.precedent[1]

@@ -87,7 +87,7 @@ class EntryRecord(Record):
 class ArraySource(Record):
     _fields_ = fields(
         *("first_word", "dimensions", "dtype_size", "dtype_alignment", "const", "checks"),
-        "precedent",  # the `below`, `above`, `low_address`, shape and strides that gave the checks' answers
+        "precedent",  # `below`, `above`, `low_address`, `many_items`, shape and strides of the first launch
     )
 
 

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from functools import partial
 
 from numba_ka.ir.model import Function
-from numba_ka.ir.passes.declarations import geometry
+from numba_ka.ir.passes.declarations import fix_sizes, geometry
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.targets.cpu.codegen.emit.context import Context
@@ -62,6 +62,7 @@ def _write_flattened(context: Context, function: Function, rank: int) -> None:
 
     def write(version: Function) -> None:
         flatten_items(version, rank)
+        fix_sizes(version, context.specialization)
         relinearise_addresses(version)
         simplify(version)
         normalize(version)
