@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ import numpy as np
 from numba_ka import element_types
 from numba_ka.algorithms.layouts import Layout, Shape
 from numba_ka.errors import LaunchError
-from numba_ka.interface import registry, transfer
+from numba_ka.interface import registry, torch_tensors, transfer
 from numba_ka.interface.arrays import ArrayView, Restrided, host_array
 from numba_ka.interface.base import Backend, DeviceBackend
 
@@ -57,8 +57,17 @@ class Operand(NamedTuple):
 
     def view(self, layout: Layout | None = None) -> Any:
         """What to pass to a kernel."""
-        shape, strides = layout or self.layout
-        return _ecosystem(type(self.data)).view(self.data, shape, strides)
+        return view_as(self.data, layout or self.layout)
+
+
+def view_as(data: Any, layout: Layout) -> Any:
+    return _ecosystem(type(data)).view(data, *layout)
+
+
+def form_of(x: Any, asked: Choice) -> Hashable:
+    """All that a `Place` for this one array depends on, or None where that is not quick to tell."""
+    form = _ecosystem(type(x)).form(x, asked)
+    return form and (type(x), form)
 
 
 def scalar(value: Any) -> Operand:
@@ -69,12 +78,29 @@ class _Ecosystem(NamedTuple):
     view: Callable[[Any, Shape, Shape], Any]
     empty: Callable[[Any, Shape, DType], Any] | None = None  # beside a given array
     only_on_devices: bool = False
+    form: Callable[[Any, Choice], Hashable] = lambda array, asked: None
 
 
 def _numpy_view(array: Any, shape: Shape, strides: Shape) -> Any:
     if array.flags.forc:
         return np.ndarray(shape, array.dtype, array, 0, strides)
     return np.lib.stride_tricks.as_strided(array, shape, strides)
+
+
+def _numpy_form(array: Any, asked: Choice) -> Hashable:
+    backend = registry.backend(asked)
+    is_plain = type(array) is np.ndarray and backend.on_host
+    return (array.shape, array.strides, array.dtype, backend) if is_plain else None
+
+
+def _cupy_form(array: Any, asked: Choice) -> Hashable:
+    return None if asked is not None else (array.shape, array.strides, array.dtype, array.data.device_id)
+
+
+def _torch_form(tensor: Any, asked: Choice) -> Hashable:
+    if asked is not None or not tensor.is_cuda:
+        return None
+    return torch_tensors.describe(tensor)[1:], tensor.get_device()
 
 
 def _cupy_view(array: Any, shape: Shape, strides: Shape) -> Any:
@@ -102,9 +128,9 @@ def _opencl_empty(model: Any, shape: Shape, dtype: DType) -> Any:
 
 
 _ECOSYSTEMS = {
-    ("numpy", "ndarray"): _Ecosystem(_numpy_view),
-    ("cupy", "ndarray"): _Ecosystem(_cupy_view, _cupy_empty, only_on_devices=True),
-    ("torch", "Tensor"): _Ecosystem(_torch_view, _torch_empty),
+    ("numpy", "ndarray"): _Ecosystem(_numpy_view, form=_numpy_form),
+    ("cupy", "ndarray"): _Ecosystem(_cupy_view, _cupy_empty, only_on_devices=True, form=_cupy_form),
+    ("torch", "Tensor"): _Ecosystem(_torch_view, _torch_empty, form=_torch_form),
     ("pyopencl.array", "Array"): _Ecosystem(Restrided, _opencl_empty, only_on_devices=True),
 }
 
@@ -121,6 +147,11 @@ def _find_ecosystem(cls: type) -> _Ecosystem:
 _ecosystem: Callable[[type], _Ecosystem] = cache(_find_ecosystem)
 
 
+def empty_beside(model: Any, backend: Backend, shape: Shape, dtype: DType) -> Any:
+    beside = _ecosystem(type(model)).empty
+    return beside(model, shape, dtype) if beside else backend.empty(shape, dtype)
+
+
 class Place:
     """The back end of one call, and its arguments as `operands`."""
 
@@ -128,7 +159,7 @@ class Place:
         self.name = f"ka.algorithms.{name}()"
         given = list(map(self._array_or_scalar, arguments))
         on_devices = [(array, home) for array, home in given if home is not None]
-        self._model: Any = on_devices[0][0] if on_devices else None
+        self.model: Any = on_devices[0][0] if on_devices else None
         homes = [home for _, home in on_devices]
         if asked is not None or not homes:
             homes.append(registry.backend(asked))
@@ -195,8 +226,7 @@ class Place:
 
     def empty(self, shape: Shape, dtype: Any) -> Operand:
         dtype = np.dtype(dtype)
-        beside = None if self._model is None else _ecosystem(type(self._model)).empty
-        array = beside(self._model, shape, dtype) if beside else self.backend.empty(shape, dtype)
+        array = empty_beside(self.model, self.backend, shape, dtype)
         return Operand(array, Layout.packed(shape, dtype.itemsize), dtype)
 
     def locate(self, operand: Operand) -> ArrayView:
@@ -209,7 +239,7 @@ class Place:
 
     def result(self, operand: Operand) -> Any:
         """The whole array behind `operand`, as the caller gets it."""
-        if self._model is not None:
+        if self.model is not None:
             return operand.data
         array = operand.data if self.backend.on_host else transfer.to_numpy(operand.data)
         return array if array.ndim else array[()]

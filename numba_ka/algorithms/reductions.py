@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import builtins
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -15,9 +15,10 @@ from numba_ka.algorithms import dtypes
 from numba_ka.algorithms.dtypes import Function
 from numba_ka.algorithms.elementwise import map_into, typed_function
 from numba_ka.algorithms.layouts import Axis, Layout, Shape, axes_of, collapsed, in_memory_order, layouts_of
-from numba_ka.algorithms.placement import Choice, DType, Operand, Place, scalar
-from numba_ka.algorithms.run_reduction import Step, arranged_lines, choose_sweep
+from numba_ka.algorithms.placement import Choice, DType, Operand, Place, empty_beside, form_of, scalar
+from numba_ka.algorithms.run_reduction import Reducer, Step, arranged_lines, choose_sweep
 from numba_ka.element_types import is_scalar
+from numba_ka.interface.base import Backend
 from numba_ka.interface.torch_compile import untraced
 
 Axes = int | tuple[int, ...] | None
@@ -80,6 +81,41 @@ def _check_axis(place: Place, axis: object) -> None:
         raise TypeError(f"{place.name} takes None, an integer or a tuple of integers as `axis`, not {axis!r}")
 
 
+class _Reduction(NamedTuple):
+    """The launches of one reduction, each with the shape and dtype that it fills. It holds no array."""
+
+    backend: Backend
+    stages: list[tuple[Reducer, Shape, DType]]
+
+    def run(self, model: Any, operands: Sequence[Any]) -> Any:
+        for reducer, shape, dtype in self.stages:
+            totals = empty_beside(model, self.backend, shape, dtype)
+            reducer(operands, totals)
+            operands = (totals,)
+        return totals
+
+
+_MOST_REDUCTIONS = 256
+_reductions: dict[Hashable, _Reduction] = {}
+
+
+def _reduction(
+    place: Place, f: Function | None, op: dtypes.Operator, sources: tuple[Layout, ...], start: Any, axis: Axes
+) -> _Reduction:
+    axes, kept = _split_axes(sources[0].shape, axis)
+    working, result = op.working_dtype, Layout.packed(kept, op.dtype.itemsize)
+    *steps, (final, _) = _plan(sources, axes, op.commutes, result, working.itemsize, place.gpu)
+    stages: list[tuple[Reducer, Shape, DType]] = []
+    for step, size in steps:
+        stages.append((step.prepared(place, f, op, start), (size,), working))
+        f = None
+    return _Reduction(place.backend, [*stages, (final.prepared(place, f, op, start, True), kept, op.dtype)])
+
+
+def _start(op: dtypes.Operator, init: Any) -> Any:
+    return None if init is None else op.working_dtype.type(init)
+
+
 def reduce_operands(
     place: Place, f: Function | None, op: dtypes.Operator, operands: Sequence[Operand], init: Any, axis: Axes
 ) -> Operand:
@@ -93,22 +129,16 @@ def reduce_operands(
     axes, kept = _split_axes(shape, axis)
     if init is None and builtins.any(shape[position] == 0 for position in axes):
         raise ValueError(f"{place.name} has no result for a zero-size array or axis; reduce with an `init`")
-    working = op.working_dtype
-    start = None if init is None else working.type(init)
-    result = place.empty(kept, op.dtype)
+    start = _start(op, init)
     if 0 in shape or (op.owes_leading_nan and start != start):
+        result = place.empty(kept, op.dtype)
         return map_into(place, result, None, scalar(start)) if result.size else result
-    *steps, (final, _) = _plan(sources, axes, op.commutes, result.layout, working.itemsize, place.gpu)
-    first_f, first_operands = f, operands
-    for step, size in steps:
-        totals = place.empty((size,), working)
-        step.reduce(place, f, op, operands, totals, start)
-        f, operands = None, [totals]
-    final.reduce(place, f, op, operands, result, start, last=True)
+    totals = _reduction(place, f, op, sources, start, axis).run(place.model, [o.data for o in operands])
+    result = Operand(totals, Layout.packed(kept, op.dtype.itemsize), op.dtype)
     if op.owes_leading_nan and init is None:
         others = [position for position in range(len(shape)) if position not in axes]
-        leaders = (o.seen_as(s.picked(others)) for o, s in zip(first_operands, sources, strict=True))
-        map_into(place, result, _unless_led_by_nan(first_f), result, *leaders)
+        leaders = (o.seen_as(s.picked(others)) for o, s in zip(operands, sources, strict=True))
+        map_into(place, result, _unless_led_by_nan(f), result, *leaders)
     return result
 
 
@@ -151,6 +181,26 @@ def _reduce(name: str, op: Function, x: Any, init: Any, axis: Axes, backend: Cho
     return place.result(reduce_operands(place, None, combine, operands, init, axis))
 
 
+def _reduce_by_ufunc(name: str, op: Function, x: Any, init: Any, axis: Axes, backend: Choice) -> Any:
+    """Planning costs more than a small reduction, so an array like an earlier one reuses its launches."""
+    form = form_of(x, backend) if axis is None or type(axis) is int else None
+    if form is None:
+        return _reduce(name, op, x, init, axis, backend)
+    if reduction := _reductions.get((name, axis, form)):
+        totals = reduction.run(x, (x,))
+        return totals[()] if type(x) is np.ndarray and not totals.ndim else totals
+    result = _reduce(name, op, x, init, axis, backend)
+    if 0 not in x.shape:
+        if len(_reductions) >= _MOST_REDUCTIONS:
+            _reductions.clear()
+        place = Place(name, (x,), backend)
+        (operand,) = place.arrays()
+        combine = _operator(place, op, operand.dtype, init)
+        reduction = _reduction(place, None, combine, (operand.layout,), _start(combine, init), axis)
+        _reductions[name, axis, form] = reduction
+    return result
+
+
 @untraced
 def reduce(op: Function, x: Any, init: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """`init` and then the elements of `x`, in C order, combined by `op`.
@@ -163,28 +213,28 @@ def reduce(op: Function, x: Any, init: Any, axis: Axes = None, *, backend: Choic
 @untraced
 def sum(x: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """As `numpy.sum`."""
-    return _reduce("sum", np.add, x, 0, axis, backend)
+    return _reduce_by_ufunc("sum", np.add, x, 0, axis, backend)
 
 
 @untraced
 def min(x: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """As `numpy.min`: NaN wins."""
-    return _reduce("min", np.minimum, x, None, axis, backend)
+    return _reduce_by_ufunc("min", np.minimum, x, None, axis, backend)
 
 
 @untraced
 def max(x: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """As `numpy.max`: NaN wins."""
-    return _reduce("max", np.maximum, x, None, axis, backend)
+    return _reduce_by_ufunc("max", np.maximum, x, None, axis, backend)
 
 
 @untraced
 def any(x: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """As `numpy.any`."""
-    return _reduce("any", np.logical_or, x, False, axis, backend)
+    return _reduce_by_ufunc("any", np.logical_or, x, False, axis, backend)
 
 
 @untraced
 def all(x: Any, axis: Axes = None, *, backend: Choice = None) -> Any:
     """As `numpy.all`."""
-    return _reduce("all", np.logical_and, x, True, axis, backend)
+    return _reduce_by_ufunc("all", np.logical_and, x, True, axis, backend)

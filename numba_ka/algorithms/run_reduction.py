@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ import numpy as np
 import numba_ka as ka
 from numba_ka.algorithms.dtypes import Function, Operator
 from numba_ka.algorithms.layouts import Axis, Layout, Shape, collapsed, covering, in_memory_order
-from numba_ka.algorithms.placement import Operand, Place
+from numba_ka.algorithms.placement import Place, view_as
 from numba_ka.algorithms.tuples import each, mapped, pairwise
 
 _FEW_LINES = 8  # too few to give one to each item
@@ -28,6 +28,8 @@ _SHORT_RUN = 32  # too short to share
 # Elements are loaded and summed in blocks, which keeps loads in flight and rounding errors small.
 _BLOCK = tuple(range(8))
 _SMALL_BLOCK = tuple(range(4))  # each element compiles a copy of `f`, and short rows hold no more
+
+Reducer = Callable[[Sequence[Any], Any], None]  # takes the data of the operands and of the result
 
 
 class Recipe(NamedTuple):
@@ -208,25 +210,33 @@ class Step(NamedTuple):
         trimmed = tuple(sweep.oriented(layout).trimmed() for layout in sources)
         return cls(sweep, trimmed, sweep.oriented(target), sweep.geometry(gpu))
 
-    def reduce(
-        self,
-        place: Place,
-        f: Function | None,
-        op: Operator,
-        operands: Sequence[Operand],
-        out: Operand,
-        init: Any = None,
-        last: bool = False,
-    ) -> None:
+    def prepared(
+        self, place: Place, f: Function | None, op: Operator, init: Any = None, last: bool = False
+    ) -> Reducer:
         """`init` comes before each total, but only in the `last` step."""
-        sweep, number = self.sweep, op.working_dtype.type
+        (sweep, sources, target, geometry), backend = self, place.backend
+        number = op.working_dtype.type
         # One wide addition a block costs nothing, and keeps a float32 sum within a few roundings.
-        widens = op.function is operator.add and number is np.float32 and place.backend.capabilities.float64
+        widens = op.function is operator.add and number is np.float32 and backend.capabilities.float64
         recipe = Recipe(f, op.function, op.commutes, number, np.float64 if widens else number, sweep.lanes)
-        views = tuple(map(Operand.view, operands, self.sources))
-        arguments = recipe, views, out.view(self.target), sweep.length, sweep.run, init, last
         kernel = reduce_shared_runs if sweep.lanes else reduce_own_runs
-        geometry = self.geometry
-        if place.gpu and sweep.lanes == place.backend.subgroup_size:
-            geometry = {**geometry, "groupsize": GPU_GROUP}
-        kernel(*arguments, backend=place.backend, **geometry)
+        length, run, ndrange, groupsize = sweep.length, sweep.run, geometry["ndrange"], geometry["groupsize"]
+        if place.gpu and sweep.lanes == backend.subgroup_size:
+            groupsize = GPU_GROUP
+
+        def reduce(operands: Sequence[Any], out: Any) -> None:
+            views, out = tuple(map(view_as, operands, sources)), view_as(out, target)
+            kernel(
+                recipe,
+                views,
+                out,
+                length,
+                run,
+                init,
+                last,
+                ndrange=ndrange,
+                groupsize=groupsize,
+                backend=backend,
+            )
+
+        return reduce

@@ -186,7 +186,7 @@ def scan_into(place: Place, out: Operand, op: Operator, x: Operand) -> Operand:
     )
     if sweep.runs > 1:
         totals, carries = (place.empty(layout.shape, working).seen_as(layout) for _ in range(2))
-        totalling.reduce(place, None, op, [x], totals)
+        totalling.prepared(place, None, op)([x.data], totals.data)
         scan_into(place, carries, op, totals)
     else:  # never read
         carries = place.empty((1,) * len(layout.shape), working)

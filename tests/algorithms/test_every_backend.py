@@ -66,6 +66,31 @@ def test_on_the_back_ends_own_arrays(backend, check):
     check(ka.backend(backend).asarray, 100 if backend == "python" else 20_011)
 
 
+@pytest.mark.only_on("cpu", "cuda")
+@pytest.mark.parametrize("package", ["numpy", "cupy", "torch"])
+def test_a_repeated_reduction_reads_the_new_array(backend, package):
+    if (package == "numpy") != (backend == "cpu"):
+        pytest.skip(f"{backend} has no arrays of {package}")
+    module, options = pytest.importorskip(package), {"device": "cuda"} if package == "torch" else {}
+    results, expected = [], []
+    for offset in range(3):
+        x = numbers((300, 147), np.float32) + offset
+        resident = module.asarray(x, **options)
+        for view, axis in [
+            (lambda a: a, None),
+            (lambda a: a, 0),
+            (lambda a: a[:, :9], 0),
+            (lambda a: a[:0], 0),
+        ]:
+            results.append(algorithms.sum(view(resident), axis))
+            expected.append(view(x).sum(axis))
+        results.append(algorithms.max(resident))
+        expected.append(x.max())
+    for result, wanted in zip(results, expected, strict=True):
+        assert type(result) is (type(wanted) if package == "numpy" else type(resident))
+        assert_same(result, wanted)
+
+
 @pytest.mark.only_on("cpu", "debug", "cuda")
 def test_pythons_max_keeps_only_a_leading_nan(backend):
     x = np.random.default_rng(0).normal(size=(3, 2500)).astype(np.float32).cumsum(1)
