@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -23,6 +24,11 @@ _NO_MEMORY = (
 
 def is_tensor(x: object) -> bool:
     return isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_plain(x: object) -> bool:
+    """A tensor of no subclass that could stand for other memory."""
+    return is_tensor(x) and type(x) in (sys.modules["torch"].Tensor, sys.modules["torch"].nn.Parameter)
 
 
 @cache
@@ -69,6 +75,27 @@ def describe(tensor: Any) -> Description:
             "restore it, or pass another tensor"
         )
     return address, shape, strides, dtype
+
+
+def host_reader(dtype: Any, written: bool) -> Callable[[Any], tuple[Any, ...]]:
+    """For a fast path: gives a host tensor's address, shape, strides in elements, and `storage_end`.
+
+    It gives () for a tensor of another dtype, and for one that calls for an error or a warning.
+    """
+    is_complex, is_grad_enabled = dtype.is_complex, sys.modules["torch"].is_grad_enabled
+
+    def read(tensor: Any) -> tuple[Any, ...]:
+        if tensor.dtype is not dtype or not tensor.is_cpu or tensor.is_neg():
+            return ()
+        if (is_complex and tensor.is_conj()) or (written and tensor.requires_grad and is_grad_enabled()):
+            return ()
+        try:
+            storage = tensor.untyped_storage()
+            return tensor.data_ptr(), tensor.shape, tensor.stride(), storage.data_ptr() + storage.nbytes()
+        except RuntimeError:
+            return ()
+
+    return read
 
 
 def _is_fake(tensor: Any) -> bool:
@@ -138,5 +165,9 @@ def note_writes(writer: str, tensors: tuple[Any, ...]) -> None:
                 "else launch from a torch.library.custom_op that has a backward formula.",
                 stacklevel=caller_level(),
             )
-        # One at a time, since it is slow to tell that a tuple is no tensor. It passes over inference tensors.
-        torch.autograd.graph.increment_version(tensor)
+        version_bumper()(tensor)
+
+
+def version_bumper() -> Callable[[Any], None]:
+    """Give it one tensor, as it is slow to tell that a tuple is none. It passes over inference tensors."""
+    return sys.modules["torch"].autograd.graph.increment_version

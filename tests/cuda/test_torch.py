@@ -10,6 +10,7 @@ from tests.runtime.test_torch import (  # noqa: F401
     test_a_write_that_autograd_would_need_is_warned_of,
     test_autograd_learns_of_a_write,
     test_reading_binding_and_tuning_are_no_writes,
+    test_repeated_launches_read_each_tensor_anew,
     test_torch_compile_breaks_its_graph_at_each_entry_point,
 )
 

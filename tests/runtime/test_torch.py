@@ -167,6 +167,38 @@ def test_a_tensor_without_its_values_in_memory_is_refused(torch, device):
             transform(launch)(ones((4, 4)))
 
 
+def test_repeated_launches_read_each_tensor_anew(torch, device):
+    @ka.kernel
+    def scale(pair, factor):
+        source, target = pair
+        target[ka.indices()] = factor * source[ka.indices()]
+
+    whole = torch.arange(120.0, device=device).reshape(10, 12)
+    views = [whole, whole[:7], whole[2:, 1:], whole[::2, ::3], whole.T, whole[:1].expand(5, 12), whole[:0]]
+    others = [whole.double(), whole[0], torch.nn.Parameter(whole), torch._neg_view(whole).resolve_neg()]
+    for x in [*views, *others, *views]:
+        out = torch.zeros(x.shape, dtype=x.dtype, device=device)
+        version = out._version
+        scale((x, out), 3, ndrange=tuple(x.shape))
+        assert torch.equal(out, 3 * x) and (out._version > version) == bool(x.numel())
+    with pytest.raises(ka.LaunchError, match="resolve_neg"):
+        scale((torch._neg_view(whole), whole.clone()), 3, ndrange=(10, 12))
+
+
+def test_a_repeated_launch_that_raises_still_tells_autograd(torch):
+    @ka.kernel
+    def fill_up_to(x, limit):
+        x[ka.index()] = 1
+        assert ka.index() < limit
+
+    x = torch.zeros(4)
+    fill_up_to(x, 4, ndrange=4)
+    version = x._version
+    with pytest.raises(AssertionError):
+        fill_up_to(x, 3, ndrange=4)
+    assert x._version > version
+
+
 def test_torch_compile_breaks_its_graph_at_each_entry_point(torch, device):
     from numba import cuda
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
 
-from numba_ka.interface import fit
+from numba_ka.interface import fit, torch_tensors
 from numba_ka.interface.base import Shortcut
 from numba_ka.interface.launch import Launch, Path
 from numba_ka.targets.cpu.entry import Entry
@@ -35,6 +36,8 @@ def make_shortcut(
     objects: list[object] = []  # that the rules point to
     for (path, form, sample, spec), rule in zip(kinds, rules, strict=True):
         expected = spec.dtype if form == "array" else sample if form in ("equal", "identical") else None
+        if rule.kind == records.TENSOR:
+            expected = torch_tensors.host_reader(sample.dtype, path in written)
         objects += type(sample), expected
         rule.type, rule.expected, rule.output = id(type(sample)), id(expected), entry.first_words.get(path, 0)
         if path in ((), fit.GROUPSIZE):
@@ -49,7 +52,27 @@ def make_shortcut(
         range_type=id(range),
         bool_type=id(bool),
     )
-    return library().builtin("run_guarded", guard.address, entry, guard, objects)
+    shortcut = library().builtin("run_guarded", guard.address, entry, guard, objects)
+    tensors = [kind.path for kind in kinds if kind.path in written and torch_tensors.is_tensor(kind.sample)]
+    return _telling_autograd(shortcut, tensors) if tensors else shortcut
+
+
+def _telling_autograd(shortcut: Shortcut, written: Sequence[Path]) -> Shortcut:
+    bump = torch_tensors.version_bumper()
+
+    def launch(args: Any, ndrange: Any, groupsize: Any, stream: Any) -> bool:
+        launched = True  # a kernel that raises may have written too
+        try:
+            launched = shortcut(args, ndrange, groupsize, stream)
+            return launched
+        finally:
+            for path in written if launched else ():
+                tensor = args
+                for position in path:
+                    tensor = tensor[position]
+                bump(tensor)
+
+    return launch
 
 
 def _rule(kind: fit.Kind, written: bool) -> Rule:
@@ -58,6 +81,8 @@ def _rule(kind: fit.Kind, written: bool) -> Rule:
         return Rule(kind=_FORMS[form], length=len(sample) if form == "tuple" else 0)
     if form == "array" and isinstance(sample, np.ndarray):
         return Rule(kind=records.ARRAY, length=spec.ndim, written=written)
+    if form == "array" and torch_tensors.is_plain(sample):
+        return Rule(kind=records.TENSOR, length=spec.ndim, element_bytes=spec.dtype.itemsize)
     reading = _NUMBERS.get(type(sample))
     if reading is None or (reading == records.INTEGER and spec.dtype.kind == "u"):
         raise fit.Unsupported

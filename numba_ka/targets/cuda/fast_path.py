@@ -85,18 +85,17 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
             surprises.append(f"{torch_tensors.STORAGE_END.format(name)} < {name}_at + {name}_reach")
         elif family is arrays.NUMBA and executable.device.reopened:
             surprises.append(f"is_freed({name})")
-    written = "".join(
-        f"{variable_name(path)}, "
-        for path in executable.facts.written
-        if source.families[path] is arrays.TORCH
-    )
+    written = [
+        variable_name(path) for path in executable.facts.written if source.families[path] is arrays.TORCH
+    ]
+    notes = [f"note_writes(writer, ({name},)) if {name}.requires_grad else bump({name})" for name in written]
     text = _TEMPLATE.format(
         checks="\n        ".join(source.lines),
         forms=", ".join(source.forms),
         arrays="".join(f"{variable_name(path)}, " for path in source.families),
         bounds=", ".join(bounds),
         surprises=" or ".join(surprises) or "False",
-        note_writes=f"note_writes(writer, ({written}))" if written else "",
+        note_writes="; ".join(notes),
         values=", ".join(values),
     )
     names: dict[str, Any] = source.constants | {
@@ -106,6 +105,7 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         "fire": executable.fire,
         "device": executable.device,
         "note_writes": torch_tensors.note_writes,
+        "bump": written and torch_tensors.version_bumper(),
         "writer": f"kernel {executable.name!r}",
         "is_freed": toolkit.is_freed,
         "queue": executable.device.queue,

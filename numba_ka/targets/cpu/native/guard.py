@@ -19,6 +19,7 @@ from numba_ka.targets.cpu.native.records import (
     LAUNCHED,
     MISFIT,
     NO_PARENT,
+    TENSOR,
     TUPLE,
     Rule,
 )
@@ -108,11 +109,40 @@ def read_array(rule: Word, array: Word, output: Word) -> Word:
     return True
 
 
+def read_tensor(rule: Word, tensor: Word, output: Word) -> Word:
+    """The rule expects a `torch_tensors.host_reader`. What that raises, such as Ctrl-C, stays set."""
+    described = c.PyObject_CallOneArg(rule.expected, tensor)
+    if not described:
+        return False
+    fits = read_description(rule, described, output)
+    c.Py_DecRef(described)
+    return fits
+
+
+def read_description(rule: Word, described: Word, output: Word) -> Word:
+    if not (described + HEADER)[TUPLE_LENGTH]:
+        return False
+    parts = described + TUPLE_ITEMS
+    if (parts[1] + HEADER)[TUPLE_LENGTH] != rule.length:
+        return False
+    output[0] = last = c.PyLong_AsLongLong(parts[0])
+    for axis in range(rule.length):
+        output[1 + axis] = extent = c.PyLong_AsLongLong((parts[1] + TUPLE_ITEMS)[axis])
+        stride = c.PyLong_AsLongLong((parts[2] + TUPLE_ITEMS)[axis]) * rule.element_bytes
+        output[1 + rule.length + axis] = stride
+        if not extent:
+            return False  # it may have no address
+        last += (extent - 1) * stride
+    return last + rule.element_bytes <= c.PyLong_AsLongLong(parts[3])
+
+
 def read_value(rule: Word, value: Word, output: Word) -> Word:
     """A number's value follows the header, except in a Python int."""
     body = value + HEADER
     if rule.kind == ARRAY:
         return read_array(rule, value, output)
+    if rule.kind == TENSOR:
+        return read_tensor(rule, value, output)
     if rule.kind == TUPLE:
         return body[TUPLE_LENGTH] == rule.length
     if rule.kind == IDENTICAL:
@@ -155,4 +185,6 @@ def run_guarded(state: Word, arguments: Word, count: Word) -> Word:
         status = enter(entry, area, failure, FROM_PYTHON)
     if mode:
         set_float_mode(mode)
+    if status == MISFIT and c.PyErr_Occurred():
+        return 0
     return raise_failure(status, failure) if status < 0 else c.PyBool_FromLong(status == LAUNCHED)

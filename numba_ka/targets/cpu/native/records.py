@@ -118,11 +118,12 @@ class Rule(Record):
         "position",
         "type",
         "output",  # its first word
-        "expected",  # the constant, or the array's dtype
+        "expected",  # the constant, the array's dtype, or the tensor's reader
         "length",  # of a tuple, or of an array's shape
         "mask",  # the bits that hold a number
         "sign",  # the sign bit of a signed integer
         "written",
+        "element_bytes",  # of a tensor
     )
 
 
@@ -136,4 +137,4 @@ NOT_QUICK = -2
 POLL_REPORT = -(2**31)
 
 # Rule.kind
-TUPLE, ARRAY, INTEGER, BITS, COMPLEX, COMPLEX64, IDENTICAL, EQUAL = range(8)
+TUPLE, ARRAY, TENSOR, INTEGER, BITS, COMPLEX, COMPLEX64, IDENTICAL, EQUAL = range(9)
