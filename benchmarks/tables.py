@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from benchmarks import algorithm_calls as calls
+from benchmarks import applications as apps
 from benchmarks import kernels
 from benchmarks.kernels import ALL, CORE
 from benchmarks.markdown import Grid, Ratio, Target
@@ -26,6 +27,32 @@ class Table:
     @property
     def contestants(self) -> list[str]:
         return [contestant for process in self.processes for contestant in process]
+
+
+def applications() -> Table:
+    """Application kernels on one CPU thread beside ISPC, g++ and an njit loop; scatter-add on all."""
+    titles = {"ka": "numba-ka", "ispc": "ISPC", "g++": "g++", "njit": "njit"}
+    grids, targets = [], []
+    for rows, title, mean in ((apps.TUNED, "", 1.25), (apps.HELD_OUT, ", held out", 1.0)):
+        faster = Ratio(f"faster / ours{title}", ("ispc", "g++"), "ka", rows)
+        grids.append(Grid(rows, titles, [faster, Ratio("njit / ours", ("njit",), "ka", rows)]))
+        targets.append(Target(faster, at_least=mean, mean=True))
+    parallel = {"ka-all": "numba-ka on all cores", "prange": "prange"}
+    scatter = Ratio("prange / ours", ("prange",), "ka-all", apps.scattering())
+    grids.append(Grid(scatter.rows, parallel, [scatter]))
+    targets += [Target(grids[0].ratios[0], at_least=0.9), Target(scatter, at_least=0.9)]
+    return Table("applications", [[*titles, *parallel]], grids, targets, seconds=0.1)
+
+
+def applications_on_cuda() -> Table:
+    """Application kernels on the CUDA target beside CUDA C."""
+    grids, targets = [], []
+    for rows, title, mean in ((apps.TUNED, "", 1.05), (apps.HELD_OUT, ", held out", 0.95)):
+        ratio = Ratio(f"CUDA C / ours{title}", ("cuda-c",), "ka", rows)
+        grids.append(Grid(rows, {"ka": "numba-ka", "cuda-c": "CUDA C"}, [ratio]))
+        targets.append(Target(ratio, at_least=mean, mean=True))
+    targets.append(Target(grids[0].ratios[0], at_least=0.9))
+    return Table("cuda", [["ka", "cuda-c"]], grids, targets, seconds=0.05)
 
 
 def cpu() -> Table:
@@ -75,16 +102,19 @@ def cuda() -> Table:
     launches = [
         Ratio(f"{title} / RawKernel", (name,), "cuda-c", ["launch"]) for name, title in launchers.items()
     ]
+    small_sum = Ratio("small sum / CuPy's", ("ka",), "cupy", ["small sum"])
     grids = [
         Grid(CORE, titles, [raw, ieee, plain]),
         Grid(["launch"], {"cuda-c": "RawKernel", **launchers}, launches, unit="µs"),
+        Grid(["small sum"], {"ka": "numba-ka", "cupy": "CuPy"}, [small_sum], unit="µs"),
     ]
     targets = [
         *(Target(ratio, at_least=1.0, mean=True) for ratio in (raw, ieee)),
         *(Target(ratio, at_least=0.9) for ratio in (raw, ieee, bandwidth)),
         *(Target(ratio, at_most=bound) for ratio, bound in zip(launches, (1.5, 2.0, 1.5, 1.1), strict=True)),
+        Target(small_sum, at_most=2.0),
     ]
-    contestants = [*titles, "copy", "ka-torch", "ka-numba", "ka-bound"]
+    contestants = [*titles, "copy", "ka-torch", "ka-numba", "ka-bound", "cupy"]
     return Table("cuda", [contestants], grids, targets, seconds=0.05, remark=cuda_remark)
 
 
@@ -104,9 +134,11 @@ def launch() -> Table:
     """A warm launch of 256 items with three arrays on the CPU, beside an njit call."""
     warm = Ratio("launch / njit", ("ka",), "njit", ["launch"])
     bound = Ratio("bound / njit", ("ka-bound",), "njit", ["launch"])
-    titles = {"ka": "launch", "ka-bound": "bound", "njit": "njit", "prange": "prange"}
-    grid = Grid(["launch"], titles, [warm, bound], unit="µs")
-    return Table("launch", [list(titles)], [grid], [Target(warm, at_most=6.0), Target(bound, at_most=2.0)])
+    tensors = Ratio("tensors / launch", ("ka-torch",), "ka", ["launch"])
+    titles = {"ka": "launch", "ka-bound": "bound", "ka-torch": "tensors", "njit": "njit", "prange": "prange"}
+    grid = Grid(["launch"], titles, [warm, bound, tensors], unit="µs")
+    targets = [Target(warm, at_most=6.0), Target(bound, at_most=2.0), Target(tensors, at_most=5.0)]
+    return Table("launch", [list(titles)], [grid], targets)
 
 
 def scaling() -> Table:
@@ -185,6 +217,8 @@ def algorithms() -> Table:
 
 
 TABLES = {
+    "applications": applications,
+    "applications-cuda": applications_on_cuda,
     "cpu": cpu,
     "opencl": opencl,
     "cuda": cuda,

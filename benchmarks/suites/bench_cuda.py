@@ -1,4 +1,4 @@
-"""The kernels on an NVIDIA GPU, the card's copy rate, and the cost of a launch."""
+"""The kernels on an NVIDIA GPU, the card's copy rate, and the host's cost of a launch and of a small sum."""
 
 import functools
 import timeit
@@ -6,7 +6,8 @@ import timeit
 import numpy as np
 import pytest
 
-from benchmarks import kernels
+import numba_ka as ka
+from benchmarks import applications, kernels
 from benchmarks.contestants import cuda
 from benchmarks.contestants.entry import Entry, Missing
 from benchmarks.suites.bench_launch import ITEMS, add
@@ -25,7 +26,7 @@ extern "C" __global__ void add(const float *a, const float *b, float *out) {
 def resident(name):
     """Gigabytes take longer to make than to run, so all contestants use one copy."""
     cuda.load_cupy().get_default_memory_pool().free_all_blocks()
-    case = kernels.load(name)
+    case = (applications if name in applications.ALL else kernels).load(name)
     problem = case.problem("gpu")
     return case, problem, cuda.upload(problem)
 
@@ -49,6 +50,30 @@ def test_copy(stopwatch, row, contestant):
 @pytest.mark.parametrize("row", kernels.CORE)
 def test_kernel(stopwatch, row, contestant):
     stopwatch.race(cuda.enter(contestant, *resident(row)))
+
+
+@pytest.mark.parametrize("contestant", ["cuda-c", "ka"])
+@pytest.mark.parametrize("row", applications.ALL)
+def test_application(stopwatch, row, contestant):
+    stopwatch.race(cuda.enter(contestant, *resident(row)))
+
+
+def host_time(timer):
+    seconds = timer.timeit(LAUNCHES) / LAUNCHES
+    cuda.load_cupy().cuda.runtime.deviceSynchronize()
+    return seconds
+
+
+@pytest.mark.parametrize("contestant", ["cupy", "ka"])
+@pytest.mark.parametrize("row", ["small sum"])
+def test_small_sum(stopwatch, row, contestant):
+    x = cuda.load_cupy().arange(1000, dtype=np.float32)
+    names = {"x": x, "sum": ka.algorithms.sum}
+    statement = "sum(x)" if contestant == "ka" else "x.sum()"
+    timer = timeit.Timer(statement, globals=names)
+    host_time(timer)
+    assert float(eval(statement, names)) == sum(range(1000))
+    stopwatch.repeat(functools.partial(host_time, timer), rounds=20, device=cuda.describe_device())
 
 
 def launch_statement(contestant, a, b, out):
@@ -78,12 +103,6 @@ def test_launch(stopwatch, row, contestant):
     a, b, out = map(upload, (values, 2 * values, np.full_like(values, np.nan)))
     statement, names = launch_statement(contestant, a, b, out)
     timer = timeit.Timer(statement, globals=names)
-
-    def host_time():
-        seconds = timer.timeit(LAUNCHES) / LAUNCHES
-        cupy.cuda.runtime.deviceSynchronize()
-        return seconds
-
-    host_time()
+    host_time(timer)
     np.testing.assert_array_equal(cupy.asarray(out).get(), 3 * values)
-    stopwatch.repeat(host_time, rounds=50, device=cuda.describe_device())
+    stopwatch.repeat(functools.partial(host_time, timer), rounds=50, device=cuda.describe_device())

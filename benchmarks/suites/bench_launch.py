@@ -23,13 +23,15 @@ def add_in_a_loop(a, b, out):
         out[i] = a[i] + b[i]
 
 
-@pytest.mark.parametrize("contestant", ["njit", "ka", "ka-bound", "prange"])
+@pytest.mark.parametrize("contestant", ["njit", "ka", "ka-bound", "ka-torch", "prange"])
 @pytest.mark.parametrize("row", ["launch"])
 def test_launch(stopwatch, monkeypatch, row, contestant):
     monkeypatch.delenv("KA_BACKEND", raising=False)
     a = np.arange(ITEMS, dtype=np.float32)
     b, out = 2 * a, np.full_like(a, np.nan)
-    if contestant == "ka":
+    if contestant == "ka-torch":
+        a, b, out = map(pytest.importorskip("torch", reason="pip install torch").asarray, (a, b, out))
+    if contestant in ("ka", "ka-torch"):
         call, statement = add, f"call(a, b, out, ndrange={ITEMS})"
     elif contestant == "ka-bound":
         call, statement = add.bind(a, b, out, ndrange=ITEMS), "call()"
