@@ -38,7 +38,6 @@ from numba_ka.source import Location
 from numba_ka.specialization import Specialization
 
 FINISHED = -1
-_RECOMPUTE_LIMIT = 24  # instructions
 
 
 @dataclass(eq=False)
@@ -80,10 +79,10 @@ def cut_at_barriers(
     _separate_uniform_steps(function)
     barriers = _isolate_barriers(function)
     flow = normalize(function)
-    machine = _Cutter(function, flow, barriers, specialization, lockstep=True).build()
+    machine = Cutter(function, flow, barriers, specialization, lockstep=True).build()
     if not machine.lockstep:
         joins = _reconvergence_points(flow, barriers) if reconverge else frozenset()
-        machine = _Cutter(function, flow, barriers, specialization, lockstep=False, joins=joins).build()
+        machine = Cutter(function, flow, barriers, specialization, lockstep=False, joins=joins).build()
     return machine
 
 
@@ -151,7 +150,11 @@ def _isolate_barriers(function: Function) -> dict[Block, Location]:
     return barriers
 
 
-class _Cutter:
+class Cutter:
+    """A subclass may choose other cuts, and keep fewer values in uniform slots."""
+
+    recompute_limit = 24  # instructions
+
     def __init__(
         self,
         function: Function,
@@ -213,7 +216,7 @@ class _Cutter:
             inputs = [arg for arg in set(instr.args) if isinstance(arg, Instr)]
             if all(arg in cost or self._is_uniform(arg) for arg in inputs):
                 total = 1 + sum(cost.get(arg, 0) for arg in inputs if not self._is_uniform(arg))
-                if total <= _RECOMPUTE_LIMIT:
+                if total <= self.recompute_limit:
                     cost[instr] = total
         return set(cost)
 
