@@ -67,7 +67,7 @@ def view_as(data: Any, layout: Layout) -> Any:
 def form_of(x: Any, asked: Choice) -> Hashable:
     """All that a `Place` for this one array depends on, or None where that is not quick to tell."""
     form = _ecosystem(type(x)).form(x, asked)
-    return form and (type(x), form)
+    return None if form is None else (type(x), form)
 
 
 def scalar(value: Any) -> Operand:
