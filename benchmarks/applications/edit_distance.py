@@ -171,6 +171,6 @@ APPLICATION = Application(
     CUDA,
     ISPC,
     build,
-    sizes={"tiny": (19,), "cpu": (2**15,), "gpu": (2**20,)},
+    sizes={"tiny": (9,), "cpu": (2**15,), "gpu": (2**20,)},
     constants={"LENGTH": LENGTH},
 )
