@@ -125,7 +125,7 @@ APPLICATION = Application(
     CUDA,
     ISPC,
     build,
-    sizes={"tiny": (203, 128), "cpu": (2**17, 2**16), "gpu": (2**24, 2**20)},
+    sizes={"tiny": (203, 128), "cpu": (2**17, 2**16), "gpu": (2**24, 2**19)},
     common=COMMON,
     constants={"EMPTY": EMPTY},
 )
