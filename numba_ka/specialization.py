@@ -70,6 +70,15 @@ USUAL_PRIMITIVES = (
 )
 
 
+class Registers(NamedTuple):
+    """What a target will spend to keep private arrays in registers. Costs count simple instructions."""
+
+    bytes: int  # the largest array for which loops are written out
+    instructions: int  # that a kernel may grow by
+    access: float  # the cost of a load or store of private memory
+    scattered: float  # the same, where neighbouring items' indices differ
+
+
 @dataclass(frozen=True)
 class Traits:
     """What the target asks of the front end and the shared passes."""
@@ -81,6 +90,7 @@ class Traits:
     checked: bool = False  # report arithmetic faults and mark each array access
     checks_variables: bool = False  # report a read of an unassigned number, as a `checked` target does
     primitives: tuple[str, ...] = USUAL_PRIMITIVES  # any other is expanded, or else refused by name
+    registers: Registers | None = None  # with none, private arrays stay memory and loops stay loops
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from numba_ka.ir.model import Function, Param
 from numba_ka.ir.ops import MEETINGS, pointers_written
 from numba_ka.ir.passes import declarations
 from numba_ka.ir.passes.expand import expand_primitives
+from numba_ka.ir.passes.registers import keep_in_registers
 from numba_ka.ir.passes.running_items import lower_running
 from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
 from numba_ka.ir.program import ENTRY_NAME, Facts, FrontEndModule, Program
@@ -39,6 +40,9 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
     written = _written_arrays(function)  # before ranges, so that the sizes of a launch cannot change it
     declarations.fix_sizes(function, specialization)
     simplify_with_ranges(function, specialization)
+    private_bytes = _total_bytes(function, "private")  # as declared, so that limits do not depend on tuning
+    if registers := specialization.traits.registers:
+        keep_in_registers(function, specialization, registers)
     declarations.narrow_on_host(function)
     reports = declarations.number_reports(function, module.sites)
     _keep_needed_parameters(function, specialization, uses_groups)
@@ -48,7 +52,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         reports=reports,
         uses_groups=uses_groups,
         shared_bytes=_total_bytes(function, "shared"),
-        private_bytes=_total_bytes(function, "private"),
+        private_bytes=private_bytes,
     )
     return Program(module.name, specialization, function, facts, module.typed)
 

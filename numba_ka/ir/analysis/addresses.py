@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from numba_ka.ir.model import Const, Instr, Value, defined_by
+from numba_ka.ir.model import Const, Instr, Value, defined_by, wrap
 
 _MOST_TERMS = 16
 
@@ -35,3 +35,14 @@ def linear_terms(
         else:
             terms.append((value, scale))
     return terms
+
+
+def split_offset(pointer: Value) -> tuple[int, list[tuple[Value, int]]]:
+    """The bytes from the start of a chain of `ptradd`: a constant, and other values with their scales."""
+    constant, scales = 0, dict[Value, int]()
+    for value, scale in linear_terms(split_pointer(pointer)[1]):
+        if isinstance(value, Const):
+            constant += value.value * scale
+        else:
+            scales[value] = wrap(scales.get(value, 0) + scale, "i64")
+    return wrap(constant, "i64"), [(value, scale) for value, scale in scales.items() if scale]

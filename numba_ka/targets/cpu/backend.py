@@ -10,12 +10,15 @@ from numba_ka.interface.base import Executable, HostBackend, Inspection, Limits
 from numba_ka.interface.launch import Launch
 from numba_ka.interface.request import Request
 from numba_ka.native import jit
-from numba_ka.specialization import Traits
+from numba_ka.specialization import Registers, Traits
 from numba_ka.targets.cpu.executable import CpuExecutable, ObjectCode
 from numba_ka.targets.cpu.pool import thread_count
 
 if TYPE_CHECKING:
     from numba_ka.ir.program import Facts, Program
+
+# Private memory is as near as a spilled register, so the time to compile sets the budget.
+REGISTERS = Registers(bytes=1024, instructions=1500, access=1, scattered=16)
 
 
 class CpuBackend(HostBackend):
@@ -26,7 +29,7 @@ class CpuBackend(HostBackend):
 
     name = "cpu"
     limits = Limits(group_items=1024, shared_bytes=16 * 2**20, private_bytes=512 * 2**10)
-    traits = Traits(subgroup_size=32, native_reductions=True, serial_collectives=True)
+    traits = Traits(subgroup_size=32, native_reductions=True, serial_collectives=True, registers=REGISTERS)
     fixes_sizes = True
 
     def __init__(self) -> None:

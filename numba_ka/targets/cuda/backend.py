@@ -29,6 +29,7 @@ from numba_ka.targets.cuda.executable import CudaExecutable
 from numba_ka.targets.cuda.grid import WARP, WIDE
 from numba_ka.targets.cuda.kernel_abi import KernelAbi
 from numba_ka.targets.cuda.streams import DEFAULT
+from numba_ka.targets.gpu.registers import REGISTERS
 
 if TYPE_CHECKING:
     from numba_ka.interface.launch import Launch
@@ -48,7 +49,7 @@ _SPARSE = 4  # a view that spans this many times its size is packed before it cr
 class CudaBackend(DeviceBackend):
     name = "cuda"
     capabilities = Capabilities(gpu=True)
-    traits = Traits(subgroup_size=WARP, native_reductions=True, lane_masks=True)
+    traits = Traits(subgroup_size=WARP, native_reductions=True, lane_masks=True, registers=REGISTERS)
     wide_alignment = WIDE
     fixes_sizes = True
 

@@ -28,7 +28,7 @@ class DebugBackend(CpuBackend):
     """The CPU's code with checks for bounds, races, uninitialised reads, barriers and arithmetic faults."""
 
     name = "debug"
-    traits = replace(CpuBackend.traits, checked=True)
+    traits = replace(CpuBackend.traits, checked=True, registers=None)
     fixes_sizes = False
 
     @property

@@ -24,7 +24,8 @@ from numba_ka.interface.base import (
     Limits,
     Shape,
 )
-from numba_ka.specialization import Traits
+from numba_ka.specialization import Registers, Traits
+from numba_ka.targets.gpu.registers import REGISTERS
 from numba_ka.targets.opencl import arrays, devices, emitter
 from numba_ka.targets.opencl.executable import OpenCLExecutable
 from numba_ka.targets.opencl.pending import Pending
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from numba_ka.ir.program import Facts, Program
 
 _PRIVATE_BYTES = 2**17
+_CPU_REGISTERS = Registers(bytes=1024, instructions=2000, access=2, scattered=16)
 
 
 class OpenCLBackend(DeviceBackend):
@@ -50,7 +52,8 @@ class OpenCLBackend(DeviceBackend):
         self.profile = profile = devices.profile_of(device)
         self.limits = Limits(profile.group_items, profile.shared_bytes, _PRIVATE_BYTES)
         self.capabilities = Capabilities(profile.float64, profile.atomics64, profile.gpu)
-        self.traits = Traits(SUBGROUP_SIZE, serial_collectives=not profile.gpu)
+        registers = REGISTERS if profile.gpu else _CPU_REGISTERS
+        self.traits = Traits(SUBGROUP_SIZE, serial_collectives=not profile.gpu, registers=registers)
         exact = devices.rounds_division_correctly(device)
         self.build_options = ["-cl-fp32-correctly-rounded-divide-sqrt"] * exact
         self._pending = Pending(profile.name)

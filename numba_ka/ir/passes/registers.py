@@ -1,0 +1,157 @@
+"""Writes out the loops that keep private arrays in memory and tables from folding, where that pays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+from numba_ka.ir.analysis.addresses import split_offset, split_pointer
+from numba_ka.ir.analysis.binding_times import BindingTimes
+from numba_ka.ir.analysis.cfg import ControlFlow, Loop
+from numba_ka.ir.analysis.tables import table_of
+from numba_ka.ir.analysis.uniformity import Uniformity
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.model import Buffer, Const, Function, Instr, Value, defined_by
+from numba_ka.ir.ops import DIVISIONS, HOST_CALLS, MEETINGS
+from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.ir.passes.partial_evaluation import Residual, write_out
+from numba_ka.ir.passes.scalar_replacement import Access, pays, private_accesses, replace_private_arrays
+from numba_ka.ir.passes.simplify import simplify_with_ranges
+from numba_ka.ir.variants import LIBRARY_MATH
+from numba_ka.specialization import Registers, Specialization
+
+_MOST_PASSES = 3  # an array that has become values may hold the indices of another
+_MOST_TRIALS = 6
+_FREE_GROWTH = 150  # instructions that need no gain to pay for them
+_GROWTH_A_GAIN = 12  # instructions that may be added for each one that is saved at run time
+_MET_A_KEPT = 12  # the instructions that may fold away for each that the budget allows
+_LONG_OP = 20  # instructions
+
+
+@ir_pass
+def keep_in_registers(function: Function, specialization: Specialization, registers: Registers) -> None:
+    room = registers.instructions
+    for _ in range(_MOST_PASSES):
+        growth = unroll_by_benefit(function, registers._replace(instructions=room))
+        room -= max(growth or 0, 0)
+        replaced = replace_private_arrays(function, specialization, registers)
+        if growth is not None or replaced:
+            simplify_with_ranges(function, specialization)
+        if not replaced:
+            return
+
+
+@ir_pass
+def unroll_by_benefit(function: Function, registers: Registers) -> int | None:
+    """Gives the instructions that it added, or None if it changed nothing."""
+    if not any(map(_may_gain, function.instructions())) or not ControlFlow(function).loops:
+        return None
+    trials = _Trials(function.copy(), registers)
+    goals = trials.goals
+    best = trials.attempt(frozenset().union(*goals), None) if goals else None
+    if best is None and len(goals) > 1:
+        for goal in list(goals)[:_MOST_TRIALS]:
+            if best is None or not goal <= best.loops:
+                best = trials.attempt(goal.union(best.loops if best else ()), best) or best
+    if best is None:
+        return None
+    function.blocks = best.residual.function.blocks
+    return best.growth
+
+
+def _may_gain(instr: Instr) -> bool:
+    return _chooser(instr) is not None or any(
+        isinstance(arg, Buffer) and arg.space != "shared" for arg in instr.args
+    )
+
+
+def _chooser(instr: Instr) -> Value | None:
+    """The index, if this is a link in a chain of selects that picks from a tuple."""
+    test = defined_by(instr.args[0], "icmp") if instr.op == "select" else None
+    return test.args[0] if test and test.predicate == "eq" and isinstance(test.args[1], Const) else None
+
+
+def _weight(instr: Instr) -> int:
+    """Roughly the machine instructions that it takes."""
+    divides = instr.op in DIVISIONS and not isinstance(instr.args[1], Const)
+    long = divides or instr.operation in LIBRARY_MATH or instr.op in MEETINGS or instr.op in HOST_CALLS
+    return _LONG_OP if long else 1
+
+
+class _Outcome:
+    def __init__(self, loops: frozenset[Loop], residual: Residual, growth: int, gain: float) -> None:
+        self.loops, self.residual, self.growth, self.gain = loops, residual, growth, gain
+
+
+class _Trials:
+    """A *goal* is a set of loops which, all written out, save some instructions."""
+
+    def __init__(self, function: Function, registers: Registers) -> None:
+        self.function, self.registers = function, registers
+        self.flow = normalize(function)
+        self.times = BindingTimes(self.flow)
+        self.size = sum(len(block.instrs) for block in function.blocks)
+        self.goals: dict[frozenset[Loop], list[tuple[Instr, float]]] = {}
+        for loops, saved in self._find_goals():
+            if loops:
+                self.goals.setdefault(loops, []).extend(saved)
+
+    @cached_property
+    def _uniformity(self) -> Uniformity:
+        return Uniformity(self.function, self.flow)
+
+    def _find_goals(self) -> Iterator[tuple[frozenset[Loop], list[tuple[Instr, float]]]]:
+        times, cost = self.times, self.registers.access
+        for buffer, accesses in sorted(
+            private_accesses(self.function).items(), key=lambda pair: pair[0].size
+        ):
+            if buffer.size <= self.registers.bytes and self._would_replace(buffer, accesses):
+                parts = (part for access in accesses for part in _address_parts(access.instr))
+                yield times.loops_behind(filter(times.is_static, parts)), [(a.instr, cost) for a in accesses]
+        behind: dict[Value, frozenset[Loop]] = {}
+        for instr in self.function.instructions():
+            index, saved = (instr.args[0], cost) if table_of(instr) else (_chooser(instr), 1)
+            if index is not None and times.is_static(index):
+                if index not in behind:
+                    behind[index] = times.loops_behind([index])
+                yield behind[index], [(instr, saved)]
+
+    def _would_replace(self, buffer: Buffer, accesses: list[Access]) -> bool:
+        is_static = self.times.is_static
+        if not all(is_static(split_pointer(access.instr.args[0])[0]) for access in accesses):
+            return False
+
+        def choices(access: Access) -> int:
+            step = math.gcd(*(scale for value, scale in access.terms if not is_static(value)))
+            if not step:
+                return 1
+            # In a row of a matrix, the next larger scale ends the choice.
+            return min([buffer.size, *(abs(scale) for _, scale in access.terms if abs(scale) > step)]) // step
+
+        def varies(access: Access) -> bool:
+            return not all(self._uniformity.is_uniform(value) for value, _ in access.terms)
+
+        return pays(((access, choices(access)) for access in accesses), self.flow, varies, self.registers)
+
+    def attempt(self, loops: frozenset[Loop], before: _Outcome | None) -> _Outcome | None:
+        """Write these loops out, if that fits the budget and what it adds to `before` pays."""
+        room = self.registers.instructions
+        saved = [pair for goal, pairs in self.goals.items() if goal <= loops for pair in pairs]
+        # The accesses to private arrays are still there in the copy.
+        most = self.size + 2 * room
+        residual = write_out(self.function, self.flow, loops, most, self.size + _MET_A_KEPT * room)
+        if residual is None:
+            return None
+        leaving = {instr for instr, _ in saved}
+        growth = sum(
+            _weight(instr) * ((0 if instr in leaving else residual.kept[instr]) - 1) for instr in residual.met
+        )
+        gain = sum(cost * residual.met[instr] for instr, cost in saved)
+        added, gained = (growth - before.growth, gain - before.gain) if before else (growth, gain)
+        worthwhile = growth <= room and added <= _FREE_GROWTH + _GROWTH_A_GAIN * gained
+        return _Outcome(loops, residual, growth, gain) if worthwhile else None
+
+
+def _address_parts(access: Instr) -> list[Value]:
+    return [split_pointer(access.args[0])[0], *(value for value, _ in split_offset(access.args[0])[1])]
