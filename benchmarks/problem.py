@@ -99,8 +99,8 @@ class Problem:
 
     args: tuple[Any, ...]
     ndrange: tuple[int | range, ...]
-    extents: tuple[int, ...] = ()
-    """Sizes that the C kernel takes after `args`, since its pointers have no shape."""
+    extents: tuple[int | np.float32, ...] = ()
+    """What the C kernel takes after `args`: sizes, since its pointers have no shape, and ready factors."""
 
     @property
     def items(self) -> tuple[int, ...]:

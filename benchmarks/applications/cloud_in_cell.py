@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba import get_num_threads, prange
+from numba import float32, get_num_threads, int32, prange, uint32
 
 import numba_ka as ka
 from benchmarks.application import Application, Kind
@@ -47,6 +47,31 @@ def loop(positions, masses, grid, box):
                     grid[(i + a) % n, (j + b) % n, (k + c) % n] += masses[p] * wx * wy * wz
 
 
+@serial
+def locate(position, n, per_cell):
+    """The two cells on one axis, unsigned to spare a test for negative indices, and their weights."""
+    x = position * per_cell - float32(0.5)
+    cell = np.floor(x)
+    low = int32(cell)
+    if not 0 <= low < n:
+        low = int32(low % n)
+    return (uint32(low), uint32(0 if low + 1 == n else low + 1)), (float32(1) - (x - cell), x - cell)
+
+
+@serial
+def deposit(positions, masses, grid, box):
+    n = grid.shape[0]
+    per_cell = float32(n / box)
+    for p in range(masses.size):
+        i, wx = locate(positions[p, 0], n, per_cell)
+        j, wy = locate(positions[p, 1], n, per_cell)
+        k, wz = locate(positions[p, 2], n, per_cell)
+        for a in range(2):
+            for b in range(2):
+                for c in range(2):
+                    grid[i[a], j[b], k[c]] += masses[p] * wx[a] * wy[b] * wz[c]
+
+
 @parallel
 def parallel_loop(positions, masses, grid, box):
     threads, n = get_num_threads(), grid.shape[0]
@@ -54,7 +79,7 @@ def parallel_loop(positions, masses, grid, box):
     for thread in prange(threads):
         first, end = masses.size * thread // threads, masses.size * (thread + 1) // threads
         grids[thread] = 0
-        loop(positions[first:end], masses[first:end], grids[thread], box)
+        deposit(positions[first:end], masses[first:end], grids[thread], box)
     for i in prange(n):
         for thread in range(threads):
             for j in range(n):
