@@ -64,7 +64,7 @@ def view_as(data: Any, layout: Layout) -> Any:
     return _ecosystem(type(data)).view(data, *layout)
 
 
-def form_of(x: Any, asked: Choice) -> Hashable:
+def form_of(x: Any, asked: Choice) -> tuple[type, Hashable] | None:
     """All that a `Place` for this one array depends on, or None where that is not quick to tell."""
     form = _ecosystem(type(x)).form(x, asked)
     return None if form is None else (type(x), form)

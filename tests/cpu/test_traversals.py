@@ -23,7 +23,7 @@ def test_rows_that_share_their_loads(processor, dtype):
         out[n, i, j] += total
 
     for batch, rows, columns in [(1, 8, 64), (3, 37, 203), (2, 3, 70), (2, 301, 9), (1, 260, 1030)]:
-        a, b = numbers(batch, rows, 5, dtype=dtype), numbers(5, columns, dtype=dtype)
+        a, b = numbers(batch, rows, 35, dtype=dtype), numbers(35, columns, dtype=dtype)
         out = np.zeros((batch, rows, columns), dtype)
         product(a, b, out, ndrange=out.shape, backend="cpu")
         np.testing.assert_array_equal(out, a @ b)

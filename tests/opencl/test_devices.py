@@ -13,6 +13,7 @@ import pytest
 import numba_ka as ka
 from numba_ka.targets.opencl import BACKEND, devices
 from tests.conformance.support import marked_line
+from tests.product.support import python, require
 
 from .conftest import opencl_names
 
@@ -52,6 +53,18 @@ def install(monkeypatch):
 @pytest.mark.skipif(not os.environ.get("CI"), reason="only CI must have both")
 def test_both_runtimes_are_there():
     assert {ka.backend(name).profile.runtime for name in opencl_names()} >= {"intel-cpu", "pocl"}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "ka.backends(); import triton",
+        "import pyopencl; [platform.get_devices() for platform in pyopencl.get_platforms()]; ka.backends()",
+    ],
+)
+def test_triton_and_the_runtimes_share_a_process(code):
+    require("triton")
+    assert python("-c", f"import numba_ka as ka; {code}; print('alive')").endswith("alive\n")
 
 
 @pytest.mark.skipif(not devices.intel_libraries(), reason="needs the extra opencl-intel")

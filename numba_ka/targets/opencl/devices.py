@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib.metadata
 import os
 import re
@@ -49,7 +50,15 @@ def _announcing(libraries: list[str]) -> Iterator[None]:
             os.environ[_LOADER_VARIABLE] = before
 
 
+def _load_triton_first() -> None:
+    """PoCL makes its LLVM's symbols global, and a Triton that is loaded after that crashes on them."""
+    if not hasattr(ctypes.pythonapi, "LLVMContextCreate"):  # else it is too late already
+        with suppress(ImportError):
+            importlib.import_module("triton")
+
+
 def platforms() -> list[Any]:
+    _load_triton_first()
     with _announcing(intel_libraries()), suppress(cl.Error):
         return list(cl.get_platforms())
     return []
