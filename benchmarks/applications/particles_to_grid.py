@@ -193,7 +193,7 @@ export void particles_to_grid(const uniform float xs[], const uniform float vs[]
             soa_to_aos4(q[a][0], q[a][1], q[a][2], q[a][3], (uniform float *uniform)&Q[a][0]);
         const uniform float *uniform W = (uniform float *uniform)&w[0][0];
         for (uniform int lane = 0; lane < min(programCount, n - p); lane++) {
-            uniform float<4> *uniform first = (uniform float<4> *uniform)(grid + extract(offset, lane));
+            uniform float *uniform first = grid + extract(offset, lane);
             uniform float<4> plane = Q[3][lane];
             #pragma unroll
             for (uniform int i = 0; i < 3; i++) {
@@ -204,8 +204,12 @@ export void particles_to_grid(const uniform float xs[], const uniform float vs[]
                     uniform float wij = W[3 * i * programCount + lane] * W[(3 * j + 1) * programCount + lane];
                     #pragma unroll
                     for (uniform int k = 0; k < 3; k++) {
-                        uniform int node = (i * N + j) * N + k;
-                        first[node] = first[node] + wij * W[(3 * k + 2) * programCount + lane] * value;
+                        // ISPC would take a pointer to a short vector as aligned to 32 bytes.
+                        uniform float *uniform node = first + ((i * N + j) * N + k) * 4;
+                        uniform float<4> sum;
+                        memcpy(&sum, node, 16);
+                        sum = sum + wij * W[(3 * k + 2) * programCount + lane] * value;
+                        memcpy(node, &sum, 16);
                         value = value + Q[2][lane];
                     }
                     row = row + Q[1][lane];
