@@ -21,6 +21,7 @@ def pytest_configure(config):
         "markers", "only_on(*kinds): the back ends that a test applies to, such as 'cuda'"
     )
     config.addinivalue_line("markers", "not_on(*kinds): the back ends that a test does not apply to")
+    config.addinivalue_line("markers", "slow: left out of the README's quick run")
     if "KA_CACHE_DIR" not in os.environ:
         folder = os.environ["KA_CACHE_DIR"] = tempfile.mkdtemp(prefix="numba-ka-tests-")
         config.add_cleanup(functools.partial(shutil.rmtree, folder, ignore_errors=True))
@@ -43,6 +44,13 @@ def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames and "backend" not in own_parameters:
         names = [name for name in backend_names() if applies(metafunc.definition, name)]
         metafunc.parametrize("backend", names, indirect=True)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "opencl" in item.nodeid:  # each kernel starts a process and a driver's compiler
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

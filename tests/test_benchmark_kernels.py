@@ -2,13 +2,22 @@
 
 import pytest
 
-from benchmarks import kernels
+from benchmarks import applications, kernels
 
 
-@pytest.mark.parametrize("name", kernels.ALL)
-def test_kernel_matches_numpy(backend, name):
-    case = kernels.load(name)
+def check(case, backend):
     problem = case.problem("tiny")
     args = problem.host_args()
     case.kernel(*args, ndrange=problem.ndrange, backend=backend)
     problem.check(args)
+
+
+@pytest.mark.parametrize("name", kernels.ALL)
+def test_kernel_matches_numpy(backend, name):
+    check(kernels.load(name), backend)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", applications.ALL)
+def test_application_matches_numpy(backend, name):
+    check(applications.load(name), backend)

@@ -103,6 +103,7 @@ def test_pythons_max_keeps_only_a_leading_nan(backend):
     assert algorithms.mapreduce(lambda a, b: a * b, min, (x, -2), None) == -2 * np.nanmax(x)
 
 
+@pytest.mark.slow
 @pytest.mark.only_on("debug")
 @pytest.mark.parametrize("check", DIFFER_ON_GPUS)
 def test_the_checker_passes_the_kernels_for_gpus(backend, as_gpu, monkeypatch, check):

@@ -37,6 +37,7 @@ def some_axis(x, random):
     return int(random.integers(-x.ndim, x.ndim)) if x.ndim and random.random() < 0.8 else None
 
 
+@pytest.mark.slow
 def test_sums_over_any_axes():
     for x, random in random_views(lambda shape: numbers(shape, np.float32), 300):
         several = tuple(map(int, random.permutation(x.ndim)[: random.integers(x.ndim + 1)]))
@@ -54,6 +55,7 @@ def test_reduce_keeps_c_order_and_uses_init_once():
         )
 
 
+@pytest.mark.slow
 def test_cumsum_along_any_axis():
     for x, random in random_views(lambda shape: numbers(shape, np.float32), 150):
         axis = some_axis(x, random)

@@ -83,6 +83,7 @@ def float_results(a, b):
     return results | {"A / B": About(x / y), "A // B": About(x // y), "A % B": About(x % y)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pairs", BATCHES, ids=lambda pairs: "-".join(pairs[0]))
 def test_binary_operators(backend, pairs):
     arguments, expected, setup = {}, {}, []

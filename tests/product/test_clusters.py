@@ -11,6 +11,8 @@ import pytest
 import numba_ka as ka
 from tests.product.support import absent, python, require, run
 
+pytestmark = pytest.mark.slow
+
 # For MPICH and then Open MPI: shared memory between ranks, loopback for the launcher, and any core count.
 LOCAL_MPI = {
     "HYDRA_IFACE": "lo",

@@ -54,6 +54,7 @@ def script(page):
     return "\n".join(lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=page_name)
 def test_blocks_run(page, tmp_path):
     source = script(page)

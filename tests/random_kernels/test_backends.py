@@ -10,6 +10,7 @@ from .evaluator import IllegalProgram
 SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:20").split(":")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_kernel(backend, seed):
     try:
