@@ -5,11 +5,12 @@ A range holds for items that really reach the place, and says nothing of masked-
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Mapping
 
 from numba_ka.ir.analysis import intervals
-from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.intervals import NEGATED, SWAPPED, WHOLE, Interval
+from numba_ka.ir.analysis.recurrences import Cell, Recurrence, components
 from numba_ka.ir.model import (
     BITS,
     FALSE,
@@ -58,14 +59,21 @@ def assuming(facts: Facts, condition: Value, truth: bool) -> Facts:
 
 
 class Ranges:
-    def __init__(self, function: Function, specialization: Specialization, flow: ControlFlow) -> None:
+    """With `cells`, a load from one of those arrays is taken to give something that was stored there."""
+
+    def __init__(
+        self,
+        function: Function,
+        specialization: Specialization,
+        flow: ControlFlow,
+        cells: Mapping[Value, Cell] | None = None,
+    ) -> None:
         self._specialization = specialization
         self._limit = SMALL_LIMIT if specialization.small else _LARGE_LIMIT
         self._flow = flow
         self._known: dict[Value, Interval] = {
             p: self._of_param(p) for p in function.params if p.type in INTEGERS
         }
-        self._loop_variables = {phi for header in flow.loops for phi in header.phis}
         self._facts: dict[Block, Facts] = {}
         self._edge_facts: dict[tuple[Block, Block], Facts] = {}
         for block in flow.order:
@@ -75,6 +83,8 @@ class Ranges:
             else:
                 self._facts[block] = self._facts[flow.idom[block]] if sources else {}
         self._solve()
+        if cells or any(_accumulates(loop) for loop in flow.loops.values()):
+            self._bound_recurrences(cells or {})
 
     def of(self, value: Value, block: Block | None = None) -> Interval:
         """The range of an integer where it is defined, or at a use in `block`."""
@@ -138,8 +148,6 @@ class Ranges:
             for instr, block in work:
                 old, new = self._known.get(instr), self._define(instr, block)
                 if old and new:
-                    if instr.op == "phi" and block in self._flow.loops:
-                        new = intervals.intersection(new, self._tally_reach(instr, block) or new) or new
                     self._known[instr] = intervals.intersection(old, new) or old
 
     def _widen(self, phi: Instr, header: Block, old: Interval, new: Interval) -> Interval:
@@ -174,46 +182,42 @@ class Ranges:
         # One that starts near an end of the type may wrap around to the other.
         return intervals.fit((start[0] - _COUNTER_REACH, start[1] + _COUNTER_REACH), phi.type)
 
-    def _tally_reach(self, phi: Instr, header: Block) -> Interval | None:
-        """Bounds of a variable like `hits += 1`, in a loop whose index limits the number of rounds."""
-        rounds = None
-        for index in header.phis:
-            step, known = self._step_of(index, header), self._known.get(index)
-            # A range that leaves room for a step cannot have wrapped.
-            if step and step[0] > 0 and known and known[1] + step[1] <= WHOLE[index.type][1]:
-                count = (known[1] - known[0]) // step[0]
-                rounds = count if rounds is None else min(rounds, count)
-        step = self._step_of(phi, header)
-        if rounds is None or step is None:
-            return None
-        latches = self._flow.loops[header].latches
-        starts = [self.of(v) for v, source in zip(phi.args, phi.blocks, strict=True) if source not in latches]
-        low, high = min(start[0] for start in starts), max(start[1] for start in starts)
-        return intervals.fit((low + rounds * min(step[0], 0), high + rounds * max(step[1], 0)), phi.type)
+    def _bound_recurrences(self, cells: Mapping[Value, Cell]) -> None:
+        """Sharpen each cycle of values after all that it depends on, and then all that depends on it."""
+        flow = self._flow
+        home = {instr: block for block in flow.order for instr in block.instrs}
+        place = {instr: number for number, instr in enumerate(home)}
+        array_of = {load: array for array, cell in cells.items() for load in cell.loads}
+        sharpened: set[Value] = set()
 
-    def _step_of(self, phi: Instr, header: Block) -> Interval | None:
-        """How far a loop's variable moves in one round, if it only ever has something added."""
-        if phi.type not in ("i32", "i64"):
-            return None
+        def operands(value: Value) -> list[Value]:
+            if isinstance(value, Instr):
+                args = [array_of[value]] if value in array_of else value.args
+            else:
+                args = [store.args[1] for store in cells[value].stores]
+            return [arg for arg in args if arg in cells or (arg in home and arg in self._known)]
 
-        def spanning(values: list[Value], depth: int) -> Interval | None:
-            moves = [moved(value, depth) for value in values]
-            known = [move for move in moves if move]
-            return functools.reduce(intervals.union, known) if len(known) == len(moves) else None
+        def sharpen(value: Value, interval: Interval | None) -> None:
+            old = self._known[value]
+            if interval and (new := intervals.intersection(old, interval)) and new != old:
+                self._known[value] = new
+                sharpened.add(value)
 
-        def moved(value: Value, depth: int) -> Interval | None:
-            if value is phi:
-                return 0, 0
-            if depth == 0 or not isinstance(value, Instr) or value in self._loop_variables:
-                return None
-            if value.op in ("phi", "select"):
-                return spanning(value.args[value.op == "select" :], depth - 1)
-            if value.op == "add" and (before := moved(value.args[0], depth - 1)):
-                added = self.of(value.args[1])
-                return before[0] + added[0], before[1] + added[1]
-            return None
-
-        return spanning([phi.incoming(latch) for latch in self._flow.loops[header].latches], depth=5)
+        for component in components([instr for instr in home if instr in self._known], operands):
+            members = sorted(
+                (value for value in component if isinstance(value, Instr)), key=place.__getitem__
+            )
+            held = [cells[value] for value in component if value in cells]
+            if len(component) > 1 or held:
+                for instr in members:
+                    sharpen(instr, self._define(instr, home[instr]))
+                recurrence = Recurrence(members, held, home, flow, self.of)
+                interval = recurrence.interval()
+                for carrier in recurrence.carriers & self._known.keys():
+                    sharpen(carrier, interval)
+            for instr in members:
+                if not sharpened.isdisjoint(instr.args):
+                    sharpen(instr, self._define(instr, home[instr]))
 
     def _define(self, instr: Instr, block: Block) -> Interval | None:
         if instr.op != "phi":
@@ -260,6 +264,8 @@ class Ranges:
             return _compare(instr, operands, facts)
         if op in INTEGER_BINARY or (op == "math" and len(operands) == 2):
             result = intervals.binary(instr.operation, first, operands[1], type)
+            if op == "add" and operands[1][0] > 0 and _is_remainder_by(*instr.args):
+                return intervals.intersection(result, (1, result[1])) if result != WHOLE[type] else result
             return _difference(instr, result, operands, facts) if op == "sub" else result
         if op == "zext":
             return intervals.as_unsigned(first, source)
@@ -295,11 +301,22 @@ class Ranges:
         return WHOLE[instr.type]
 
 
+def _accumulates(loop: Loop) -> bool:
+    """Whether it carries an integer besides its counter."""
+    return sum(phi.type in INTEGERS for phi in loop.header.phis) > 1
+
+
 def _is_small_step(value: Value) -> bool:
     if isinstance(value, Const):
         return bool(abs(value.value) <= _COUNTER_STEP)
     widened = defined_by(value, "zext")
     return widened is not None and widened.args[0].type == "i1"
+
+
+def _is_remainder_by(value: Value, divisor: Value) -> bool:
+    """Python's `%` adds the divisor to a negative remainder."""
+    remainder = defined_by(value, "srem")
+    return remainder is not None and remainder.args[1] == divisor
 
 
 def _compare(instr: Instr, operands: list[Interval], facts: Facts) -> Interval:

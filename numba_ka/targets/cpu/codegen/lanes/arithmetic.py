@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from numba_ka.ir.analysis.intervals import WHOLE
 from numba_ka.ir.llvm.writer import intrinsic_for, operation
 from numba_ka.ir.model import Flags, Instr, constant_of
@@ -9,7 +11,7 @@ from numba_ka.ir.ops import DIVISIONS
 from numba_ka.targets.cpu import vecmath
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
-from numba_ka.targets.cpu.codegen.emit.text import Reg, spell
+from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, spell
 from numba_ka.targets.cpu.codegen.lanes.square_root import square_root
 
 
@@ -18,6 +20,8 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
     code, lanes = context.code, max(operand.lanes for operand in operands)
     if instr.op in DIVISIONS and constant_of(instr.args[1]) in (None, 0, -1):
         return _divide(context, instr, operands[0], operands[1], mask)
+    if instr.op in ("sitofp", "uitofp") and operands[0].element == "i64" and lanes > 1:
+        return _float_of_long(context, instr.op, operands[0], element, mask)
     if instr.op == "from_half":
         return code.cast("fpext", code.cast("bitcast", operands[0], "half"), "float")
     if instr.op == "to_half":
@@ -50,6 +54,35 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
     return each_lane(code, lanes, mask, operands, element, library_call)
 
 
+def idiom(code: Code, name: str, left: Reg, right: Reg) -> Reg:
+    """One of `widths.IDIOMS`, on unsigned lanes."""
+    if name == "distance":
+        return code.binary("sub", code.intrinsic("umax", left, right), code.intrinsic("umin", left, right))
+    return code.intrinsic(name, left, right)
+
+
+def _fit_32_bits(code: Code, signed: bool, mask: Reg | None, *vectors: Reg) -> Reg | None:
+    """Whether all active lanes lie between -2**30 and 2**30, or if unsigned below 2**31."""
+    bits, *others = (code.binary("add", vector, 2**30 * signed) for vector in vectors)
+    for other in others:
+        bits = code.binary("or", bits, other)
+    if mask is not None:
+        bits = code.select(mask, bits, 0)
+    return code.all(code.compare("eq", code.binary("and", bits, -(2**31)), 0))
+
+
+def _float_of_long(context: Context, op: str, vector: Reg, element: str, mask: Reg | None) -> Reg:
+    """Before AVX-512, x86 converts 64-bit integers one at a time. Most are small."""
+    code = context.code
+    if context.machine.arm or context.machine.has("avx512dq"):
+        return code.cast(op, vector, element)
+    return code.either(
+        _fit_32_bits(code, op == "sitofp", mask, vector),
+        lambda: code.cast("sitofp", code.resize(vector, "i32"), element),
+        lambda: code.cast(op, vector, element),
+    )
+
+
 def _inline_math(context: Context, name: str, element: str, operands: list[Reg]) -> Reg:
     code, machine, lanes = context.code, context.machine, operands[0].lanes
     fast = context.specialization.options.fastmath
@@ -63,11 +96,16 @@ def _inline_math(context: Context, name: str, element: str, operands: list[Reg])
 def _divide(context: Context, instr: Instr, left: Reg, right: Reg, mask: Reg | None) -> Reg:
     code, signed = context.code, instr.op[0] == "s"
     if left.lanes and left.element == "i64":
-        context.remarks.add(
-            instr, "scalar: a 64-bit division by a run-time value; 32-bit operands would vectorise"
-        )
-        return each_lane(
-            code, left.lanes, mask, [left, right], "i64", lambda a, b: _divide(context, instr, a, b, None)
+        context.remarks.add(instr, "scalar where the operands of this division exceed 30 bits")
+
+        def in_halves() -> Reg:
+            return code.resize(one(code.resize(left, "i32"), code.resize(right, "i32")), "i64")
+
+        one = partial(_divide, context, instr, mask=None)
+        return code.either(
+            _fit_32_bits(code, signed, mask, left, right),
+            in_halves,
+            lambda: each_lane(code, left.lanes, mask, [left, right], "i64", one),
         )
     traps = code.compare("eq", right, 0)
     if signed:
@@ -76,8 +114,9 @@ def _divide(context: Context, instr: Instr, left: Reg, right: Reg, mask: Reg | N
     right = code.select(traps, code.like(right, 1), right)
     if not left.lanes:
         return code.binary(instr.op, left, right)
-    # No processor divides integer vectors, but float64 holds every 32-bit quotient exactly.
-    widened = [code.cast("sitofp" if signed else "uitofp", operand, "double") for operand in (left, right)]
+    # No processor divides integer vectors, but floats of twice the width give every quotient exactly.
+    real = "double" if left.element == "i32" else "float"
+    widened = [code.cast("sitofp" if signed else "uitofp", operand, real) for operand in (left, right)]
     quotient = code.cast("fptosi" if signed else "fptoui", code.binary("fdiv", *widened), left.element)
     return (
         quotient

@@ -5,25 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar, cast
 
+from numba_ka.ir.analysis.demanded_bits import MODULAR
 from numba_ka.ir.analysis.intervals import SWAPPED, WHOLE, within
-from numba_ka.ir.analysis.ranges import Ranges
-from numba_ka.ir.model import BITS, INTEGERS, Block, Buffer, Const, Instr, Value, defined_by, i64
+from numba_ka.ir.model import BITS, Buffer, Const, Instr, Value, defined_by, i64
 from numba_ka.ir.ops import DIVISIONS, PURE
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, constants
 from numba_ka.targets.cpu.codegen.lanes import arithmetic
-from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
+from numba_ka.targets.cpu.codegen.lanes.widths import IDIOMS, Form, Widths
 
-# The low half of the result depends only on the low halves of the operands.
-_WRAPPING = ("add", "sub", "mul", "and", "or", "xor", "select", "freeze")
-_SIGNED = ("sdiv", "srem", "ashr", "icmp", "sitofp", "smin", "smax")
-_UNSIGNED = ("udiv", "urem", "lshr", "uitofp", "umin", "umax")
 _NARROWING_DEPTH = 8
 _MOST_UNWRITTEN = 16  # pointers in a chain, each made from the last
 _NEAR = 2**30
 
-Form = TypeVar("Form")
+Held = TypeVar("Held")
 
 
 def _is_wraparound(instr: Instr) -> bool:
@@ -35,32 +31,37 @@ def _is_wraparound(instr: Instr) -> bool:
 class Values:
     """Guessed values and pointers are written on demand, where they are used; the rest where they stand."""
 
-    def __init__(self, context: Context, shapes: Shapes, ranges: Ranges, home: dict[Instr, Block]) -> None:
-        self.context, self.code = context, context.code
-        self.shapes, self.ranges, self.home = shapes, ranges, home
-        self.lanes = shapes.gang.lanes
+    def __init__(self, context: Context, widths: Widths) -> None:
+        self.context, self.code, self.widths = context, context.code, widths
+        self.shapes, self.ranges, self.home = widths.shapes, widths.ranges, widths.home
+        self.lanes = self.shapes.gang.lanes
         self.stack_buffers: dict[Value, Reg] = {}
         self._unwritten: dict[Value, int] = {}
 
-    def _remember(self, value: Value, form: str, make: Callable[[], Form]) -> Form:
+    def _remember(self, value: Value, form: str, make: Callable[[], Held]) -> Held:
         if (value, form) not in self.code.remembered:
             self.code.remembered[value, form] = make()
-        return cast("Form", self.code.remembered[value, form])
+        return cast("Held", self.code.remembered[value, form])
 
     def bind_scalars(self, value: Value, scalars: list[Reg], holds: Reg | None = None) -> None:
         self.code.remembered[value, "scalars"] = scalars, holds
 
     def bind_vector(self, value: Value, vector: Reg) -> None:
-        """An i64 that fits may be given as i32."""
+        """An integer may be given in narrower lanes that hold it."""
         if self.lanes == 1:
-            self.bind_scalars(value, [self.code.resize(self.code.lane(vector, 0), value.type)])
+            self.bind_scalars(value, [self._resize(value, self.code.lane(vector, 0), value.type)])
             return
         self.code.remembered[value, vector.element] = vector
         self.code.remembered[value, "own"] = vector
 
     def element(self, value: Value) -> str:
         """The lane type in which a value is best kept."""
-        return "i32" if value.type == "i64" and self.ranges.fits(value, "i32") else value.type
+        return self.widths.element(value)
+
+    def _resize(self, value: Value, held: Reg, element: str) -> Reg:
+        if held.element == element:
+            return held
+        return self.code.resize(held, element, self.widths.extension(value))
 
     def in_loop(self, instr: Instr) -> bool:
         return self.home[instr] in self.shapes.divergence.flow.loop_of
@@ -122,7 +123,7 @@ class Values:
         return self.scalar(value) if self.shapes.is_uniform(value) else self.vector(value)
 
     def vector(self, value: Value, element: str | None = None, depth: int = 0) -> Reg:
-        """All lanes of a value. With element "i32", the low halves of an i64."""
+        """All lanes of a value. With a narrower `element`, their low bits."""
         wanted = element or value.type
         return self._remember(value, wanted, lambda: self._materialise(value, wanted, depth))
 
@@ -132,12 +133,13 @@ class Values:
             return self._from_pattern(pattern, self.scalars(value)[0], element)
         assert isinstance(value, Instr)
         own = self.code.remembered.get((value, "own"))
-        narrows = element != value.type and (own is None or own.element != element)
-        if narrows and depth < _NARROWING_DEPTH and (low := self._low_half(value, depth + 1)):
-            return low
+        halves = element != value.type and (own.element if own else self.element(value)) == "i64"
+        if halves and depth < _NARROWING_DEPTH and self._has_low_half(value):
+            low = self._in_form(value, Form(32, value.op, tuple(value.args)), None, depth + 1)
+            return self.code.resize(low, element)
         if own is None:
             own = self._remember(value, "own", lambda: self._recompute(value, pattern))
-        return self.code.resize(own, element)
+        return self._resize(value, own, element)
 
     def _recompute(self, instr: Instr, pattern: Pattern | None) -> Reg:
         if pattern is None or instr.op not in DIVISIONS or isinstance(instr.args[1], Const):
@@ -147,7 +149,7 @@ class Values:
         return self.code.either(
             holds,
             lambda: self._from_pattern(pattern, scalars, element),
-            lambda: self.code.resize(self._compute(instr, None), element),
+            lambda: self._compute(instr, None),
         )
 
     def _from_pattern(self, pattern: Pattern, scalars: list[Reg], element: str) -> Reg:
@@ -173,27 +175,29 @@ class Values:
         packed = bits if self.lanes == 64 else code.cast("trunc", bits, f"i{self.lanes}")
         return code.let("i1", self.lanes, f"bitcast {packed} to <{self.lanes} x i1>")
 
-    def _low_half(self, instr: Instr, depth: int) -> Reg | None:
-        if instr.op in ("sext", "zext"):
-            return self.code.resize(self.vector(instr.args[0]), "i32", instr.op)
-        if instr.op in _WRAPPING or (instr.op == "shl" and self._within(instr, instr.args[1], (0, 31))):
-            operands = [self.vector(arg, "i32" if arg.type == "i64" else None, depth) for arg in instr.args]
-            return arithmetic.apply(self.context, instr, "i32", operands)
-        return None
+    def _has_low_half(self, instr: Instr) -> bool:
+        """Whether 32 bits of its operands give 32 of a value that others need whole."""
+        if instr.op == "shl":
+            return within(self.ranges.of(instr.args[1], self.home[instr]), (0, 31))
+        return instr.op in MODULAR and instr.op != "phi"
 
-    def _within(self, instr: Instr, operand: Value, bounds: tuple[int, int]) -> bool:
-        return within(self.ranges.of(operand, self.home[instr]), bounds)
-
-    def _works_in_32_bits(self, instr: Instr) -> bool:
-        name = instr.operation
-        if name not in (*_SIGNED, *_UNSIGNED) or instr.args[0].type != "i64":
-            return False
-        if instr.type == "i64" and self.element(instr) != "i32":
-            return False
-        if name.endswith("shr") and not self._within(instr, instr.args[1], (0, 31)):
-            return False
-        bounds = WHOLE["i32"] if name in _SIGNED else (0, WHOLE["i32"][1])
-        return all(self._within(instr, arg, bounds) for arg in instr.args)
+    def _in_form(self, instr: Instr, form: Form, mask: Reg | None, depth: int = 0) -> Reg:
+        element, source = f"i{form.bits}", form.operands[-1]
+        if form.name in ("trunc", "zext", "sext"):
+            if form.bits <= BITS[source.type]:
+                return self.vector(source, element, depth)
+            return self.code.resize(self.vector(source), element, form.name)
+        operands = [
+            self.operand(arg) if arg.type == "i1" else self.vector(arg, element, depth)
+            for arg in form.operands
+        ]
+        if form.name in IDIOMS:
+            return arithmetic.idiom(self.code, form.name, *operands)
+        op, attr = (instr.op, form.name) if instr.op in ("icmp", "math") else (form.name, None)
+        result = element if instr.type == source.type else instr.type
+        return arithmetic.apply(
+            self.context, Instr(op, result, instr.args, attr, instr.location), result, operands, mask
+        )
 
     def _compare_offsets(self, instr: Instr) -> Reg | None:
         """`start + offsets < limit` is `offsets < limit - start`, with constants on the left."""
@@ -215,20 +219,11 @@ class Values:
         return code.compare(predicate, constants("i32", pattern.offsets), code.resize(room, "i32"))
 
     def _compute(self, instr: Instr, mask: Reg | None) -> Reg:
-        """64-bit lanes do half the work of 32-bit ones, so ranges narrow them wherever they can."""
         assert instr.op in PURE
-        element = self.element(instr)
-        if element != instr.type and (low := self._low_half(instr, 0)):
-            return low
-        if instr.op == "trunc" and instr.args[0].type == "i64" and BITS[element] <= 32:
-            return self.code.resize(self.vector(instr.args[0], "i32"), element)
         if instr.op == "icmp" and (result := self._compare_offsets(instr)):
             return result
-        if self._works_in_32_bits(instr):
-            operands = [self.vector(arg, "i32") for arg in instr.args]
-            return arithmetic.apply(
-                self.context, instr, element if element in INTEGERS else instr.type, operands, mask
-            )
+        if form := self.widths.forms.get(instr):
+            return self._in_form(instr, form, mask)
         operands = [
             self.operand(arg) if position == 0 and instr.op in ("select", "ptradd") else self.vector(arg)
             for position, arg in enumerate(instr.args)

@@ -22,6 +22,7 @@ from numba_ka.targets.cpu.codegen.lanes.masking import Masking, Policy
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.subgroups import emit_subgroup_operation
 from numba_ka.targets.cpu.codegen.lanes.values import Values
+from numba_ka.targets.cpu.codegen.lanes.widths import Widths
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_scattered
 from numba_ka.targets.cpu.codegen.memory.atomics import emit_atomic
 from numba_ka.targets.cpu.codegen.memory.interleave_groups import InterleaveGroup, find_interleave_groups
@@ -50,6 +51,7 @@ class Body:
         self.used = {arg for instr in self.home for arg in instr.args}
         self._disjoint = specialization.disjoint
         self._shapes: dict[Gang, Shapes] = {}
+        self._widths: dict[Gang, Widths] = {}
 
     @cached_property
     def tolls(self) -> Tolls:
@@ -59,6 +61,11 @@ class Body:
         if gang not in self._shapes:
             self._shapes[gang] = Shapes(self.flow, gang)
         return self._shapes[gang]
+
+    def widths(self, gang: Gang) -> Widths:
+        if gang not in self._widths:
+            self._widths[gang] = Widths(self.shapes(gang), self.ranges, self.home)
+        return self._widths[gang]
 
     def interleave_groups(self, gang: Gang, machine: Machine) -> dict[Instr, InterleaveGroup]:
         scattered = partial(is_scattered, self.shapes(gang), machine)
@@ -77,7 +84,7 @@ class Body:
         return rounds
 
     def values(self, context: Context, gang: Gang) -> Values:
-        return Values(context, self.shapes(gang), self.ranges, self.home)
+        return Values(context, self.widths(gang))
 
     def write(
         self,

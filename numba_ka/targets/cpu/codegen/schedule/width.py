@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from numba_ka.ir.analysis.cfg import Loop
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import BITS, FLOATS, Instr, Value, byte_size, defined_by
-from numba_ka.ir.ops import ACCESSES, DIVISIONS, HOST_CALLS, OPS, PURE, SUBGROUP_OPS, ops_where
+from numba_ka.ir.ops import ACCESSES, CASTS, DIVISIONS, HOST_CALLS, OPS, PURE, SUBGROUP_OPS, ops_where
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.sign_versioning import split_loops_by_sign
 from numba_ka.ir.passes.simplify import simplify_with_ranges
@@ -62,6 +62,8 @@ def plan(
     lanes = (
         _choose_lanes(body_for(probe) if private else body, context.machine, probe) if usual else probe.lanes
     )
+    if lanes > 1 and not function.uses(CALL):
+        lanes = max(lanes, dense_lanes(body_for(probe) if private else body, context.machine, probe))
     if lanes > _MOST_MASKED:  # what is the same along the probe's one row may differ between rows
         wide = gang_for(lanes)
         if _needs_masks(twin := body_for(wide) if private else body, twin.shapes(wide)):
@@ -80,6 +82,21 @@ def plan(
         prefetch_walks(scalar, normalize(scalar))
         return Body(scalar, specialization), gang
     return body, gang
+
+
+def dense_lanes(body: Body, machine: Machine, probe: Gang) -> int:
+    """As many as fill a register with the small integers on which much of the work is done."""
+    widths, work = body.widths(probe), dict.fromkeys((8, 16, 32), 0)
+    for instr in body.home:
+        if instr.op in ACCESSES and is_scattered(widths.shapes, machine, instr):
+            work[32] += _GATHER_COST * body.rounds(instr)
+        elif (
+            instr.type != "void" and instr.op not in ("phi", "ptradd", *CASTS) and not widths.shapes.of(instr)
+        ):
+            work[min(widths.bits(instr), 32)] += body.rounds(instr)
+    if work[32] >= work[8] + work[16]:
+        return machine.lanes
+    return machine.register_bits // (8 if 4 * work[8] >= work[16] + work[32] else 16)
 
 
 def _lanes_to_transpose(body: Body, machine: Machine, gang_for: Callable[[int], Gang]) -> int:
