@@ -68,8 +68,14 @@ class Machine(NamedTuple):
             return bits >= 32 or self.has("avx512bw")
         return self.has("avx2") and bits >= 32 and not store
 
+    def gathers(self, bits: int) -> bool:
+        return bits >= 32 and self.has("avx2")
+
+    def scatters(self, bits: int) -> bool:
+        return bits >= 32 and self.avx512
+
     def gathers_quickly(self, bits: int) -> bool:
-        return bits >= 32 and self.has("avx2") and not self.cpu.startswith(_SLOW_GATHERS)
+        return self.gathers(bits) and not self.cpu.startswith(_SLOW_GATHERS)
 
     def permutes(self, bits: int, lanes: int) -> bool:
         """Whether an instruction or two reorder such a vector by run-time lane numbers."""

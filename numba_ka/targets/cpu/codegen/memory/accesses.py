@@ -8,7 +8,8 @@ from typing import Any
 
 from numba_ka.ir.analysis.addresses import split_pointer
 from numba_ka.ir.analysis.points_to import PointsTo
-from numba_ka.ir.model import BITS, Instr, Value, byte_size
+from numba_ka.ir.model import BITS, Buffer, Instr, Param, Value, byte_size
+from numba_ka.specialization import ArraySpec, leaves
 from numba_ka.targets.cpu.codegen.emit.context import MARGIN
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
@@ -16,13 +17,21 @@ from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory import streaming
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import accessed_element
+from numba_ka.targets.cpu.codegen.memory.interleave_groups import (
+    LONGEST_GROUP,
+    Field,
+    InterleaveGroup,
+    accessed_element,
+    split_constant,
+)
 from numba_ka.targets.cpu.codegen.memory.masked_moves import Addresses, MaskedMoves
 from numba_ka.targets.cpu.codegen.memory.misaligned import find_misalignment, load_misaligned
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher, StatePrefetcher, slides
 from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps, progression
 from numba_ka.targets.cpu.codegen.memory.xor_permuted import Exchange, find_exchange
+
+_LINE = 64
 
 
 def is_scattered(shapes: Shapes, machine: Machine, access: Instr) -> bool:
@@ -35,6 +44,17 @@ def is_scattered(shapes: Shapes, machine: Machine, access: Instr) -> bool:
     return not (
         pattern.uniform or find_runs(pattern, byte_size(element), machine.register_bits // BITS[element])
     )
+
+
+def is_strided(shapes: Shapes, machine: Machine, access: Instr) -> bool:
+    """Whether a load or store leaves gaps between its lanes, which its neighbours might fill."""
+    pattern, element = shapes.of(access.args[0]), accessed_element(access)
+    if pattern is None or is_scattered(shapes, machine, access):
+        return is_scattered(shapes, machine, access)
+    if access.op == "load" and shapes.of(access) is not None:
+        return False
+    runs = find_runs(pattern, byte_size(element), machine.register_bits // BITS[element]) or []
+    return any(len(set(run.places)) <= max(run.places) for run in runs)
 
 
 class Memory:
@@ -64,7 +84,47 @@ class Memory:
         total = values.vector(offsets[0], "i32")
         for offset in offsets[1:]:
             total = self.code.binary("add", total, values.vector(offset, "i32"))
-        return Addresses(values.scalar(start), total, strided)
+        return Addresses(values.scalar(start), total, strided, self._readable(start))
+
+    def _readable(self, start: Value) -> int:
+        """An array without gaps starts with as many bytes as any of its rows has."""
+        if not isinstance(start, Param):
+            return LONGEST_GROUP * isinstance(start, Buffer)
+        spec = dict(leaves(self.context.specialization.arguments)).get(start.parameter.path)
+        return (
+            0
+            if not isinstance(spec, ArraySpec)
+            else spec.dtype.itemsize
+            if spec.layout == "A"
+            else LONGEST_GROUP
+        )
+
+    def row_addresses(self, group: InterleaveGroup, known: Field, mask: Reg | None) -> list[Reg]:
+        """For each lane the address of the group's first field, from that of another."""
+        code, pointer = self.code, known.access.args[0]
+        key, fixed = split_constant(pointer)
+        if mask is None:  # all groups a constant apart can share them
+            if ("lanes", key) not in code.remembered:
+                code.remembered["lanes", key] = self.moves.each_address(self.addresses(pointer)), fixed
+            addresses, theirs = code.remembered["lanes", key]
+            return [code.offset(address, fixed - theirs - known.offset) for address in addresses]
+        if (group, mask) not in code.remembered:
+            addresses = self.addresses(pointer)
+            first = addresses._replace(distances=code.offset(addresses.distances, -known.offset))
+            harmless = self.moves.without_mask(first, mask, group.extent, group.stores)
+            code.remembered[group, mask] = self.moves.each_address(harmless)
+        return list(code.remembered[group, mask])
+
+    def prefetch_rows(self, group: InterleaveGroup, known: Field) -> None:
+        """Only where the rows fill most of the lines that they span."""
+        pointer = known.access.args[0]
+        pattern = self.values.shapes.of(pointer)
+        if pattern is None or any(pattern.parts) or (group, "prefetched") in self.code.remembered:
+            return
+        self.code.remembered[group, "prefetched"] = True
+        if pattern.span < self.lanes * (group.extent + _LINE):
+            start = self.code.offset(self.values.scalar(pointer), min(pattern.offsets) - known.offset)
+            self._touch(known.access, [(start, pattern.span + group.extent)])
 
     def load(self, instr: Instr, mask: Reg | None) -> None:
         pointer, code, values, element = instr.args[0], self.code, self.values, accessed_element(instr)
@@ -84,7 +144,7 @@ class Memory:
             return exchange.swap(values, block)
 
         def by_lanes(usual: bool) -> Reg:
-            needed = None if self._has_margin(pointer) else mask
+            needed = None if self.has_margin(pointer) else mask
             return self.moves.gather(
                 element, self.addresses(pointer), needed if usual else mask, instr.alignment, usual
             )
@@ -160,7 +220,7 @@ class Memory:
             return by_lanes(True)
         runs = find_runs(pattern, size, self.context.machine.register_bits // BITS[element]) or []
         whole_row = len(runs) == 1 and runs[0].contiguous and self.points_to.spaces(pointer) == {"private"}
-        spare = whole_row or self._has_margin(pointer)
+        spare = whole_row or self.has_margin(pointer)
         if not runs or not all(usable(run, spare) for run in runs):
             remark(
                 f"{slow}: the addresses of {self.lanes} neighbouring items span {pattern.span + size} bytes"
@@ -172,8 +232,12 @@ class Memory:
         return self.code.either(holds, lambda: by_runs(runs, scalars, spare), lambda: by_lanes(False))
 
     def _prefetch(self, instr: Instr, runs: list[Run], scalars: list[Reg], wanted: Reg | None = None) -> None:
-        pointer, size = instr.args[0], byte_size(accessed_element(instr))
+        size = byte_size(accessed_element(instr))
         windows = [(self.code.offset(scalars[r.part], r.offset), r.width * size) for r in runs if r.width > 1]
+        self._touch(instr, windows, wanted)
+
+    def _touch(self, instr: Instr, windows: list[tuple[Reg, int]], wanted: Reg | None = None) -> None:
+        pointer = instr.args[0]
         if (
             self.prefetcher
             and windows
@@ -196,7 +260,7 @@ class Memory:
             self.values.stack_buffers
         )
 
-    def _has_margin(self, pointer: Value) -> bool:
+    def has_margin(self, pointer: Value) -> bool:
         """Whether every lane's address may be read and rewritten, given that one lane is active."""
         pattern = self.values.shapes.of(pointer)
         return bool(
@@ -205,15 +269,14 @@ class Memory:
 
     def _load_part(self, instr: Instr, result: Pattern, lane: int, mask: Reg | None) -> Reg:
         code, address = self.code, self.values.in_lane(instr.args[0], lane)
-        if mask is not None and any(result.parts) and not self._has_margin(instr.args[0]):
+        if mask is not None and any(result.parts) and not self.has_margin(instr.args[0]):
             members = constants("i1", [part == result.parts[lane] for part in result.parts])
             address = self._harmless(address, code.binary("and", mask, members))
         return code.load(instr.type, 0, address, instr.alignment)
 
     def _harmless(self, address: Reg, mask: Reg) -> Reg:
         """The address, or one that is safe to read if no lane wants it."""
-        self.code.globals["nothing"] = "@nothing = private constant [8 x i8] zeroinitializer, align 64"
-        return self.code.select(self.code.any(mask), address, Reg("ptr", 0, "@nothing"))
+        return self.code.select(self.code.any(mask), address, self.moves.zeros())
 
     def _load_run(self, instr: Instr, run: Run, scalars: list[Reg], mask: Reg | None, spare: bool) -> Reg:
         code, element = self.code, accessed_element(instr)

@@ -1,12 +1,11 @@
-"""Finds gathers or scatters of neighbouring elements, as of `p[i, 0]`, `p[i, 1]` and `p[i, 2]`.
-
-One short vector access a lane then serves them all.
-"""
+"""Finds the loads or stores of neighbouring fields, as of `p[i, 0]`, `p[i, 1]` and `p[i, 2]`."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import linear_terms, split_pointer
 from numba_ka.ir.analysis.points_to import PointsTo
@@ -14,10 +13,41 @@ from numba_ka.ir.model import Block, Const, Instr, Param, Value, byte_size
 from numba_ka.ir.ops import accessed_type, ops_where
 
 PIECE_BYTES = 16  # every instruction set shuffles cheaply within this many
-
-InterleaveGroup = tuple[Instr, ...]  # loads or stores of consecutive elements, by rising address
+LONGEST_GROUP = 1024  # bytes
 
 _HARMLESS = ops_where(lambda op: not (op.reads or op.writes or op.host or op.communicates))
+
+
+class Field(NamedTuple):
+    offset: int  # in bytes
+    access: Instr
+
+
+@dataclass(eq=False)
+class InterleaveGroup:
+    """The loads may all run where the first stands, and the stores where the last does.
+
+    Gaps are short, so all from the first field to the last lies in memory that may be read.
+    """
+
+    fields: Sequence[Field]  # by rising offset, from 0; only loads repeat one
+    size: int  # of each, in bytes
+
+    @property
+    def extent(self) -> int:
+        return self.fields[-1].offset + self.size
+
+    @property
+    def stores(self) -> bool:
+        return self.fields[0].access.op == "store"
+
+
+@dataclass
+class _Family:
+    """Accesses a constant apart, which later ones may still join."""
+
+    fields: list[Field] = field(default_factory=list)
+    written: set[int] = field(default_factory=set)  # the bytes, since the first of them
 
 
 def accessed_element(instr: Instr) -> str:
@@ -38,52 +68,50 @@ def split_constant(pointer: Value) -> tuple[Hashable, int]:
 
 
 def find_interleave_groups(
-    block: Block, points_to: PointsTo, disjoint: bool, is_scattered: Callable[[Instr], bool]
+    block: Block, points_to: PointsTo, disjoint: bool, is_strided: Callable[[Instr], bool]
 ) -> Iterator[InterleaveGroup]:
-    """An interleave group's loads may all run where the first stands, and its stores where the last does."""
-    families: dict[Hashable, list[tuple[int, Instr]]] = {}
+    """Only an item's own accesses must keep their order."""
+    # By the memory that they may touch and by op, and then by key, size and misalignment.
+    families: dict[tuple[frozenset[object], str], dict[tuple[Hashable, int, int], _Family]] = {}
+    closed: list[_Family] = []
     for instr in block.instrs:
-        if (
-            instr.op in ("load", "store")
-            and byte_size(accessed_element(instr)) in (4, 8)
-            and is_scattered(instr)
-        ):
-            key, fixed = split_constant(instr.args[0])
-            families.setdefault((instr.op, accessed_element(instr), key), []).append((fixed, instr))
-    for family in families.values():
-        places = {instr: fixed for fixed, instr in family}
-        for members in _consecutive(sorted(family, key=lambda member: member[0])):
-            first, *_, last = sorted(map(block.instrs.index, members))
-            size = byte_size(accessed_element(members[0]))
-            low, high = places[members[0]] - size, places[members[-1]] + size
-            others = (
-                instr
-                for instr in block.instrs[first:last]
-                if instr not in members and (instr not in places or low < places[instr] < high)
-            )
-            if all(_commutes(other, members[0], points_to, disjoint) for other in others):
-                yield members
+        if instr.op in _HARMLESS:
+            continue
+        if instr.op not in ("load", "store") or "unknown" in points_to.spaces(instr.args[0]):
+            closed += [family for alike in families.values() for family in alike.values()]
+            families.clear()
+            continue
+        pointer, size = instr.args[0], byte_size(accessed_element(instr))
+        (key, fixed), writes = split_constant(pointer), instr.op == "store"
+        memory = frozenset(
+            Param if isinstance(r, Param) and not disjoint else r for r in points_to.of(pointer)
+        )
+        touched = range(fixed, fixed + size)
+        for (other, op), alike in families.items():
+            if (writes or op == "store") and not memory.isdisjoint(other):
+                for name, family in list(alike.items()):
+                    if name[0] != key or (op == "store" and not family.written.isdisjoint(touched)):
+                        closed.append(alike.pop(name))
+                    elif op == "load":
+                        family.written.update(touched)
+        if accessed_element(instr) != "ptr" and is_strided(instr):
+            alike, name = families.setdefault((memory, instr.op), {}), (key, size, fixed % size)
+            if name in alike and not alike[name].written.isdisjoint(touched):
+                closed.append(alike.pop(name))
+            family = alike.setdefault(name, _Family())
+            family.fields.append(Field(fixed, instr))
+            family.written.update(touched if writes else ())
+    for family in (*closed, *(family for alike in families.values() for family in alike.values())):
+        yield from _neighbours(sorted(family.fields, key=lambda member: member.offset))
 
 
-def _consecutive(family: list[tuple[int, Instr]]) -> Iterator[InterleaveGroup]:
-    size, run, following = byte_size(accessed_element(family[0][1])), list[Instr](), None
-    for fixed, instr in family:
-        if fixed != following or len(run) * size == PIECE_BYTES:
-            yield from [tuple(run)] * (len(run) > 1)
-            run = []
-        run.append(instr)
-        following = fixed + size
-    yield from [tuple(run)] * (len(run) > 1)
-
-
-def _commutes(other: Instr, access: Instr, points_to: PointsTo, disjoint: bool) -> bool:
-    if other.op in _HARMLESS or other.op == access.op == "load":
-        return True
-    if other.op not in ("load", "store"):
-        return False
-    pointers = other.args[0], access.args[0]
-    if any("unknown" in points_to.spaces(pointer) for pointer in pointers):
-        return False
-    first, second = map(points_to.of, pointers)
-    both_arrays = all(any(isinstance(root, Param) for root in roots) for roots in (first, second))
-    return first.isdisjoint(second) and (disjoint or not both_arrays)
+def _neighbours(fields: list[Field]) -> Iterator[InterleaveGroup]:
+    size, runs = byte_size(accessed_element(fields[0].access)), [fields[:1]]
+    for member in fields[1:]:
+        first, last = runs[-1][0].offset, runs[-1][-1].offset
+        if member.offset - last > PIECE_BYTES or member.offset + size - first > LONGEST_GROUP:
+            runs.append([])
+        runs[-1].append(member)
+    for run in runs:
+        if run[-1].offset > run[0].offset:
+            yield InterleaveGroup([Field(offset - run[0].offset, access) for offset, access in run], size)

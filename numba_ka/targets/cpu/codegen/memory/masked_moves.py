@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from numba_ka.ir.model import BITS, byte_size
 from numba_ka.targets.cpu.codegen.emit.context import Context
-from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant, zero
+from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, zero
+from numba_ka.targets.cpu.codegen.memory.interleave_groups import LONGEST_GROUP
 from numba_ka.targets.cpu.codegen.memory.strides import Progression
 
 
@@ -16,11 +18,7 @@ class Addresses(NamedTuple):
     start: Reg | None
     distances: Reg
     progression: Progression | None = None  # the same addresses, if they move evenly
-
-    def moved(self, code: Code, distance: int) -> Addresses:
-        if self.start is None:
-            return Addresses(None, code.offset(self.distances, distance))
-        return Addresses(code.offset(self.start, distance), self.distances)
+    readable: int = 0  # any read of up to this many bytes that one lane may make, all may make at `start`
 
 
 class MaskedMoves:
@@ -28,7 +26,7 @@ class MaskedMoves:
         self.code, self.machine = context.code, context.machine
 
     def pointers(self, addresses: Addresses) -> Reg:
-        start, distances, _ = addresses
+        start, distances = addresses[:2]
         return self.code.offset(start, self.code.resize(distances, "i64")) if start else distances
 
     def _masked(self, name: str, data: Reg, pointer: Reg, alignment: int, mask: Reg | None) -> Reg:
@@ -76,26 +74,37 @@ class MaskedMoves:
         self, element: str, addresses: Addresses, mask: Reg | None, alignment: int, usual: bool
     ) -> Reg:
         """`usual` says that this is no fallback, so it is worth longer code."""
-        code, distances = self.code, addresses.distances
+        bits, lanes = BITS[element], addresses.distances.lanes
+        if self.machine.gathers_quickly(bits) or (not usual and self.machine.gathers(bits)):
+            return self._masked("gather", zero(element, lanes), self.pointers(addresses), alignment, mask)
+        harmless = self.without_mask(addresses, mask, byte_size(element), store=False)
+        return self.by_scalars(element, self.each_address(harmless), alignment)
 
-        def by_instruction() -> Reg:
-            return self._masked(
-                "gather", zero(element, distances.lanes), self.pointers(addresses), alignment, mask
-            )
+    def by_scalars(self, element: str, addresses: Sequence[Reg], alignment: int) -> Reg:
+        vector = zero(element, len(addresses))
+        for lane, address in enumerate(addresses):
+            value = self.code.load(element, 0, address, alignment)
+            vector = self.code.let(*vector[:2], f"insertelement {vector}, {value}, i32 {lane}")
+        return vector
 
-        def by_scalars() -> Reg:
-            vector = zero(element, distances.lanes)
-            for lane, address in enumerate(self.each_address(addresses)):
-                value = code.load(element, 0, address, alignment)
-                vector = code.let(*vector[:2], f"insertelement {vector}, {value}, i32 {lane}")
-            return vector
+    def without_mask(self, addresses: Addresses, mask: Reg | None, extent: int, store: bool) -> Addresses:
+        """The same, but idle lanes get `extent` bytes where they do no harm. That takes no branch."""
+        code = self.code
+        if mask is None:
+            return addresses
+        if not store and extent <= addresses.readable:
+            return Addresses(addresses.start, code.select(mask, addresses.distances, 0))
+        spare = code.allocate(f"[{extent} x i8]") if store else self.zeros()
+        return Addresses(None, code.select(mask, self.pointers(addresses), spare))
 
-        if not usual or self.machine.gathers_quickly(BITS[element]):
-            return by_instruction()
-        return code.either(code.all(mask), by_scalars, by_instruction)
+    def zeros(self) -> Reg:
+        self.code.globals["zeros"] = (
+            f"@zeros = private constant [{LONGEST_GROUP} x i8] zeroinitializer, align 64"
+        )
+        return Reg("ptr", 0, "@zeros")
 
     def each_address(self, addresses: Addresses) -> list[Reg]:
-        start, distances, progression = addresses
+        start, distances, progression, _ = addresses
         if progression:
             width = distances.lanes // len(progression.rows)
             return [each for row in progression.rows for each in progression.along(self.code, row, width)]
@@ -109,4 +118,9 @@ class MaskedMoves:
         return [code.reload(vector.element, code.offset(array, lane * size)) for lane in range(vector.lanes)]
 
     def scatter(self, vector: Reg, addresses: Addresses, mask: Reg | None, alignment: int) -> None:
-        self._masked("scatter", vector, self.pointers(addresses), alignment, mask)
+        if self.machine.scatters(BITS[vector.element]):
+            self._masked("scatter", vector, self.pointers(addresses), alignment, mask)
+            return
+        harmless = self.without_mask(addresses, mask, byte_size(vector.element), store=True)
+        for lane, address in enumerate(self.each_address(harmless)):
+            self.code.store(self.code.lane(vector, lane), address, alignment)

@@ -23,11 +23,12 @@ from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.subgroups import emit_subgroup_operation
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.lanes.widths import Widths
-from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_scattered
+from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_strided
 from numba_ka.targets.cpu.codegen.memory.atomics import emit_atomic
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import InterleaveGroup, find_interleave_groups
+from numba_ka.targets.cpu.codegen.memory.interleave_groups import find_interleave_groups
 from numba_ka.targets.cpu.codegen.memory.interleaved import InterleavedAccesses
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
+from numba_ka.targets.cpu.codegen.memory.row_moves import RowMove, plan_moves
 from numba_ka.targets.cpu.codegen.schedule.speculation import is_short_arm
 
 # Writes an instruction whose meaning depends on the loop around the body.
@@ -52,6 +53,7 @@ class Body:
         self._disjoint = specialization.disjoint
         self._shapes: dict[Gang, Shapes] = {}
         self._widths: dict[Gang, Widths] = {}
+        self._row_moves: dict[Gang, dict[Instr, RowMove]] = {}
 
     @cached_property
     def tolls(self) -> Tolls:
@@ -67,14 +69,18 @@ class Body:
             self._widths[gang] = Widths(self.shapes(gang), self.ranges, self.home)
         return self._widths[gang]
 
-    def interleave_groups(self, gang: Gang, machine: Machine) -> dict[Instr, InterleaveGroup]:
-        scattered = partial(is_scattered, self.shapes(gang), machine)
-        return {
-            instr: members
-            for block in self.function.blocks
-            for members in find_interleave_groups(block, self.points_to, self._disjoint, scattered)
-            for instr in members
-        }
+    def row_moves(self, gang: Gang, machine: Machine) -> dict[Instr, RowMove]:
+        if gang not in self._row_moves:
+            shapes = self.shapes(gang)
+            strided = partial(is_strided, shapes, machine)
+            self._row_moves[gang] = {
+                field.access: move
+                for block in self.function.blocks
+                for group in find_interleave_groups(block, self.points_to, self._disjoint, strided)
+                for move in plan_moves(group, shapes, machine)
+                for field in move.fields
+            }
+        return self._row_moves[gang]
 
     def rounds(self, instr: Instr) -> int:
         """A guess at how often an instruction runs."""
@@ -99,7 +105,7 @@ class Body:
         """`ids` gives lane 0's position by primitive. At least one lane of `mask` must be active."""
         values = self.values(context, gang)
         interleaved = InterleavedAccesses(
-            Memory(values, self.points_to, prefetcher), self.interleave_groups(gang, context.machine)
+            Memory(values, self.points_to, prefetcher), self.row_moves(gang, context.machine)
         )
         for buffer in self.function.buffers("private") if whole_kernel else ():
             if buffer.size <= _STACK_LIMIT:  # LLVM can then keep it in registers
