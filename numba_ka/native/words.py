@@ -71,6 +71,7 @@ C_FUNCTIONS = {
     "PyObject_Vectorcall": "wwwww",
     "PySequence_Tuple": "ww",
     "PyThread_acquire_lock_timed": "iwwi",
+    "PyThread_get_thread_ident": "w",
     "PyThread_get_thread_native_id": "w",
     "PyThread_release_lock": "vw",
     "PyType_GetFlags": "iw",

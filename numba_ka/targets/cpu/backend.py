@@ -58,7 +58,12 @@ class CpuBackend(HostBackend):
         image = jit.compile_object(generated.llvm, jit.host())
         groupsize = program.specialization.groupsize
         return ObjectCode(
-            image, generated.scratch_bytes, generated.cost, tuple(generated.barriers), groupsize
+            image,
+            generated.scratch_bytes,
+            generated.cost,
+            tuple(generated.barriers),
+            groupsize,
+            generated.atomics,
         )
 
     def load(self, code: Any, name: str, facts: Facts) -> Executable:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from numba_ka.interface import conditions, fit
@@ -46,6 +46,7 @@ class Entry:
         launch: Launch,
         facts: Facts,
         plan: Plan,
+        updated: Sequence[Path],
         on_report: Callable[[int, int], None],
         owner: object,
         threads: int = 1,
@@ -53,6 +54,7 @@ class Entry:
         native, specialization = library(), launch.specialization
         self.function, self.raise_failure = native.addresses["ka_launch"], native.raise_failure
         self._owners = [owner, plan, on_report]
+        self.updated = updated  # the arrays that atomics write
         self._rank = len(specialization.groupsize)
         self._specs = dict(leaves(specialization.arguments))
         self.first_words: dict[Path, int] = {}
@@ -74,7 +76,8 @@ class Entry:
                 )
             elif spec.dtype.kind in "iu":
                 ranges.append(Range(self.first_words[path], *fit.integer_range(launch.scalars[path])))
-        # After the words come the numbers of groups, and then what the conditions read.
+        arrays = [path for path, spec in self._specs.items() if isinstance(spec, ArraySpec)]
+        # After the words come the numbers of groups, what the conditions read, and `entry.foreign_flag`.
         records = 8 * (self.word_count + self._rank)
         end = records + ctypes.sizeof(GeometryRecord) + len(sources) * ctypes.sizeof(ArrayRecord)
         self.record = EntryRecord(
@@ -82,7 +85,7 @@ class Entry:
             handler=id(on_report),
             thread_limit=threads,
             word_count=self.word_count,
-            area_words=end // 8,
+            area_words=end // 8 + 1,
             records=records,
             order=self.table(ctypes.c_int64, map(self._place_of, facts.parameters)),
             axes=self._rank,
@@ -97,6 +100,7 @@ class Entry:
             geometry_checks=self._checks(answers[()]),
             ranges=self.table(Range, ranges),
             range_count=len(ranges),
+            updated=self.table(ctypes.c_int64, map(arrays.index, updated)),
         )
         self.address = self.record.address
 

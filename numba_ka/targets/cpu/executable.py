@@ -14,6 +14,7 @@ from numba_ka.interface.launch import Launch, slot
 from numba_ka.interface.reports import deliver
 from numba_ka.native import jit
 from numba_ka.source import Location
+from numba_ka.targets.cpu.atomics import AtomicsCode, AtomicsTables
 from numba_ka.targets.cpu.entry import Entry
 from numba_ka.targets.cpu.fast_path import make_shortcut
 from numba_ka.targets.cpu.native.library import library
@@ -48,6 +49,7 @@ class ObjectCode(NamedTuple):
     cost: int | None  # instructions an item; None with loops of unknown length
     barriers: tuple[Location, ...]
     groupsize: tuple[int, ...]
+    atomics: AtomicsCode = AtomicsCode()
 
 
 class CpuExecutable(Executable):
@@ -57,8 +59,10 @@ class CpuExecutable(Executable):
         super().__init__(name, facts)
         self.on_report: ReportHandler = partial(_report, name, facts, code.barriers)
         self._native = library()
-        self._loaded = jit.Loaded(code.image, [ENTRY], symbols)
+        self._loaded = jit.Loaded(code.image, [ENTRY, *code.atomics.routines], symbols)
+        self._atomics = AtomicsTables(code.atomics, self._loaded.addresses)
         self._plan = _plan(code, facts, self._loaded.addresses[ENTRY])
+        self._plan.atomics = self._atomics.address
 
     def launch(self, launch: Launch) -> None:
         self.bind(launch)()
@@ -76,18 +80,23 @@ class CpuExecutable(Executable):
             plan.slot_count = len(slots) // 8
             plan.serial = serial
         total = launch.geometry.groups if self.facts.uses_groups else launch.geometry.items
-        packed = ctypes.create_string_buffer(slot("i64", plan.address) + slot("i64", total) + slots)
+        heading = slot("i64", plan.address) + slot("i64", total)
+        packed = ctypes.create_string_buffer(heading + slots + self._atomics.spans(launch))
         return self._native.builtin(
             "run_bound", ctypes.addressof(packed), on_report, self, plan, packed, launch
         )
 
     def shortcut(self, launch: Launch) -> Shortcut | None:
-        make_entry = partial(Entry, launch, self.facts, self._plan, self.on_report, self)
+        make_entry = partial(
+            Entry, launch, self.facts, self._plan, self._atomics.arrays, self.on_report, self
+        )
         return make_shortcut(launch, self.facts.written, make_entry)
 
     def entry(self, launch: Launch) -> Entry:
         """For launches like this one from native code, on as many threads as this thread may now use."""
-        return Entry(launch, self.facts, self._plan, self.on_report, self, thread_count())
+        return Entry(
+            launch, self.facts, self._plan, self._atomics.arrays, self.on_report, self, thread_count()
+        )
 
 
 def _plan(code: ObjectCode, facts: Facts, entry: int) -> Plan:

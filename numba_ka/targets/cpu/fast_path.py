@@ -40,6 +40,7 @@ def make_shortcut(
             expected = torch_tensors.host_reader(sample.dtype, path in written)
         objects += type(sample), expected
         rule.type, rule.expected, rule.output = id(type(sample)), id(expected), entry.first_words.get(path, 0)
+        rule.is_updated = path in entry.updated
         if path in ((), fit.GROUPSIZE):
             rule.parent, rule.position = records.NO_PARENT, 2 * len(path)
         else:

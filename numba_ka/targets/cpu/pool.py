@@ -13,6 +13,7 @@ from numba_ka.native.loader import keep_forever, python_function
 from numba_ka.numba_bridge.threads import thread_limit
 from numba_ka.targets.cpu.native.library import library
 from numba_ka.targets.cpu.native.records import Pool, Seat
+from numba_ka.targets.cpu.native.update_records import LINE, STRIPES
 from numba_ka.targets.cpu.quota import quota_in_cores
 
 MAX_THREADS = 1024
@@ -63,13 +64,20 @@ class ThreadPool:
         self._seats = (Seat * MAX_THREADS)()
         self._hire = self.hire
         self._cores: set[int] = set()
-        self.record = Pool(seats=ctypes.addressof(self._seats), hire=id(self._hire), none=id(None))
+        self._locks = ctypes.create_string_buffer((STRIPES + 1) * LINE)
+        self.record = Pool(
+            seats=ctypes.addressof(self._seats),
+            hire=id(self._hire),
+            none=id(None),
+            locks=ctypes.addressof(self._locks),
+        )
         keep_forever(self)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_workers)
 
     def _forget_workers(self) -> None:
-        self.record.seated = self.record.taken = 0
+        self.record.seated = self.record.taken = self.record.claims = 0
+        ctypes.memset(self._locks, 0, len(self._locks))
 
     def _move_workers(self, cores: set[int]) -> None:
         """A worker inherits its affinity when it starts, but must follow later changes too."""

@@ -55,7 +55,12 @@ class DebugBackend(CpuBackend):
         image = jit.compile_object(generated.llvm, jit.host(), _OPTIMIZATION)
         groupsize = program.specialization.groupsize
         code = ObjectCode(
-            image, generated.scratch_bytes, generated.cost, tuple(generated.barriers), groupsize
+            image,
+            generated.scratch_bytes,
+            generated.cost,
+            tuple(generated.barriers),
+            groupsize,
+            generated.atomics,
         )
         return CheckedCode(code, checked.facts, tables)
 

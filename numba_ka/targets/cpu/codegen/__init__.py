@@ -11,18 +11,19 @@ from dataclasses import dataclass
 from functools import partial
 
 from numba_ka.ir.analysis.cfg import ControlFlow
-from numba_ka.ir.model import Function, Instr, Value
+from numba_ka.ir.model import Function, Instr
 from numba_ka.ir.ops import ACQUIRING
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.unroll import unroll_bounded_loops, unroll_constant_loops
 from numba_ka.ir.program import Program
 from numba_ka.source import Location
+from numba_ka.targets.cpu.atomics import AtomicsCode
 from numba_ka.targets.cpu.codegen.emit.context import CALLBACK, CALLBACK_CONTEXT, Context
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg
-from numba_ka.targets.cpu.codegen.memory.privatisation import TABLE_BYTES, PrivateTable, privatisable_arrays
+from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
 from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
 from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
 
@@ -39,6 +40,7 @@ class Generated:
     cost: int | None  # rough instructions an item; None if the kernel has loops
     barriers: tuple[Location, ...]  # by the numbers in a report of items that wait at different ones
     report: str
+    atomics: AtomicsCode
 
 
 def generate(program: Program, machine: Machine, short_rows: bool = False) -> Generated:
@@ -48,22 +50,19 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     unroll_constant_loops(function, _UNROLL_BUDGET, _BUDGET_AROUND_BARRIERS)
     unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
     expand_where(function, program.specialization, partial(_lacks, machine))
-    privatised = (
-        privatisable_arrays(function, program.specialization.options.fastmath)
-        if program.specialization.disjoint
-        else {}
-    )
-    context.tables = {array: context.reserve(TABLE_BYTES) for array in privatised}
+    updates = UpdateTables(context, function)
     barriers: tuple[Location, ...] = ()
     if program.facts.uses_groups:
         barriers = write_groups(context, function)
     else:
         write_rows(context, function, short_rows)
-    context.code.do("ret i32 0")
+    context.finish()
+    atomics = updates.describe()
     # With noalias, LLVM may move an access across a fence.
     exclusive = program.specialization.disjoint and not function.uses(*ACQUIRING)
-    text = _module(context, parameters, exclusive, privatised)
-    return Generated(text, context.scratch_bytes, _cost(program.function), barriers, context.remarks.text())
+    text = _module(context, parameters, exclusive)
+    cost = _cost(program.function)
+    return Generated(text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics)
 
 
 def _lacks(machine: Machine, instr: Instr) -> bool:
@@ -72,30 +71,20 @@ def _lacks(machine: Machine, instr: Instr) -> bool:
     return converts and (not machine.converts_half or instr.args[0].type == "double")
 
 
-def _module(context: Context, parameters: list[Reg], exclusive: bool, privatised: dict[Value, Instr]) -> str:
+def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:
     entry = Code()
     block, scratch = Reg("ptr", 0, "%block"), Reg("ptr", 0, "%scratch")
     inputs = [CALLBACK, CALLBACK_CONTEXT, *parameters]
     operands = [entry.load(reg.element, 0, entry.offset(block, 8 * slot)) for slot, reg in enumerate(inputs)]
     operands += [entry.offset(scratch, start) for start in context.scratch.values()]
-    tables = [
-        PrivateTable(entry.offset(scratch, context.scratch[area]), privatised[array])
-        for array, area in context.tables.items()
-    ]
-    for table in tables:
-        table.clear(entry)
     result = entry.let("i32", 0, f"call i32 @ka_work({', '.join(map(str, [*operands, FIRST, LAST]))})")
-    for table in tables:
-        table.flush(entry)
     entry.do(f"ret {result}")
     formals = [str(CALLBACK), str(CALLBACK_CONTEXT)]
     formals += [
         f"ptr noalias {reg.name}" if exclusive and reg.element == "ptr" else str(reg) for reg in parameters
     ]
     formals += [f"ptr noalias align 64 {area.name}" for area in context.scratch]
-    bits = context.machine.register_bits
-    widths = f'"prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
-    attributes = f'nounwind "no-builtins" "probe-stack"="inline-asm" {widths}'
+    bits, attributes = context.machine.register_bits, context.machine.attributes
     aligned = f"alignstack({bits // 8})"  # or else each spilled vector straddles two cache lines
     work = context.code.function(
         f"internal i32 @ka_work({', '.join(formals)}, {FIRST}, {LAST}) noinline {aligned} {attributes}"

@@ -10,10 +10,12 @@ from numba_ka.interface.geometry import MAX_ITEMS
 from numba_ka.native.float_controls import swap_float_mode
 from numba_ka.native.words import Word, call_word, narrow, set_float_mode, stack
 from numba_ka.targets.cpu.native.records import MISFIT, ArrayRecord, ArraySource, Check, GeometryRecord, Range
+from numba_ka.targets.cpu.native.update_records import SPAN_BYTES
 from numba_ka.targets.cpu.native.work_distribution import run
 
 ARRAY_BYTES, GEOMETRY_BYTES = ctypes.sizeof(ArrayRecord), ctypes.sizeof(GeometryRecord)
 SOURCE_BYTES, CHECK_BYTES, RANGE_BYTES = map(ctypes.sizeof, (ArraySource, Check, Range))
+SPAN_WORDS = SPAN_BYTES // 8
 NO_OVERFLOW = 2**31  # the product of two numbers below this is below MAX_ITEMS
 
 
@@ -22,6 +24,7 @@ def ka_launch(entry: Word, words: Word, failure: Word) -> Word:
     area = stack(entry.area_words)
     for index in range(entry.word_count):
         area[index] = words[index]
+    foreign_flag(entry, area)[0] = True
     mode = swap_float_mode(0)
     status = enter(entry, area, failure, entry.thread_limit)
     if mode:
@@ -41,7 +44,24 @@ def enter(entry: Word, area: Word, failure: Word, threads: Word) -> Word:
     for slot in range(plan.slot_count):
         place = entry.order[slot]
         block[2 + slot] = area[place] if place >= 0 else narrow(area[-place])
-    return run(plan, block, total, entry.handler, failure, threads)
+    count = plan.atomics.span_count if plan.atomics else 0
+    spans = stack(count * SPAN_WORDS)
+    for number in range(count):
+        describe_span(entry, area, entry.updated[number], spans + number * SPAN_BYTES)
+    return run(plan, block, total, spans, entry.handler, failure, threads)
+
+
+def foreign_flag(entry: Word, area: Word) -> Word:
+    """Where the caller of `enter` says whether another process may have any array that atomics write."""
+    return area + 8 * (entry.area_words - 1)
+
+
+def describe_span(entry: Word, area: Word, number: Word, span: Word) -> None:
+    array = area + entry.records + GEOMETRY_BYTES + number * ARRAY_BYTES
+    span.origin = area[(entry.sources + number * SOURCE_BYTES).first_word]
+    span.lowest = span.origin - array.below
+    span.beyond = span.origin + array.above
+    span.foreign = foreign_flag(entry, area)[0]
 
 
 def describe_geometry(entry: Word, area: Word) -> Word:

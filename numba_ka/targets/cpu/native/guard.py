@@ -8,7 +8,7 @@ import ctypes
 from numba_ka.interface.geometry import MAX_ITEMS
 from numba_ka.native.float_controls import swap_float_mode
 from numba_ka.native.words import Word, c, load_int, set_float_mode, stack
-from numba_ka.targets.cpu.native.entry import enter
+from numba_ka.targets.cpu.native.entry import enter, foreign_flag
 from numba_ka.targets.cpu.native.records import (
     ARRAY,
     BITS,
@@ -33,9 +33,9 @@ LIST_OR_TUPLE = 3 << 25  # among a type's flags
 HEADER = object.__basicsize__
 TUPLE_LENGTH = 0
 RANGE_START, RANGE_STOP, RANGE_STEP = range(3)
-ARRAY_DATA, ARRAY_NDIM, ARRAY_SHAPE, ARRAY_STRIDES, _ARRAY_BASE, ARRAY_DTYPE, ARRAY_FLAGS = range(7)
+ARRAY_DATA, ARRAY_NDIM, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_BASE, ARRAY_DTYPE, ARRAY_FLAGS = range(7)
 
-WRITEABLE = 0x400
+OWNDATA, WRITEABLE = 0x4, 0x400
 WARN_ON_WRITE = 1 << 31
 
 NOT_AN_INDEX = -MAX_ITEMS
@@ -161,14 +161,26 @@ def read_value(rule: Word, value: Word, output: Word) -> Word:
     return True
 
 
+def is_foreign(rule: Word, array: Word) -> Word:
+    """As `atomics._is_foreign`."""
+    while rule.kind == ARRAY and array and type_of(array) == rule.type:
+        if load_int(array + HEADER + 8 * ARRAY_FLAGS) & OWNDATA:
+            return False
+        array = (array + HEADER)[ARRAY_BASE]
+    return True
+
+
 def read_arguments(guard: Word, arguments: Word, words: Word) -> Word:
     values = stack(guard.rule_count)
+    foreign = False
     for number in range(guard.rule_count):
         rule = guard.rules + number * RULE_BYTES
         items = arguments if rule.parent == NO_PARENT else values[rule.parent] + TUPLE_ITEMS
         values[number] = value = items[rule.position]
         if type_of(value) != rule.type or not read_value(rule, value, words + 8 * rule.output):
             return False
+        foreign |= rule.is_updated and is_foreign(rule, value)
+    foreign_flag(guard.guarded, words)[0] = foreign
     return True
 
 

@@ -32,7 +32,10 @@ def source() -> Library:
     modules = (
         *dict.fromkeys(question.__module__ for question in questions),
         "numba_ka.native.float_controls",
-        *(f"{__package__}.{module}" for module in ("work_distribution", "entry", "guard")),
+        *(
+            f"{__package__}.{module}"
+            for module in ("claims", "updates", "work_distribution", "entry", "guard")
+        ),
     )
     exports = "work", "ka_launch", "raise_failure", *_BUILTINS, *(question.__name__ for question in questions)
     return Library(modules, exports)

@@ -23,6 +23,7 @@ class Plan(Record):
         "first_chunk",
         "max_chunk",
         "quick_magnitude",  # the last launch's `magnitude` if it was too quick to share, or else NOT_QUICK
+        "atomics",  # an `update_records.Atomics`, or 0 if no atomic writes an array
     )
 
 
@@ -33,6 +34,8 @@ class Job(Record):
         *("plan", "block", "total", "step", "on_report", "busy", "stop"),
         "next_poll",  # when the launching thread next looks for signals; 0 until it first reads the clock
         *("failure", "threads"),  # see `work_distribution.run`
+        "team",  # how many threads share it now
+        *("spans", "next_claim", "launcher", "unlocked", "revoked"),  # see `claims`
     )
 
 
@@ -51,6 +54,7 @@ class Pool(Record):
         "seated",  # how many seats have been made ready
         "hire",  # a Python callable that starts enough workers and returns `seat_count`
         "none",  # Python's None
+        *("claims", "locks"),  # see `claims`
     )
 
 
@@ -81,6 +85,7 @@ class EntryRecord(Record):
         *("axes", "sizes", "full_groups", "uses_groups"),
         *("sources", "array_count", "wide", "low_bits", "overlapping"),
         *("geometry_checks", "ranges", "range_count"),
+        "updated",  # for each of the plan's spans, the number of its array
     )
 
 
@@ -123,6 +128,7 @@ class Rule(Record):
         "mask",  # the bits that hold a number
         "sign",  # the sign bit of a signed integer
         "written",
+        "is_updated",  # by atomics
         "element_bytes",  # of a tensor
     )
 

@@ -22,6 +22,7 @@ from numba_ka.native.words import (
     set_float_mode,
     stack,
 )
+from numba_ka.targets.cpu.native.claims import claim, give_up_claim, is_blocked, offer_core
 from numba_ka.targets.cpu.native.records import (
     LAUNCHED,
     NO_MEMORY,
@@ -32,6 +33,7 @@ from numba_ka.targets.cpu.native.records import (
     Runner,
     Seat,
 )
+from numba_ka.targets.cpu.native.updates import begin_updates, end_updates, run_updating, write_back_if_due
 
 LINUX = sys.platform == "linux"
 WINDOWS = sys.platform == "win32"
@@ -163,10 +165,8 @@ def spin_while(seat: Word, status: Word) -> Word:
             return False
         if waited < POLITE_SPIN:
             pause()
-        elif WINDOWS:
-            c.SwitchToThread()
         else:
-            c.sched_yield()
+            offer_core()
     return True
 
 
@@ -194,9 +194,28 @@ def wake_next(pool: Word, number: Word) -> None:
 # Running
 
 
-def start_runner(runner: Word, job: Word, memory: Word) -> None:
+def start_scratch(job: Word, memory: Word, seat_number: Word) -> Word:
+    scratch = round_up(memory, SCRATCH_ALIGNMENT)
+    if job.plan.atomics:
+        begin_updates(scratch, job, seat_number)
+    return scratch
+
+
+def finish_scratch(job: Word, scratch: Word) -> None:
+    if job.plan.atomics:
+        end_updates(scratch)
+
+
+def run_units(job: Word, scratch: Word, first: Word, last: Word) -> None:
+    if job.plan.atomics:
+        run_updating(scratch, first, last)
+    else:
+        call_int(job.plan.entry, job.block, scratch, first, last)
+
+
+def start_runner(runner: Word, job: Word, scratch: Word) -> None:
     runner.job = job
-    runner.scratch = round_up(memory, SCRATCH_ALIGNMENT)
+    runner.scratch = scratch
     runner.chunk = round_up(job.plan.first_chunk, job.step)
     runner.clock = now()
     runner.leads = False
@@ -204,13 +223,15 @@ def start_runner(runner: Word, job: Word, memory: Word) -> None:
 
 def run_chunk(runner: Word, first: Word, last: Word) -> None:
     job = runner.job
-    call_int(job.plan.entry, job.block, runner.scratch, first, last)
+    run_units(job, runner.scratch, first, last)
     before = runner.clock
     runner.clock = now()
     if runner.clock - before < CHUNK_TIME:
         runner.chunk = round_up(min(4 * runner.chunk, job.plan.max_chunk), job.step)
     elif runner.clock - before > SLOW_CHUNK:
         runner.chunk = job.step
+    if job.plan.atomics:
+        write_back_if_due(runner.scratch, runner.clock)
     if runner.leads and poll_signals(job, runner.clock):
         runner.clock = now()
 
@@ -229,6 +250,7 @@ def run_shares(runner: Word, pool: Word, number: Word) -> None:
             first = atomic_add(seat.cursor, count)
             if first < seat.end:
                 run_chunk(runner, first, min(first + count, seat.end))
+    finish_scratch(job, runner.scratch)
     atomic_add(job.busy, runner.clock - start)
 
 
@@ -246,7 +268,7 @@ def work(seat: Word) -> None:
             wake_next(pool, seat.number)
             memory = c.malloc(pool.current.plan.scratch_bytes + SCRATCH_ALIGNMENT)
             if memory:  # or else the others take this share
-                start_runner(runner, pool.current, memory)
+                start_runner(runner, pool.current, start_scratch(pool.current, memory, seat.number))
                 run_shares(runner, pool, seat.number)
             atomic_exchange(seat.status, IDLE)
             wake(seat_at(pool, 0))
@@ -257,6 +279,7 @@ def share_out(runner: Word, pool: Word, first: Word) -> None:
     """Run the units from `first` on with `pool.seat_count` threads."""
     job = runner.job
     pool.current = job
+    job.team = pool.seat_count
     while job.step * pool.seat_count > job.total - first:
         job.step >>= 1
     share = round_up((job.total - first + pool.seat_count - 1) // pool.seat_count, job.step)
@@ -285,13 +308,13 @@ def magnitude(job: Word) -> Word:
     return bits
 
 
-def lead(job: Word, memory: Word) -> None:
+def lead(job: Word, scratch: Word) -> None:
     """Go to the pool at once, unless a launch like this was quick; then only when this one is not."""
     plan = job.plan
     pool = plan.pool
     runner = stack(RUNNER_WORDS)
     job.step = plan.grain
-    start_runner(runner, job, memory)
+    start_runner(runner, job, scratch)
     start = runner.clock
     runner.leads = True
     job.next_poll = max(job.next_poll, start + POLL)
@@ -322,10 +345,12 @@ def lead(job: Word, memory: Word) -> None:
     plan.quick_magnitude = size if job.busy < QUICK else NOT_QUICK
 
 
-def run(plan: Word, block: Word, total: Word, on_report: Word, failure: Word, threads: Word) -> Word:
+def run(
+    plan: Word, block: Word, total: Word, spans: Word, on_report: Word, failure: Word, threads: Word
+) -> Word:
     """Gives a status. An exception is left in the three words at `failure`.
 
-    `threads` is how many it may use, for a caller without the GIL. With FROM_PYTHON the caller has the GIL,
+    `spans` has one for each array that atomics write. `threads` is how many it may use, for a caller without the GIL. With FROM_PYTHON the caller has the GIL,
     Python is asked how many, and Ctrl-C stops the launch.
     """
     job = stack(JOB_WORDS)
@@ -337,6 +362,8 @@ def run(plan: Word, block: Word, total: Word, on_report: Word, failure: Word, th
     job.threads = threads
     job.next_poll = 0 if threads == FROM_PYTHON else NEVER
     job.stop = 0
+    job.team = 1
+    job.spans = spans
     block[0] = report
     block[1] = job
     memory = 0
@@ -345,11 +372,20 @@ def run(plan: Word, block: Word, total: Word, on_report: Word, failure: Word, th
         if not memory:
             return NO_MEMORY
 
-    thread = c.PyEval_SaveThread() if threads == FROM_PYTHON and total > plan.tiny_units else 0
-    if total <= plan.small_units:
-        call_int(plan.entry, block, round_up(memory, SCRATCH_ALIGNMENT), 0, total)
-    else:
-        lead(job, memory)
+    may_wait = plan.atomics and claim(job)
+    thread = c.PyEval_SaveThread() if threads == FROM_PYTHON and (total > plan.tiny_units or may_wait) else 0
+    while may_wait and is_blocked(job) and not job.stop:
+        offer_core()
+        poll_signals(job, now())
+    scratch = start_scratch(job, memory, 0)
+    if total > plan.small_units:
+        lead(job, scratch)
+    elif not job.stop:
+        run_units(job, scratch, 0, total)
+    if job.team == 1:  # or else `run_shares` has
+        finish_scratch(job, scratch)
+    if plan.atomics:
+        give_up_claim(job)
     if thread:
         c.PyEval_RestoreThread(thread)
 
@@ -359,7 +395,7 @@ def run(plan: Word, block: Word, total: Word, on_report: Word, failure: Word, th
 
 
 def run_bound(state: Word, _unused: Word) -> Word:
-    """A builtin. Its state is a tuple: the address of (plan, total, slots...), and the report handler.
+    """A builtin. Its state is a tuple: the address of (plan, total, slots..., spans...), and the report handler.
 
     The words were checked when they were bound, so it joins `entry.enter` after the checks.
     """
@@ -371,7 +407,8 @@ def run_bound(state: Word, _unused: Word) -> Word:
         block[slot] = packed[slot]
     mode = swap_float_mode(0)
     failure = stack(3)
-    status = run(plan, block, packed[1], items[1], failure, FROM_PYTHON)
+    spans = packed + 8 * (2 + plan.slot_count)
+    status = run(plan, block, packed[1], spans, items[1], failure, FROM_PYTHON)
     if mode:
         set_float_mode(mode)
     if status != LAUNCHED:

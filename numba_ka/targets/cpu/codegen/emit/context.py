@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from numba_ka.ir.llvm.writer import byte_string
-from numba_ka.ir.model import Buffer, Value
+from numba_ka.ir.model import Buffer, Instr, Value
 from numba_ka.specialization import Specialization
+from numba_ka.targets.cpu.codegen.emit.logs import Log
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.remarks import Remarks
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
@@ -15,6 +17,7 @@ from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
 MARGIN = 4096 + 256
 FUEL = 2**22  # see `polling`
 CALLBACK, CALLBACK_CONTEXT = Reg("ptr", 0, "%report"), Reg("ptr", 0, "%context")
+_EXIT = "%exit"
 
 
 @dataclass
@@ -26,13 +29,17 @@ class Context:
     inputs: dict[Value, Reg] = field(default_factory=dict)  # parameters and buffers
     scratch: dict[Reg, int] = field(default_factory=dict)  # each area, and where it starts
     scratch_bytes: int = 0
-    tables: dict[Value, Reg] = field(default_factory=dict)  # of the arrays whose atomics are privatised
+    privatised: dict[Value, Instr] = field(default_factory=dict)  # each such array, and one of its atomics
+    logs: dict[tuple[Value, int], Log] = field(default_factory=dict)  # by array, and elements an entry
+    alone: Reg | None = None  # where a word says that atomics need no lock
+    epilogue: list[Callable[[], None]] = field(default_factory=list)  # writes what must precede any return
     streamable: set[Value] = field(default_factory=set)  # this and the rest are for `streaming`
     streamed: bool = False
     groups_a_row: Reg = field(default=constant("i64", 1))
 
     def __post_init__(self) -> None:
         self.stop: Variable = self.code.initialised(constant("i32", 0))
+        self.result: Variable = self.code.initialised(constant("i32", 0))
         self.fuel: Variable = self.code.initialised(constant("i64", FUEL))
 
     def reserve(self, size: int, margin: int = 0) -> Reg:
@@ -68,5 +75,13 @@ class Context:
 
     def return_if(self, answer: Reg) -> None:
         with self.code.when(self.code.compare("ne", answer, 0), likely=False):
-            self.code.do("ret i32 1")
-            self.code.place(self.code.fresh("dead"))
+            self.code.set(self.result, constant("i32", 1))
+            self.code.jump(_EXIT)
+
+    def finish(self) -> None:
+        self.code.jump(_EXIT, then=_EXIT)
+        for write in self.epilogue:
+            write()
+        for log in self.logs.values():
+            log.drain_above(0)
+        self.code.do(f"ret {self.code.get(self.result)}")

@@ -62,6 +62,19 @@ class Machine(NamedTuple):
         """Of 32 bits, in one register."""
         return self.register_bits // 32
 
+    @property
+    def atomic_bytes(self) -> int:
+        """Of the widest compare-and-swap."""
+        return 16 if self.has("cx16") else 8
+
+    @property
+    def attributes(self) -> str:
+        """For each LLVM function."""
+        widths = (
+            f'"prefer-vector-width"="{self.register_bits}" "min-legal-vector-width"="{self.register_bits}"'
+        )
+        return f'nounwind "no-builtins" "probe-stack"="inline-asm" {widths}'
+
     def masks_cheaply(self, bits: int, store: bool) -> bool:
         """Whether a masked access of such elements costs about what a plain one does."""
         if self.avx512:

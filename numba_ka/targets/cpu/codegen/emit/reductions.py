@@ -33,12 +33,17 @@ def across_lanes(code: Code, operation: str, vector: Reg) -> Reg:
     """fmin and fmax skip every NaN."""
     if operation in ("fmin", "fmax"):
         vector = combine(code, operation, identity(operation, *vector[:2]), vector)
-    while vector.lanes > 1:
+    return code.lane(fold(code, operation, vector, 1), 0)
+
+
+def fold(code: Code, operation: str, vector: Reg, lanes: int) -> Reg:
+    """Combines halves until at most so many lanes are left."""
+    while vector.lanes > lanes:
         half = vector.lanes // 2
         vector = combine(
             code, operation, code.shuffle(vector, range(half)), code.shuffle(vector, range(half, 2 * half))
         )
-    return code.lane(vector, 0)
+    return vector
 
 
 def in_order(code: Code, operation: str, vector: Reg, mask: Reg | None) -> Reg:

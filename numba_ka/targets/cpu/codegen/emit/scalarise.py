@@ -49,13 +49,8 @@ def each_lane(
 
     def run_active() -> None:
         assert mask is not None
-        left, end = code.initialised(code.bits(mask)), code.fresh("end")
-        head = code.start_loop()
-        bits = code.get(left)
-        code.branch(code.compare("eq", bits, 0), end)
-        code.set(left, code.binary("and", bits, code.binary("sub", bits, 1)))
-        run(code.intrinsic("cttz", bits, "i1 true"))
-        code.jump(head, then=end)
+        with code.each_bit(code.bits(mask)) as lane:
+            run(lane)
 
     if mask is None and not any(operand.lanes for operand in operands) and lanes == 1:
         value = body(*operands)

@@ -229,10 +229,11 @@ class Code:
         self.set(variable, value)
         return variable
 
-    def static(self, element: str) -> Variable:
-        """A variable that is cleared only when the function starts."""
-        variable = self.variable(element)
-        self.stack.append(f"  store {zero(element)}, {variable.pointer}")
+    def static(self, element: str, start: Reg | None = None) -> Variable:
+        """A variable that is cleared, or set to a constant, only when the function starts."""
+        start = start or zero(element)
+        variable = self.variable(*start[:2])
+        self.stack.append(f"  store {start}, {variable.pointer}")
         return variable
 
     def get(self, variable: Variable) -> Reg:
@@ -319,6 +320,18 @@ class Code:
             f"br {again}, label {head}, label {rest}" + f", !llvm.loop !{7 if fully else 4 if unroll else 2}"
         )
         self.place(rest)
+
+    @contextmanager
+    def each_bit(self, bits: Reg) -> Iterator[Reg]:
+        """A loop over the positions of the set bits."""
+        left, end = self.initialised(bits), self.fresh("end")
+        head = self.start_loop()
+        bits = self.get(left)
+        self.branch(self.compare("eq", bits, 0), end)
+        self.set(left, self.binary("and", bits, self.binary("sub", bits, 1)))
+        with self.scope():
+            yield self.intrinsic("cttz", bits, "i1 true")
+        self.jump(head, then=end)
 
 
 METADATA = """

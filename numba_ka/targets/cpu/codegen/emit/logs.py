@@ -1,0 +1,92 @@
+"""The kernel's side of a log of updates. `native.updates` decides how they reach their array."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from numba_ka.ir.model import Instr, byte_size
+from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
+from numba_ka.targets.cpu.native import update_records as records
+
+
+class EntryKind(NamedTuple):
+    """An entry is an offset in bytes, and values for the `width` elements from there on."""
+
+    operation: str
+    element: str
+    width: int
+    offset_type: str
+
+    @classmethod
+    def of(cls, atomic: Instr, width: int, small: bool) -> EntryKind:
+        return cls(atomic.variant, atomic.type, width, "i32" if small else "i64")
+
+    @property
+    def padded_width(self) -> int:
+        return self.width + (self.width == 3)
+
+    @property
+    def offset_bytes(self) -> int:
+        return byte_size(self.offset_type)
+
+    @property
+    def value_bytes(self) -> int:
+        return self.padded_width * byte_size(self.element)
+
+    @property
+    def log_bytes(self) -> int:
+        entries = records.LOG_ENTRIES * (self.offset_bytes + self.value_bytes)
+        return records.LOG_HEADER + entries + records.LINE
+
+
+class Log(NamedTuple):
+    code: Code
+    kind: EntryKind
+    area: Reg
+    count: Variable
+
+    def direct(self) -> Reg:
+        """Where offsets may count from for plain updates, or null."""
+        return self.code.load("ptr", 0, self.code.offset(self.area, records.Log.direct.offset))
+
+    def append(self, offsets: Reg, values: list[Reg], mask: Reg | None = None) -> None:
+        """`values` are the entries' values, one after another, in pieces of any length."""
+        code, entries = self.code, offsets.lanes or 1
+        assert entries <= records.LOG_ENTRIES
+        self.drain_above(records.LOG_ENTRIES - entries, likely=False)
+        count = code.get(self.count)
+        code.store(offsets, self._offset_at(count))
+        place = self._value_at(count)
+        for piece in values:
+            code.store(piece, place)
+            place = code.offset(place, (piece.lanes or 1) * byte_size(piece.element))
+        code.set(self.count, code.binary("add", count, entries))
+        if mask is not None:
+            with code.when(code.negate(code.reduce("and", mask))):
+                self._keep_active(count, mask)
+
+    def drain_above(self, limit: int, likely: bool | None = None) -> None:
+        code, count = self.code, self.code.get(self.count)
+        with code.when(code.compare("ugt", count, limit), likely):
+            drain = code.load("ptr", 0, code.offset(self.area, records.Log.drain.offset))
+            code.do(f"call void {drain.name}({self.area}, {count})")
+            code.set(self.count, constant("i64", 0))
+
+    def _keep_active(self, first: Reg, mask: Reg) -> None:
+        code, kind = self.code, self.kind
+        code.set(self.count, first)
+        with code.each_bit(code.bits(mask)) as lane:
+            source, target = code.binary("add", first, lane), code.get(self.count)
+            code.store(code.load(kind.offset_type, 0, self._offset_at(source)), self._offset_at(target))
+            code.store(
+                code.load(kind.element, kind.padded_width, self._value_at(source)), self._value_at(target)
+            )
+            code.set(self.count, code.binary("add", target, 1))
+
+    def _offset_at(self, number: Reg) -> Reg:
+        start = self.code.offset(self.area, records.LOG_HEADER)
+        return self.code.offset(start, self.code.binary("mul", number, self.kind.offset_bytes))
+
+    def _value_at(self, number: Reg) -> Reg:
+        start = self.code.offset(self.area, records.LOG_HEADER + records.LOG_ENTRIES * self.kind.offset_bytes)
+        return self.code.offset(start, self.code.binary("mul", number, self.kind.value_bytes))
