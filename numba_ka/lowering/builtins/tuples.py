@@ -13,7 +13,8 @@ import numpy as np
 from numba_ka import limits
 from numba_ka.lowering.emit.access import check_index, position
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.rule_warnings import check_merge, checked_apply, is_watched, watched
+from numba_ka.lowering.emit.rule_warnings import check_merge, checked_apply, is_watched, may_surprise, watched
+from numba_ka.lowering.emit.tables import can_tabulate, look_up
 from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.typing.bytecode import split_starred
 from numba_ka.typing.inference import conflict_refusal
@@ -37,6 +38,7 @@ from numba_ka.typing.types import (
 )
 
 _CHOICES_AN_OPERATION = 2  # a run-time index chooses among all of a tuple's items
+_LONGEST_CHOICE = 4  # a longer tuple of constants becomes a table
 
 
 @rule(Syntax.TUPLE, takes_none=True)
@@ -95,16 +97,19 @@ def _item(typer: Typer, items: Tuple, index: Type) -> Operation:
         return Operation(items.members[index.value], lambda code, value, _: value.members[index.value])
     if not count:
         raise Refusal("an empty tuple cannot be indexed.")
-    typer.size.add(count // _CHOICES_AN_OPERATION)
     merged = typer.rules.merge(items.members)
     if isinstance(merged, Conflict):
         raise conflict_refusal("an item of this tuple", merged)
+    tabulates = count > _LONGEST_CHOICE and is_constant(items) and can_tabulate(merged)
+    typer.size.add(0 if tabulates else count // _CHOICES_AN_OPERATION)
 
     def emit(code: Emitter, value: TypedValue, chosen: TypedValue) -> TypedValue:
         place = position(code, chosen, [I64(count)], 0)
-        for number, member in enumerate(value.members if is_watched(code) else ()):
+        for number, member in enumerate(value.members if is_watched(code) and may_surprise(merged) else ()):
             check_merge(code, member, merged, code.builder.icmp_signed("==", place, I64(number)))
         result, *others = (code.convert(member, merged) for member in value.members)
+        if tabulates:
+            return look_up(code, [result, *others], place)
         for number, other in enumerate(others, 1):
             result = code.select(code.builder.icmp_signed("==", place, I64(number)), other, result)
         return result

@@ -145,6 +145,13 @@ def check_merge(code: Emitter, value: TypedValue, merged: Type, is_chosen: Any =
         _warn_if(code, code.builder.and_(is_negative, is_chosen or I1(1)), "merge", [value])
 
 
+def may_surprise(merged: Type) -> bool:
+    """Whether `check_merge` has anything to check."""
+    if isinstance(merged, Composite):
+        return any(map(may_surprise, merged.members))
+    return number_type(merged) == nb.uint64
+
+
 def check_variable_merge(code: Emitter, name: str, value: TypedValue, merged: Type) -> None:
     """As `check_merge`, but at the line that gave the variable a negative constant, if only one did."""
     if value.type == merged or not is_watched(code):
