@@ -17,6 +17,7 @@ from numba_ka.ir.edit import Cursor
 from numba_ka.ir.expansions.atomics import expand_atomic
 from numba_ka.ir.expansions.groups import expand_group_reduce, expand_whole_group_reduce
 from numba_ka.ir.expansions.half import expand_from_half, expand_to_half
+from numba_ka.ir.expansions.remainders import expand_floor_rem
 from numba_ka.ir.expansions.subgroups import expand_shuffle_xor, expand_subgroup_reduce, expand_tree_reduce
 from numba_ka.ir.model import BITS, INTEGERS, Flags, Instr, Reduction, Slot, Value, constant_of
 from numba_ka.ir.signature import Signature
@@ -51,7 +52,8 @@ class Op:
     signature: Signature  # also says which pointers it reads and writes through
     meaning: str
     # Who makes it: "llvm"; "primitive", from the front end for a target; "resolved", from the front end for
-    # the pipeline; "states", from cutting at barriers; or a target, by its name.
+    # the pipeline; "passes", from a pass that a target chose; "states", from cutting at barriers; or a
+    # target, by its name.
     owner: str
     kind: Literal["", "integer", "float", "cast", "access", "position", "control", "check"] = ""
     attr: tuple[str, ...] | type | None = None  # its variants, or the class of its attribute
@@ -263,6 +265,11 @@ _row("shared private", "(i64, i64, i64...) -> ptr", "A buffer, from an alignment
 _row("exit", "()", "Ends the item, from any depth of calls.", state="writes")
 _row("running_rank", "() -> i64", "The running items before this one. Follows a barrier.", state="reads")
 _row("running_count", "() -> i64", "The running items. None may end before the next barrier.", state="reads")
+
+_row = partial(define, owner="passes")
+_row("floor_rem", "(I, I) -> I", "Python's `%`, by a positive number.", kind="integer", traps=True,
+     expand=expand_floor_rem)
+_row("expect", "(i1)", "If false, the item starts again in the kernel's general version.", state="writes")
 
 _row = partial(define, owner="states")
 _row("save", "(T)", "Keeps a value for a later state.", attr=Slot, state="writes")

@@ -12,6 +12,7 @@ from numba_ka.ir.ops import MEETINGS, pointers_written
 from numba_ka.ir.passes import declarations
 from numba_ka.ir.passes.expand import expand_primitives
 from numba_ka.ir.passes.registers import keep_in_registers
+from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.running_items import lower_running
 from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
 from numba_ka.ir.program import ENTRY_NAME, Facts, FrontEndModule, Program
@@ -43,6 +44,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
     private_bytes = _total_bytes(function, "private")  # as declared, so that limits do not depend on tuning
     if registers := specialization.traits.registers:
         keep_in_registers(function, specialization, registers)
+        reuse_loads(function, specialization)
     declarations.narrow_on_host(function)
     reports = declarations.number_reports(function, module.sites)
     _keep_needed_parameters(function, specialization, uses_groups)

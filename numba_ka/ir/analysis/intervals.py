@@ -68,6 +68,8 @@ def _bitwise(op: str, a: Interval, b: Interval) -> Interval:
 def _divide(op: str, a: Interval, b: Interval, type: str) -> Interval | None:
     if op[0] == "u":
         a, b = as_unsigned(a, type), as_unsigned(b, type)
+    if op == "floor_rem":
+        return 0, max(min(b[1] - 1, a[1]) if a[0] >= 0 else b[1] - 1, 0)
     if op.endswith("rem"):
         bound = max(-b[0], b[1], 1) - 1
         return max(min(a[0], 0), -bound), min(max(a[1], 0), bound)

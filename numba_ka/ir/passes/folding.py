@@ -30,7 +30,7 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     **{"add": operator.add, "sub": operator.sub, "mul": operator.mul},
     **{"and": operator.and_, "or": operator.or_, "xor": operator.xor},
     **{"shl": operator.lshift, "lshr": operator.rshift, "ashr": operator.rshift},
-    **{"udiv": operator.floordiv, "urem": operator.mod},
+    **{"udiv": operator.floordiv, "urem": operator.mod, "floor_rem": operator.mod},
     "sdiv": lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1),
     "srem": lambda a, b: abs(a) % abs(b) * (-1 if a < 0 else 1),
     **{"smin": min, "umin": min, "smax": max, "umax": max},
@@ -48,7 +48,7 @@ def integer_operation(op: str, type: str, a: int, b: int) -> int | None:
     """The result before wrapping, or None where it is undefined."""
     if op in ("shl", "lshr", "ashr") and not 0 <= b < BITS[type]:
         return None
-    if op.endswith(("div", "rem")) and b == 0:
+    if (op.endswith(("div", "rem")) and b == 0) or (op == "floor_rem" and b < 0):
         return None
     if op in _UNSIGNED:
         a, b = unsigned(a, type), unsigned(b, type)
@@ -124,6 +124,11 @@ def _fold_binary(instr: Instr, builder: Builder) -> Value | None:
     if number is None:
         if op == "sub" and (total := defined_by(left, "add")) and right in total.args:
             return total.args[total.args[0] == right]
+        power = defined_by(frozen.args[0], "shl") if (frozen := defined_by(right, "freeze")) else None
+        if op in ("udiv", "urem") and power and constant_of(power.args[0]) == 1:
+            if op == "urem":
+                return builder.binary("and", left, builder.binary("add", right, -1))
+            return builder.emit("freeze", left.type, builder.binary("lshr", left, power.args[1]))
         return None
     all_ones = right == Const(right.type, -1)
     if number == _RIGHT_IDENTITY.get(op) or (op == "and" and all_ones):
@@ -206,8 +211,21 @@ def _fold_round_trip(instr: Instr, builder: Builder) -> Value | None:
     return inner.args[0] if inner and inner.args[0].type == instr.type else None
 
 
+def _fold_whole_float(instr: Instr, builder: Builder) -> Value | None:
+    """As in `x - math.floor(x)`. What does not fit is unspecified, and adding zero turns -0.0 into 0.0."""
+    frozen = defined_by(instr.args[0], "freeze")
+    cast = frozen and defined_by(frozen.args[0], "fptosi")
+    whole = cast and defined_by(cast.args[0], "math")
+    if whole is None or whole.variant not in ("floor", "ceil", "trunc", "rint", "round"):
+        return None
+    total = builder.binary("fadd", whole, Const(whole.type, 0.0))
+    if whole.type == instr.type:
+        return total
+    return builder.emit("fpext" if instr.type == "double" else "fptrunc", instr.type, total)
+
+
 _RULES: dict[str, Callable[[Instr, Builder], Value | None]] = {
-    **{"select": _fold_select, "icmp": _fold_comparison},
+    **{"select": _fold_select, "icmp": _fold_comparison, "sitofp": _fold_whole_float},
     **dict.fromkeys(("trunc", "zext", "sext"), _fold_resize),
     **dict.fromkeys(("fptrunc", "bitcast"), _fold_round_trip),
 }

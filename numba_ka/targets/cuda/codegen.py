@@ -29,8 +29,8 @@ from numba_ka.targets.cuda.legalize import legalize
 from numba_ka.targets.cuda.llvm_workarounds import hide_deep_clamps
 from numba_ka.targets.cuda.position import lower_positions
 from numba_ka.targets.gpu.arrange import arrange
-from numba_ka.targets.gpu.coarsen import coarsen
 from numba_ka.targets.gpu.unroll_hints import mark_unrolling
+from numba_ka.targets.gpu.versioning import version_and_coarsen
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 # PTX for one architecture assembles for all later ones, so a card that LLVM does not know works too.
@@ -59,7 +59,7 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
     lower_reports(function, program.facts)
     merge_exit_tests(function)
     if not arrangement.grouped:
-        arrangement = coarsen(function, specialization, arrangement)
+        arrangement = version_and_coarsen(function, specialization, arrangement)
     narrow_integers(function, specialization)
     hide_deep_clamps(function)
     mark_unrolling(function)

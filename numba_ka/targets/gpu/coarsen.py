@@ -34,8 +34,9 @@ from numba_ka.targets.gpu.grid import Arrangement
 _ITEMS = 4  # or half as many, if they are 8 bytes wide
 _LONGEST_GUARDS = 48  # instructions
 _MOST_INSTRUCTIONS = 640  # of all a thread's items together
+_FLOAT64_DIVISION = 12
 # A thread has this state once, so its items would see each other's.
-_STATEFUL = ops_where(lambda op: op.state and op.name != "result")
+_STATEFUL = ops_where(lambda op: op.state and op.name not in ("result", "expect"))
 
 
 class _Run(NamedTuple):
@@ -47,15 +48,20 @@ class _Run(NamedTuple):
 
 
 @ir_pass
-def coarsen(function: Function, specialization: Specialization, single: Arrangement) -> Arrangement:
-    """Afterwards `global_id` is the position of the thread's first item."""
-    run = _straight_run(function)
+def coarsen(
+    function: Function, specialization: Specialization, single: Arrangement, usual: Function | None = None
+) -> Arrangement:
+    """Afterwards `global_id` is the position of the thread's first item.
+
+    Items that run together run `usual`, if it is given. The entry's second successor runs them one at a time.
+    """
+    run = _straight_run(usual or function)
     if run is None or function.buffers("private") or not any(instr.op in ACCESSES for instr in run.body):
         return single
-    if function.uses(*_STATEFUL):
+    if any(instr.op in _STATEFUL for instr in run.guards + run.body):
         return single
     rank, widest = len(specialization.groupsize), single.hardware.widest_access
-    most = _MOST_INSTRUCTIONS // len(run.guards + run.body)
+    most = _MOST_INSTRUCTIONS // sum(map(_weight, run.guards + run.body))
     wide = any(instr.op == "load" and byte_size(instr.type) == 8 for instr in run.body)
     items, spacing = _ITEMS // (1 + wide), single.threads if rank == 1 else 1
     if rank == 1 and (itemsize := _widest_if_consecutive(run, specialization, widest)):
@@ -65,7 +71,7 @@ def coarsen(function: Function, specialization: Specialization, single: Arrangem
     if items < 2:
         return single
     axis = max(rank - 2, 0)
-    test, together = Block(), Block()
+    test, together, apart = Block(), Block(), Block()
     copies: list[dict[Value, Value]] = [{} for _ in range(items)]
     builder = Builder(test.instrs)
     _deal(run.guards, copies, builder, axis, spacing)
@@ -76,10 +82,15 @@ def coarsen(function: Function, specialization: Specialization, single: Arrangem
             passed = builder.binary("and", passed, value if truth else builder.binary("xor", value, TRUE))
     _deal(run.body, copies, Builder(together.instrs), axis, spacing)
     together.instrs.append(Instr("ret", "void"))
-    _loop_over_items(function, test, axis, items, spacing)
-    builder.branch(passed, together, function.blocks[0])
-    function.blocks = [test, together, *function.blocks]
+    _loop_over_items(function, apart, axis, items, spacing)
+    Builder(apart.instrs).jump(function.blocks[0])
+    builder.branch(passed, together, apart)
+    function.blocks = [test, together, apart, *function.blocks]
     return single._replace(items=items, spacing=spacing)
+
+
+def _weight(instr: Instr) -> int:
+    return _FLOAT64_DIVISION if instr.type == "double" and instr.operation in ("fdiv", "sqrt") else 1
 
 
 def _straight_run(function: Function) -> _Run | None:

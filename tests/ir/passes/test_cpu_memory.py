@@ -25,7 +25,7 @@ OTHER_USES = [
 @pytest.mark.parametrize(("other", "free"), OTHER_USES)
 def test_atomics_are_privatised_if_nothing_else_could_tell(other, free):
     function = parse(f"%a: i64 = atomic[add] %p, %k\n{other}\nret")
-    assert list(privatisable_arrays(function, fastmath=False)) == function.params[:free]
+    assert list(privatisable_arrays(function)) == function.params[:free]
 
 
 @pytest.mark.parametrize(("other", "free"), OTHER_USES)

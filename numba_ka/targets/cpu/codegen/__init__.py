@@ -14,6 +14,8 @@ from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.model import Function, Instr
 from numba_ka.ir.ops import ACQUIRING
 from numba_ka.ir.passes.expand import expand_where
+from numba_ka.ir.passes.remainders import find_remainders
+from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.unroll import unroll_bounded_loops, unroll_constant_loops
 from numba_ka.ir.program import Program
 from numba_ka.source import Location
@@ -24,6 +26,7 @@ from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
+from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
 from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
 from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
 
@@ -49,6 +52,10 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     parameters = list(context.inputs.values())
     unroll_constant_loops(function, _UNROLL_BUDGET, _BUDGET_AROUND_BARRIERS)
     unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
+    if program.specialization.traits.registers:
+        reuse_loads(function, program.specialization)
+        hoist_loads(function, program.specialization)
+        find_remainders(function, program.specialization)
     expand_where(function, program.specialization, partial(_lacks, machine))
     updates = UpdateTables(context, function)
     barriers: tuple[Location, ...] = ()

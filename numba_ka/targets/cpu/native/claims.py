@@ -1,8 +1,8 @@
 """Decides whether a launch may update its arrays without locked instructions. Native code; see `words`.
 
 It may if their memory is this process's own, for as long as no other launch has atomics on it. So each launch
-with atomics lists a claim, and one that overlaps an earlier claim revokes both. Plain updates happen only while
-`job.unlocked` is set or a stripe's lock is held, and `job.revoked` is read after either.
+with atomics lists a claim, and one that overlaps an earlier claim revokes both. Plain updates happen only
+while `job.unlocked` is set or a stripe's lock is held, and `job.revoked` is read after either.
 """
 
 import sys
@@ -80,7 +80,7 @@ def claim(job: Word) -> Word:
 
 
 def is_blocked(job: Word) -> Word:
-    """A launch further up this thread's stack, under a signal handler or a print, rests until this one ends."""
+    """A launch further up this thread's stack, as under a signal handler, rests until this one ends."""
     blocked = False
     acquire(list_lock(job))
     other = job.plan.pool.claims

@@ -52,7 +52,7 @@ class Copy(Record):
 
 
 class Log(Record):
-    """Updates that wait, in a thread's scratch memory. Their offsets from the origin follow, then their values."""
+    """Updates that wait in a thread's scratch memory. Their offsets follow, and then their values."""
 
     _fields_ = fields(
         "direct",  # for the kernel: the origin of memory that only this thread updates, or 0

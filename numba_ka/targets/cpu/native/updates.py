@@ -181,7 +181,7 @@ def apply_within(log: Word, offsets: Word, values: Word, count: Word, first: Wor
 
 
 def take_copy(updater: Word, copy: Word) -> Word:
-    """Makes one if what it would have saved, or would save on the rest of this thread's share, pays for it."""
+    """Makes one if what it would save, so far or on the rest of this thread's share, pays for it."""
     job = updater.own_job
     forecast = min(max(job.total // job.team // updater.units_begun - 1, 1), FURTHEST_FORECAST)
     if copy.spent * forecast < copy.covered // LINE * LINE_COST:

@@ -350,8 +350,8 @@ def run(
 ) -> Word:
     """Gives a status. An exception is left in the three words at `failure`.
 
-    `spans` has one for each array that atomics write. `threads` is how many it may use, for a caller without the GIL. With FROM_PYTHON the caller has the GIL,
-    Python is asked how many, and Ctrl-C stops the launch.
+    `spans` has one for each array that atomics write. `threads` is how many it may use, for a caller
+    without the GIL. With FROM_PYTHON the caller has the GIL, Python is asked how many, and Ctrl-C stops it.
     """
     job = stack(JOB_WORDS)
     job.plan = plan
@@ -395,7 +395,7 @@ def run(
 
 
 def run_bound(state: Word, _unused: Word) -> Word:
-    """A builtin. Its state is a tuple: the address of (plan, total, slots..., spans...), and the report handler.
+    """A builtin. Its state holds the address of (plan, total, slots..., spans...), and the report handler.
 
     The words were checked when they were bound, so it joins `entry.enter` after the checks.
     """

@@ -43,7 +43,7 @@ class Log(NamedTuple):
     code: Code
     kind: EntryKind
     area: Reg
-    count: Variable
+    filled: Variable
 
     def direct(self) -> Reg:
         """Where offsets may count from for plain updates, or null."""
@@ -54,34 +54,34 @@ class Log(NamedTuple):
         code, entries = self.code, offsets.lanes or 1
         assert entries <= records.LOG_ENTRIES
         self.drain_above(records.LOG_ENTRIES - entries, likely=False)
-        count = code.get(self.count)
+        count = code.get(self.filled)
         code.store(offsets, self._offset_at(count))
         place = self._value_at(count)
         for piece in values:
             code.store(piece, place)
             place = code.offset(place, (piece.lanes or 1) * byte_size(piece.element))
-        code.set(self.count, code.binary("add", count, entries))
+        code.set(self.filled, code.binary("add", count, entries))
         if mask is not None:
             with code.when(code.negate(code.reduce("and", mask))):
                 self._keep_active(count, mask)
 
     def drain_above(self, limit: int, likely: bool | None = None) -> None:
-        code, count = self.code, self.code.get(self.count)
+        code, count = self.code, self.code.get(self.filled)
         with code.when(code.compare("ugt", count, limit), likely):
             drain = code.load("ptr", 0, code.offset(self.area, records.Log.drain.offset))
             code.do(f"call void {drain.name}({self.area}, {count})")
-            code.set(self.count, constant("i64", 0))
+            code.set(self.filled, constant("i64", 0))
 
     def _keep_active(self, first: Reg, mask: Reg) -> None:
         code, kind = self.code, self.kind
-        code.set(self.count, first)
+        code.set(self.filled, first)
         with code.each_bit(code.bits(mask)) as lane:
-            source, target = code.binary("add", first, lane), code.get(self.count)
+            source, target = code.binary("add", first, lane), code.get(self.filled)
             code.store(code.load(kind.offset_type, 0, self._offset_at(source)), self._offset_at(target))
             code.store(
                 code.load(kind.element, kind.padded_width, self._value_at(source)), self._value_at(target)
             )
-            code.set(self.count, code.binary("add", target, 1))
+            code.set(self.filled, code.binary("add", target, 1))
 
     def _offset_at(self, number: Reg) -> Reg:
         start = self.code.offset(self.area, records.LOG_HEADER)

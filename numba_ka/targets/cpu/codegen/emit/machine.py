@@ -38,6 +38,10 @@ class Machine(NamedTuple):
         return self.triple.startswith(("aarch64", "arm64"))
 
     @property
+    def x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
     def avx512(self) -> bool:
         return self.has("avx512f")
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.intervals import WHOLE
 from numba_ka.ir.analysis.ranges import Ranges
-from numba_ka.ir.model import Block, Instr, Param, Value, constant_of, defined_by
+from numba_ka.ir.model import Block, Const, Instr, Param, Value, constant_of, defined_by
 from numba_ka.ir.ops import ACCESSES, PURE
 from numba_ka.targets.cpu.codegen.emit.context import CALLBACK, CALLBACK_CONTEXT, FUEL, Context
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
@@ -84,7 +84,7 @@ def _poll(context: Context) -> Reg:
     attributes = "cold noinline nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)"
     if context.machine.arm:
         convention = "preserve_allcc"
-    elif context.machine.triple.startswith("x86_64"):  # where that convention leaves out AVX-512's registers
+    elif context.machine.x86:  # where that convention leaves out AVX-512's registers
         # LLVM would also clear the upper halves of the vectors just after it has restored them.
         features = ",".join(filter(None, [context.machine.features, "-vzeroupper"]))
         attributes += f' "no_caller_saved_registers" "target-features"="{features}"'
@@ -120,11 +120,22 @@ def _walks_an_array(loop: Loop, flow: ControlFlow) -> bool:
     for block in blocks:
         for instr in block.instrs:
             operands = [moves.get(arg, 0) for arg in instr.args]
-            if instr.op in PURE:
+            if instr.op == "and" and _is_expected(instr, blocks):
+                moves[instr] = operands[0]
+            elif instr.op in PURE:
                 moves[instr] = _move(instr, operands)
             elif instr.op in ACCESSES and operands[0] and flow.dominates(block, loop.latches[0]):
                 return True
     return False
+
+
+def _is_expected(mask: Instr, blocks: list[Block]) -> bool:
+    """Whether an `expect` ends the loop before this mask can change anything."""
+    limit = [mask.args[0], Const(mask.type, (constant_of(mask.args[1]) or 0) + 1)]
+    tests = [instr.args[0] for block in blocks for instr in block.instrs if instr.op == "expect"]
+    for condition in tests:  # grows
+        tests += both.args if (both := defined_by(condition, "and")) else []
+    return any((test := defined_by(t, "icmp")) and (test.attr, test.args) == ("ult", limit) for t in tests)
 
 
 def _move(instr: Instr, operands: list[int | None]) -> int | None:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-
-from numba_ka.ir.analysis.intervals import WHOLE
 from numba_ka.ir.llvm.writer import intrinsic_for, operation
 from numba_ka.ir.model import Flags, Instr, constant_of
 from numba_ka.ir.ops import DIVISIONS
@@ -12,6 +9,7 @@ from numba_ka.targets.cpu import vecmath
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, spell
+from numba_ka.targets.cpu.codegen.lanes.division import divide, fit_32_bits, raised
 from numba_ka.targets.cpu.codegen.lanes.square_root import square_root
 
 
@@ -19,7 +17,11 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
     """`element` is the result's type, which may be narrower than the instruction's."""
     code, lanes = context.code, max(operand.lanes for operand in operands)
     if instr.op in DIVISIONS and constant_of(instr.args[1]) in (None, 0, -1):
-        return _divide(context, instr, operands[0], operands[1], mask)
+        if lanes and element == "i64":
+            context.remarks.add(instr, "scalar where the operands of this division exceed 30 bits")
+        return divide(code, instr.op, operands[0], operands[1], mask)
+    if instr.op == "floor_rem":
+        return raised(code, code.binary("srem", *operands), operands[1])
     if instr.op in ("sitofp", "uitofp") and operands[0].element == "i64" and lanes > 1:
         return _float_of_long(context, instr.op, operands[0], element, mask)
     if instr.op == "from_half":
@@ -61,23 +63,13 @@ def idiom(code: Code, name: str, left: Reg, right: Reg) -> Reg:
     return code.intrinsic(name, left, right)
 
 
-def _fit_32_bits(code: Code, signed: bool, mask: Reg | None, *vectors: Reg) -> Reg | None:
-    """Whether all active lanes lie between -2**30 and 2**30, or if unsigned below 2**31."""
-    bits, *others = (code.binary("add", vector, 2**30 * signed) for vector in vectors)
-    for other in others:
-        bits = code.binary("or", bits, other)
-    if mask is not None:
-        bits = code.select(mask, bits, 0)
-    return code.all(code.compare("eq", code.binary("and", bits, -(2**31)), 0))
-
-
 def _float_of_long(context: Context, op: str, vector: Reg, element: str, mask: Reg | None) -> Reg:
     """Before AVX-512, x86 converts 64-bit integers one at a time. Most are small."""
     code = context.code
     if context.machine.arm or context.machine.has("avx512dq"):
         return code.cast(op, vector, element)
     return code.either(
-        _fit_32_bits(code, op == "sitofp", mask, vector),
+        fit_32_bits(code, op == "sitofp", mask, vector),
         lambda: code.cast("sitofp", code.resize(vector, "i32"), element),
         lambda: code.cast(op, vector, element),
     )
@@ -91,35 +83,3 @@ def _inline_math(context: Context, name: str, element: str, operands: list[Reg])
     for line in definition.declarations:
         code.globals.setdefault(line.split("@")[1].split("(")[0].strip('"'), line)
     return code.call(definition.symbol, element, lanes, *operands)
-
-
-def _divide(context: Context, instr: Instr, left: Reg, right: Reg, mask: Reg | None) -> Reg:
-    code, signed = context.code, instr.op[0] == "s"
-    if left.lanes and left.element == "i64":
-        context.remarks.add(instr, "scalar where the operands of this division exceed 30 bits")
-
-        def in_halves() -> Reg:
-            return code.resize(one(code.resize(left, "i32"), code.resize(right, "i32")), "i64")
-
-        one = partial(_divide, context, instr, mask=None)
-        return code.either(
-            _fit_32_bits(code, signed, mask, left, right),
-            in_halves,
-            lambda: each_lane(code, left.lanes, mask, [left, right], "i64", one),
-        )
-    traps = code.compare("eq", right, 0)
-    if signed:
-        lowest = code.compare("eq", left, WHOLE[left.element][0])
-        traps = code.binary("or", traps, code.binary("and", lowest, code.compare("eq", right, -1)))
-    right = code.select(traps, code.like(right, 1), right)
-    if not left.lanes:
-        return code.binary(instr.op, left, right)
-    # No processor divides integer vectors, but floats of twice the width give every quotient exactly.
-    real = "double" if left.element == "i32" else "float"
-    widened = [code.cast("sitofp" if signed else "uitofp", operand, real) for operand in (left, right)]
-    quotient = code.cast("fptosi" if signed else "fptoui", code.binary("fdiv", *widened), left.element)
-    return (
-        quotient
-        if instr.op.endswith("div")
-        else code.binary("sub", left, code.binary("mul", quotient, right))
-    )

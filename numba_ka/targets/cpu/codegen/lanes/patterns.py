@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from numba_ka.ir.analysis.intervals import SWAPPED
 from numba_ka.ir.model import BITS, FLOATS, INTEGERS, Const, Instr, wrap
 from numba_ka.ir.passes.folding import evaluate
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg
+from numba_ka.targets.cpu.codegen.lanes.division import divide
 
 _MOST_PARTS = 8
 
@@ -213,6 +214,8 @@ def _guess(instr: Instr, operands: list[Pattern], start: Pattern) -> Derivation 
         return _guess_comparison(instr.predicate, operands, start)
     if instr.operation in ("smin", "smax", "umin", "umax"):
         return _guess_clamp(instr.variant, operands, start)
+    if instr.op == "floor_rem" and operands[1].flat:
+        return _guess_period(operands, start)
     if len(operands) == 2 and operands[1].flat:
         return _guess_division(instr, operands, start)
     return None
@@ -265,6 +268,29 @@ def _guess_clamp(name: str, operands: list[Pattern], start: Pattern) -> Derivati
     return Derivation(
         replace(start, offsets=operands[kept].offsets), lambda code, scalars: scalars[kept], test
     )
+
+
+def _guess_period(operands: list[Pattern], start: Pattern) -> Derivation | None:
+    """Expect all lanes in one period."""
+    value, number, least = operands[0], operands[1].constant, min(operands[0].offsets)
+    if number is not None and number <= 2 * value.span:
+        return None
+
+    def lowest(code: Code, scalars: list[Reg]) -> Reg:
+        if (key := ("lowest", *scalars, least)) not in code.remembered:
+            low = code.offset(scalars[0], least)
+            code.remembered[key] = code.either(
+                code.compare("ult", low, scalars[1]),
+                lambda: low,
+                lambda: divide(code, "floor_rem", low, scalars[1]),
+            )
+        return cast("Reg", code.remembered[key])
+
+    def test(code: Code, scalars: list[Reg]) -> Reg | None:
+        fits = code.compare("ult", code.offset(lowest(code, scalars), value.span), scalars[1])
+        return code.both(fits, _ends(code, value, scalars[0], "s")[2])
+
+    return Derivation(replace(start, offsets=tuple(offset - least for offset in value.offsets)), lowest, test)
 
 
 def _guess_division(instr: Instr, operands: list[Pattern], start: Pattern) -> Derivation | None:

@@ -7,7 +7,8 @@ from typing import TypeVar, cast
 
 from numba_ka.ir.analysis.demanded_bits import MODULAR
 from numba_ka.ir.analysis.intervals import SWAPPED, WHOLE, within
-from numba_ka.ir.model import BITS, Buffer, Const, Instr, Value, defined_by, i64
+from numba_ka.ir.analysis.wraparound import is_wraparound
+from numba_ka.ir.model import BITS, Buffer, Const, Instr, Value
 from numba_ka.ir.ops import DIVISIONS, PURE
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, constants
@@ -20,12 +21,6 @@ _MOST_UNWRITTEN = 16  # pointers in a chain, each made from the last
 _NEAR = 2**30
 
 Held = TypeVar("Held")
-
-
-def _is_wraparound(instr: Instr) -> bool:
-    test = defined_by(instr.args[0], "icmp") if instr.op == "select" else None
-    compares_index = test is not None and test.predicate == "slt" and test.args == [instr.args[2], i64(0)]
-    return compares_index and defined_by(instr.args[1], "add") is not None
 
 
 class Values:
@@ -103,9 +98,7 @@ class Values:
         assert rule is not None
         if rule.pattern.base is not None:
             return [constant(instr.type, rule.pattern.base)], None
-        if self.lanes == 1 and _is_wraparound(
-            instr
-        ):  # indices are rarely negative, so a branch beats a select
+        if self.lanes == 1 and is_wraparound(instr):  # negative indices are rare, so a branch beats a select
             negative, wrapped, index = map(self.scalar, instr.args)
             return [self.code.either(self.code.negate(negative), lambda: index, lambda: wrapped)], None
         scalars, tests = [], [self.scalars(arg)[1] for arg in instr.args]
@@ -142,7 +135,12 @@ class Values:
         return self._resize(value, own, element)
 
     def _recompute(self, instr: Instr, pattern: Pattern | None) -> Reg:
-        if pattern is None or instr.op not in DIVISIONS or isinstance(instr.args[1], Const):
+        if (
+            pattern is None
+            or instr.op not in DIVISIONS
+            or instr.op == "floor_rem"
+            or isinstance(instr.args[1], Const)
+        ):
             return self._compute(instr, None)
         scalars, holds = self.scalars(instr)
         element = self.element(instr)
@@ -191,6 +189,8 @@ class Values:
             self.operand(arg) if arg.type == "i1" else self.vector(arg, element, depth)
             for arg in form.operands
         ]
+        if form.name in DIVISIONS and self.shapes.is_uniform(source) and not isinstance(source, Const):
+            operands[1] = self.code.resize(self.scalar(source), element)
         if form.name in IDIOMS:
             return arithmetic.idiom(self.code, form.name, *operands)
         op, attr = (instr.op, form.name) if instr.op in ("icmp", "math") else (form.name, None)

@@ -26,6 +26,7 @@ _EXACT: dict[str, tuple[str | None, str | None]] = {
     **{name: (None, name) for name in ("udiv", "urem", "lshr", "uitofp", "ctpop")},
     "ashr": ("ashr", "lshr"),
     "abs": ("abs", None),
+    "floor_rem": ("floor_rem", "urem"),
 }
 # Vector units have these only from so many bits up.
 _LEAST = {"mul": 16, "sitofp": 32, "uitofp": 32, **dict.fromkeys(DIVISIONS, 16)}

@@ -91,13 +91,9 @@ class Memory:
         if not isinstance(start, Param):
             return LONGEST_GROUP * isinstance(start, Buffer)
         spec = dict(leaves(self.context.specialization.arguments)).get(start.parameter.path)
-        return (
-            0
-            if not isinstance(spec, ArraySpec)
-            else spec.dtype.itemsize
-            if spec.layout == "A"
-            else LONGEST_GROUP
-        )
+        if not isinstance(spec, ArraySpec):
+            return 0
+        return spec.dtype.itemsize if spec.layout == "A" else LONGEST_GROUP
 
     def row_addresses(self, group: InterleaveGroup, known: Field, mask: Reg | None) -> list[Reg]:
         """For each lane the address of the group's first field, from that of another."""

@@ -11,6 +11,8 @@ from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, zero
 from numba_ka.targets.cpu.codegen.memory.interleave_groups import LONGEST_GROUP
 from numba_ka.targets.cpu.codegen.memory.strides import Progression
 
+_PAGE = 4096
+
 
 class Addresses(NamedTuple):
     """One address a lane: `start + distances`, or `distances` itself if it holds pointers."""
@@ -54,7 +56,15 @@ class MaskedMoves:
 
         if mask is not None and not self._worth_testing(mask, element, store=False):
             return masked()
-        return self.code.either(self.code.all(mask), plain, masked)
+        return self.code.either(self._may_read_all(address, lanes * byte_size(element), mask), plain, masked)
+
+    def _may_read_all(self, address: Reg, size: int, mask: Reg | None) -> Reg | None:
+        """x86 protects whole pages, so what shares one with a wanted byte is safe to read."""
+        code = self.code
+        if mask is None or not self.machine.x86:
+            return code.all(mask)
+        place = code.binary("and", code.cast("ptrtoint", address, "i64"), _PAGE - 1)
+        return code.both(code.compare("sle", place, _PAGE - size), code.any(mask))
 
     def write(self, vector: Reg, address: Reg, mask: Reg | None, alignment: int, spare: bool) -> None:
         """With `spare`, inactive lanes are rewritten: a later load can then take its data from this store."""

@@ -72,7 +72,7 @@ class Prefetcher:
 
     def _distance(self, pointer: Value, window: tuple[Reg, int], in_loop: bool) -> Reg:
         if not in_loop:
-            return constant("i64", _STREAM_DISTANCE)
+            return constant("i64", max(_STREAM_DISTANCE, window[1]))
         code, previous = self.code, self.code.static("i64")
         address = code.cast("ptrtoint", window[0], "i64")
         step = code.binary("sub", address, code.get(previous))

@@ -48,7 +48,7 @@ def updated_arrays(function: Function) -> list[Param]:
 
 
 def may_unlock(function: Function) -> bool:
-    """Other launches on its arrays wait for a chunk that takes no locks, so that must wait for none of them."""
+    """Other launches on its arrays wait for a chunk without locks, so it must wait for none of them."""
     if function.uses(CALL):
         return False
     flow, points_to, used = ControlFlow(function), PointsTo(function), _used(function)

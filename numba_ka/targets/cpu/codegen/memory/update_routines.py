@@ -5,7 +5,7 @@
 | `apply`, `apply_locked` | offsets, values, count, origin | Carries out a log's entries, in order |
 | `bounds` | offsets, count, ends | Stores the least and the greatest offset as two words |
 | `fill` | copy, bytes | Makes each element the operation's identity, which stands for an untouched one |
-| `merge`, `merge_locked` | copy, bytes, array | Updates the array with the touched elements, and resets those |
+| `merge`, `merge_locked` | copy, bytes, array | Moves the touched elements into the array |
 
 Counts are positive. Copies, and their places in arrays, are whole cache lines.
 """
@@ -146,7 +146,7 @@ class Routines:
 
     @contextmanager
     def _merging(self, name: str, size: int) -> Iterator[tuple[Code, Reg, Reg, Reg]]:
-        """For each vector of a copy with a touched element: its values, which are touched, and their place."""
+        """For each touched vector of a copy: its values, which of them are touched, and their place."""
         identity, word = self._identity(size), f"i{BITS[self.kind.element]}"
         with (
             self._define(name, _COPY, _COUNT, _ORIGIN) as code,

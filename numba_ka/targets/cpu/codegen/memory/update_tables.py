@@ -20,7 +20,8 @@ class UpdateTables:
             return
         if context.specialization.disjoint:
             context.privatised = privatisation.privatisable_arrays(function)
-        self.arrays.sort(key=lambda array: array not in context.privatised)
+        places = {array: place for place, array in enumerate(context.privatised)}
+        self.arrays.sort(key=lambda array: places.get(array, len(places)))
         assert not context.scratch and not Updater.alone.offset
         updater = context.reserve(UPDATER_BYTES + COPY_BYTES * len(context.privatised))
         context.alone = updater if privatisation.may_unlock(function) else None
@@ -47,7 +48,7 @@ class UpdateTables:
                     "apply_locked": routines.apply_locked(),
                     "bounds": routines.bounds(),
                     "log_offset": context.scratch[log.area],
-                    "copy_number": self.arrays.index(root),
+                    "copy_number": [*context.privatised].index(root),
                     "offset_bytes": log.kind.offset_bytes,
                     "value_bytes": log.kind.value_bytes,
                 }

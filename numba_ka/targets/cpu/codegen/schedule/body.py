@@ -8,8 +8,8 @@ from functools import cached_property, partial
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.ranges import Ranges
-from numba_ka.ir.model import Function, Instr
-from numba_ka.ir.ops import ATOMICS, OPS, PURE, SUBGROUP_OPS
+from numba_ka.ir.model import Function, Instr, Value, operands_first
+from numba_ka.ir.ops import ATOMICS, DIVISIONS, OPS, PURE, SUBGROUP_OPS
 from numba_ka.specialization import USUAL_PRIMITIVES, Specialization
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
@@ -92,6 +92,23 @@ class Body:
     def values(self, context: Context, gang: Gang) -> Values:
         return Values(context, self.widths(gang))
 
+    def hoist_invariants(self, context: Context, gang: Gang, outer: Sequence[Reg]) -> None:
+        """Computes now the costly values that are the same for a whole row, whose place `outer` gives."""
+        values, invariant = self.values(context, gang), set[Value]()
+        for instr in (instr for block in self.flow.order for instr in block.instrs):
+            if instr.op == "global_id" and instr.axis < len(outer):
+                values.bind_scalars(instr, [outer[instr.axis]])
+                invariant.add(instr)
+            elif (
+                instr.op in PURE
+                and instr.args
+                and all(a in invariant or a not in self.home for a in instr.args)
+            ):
+                invariant.add(instr)
+                if instr.op in (*DIVISIONS, "math", "fdiv", "fptrunc") and instr.type != "ptr":
+                    for step in operands_first(instr, ()):
+                        values.scalars(step)
+
     def write(
         self,
         context: Context,
@@ -129,7 +146,7 @@ class Body:
 
     def _instruction(self, interleaved: InterleavedAccesses, instr: Instr, mask: Reg | None) -> None:
         memory, values, op = interleaved.memory, interleaved.values, instr.op
-        if op not in _PRIMITIVES and OPS[op].owner not in ("llvm", "cpu"):
+        if op not in _PRIMITIVES and OPS[op].owner not in ("llvm", "passes", "cpu"):
             raise AssertionError(f"the target's traits list `{op}`, but the CPU's code generator lacks it")
         if op in PURE:
             values.define(instr, mask)

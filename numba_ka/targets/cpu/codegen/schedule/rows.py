@@ -11,15 +11,16 @@ from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, PositionCounter
-from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
-from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
-from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
+from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.passes.flatten import flatten_items, launch_shaped_extents
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
+from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_row_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
+from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.row_tiles import each_block
+from numba_ka.targets.cpu.codegen.schedule.strategies import Contenders, gathering_loops
 from numba_ka.targets.cpu.codegen.schedule.traversal import choose_traversal
-from numba_ka.targets.cpu.codegen.schedule.width import plan, stack_rows
+from numba_ka.targets.cpu.codegen.schedule.width import stack_rows
 
 _BLOCK_COLUMNS = 64
 _BAND, _BAND_WITH_LOOPS = 16, 8  # rows; one thread runs a whole block
@@ -36,24 +37,28 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
         if instr.op == "global_id":
             instr.attr = axes.index(instr.axis)
     extents = [context.inputs[geometry(function, "ndrange", axis)] for axis in axes]
-    body, gang = _plan(context, function, rank, f"along axis {axes[-1]}")
-    if blocked:
-        _write_blocks(context, body, gang, extents)
+    row = _plan(context, function, rank, f"along axis {axes[-1]}")
+    if blocked and isinstance(row, RowLoop):
+        _write_blocks(context, row, extents)
     elif rank == 1:
-        _write_row(context, body, gang.lanes, Prefetcher(context.code), [], FIRST, LAST)
+        row.write([], FIRST, LAST)
     else:
-        _write_in_order(context, body, gang, extents)
+        _write_in_order(context, row, extents)
 
 
-def _plan(context: Context, function: Function, rank: int, direction: str) -> tuple[Body, Gang]:
-    body, gang = plan(
-        context,
-        Body(function, context.specialization),
-        partial(Gang.of_row, rank),
-        lambda builder: builder.emit("global_id", "i64", attr=rank - 1),
-    )
-    context.remarks.summarise(f"No groups: items run {gang.lanes} at a time, {direction}.")
-    return body, gang
+def _plan(context: Context, function: Function, rank: int, direction: str) -> RowLoop | Contenders:
+    if context.specialization.traits.registers:
+        unroll_row_walks(function, context.specialization, rank - 1)
+        normalize(function)
+        if loops := gathering_loops(context, Body(function, context.specialization), rank):
+            both = Contenders(context, function, rank, loops)
+            context.remarks.summarise(
+                f"No groups: items run {both.lanes} at a time, or singly if that is faster, {direction}."
+            )
+            return both
+    row = RowLoop.of(context, function, rank)
+    context.remarks.summarise(f"No groups: items run {row.gang.lanes} at a time, {direction}.")
+    return row
 
 
 def _write_flattened(context: Context, function: Function, rank: int) -> None:
@@ -66,8 +71,8 @@ def _write_flattened(context: Context, function: Function, rank: int) -> None:
         relinearise_addresses(version)
         simplify(version)
         normalize(version)
-        body, gang = _plan(context, version, 1, "in row-major order")
-        _write_row(context, body, gang.lanes, Prefetcher(code), [], FIRST, LAST)
+        row = _plan(context, version, 1, "in row-major order")
+        row.write([], FIRST, LAST)
 
     def write_for_any_shapes() -> None:
         with context.remarks.silence():
@@ -80,7 +85,7 @@ def _write_flattened(context: Context, function: Function, rank: int) -> None:
     code.either(code.both(*tests), partial(write, dense), write_for_any_shapes)
 
 
-def _write_in_order(context: Context, body: Body, gang: Gang, extents: list[Reg]) -> None:
+def _write_in_order(context: Context, planned: RowLoop | Contenders, extents: list[Reg]) -> None:
     code, (*outer, length) = context.code, extents
     first_row = code.binary("udiv", FIRST, length)
     end_row = code.binary("add", code.binary("udiv", code.binary("sub", LAST, 1), length), 1)
@@ -89,12 +94,13 @@ def _write_in_order(context: Context, body: Body, gang: Gang, extents: list[Reg]
         origin = code.binary("mul", row, length)
         start = code.intrinsic("smax", code.binary("sub", FIRST, origin), 0)
         stop = code.intrinsic("smin", code.binary("sub", LAST, origin), length)
-        _write_row(context, body, gang.lanes, Prefetcher(code), rows.read(), start, stop)
+        planned.write(rows.read(), start, stop)
         rows.advance()
 
 
-def _write_blocks(context: Context, body: Body, row_gang: Gang, extents: list[Reg]) -> None:
+def _write_blocks(context: Context, planned: RowLoop, extents: list[Reg]) -> None:
     """Gangs of several rows cover what they can of a block, and single rows the rest."""
+    body, row_gang = planned.general, planned.gang
     code, stacked = context.code, stack_rows(body, context.machine, row_gang)
     band = _BAND_WITH_LOOPS if body.flow.loops else _BAND
     with each_block(code, extents, band, max(row_gang.lanes, _BLOCK_COLUMNS)) as box:
@@ -121,49 +127,4 @@ def _write_blocks(context: Context, body: Body, row_gang: Gang, extents: list[Re
         ):
             start = code.select(code.compare("slt", row, bottom), right, box.left)
             with code.when(code.compare("slt", start, box.right)):
-                _write_row(context, body, row_gang.lanes, None, [*box.outer, row], start, box.right)
-
-
-def _write_row(
-    context: Context,
-    body: Body,
-    lanes: int,
-    prefetcher: Prefetcher | None,
-    outer: list[Reg],
-    start: Reg,
-    stop: Reg,
-) -> None:
-    """Vectors start at multiples of their width. Whole ones run unmasked; one register does the ends."""
-    code, rank, edge_lanes = context.code, len(outer) + 1, context.machine.lanes
-    reports = body.function.uses("report")
-    position, end = code.initialised(code.binary("and", start, -edge_lanes)), code.fresh("end")
-
-    def write(width: int, first: Reg, mask: Reg | None) -> None:
-        gang, ids = Gang.of_row(rank, width), {"global_id": [*outer, first]}
-        body.write(context, gang, mask, ids, {}, whole_kernel=True, prefetcher=None if mask else prefetcher)
-        if reports:
-            context.return_if_stopped()
-
-    if lanes == 1:
-        with code.count(start, stop, 1, unroll=False) as item:
-            write(1, item, None)
-        return
-    head = code.start_loop()
-    here, whole_end = code.get(position), code.binary("and", stop, -lanes)
-    aligned = code.compare("eq", code.binary("and", here, lanes - 1), 0)
-    with code.when(
-        code.both(aligned, code.compare("sge", here, start), code.compare("slt", here, whole_end))
-    ):
-        with code.count(here, whole_end, lanes, unroll=False) as first:
-            write(lanes, first, None)
-        code.set(position, whole_end)
-    here = code.get(position)
-    code.branch(code.compare("sge", here, stop), end)
-    numbers = constants("i32", range(edge_lanes))
-    low = code.resize(code.intrinsic("smax", code.binary("sub", start, here), 0), "i32")
-    high = code.resize(code.intrinsic("smin", code.binary("sub", stop, here), edge_lanes), "i32")
-    mask = code.both(code.compare("sge", numbers, low), code.compare("slt", numbers, high))
-    with context.remarks.silence():
-        write(edge_lanes, here, mask)
-    code.set(position, code.binary("add", here, edge_lanes))
-    code.jump(head, then=end)
+                planned.write([*box.outer, row], start, box.right, prefetch=False)

@@ -51,37 +51,42 @@ def plan(
     specialization, function = context.specialization, body.function
 
     def body_for(gang: Gang) -> Body:
-        assert item_number is not None
+        return at_width(context, body, gang, item_number) if private else body
+
+    probe, private = gang_for(context.machine.lanes), item_number is not None and function.buffers("private")
+    sample = body_for(probe)
+    lanes = _choose_lanes(sample, context.machine, probe) if usual else probe.lanes
+    if lanes > 1 and not function.uses(CALL):
+        lanes = max(lanes, dense_lanes(sample, context.machine, probe))
+    if lanes > _MOST_MASKED:  # what is the same along the probe's one row may differ between rows
+        wide = gang_for(lanes)
+        if _needs_masks(twin := body_for(wide), twin.shapes(wide)):
+            lanes = _MOST_MASKED
+    if usual and lanes > 1 and not private:
+        lanes = max(lanes, _lanes_to_transpose(body, context.machine, gang_for))
+    if may_spin(body):
+        lanes = 1
+    gang = gang_for(specialization.traits.subgroup_size if function.uses(*SUBGROUP_OPS) else lanes)
+    return at_width(context, body, gang, item_number), gang
+
+
+def at_width(
+    context: Context, body: Body, gang: Gang, item_number: Callable[[Builder], Value] | None
+) -> Body:
+    specialization, function = context.specialization, body.function
+    if item_number is not None and function.buffers("private"):
         twin = function.copy()
         lay_out_private(
             twin, gang.lanes, lambda builder: builder.binary("and", item_number(builder), gang.lanes - 1)
         )
         return Body(twin, specialization)
-
-    probe, private = gang_for(context.machine.lanes), item_number is not None and function.buffers("private")
-    lanes = (
-        _choose_lanes(body_for(probe) if private else body, context.machine, probe) if usual else probe.lanes
-    )
-    if lanes > 1 and not function.uses(CALL):
-        lanes = max(lanes, dense_lanes(body_for(probe) if private else body, context.machine, probe))
-    if lanes > _MOST_MASKED:  # what is the same along the probe's one row may differ between rows
-        wide = gang_for(lanes)
-        if _needs_masks(twin := body_for(wide) if private else body, twin.shapes(wide)):
-            lanes = _MOST_MASKED
-    if usual and lanes > 1 and not private:
-        lanes = max(lanes, _lanes_to_transpose(body, context.machine, gang_for))
-    if _may_spin(body):
-        lanes = 1
-    gang = gang_for(specialization.traits.subgroup_size if function.uses(*SUBGROUP_OPS) else lanes)
-    if private:
-        return body_for(gang), gang
     if gang.lanes == 1 and body.flow.loops:
         scalar = function.copy()
         split_loops_by_sign(scalar)
         simplify_with_ranges(scalar, specialization)
         prefetch_walks(scalar, normalize(scalar))
-        return Body(scalar, specialization), gang
-    return body, gang
+        return Body(scalar, specialization)
+    return body
 
 
 def dense_lanes(body: Body, machine: Machine, probe: Gang) -> int:
@@ -131,7 +136,7 @@ def stack_rows(body: Body, machine: Machine, row: Gang) -> Gang | None:
     return gang if all(find_steps(shapes, pointer) for pointer in accesses) else None
 
 
-def _may_spin(body: Body) -> bool:
+def may_spin(body: Body) -> bool:
     """A lane that waits for a lock would keep the lane that holds it from ever going on."""
     return any(
         instr.op in _POLLING
@@ -165,7 +170,7 @@ def _choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
     if _GATHER_COST * cost(i for i in gathers if i.op not in ("load", "store")) > work:
         return MOST_REGISTERS * machine.lanes  # atomics go item by item, so long vectors spread the rest
     if _GATHER_COST * cost(gathers) > work:
-        return machine.lanes
+        return machine.lanes * (2 if body.flow.loops else 1)  # a loop hides the next vector's loads
     loops = body.flow.loops.values()
     if any(shapes.of(phi) is None for loop in loops for phi in loop.header.phis) or any(
         body.rounds(instr) > 1 and body.points_to.spaces(instr.args[0]) == {"global"}

@@ -1,0 +1,186 @@
+"""A version of a kernel for ordinary data, whose indices are not negative and whose integers are not huge.
+
+Each assumption is tested by an `expect`. Where one fails, the items start again in the general version, so
+none may come after anything that an item cannot do twice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.points_to import PointsTo
+from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.analysis.wraparound import is_wraparound
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.expansions.remainders import within_a_period
+from numba_ka.ir.model import Block, Const, Function, Instr, Param, Value, constant_of, defined_by
+from numba_ka.ir.ops import HOST_CALLS, OPS, PURE, pointers_accessed
+from numba_ka.ir.passes.simplify import simplify_with_ranges
+from numba_ka.specialization import Specialization
+
+_ORDINARY_BITS = 30  # leaves room in 32 bits for a neighbour's index
+_FURTHEST_NEIGHBOUR = 2**10
+
+
+@ir_pass
+def assume_ordinary(
+    function: Function, specialization: Specialization, *, in_loops: bool = True, periods: bool = False
+) -> bool:
+    """Says whether it found anything to assume. With `periods`, no `floor_rem` is further than one off."""
+    if function.uses(*HOST_CALLS):
+        return False
+    from_data = _from_data(function)
+    if not any(
+        (instr.op, instr.type) == ("fptosi", "i64")
+        or (instr.op == "floor_rem" and periods)
+        or (instr in from_data and is_wraparound(instr))
+        for instr in function.instructions()
+    ):
+        return False
+    _assume_not_empty(function)
+    simplify_with_ranges(function, specialization)
+    flow = ControlFlow(function)
+    ranges = Ranges(function, specialization, flow)
+    early = {
+        instr
+        for block, instrs in _before_any_effect(function, flow, specialization)
+        if in_loops or block not in flow.loop_of
+        for instr in instrs
+    }
+    indices = _Indices(flow, early & _from_data(function), _ORDINARY_BITS if specialization.small else 62)
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr.op == "fptosi" and instr.type == "i64" and instr in early:
+            return _small_integer(instr.args[0], builder)
+        if instr.op == "floor_rem" and periods and instr in early and not isinstance(instr.args[1], Const):
+            near = within_a_period(builder, *instr.args)
+            builder.emit("expect", "void", builder.compare("ult", near, instr.args[1]))
+            return builder.binary("and", near, (1 << ranges.of(instr)[1].bit_length()) - 1)
+        return indices.unwrapped(instr, builder) if is_wraparound(instr) else None
+
+    rewrite(function, expand)
+    simplify_with_ranges(function, specialization)
+    return function.uses("expect")
+
+
+@ir_pass
+def merge_expectations(function: Function) -> None:
+    """Tests with only arithmetic between them share one branch."""
+    for block in function.blocks:
+        instrs, block.instrs = block.instrs, []
+        builder = Builder(block.instrs)
+        pending: Value | None = None
+        for instr in instrs:
+            builder.location = instr.location
+            if instr.op == "expect":
+                pending = instr.args[0] if pending is None else builder.binary("and", pending, instr.args[0])
+                continue
+            if pending is not None and instr.op not in PURE:
+                builder.emit("expect", "void", pending)
+                pending = None
+            block.instrs.append(instr)
+
+
+def _from_data(function: Function) -> set[Value]:
+    found: set[Value] = set()
+    for _ in range(2):  # the second time, for what loops carry
+        for instr in function.instructions():
+            if instr.op in ("load", "fptosi") or not found.isdisjoint(instr.args):
+                found.add(instr)
+    return found
+
+
+def _assume_not_empty(function: Function) -> None:
+    """Where it shows that `x.size - 1` is not negative."""
+    lessened = {
+        i.args[0]: None for i in function.instructions() if i.op == "add" and constant_of(i.args[1]) == -1
+    }
+    builder, extents = Builder([]), dict[Value, Value]()
+    for extent in lessened:
+        if isinstance(extent, Param) and extent.parameter.role == "shape":
+            builder.emit("expect", "void", builder.compare("sgt", extent, 0))
+            extents[extent] = builder.math("smax", extent, 1)
+    function.replace(extents)
+    function.blocks[0].instrs[:0] = builder.instrs
+
+
+def _small_integer(number: Value, builder: Builder) -> Value:
+    """The shifts only tell range analysis what the test has shown."""
+    limit = Const(number.type, float(2**_ORDINARY_BITS - 2**10))
+    builder.emit(
+        "expect", "void", builder.emit("fcmp", "i1", builder.math("fabs", number), limit, attr="olt")
+    )
+    whole = builder.emit("freeze", "i32", builder.emit("fptosi", "i32", number))
+    return builder.resize(builder.binary("ashr", builder.binary("shl", whole, 1), 1), "i64")
+
+
+def _before_any_effect(
+    function: Function, flow: ControlFlow, specialization: Specialization
+) -> Iterator[tuple[Block, Iterator[Instr]]]:
+    """Lanes take the sides of a branch in turn, so an effect on the other side may come first too."""
+    points_to = PointsTo(function)
+    others = [instr for instr in function.instructions() if instr.op != "store"]
+    pointers = [pointer for instr in others for pointer in pointers_accessed(instr)]
+    read = {root for pointer in pointers for root in points_to.of(pointer)}
+    apart = specialization.disjoint and not any("unknown" in points_to.spaces(p) for p in pointers)
+
+    def lasts(instr: Instr) -> bool:
+        if instr.op != "store":
+            return OPS[instr.op].has_effect and OPS[instr.op].kind != "control"
+        spaces = points_to.spaces(instr.args[0])
+        output = apart and spaces == {"global"} and read.isdisjoint(points_to.of(instr.args[0]))
+        return not (output or spaces == {"private"})
+
+    acting = [block for block in flow.order if any(map(lasts, block.instrs))]
+    after, pending = set[Block](), [target for block in acting for target in block.successors]
+    while pending:
+        if (block := pending.pop()) not in after:
+            after.add(block)
+            pending += block.successors
+    firsts = [
+        block for block in acting if not any(o is not block and flow.dominates(o, block) for o in acting)
+    ]
+    before = set(flow.order).intersection(*(flow.reaching([block]) for block in firsts))
+    for block in before - after:
+        yield block, takewhile(lambda instr: not lasts(instr), block.instrs)
+
+
+def _split(index: Value) -> tuple[Value, int]:
+    total = defined_by(index, "add")
+    distance = constant_of(total.args[1]) if total else None
+    return (
+        (total.args[0], distance)
+        if total and distance and abs(distance) < _FURTHEST_NEIGHBOUR
+        else (index, 0)
+    )
+
+
+class _Indices:
+    """One test serves `k`, `k + 1` and `k + 2`."""
+
+    def __init__(self, flow: ControlFlow, testable: set[Instr], bits: int) -> None:
+        self.flow, self.testable, self.bits = flow, testable, bits
+        self.home = {instr: block for block in flow.order for instr in block.instrs}
+        self.least: dict[tuple[Value, Block], int] = {}
+        for instr, block in self.home.items():
+            if is_wraparound(instr):
+                root, distance = _split(instr.args[2])
+                self.least[root, block] = min(distance, self.least.get((root, block), distance))
+        self.tested: dict[Value, list[tuple[Block, int, Value]]] = {}
+
+    def unwrapped(self, select: Instr, builder: Builder) -> Value | None:
+        block, (root, distance) = self.home[select], _split(select.args[2])
+        for home, least, index in self.tested.get(root, ()):
+            if least <= distance and self.flow.dominates(home, block):
+                return builder.binary("add", index, distance - least)
+        if select not in self.testable:
+            return None
+        least = self.least[root, block]
+        index = builder.binary("add", root, least)
+        builder.emit("expect", "void", builder.compare("ult", index, 1 << self.bits))
+        index = builder.binary("and", index, (1 << self.bits) - 1)
+        self.tested.setdefault(root, []).append((block, least, index))
+        return builder.binary("add", index, distance - least)

@@ -1,0 +1,48 @@
+"""Finds Python's `%`, whose left side in `x[(i - 1) % n]` is seldom more than one period out of range."""
+
+from __future__ import annotations
+
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.model import Const, Function, Instr, Value, constant_of, defined_by
+from numba_ka.ir.passes.simplify import simplify
+from numba_ka.specialization import Specialization
+
+
+@ir_pass
+def find_remainders(function: Function, specialization: Specialization) -> None:
+    """Each becomes a `floor_rem`, unless its quotient is needed too, and takes a division anyway."""
+    if not function.uses("srem", "urem"):
+        return
+    ranges = Ranges(function, specialization, ControlFlow(function))
+    home = {instr: block for block in function.blocks for instr in block.instrs}
+    divided = {tuple(instr.args) for instr in home if instr.op in ("sdiv", "udiv")}
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        remainder = instr if instr.op == "urem" else _corrected(instr)
+        if remainder is None:
+            return None
+        value, period = remainder.args
+        number = constant_of(period) or 0
+        if number > 0 and number & (number - 1) == 0:
+            return builder.binary("and", value, number - 1)
+        if (value, period) in divided or ranges.of(period, home[instr])[0] < 1:
+            return None
+        if remainder is instr and (number or ranges.of(value, home[instr])[0] < 0):
+            return None
+        return builder.binary("floor_rem", value, period)
+
+    rewrite(function, expand)
+    simplify(function)
+
+
+def _corrected(instr: Instr) -> Instr | None:
+    """The `srem`, if this adds its divisor where it is negative."""
+    remainder = defined_by(instr.args[2], "srem") if instr.op == "select" else None
+    if remainder is None:
+        return None
+    test, total = defined_by(instr.args[0], "icmp"), defined_by(instr.args[1], "add")
+    is_negative = test and test.predicate == "slt" and test.args == [remainder, Const(instr.type, 0)]
+    return remainder if is_negative and total and total.args == [remainder, remainder.args[1]] else None

@@ -1,0 +1,153 @@
+"""Picks the fastest of a kernel's versions while it runs, since that depends on the data and the processor.
+
+In a *round*, each version is timed on a few hundred items. The one with the best recent score then runs for
+so long that the round's loss is small. Each thread has its own record, which lasts from launch to launch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.text import Reg, constant
+
+TRIAL_ITEMS = 256
+_TRIAL_TICKS = 16_000  # a trial goes on until the clock can tell
+_MOST_TRIAL_ITEMS = 4096
+_REST_PER_LOSS = 100  # items, for each item's worth of time that a round has lost
+_LEAST_REST = 8192
+_WORST_RATIO, _WORST_SCORE = 8.0, 2.0  # an interrupt can make any trial slow
+_MEMORY = 0.75  # of a score, from one round to the next
+_THREAD_BITS, _RECORD_BYTES = 7, 128
+
+# A record: three words, then these three floats for each version.
+_REST, _BEST, _TURN = 0, 8, 16
+_TICKS, _ITEMS, _SCORE = 24, 28, 32
+_VERSION_BYTES = 12
+
+Version = Callable[[Reg, Reg], None]  # writes the code for the items from a start to a stop
+
+
+def run_fastest(context: Context, versions: Sequence[Version], grain: int, start: Reg, stop: Reg) -> None:
+    """All but the last version get only whole multiples of `grain`, which divides TRIAL_ITEMS."""
+    code, record = context.code, _Record(context, len(versions))
+    position = code.initialised(start)
+    head = code.start_loop()
+    here, last_whole = code.get(position), code.binary("and", stop, -grain)
+    whole = code.binary(
+        "and",
+        code.compare("eq", code.binary("and", here, grain - 1), 0),
+        code.compare("slt", here, last_whole),
+    )
+    rest = record.word(_REST)
+    resting = code.compare("sgt", rest, 0)
+    timed = code.binary("and", whole, code.negate(resting))
+    length = code.select(resting, code.intrinsic("smax", rest, TRIAL_ITEMS), TRIAL_ITEMS)
+    reach = code.select(whole, code.intrinsic("smin", length, code.binary("sub", last_whole, here)), grain)
+    end = code.intrinsic("smin", code.binary("and", code.binary("add", here, reach), -grain), stop)
+    turn = code.intrinsic("umin", record.word(_TURN), len(versions) - 1)
+    chosen = code.select(whole, code.select(resting, record.word(_BEST), turn), len(versions) - 1)
+    items = code.binary("sub", end, here)
+    record.set(_REST, code.binary("sub", rest, items))
+    began = code.either(code.negate(timed), lambda: constant("i64", 0), record.clock)
+    labels, after = [code.fresh("version") for _ in versions], code.fresh("after")
+    cases = " ".join(f"i64 {number}, label {label}" for number, label in enumerate(labels[:-1]))
+    code.do(f"switch {chosen}, label {labels[-1]} [{cases}]")
+    for label, version in zip(labels, versions, strict=True):
+        code.place(label)
+        with code.scope():
+            version(here, end)
+        code.do(f"br label {after}")
+    code.place(after)
+    with code.when(timed, likely=False):
+        record.count(turn, code.binary("sub", record.clock(), began), items)
+    code.set(position, end)
+    code.branch(code.compare("slt", end, stop), head)
+
+
+class _Record:
+    """Threads are told apart by their stacks. Two that share a record only choose less well."""
+
+    def __init__(self, context: Context, versions: int) -> None:
+        code = self.code = context.code
+        self.versions, self.x86 = versions, context.machine.x86
+        name = code.fresh("records")[1:]
+        size = _RECORD_BYTES << _THREAD_BITS
+        code.globals[name] = f"@{name} = internal global [{size} x i8] zeroinitializer, align 64"
+        stack = code.binary("lshr", code.cast("ptrtoint", code.allocate("i8"), "i64"), 20)
+        thread = code.binary("lshr", code.binary("mul", stack, 0x9E3779B97F4A7C15), 64 - _THREAD_BITS)
+        self.address = code.offset(Reg("ptr", 0, "@" + name), code.binary("mul", thread, _RECORD_BYTES))
+
+    def clock(self) -> Reg:
+        return self.code.call("llvm.readcyclecounter" if self.x86 else "llvm.readsteadycounter", "i64", 0)
+
+    def _read(self, element: str, offset: Reg | int) -> Reg:
+        pointer = self.code.offset(self.address, offset)
+        return self.code.let(
+            element, 0, f"load atomic {element}, {pointer} monotonic, align {_align(element)}"
+        )
+
+    def word(self, offset: int) -> Reg:
+        return self._read("i64", offset)
+
+    def set(self, offset: Reg | int, value: Reg) -> None:
+        pointer = self.code.offset(self.address, offset)
+        self.code.do(f"store atomic {value}, {pointer} monotonic, align {_align(value.element)}")
+
+    def count(self, turn: Reg, ticks: Reg, items: Reg) -> None:
+        code, totals = self.code, []
+        for field, amount in (_TICKS, code.intrinsic("smax", ticks, 1)), (_ITEMS, items):
+            offset = code.binary("add", code.binary("mul", turn, _VERSION_BYTES), field)
+            totals.append(
+                code.binary("fadd", self._read("float", offset), code.cast("sitofp", amount, "float"))
+            )
+            self.set(offset, totals[-1])
+        wanted = code.select(
+            code.compare("oge", totals[0], _TRIAL_TICKS), constant("float", TRIAL_ITEMS), _MOST_TRIAL_ITEMS
+        )
+        with code.when(code.compare("oge", totals[1], wanted)):
+            following = code.binary("add", turn, 1)
+            self.set(_TURN, following)
+            with code.when(code.compare("eq", following, self.versions)):
+                self._end_round()
+
+    def _end_round(self) -> None:
+        code, starts = self.code, range(0, self.versions * _VERSION_BYTES, _VERSION_BYTES)
+        items = [self._read("float", start + _ITEMS) for start in starts]
+        rates = [
+            code.binary("fdiv", self._read("float", s + _TICKS), n)
+            for s, n in zip(starts, items, strict=True)
+        ]
+        least, winner = self._least(rates)
+        scores, losses = [], []
+        for start, rate, count in zip(starts, rates, items, strict=True):
+            ratio = code.intrinsic("minnum", code.binary("fdiv", rate, least), _WORST_RATIO)
+            losses.append(code.binary("fmul", code.binary("fsub", ratio, 1.0), count))
+            kept = code.binary("fmul", self._read("float", start + _SCORE), _MEMORY)
+            scores.append(code.binary("fadd", kept, code.intrinsic("minnum", ratio, _WORST_SCORE)))
+            self.set(start + _SCORE, scores[-1])
+            for field in (_TICKS, _ITEMS):
+                self.set(start + field, constant("float", 0.0))
+        loss = reduce(lambda a, b: code.binary("fadd", a, b), losses)
+        rest = code.call("llvm.fptosi.sat.i64.f32", "i64", 0, code.binary("fmul", loss, _REST_PER_LOSS))
+        best = self._least(scores)[1]
+        # After an upset, the next round follows at once, unless it was close.
+        upset = code.binary(
+            "or", code.compare("ne", winner, best), code.compare("ne", best, self.word(_BEST))
+        )
+        self.set(_REST, code.select(upset, constant("i64", 0), code.intrinsic("smax", rest, _LEAST_REST)))
+        self.set(_BEST, best)
+        self.set(_TURN, constant("i64", 0))
+
+    def _least(self, values: list[Reg]) -> tuple[Reg, Reg]:
+        least, position = values[0], constant("i64", 0)
+        for number, value in enumerate(values[1:], 1):
+            less = self.code.compare("olt", value, least)
+            least = self.code.select(less, value, least)
+            position = self.code.select(less, constant("i64", number), position)
+        return least, position
+
+
+def _align(element: str) -> int:
+    return 8 if element == "i64" else 4

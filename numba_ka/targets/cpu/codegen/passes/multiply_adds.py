@@ -1,0 +1,38 @@
+"""Decides which multiply-adds fuse, so that all versions of a kernel round alike."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.model import Flags, Function, Instr, Value, defined_by
+from numba_ka.ir.passes.simplify import remove_dead_code
+
+
+@ir_pass
+def settle_multiply_adds(function: Function, fuse: bool) -> None:
+    """With `fuse`, a product that only one sum in its block uses becomes `fma`. LLVM may fuse no other."""
+    uses = Counter(arg for instr in function.instructions() for arg in instr.args)
+    home = {instr: block for block in function.blocks for instr in block.instrs}
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr.op not in ("fadd", "fsub") or Flags.CONTRACT not in instr.flags:
+            return None
+        for side in (0, 1):
+            product = defined_by(instr.args[side], "fmul")
+            if product and Flags.CONTRACT in product.flags and uses[product] == 1:
+                if home[product] is not home[instr]:
+                    continue
+                operands = [*product.args, instr.args[1 - side]]
+                if instr.op == "fsub":
+                    negated = 0 if side else 2
+                    operands[negated] = builder.emit("fneg", instr.type, operands[negated])
+                return builder.math("fma", *operands)
+        return None
+
+    if fuse:
+        rewrite(function, expand)
+        remove_dead_code(function)
+    for instr in function.instructions():
+        instr.flags &= ~Flags.CONTRACT

@@ -1,0 +1,105 @@
+"""The loop over a stretch of one row of items, in vectors of one width."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from numba_ka.ir.edit import Builder
+from numba_ka.ir.model import Function, Instr, Value
+from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
+from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
+from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
+from numba_ka.targets.cpu.codegen.lanes.values import Values
+from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
+from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
+from numba_ka.targets.cpu.codegen.schedule.body import Body
+from numba_ka.targets.cpu.codegen.schedule.width import at_width, plan
+
+
+def _item_number(rank: int, builder: Builder) -> Value:
+    return builder.emit("global_id", "i64", attr=rank - 1)
+
+
+class RowLoop(NamedTuple):
+    """`usual` runs whole vectors, and may `expect` things. `general` runs the ends of a row, and the rest."""
+
+    context: Context
+    usual: Body
+    gang: Gang
+    general: Body
+    edge: Gang
+
+    @classmethod
+    def of(cls, context: Context, function: Function, rank: int, lanes: int | None = None) -> RowLoop:
+        """Given a number of lanes, it leaves the rest to scalar code. The function is in normal loop form."""
+        specialization, item_number = context.specialization, partial(_item_number, rank)
+        settled = function.copy()
+        settle_multiply_adds(settled, context.machine.fma)
+        optimistic = settled.copy()
+        if lanes != 1 and assume_ordinary(optimistic, specialization):
+            merge_expectations(optimistic)
+            normalize(optimistic)
+            usual, general = Body(optimistic, specialization), Body(settled, specialization)
+        else:
+            usual = general = Body(function, specialization)
+        alike = usual is general
+        if lanes is None:
+            usual, gang = plan(context, usual, partial(Gang.of_row, rank), item_number)
+        else:
+            gang = Gang.of_row(rank, lanes)
+            usual = at_width(context, usual, gang, item_number)
+        edge = Gang.of_row(rank, 1 if lanes or gang.lanes == 1 else context.machine.lanes)
+        if alike and (edge.lanes > 1 or gang.lanes == 1):
+            return cls(context, usual, gang, usual, edge)
+        return cls(context, usual, gang, at_width(context, general, edge, item_number), edge)
+
+    def write(self, outer: Sequence[Reg], start: Reg, stop: Reg, prefetch: bool = True) -> None:
+        """Vectors start at multiples of their width. Whole ones run unmasked."""
+        code, lanes, edge_lanes = self.context.code, self.gang.lanes, self.edge.lanes
+        position = code.initialised(code.binary("and", start, -edge_lanes))
+        edge, end = code.fresh("edge"), code.fresh("end")
+
+        def write(
+            body: Body, gang: Gang, first: Reg, mask: Reg | None, prefetcher: Prefetcher | None
+        ) -> None:
+            def expect(values: Values, instr: Instr, mask: Reg | None) -> None:
+                fails = code.negate(values.operand(instr.args[0]))
+                with code.when(
+                    code.any(code.both(fails, mask) or fails) if fails.lanes else fails, likely=False
+                ):
+                    code.set(position, first)
+                    code.jump(edge)
+
+            body.write(
+                self.context, gang, mask, {"global_id": [*outer, first]}, {"expect": expect}, True, prefetcher
+            )
+            if body.function.uses("report"):
+                self.context.return_if_stopped()
+
+        head = code.start_loop()
+        here, whole_end = code.get(position), code.binary("and", stop, -lanes)
+        aligned = code.compare("eq", code.binary("and", here, lanes - 1), 0)
+        with code.when(
+            code.both(aligned, code.compare("sge", here, start), code.compare("slt", here, whole_end))
+        ):
+            self.usual.hoist_invariants(self.context, self.gang, outer)
+            with code.count(here, whole_end, lanes, unroll=False) as first:
+                write(self.usual, self.gang, first, None, Prefetcher(code) if prefetch else None)
+            code.set(position, whole_end)
+        code.jump(edge, then=edge)
+        if lanes == 1 and self.usual is self.general:
+            return
+        here = code.get(position)
+        code.branch(code.compare("sge", here, stop), end)
+        numbers = constants("i32", range(edge_lanes))
+        low = code.resize(code.intrinsic("smax", code.binary("sub", start, here), 0), "i32")
+        high = code.resize(code.intrinsic("smin", code.binary("sub", stop, here), edge_lanes), "i32")
+        mask = code.both(code.compare("sge", numbers, low), code.compare("slt", numbers, high))
+        with self.context.remarks.silence():
+            write(self.general, self.edge, here, mask if edge_lanes > 1 else None, None)
+        code.set(position, code.binary("add", here, edge_lanes))
+        code.jump(head, then=end)

@@ -1,0 +1,56 @@
+"""Puts a version for ordinary data in front of a kernel, which then serves only the threads that it fails."""
+
+from __future__ import annotations
+
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, split_block
+from numba_ka.ir.model import Block, Const, Function
+from numba_ka.ir.ops import DIVISIONS
+from numba_ka.ir.passes.expand import expand_where
+from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
+from numba_ka.ir.passes.remainders import find_remainders
+from numba_ka.ir.passes.unroll import unroll_constant_loops
+from numba_ka.specialization import Specialization
+from numba_ka.targets.gpu.coarsen import coarsen
+from numba_ka.targets.gpu.grid import Arrangement
+
+_LEAST_GAIN = 10  # instructions
+_DIVISION = 20
+_UNROLL_BUDGET = 600
+
+
+@ir_pass
+def version_and_coarsen(
+    function: Function, specialization: Specialization, single: Arrangement
+) -> Arrangement:
+    """For a kernel without groups. A test in a loop would keep its rounds' loads from overlapping."""
+    usual = function.copy()
+    unroll_constant_loops(usual, _UNROLL_BUDGET)
+    find_remainders(usual, specialization)
+    before = _weight(usual)
+    assumes = assume_ordinary(usual, specialization, in_loops=False, periods=True)
+    if not assumes or _weight(usual) > before - _LEAST_GAIN:
+        return coarsen(function, specialization, single)
+    general = function.blocks[0]
+    arrangement = coarsen(function, specialization, single, usual)
+    if arrangement is single:
+        function.blocks[:0] = usual.blocks
+    else:
+        general = function.blocks[0].successors[1]
+    expand_where(function, specialization, lambda instr: instr.op == "floor_rem")
+    merge_expectations(function)
+    _branch_to(function, general)
+    return arrangement
+
+
+def _weight(function: Function) -> int:
+    divisions = (i for i in function.instructions() if i.op in DIVISIONS and not isinstance(i.args[1], Const))
+    return sum(len(block.instrs) for block in function.blocks) + _DIVISION * len(list(divisions))
+
+
+def _branch_to(function: Function, general: Block) -> None:
+    for block in function.blocks:  # grows as blocks are split
+        if (expect := next((instr for instr in block.instrs if instr.op == "expect"), None)) is not None:
+            rest = split_block(function, block, block.instrs.index(expect) + 1)
+            del block.instrs[-2:]
+            Builder(block.instrs, expect.location).branch(expect.args[0], rest, general)
