@@ -1,5 +1,9 @@
-"""Atomics that a thread merges by address, and those that it must not."""
+"""Atomics that a thread carries out with plain updates, and those that it must not."""
 
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
 import numpy as np
 import pytest
 
@@ -9,8 +13,8 @@ ITEMS = 200_000
 OPERATIONS = {"add": np.add, "min": np.minimum, "max": np.maximum, "xor": np.bitwise_xor}
 
 
-def is_merged(kernel, *arguments):
-    return "merged by address" in kernel.inspect(*arguments, ndrange=ITEMS, backend="cpu").report
+def is_privatised(kernel, *arguments):
+    return "privatised atomic" in kernel.inspect(*arguments, ndrange=ITEMS, backend="cpu").report
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.uint64])
@@ -32,7 +36,7 @@ def test_few_and_many_addresses(name, dtype):
         OPERATIONS[name].at(expected, places[taking_part], values[taking_part])
         tally(places, values, out, ndrange=ITEMS, backend="cpu")
         np.testing.assert_array_equal(out, expected)
-    assert is_merged(tally, places, values, out)
+    assert is_privatised(tally, places, values, out)
 
 
 def test_an_item_sees_its_own_atomics_in_order():
@@ -52,16 +56,81 @@ def test_an_item_sees_its_own_atomics_in_order():
         assert (mixed == 8).all() and (aliased == 30).all() and (out == 2 + 30 * overlapping).all()
 
 
-def test_float_sums_keep_their_order_without_fastmath():
-    def cancel(out):
-        i = ka.index()
-        ka.atomic.add(out, i, 1e20)
-        ka.atomic.add(out, i, -1e20)
+@ka.kernel
+def spread(nodes: ka.Const, grid):
+    i = ka.index()
+    for field in range(grid.shape[1]):
+        ka.atomic.add(grid, (nodes[i], field), 1 + field)
 
-    out = np.ones(ITEMS, np.float32)
-    ka.kernel(cancel)(out, ndrange=ITEMS, backend="cpu")
-    assert not out.any()
-    assert is_merged(ka.kernel(cancel, fastmath=True), out)
+
+@ka.kernel
+def take_tickets(nodes: ka.Const, grid, tickets):
+    tickets[ka.index()] = ka.atomic.add(grid, (nodes[ka.index()], 0), 1)
+
+
+def spread_by_numpy(nodes, shape):
+    return np.bincount(nodes, minlength=shape[0])[:, None] * np.arange(1, 1 + shape[1])
+
+
+@pytest.fixture(params=["one thread", "all threads"])
+def threads(request):
+    before = numba.get_num_threads()
+    numba.set_num_threads(1 if request.param == "one thread" else before)
+    yield
+    numba.set_num_threads(before)
+
+
+@pytest.mark.parametrize(("dtype", "fields"), [(np.float32, 4), (np.float32, 3), (np.int64, 1)])
+def test_grids_that_get_copies_and_grids_that_get_bins(processor, threads, dtype, fields):
+    rng = np.random.default_rng(0)
+    for size in (5, 20_000, 5_000_000):  # the last is too large to copy
+        scattered = rng.integers(size, size=2 * ITEMS + 3)
+        for nodes in scattered, np.sort(scattered):
+            grid = np.ones((size, fields), dtype)
+            spread(nodes, grid, ndrange=nodes.size, backend="cpu")
+            assert (grid == 1 + spread_by_numpy(nodes, grid.shape)).all()
+
+
+def test_a_grid_that_is_a_view_leaves_its_gaps_alone(threads):
+    nodes, whole = np.random.default_rng(0).integers(50, size=ITEMS), np.full((100, 5), -0.0, np.float32)
+    spread(nodes, whole[::-2, 1:4], ndrange=ITEMS, backend="cpu")
+    assert (whole[::-2, 1:4] == spread_by_numpy(nodes, (50, 3))).all()
+    assert np.signbit(whole).sum() == whole.size - 150
+
+
+def test_launches_from_several_threads_lose_nothing():
+    nodes, grid = np.random.default_rng(0).integers(40, size=ITEMS), np.zeros((40, 1), np.int64)
+
+    def launch(number):
+        items = (ITEMS, 50)[number % 2]
+        if number % 3:
+            spread(nodes, grid, ndrange=items, backend="cpu")
+        else:
+            take_tickets(nodes, grid, np.empty_like(nodes), ndrange=items, backend="cpu")
+        return spread_by_numpy(nodes[:items], grid.shape)
+
+    with ThreadPoolExecutor(4) as pool:
+        expected = sum(pool.map(launch, range(240)))
+    assert (grid == expected).all()
+
+
+def spread_into_file(path, start):
+    nodes, grid = np.arange(ITEMS) % 3, np.asarray(np.memmap(path, np.int64, "r+", shape=(3, 1)))
+    spread(nodes, grid, ndrange=ITEMS, backend="cpu")
+    start.wait(120)
+    for _ in range(299):
+        spread(nodes, grid, ndrange=ITEMS, backend="cpu")
+
+
+def test_processes_that_share_a_grid_lose_nothing(tmp_path):
+    np.zeros(3, np.int64).tofile(path := tmp_path / "grid")
+    context = multiprocessing.get_context("spawn")
+    start = context.Barrier(2)
+    workers = [context.Process(target=spread_into_file, args=(path, start)) for _ in range(2)]
+    for step in "start", "join":
+        for worker in workers:
+            getattr(worker, step)()
+    assert (np.fromfile(path, np.int64) == 600 * np.bincount(np.arange(ITEMS) % 3)).all()
 
 
 def test_an_error_loses_no_earlier_atomic():

@@ -1,0 +1,145 @@
+"""The kinds of code that the compiler has short cuts for, on data that takes them and data that cannot."""
+
+import math
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+
+from .support import check_expressions, check_like_python, random_integers
+
+ITEMS = 1100  # enough for short extents to become constants
+
+
+def test_periodic_indices_near_and_far(backend):
+    @ka.kernel
+    def shifted(x: ka.Const, shifts: ka.Const, out):
+        i, n = ka.index(), x.size
+        out[i] = x[(i + shifts[i]) % n] + 2 * x[(i - 1) % n] + 3 * x[(i + 1) % n] + 5 * x[(i + 2) % n]
+
+    i, near = np.arange(ITEMS), random_integers(ITEMS, -3, 4)
+    for n in (ITEMS, 70):
+        x = random_integers(n)
+        for shifts in near, np.where(i % 97, near, -(2**40) - i), near * n + i % 3:
+            out = np.zeros(ITEMS, np.int64)
+            shifted(x, shifts, out, ndrange=ITEMS)
+            expected = sum(w * x[(i + d) % n] for w, d in [(1, shifts), (2, -1), (3, 1), (5, 2)])
+            np.testing.assert_array_equal(out, expected)
+
+
+def test_an_item_with_unusual_data_acts_once(backend):
+    @ka.kernel
+    def deposit(positions: ka.Const, field: ka.Const, cells, visits, grid):
+        i = ka.index()
+        cells[i] = cell = math.floor(positions[i])
+        near = cell if abs(cell) < 40 else 0
+        value = field[near] + field[near + 1] + field[near + 2] + field[near + 3] + field[near + 4]
+        visits[i] += 1
+        ka.atomic.add(grid, near, value)
+        ka.atomic.add(grid, near - 1, 1)
+
+    field, i = random_integers(50), np.arange(ITEMS)
+    usual = random_integers(ITEMS, 4, 150) / 4
+    for positions in usual, np.where(i % 97, usual, -usual), np.where(i % 131, usual, 2.0**45 + i):
+        (cells, visits), (grid, expected) = np.zeros((2, ITEMS), np.int64), np.zeros((2, 50), np.int64)
+        deposit(positions, field, cells, visits, grid, ndrange=ITEMS)
+        whole = np.floor(positions).astype(np.int64)
+        near = np.where(abs(whole) < 40, whole, 0)
+        np.add.at(expected, near, sum(field[near + d] for d in range(5)))
+        np.add.at(expected, near - 1, 1)
+        assert (cells == whole).all() and (visits == 1).all() and (grid == expected).all()
+
+
+@pytest.mark.parametrize("fields", [2, 3, 4])
+def test_float_adds_to_the_fields_of_a_node(backend, fields):
+    @ka.kernel
+    def spread(nodes: ka.Const, grid):
+        i = ka.index()
+        for k in range(fields):
+            ka.atomic.add(grid, (nodes[i], k), np.float32(i % 7 + k))
+
+    nodes = random_integers(ITEMS, -9, 9)
+    grid, expected = np.ones((9, fields), np.float32), np.ones((9, fields))
+    spread(nodes, grid, ndrange=ITEMS)
+    np.add.at(expected, nodes, np.arange(ITEMS)[:, None] % 7 + np.arange(fields))
+    np.testing.assert_array_equal(grid, expected)
+
+
+BYTES, SIGNED = tuple(range(255, 0, -9)), (-128, 127, 0, -1, 5)
+WIDE, REALS = (2**40, -(2**62), 3, 2**32 - 1, -1), (0.5, -0.0, math.inf, 1e-3, 7.0)
+PAIRS, TRUTHS = tuple((n * n, n / 4) for n in range(-3, 4)), (True, False, False, True, True, False)
+
+
+def from_tables(which, i):
+    if which == 0:
+        return BYTES[i % len(BYTES)] + SIGNED[i % 10 - 5] * 1000
+    if which == 1:
+        return WIDE[i % 5]
+    return PAIRS[i % 7][0] + TRUTHS[i % 6]
+
+
+def real_from_tables(i):
+    return REALS[i % 5] if i % 2 else PAIRS[-1 - i % 7][1]
+
+
+def test_constant_tables(backend):
+    expressions = [*(f"from_tables({which}, i)" for which in range(3)), "real_from_tables(i)"]
+    check_like_python(expressions, {}, 100, [from_tables, real_from_tables])
+
+
+def test_tables_of_every_kind_of_number(backend):
+    tables = {
+        "mixed": (1, 2.5, True, -3, math.nan),
+        "singles": tuple(np.float32([0.1, -0.0, 1e30, 1e-40, 3])),
+        "singles_and_weak": (np.float32(0.1), 0.5, 2, 3, 4),
+        "halves": tuple(np.float16([0.1, -2, 65504, 3, 4])),
+        "rotations": (1j, 2, -0.5, 3 + 4j, 0),
+        "small": tuple(np.uint8([0, 255, 128, 1, 2])),
+        "unsigned": tuple(np.uint32([0, 2**32 - 1, 2**31, 1, 2])),
+        "largest": tuple(np.uint64([0, 2**64 - 1, 2**63, 1, 2])),
+        "same": (7,) * 5,
+    }
+    expected = {f"{name}[i]": np.array(table) for name, table in tables.items()}
+    expected["singles_and_weak[i]"] = np.float32(tables["singles_and_weak"])
+    check_expressions(expected, {}, 5, names=tables)
+
+
+def test_a_table_of_thousands(backend):
+    values = tuple(random_integers(4096).tolist())
+
+    @ka.kernel
+    def look_up(out):
+        out[ka.index()] = values[ka.index() * 61 % 4096]
+
+    out = np.zeros(100, np.int64)
+    look_up(out, ndrange=100)
+    assert out.tolist() == [values[i * 61 % 4096] for i in range(100)]
+
+
+def test_a_floor_that_becomes_a_float_again(backend):
+    x = np.array([-0.0, 0.0, -0.5, 0.5, -1.0, 2.5, -2.5, 1e15 + 0.5, -(2.0**40)])
+    functions = ["math.floor", "math.ceil", "math.trunc", "round"]
+    check_like_python([f"float({function}(x[i]))" for function in functions], {"x": x}, x.size)
+
+
+def test_searches_of_unequal_length(backend):
+    @ka.kernel
+    def follow(parents: ka.Const, weights: ka.Const, starts: ka.Const, roots, costs):
+        i = ka.index()
+        node, cost = starts[i], np.float32(0)
+        while parents[node] != node:
+            cost += weights[node] * weights[i % 50]
+            node = parents[node]
+        roots[i], costs[i] = parents[node], cost
+
+    nodes, items = np.arange(200), 20_000 if backend == "cpu" else 300  # the CPU tries both of its versions
+    parents = np.where(nodes % 23 == 0, nodes, np.maximum(nodes - 1 - nodes % 3, 0))
+    weights, starts = np.float32(nodes % 5), random_integers(items, -200, 200)
+    roots, costs = np.zeros(items, np.int64), np.zeros(items, np.float32)
+    follow(parents, weights, starts, roots, costs, ndrange=items)
+    node, total = starts, np.zeros(items)
+    for _ in nodes:
+        total += weights[node] * (parents[node] != node)
+        node = parents[node]
+    assert (roots == node).all() and (costs == total * weights[np.arange(items) % 50]).all()

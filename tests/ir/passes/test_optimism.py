@@ -1,0 +1,65 @@
+import pytest
+
+from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
+from numba_ka.targets.cuda.grid import HARDWARE
+from numba_ka.targets.gpu.grid import Arrangement
+from numba_ka.targets.gpu.versioning import version_and_coarsen
+from tests.ir.passes.interpreter import row, run_group
+from tests.ir.passes.support import LAUNCH, check, find, parse, transformed
+
+LENGTH, INDICES = 10, 100  # `q` holds values, and further on indices
+
+
+def look_up(before="", neighbours=1):
+    """`p[i] = sum(q[index[i] + d] for d in range(neighbours))`, where `q` has `n` elements."""
+    terms = "".join(
+        f"""
+        %j{d}: i64 = add %index, {d}:i64
+        %negative{d}: i1 = icmp[slt] %j{d}, 0:i64
+        %from_end{d}: i64 = add %j{d}, %n
+        %place{d}: i64 = select %negative{d}, %from_end{d}, %j{d}
+        %at{d}: ptr = ptradd %q, %place{d}
+        %value{d}: i64 = load[1] %at{d}
+        %sum{d + 1}: i64 = add %sum{d}, %value{d}"""
+        for d in range(neighbours)
+    )
+    return f"""
+        %i: i64 = global_id[0]
+        %offset: i64 = add %i, {INDICES}:i64
+        %listed: ptr = ptradd %q, %offset
+        %index: i64 = load[1] %listed
+        %sum0: i64 = add %i, 0:i64
+        {before}{terms}
+        %cell: ptr = ptradd %p, %i
+        store[1] %cell, %sum{neighbours}
+        ret"""
+
+
+def test_one_test_replaces_the_wraparound_of_neighbouring_indices():
+    function = transformed(assume_ordinary, look_up(neighbours=3), LAUNCH)
+    assert len(find(function, "expect")) == 1 and not find(function, "select")
+
+
+@pytest.mark.parametrize("effect", ["%old: i64 = atomic[add] %p, 1:i64", "store[8] %q, %k"])
+def test_nothing_is_assumed_after_what_cannot_be_done_twice(effect):
+    function = transformed(assume_ordinary, look_up(effect), LAUNCH)
+    assert find(function, "select") and not find(function, "expect")
+
+
+def test_expectations_merge_up_to_the_next_access():
+    second = "%d: i1 = icmp[slt] %k, %n"
+    before = f"expect %c\n{second}\nexpect %d\nstore[8] %p, %k\nexpect %c\nret"
+    after = f"{second}\n%both: i1 = and %c, %d\nexpect %both\nstore[8] %p, %k\nexpect %c\nret"
+    check(merge_expectations, before, after)
+
+
+@pytest.mark.parametrize("indices", [[0, 1, 4, 2], [0, 1, -3, 3], [-9] * 4])
+def test_a_gpu_thread_starts_again_where_an_index_is_negative(indices):
+    function, values = parse(look_up(neighbours=6)), [3**n for n in range(LENGTH)]
+    single = Arrangement(HARDWARE, grouped=False, block=(2, 1, 1), width=32)
+    assert version_and_coarsen(function, LAUNCH, single).items == 2
+    assert len(find(function, "select")) == 6  # all in the general version
+    memory = run_group(
+        function, row(2), {(1,): LENGTH}, {(2,): dict(enumerate(values)) | dict(enumerate(indices, INDICES))}
+    )
+    assert memory[0,] == {i: i + sum(values[k + d] for d in range(6)) for i, k in enumerate(indices)}
