@@ -82,7 +82,7 @@ def test_report_explains_each_line():
         ("bitonic_sort", "permuted load|shuffled load"),
         ("histogram", "without a lock"),
         ("kmeans", "transposed load"),
-        ("spmv", "or one by one, whichever proves faster"),
+        ("spmv", "or singly if that is faster"),
         ("mandelbrot", "masked: items may go different ways"),
     ],
 )
