@@ -49,7 +49,8 @@ def pytest_generate_tests(metafunc):
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "opencl" in item.nodeid:  # each kernel starts a process and a driver's compiler
+        backend = item.callspec.params.get("backend", "cpu") if hasattr(item, "callspec") else "cpu"
+        if backend != "cpu" or "opencl" in item.nodeid:
             item.add_marker(pytest.mark.slow)
 
 
