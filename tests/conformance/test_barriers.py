@@ -250,6 +250,28 @@ def test_different_barriers_are_an_error_with_both_lines(backend):
     assert out.all()
 
 
+def test_items_meet_in_different_rounds_after_loops_of_unequal_length(backend):
+    @ka.kernel(groupsize=33)
+    def relay(out, tile, tickets):
+        me = value = ka.index()
+        for k in range(4):
+            if (k + me) % 2 == 0:
+                for _ in range(value % 3):
+                    ka.atomic.add(tickets, 0, 1)
+                tile[me] = value
+                ka.synchronize()
+                value += tile[32 - me] + tile[(me + 1) % 33]
+                ka.synchronize()
+        out[me] = value
+
+    out, tickets, expected, count = np.zeros(33, np.int64), np.zeros(1, np.int32), np.arange(33), 0
+    relay(out, np.zeros(33, np.int64), tickets, ndrange=33)
+    for _ in range(2):
+        count += (expected % 3).sum()
+        expected = expected + expected[::-1] + np.roll(expected, -1)
+    assert out.tolist() == expected.tolist() and tickets[0] == count
+
+
 def test_items_meet_in_different_rounds_beside_an_atomic(backend):
     @ka.kernel(groupsize=18)
     def relay(out, totals, rounds):

@@ -176,4 +176,5 @@ def test_barriers_that_items_reach_in_different_rounds_become_one_that_all_reach
                 x[i] += ka.group.sum(x[i])
 
     ptx = ptx_of(skewed, F32, 6, ndrange=F32.size)
-    assert "bar.sync" in ptx and not re.search(r"barrier\.sync|shfl|vote", ptx)
+    assert "bar.sync" in ptx and not re.search(r"barrier\.sync|shfl", ptx)
+    assert ptx.count("vote.sync") == 1, "a warp must leave the loop before the barrier as one"

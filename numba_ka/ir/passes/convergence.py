@@ -51,9 +51,12 @@ def predicate_states(function: Function, machine: StateMachine, rank: int) -> No
 
 
 @ir_pass
-def dispatch_states(function: Function, machine: StateMachine, rank: int) -> None:
-    """For any machine: one loop around one barrier, in which each item runs the state that it has reached."""
-    _Dispatched(machine, rank).replace_body(function)
+def dispatch_states(function: Function, machine: StateMachine, rank: int, ballots: bool = False) -> None:
+    """For any machine: one loop around one barrier, in which each item runs the state that it has reached.
+
+    With `ballots`, a subgroup comes to that barrier as one, so no divergent branch leads around it.
+    """
+    _Dispatched(machine, rank, ballots).replace_body(function)
 
 
 def _i32(number: int) -> Const:
@@ -228,6 +231,10 @@ def _bystanders_can_run(instr: Instr) -> bool:
 class _Dispatched(_Weaver):
     """An item's place is a state's number, plus the kind of barrier at which it waits to enter it."""
 
+    def __init__(self, machine: StateMachine, rank: int, ballots: bool) -> None:
+        super().__init__(machine, rank)
+        self.ballots = ballots
+
     def weave(self) -> None:
         self.clear_cells()
         self.code.emit("barrier", "void")
@@ -244,7 +251,10 @@ class _Dispatched(_Weaver):
             self.continue_in(after)
         if self._loops_without_barrier():
             stopped = Block()
-            self.code.branch(self.code.compare("ult", self.get(self.place), _STRIDE), next_state, stopped)
+            goes_on = self.code.compare("ult", self.get(self.place), _STRIDE)
+            if self.ballots:
+                goes_on = self.code.compare("ne", self.code.emit("ballot", "i64", goes_on), 0)
+            self.code.branch(goes_on, next_state, stopped)
             self.move_to(stopped)
         any_running = self._meet()
         self.code.branch(any_running, next_round, self.exit)

@@ -16,5 +16,6 @@ def dispatch(function: Function, specialization: Specialization) -> None:
     """
     expand_where(function, specialization, lambda instr: instr.op in ("tree_reduce", "shuffle_xor"))
     emulate_subgroups(function, specialization)
-    dispatch_states(function, states_of(function, specialization), len(specialization.groupsize))
+    states = states_of(function, specialization)
+    dispatch_states(function, states, len(specialization.groupsize), ballots=True)
     mark_whole_groups(function)
