@@ -15,6 +15,7 @@ import numba_ka as ka
 
 SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:4").split(":")))
 ITEMS, FIELDS = 333, 9
+DTYPES = [np.int16, np.int32, np.int64, np.float32, np.float64]
 
 
 def random_statements(rng):
@@ -46,7 +47,7 @@ def test_fields_are_read_and_written_in_program_order(processor, seed):
     exec(source, plain)
     index = rng.choice(["ka.index()", "ka.index(ka.Group) * 256 + ka.index(ka.Local)"])
     exec(source.replace(", i):", f"):\n    i = {index}"), compiled)
-    kernel, dtype = ka.kernel(compiled["kernel"]), rng.choice([np.int32, np.int64, np.float32, np.float64])
+    kernel, dtype = ka.kernel(compiled["kernel"]), rng.choice(DTYPES)
     order = np.random.default_rng(seed).permutation(ITEMS)
     for shift in (FIELDS, rng.choice([0, 1])):  # apart, and then overlapping
         results = []
@@ -64,6 +65,23 @@ def test_fields_are_read_and_written_in_program_order(processor, seed):
                 plain["kernel"](a, b, order, out, i)
             results.append(np.c_[a, b, out])
         np.testing.assert_array_equal(*results, err_msg=source)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.int64])
+def test_a_load_does_not_pass_a_store_that_waits_for_its_neighbours(processor, dtype):
+    @ka.kernel
+    def shift(p, out):
+        i = ka.index()
+        p[i, 0] = 100
+        first = p[i, 2]
+        p[i, 1] = first
+        out[i] = p[i, 0] + p[i, 3]
+
+    for items in (ITEMS, 2000):
+        before = (np.arange(4 * items) % 97).astype(dtype).reshape(items, 4)
+        p, out = before.copy(), np.zeros(items, dtype)
+        shift(p, out, ndrange=items, backend="cpu")
+        assert (out == 100 + before[:, 3]).all() and (p[:, 1] == before[:, 2]).all()
 
 
 @pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")

@@ -47,7 +47,7 @@ class _Family:
     """Accesses a constant apart, which later ones may still join."""
 
     fields: list[Field] = field(default_factory=list)
-    written: set[int] = field(default_factory=set)  # the bytes, since the first of them
+    written: set[int] = field(default_factory=set)  # the bytes, from the first of them on
 
 
 def accessed_element(instr: Instr) -> str:
@@ -98,7 +98,11 @@ def find_interleave_groups(
             alike, name = families.setdefault((memory, instr.op), {}), (key, size, fixed % size)
             if name in alike and not alike[name].written.isdisjoint(touched):
                 closed.append(alike.pop(name))
-            family = alike.setdefault(name, _Family())
+            if name not in alike:
+                # Stores that came before a first load may still be waiting for their last.
+                waiting = () if writes else families.get((memory, "store"), {}).values()
+                alike[name] = _Family(written={byte for stores in waiting for byte in stores.written})
+            family = alike[name]
             family.fields.append(Field(fixed, instr))
             family.written.update(touched if writes else ())
     for family in (*closed, *(family for alike in families.values() for family in alike.values())):
