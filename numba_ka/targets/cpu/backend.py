@@ -54,8 +54,11 @@ class CpuBackend(HostBackend):
         return codegen.generate(program, codegen.Machine(*jit.host()), short_rows=short_rows)
 
     def compile(self, program: Program, variant: Any) -> Any:
+        return self.object_code(program, variant)
+
+    def object_code(self, program: Program, variant: Any, level: int = 3) -> ObjectCode:
         generated = self.generate(program, variant)
-        image = jit.compile_object(generated.llvm, jit.host())
+        image = jit.compile_object(generated.llvm, jit.host(), level)
         groupsize = program.specialization.groupsize
         return ObjectCode(
             image,

@@ -10,10 +10,8 @@ from numba_ka.interface.base import Executable, Inspection
 from numba_ka.interface.launch import Launch, Path
 from numba_ka.interface.request import Request
 from numba_ka.interface.signature import python_signature
-from numba_ka.native import jit
 from numba_ka.specialization import ArgumentSpec, TupleSpec
 from numba_ka.targets.cpu.backend import CpuBackend
-from numba_ka.targets.cpu.executable import ObjectCode
 from numba_ka.targets.debug.executable import CheckedCode, DebugExecutable
 from numba_ka.targets.debug.portability import warn_of_limits
 
@@ -51,18 +49,7 @@ class DebugBackend(CpuBackend):
         from numba_ka.targets.debug.instrument import instrument
 
         checked, tables = instrument(program)
-        generated = self.generate(checked, variant)
-        image = jit.compile_object(generated.llvm, jit.host(), _OPTIMIZATION)
-        groupsize = program.specialization.groupsize
-        code = ObjectCode(
-            image,
-            generated.scratch_bytes,
-            generated.cost,
-            tuple(generated.barriers),
-            groupsize,
-            generated.atomics,
-        )
-        return CheckedCode(code, checked.facts, tables)
+        return CheckedCode(self.object_code(checked, variant, _OPTIMIZATION), checked.facts, tables)
 
     def load(self, code: Any, name: str, facts: Facts) -> Executable:
         return DebugExecutable(code, name, facts)

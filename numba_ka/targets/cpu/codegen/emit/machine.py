@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from numba_ka.native import jit
 
+CACHE_LINE = 64  # bytes
+
 # Gather instructions lose to scalar loads on these: on Intel's, since the microcode fix for "Downfall".
 _SLOW_GATHERS = (
     *("haswell", "broadwell", "skylake", "cascadelake", "cooperlake", "icelake", "tigerlake", "rocketlake"),

@@ -11,7 +11,7 @@ from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.model import BITS, Buffer, Instr, Param, Value, byte_size
 from numba_ka.specialization import ArraySpec, leaves
 from numba_ka.targets.cpu.codegen.emit.context import MARGIN
-from numba_ka.targets.cpu.codegen.emit.machine import Machine
+from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE, Machine
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
@@ -30,8 +30,6 @@ from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher, StatePrefet
 from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps, progression
 from numba_ka.targets.cpu.codegen.memory.xor_permuted import Exchange, find_exchange
-
-_LINE = 64
 
 
 def is_scattered(shapes: Shapes, machine: Machine, access: Instr) -> bool:
@@ -118,7 +116,7 @@ class Memory:
         if pattern is None or any(pattern.parts) or (group, "prefetched") in self.code.remembered:
             return
         self.code.remembered[group, "prefetched"] = True
-        if pattern.span < self.lanes * (group.extent + _LINE):
+        if pattern.span < self.lanes * (group.extent + CACHE_LINE):
             start = self.code.offset(self.values.scalar(pointer), min(pattern.offsets) - known.offset)
             self._touch(known.access, [(start, pattern.span + group.extent)])
 

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from numba_ka.ir.analysis.addresses import linear_terms, split_pointer
 from numba_ka.ir.model import Const, Instr, Value
 from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory.interleave_groups import split_constant
 
-_LINE = 64
 _STREAM_DISTANCE = 1024
 _ROUNDS_AHEAD = 2
 _SHORTEST_RUN, _RUN_DISTANCE = 256, 4096
@@ -25,7 +25,7 @@ _SHORTEST_RUN, _RUN_DISTANCE = 256, 4096
 def stream_of(pointer: Value) -> Hashable:
     """The same for addresses within about a cache line of each other, which one prefetch serves."""
     key, fixed = split_constant(pointer)
-    return key, (fixed + _LINE // 2) // _LINE
+    return key, (fixed + CACHE_LINE // 2) // CACHE_LINE
 
 
 def slides(values: Values, access: Instr) -> bool:
@@ -39,7 +39,7 @@ def slides(values: Values, access: Instr) -> bool:
             if not isinstance(step := loop.increment(term), Const):
                 return False
             moved += scale * step.value
-    return abs(moved) < _LINE
+    return abs(moved) < CACHE_LINE
 
 
 class Prefetcher:
@@ -62,11 +62,11 @@ class Prefetcher:
             for address, length in windows:
                 ahead = code.offset(address, distance)
                 # A window's first line may be the last of the window before, but its own last line is new.
-                for last in range((length - 1) % _LINE, length, _LINE):
+                for last in range((length - 1) % CACHE_LINE, length, CACHE_LINE):
                     code.prefetch(code.offset(ahead, last))
             if self._in_tiles:  # a tile's row has no window before it
                 start = code.cast("ptrtoint", windows[0][0], "i64")
-                with code.when(code.compare("ne", code.binary("and", start, _LINE - 1), 0)):
+                with code.when(code.compare("ne", code.binary("and", start, CACHE_LINE - 1), 0)):
                     for address, _ in windows:
                         code.prefetch(code.offset(address, distance))
 

@@ -11,11 +11,11 @@ from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.model import Function, Param, Value
 from numba_ka.ir.ops import Scope, ops_where, pointers_accessed
 from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant
 from numba_ka.targets.cpu.codegen.memory.runs import Run
 
 _PUBLISHING = ops_where(lambda op: op.orders is Scope.DEVICE or op.host or (op.atomic and not op.reads))
-_LINE = 64
 _LARGE = 2**23  # bytes; a smaller output is better left in the caches
 _SPARSE = 16  # times what a group writes
 
@@ -38,7 +38,7 @@ def streamable_arrays(context: Context, function: Function) -> set[Value]:
 
 
 def fill_lines(runs: list[Run], size: int) -> bool:
-    return all(run.contiguous and run.width * size % _LINE == 0 for run in runs)
+    return all(run.contiguous and run.width * size % CACHE_LINE == 0 for run in runs)
 
 
 def is_worthwhile(context: Context, step: Reg, runs: list[Run], scalars: list[Reg], size: int) -> Reg:
@@ -51,7 +51,7 @@ def is_worthwhile(context: Context, step: Reg, runs: list[Run], scalars: list[Re
     test = code.both(
         code.compare("sge", step, _SPARSE * math.prod(groupsize) * size),
         code.compare("sge", code.binary("mul", step, context.groups_a_row), _LARGE),
-        code.compare("eq", code.binary("and", bits, _LINE - 1), 0),
+        code.compare("eq", code.binary("and", bits, CACHE_LINE - 1), 0),
     )
     assert test is not None
     return test
@@ -61,7 +61,7 @@ def stream(context: Context, vector: Reg, runs: list[Run], scalars: list[Reg]) -
     code, context.streamed = context.code, True
     for run in runs:
         window, address = code.shuffle(vector, run.lanes), code.offset(scalars[run.part], run.offset)
-        code.do(f"store {window}, {address}, align {_LINE}, !nontemporal !6")
+        code.do(f"store {window}, {address}, align {CACHE_LINE}, !nontemporal !6")
 
 
 def finish(context: Context) -> None:
