@@ -18,7 +18,7 @@ from numba_ka.specialization import SMALL_LIMIT
 SHORT_ROW = 8
 # From this many items on, a launch is worth code in which its short extents and strides are constants.
 MANY_ITEMS = 1000
-SHORT_EXTENT = 32
+SHORT_EXTENT = 64
 SHORT_STRIDE = 256  # bytes
 
 LAYOUTS: tuple[Literal["A", "C", "F"], ...] = ("A", "C", "F")

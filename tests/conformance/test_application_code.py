@@ -143,3 +143,85 @@ def test_searches_of_unequal_length(backend):
         total += weights[node] * (parents[node] != node)
         node = parents[node]
     assert (roots == node).all() and (costs == total * weights[np.arange(items) % 50]).all()
+
+
+@pytest.mark.parametrize("period", [1, 2, 3, 41, 64])
+def test_a_torus_of_any_size_under_a_branching_rule(backend, period):
+    @ka.kernel
+    def step(grid: ka.Const, out):
+        y, x = ka.indices()
+        h, w = grid.shape
+        total = grid[(y - 1) % h, (x + 3) % w] + 2 * grid[y % h, (x - 2) % w] + grid[(y + 1) % h, x % w]
+        if total % 3 == 0 or (total > 9 and grid[y % h, (x + 1) % w] == 1):
+            out[y, x] = total
+
+    grid, out = np.uint8(random_integers(7 * period, 0, 6)).reshape(7, period), np.full((9, 41), -1)
+    step(grid, out, ndrange=out.shape)
+    y, x = np.indices(out.shape)
+    at = lambda dy, dx: grid[(y + dy) % 7, (x + dx) % period].astype(int)  # noqa: E731
+    total = at(-1, 3) + 2 * at(0, -2) + at(1, 0)
+    chosen = (total % 3 == 0) | (total > 9) & (at(0, 1) == 1)
+    np.testing.assert_array_equal(out, np.where(chosen, total, -1))
+
+
+@pytest.mark.parametrize(("fields", "dtype"), [(5, np.float32), (6, np.int32), (3, np.float64)])
+@pytest.mark.parametrize("shape", [(ITEMS,), (13, 90), (110, 10)])
+def test_whole_rows_are_stored_by_the_items_that_get_there(backend, fields, dtype, shape):
+    @ka.kernel
+    def fill(wanted: ka.Const, rows, totals):
+        position = ka.indices()
+        if wanted[position]:
+            for k in range(fields):
+                rows[position][k] = wanted[position] * 10 + k
+            totals[position] = rows[position][wanted[position] % fields]
+
+    wanted = np.arange(math.prod(shape)).reshape(shape) % 300
+    rows, totals = np.full((*shape, fields), -1, dtype), np.zeros(shape, dtype)
+    fill(wanted, rows, totals, ndrange=shape)
+    column = wanted[..., None]
+    np.testing.assert_array_equal(rows, np.where(column, column * 10 + np.arange(fields), -1))
+    np.testing.assert_array_equal(totals, wanted * 10 + wanted % fields)
+
+
+@pytest.mark.parametrize(
+    ("entries", "top"), [(13, 2**31), (64, 2**8), (200, 2**16), (256, 2**32), (90, 2**60)]
+)
+def test_chained_lookups_and_distances_along_rows_of_bytes(backend, entries, top):
+    table = tuple(random_integers(entries, 0, top).tolist())
+
+    @ka.kernel
+    def digest(rows: ka.Const, states, distances):
+        i = ka.index()
+        state = distance = 0
+        for k in range(10):
+            state = table[(state ^ rows[i, k]) % entries]
+            distance += abs(int(rows[i, k]) - int(rows[i, k + 1]))
+        states[i], distances[i] = state, distance
+
+    rows = np.uint8(random_integers(ITEMS * 12, 0, 256)).reshape(ITEMS, 12)
+    (states, distances), state = np.zeros((2, ITEMS), np.int64), 0
+    digest(rows, states, distances, ndrange=ITEMS)
+    for column in rows.T[:10].astype(np.int64):
+        state = np.array(table)[(state ^ column) % entries]
+    np.testing.assert_array_equal(states, state)
+    np.testing.assert_array_equal(distances, abs(np.diff(rows[:, :11].astype(int))).sum(axis=1))
+
+
+@pytest.mark.parametrize("divisor", [3.0, -0.1, 22.0, 2 - 2**-23, 1e-12, 3e38, 0.0, math.inf])
+def test_dividing_and_scaling_by_one_value_round_as_ever(backend, divisor):
+    @ka.kernel
+    def scale(x: ka.Const, quotients, products, divisor, count):
+        i = ka.index()
+        for k in range(count):
+            quotients[i, k] = x[i, k] / divisor
+            products[i, k] = np.float32(divisor * float(x[i, k]))
+
+    x = np.uint32(random_integers(8 * 70, 0, 2**32)).view(np.float32).reshape(8, 70)
+    x[0, :6] = 0.0, -0.0, np.inf, 1e-45, 3e38, 1.0
+    quotients, products = np.zeros((2, *x.shape), np.float32)
+    scale(x, quotients, products, divisor, 70, ndrange=8)
+    with np.errstate(all="ignore"):
+        pairs = (quotients, x / np.float32(divisor)), (products, np.float32(divisor * np.float64(x)))
+    for found, expected in pairs:
+        np.testing.assert_array_equal(found, expected)
+        assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()

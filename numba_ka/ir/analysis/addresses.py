@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
-from numba_ka.ir.model import Const, Instr, Value, defined_by, wrap
+from numba_ka.ir.model import Const, Instr, Param, Value, defined_by, wrap
+from numba_ka.specialization import ArraySpec, Specialization, leaves
 
 _MOST_TERMS = 16
 
@@ -46,3 +48,21 @@ def split_offset(pointer: Value) -> tuple[int, list[tuple[Value, int]]]:
         else:
             scales[value] = wrap(scales.get(value, 0) + scale, "i64")
     return wrap(constant, "i64"), [(value, scale) for value, scale in scales.items() if scale]
+
+
+def alignment_of(pointer: Value, specialization: Specialization) -> int:
+    """A power of two that divides an address in one of the launch's arrays."""
+    start, offsets = split_pointer(pointer)
+    spec = (
+        dict(leaves(specialization.arguments)).get(start.parameter.path) if isinstance(start, Param) else None
+    )
+    return math.gcd(spec.alignment, *map(_factor, offsets)) if isinstance(spec, ArraySpec) else 1
+
+
+def _factor(value: Value, depth: int = 8) -> int:
+    """A number that divides the value, apart from wrapping."""
+    if isinstance(value, Const):
+        return int(value.value)
+    step = defined_by(value, "add", "mul") if depth else None
+    factors = [_factor(arg, depth - 1) for arg in step.args] if step else [1]
+    return math.prod(factors) if step and step.op == "mul" else math.gcd(*factors)

@@ -11,6 +11,8 @@ from numba_ka.ir.model import Block, Function, Value, defined_by
 
 Node = TypeVar("Node")
 
+_ASSUMED_ROUNDS = 8
+
 
 def reverse_postorder(entry: Node, successors: Callable[[Node], Iterable[Node]]) -> list[Node]:
     order, seen = [], {entry}
@@ -51,6 +53,7 @@ class Loop:
     blocks: set[Block]
     parent: Loop | None = None
     exits: list[tuple[Block, Block]] = field(default_factory=list)
+    children: list[Loop] = field(default_factory=list)
 
     def increment(self, value: Value) -> Value | None:
         """What each round adds to one of the header's phis, if it only counts. The loop has one latch."""
@@ -95,11 +98,20 @@ class ControlFlow:
             self.loop_of[block] = loop
             loop.exits += [(block, target) for target in block.successors if target not in loop.blocks]
         self.loops[header] = loop
+        if loop.parent:
+            loop.parent.children.append(loop)
 
     def dominates(self, upper: Block, lower: Block) -> bool:
         while self.position[lower] > self.position[upper]:
             lower = self.idom[lower]
         return lower is upper
+
+    def assumed_runs(self, block: Block) -> int:
+        """A guess at how often a block runs."""
+        runs, loop = 1, self.loop_of.get(block)
+        while loop is not None:
+            runs, loop = runs * _ASSUMED_ROUNDS, loop.parent
+        return runs
 
     def reaching(self, targets: Iterable[Block]) -> set[Block]:
         """The targets, and every block with a path to one."""

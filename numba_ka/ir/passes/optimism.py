@@ -16,7 +16,7 @@ from numba_ka.ir.analysis.wraparound import is_wraparound
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.expansions.remainders import within_a_period
-from numba_ka.ir.model import Block, Const, Function, Instr, Param, Value, constant_of, defined_by
+from numba_ka.ir.model import FALSE, Block, Const, Function, Instr, Param, Value, constant_of, defined_by
 from numba_ka.ir.ops import HOST_CALLS, OPS, PURE, pointers_accessed
 from numba_ka.ir.passes.simplify import simplify_with_ranges
 from numba_ka.specialization import Specialization
@@ -43,22 +43,23 @@ def assume_ordinary(
     _assume_not_empty(function)
     simplify_with_ranges(function, specialization)
     flow = ControlFlow(function)
-    ranges = Ranges(function, specialization, flow)
     early = {
         instr
         for block, instrs in _before_any_effect(function, flow, specialization)
         if in_loops or block not in flow.loop_of
         for instr in instrs
     }
-    indices = _Indices(flow, early & _from_data(function), _ORDINARY_BITS if specialization.small else 62)
+    bits = _ORDINARY_BITS if specialization.small else 62
+    indices = _Indices(flow, early & _from_data(function), bits)
+    remainders = _Remainders(flow, Ranges(function, specialization, flow))
+    if in_loops:
+        _assume_counters_ordinary(function, flow, early, bits)
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr.op == "fptosi" and instr.type == "i64" and instr in early:
             return _small_integer(instr.args[0], builder)
         if instr.op == "floor_rem" and periods and instr in early and not isinstance(instr.args[1], Const):
-            near = within_a_period(builder, *instr.args)
-            builder.emit("expect", "void", builder.compare("ult", near, instr.args[1]))
-            return builder.binary("and", near, (1 << ranges.of(instr)[1].bit_length()) - 1)
+            return remainders.wrapped_once(instr, builder)
         return indices.unwrapped(instr, builder) if is_wraparound(instr) else None
 
     rewrite(function, expand)
@@ -105,6 +106,25 @@ def _assume_not_empty(function: Function) -> None:
             extents[extent] = builder.math("smax", extent, 1)
     function.replace(extents)
     function.blocks[0].instrs[:0] = builder.instrs
+
+
+def _assume_counters_ordinary(function: Function, flow: ControlFlow, early: set[Instr], bits: int) -> None:
+    """One test before `for k in range(starts[i], starts[i + 1])` serves each round's `x[k]`."""
+    indices = {instr.args[2] for instr in function.instructions() if is_wraparound(instr)}
+    for loop in flow.loops.values():
+        for phi in loop.header.phis if len(flow.predecessors[loop.header]) == 2 else ():
+            entry = phi.blocks[0] is loop.latches[0]
+            source, step = phi.blocks[entry], constant_of(loop.increment(phi) or phi)
+            if (
+                phi in indices
+                and (step or 0) > 0
+                and source.terminator in early
+                and not source.terminator.args
+            ):
+                builder = Builder([], phi.location)
+                builder.emit("expect", "void", builder.compare("ult", phi.args[entry], 1 << bits))
+                phi.args[entry] = builder.binary("and", phi.args[entry], (1 << bits) - 1)
+                source.instrs[-1:-1] = builder.instrs
 
 
 def _small_integer(number: Value, builder: Builder) -> Value:
@@ -184,3 +204,45 @@ class _Indices:
         index = builder.binary("and", index, (1 << self.bits) - 1)
         self.tested.setdefault(root, []).append((block, least, index))
         return builder.binary("add", index, distance - least)
+
+
+class _Remainders:
+    """One test serves `(k - 1) % n`, `k % n` and `(k + 1) % n`."""
+
+    def __init__(self, flow: ControlFlow, ranges: Ranges) -> None:
+        self.flow, self.ranges = flow, ranges
+        self.home = {instr: block for block in flow.order for instr in block.instrs}
+        self.furthest: dict[Value, int] = {}
+        for instr in self.home:
+            if instr.op == "floor_rem":
+                value, period = instr.args
+                self.furthest[period] = max(abs(_split(value)[1]), self.furthest.get(period, 1))
+        self.tested: dict[tuple[Value, Value], tuple[Block, Value, Value]] = {}
+
+    def wrapped_once(self, remainder: Instr, builder: Builder) -> Value:
+        block, (root, distance) = self.home[remainder], _split(remainder.args[0])
+        key = root, remainder.args[1]
+        if key not in self.tested or not self.flow.dominates(self.tested[key][0], block):
+            self.tested[key] = block, *self._test(root, remainder, builder)
+        _, centre, period = self.tested[key]
+        value = builder.binary("add", centre, distance)
+        if distance < 0:
+            return builder.select(
+                builder.compare("slt", value, 0), builder.binary("add", value, period), value
+            )
+        beyond = builder.compare("sge", value, period) if distance else FALSE
+        return builder.select(beyond, builder.binary("sub", value, period), value)
+
+    def _test(self, root: Value, remainder: Instr, builder: Builder) -> tuple[Value, Value]:
+        """The root's own remainder, and the period, as range analysis can see them after the tests."""
+        period = remainder.args[1]
+        if (least := self.furthest[period]) > 1:
+            builder.emit("expect", "void", builder.compare("sge", period, least))
+            period = builder.math("smax", period, least)
+        if defined_by(root, "global_id"):
+            builder.emit("expect", "void", builder.compare("slt", root, period))
+            return root, period
+        near = within_a_period(builder, root, period)
+        builder.emit("expect", "void", builder.compare("ult", near, period))
+        most = self.ranges.of(remainder.args[1], self.home[remainder])[1]
+        return builder.binary("and", near, (1 << most.bit_length()) - 1), period

@@ -20,9 +20,8 @@ def split_loops_by_sign(function: Function) -> None:
     Range analysis can then drop the wraparound from that copy.
     """
     flow = normalize(function)
-    outer = {loop.parent for loop in flow.loops.values()}
     for loop in flow.loops.values():
-        if loop not in outer and (start := _doubtful_start(loop, flow)) is not None:
+        if not loop.children and (start := _doubtful_start(loop, flow)) is not None:
             entry = preheader(loop, flow)
             blocks, _ = copy_loop(function, loop, flow, {})
             builder = Builder(entry.instrs, entry.instrs.pop().location)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
@@ -16,19 +18,25 @@ from numba_ka.specialization import Specialization
 _MOST_ROUNDS, _MOST_BOUNDED_ROUNDS = 65, 5  # counting the last test of the condition
 
 
+def holds_barrier(loop: Loop) -> bool:
+    return any(instr.op == "barrier" for block in loop.blocks for instr in block.instrs)
+
+
 @ir_pass
-def unroll_constant_loops(function: Function, budget: int, around_barriers: int = 0) -> None:
+def unroll_constant_loops(
+    function: Function, budget: int, extra: int = 0, favours: Callable[[Loop], bool] = holds_barrier
+) -> None:
     """Inner loops go first. The function grows by at most `budget` instructions.
 
-    With `around_barriers`, loops that hold a barrier have that budget to themselves.
+    With `extra`, the loops that pass `favours` have that budget to themselves.
     """
-    budgets = [budget, around_barriers]
+    budgets = [budget, extra]
     while True:
         flow = normalize(function)
         touched: set[Block] = set()
         for loop in reversed(flow.loops.values()):
             instrs = [instr for block in loop.blocks for instr in block.instrs]
-            kind = int(around_barriers > 0 and any(instr.op == "barrier" for instr in instrs))
+            kind = int(extra > 0 and favours(loop))
             most = min(_MOST_ROUNDS, budgets[kind] // len(instrs))
             if touched.isdisjoint(loop.blocks) and (rounds := _count_rounds(loop, flow, most)):
                 _write_out(function, loop, flow, rounds)

@@ -21,16 +21,23 @@ from numba_ka.ir.passes.state_machine import cut_at_barriers
 from numba_ka.ir.program import Program
 from numba_ka.targets.cuda import toolkit
 from numba_ka.targets.cuda.assembler_workarounds import repair
+from numba_ka.targets.cuda.coalesce import coalesce_rows
 from numba_ka.targets.cuda.dispatch import dispatch
+from numba_ka.targets.cuda.distances import add_distances
 from numba_ka.targets.cuda.emit import KernelWriter
 from numba_ka.targets.cuda.grid import HARDWARE
+from numba_ka.targets.cuda.invariant_operands import use_invariant_operands
 from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK, KernelAbi, varies
 from numba_ka.targets.cuda.legalize import legalize
 from numba_ka.targets.cuda.llvm_workarounds import hide_deep_clamps
 from numba_ka.targets.cuda.position import lower_positions
-from numba_ka.targets.gpu.arrange import arrange
+from numba_ka.targets.cuda.shared_tables import share_tables
+from numba_ka.targets.cuda.vector_atomics import FIRST_WITH_VECTOR_ATOMICS, join_float_adds
+from numba_ka.targets.gpu.arrange import chooses_blocks
+from numba_ka.targets.gpu.grid import Arrangement
 from numba_ka.targets.gpu.unroll_hints import mark_unrolling
 from numba_ka.targets.gpu.versioning import version_and_coarsen
+from numba_ka.targets.gpu.word_loads import load_words
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 # PTX for one architecture assembles for all later ones, so a card that LLVM does not know works too.
@@ -50,17 +57,26 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
     architecture = max(known for known in _ARCHITECTURES if known <= capability)
     program = replace(program, function=program.function.copy())
     function, specialization = program.function, program.specialization
-    arrangement = arrange(program, HARDWARE)
-    if arrangement.grouped:
+    grouped = not chooses_blocks(program)
+    if grouped:
         expand_global_ids(function, specialization.groupsize)
-    exclude_outside_items(function, specialization, arrangement.grouped)
+    exclude_outside_items(function, specialization, grouped)
     states = cut_at_barriers(function, specialization) if function.uses(*GROUP_OPS) else None
     all_meet = states is None or not states.early_exit
     lower_reports(function, program.facts)
     merge_exit_tests(function)
-    if not arrangement.grouped:
-        arrangement = version_and_coarsen(function, specialization, arrangement)
+    if grouped:
+        arrangement = Arrangement.of_groups(HARDWARE, specialization.groupsize)
+    else:
+        arrangement = version_and_coarsen(function, specialization, HARDWARE)
+        coalesce_rows(function, specialization, arrangement.threads)
+        share_tables(function, arrangement.threads)
+    if architecture >= FIRST_WITH_VECTOR_ATOMICS:
+        join_float_adds(function, specialization)
+    load_words(function, specialization)
+    use_invariant_operands(function)
     narrow_integers(function, specialization)
+    add_distances(function)
     hide_deep_clamps(function)
     mark_unrolling(function)
     if all_meet:
@@ -131,6 +147,6 @@ def _describe(program: Program, writer: KernelWriter, all_meet: bool) -> str:
         f"edge test: {'none' if specialization.whole_groups else 'yes'}",
         f"shared memory: {writer.shared_bytes:,} bytes",
     ]
-    if program.function.uses(*GROUP_OPS):
+    if arrangement.grouped and program.function.uses(*GROUP_OPS):
         lines.append(f"barriers: {'all items meet' if all_meet else 'items may be absent or apart'}")
     return "\n".join(lines)

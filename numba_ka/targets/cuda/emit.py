@@ -28,7 +28,7 @@ from numba_ka.ir.program import Program
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, leaves
 from numba_ka.targets.cuda.grid import WIDE
-from numba_ka.targets.cuda.ops import ACQUIRE, OPAQUE, REGISTER
+from numba_ka.targets.cuda.ops import ACQUIRE, ADD_DISTANCE, ADD_FLOATS, CONVERGED, OPAQUE, PINNED, REGISTER
 from numba_ka.targets.gpu.grid import Arrangement
 
 _STATIC_SHARED_LIMIT = 48 * 1024  # a launch must ask for more
@@ -124,6 +124,10 @@ class KernelWriter(Writer):
             return self.call(quick, instr.type, [self.typed(arg) for arg in instr.args])
         if instr.op in ("load", "store"):
             instr.attr = max(instr.alignment, self._alignment(instr.args[0]))
+        if instr.op == "ptradd" and (product := defined_by(instr.args[1], "mul")):
+            index, scale = product.args[0], constant_of(product.args[1]) or 0
+            if 1 < scale < 2**31:  # LLVM would share the product, though here it comes free with the sum
+                return f"getelementptr [{scale} x i8], {self.typed(instr.args[0])}, {self.typed(index)}"
         text = super().instruction(instr)
         if instr.op != "br" or instr.attr is None:
             return text
@@ -169,6 +173,15 @@ class KernelWriter(Writer):
             return 'fence syncscope("device") seq_cst'
         if op == ACQUIRE:
             return 'fence syncscope("device") acq_rel'
+        if op == ADD_DISTANCE:
+            return self.call("llvm.nvvm.sad.i", type, typed)
+        if op == PINNED:
+            registers = "=f,f" if type == "float" else "=d,d"
+            return f'call {type} asm sideeffect "mov.b{BITS[type]} $0, $1;", "{registers}"({typed[0]})'
+        if op == CONVERGED:
+            return f"icmp eq i32 {self.temporary('call i32 @llvm.nvvm.activemask()')}, -1"
+        if op == ADD_FLOATS:
+            return self._add_floats(typed[0], typed[1:])
         if op in ATOMICS:
             return self._atomic(instr, typed)
         return self._collective(instr, typed)
@@ -180,6 +193,13 @@ class KernelWriter(Writer):
         new = self.temporary(f"bitcast {typed[1]} to {bits}")
         old = self.temporary(f"atomicrmw xchg {typed[0]}, {bits} {new} {_RELAXED}")
         return f"bitcast {bits} {old} to {instr.type}"
+
+    def _add_floats(self, pointer: str, values: list[str]) -> str:
+        address = self.temporary(f"addrspacecast {pointer} to ptr addrspace(1)")
+        registers = ", ".join(f"${n + 1}" for n in range(len(values)))
+        text = f"red.relaxed.gpu.global.add.v{len(values)}.f32 [$0], {{{registers}}};"
+        operands = ", ".join([f"ptr addrspace(1) {address}", *values])
+        return f'call void asm sideeffect "{text}", "l{",f" * len(values)},~{{memory}}"({operands})'
 
     def _lanes(self) -> str:
         """Those that a warp instruction waits for: all, unless `meeting_lanes` has said otherwise.

@@ -18,3 +18,18 @@ ACQUIRE = define(
     orders=Scope.DEVICE,
 )
 OPAQUE = define("opaque", "(I) -> I", "A move, which only NVIDIA's assembler sees through.", owner="cuda")
+CONVERGED = define(
+    "converged", "() -> i1", "Whether all lanes of the warp are here together.", owner="cuda", state="writes"
+)
+ADD_FLOATS = define(
+    "add_floats",
+    "(update ptr, float...)",
+    "Atomic adds to two or four consecutive elements of global memory, which are aligned as a whole.",
+    owner="cuda",
+    kind="access",
+    atomic=True,
+)
+ADD_DISTANCE = define("add_distance", "(i32, i32, i32) -> i32", "`abs(a - b) + c`, signed.", owner="cuda")
+PINNED = define(
+    "pinned", "(F) -> F", "A move that keeps its users in their branch.", owner="cuda", state="writes"
+)

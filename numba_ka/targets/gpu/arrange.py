@@ -4,29 +4,31 @@ from __future__ import annotations
 
 from numba_ka.interface.geometry import default_groupsize
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
-from numba_ka.ir.model import Instr
+from numba_ka.ir.model import Function, Instr
 from numba_ka.ir.program import Program
 from numba_ka.targets.gpu.grid import Arrangement, Hardware
 
-_USUAL_BLOCK = (256, 1, 1)
+_ROW_BLOCK, _TILE_BLOCK = (128, 1, 1), (256, 1, 1)  # a block keeps its place until its slowest warp ends
 _STREAMING_WIDTH = 128
 _LOOPING_WIDTH = 8  # neighbours tend to leave a loop together, so a squarish subgroup wastes fewer rounds
 _LONGEST_GATHERING = 150  # instructions: the largest block leaves each thread few registers
 
 
-def arrange(program: Program, hardware: Hardware) -> Arrangement:
+def chooses_blocks(program: Program) -> bool:
     """A group size that the user chose is kept, even if the kernel could not tell."""
     groupsize = program.specialization.groupsize
-    if program.facts.uses_groups or groupsize != default_groupsize(len(groupsize)):
-        return Arrangement.of_groups(hardware, groupsize)
-    function = program.function
+    return not program.facts.uses_groups and groupsize == default_groupsize(len(groupsize))
+
+
+def arrange(function: Function, rank: int, hardware: Hardware) -> Arrangement:
+    block = _ROW_BLOCK if rank == 1 else _TILE_BLOCK
     if not (loops := ControlFlow(function).loops.values()):
-        return Arrangement(hardware, False, _USUAL_BLOCK, _STREAMING_WIDTH)
+        return Arrangement(hardware, False, block, _STREAMING_WIDTH)
     short = sum(len(block.instrs) for block in function.blocks) <= _LONGEST_GATHERING
     if short and not function.buffers() and any(map(_gathers, loops)):
         # Neighbours tend to gather from the same places, and the threads of a block share a cache.
         return Arrangement(hardware, False, (hardware.most_threads, 1, 1), hardware.subgroup_size)
-    return Arrangement(hardware, False, _USUAL_BLOCK, _LOOPING_WIDTH)
+    return Arrangement(hardware, False, block, _LOOPING_WIDTH)
 
 
 def _gathers(loop: Loop) -> bool:

@@ -11,6 +11,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import split_pointer
+from numba_ka.ir.analysis.cfg import ControlFlow, reverse_postorder
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import (
@@ -45,6 +46,7 @@ class _Run(NamedTuple):
     guards: list[Instr]
     conditions: list[tuple[Value, bool]]
     body: list[Instr]
+    tail: list[Block]  # what follows the body, if it ends in a branch. Its own block comes first
 
 
 @ir_pass
@@ -58,13 +60,14 @@ def coarsen(
     run = _straight_run(usual or function)
     if run is None or function.buffers("private") or not any(instr.op in ACCESSES for instr in run.body):
         return single
-    if any(instr.op in _STATEFUL for instr in run.guards + run.body):
+    later = [instr for block in run.tail[1:] for instr in block.instrs if instr.op != "phi"]
+    if any(i.op in _STATEFUL for i in run.guards + run.body + later) or any(i.op == "expect" for i in later):
         return single
     rank, widest = len(specialization.groupsize), single.hardware.widest_access
-    most = _MOST_INSTRUCTIONS // sum(map(_weight, run.guards + run.body))
+    most = _MOST_INSTRUCTIONS // sum(map(_weight, run.guards + run.body + later))
     wide = any(instr.op == "load" and byte_size(instr.type) == 8 for instr in run.body)
     items, spacing = _ITEMS // (1 + wide), single.threads if rank == 1 else 1
-    if rank == 1 and (itemsize := _widest_if_consecutive(run, specialization, widest)):
+    if rank == 1 and not run.tail and (itemsize := _widest_if_consecutive(run, specialization, widest)):
         items, spacing = max(2, widest // itemsize), 1
     while items > most:
         items //= 2
@@ -81,11 +84,11 @@ def coarsen(
             value = copy.get(condition, condition)
             passed = builder.binary("and", passed, value if truth else builder.binary("xor", value, TRUE))
     _deal(run.body, copies, Builder(together.instrs), axis, spacing)
-    together.instrs.append(Instr("ret", "void"))
+    tails = _chain_tails(run.tail, copies, together)
     _loop_over_items(function, apart, axis, items, spacing)
     Builder(apart.instrs).jump(function.blocks[0])
     builder.branch(passed, together, apart)
-    function.blocks = [test, together, apart, *function.blocks]
+    function.blocks = [test, together, apart, *tails, *function.blocks]
     return single._replace(items=items, spacing=spacing)
 
 
@@ -95,14 +98,17 @@ def _weight(instr: Instr) -> int:
 
 def _straight_run(function: Function) -> _Run | None:
     instrs: list[Instr] = []
-    run = _Run([], [], instrs)
+    run = _Run([], [], instrs, [])
     block = function.blocks[0]
     while not block.phis:
         instrs += block.instrs[:-1]
         onward = [target for target in block.successors if [i.op for i in target.instrs] != ["ret"]]
         if not onward:
             return run
-        if len(onward) > 1 or function.blocks.index(onward[0]) <= function.blocks.index(block):
+        if len(onward) > 1:
+            tail = reverse_postorder(block, lambda node: node.successors)
+            return None if ControlFlow(function).loops else run._replace(tail=tail)
+        if function.blocks.index(onward[0]) <= function.blocks.index(block):
             return None
         if block.terminator.args:
             if not all(map(_can_run_early, instrs)) or len(run.guards + instrs) > _LONGEST_GUARDS:
@@ -152,6 +158,23 @@ def _deal(
             builder.instrs.append(twin)
             if instr.op == "global_id" and instr.axis == axis:
                 copy[instr] = builder.binary("add", twin, number * spacing)
+
+
+def _chain_tails(tail: list[Block], copies: list[dict[Value, Value]], end: Block) -> list[Block]:
+    """Each item in turn runs its own copy, after `end`."""
+    added: list[Block] = []
+    for copy in copies if tail else ():
+        twins = {block: Block() for block in tail[1:]} | {tail[0]: end}
+        end = Block()
+        for block in tail:
+            for instr in block.instrs[-1:] if block is tail[0] else block.instrs:
+                twin = copy[instr] = instr.copy()
+                twin.args = [copy.get(arg, arg) for arg in instr.args]
+                twin.blocks = [twins[other] for other in instr.blocks]
+                twins[block].instrs.append(Instr("br", "void", blocks=[end]) if instr.op == "ret" else twin)
+        added += [*(twins[block] for block in tail[1:]), end]
+    end.instrs.append(Instr("ret", "void"))
+    return added
 
 
 def _loop_over_items(function: Function, source: Block, axis: int, items: int, spacing: int) -> None:

@@ -15,9 +15,8 @@ _ROUNDS = 4
 def mark_unrolling(function: Function) -> None:
     """Several rounds at a time put several loads in flight. The `attr` of a back edge is their number."""
     flow = ControlFlow(function)
-    outer = {loop.parent for loop in flow.loops.values()}
     for loop in flow.loops.values():
-        if loop not in outer and len(loop.latches) == 1 and _gains_from_unrolling(loop):
+        if not loop.children and len(loop.latches) == 1 and _gains_from_unrolling(loop):
             back_edge = loop.latches[0].terminator
             back_edge.attr = back_edge.attr or _ROUNDS
 

@@ -37,6 +37,21 @@ def test_two_threads_do_the_work_of_eight_items(count):
     assert run_group(function, row(2), {(1,): count})[0,] == {4 * i: i for i in range(count)}
 
 
+def test_each_item_takes_its_own_way_after_what_they_share():
+    branches = """
+        %odd: i1 = trunc %i
+        br %odd, then, join
+    then:
+        %twice: i32 = add %low, %low
+        br join
+    join:
+        %chosen: i32 = phi body 7:i32, then %twice
+        store[4] %at, %chosen"""
+    function = parse(guarded(work=branches))
+    assert coarsen(function, LAUNCH, SINGLE).items == 4
+    assert run_group(function, row(2), {(1,): 8})[0,] == {4 * i: 2 * i if i % 2 else 7 for i in range(8)}
+
+
 def test_on_an_aligned_array_a_threads_items_are_neighbours():
     function = parse(guarded())
     array, *others = LAUNCH.arguments

@@ -2,7 +2,6 @@ import pytest
 
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.targets.cuda.grid import HARDWARE
-from numba_ka.targets.gpu.grid import Arrangement
 from numba_ka.targets.gpu.versioning import version_and_coarsen
 from tests.ir.passes.interpreter import row, run_group
 from tests.ir.passes.support import LAUNCH, check, find, parse, transformed
@@ -56,10 +55,15 @@ def test_expectations_merge_up_to_the_next_access():
 @pytest.mark.parametrize("indices", [[0, 1, 4, 2], [0, 1, -3, 3], [-9] * 4])
 def test_a_gpu_thread_starts_again_where_an_index_is_negative(indices):
     function, values = parse(look_up(neighbours=6)), [3**n for n in range(LENGTH)]
-    single = Arrangement(HARDWARE, grouped=False, block=(2, 1, 1), width=32)
-    assert version_and_coarsen(function, LAUNCH, single).items == 2
+    arrangement = version_and_coarsen(function, LAUNCH, HARDWARE)
+    assert arrangement.items == 2
+    indices = [*indices[:2], *[0] * (arrangement.spacing - 2), *indices[2:]]
     assert len(find(function, "select")) == 6  # all in the general version
     memory = run_group(
         function, row(2), {(1,): LENGTH}, {(2,): dict(enumerate(values)) | dict(enumerate(indices, INDICES))}
     )
-    assert memory[0,] == {i: i + sum(values[k + d] for d in range(6)) for i, k in enumerate(indices)}
+    assert memory[0,] == {
+        i: i + sum(values[k + d] for d in range(6))
+        for i, k in enumerate(indices)
+        if i % arrangement.spacing < 2
+    }

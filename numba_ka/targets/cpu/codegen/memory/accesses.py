@@ -7,6 +7,13 @@ from functools import partial
 from typing import Any
 
 from numba_ka.ir.analysis.addresses import split_pointer
+from numba_ka.ir.analysis.interleave_groups import (
+    LONGEST_GROUP,
+    Field,
+    InterleaveGroup,
+    accessed_element,
+    split_constant,
+)
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.model import BITS, Buffer, Instr, Param, Value, byte_size
 from numba_ka.specialization import ArraySpec, leaves
@@ -17,13 +24,6 @@ from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory import streaming
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import (
-    LONGEST_GROUP,
-    Field,
-    InterleaveGroup,
-    accessed_element,
-    split_constant,
-)
 from numba_ka.targets.cpu.codegen.memory.masked_moves import Addresses, MaskedMoves
 from numba_ka.targets.cpu.codegen.memory.misaligned import find_misalignment, load_misaligned
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher, StatePrefetcher, slides

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
+from numba_ka.ir.analysis.interleave_groups import accessed_element
 from numba_ka.ir.model import Instr
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_scattered
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import accessed_element
 from numba_ka.targets.cpu.codegen.memory.row_moves import RowMove
 from numba_ka.targets.cpu.codegen.memory.shuffled_rows import ShuffledRows, share_no_place
 from numba_ka.targets.cpu.codegen.memory.strides import progression

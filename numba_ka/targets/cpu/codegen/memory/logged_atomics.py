@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from functools import partial
 
+from numba_ka.ir.analysis.interleave_groups import split_constant
 from numba_ka.ir.model import BITS, Instr, Value, byte_size, operands_first
 from numba_ka.ir.ops import OPS
 from numba_ka.targets.cpu.codegen.emit import reductions
@@ -12,7 +13,6 @@ from numba_ka.targets.cpu.codegen.emit.logs import EntryKind, Log
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant
 from numba_ka.targets.cpu.codegen.memory import plain_updates
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import split_constant
 from numba_ka.targets.cpu.codegen.memory.privatisation import ORDERED
 from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
 from numba_ka.targets.cpu.codegen.memory.transposes import to_pieces

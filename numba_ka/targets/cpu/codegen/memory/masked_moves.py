@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from numba_ka.ir.analysis.interleave_groups import LONGEST_GROUP
 from numba_ka.ir.model import BITS, byte_size
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, zero
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import LONGEST_GROUP
 from numba_ka.targets.cpu.codegen.memory.strides import Progression
 
 _PAGE = 4096

@@ -10,12 +10,12 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import linear_terms, split_pointer
+from numba_ka.ir.analysis.interleave_groups import split_constant
 from numba_ka.ir.model import Const, Instr, Value
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
 from numba_ka.targets.cpu.codegen.lanes.values import Values
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import split_constant
 
 _STREAM_DISTANCE = 1024
 _ROUNDS_AHEAD = 2

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from numba_ka.ir.analysis.interleave_groups import PIECE_BYTES, Field, InterleaveGroup
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import PIECE_BYTES, Field, InterleaveGroup
 
 _FEWEST_LANES = 4
 _WORD = 4  # bytes; narrower fields are transposed as parts of one

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from numba_ka.ir.analysis.interleave_groups import PIECE_BYTES, accessed_element
 from numba_ka.ir.model import Instr, byte_size
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import PIECE_BYTES, accessed_element
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 
 from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.interleave_groups import find_interleave_groups
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.model import Function, Instr, Value, operands_first
@@ -25,7 +26,6 @@ from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.lanes.widths import Widths
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_strided
 from numba_ka.targets.cpu.codegen.memory.atomics import emit_atomic
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import find_interleave_groups
 from numba_ka.targets.cpu.codegen.memory.interleaved import InterleavedAccesses
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.memory.row_moves import RowMove, plan_moves
@@ -37,7 +37,6 @@ Handler = Callable[[Values, Instr, Reg | None], None]
 # Any other op would be taken for the one here that it is most like.
 _PRIMITIVES = (*USUAL_PRIMITIVES, "subgroup_reduce")
 _STACK_LIMIT = 16 * 1024
-_ASSUMED_ROUNDS = 8
 
 
 class Body:
@@ -83,11 +82,7 @@ class Body:
         return self._row_moves[gang]
 
     def rounds(self, instr: Instr) -> int:
-        """A guess at how often an instruction runs."""
-        rounds, loop = 1, self.flow.loop_of.get(self.home[instr])
-        while loop is not None:
-            rounds, loop = rounds * _ASSUMED_ROUNDS, loop.parent
-        return rounds
+        return self.flow.assumed_runs(self.home[instr])
 
     def values(self, context: Context, gang: Gang) -> Values:
         return Values(context, self.widths(gang))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from numba_ka.ir.analysis.interleave_groups import accessed_element
 from numba_ka.ir.model import BITS, Block, Instr, Value
 from numba_ka.ir.ops import ops_where
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_scattered
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import accessed_element
 
 _CHEAP = ops_where(lambda op: op.pure and not op.traps and op.name not in ("math", "fdiv"))
 _LONGEST = 12  # instructions

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from numba_ka.ir.analysis.interleave_groups import accessed_element
 from numba_ka.ir.model import Instr, byte_size
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import accessed_element
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 
 _PROBE_LANES = 4

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from numba_ka.ir.analysis.cfg import Loop
+from numba_ka.ir.analysis.interleave_groups import PIECE_BYTES, accessed_element
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import BITS, FLOATS, Instr, Value, byte_size, defined_by
 from numba_ka.ir.ops import ACCESSES, CASTS, DIVISIONS, HOST_CALLS, OPS, PURE, SUBGROUP_OPS, ops_where
@@ -18,7 +19,6 @@ from numba_ka.targets.cpu.codegen.emit.ops import CALL
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered
-from numba_ka.targets.cpu.codegen.memory.interleave_groups import PIECE_BYTES, accessed_element
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps
 from numba_ka.targets.cpu.codegen.memory.transposes import column_height
 from numba_ka.targets.cpu.codegen.memory.xor_permuted import find_exchange

@@ -1,0 +1,80 @@
+"""The passes that make a warp's accesses fewer. tests/conformance checks their results on a GPU."""
+
+from dataclasses import replace
+
+import pytest
+
+from numba_ka.ir.model import Buffer
+from numba_ka.ir.verify import verify
+from numba_ka.targets.cuda.coalesce import coalesce_rows
+from numba_ka.targets.cuda.shared_tables import share_tables
+from numba_ka.targets.cuda.vector_atomics import join_float_adds
+from numba_ka.targets.gpu.word_loads import load_words
+from tests.ir.passes.support import LAUNCH, check_unchanged, counted_loop, find, launch, parse, transformed
+
+ALIGNED = launch(arguments=(replace(LAUNCH.arguments[0], alignment=16), *LAUNCH.arguments[1:]))
+
+
+def fields(stride, offsets, access):
+    """`access` at each offset of the item's row of `p`."""
+    lines = ["%i: i64 = global_id[0]", f"%bytes: i64 = mul %i, {stride}:i64", "%row: ptr = ptradd %p, %bytes"]
+    for n, offset in enumerate(offsets):
+        lines += [f"%at{n}: ptr = ptradd %row, {offset}:i64", access.format(n=n)]
+    return "\n".join([*lines, "ret"])
+
+
+ADD, STORE = "%old{n}: float = atomic[fadd] %at{n}, %f", "store[4] %at{n}, %f"
+LOAD = "%byte{n}: i8 = load[1] %at{n}\nstore[1] %q, %byte{n}"
+
+
+@pytest.mark.parametrize(
+    ("stride", "offsets", "joined", "single"),
+    [
+        (16, [12, 0, 4, 8], [4], 0),
+        (16, [0, 4, 8], [2], 1),
+        (8, [0, 4, 8, 12], [2, 2], 0),
+        (16, [0, 4, 4], [2], 1),
+    ],
+)
+def test_aligned_runs_of_float_adds_are_joined(stride, offsets, joined, single):
+    function = transformed(join_float_adds, fields(stride, offsets, ADD), ALIGNED)
+    assert [len(add.args) - 1 for add in find(function, "add_floats")] == joined
+    assert len(find(function, "atomic")) == single
+
+
+@pytest.mark.parametrize(
+    ("stride", "offsets", "between"),
+    [(12, [0, 4], ""), (16, [4, 8], ""), (16, [0, 4], "fence"), (16, [0, 4], "store[4] %q, %old{n}")],
+)
+def test_other_float_adds_stay(stride, offsets, between):
+    check_unchanged(join_float_adds, fields(stride, offsets, f"{ADD}\n{between}"), ALIGNED)
+
+
+def test_only_the_whole_aligned_words_of_a_row_are_loaded_as_such():
+    function = transformed(load_words, fields(12, [9, 0, 1, 3, 4, 6], LOAD), ALIGNED)
+    assert [load.type for load in find(function, "load")] == ["i8", "i32", "i32"]
+    check_unchanged(load_words, fields(10, range(8), LOAD), ALIGNED)
+    check_unchanged(load_words, fields(12, range(1, 9), LOAD), ALIGNED)
+
+
+def test_a_whole_row_goes_through_a_warps_part_of_shared_memory():
+    function = transformed(coalesce_rows, fields(24, range(0, 24, 4), STORE), LAUNCH, 128)
+    assert [buffer.size for buffer in function.buffers("shared")] == [128 * 7 * 4]
+    assert len(find(function, "store")) == 3 * 6 and len(find(function, "subgroup_barrier")) == 2
+
+
+@pytest.mark.parametrize(
+    ("stride", "offsets"), [(16, range(0, 16, 4)), (28, range(0, 24, 4)), (24, [0, 8, 20])]
+)
+def test_short_rows_and_parts_of_rows_are_stored_directly(stride, offsets):
+    check_unchanged(coalesce_rows, fields(stride, offsets, STORE), LAUNCH, 128)
+
+
+@pytest.mark.parametrize(("index", "copied"), [("%item", True), ("%i", False)])
+def test_a_table_is_copied_to_shared_memory_where_lanes_look_up_different_entries(index, copied):
+    work = f"%item: i64 = global_id[0]\n%at: ptr = ptradd %table, {index}\n%entry: i8 = load[1] %at"
+    function = parse(counted_loop("0:i64", "%n", work + "\nstore[1] %p, %entry"))
+    function.replace({function.buffers("constant")[0]: Buffer("constant", 512, 4, data=bytes(512))})
+    share_tables(function, 128)
+    verify(function)
+    assert len(function.buffers("shared")) == len(find(function, "barrier")) == copied
