@@ -6,6 +6,7 @@ $KA_TEST_BACKENDS (comma separated) chooses the back ends; without it, all that 
 import functools
 import os
 import shutil
+import sys
 import tempfile
 
 import pytest
@@ -60,3 +61,11 @@ def backend(request):
     ka.backend(request.param)  # one that was asked for and is missing fails here, and is never skipped
     with ka.use(request.param):
         yield request.param
+
+
+@pytest.fixture(autouse=True)
+def numba_settings():
+    """Numba keeps what it last read of the environment, and refuses a change once its own threads run."""
+    yield
+    if config := sys.modules.get("numba.core.config"):
+        config.reload_config()

@@ -225,3 +225,75 @@ def test_dividing_and_scaling_by_one_value_round_as_ever(backend, divisor):
     for found, expected in pairs:
         np.testing.assert_array_equal(found, expected)
         assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.float64])
+def test_lookups_in_short_arrays_and_by_bytes(backend, dtype):
+    @ka.kernel
+    def translate(codes: ka.Const, short: ka.Const, by_byte: ka.Const, first, second):
+        i = ka.index()
+        first[i] = short[codes[i] % 40 - 20]
+        if codes[i] < by_byte.size:
+            second[i] = by_byte[codes[i]]
+
+    codes, values = np.uint8(random_integers(ITEMS, 0, 256)), random_integers(5000, 0, 200).astype(dtype)
+    for start in 0, 700, 1900, 4000:  # some of these cross a page
+        short, by_byte = values[start : start + 23], values[start + 23 : start + 223]
+        first, second = np.zeros((2, ITEMS), dtype)
+        translate(codes, short, by_byte, first, second, ndrange=ITEMS)
+        np.testing.assert_array_equal(first, short[codes.astype(int) % 40 - 20])
+        np.testing.assert_array_equal(second, np.where(codes < 200, by_byte[codes % 200], 0))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int64])
+def test_samples_displaced_smoothly_and_at_random(backend, dtype):
+    @ka.kernel
+    def displace(x: ka.Const, shifts: ka.Const, out):
+        i = ka.index()
+        if i % 37:
+            out[i] = x[min(max(math.floor(i + shifts[i]), 0), x.size - 1)]
+
+    x, i = random_integers(ITEMS, 0, 200).astype(dtype), np.arange(ITEMS)
+    for shifts in np.round(9 * np.sin(i / 50)), random_integers(ITEMS, -3, 3), i % 2 * 4000:
+        out = np.zeros_like(x)
+        displace(x, np.float32(shifts), out, ndrange=ITEMS)
+        np.testing.assert_array_equal(out, x[np.clip(i + shifts, 0, ITEMS - 1).astype(int)] * (i % 37 > 0))
+
+
+def test_counts_and_rounded_sums_of_bytes_at_their_limits(backend):
+    a = np.uint8([0, 255, 128, 127, 1, 254, 2, 3])[random_integers(3 * 200, 0, 8)].reshape(3, 200)
+    sums = [
+        "(int(r[i]) + int(g[i]) + int(b[i]))",
+        "((128 * int(r[i]) - 107 * int(g[i]) - 21 * int(b[i]) + 128) >> 8)",
+    ]
+    expressions = [f"{sums[0]} {test}" for test in ("== 3", "> 254", "== 255", "<= 255", "< 1", "== 256")]
+    expressions += [
+        sums[1],
+        f"{sums[0]} == 2 or ({sums[0]} > 4 and g[i] == 1)",
+        "(int(r[i]) * 255 - 40000) >> 3",
+    ]
+    for expression in expressions:  # together, they would share their sums
+        check_like_python([expression], dict(zip("rgb", a, strict=True)), 200)
+
+
+def test_butterflies_on_shared_rows(backend):
+    @ka.kernel(groupsize=32)
+    def transform(x):
+        t, rows = ka.index(ka.Local), ka.shared((64, 3), np.int32)
+        for k in range(3):
+            rows[t, k], rows[t - 32, k] = x[t, k], x[t + 32, k]
+        for stage in range(6):
+            ka.synchronize()
+            low = 2 * t - t % (1 << stage)
+            for k in range(3):
+                a, b = rows[low, k], rows[low + (1 << stage), k]
+                rows[low, k], rows[low + (1 << stage), k] = a + b, a - b
+        ka.synchronize()
+        for k in range(3):
+            x[t, k], x[t + 32, k] = rows[t, k], rows[t + 32, k]
+
+    x = np.int32(random_integers(192, -99, 99)).reshape(64, 3)
+    signs = np.array([[(-1) ** (i & j).bit_count() for j in range(64)] for i in range(64)])
+    expected = signs @ x
+    transform(x, ndrange=32)
+    np.testing.assert_array_equal(x, expected)

@@ -22,6 +22,7 @@ from numba_ka.ir.model import (
     Instr,
     Param,
     Value,
+    constant_of,
     defined_by,
 )
 from numba_ka.ir.ops import INTEGER_BINARY, PURE
@@ -266,6 +267,8 @@ class Ranges:
             result = intervals.binary(instr.operation, first, operands[1], type)
             if op == "add" and operands[1][0] > 0 and _is_remainder_by(*instr.args):
                 return intervals.intersection(result, (1, result[1])) if result != WHOLE[type] else result
+            if op == "sub" and min(first[0], operands[1][0]) >= 0 and self._is_part_of(instr, facts):
+                return intervals.intersection(result, (0, result[1]))
             return _difference(instr, result, operands, facts) if op == "sub" else result
         if op == "zext":
             return intervals.as_unsigned(first, source)
@@ -278,6 +281,17 @@ class Ranges:
         if op == "math" and instr.variant in ("ctpop", "ctlz", "cttz"):
             return intervals.fit((0, BITS[type]), type)
         return WHOLE[type]
+
+    def _is_part_of(self, difference: Instr, facts: Facts) -> bool:
+        """Whether it subtracts no more than there is, as in a butterfly's `2 * t - t % span`."""
+        whole, part = difference.args
+        if (remainder := defined_by(part, "and", "urem")) is None:
+            return False
+        root, factor = remainder.args[0], 1
+        if (product := defined_by(whole, "mul")) and product.args[0] is root:
+            whole, factor = root, constant_of(product.args[1]) or 0
+        low, high = self._at(root, facts, 0) or (-1, 0)
+        return whole is root and low >= 0 and factor > 0 and high * factor <= WHOLE[root.type][1]
 
     def _select(self, instr: Instr, facts: Facts, depth: int) -> Interval | None:
         condition = self._at(instr.args[0], facts, 0)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.data_flow import derived_from_data
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.wraparound import is_wraparound
@@ -18,6 +19,7 @@ from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.expansions.remainders import within_a_period
 from numba_ka.ir.model import FALSE, Block, Const, Function, Instr, Param, Value, constant_of, defined_by
 from numba_ka.ir.ops import HOST_CALLS, OPS, PURE, pointers_accessed
+from numba_ka.ir.passes.loop_form import normalize, preheader
 from numba_ka.ir.passes.simplify import simplify_with_ranges
 from numba_ka.specialization import Specialization
 
@@ -32,7 +34,7 @@ def assume_ordinary(
     """Says whether it found anything to assume. With `periods`, no `floor_rem` is further than one off."""
     if function.uses(*HOST_CALLS):
         return False
-    from_data = _from_data(function)
+    from_data = derived_from_data(function)
     if not any(
         (instr.op, instr.type) == ("fptosi", "i64")
         or (instr.op == "floor_rem" and periods)
@@ -40,7 +42,10 @@ def assume_ordinary(
         for instr in function.instructions()
     ):
         return False
+    bits = _ORDINARY_BITS if specialization.small else 62
     _assume_not_empty(function)
+    if in_loops:
+        _assume_counters_ordinary(function, specialization, bits)
     simplify_with_ranges(function, specialization)
     flow = ControlFlow(function)
     early = {
@@ -49,11 +54,8 @@ def assume_ordinary(
         if in_loops or block not in flow.loop_of
         for instr in instrs
     }
-    bits = _ORDINARY_BITS if specialization.small else 62
-    indices = _Indices(flow, early & _from_data(function), bits)
+    indices = _Indices(flow, early & derived_from_data(function), bits)
     remainders = _Remainders(flow, Ranges(function, specialization, flow))
-    if in_loops:
-        _assume_counters_ordinary(function, flow, early, bits)
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr.op == "fptosi" and instr.type == "i64" and instr in early:
@@ -85,15 +87,6 @@ def merge_expectations(function: Function) -> None:
             block.instrs.append(instr)
 
 
-def _from_data(function: Function) -> set[Value]:
-    found: set[Value] = set()
-    for _ in range(2):  # the second time, for what loops carry
-        for instr in function.instructions():
-            if instr.op in ("load", "fptosi") or not found.isdisjoint(instr.args):
-                found.add(instr)
-    return found
-
-
 def _assume_not_empty(function: Function) -> None:
     """Where it shows that `x.size - 1` is not negative."""
     lessened = {
@@ -108,23 +101,23 @@ def _assume_not_empty(function: Function) -> None:
     function.blocks[0].instrs[:0] = builder.instrs
 
 
-def _assume_counters_ordinary(function: Function, flow: ControlFlow, early: set[Instr], bits: int) -> None:
+def _assume_counters_ordinary(function: Function, specialization: Specialization, bits: int) -> None:
     """One test before `for k in range(starts[i], starts[i + 1])` serves each round's `x[k]`."""
+    if not ControlFlow(function).loops:
+        return
+    flow = normalize(function)
+    from_data = derived_from_data(function)
     indices = {instr.args[2] for instr in function.instructions() if is_wraparound(instr)}
+    early = {instr for _, instrs in _before_any_effect(function, flow, specialization) for instr in instrs}
     for loop in flow.loops.values():
-        for phi in loop.header.phis if len(flow.predecessors[loop.header]) == 2 else ():
-            entry = phi.blocks[0] is loop.latches[0]
-            source, step = phi.blocks[entry], constant_of(loop.increment(phi) or phi)
-            if (
-                phi in indices
-                and (step or 0) > 0
-                and source.terminator in early
-                and not source.terminator.args
-            ):
-                builder = Builder([], phi.location)
-                builder.emit("expect", "void", builder.compare("ult", phi.args[entry], 1 << bits))
-                phi.args[entry] = builder.binary("and", phi.args[entry], (1 << bits) - 1)
-                source.instrs[-1:-1] = builder.instrs
+        entry = preheader(loop, flow)
+        for phi in loop.header.phis if entry.terminator in early else ():
+            rises = (constant_of(loop.increment(phi) or phi) or 0) > 0
+            if rises and phi in indices and phi.incoming(entry) in from_data:
+                builder, place = Builder([], phi.location), phi.blocks.index(entry)
+                builder.emit("expect", "void", builder.compare("ult", phi.args[place], 1 << bits))
+                phi.args[place] = builder.binary("and", phi.args[place], (1 << bits) - 1)
+                entry.instrs[-1:-1] = builder.instrs
 
 
 def _small_integer(number: Value, builder: Builder) -> Value:
@@ -149,7 +142,7 @@ def _before_any_effect(
 
     def lasts(instr: Instr) -> bool:
         if instr.op != "store":
-            return OPS[instr.op].has_effect and OPS[instr.op].kind != "control"
+            return OPS[instr.op].has_effect and OPS[instr.op].kind != "control" and instr.op != "expect"
         spaces = points_to.spaces(instr.args[0])
         output = apart and spaces == {"global"} and read.isdisjoint(points_to.of(instr.args[0]))
         return not (output or spaces == {"private"})

@@ -4,7 +4,7 @@ from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.targets.cuda.grid import HARDWARE
 from numba_ka.targets.gpu.versioning import version_and_coarsen
 from tests.ir.passes.interpreter import row, run_group
-from tests.ir.passes.support import LAUNCH, check, find, parse, transformed
+from tests.ir.passes.support import LAUNCH, check, counted_loop, find, parse, transformed
 
 LENGTH, INDICES = 10, 100  # `q` holds values, and further on indices
 
@@ -67,3 +67,14 @@ def test_a_gpu_thread_starts_again_where_an_index_is_negative(indices):
         for i, k in enumerate(indices)
         if i % arrangement.spacing < 2
     }
+
+
+def test_one_test_before_a_loop_serves_its_counter():
+    work = look_up().partition("%sum0: i64 = add %i, 0:i64")[2].partition("%cell")[0]
+    work = work.replace("%j0: i64 = add %index, 0:i64", "").replace("%j0", "%i")
+    work = "%sum0: i64 = load[1] %q" + work + "store[1] %p, %sum1"
+    function = transformed(
+        assume_ordinary, "%first: i64 = load[1] %q" + counted_loop("%first", "%n", work), LAUNCH
+    )
+    (expect,) = find(function, "expect")
+    assert expect in function.blocks[0].instrs and not find(function, "select")

@@ -27,6 +27,9 @@ from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
 from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
+from numba_ka.targets.cpu.codegen.passes.if_conversion import convert_ifs
+from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
+from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
 from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
 from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
 
@@ -56,6 +59,9 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         reuse_loads(function, program.specialization)
         hoist_loads(function, program.specialization)
         find_remainders(function, program.specialization)
+        split_shared_fields(function)
+        convert_ifs(function)
+        narrow_steps(function, program.specialization)
     expand_where(function, program.specialization, partial(_lacks, machine))
     updates = UpdateTables(context, function)
     barriers: tuple[Location, ...] = ()

@@ -9,7 +9,7 @@ from numba_ka.ir.llvm.writer import byte_string
 from numba_ka.ir.model import Buffer, Instr, Value
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cpu.codegen.emit.logs import Log
-from numba_ka.targets.cpu.codegen.emit.machine import Machine
+from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE, Machine
 from numba_ka.targets.cpu.codegen.emit.remarks import Remarks
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
 
@@ -53,7 +53,8 @@ class Context:
         if buffer not in self.inputs:
             if buffer.space == "constant":
                 name = self.code.fresh("table")[1:]
-                self.code.globals[name] = f"@{name} = private constant {byte_string(buffer.data)}, align 64"
+                data = byte_string(buffer.data + bytes(-buffer.size % (2 * CACHE_LINE)))  # for `lookups`
+                self.code.globals[name] = f"@{name} = private constant {data}, align 64"
                 self.inputs[buffer] = Reg("ptr", 0, "@" + name)
             else:
                 self.inputs[buffer] = self.reserve(buffer.size, MARGIN)

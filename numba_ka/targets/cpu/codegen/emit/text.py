@@ -182,6 +182,11 @@ class Code:
     def first_active(self, mask: Reg | None) -> Reg | int:
         return 0 if mask is None else self.intrinsic("cttz", self.bits(mask), "i1 true")
 
+    def last_active(self, mask: Reg | None, lanes: int) -> Reg | int:
+        if mask is None:
+            return lanes - 1
+        return self.binary("xor", self.intrinsic("ctlz", self.bits(mask), "i1 true"), 63)
+
     def reduce(self, name: str, vector: Reg) -> Reg:
         return self.call(f"llvm.vector.reduce.{name}.{vector.suffix}", vector.element, 0, vector)
 

@@ -24,9 +24,11 @@ from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory import streaming
+from numba_ka.targets.cpu.codegen.memory.diagonals import Slopes, load_diagonals
+from numba_ka.targets.cpu.codegen.memory.lookups import look_up, table_bytes
 from numba_ka.targets.cpu.codegen.memory.masked_moves import Addresses, MaskedMoves
 from numba_ka.targets.cpu.codegen.memory.misaligned import find_misalignment, load_misaligned
-from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher, StatePrefetcher, slides
+from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher, StatePrefetcher, prefetch_in_step, slides
 from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps, progression
 from numba_ka.targets.cpu.codegen.memory.xor_permuted import Exchange, find_exchange
@@ -59,7 +61,7 @@ class Memory:
     def __init__(self, values: Values, points_to: PointsTo, prefetcher: Prefetcher | None) -> None:
         self.values, self.points_to, self.prefetcher = values, points_to, prefetcher
         self.code, self.context, self.lanes = values.code, values.context, values.lanes
-        self.moves = MaskedMoves(values.context)
+        self.moves, self.slopes = MaskedMoves(values.context), Slopes(values.shapes)
 
     def is_thread_owned(self, pointer: Value) -> bool:
         return self.points_to.spaces(pointer) <= {"shared", "private"}
@@ -83,6 +85,13 @@ class Memory:
         for offset in offsets[1:]:
             total = self.code.binary("add", total, values.vector(offset, "i32"))
         return Addresses(values.scalar(start), total, strided, self._readable(start))
+
+    def last_address(self, pointer: Value) -> Reg:
+        if self.values.shapes.is_uniform(pointer):
+            return self.values.scalar(pointer)
+        start, distances, *_ = self.addresses(pointer)
+        last = self.code.lane(distances, self.lanes - 1)
+        return self.code.offset(start, last) if start else last
 
     def _readable(self, start: Value) -> int:
         """An array without gaps starts with as many bytes as any of its rows has."""
@@ -137,11 +146,36 @@ class Memory:
             block = self.moves.read(element, self.lanes, exchange.block(values), wanted, instr.alignment)
             return exchange.swap(values, block)
 
+        def gather(usual: bool) -> Reg:
+            addresses, machine = self.addresses(pointer), self.context.machine
+            follows = addresses.start and self.lanes > 1 and self.slopes.of(pointer) == byte_size(element)
+            if follows and machine.masks_cheaply(BITS[element], store=False):
+                self.context.remarks.add(
+                    instr, "two masked loads where neighbours' addresses are consecutive"
+                )
+                return load_diagonals(
+                    self.moves,
+                    element,
+                    addresses,
+                    mask,
+                    instr.alignment,
+                    partial(self._touch_diagonal, instr),
+                )
+            needed = None if usual and self.has_margin(pointer) else mask
+            return self.moves.gather(element, addresses, needed, instr.alignment, usual)
+
         def by_lanes(usual: bool) -> Reg:
-            needed = None if self.has_margin(pointer) else mask
-            return self.moves.gather(
-                element, self.addresses(pointer), needed if usual else mask, instr.alignment, usual
+            extent = usual and table_bytes(
+                values.widths, self.context.machine, self.context.specialization, instr
             )
+            if not extent:
+                return gather(usual)
+            self.context.remarks.add(instr, "permuted load: registers hold the whole table")
+            start = split_pointer(pointer)[0]
+            safe = (
+                self.moves.is_in_one_page(values.scalar(start), extent) if isinstance(start, Param) else None
+            )
+            return code.either(safe, partial(look_up, values, instr, extent), partial(gather, False))
 
         def usable(run: Run, spare: bool) -> bool:
             return mask is None or spare or run.one_to_one or run.width == 1
@@ -239,6 +273,16 @@ class Memory:
             and not slides(self.values, instr)
         ):
             self.prefetcher.touch(pointer, windows, self.values.in_loop(instr), wanted)
+
+    def _touch_diagonal(self, load: Instr, number: int, address: Reg) -> None:
+        """An index wraps or is clamped once a row, so the next such load lies as far on as this one did."""
+        if self.points_to.spaces(load.args[0]) != {"global"}:
+            return
+        length = self.lanes * byte_size(accessed_element(load))
+        if self.values.shapes.of(load.args[0]):
+            prefetch_in_step(self.code, address, length)
+        elif number:
+            self._touch(load, [(address, length)])
 
     def _streams(self, store: Instr, runs: list[Run], scalars: list[Reg]) -> Reg | None:
         """The test for a store to bypass the caches, or None if it never should."""

@@ -12,6 +12,7 @@ from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, zero
 from numba_ka.targets.cpu.codegen.memory.strides import Progression
 
 _PAGE = 4096
+_GATHERS = {"i32": "dpi", "i64": "dpq", "float": "dps", "double": "dpd"}
 
 
 class Addresses(NamedTuple):
@@ -31,7 +32,7 @@ class MaskedMoves:
         start, distances = addresses[:2]
         return self.code.offset(start, self.code.resize(distances, "i64")) if start else distances
 
-    def _masked(self, name: str, data: Reg, pointer: Reg, alignment: int, mask: Reg | None) -> Reg:
+    def masked(self, name: str, data: Reg, pointer: Reg, alignment: int, mask: Reg | None) -> Reg:
         """`data` is what a store writes, or what a load gives for inactive lanes."""
         mask = mask or constant("i1", 1, data.lanes)
         place = f"{pointer.type} align {alignment} {pointer.name}"
@@ -52,7 +53,7 @@ class MaskedMoves:
             return self.code.load(element, lanes, address, alignment)
 
         def masked() -> Reg:
-            return self._masked("load", zero(element, lanes), address, alignment, mask)
+            return self.masked("load", zero(element, lanes), address, alignment, mask)
 
         if mask is not None and not self._worth_testing(mask, element, store=False):
             return masked()
@@ -63,8 +64,11 @@ class MaskedMoves:
         code = self.code
         if mask is None or not self.machine.x86:
             return code.all(mask)
-        place = code.binary("and", code.cast("ptrtoint", address, "i64"), _PAGE - 1)
-        return code.both(code.compare("sle", place, _PAGE - size), code.any(mask))
+        return code.both(self.is_in_one_page(address, size), code.any(mask))
+
+    def is_in_one_page(self, address: Reg, size: int) -> Reg:
+        place = self.code.binary("and", self.code.cast("ptrtoint", address, "i64"), _PAGE - 1)
+        return self.code.compare("sle", place, _PAGE - size)
 
     def write(self, vector: Reg, address: Reg, mask: Reg | None, alignment: int, spare: bool) -> None:
         """With `spare`, inactive lanes are rewritten: a later load can then take its data from this store."""
@@ -73,7 +77,7 @@ class MaskedMoves:
             vector, mask = code.select(mask, vector, code.load(*vector[:2], address, alignment)), None
 
         def masked() -> None:
-            self._masked("store", vector, address, alignment, mask)
+            self.masked("store", vector, address, alignment, mask)
 
         if mask is not None and not self._worth_testing(mask, vector.element, store=True):
             masked()
@@ -86,9 +90,23 @@ class MaskedMoves:
         """`usual` says that this is no fallback, so it is worth longer code."""
         bits, lanes = BITS[element], addresses.distances.lanes
         if self.machine.gathers_quickly(bits) or (not usual and self.machine.gathers(bits)):
-            return self._masked("gather", zero(element, lanes), self.pointers(addresses), alignment, mask)
+            if self.machine.avx512 and addresses.start and element != "ptr" and lanes >= self.machine.lanes:
+                return self._gather_by_distances(element, addresses.start, addresses.distances, mask)
+            return self.masked("gather", zero(element, lanes), self.pointers(addresses), alignment, mask)
         harmless = self.without_mask(addresses, mask, byte_size(element), store=False)
         return self.by_scalars(element, self.each_address(harmless), alignment)
+
+    def _gather_by_distances(self, element: str, start: Reg, distances: Reg, mask: Reg | None) -> Reg:
+        """LLVM's own gather takes twice the instructions once it has moved the widening to another block."""
+        code, count, pieces = self.code, self.machine.register_bits // BITS[element], []
+        for first in range(0, distances.lanes, count):
+            lanes = range(first, first + count)
+            wanted = code.shuffle(mask, lanes) if mask else constant("i1", 1, count)
+            operands = zero(element, count), start, code.shuffle(distances, lanes), wanted, constant("i32", 1)
+            pieces.append(
+                code.call(f"llvm.x86.avx512.mask.gather.{_GATHERS[element]}.512", element, count, *operands)
+            )
+        return code.join(pieces)
 
     def by_scalars(self, element: str, addresses: Sequence[Reg], alignment: int) -> Reg:
         vector = zero(element, len(addresses))
@@ -129,7 +147,7 @@ class MaskedMoves:
 
     def scatter(self, vector: Reg, addresses: Addresses, mask: Reg | None, alignment: int) -> None:
         if self.machine.scatters(BITS[vector.element]):
-            self._masked("scatter", vector, self.pointers(addresses), alignment, mask)
+            self.masked("scatter", vector, self.pointers(addresses), alignment, mask)
             return
         harmless = self.without_mask(addresses, mask, byte_size(vector.element), store=True)
         for lane, address in enumerate(self.each_address(harmless)):

@@ -42,6 +42,20 @@ def slides(values: Values, access: Instr) -> bool:
     return abs(moved) < CACHE_LINE
 
 
+def _rounds_ahead(code: Code, pointer: Reg) -> Reg:
+    previous, address = code.static("i64"), code.cast("ptrtoint", pointer, "i64")
+    step = code.binary("sub", address, code.get(previous))
+    code.set(previous, address)
+    return code.binary("mul", step, _ROUNDS_AHEAD)
+
+
+def prefetch_in_step(code: Code, address: Reg, length: int) -> None:
+    """For a window that moves by the same distance each time."""
+    ahead = code.offset(address, _rounds_ahead(code, address))
+    for place in (*range(0, length, CACHE_LINE), length - 1):
+        code.prefetch(code.offset(ahead, place))
+
+
 class Prefetcher:
     """For a row of items: each contiguous access moves steadily forward, or by a loop's own step."""
 
@@ -73,11 +87,7 @@ class Prefetcher:
     def _distance(self, pointer: Value, window: tuple[Reg, int], in_loop: bool) -> Reg:
         if not in_loop:
             return constant("i64", max(_STREAM_DISTANCE, window[1]))
-        code, previous = self.code, self.code.static("i64")
-        address = code.cast("ptrtoint", window[0], "i64")
-        step = code.binary("sub", address, code.get(previous))
-        code.set(previous, address)
-        return code.binary("mul", step, _ROUNDS_AHEAD)
+        return _rounds_ahead(self.code, window[0])
 
 
 class _History(NamedTuple):

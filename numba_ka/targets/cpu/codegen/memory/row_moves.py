@@ -12,7 +12,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.interleave_groups import PIECE_BYTES, Field, InterleaveGroup
-from numba_ka.targets.cpu.codegen.emit.machine import Machine
+from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE, Machine
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
 
@@ -126,6 +126,10 @@ def _chunk(
     if len(stretches) > len(lanes) // 2:
         return None
     windows = [window for stretch in stretches for window in _windows(stretch, size)]
+    if size == 1 and machine.has("avx512vbmi"):  # LLVM would shuffle a wider access in 16-byte steps
+        windows = [
+            window[at : at + CACHE_LINE] for window in windows for at in range(0, len(window), CACHE_LINE)
+        ]
     return Chunk(lanes, pattern.parts[lanes.start], origin, rows, windows, covered > len(places))
 
 

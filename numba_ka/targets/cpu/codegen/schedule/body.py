@@ -27,6 +27,7 @@ from numba_ka.targets.cpu.codegen.lanes.widths import Widths
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_strided
 from numba_ka.targets.cpu.codegen.memory.atomics import emit_atomic
 from numba_ka.targets.cpu.codegen.memory.interleaved import InterleavedAccesses
+from numba_ka.targets.cpu.codegen.memory.lookups import table_bytes
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.memory.row_moves import RowMove, plan_moves
 from numba_ka.targets.cpu.codegen.schedule.speculation import is_short_arm
@@ -49,7 +50,7 @@ class Body:
         self.points_to = PointsTo(function)
         self.home = {instr: block for block in function.blocks for instr in block.instrs}
         self.used = {arg for instr in self.home for arg in instr.args}
-        self._disjoint = specialization.disjoint
+        self._specialization = specialization
         self._shapes: dict[Gang, Shapes] = {}
         self._widths: dict[Gang, Widths] = {}
         self._row_moves: dict[Gang, dict[Instr, RowMove]] = {}
@@ -75,11 +76,17 @@ class Body:
             self._row_moves[gang] = {
                 field.access: move
                 for block in self.function.blocks
-                for group in find_interleave_groups(block, self.points_to, self._disjoint, strided)
+                for group in find_interleave_groups(
+                    block, self.points_to, self._specialization.disjoint, strided
+                )
                 for move in plan_moves(group, shapes, machine)
                 for field in move.fields
             }
         return self._row_moves[gang]
+
+    def is_lookup(self, access: Instr, gang: Gang, machine: Machine) -> bool:
+        """Whether permutes serve it, should it be scattered."""
+        return table_bytes(self.widths(gang), machine, self._specialization, access) > 0
 
     def rounds(self, instr: Instr) -> int:
         return self.flow.assumed_runs(self.home[instr])
@@ -157,7 +164,7 @@ class Body:
         elif op in SUBGROUP_OPS:
             emit_subgroup_operation(values, instr, mask)
         elif op == PREFETCH:
-            values.code.prefetch(values.scalar(instr.args[0]))
+            values.code.prefetch(memory.last_address(instr.args[0]))
         elif op == "fence":
             values.code.do("fence seq_cst")
         else:

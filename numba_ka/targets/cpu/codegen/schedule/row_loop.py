@@ -16,8 +16,11 @@ from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
+from numba_ka.targets.cpu.codegen.passes.prefetch_walks import prefetch_next_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.width import at_width, plan
+
+_MOST_ITEMS = 2**62  # which spares a guess its test for overflow
 
 
 def _item_number(rank: int, builder: Builder) -> Value:
@@ -42,7 +45,9 @@ class RowLoop(NamedTuple):
         optimistic = settled.copy()
         if lanes != 1 and assume_ordinary(optimistic, specialization):
             merge_expectations(optimistic)
-            normalize(optimistic)
+            flow = normalize(optimistic)
+            if lanes:
+                prefetch_next_walks(optimistic, flow, lanes)
             usual, general = Body(optimistic, specialization), Body(settled, specialization)
         else:
             usual = general = Body(function, specialization)
@@ -88,6 +93,7 @@ class RowLoop(NamedTuple):
         ):
             self.usual.hoist_invariants(self.context, self.gang, outer)
             with code.count(here, whole_end, lanes, unroll=False) as first:
+                code.call("llvm.assume", "void", 0, code.compare("ult", first, _MOST_ITEMS))
                 write(self.usual, self.gang, first, None, Prefetcher(code) if prefetch else None)
             code.set(position, whole_end)
         code.jump(edge, then=edge)

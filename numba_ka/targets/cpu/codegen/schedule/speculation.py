@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from numba_ka.ir.analysis.interleave_groups import accessed_element
-from numba_ka.ir.model import BITS, Block, Instr, Value
+from numba_ka.ir.model import BITS, Block, Instr, Value, byte_size
 from numba_ka.ir.ops import ops_where
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_scattered
 
@@ -16,7 +18,10 @@ def is_short_arm(memory: Memory, condition: Value, arm: Block) -> bool:
     work = arm.instrs[:-1]
     return (
         len(work) <= _LONGEST
-        and all(instr.op in _CHEAP or _is_masked_store(memory, instr) for instr in work)
+        and all(
+            instr.op in _CHEAP or _is_masked_store(memory, instr) or _is_masked_load(memory, instr)
+            for instr in work
+        )
         and _follows_data(condition)
     )
 
@@ -31,6 +36,20 @@ def _is_masked_store(memory: Memory, instr: Instr) -> bool:
         and pattern is not None
         and not (pattern.flat or pattern.guess or is_scattered(shapes, machine, instr))
     )
+
+
+def _is_masked_load(memory: Memory, instr: Instr) -> bool:
+    if instr.op != "load" or memory.points_to.spaces(instr.args[0]) != {"global"}:
+        return False
+    element, pattern = accessed_element(instr), memory.values.shapes.of(instr.args[0])
+    if (
+        pattern is None
+        or pattern.guess
+        or not memory.context.machine.masks_cheaply(BITS[element], store=False)
+    ):
+        return False
+    steps = {b - a for a, b in pairwise(pattern.offsets)}
+    return not any(pattern.parts) and steps == {byte_size(element)}
 
 
 def _follows_data(condition: Value) -> bool:

@@ -17,7 +17,8 @@ from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, may_spin
 
-_SHORT_LOOP = 80  # instructions; with so little to do, it needs a second vector's loads in flight
+# A loop with so little to do needs the loads of several vectors in flight: instructions, for each register.
+_SHORT_LOOP = 5
 
 
 def gathering_loops(context: Context, body: Body, rank: int) -> list[Loop]:
@@ -35,8 +36,10 @@ class Contenders:
 
     def __init__(self, context: Context, function: Function, rank: int, loops: list[Loop]) -> None:
         longest = max(sum(len(block.instrs) for block in loop.blocks) for loop in loops)
-        self.context, self.lanes = context, context.machine.lanes * (2 if longest <= _SHORT_LOOP else 1)
-        settle_multiply_adds(function, context.machine.fma)
+        machine = context.machine
+        is_short = longest <= _SHORT_LOOP * machine.registers
+        self.context, self.lanes = context, machine.lanes * (machine.registers // 8 if is_short else 1)
+        settle_multiply_adds(function, machine.fma)
         self.vectors, self.scalars = (RowLoop.of(context, function, rank, lanes) for lanes in (self.lanes, 1))
 
     def write(self, outer: Sequence[Reg], start: Reg, stop: Reg) -> None:

@@ -18,6 +18,7 @@ from numba_ka.ir.passes.simplify import simplify
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.loop_bounds import entry_inputs
 
+_WIDEST_HALO = 8
 _WIDEST_TILE = 2**20  # an index that ranges further within one group is no tile coordinate
 
 
@@ -67,8 +68,8 @@ def _speculate(body: Body, instr: Instr, replacements: dict[Value, Value]) -> tu
         isinstance(v, Param) or defined_by(v, "group_id") for v in inputs
     ):
         return None
-    # A constant is taken for a lower limit, and all else for an upper one. A wrong guess only costs speed.
-    sign = -1 if isinstance(limit, Const) else 1
+    # A small constant is taken for a lower limit, and all else for an upper one. A wrong guess costs speed.
+    sign = -1 if isinstance(limit, Const) and limit.value <= _WIDEST_HALO else 1
     touches = clamps or integer_comparison(predicate, "i64", 0, 0) == integer_comparison(
         predicate, "i64", -sign, 0
     )

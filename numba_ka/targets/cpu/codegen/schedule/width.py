@@ -93,7 +93,11 @@ def dense_lanes(body: Body, machine: Machine, probe: Gang) -> int:
     """As many as fill a register with the small integers on which much of the work is done."""
     widths, work = body.widths(probe), dict.fromkeys((8, 16, 32), 0)
     for instr in body.home:
-        if instr.op in ACCESSES and is_scattered(widths.shapes, machine, instr):
+        if (
+            instr.op in ACCESSES
+            and is_scattered(widths.shapes, machine, instr)
+            and not body.is_lookup(instr, probe, machine)
+        ):
             work[32] += _GATHER_COST * body.rounds(instr)
         elif (
             instr.type != "void" and instr.op not in ("phi", "ptradd", *CASTS) and not widths.shapes.of(instr)
@@ -156,7 +160,11 @@ def _choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
     varying = [instr for instr in body.home if instr.type != "void" and shapes.of(instr) is None]
     accesses = [instr for instr in body.home if instr.op in ACCESSES]
     patterned = [(instr, p) for instr in accesses if (p := shapes.of(instr.args[0])) and not p.flat]
-    scattered = [instr for instr in accesses if shapes.of(instr.args[0]) is None]
+    scattered = [
+        instr
+        for instr in accesses
+        if shapes.of(instr.args[0]) is None and not body.is_lookup(instr, probe, machine)
+    ]
     gathers = [i for i in scattered if not find_exchange(shapes, i.args[0], byte_size(accessed_element(i)))]
 
     def cost(chosen: Iterable[Instr]) -> int:
@@ -182,6 +190,8 @@ def _choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
         return machine.lanes * registers
     # The scalar work of testing a guess, like that of a short load, is worth spreading over more lanes.
     spread = any(p.guess or byte_size(accessed_element(instr)) < 4 for instr, p in patterned)
+    if len(patterned) > machine.registers:  # their values alone fill the registers
+        return machine.lanes
     most = MOST_REGISTERS if _needs_masks(body, shapes) or machine.registers < 32 else WIDEST
     return machine.lanes * min(max(_registers_to_overlap(varying, machine), 2 if spread else 1), most)
 

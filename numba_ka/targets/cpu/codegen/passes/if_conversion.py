@@ -1,0 +1,109 @@
+"""Flattens short nests of branches on data, as in `a == 3 or (a == 2 and x[i])`, which predict badly."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.data_flow import derived_from_data
+from numba_ka.ir.analysis.uniformity import Uniformity
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Cursor
+from numba_ka.ir.model import FLOATS, TRUE, Block, Const, Flags, Function, Instr, Value
+from numba_ka.ir.ops import can_speculate
+from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.ir.passes.simplify import simplify
+from numba_ka.ir.variants import LIBRARY_MATH
+
+_LONGEST = 24  # instructions
+_MOST_BLOCKS = 8
+_SLOW = ("fdiv", "sqrt", *LIBRARY_MATH)
+
+
+@ir_pass
+def convert_ifs(function: Function) -> None:
+    """Each load keeps a branch of its own, which becomes its mask."""
+    if sum(len(block.successors) == 2 for block in function.blocks) < 2:
+        return
+    flow = normalize(function)
+    uniformity, from_data, taken = Uniformity(function, flow), derived_from_data(function), set[Block]()
+    replacements: dict[Value, Value] = {}
+    for head in flow.order:
+        if head in taken or not head.terminator.args or not (found := _region(head, flow)):
+            continue
+        inside, join = found
+        tests = [test for block in (head, *inside) for test in block.terminator.args]
+        if len(tests) > 1 and all(test in from_data and not uniformity.is_uniform(test) for test in tests):
+            taken.update(inside)
+            _flatten(function, head, inside, join, replacements)
+    function.blocks = [block for block in function.blocks if block not in taken]
+    function.replace(replacements)
+    simplify(function)
+
+
+def _region(head: Block, flow: ControlFlow) -> tuple[list[Block], Block] | None:
+    """The blocks up to where all ways from a branch meet, and that block, which nothing else leads to."""
+    inside: list[Block] = []
+    frontier, room = set(head.successors), _LONGEST
+    while frontier and len(inside) <= _MOST_BLOCKS:
+        block = min(frontier, key=flow.position.__getitem__)
+        frontier.remove(block)
+        if flow.loop_of.get(block) is not flow.loop_of.get(head) or block in flow.loops:
+            return None
+        if not all(source is head or source in inside for source in flow.predecessors[block]):
+            return None
+        if not frontier:
+            return inside, block
+        work = block.instrs[len(block.phis) : -1]
+        if (room := room - len(work)) < 0 or not block.successors or not all(map(_is_cheap, work)):
+            return None
+        inside.append(block)
+        frontier.update(block.successors)
+    return None
+
+
+def _is_cheap(instr: Instr) -> bool:
+    return (instr.op == "load" and instr.type != "ptr") or (
+        can_speculate(instr) and instr.operation not in _SLOW
+    )
+
+
+def _flatten(
+    function: Function, head: Block, inside: list[Block], join: Block, replacements: dict[Value, Value]
+) -> None:
+    cursor, edges = Cursor(function, head), dict[tuple[Block, Block], Value]()
+
+    def leave(block: Block, branch: Instr, reached: Value) -> None:
+        sides = [branch.args[0], cursor.binary("xor", branch.args[0], 1)] if branch.args else [TRUE]
+        for target, side in zip(branch.blocks, sides, strict=True):
+            edges[block, target] = cursor.binary("and", reached, side)
+
+    def blend(block: Block) -> None:
+        for phi in block.phis:
+            value = phi.args[0]
+            for other, source in zip(phi.args[1:], phi.blocks[1:], strict=True):
+                value = cursor.select(edges[source, block], other, value)
+            replacements[phi] = value
+
+    cursor.move_to(head)
+    cursor.location = head.terminator.location
+    leave(head, head.instrs.pop(), TRUE)
+    for block in inside:
+        arrivals = (edge for (_, target), edge in edges.items() if target is block)
+        reached = reduce(lambda a, b: cursor.binary("or", a, b), arrivals)
+        blend(block)
+        for instr in block.instrs[len(block.phis) : -1]:
+            if instr.op != "load":
+                instr.flags &= ~Flags.NO_WRAP  # which the branch may have vouched for
+                cursor.instrs.append(instr)
+                continue
+            before, load = cursor.block, instr.copy()
+            with cursor.only_if(reached):
+                cursor.instrs.append(load)
+                loading = cursor.block
+            idle = Const(load.type, 0.0 if load.type in FLOATS else 0)
+            replacements[instr] = cursor.phi({before: idle, loading: load})
+        leave(block, block.terminator, reached)
+    blend(join)
+    cursor.jump(join)
+    function.blocks += cursor.added

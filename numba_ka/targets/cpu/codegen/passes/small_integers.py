@@ -1,0 +1,85 @@
+"""Rewrites arithmetic on small integers so that its steps fit narrower lanes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.intervals import WHOLE, within
+from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.model import Const, Function, Instr, Value, constant_of, defined_by
+from numba_ka.ir.passes.simplify import simplify
+from numba_ka.specialization import Specialization
+
+_BYTE, _HALF = (0, 2**8 - 1), (0, 2**16 - 1)
+
+
+@ir_pass
+def narrow_steps(function: Function, specialization: Specialization) -> None:
+    if not any(instr.op == "load" and instr.type in ("i8", "i16") for instr in function.instructions()):
+        return
+    ranges, users = Ranges(function, specialization, ControlFlow(function)), _users(function)
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr.op == "ashr" and instr.type in ("i32", "i64"):
+            return _shift_unsigned(instr, builder, ranges)
+        if (
+            instr.op == "add"
+            and instr.type in ("i32", "i64")
+            and users[instr]
+            and all(map(_tests_byte, users[instr]))
+        ):
+            terms = _terms(instr, users)
+            if all(within(ranges.of(term), _BYTE) for term in terms) and ranges.of(instr)[1] > _BYTE[1]:
+                return _saturating_sum(terms, builder)
+        return None
+
+    rewrite(function, expand)
+    simplify(function)
+
+
+def _shift_unsigned(shift: Instr, builder: Builder, ranges: Ranges) -> Value | None:
+    """As in `(weighted + 128) >> 8`, whose sum spans 16 bits, but neither signed nor unsigned ones."""
+    total, amount = defined_by(shift.args[0], "add"), constant_of(shift.args[1])
+    if total is None or not isinstance(total.args[1], Const) or amount not in range(16):
+        return None
+    low, high = interval = ranges.of(total)
+    bias = low >> amount << amount
+    if within(interval, WHOLE["i16"]) or within(interval, _HALF) or high - bias > _HALF[1]:
+        return None
+    return builder.binary(
+        "add", builder.binary("lshr", builder.binary("add", total, -bias), amount), low >> amount
+    )
+
+
+def _tests_byte(user: Instr) -> bool:
+    """Whether it cannot tell 255 from any greater count."""
+    return user.op == "icmp" and constant_of(user.args[1]) in range(_BYTE[1])
+
+
+def _saturating_sum(terms: list[Value], builder: Builder) -> Value:
+    while len(terms) > 1:
+        terms = [*terms[2:], builder.math("smin", builder.binary("add", *terms[:2]), _BYTE[1])]
+    return terms[0]
+
+
+def _users(function: Function) -> dict[Value, list[Instr]]:
+    users: dict[Value, list[Instr]] = defaultdict(list)
+    for instr in function.instructions():
+        for arg in instr.args:
+            users[arg].append(instr)
+    return users
+
+
+def _terms(total: Instr, users: dict[Value, list[Instr]]) -> list[Value]:
+    """Of a sum, through the partial sums that nothing else uses."""
+    terms, pending = [], total.args[::-1]
+    while pending:
+        value = pending.pop()
+        if (partial := defined_by(value, "add")) and len(users[value]) == 1:
+            pending += partial.args[::-1]
+        else:
+            terms.append(value)
+    return terms
