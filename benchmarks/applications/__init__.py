@@ -30,7 +30,14 @@ TUNED = (
     "skinning",
 )
 # Written afterwards, to show whether the gains carry over.
-HELD_OUT = ()
+HELD_OUT = (
+    "binomial_tree",
+    "hough_lines",
+    "perlin_noise",
+    "point_in_polygon",
+    "inverse_dct",
+    "kepler_orbits",
+)
 ALL = TUNED + HELD_OUT
 
 
