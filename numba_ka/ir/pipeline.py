@@ -11,6 +11,7 @@ from numba_ka.ir.model import Function, Param
 from numba_ka.ir.ops import MEETINGS, pointers_written
 from numba_ka.ir.passes import declarations
 from numba_ka.ir.passes.expand import expand_primitives
+from numba_ka.ir.passes.float_shortcuts import clamp_before_converting
 from numba_ka.ir.passes.registers import keep_in_registers
 from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.running_items import lower_running
@@ -43,6 +44,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
     simplify_with_ranges(function, specialization)
     private_bytes = _total_bytes(function, "private")  # as declared, so that limits do not depend on tuning
     if registers := specialization.traits.registers:
+        clamp_before_converting(function)
         keep_in_registers(function, specialization, registers)
         reuse_loads(function, specialization)
     declarations.narrow_on_host(function)

@@ -297,3 +297,74 @@ def test_butterflies_on_shared_rows(backend):
     expected = signs @ x
     transform(x, ndrange=32)
     np.testing.assert_array_equal(x, expected)
+
+
+def test_one_index_at_two_scales(backend):
+    x, i = np.int32(random_integers(64)), np.arange(32)
+    check_expressions({"x[2 * i] - x[i]": x[2 * i] - x[i]}, {"x": x}, 32)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_float_remainders_are_exact(backend, dtype):
+    rng = np.random.default_rng(0)
+    y = (rng.uniform(-2, 2, 600) * 2.0 ** rng.integers(-20, 20, 600)).astype(dtype)
+    multiples = y * np.rint(2 ** rng.uniform(-1, 60, 600)).astype(dtype)
+    x = np.nextafter(multiples, multiples * rng.integers(0, 3, 600).astype(dtype))
+    special = [0.0, -0.0, 1.5, -3.0, np.inf, np.nan, np.finfo(dtype).max, np.finfo(dtype).tiny]
+    x[:64], y[:64] = np.repeat(special, 8), np.tile(special, 8)
+    with np.errstate(all="ignore"):
+        check_expressions({"np.fmod(x[i], y[i])": np.fmod(x, y), "x[i] % y[i]": x % y}, {"x": x, "y": y}, 600)
+
+
+def test_conversions_that_are_clamped(backend):
+    x = np.array([-1e18, -(2.0**31) - 1, -129.5, -128.5, -0.7, 0.5, 126.5, 127.5, 255.9, 2.0**32 + 5, 1e18])
+    expressions = ["min(max(round(x[i]) + 128, 0), 255)", "max(min(int(x[i]), 200), -128)"]
+    expressions += ["min(max(math.floor(x[i]) - 3, -7), 4)", "min(max(math.ceil(x[i]), 9), 2)"]
+    check_like_python(expressions, {"x": x}, x.size)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_sine_and_cosine_of_one_angle(backend, dtype):
+    @ka.kernel
+    def turn(angles: ka.Const, out):
+        i = ka.index()
+        out[i, 1], out[i, 0] = math.cos(angles[i]), math.sin(angles[i])
+
+    angles = np.r_[np.linspace(-9, 9, 60), 1e6, -1e20, 1e-20].astype(dtype)
+    out, exact = np.zeros((angles.size, 2), dtype), np.float64(angles)
+    turn(angles, out, ndrange=angles.size)
+    np.testing.assert_allclose(out, np.c_[np.sin(exact), np.cos(exact)], rtol=4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("width", [72, 75])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+def test_items_that_each_store_a_block_of_an_image(backend, width, dtype):
+    @ka.kernel
+    def paint(image):
+        by, bx = ka.indices()
+        for y, x in np.ndindex(2, 8):
+            image[2 * by + y, 8 * bx + x] = 40 * by + 9 * bx + 3 * y - x + 7
+
+    image = np.zeros((8, width), dtype)
+    paint(image, ndrange=(4, 9))
+    y, x = np.indices(image.shape)
+    np.testing.assert_array_equal(image, (40 * (y // 2) + 9 * (x // 8) + 3 * (y % 2) - x % 8 + 7) * (x < 72))
+
+
+def test_a_private_row_that_shrinks_in_a_long_triangular_loop(backend):
+    @ka.kernel
+    def reduce_pairs(x: ka.Const, out):
+        i, row = ka.index(), ka.private(60, np.int32)
+        for j in range(60):
+            row[j] = x[i] + j * j
+        for step in range(59, 2, -1):
+            for j in range(step):
+                row[j] = (3 * row[j] + row[j + 1]) % 1009
+        out[i] = row[0] + row[2] + row[40]
+
+    x, out = np.int32(random_integers(9, 0, 99)), np.zeros(9, np.int64)
+    reduce_pairs(x, out, ndrange=9)
+    rows = x[:, None] + np.arange(60) ** 2
+    for step in range(59, 2, -1):
+        rows[:, :step] = (3 * rows[:, :step] + rows[:, 1 : step + 1]) % 1009
+    np.testing.assert_array_equal(out, rows[:, [0, 2, 40]].sum(axis=1))

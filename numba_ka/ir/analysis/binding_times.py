@@ -18,7 +18,7 @@ class BindingTimes:
     """
 
     def __init__(self, flow: ControlFlow, peeled: Collection[Loop] = ()) -> None:
-        self._flow = flow
+        self._flow, self._peeled = flow, peeled
         self._home = {instr: block for block in flow.order for instr in block.instrs}
         self._tests = {loop: _ending_tests(loop, flow) for loop in flow.loops.values()}
         self._inputs: dict[Value, list[Value]] = {}
@@ -65,7 +65,7 @@ class BindingTimes:
             pending += self._inputs[value]
             if value.op == "phi" and (loop := self._flow.loops.get(self._home[value])):
                 loops.add(loop)
-                pending += filter(self.is_static, self._tests[loop])
+                pending += () if loop in self._peeled else filter(self.is_static, self._tests[loop])
         return frozenset(loops)
 
     def _inputs_of(self, instr: Instr, block: Block) -> list[Value] | None:

@@ -97,6 +97,7 @@ class Reader:
         self.definitions = definitions
         self.debug_info = DebugInfo(definitions)
         self.values: dict[str, Operand] = {}
+        self._tables: dict[tuple[bytes, int], Buffer] = {}  # each call of a helper brings its own copy
         self.blocks: dict[str, Block] = {}
         self.phis: list[tuple[Operand, Type, Tokens]] = []
         self.prologue = Builder([])  # constant expressions, which go to the top of the entry block
@@ -199,7 +200,7 @@ class Reader:
             else:
                 data[offset : offset + size] = unsigned(value.value, value.type).to_bytes(size, "little")
         table = Buffer("constant", len(data), max(int(tokens.after("align") or 1), 8), data=bytes(data))
-        self.values[name] = table
+        self.values[name] = table = self._tables.setdefault((table.data, table.alignment), table)
         return table
 
     def _address(self, tokens: Tokens, builder: Builder) -> Value:

@@ -24,6 +24,7 @@ from numba_ka.ir.passes.simplify import simplify_with_ranges
 from numba_ka.specialization import Specialization
 
 _ORDINARY_BITS = 30  # leaves room in 32 bits for a neighbour's index
+_SHORT_LOOP = 32  # instructions; on a GPU such a loop waits for its loads, and gains nothing
 _FURTHEST_NEIGHBOUR = 2**10
 
 
@@ -44,8 +45,7 @@ def assume_ordinary(
         return False
     bits = _ORDINARY_BITS if specialization.small else 62
     _assume_not_empty(function)
-    if in_loops:
-        _assume_counters_ordinary(function, specialization, bits)
+    _assume_counters_ordinary(function, specialization, bits, 0 if in_loops else _SHORT_LOOP)
     simplify_with_ranges(function, specialization)
     flow = ControlFlow(function)
     early = {
@@ -101,7 +101,9 @@ def _assume_not_empty(function: Function) -> None:
     function.blocks[0].instrs[:0] = builder.instrs
 
 
-def _assume_counters_ordinary(function: Function, specialization: Specialization, bits: int) -> None:
+def _assume_counters_ordinary(
+    function: Function, specialization: Specialization, bits: int, least_size: int
+) -> None:
     """One test before `for k in range(starts[i], starts[i + 1])` serves each round's `x[k]`."""
     if not ControlFlow(function).loops:
         return
@@ -110,8 +112,8 @@ def _assume_counters_ordinary(function: Function, specialization: Specialization
     indices = {instr.args[2] for instr in function.instructions() if is_wraparound(instr)}
     early = {instr for _, instrs in _before_any_effect(function, flow, specialization) for instr in instrs}
     for loop in flow.loops.values():
-        entry = preheader(loop, flow)
-        for phi in loop.header.phis if entry.terminator in early else ():
+        entry, size = preheader(loop, flow), sum(len(block.instrs) for block in loop.blocks)
+        for phi in loop.header.phis if entry.terminator in early and size > least_size else ():
             rises = (constant_of(loop.increment(phi) or phi) or 0) > 0
             if rises and phi in indices and phi.incoming(entry) in from_data:
                 builder, place = Builder([], phi.location), phi.blocks.index(entry)

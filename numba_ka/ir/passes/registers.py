@@ -9,24 +9,25 @@ from functools import cached_property
 from numba_ka.ir.analysis.addresses import split_offset, split_pointer
 from numba_ka.ir.analysis.binding_times import BindingTimes
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
+from numba_ka.ir.analysis.code_size import size_of
+from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.analysis.recurrences import most_rounds
 from numba_ka.ir.analysis.tables import table_of
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.model import Buffer, Const, Function, Instr, Value, defined_by
-from numba_ka.ir.ops import DIVISIONS, HOST_CALLS, MEETINGS
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.partial_evaluation import Residual, write_out
 from numba_ka.ir.passes.scalar_replacement import Access, pays, private_accesses, replace_private_arrays
 from numba_ka.ir.passes.simplify import simplify_with_ranges
-from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import Registers, Specialization
 
 _MOST_PASSES = 3  # an array that has become values may hold the indices of another
 _MOST_TRIALS = 6
+_MOST_PEELED = 130  # rounds
 _FREE_GROWTH = 150  # instructions that need no gain to pay for them
 _GROWTH_A_GAIN = 12  # instructions that may be added for each one that is saved at run time
 _MET_A_KEPT = 12  # the instructions that may fold away for each that the budget allows
-_LONG_OP = 20  # instructions
 
 
 @ir_pass
@@ -34,6 +35,8 @@ def keep_in_registers(function: Function, specialization: Specialization, regist
     room = registers.instructions
     for _ in range(_MOST_PASSES):
         growth = unroll_by_benefit(function, registers._replace(instructions=room))
+        if growth is None and registers.access > 1:
+            growth = peel_by_benefit(function, specialization, registers._replace(instructions=room))
         room -= max(growth or 0, 0)
         replaced = replace_private_arrays(function, specialization, registers)
         if growth is not None or replaced:
@@ -47,7 +50,21 @@ def unroll_by_benefit(function: Function, registers: Registers) -> int | None:
     """Gives the instructions that it added, or None if it changed nothing."""
     if not any(map(_may_gain, function.instructions())) or not ControlFlow(function).loops:
         return None
-    trials = _Trials(function.copy(), registers)
+    return _write_best(function, _Trials(function.copy(), registers))
+
+
+@ir_pass
+def peel_by_benefit(function: Function, specialization: Specialization, registers: Registers) -> int | None:
+    """The same, but an inner loop of varying length is written out once, for its most rounds, with exits."""
+    if not function.buffers("private") or not ControlFlow(function).loops:
+        return None
+    growth = _write_best(function, _Trials(function.copy(), registers, specialization))
+    if growth is not None:
+        simplify_with_ranges(function, specialization)  # which finds that no rounds are left over
+    return growth
+
+
+def _write_best(function: Function, trials: _Trials) -> int | None:
     goals = trials.goals
     best = trials.attempt(frozenset().union(*goals), None) if goals else None
     if best is None and len(goals) > 1:
@@ -58,6 +75,17 @@ def unroll_by_benefit(function: Function, registers: Registers) -> int | None:
         return None
     function.blocks = best.residual.function.blocks
     return best.growth
+
+
+def _bounded_loops(function: Function, specialization: Specialization, flow: ControlFlow) -> dict[Loop, int]:
+    """The innermost ones that have no constant limit, each with the most runs of its header."""
+    ranges, found = Ranges(function, specialization, flow), {}
+    for loop in flow.loops.values():
+        test = next((defined_by(arg, "icmp") for arg in loop.header.terminator.args), None)
+        varies = test and not loop.children and not isinstance(test.args[1], Const)
+        if varies and (rounds := most_rounds(loop, loop.header, ranges.of)) <= _MOST_PEELED:
+            found[loop] = int(rounds)
+    return found
 
 
 def _may_gain(instr: Instr) -> bool:
@@ -72,13 +100,6 @@ def _chooser(instr: Instr) -> Value | None:
     return test.args[0] if test and test.predicate == "eq" and isinstance(test.args[1], Const) else None
 
 
-def _weight(instr: Instr) -> int:
-    """Roughly the machine instructions that it takes."""
-    divides = instr.op in DIVISIONS and not isinstance(instr.args[1], Const)
-    long = divides or instr.operation in LIBRARY_MATH or instr.op in MEETINGS or instr.op in HOST_CALLS
-    return _LONG_OP if long else 1
-
-
 class _Outcome:
     def __init__(self, loops: frozenset[Loop], residual: Residual, growth: int, gain: float) -> None:
         self.loops, self.residual, self.growth, self.gain = loops, residual, growth, gain
@@ -87,14 +108,17 @@ class _Outcome:
 class _Trials:
     """A *goal* is a set of loops which, all written out, save some instructions."""
 
-    def __init__(self, function: Function, registers: Registers) -> None:
+    def __init__(
+        self, function: Function, registers: Registers, peel_for: Specialization | None = None
+    ) -> None:
         self.function, self.registers = function, registers
         self.flow = normalize(function)
-        self.times = BindingTimes(self.flow)
+        self.peeled = _bounded_loops(function, peel_for, self.flow) if peel_for else {}
+        self.times = BindingTimes(self.flow, self.peeled)
         self.size = sum(len(block.instrs) for block in function.blocks)
         self.goals: dict[frozenset[Loop], list[tuple[Instr, float]]] = {}
         for loops, saved in self._find_goals():
-            if loops:
+            if loops and (self.peeled or not peel_for):
                 self.goals.setdefault(loops, []).extend(saved)
 
     @cached_property
@@ -140,12 +164,14 @@ class _Trials:
         saved = [pair for goal, pairs in self.goals.items() if goal <= loops for pair in pairs]
         # The accesses to private arrays are still there in the copy.
         most = self.size + 2 * room
-        residual = write_out(self.function, self.flow, loops, most, self.size + _MET_A_KEPT * room)
+        residual = write_out(
+            self.function, self.flow, loops, most, self.size + _MET_A_KEPT * room, self.peeled
+        )
         if residual is None:
             return None
         leaving = {instr for instr, _ in saved}
         growth = sum(
-            _weight(instr) * ((0 if instr in leaving else residual.kept[instr]) - 1) for instr in residual.met
+            size_of(instr) * ((0 if instr in leaving else residual.kept[instr]) - 1) for instr in residual.met
         )
         gain = sum(cost * residual.met[instr] for instr, cost in saved)
         added, gained = (growth - before.growth, gain - before.gain) if before else (growth, gain)

@@ -23,7 +23,6 @@ from numba_ka.ir.passes.mem2reg import promote_variables
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.specialization import Registers, Specialization
 
-_ASSUMED_ROUNDS = 8
 _CHOICE = 1.5  # instructions for each element that an index may name: a select, and a share of a comparison
 _NO_WRAP = 2**60
 
@@ -65,13 +64,6 @@ def private_accesses(function: Function) -> dict[Buffer, list[Access]]:
     return found
 
 
-def frequency(block: Block, flow: ControlFlow) -> int:
-    rounds, loop = 1, flow.loop_of.get(block)
-    while loop is not None:
-        rounds, loop = rounds * _ASSUMED_ROUNDS, loop.parent
-    return rounds
-
-
 def pays(
     choices: Iterable[tuple[Access, int]],
     flow: ControlFlow,
@@ -82,7 +74,7 @@ def pays(
     gain = 0.0
     for access, count in choices:
         in_memory = registers.scattered if count > 1 and varies(access) else registers.access
-        gain += frequency(access.block, flow) * (in_memory - _CHOICE * max(count - 1, 0))
+        gain += flow.assumed_runs(access.block) * (in_memory - _CHOICE * max(count - 1, 0))
     return gain >= 0
 
 

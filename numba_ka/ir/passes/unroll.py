@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
+from numba_ka.ir.analysis.addresses import split_offset, split_pointer
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
+from numba_ka.ir.analysis.code_size import size_of
+from numba_ka.ir.analysis.interleave_groups import PIECE_BYTES
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
-from numba_ka.ir.model import Block, Const, Function, Instr, Value, defined_by
+from numba_ka.ir.model import Block, Const, Function, Instr, Param, Value, defined_by, i64
 from numba_ka.ir.ops import MEETINGS, PURE
 from numba_ka.ir.passes.folding import fold
 from numba_ka.ir.passes.loop_form import copy_loop, normalize, preheader
@@ -20,6 +23,18 @@ _MOST_ROUNDS, _MOST_BOUNDED_ROUNDS = 65, 5  # counting the last test of the cond
 
 def holds_barrier(loop: Loop) -> bool:
     return any(instr.op == "barrier" for block in loop.blocks for instr in block.instrs)
+
+
+def moves_along_row(loop: Loop, ops: Container[str]) -> bool:
+    """Whether an innermost loop moves such an access so little that one could serve several rounds."""
+    counters = [phi for phi in loop.header.phis if loop.increment(phi) == i64(1)]
+    return not loop.children and any(
+        instr.op in ops
+        and any(value in counters and scale <= PIECE_BYTES for value, scale in split_offset(instr.args[0])[1])
+        and isinstance(split_pointer(instr.args[0])[0], Param)
+        for block in loop.blocks
+        for instr in block.instrs
+    )
 
 
 @ir_pass
@@ -37,11 +52,12 @@ def unroll_constant_loops(
         for loop in reversed(flow.loops.values()):
             instrs = [instr for block in loop.blocks for instr in block.instrs]
             kind = int(extra > 0 and favours(loop))
-            most = min(_MOST_ROUNDS, budgets[kind] // len(instrs))
+            size = sum(size_of(instr) if instr.op == "math" else 1 for instr in instrs)
+            most = min(_MOST_ROUNDS, budgets[kind] // size)
             if touched.isdisjoint(loop.blocks) and (rounds := _count_rounds(loop, flow, most)):
                 _write_out(function, loop, flow, rounds)
                 touched |= loop.blocks
-                budgets[kind] -= len(instrs) * rounds
+                budgets[kind] -= size * rounds
         simplify(function)
         if not touched:
             return

@@ -13,6 +13,8 @@ from numba_ka.ir.llvm.passes import run_standard
 from numba_ka.ir.ops import ACQUIRING, GROUP_OPS
 from numba_ka.ir.passes.declarations import expand_global_ids
 from numba_ka.ir.passes.expand import mark_whole_groups
+from numba_ka.ir.passes.float_shortcuts import shorten_fmod
+from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.ir.passes.lower_reports import lower_reports
 from numba_ka.ir.passes.merge_exits import merge_exit_tests
 from numba_ka.ir.passes.narrow import narrow_integers
@@ -32,12 +34,13 @@ from numba_ka.targets.cuda.legalize import legalize
 from numba_ka.targets.cuda.llvm_workarounds import hide_deep_clamps
 from numba_ka.targets.cuda.position import lower_positions
 from numba_ka.targets.cuda.shared_tables import share_tables
+from numba_ka.targets.cuda.sine_pairs import pair_sines
 from numba_ka.targets.cuda.vector_atomics import FIRST_WITH_VECTOR_ATOMICS, join_float_adds
 from numba_ka.targets.gpu.arrange import chooses_blocks
 from numba_ka.targets.gpu.grid import Arrangement
 from numba_ka.targets.gpu.unroll_hints import mark_unrolling
 from numba_ka.targets.gpu.versioning import version_and_coarsen
-from numba_ka.targets.gpu.word_loads import load_words
+from numba_ka.targets.gpu.words import load_words, store_words
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 # PTX for one architecture assembles for all later ones, so a card that LLVM does not know works too.
@@ -65,6 +68,7 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
     all_meet = states is None or not states.early_exit
     lower_reports(function, program.facts)
     merge_exit_tests(function)
+    convert_ifs(function)
     if grouped:
         arrangement = Arrangement.of_groups(HARDWARE, specialization.groupsize)
     else:
@@ -74,9 +78,12 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
     if architecture >= FIRST_WITH_VECTOR_ATOMICS:
         join_float_adds(function, specialization)
     load_words(function, specialization)
+    store_words(function, specialization)
     use_invariant_operands(function)
+    shorten_fmod(function)
     narrow_integers(function, specialization)
     add_distances(function)
+    pair_sines(function)
     hide_deep_clamps(function)
     mark_unrolling(function)
     if all_meet:

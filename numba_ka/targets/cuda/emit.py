@@ -28,7 +28,16 @@ from numba_ka.ir.program import Program
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, leaves
 from numba_ka.targets.cuda.grid import WIDE
-from numba_ka.targets.cuda.ops import ACQUIRE, ADD_DISTANCE, ADD_FLOATS, CONVERGED, OPAQUE, PINNED, REGISTER
+from numba_ka.targets.cuda.ops import (
+    ACQUIRE,
+    ADD_DISTANCE,
+    ADD_FLOATS,
+    CONVERGED,
+    OPAQUE,
+    PINNED,
+    REGISTER,
+    SINCOS,
+)
 from numba_ka.targets.gpu.grid import Arrangement
 
 _STATIC_SHARED_LIMIT = 48 * 1024  # a launch must ask for more
@@ -124,10 +133,6 @@ class KernelWriter(Writer):
             return self.call(quick, instr.type, [self.typed(arg) for arg in instr.args])
         if instr.op in ("load", "store"):
             instr.attr = max(instr.alignment, self._alignment(instr.args[0]))
-        if instr.op == "ptradd" and (product := defined_by(instr.args[1], "mul")):
-            index, scale = product.args[0], constant_of(product.args[1]) or 0
-            if 1 < scale < 2**31:  # LLVM would share the product, though here it comes free with the sum
-                return f"getelementptr [{scale} x i8], {self.typed(instr.args[0])}, {self.typed(index)}"
         text = super().instruction(instr)
         if instr.op != "br" or instr.attr is None:
             return text
@@ -178,6 +183,8 @@ class KernelWriter(Writer):
         if op == PINNED:
             registers = "=f,f" if type == "float" else "=d,d"
             return f'call {type} asm sideeffect "mov.b{BITS[type]} $0, $1;", "{registers}"({typed[0]})'
+        if op == SINCOS:
+            return self._sincos(instr.args[0])
         if op == CONVERGED:
             return f"icmp eq i32 {self.temporary('call i32 @llvm.nvvm.activemask()')}, -1"
         if op == ADD_FLOATS:
@@ -193,6 +200,16 @@ class KernelWriter(Writer):
         new = self.temporary(f"bitcast {typed[1]} to {bits}")
         old = self.temporary(f"atomicrmw xchg {typed[0]}, {bits} {new} {_RELAXED}")
         return f"bitcast {bits} {old} to {instr.type}"
+
+    def _sincos(self, angle: Value) -> str:
+        self.uses_libdevice, type = True, angle.type
+        places = [f"%{name}.{len(self._prologue)}" for name in ("sine", "cosine")]
+        self._prologue += [f"{place} = alloca {type}" for place in places]
+        operands = [self.typed(angle), *(f"ptr {place}" for place in places)]
+        self.lines.append("  " + self.call(f"__nv_sincos{'f' * (type == 'float')}", "void", operands))
+        sine, cosine = (self.temporary(f"load {type}, ptr {place}") for place in places)
+        first = self.temporary(f"insertvalue {{{type},{type}}} poison, {type} {sine}, 0")
+        return f"insertvalue {{{type},{type}}} {first}, {type} {cosine}, 1"
 
     def _add_floats(self, pointer: str, values: list[str]) -> str:
         address = self.temporary(f"addrspacecast {pointer} to ptr addrspace(1)")

@@ -33,3 +33,4 @@ ADD_DISTANCE = define("add_distance", "(i32, i32, i32) -> i32", "`abs(a - b) + c
 PINNED = define(
     "pinned", "(F) -> F", "A move that keeps its users in their branch.", owner="cuda", state="writes"
 )
+SINCOS = define("sincos", "(F) -> (F, F)", "The sine and the cosine.", owner="cuda")

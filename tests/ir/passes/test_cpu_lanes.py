@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from numba_ka.targets.cpu.codegen.passes.if_conversion import convert_ifs
+from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
 from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
 from tests.ir.passes.interpreter import row, run_group

@@ -2,6 +2,7 @@ import pytest
 
 from numba_ka.targets.cuda.distances import add_distances
 from numba_ka.targets.cuda.invariant_operands import use_invariant_operands
+from numba_ka.targets.cuda.sine_pairs import pair_sines
 from tests.ir.passes.support import check, check_unchanged, counted_loop, find, transformed
 
 OPERANDS = "%a: i32 = trunc %n\n%b: i32 = trunc %k\n"
@@ -35,3 +36,12 @@ def test_a_float64_product_runs_in_float32_where_its_invariant_is_such_a_value()
 @pytest.mark.parametrize("work", ["%y: float = fdiv %f, %x", "%y: float = fdiv afn %x, %f"])
 def test_other_divisions_stay(work):
     check_unchanged(use_invariant_operands, loop(work))
+
+
+def test_only_the_sine_and_cosine_of_one_angle_share_a_call():
+    body = (
+        "%g: float = fneg %f\n%a: float = math[cos] %f\n%b: float = math[sin] {}\n%sum: float = fsub %a, %b"
+    )
+    function = transformed(pair_sines, body.format("%f") + STORE)
+    assert [result.number for result in find(function, "fsub")[0].args] == [1, 0]
+    check_unchanged(pair_sines, body.format("%g") + STORE)

@@ -9,7 +9,7 @@ from numba_ka.ir.verify import verify
 from numba_ka.targets.cuda.coalesce import coalesce_rows
 from numba_ka.targets.cuda.shared_tables import share_tables
 from numba_ka.targets.cuda.vector_atomics import join_float_adds
-from numba_ka.targets.gpu.word_loads import load_words
+from numba_ka.targets.gpu.words import load_words, store_words
 from tests.ir.passes.support import LAUNCH, check_unchanged, counted_loop, find, launch, parse, transformed
 
 ALIGNED = launch(arguments=(replace(LAUNCH.arguments[0], alignment=16), *LAUNCH.arguments[1:]))
@@ -78,3 +78,10 @@ def test_a_table_is_copied_to_shared_memory_where_lanes_look_up_different_entrie
     share_tables(function, 128)
     verify(function)
     assert len(function.buffers("shared")) == len(find(function, "barrier")) == copied
+
+
+@pytest.mark.parametrize(("stride", "stores"), [(8, ["i32"] * 2), (9, ["i32"] * 2 + ["i8"] * 8)])
+def test_a_row_of_bytes_is_stored_as_words_where_it_is_aligned(stride, stores):
+    body = "%byte: i8 = trunc %k\n" + fields(stride, range(8), "store[1] %at{n}, %byte")
+    function = transformed(store_words, body, ALIGNED)
+    assert [store.args[1].type for store in find(function, "store")] == stores

@@ -1,5 +1,7 @@
+import pytest
+
 from numba_ka.ir.analysis.cfg import ControlFlow
-from numba_ka.ir.passes.registers import keep_in_registers, unroll_by_benefit
+from numba_ka.ir.passes.registers import keep_in_registers, peel_by_benefit, unroll_by_benefit
 from numba_ka.specialization import Registers
 from tests.ir.passes.interpreter import row, run_group
 from tests.ir.passes.support import LAUNCH, check, check_unchanged, counted_loop, find, transformed
@@ -47,6 +49,19 @@ def test_a_triangle_is_written_out_inside_a_loop_that_stays():
     assert not function.buffers()
     assert len(ControlFlow(function).loops) == 1
     assert run_group(function, row(1), {(1,): 3})[0,] == {0: 3 * (2 + 3)}
+
+
+@pytest.mark.parametrize("length", [0, 2, 3])
+def test_a_loop_of_bounded_length_is_written_out_with_its_exits(length):
+    work = "%bytes: i64 = mul %i, 4:i64\n%cell: ptr = ptradd %private, %bytes\nstore[4] %cell, 7:i32"
+    loop = "%limit: i64 = and %n, 3:i64\n%third: ptr = ptradd %private, 8:i64\nstore[4] %third, 1:i32"
+    loop += counted_loop("0:i64", "%limit", work).replace(
+        "ret", "%a: i32 = load[4] %third\nstore[4] %p, %a\nret"
+    )
+    assert not ControlFlow(transformed(peel_by_benefit, loop, LAUNCH, REGISTERS)).loops
+    function = transformed(keep_in_registers, loop, LAUNCH, REGISTERS)
+    assert not function.buffers()
+    assert run_group(function, row(1), {(1,): length})[0,] == {0: 7 if length == 3 else 1}
 
 
 def test_an_array_that_is_too_large_or_too_dear_keeps_its_loops():

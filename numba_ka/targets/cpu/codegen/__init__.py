@@ -10,13 +10,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
-from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.model import Function, Instr
 from numba_ka.ir.ops import ACQUIRING
 from numba_ka.ir.passes.expand import expand_where
+from numba_ka.ir.passes.float_shortcuts import shorten_fmod
+from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.ir.passes.remainders import find_remainders
 from numba_ka.ir.passes.reuse_loads import reuse_loads
-from numba_ka.ir.passes.unroll import unroll_bounded_loops, unroll_constant_loops
+from numba_ka.ir.passes.unroll import (
+    holds_barrier,
+    moves_along_row,
+    unroll_bounded_loops,
+    unroll_constant_loops,
+)
 from numba_ka.ir.program import Program
 from numba_ka.source import Location
 from numba_ka.targets.cpu.atomics import AtomicsCode
@@ -27,7 +34,6 @@ from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
 from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
-from numba_ka.targets.cpu.codegen.passes.if_conversion import convert_ifs
 from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
 from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
 from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
@@ -36,7 +42,7 @@ from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
 __all__ = ["Generated", "Machine", "generate"]
 
 _UNROLL_BUDGET = 600  # instructions
-_BUDGET_AROUND_BARRIERS = 1200  # a step that is known turns a gather between barriers into a shuffle
+_EXTRA_BUDGET = 1200
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     function, context = program.function.copy(), Context(machine, program.specialization)
     context.inputs = {param: Reg(param.type, 0, f"%p{n}") for n, param in enumerate(function.params)}
     parameters = list(context.inputs.values())
-    unroll_constant_loops(function, _UNROLL_BUDGET, _BUDGET_AROUND_BARRIERS)
+    unroll_constant_loops(function, _UNROLL_BUDGET, _EXTRA_BUDGET, _gains_most)
     unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
     if program.specialization.traits.registers:
         reuse_loads(function, program.specialization)
@@ -61,6 +67,8 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         find_remainders(function, program.specialization)
         split_shared_fields(function)
         convert_ifs(function)
+        if machine.fma:
+            shorten_fmod(function)
         narrow_steps(function, program.specialization)
     expand_where(function, program.specialization, partial(_lacks, machine))
     updates = UpdateTables(context, function)
@@ -76,6 +84,11 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     text = _module(context, parameters, exclusive)
     cost = _cost(program.function)
     return Generated(text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics)
+
+
+def _gains_most(loop: Loop) -> bool:
+    """A step that is known turns a gather between barriers, or the scatters along a row, into shuffles."""
+    return holds_barrier(loop) or moves_along_row(loop, ("store",))
 
 
 def _lacks(machine: Machine, instr: Instr) -> bool:
