@@ -77,12 +77,17 @@ def substitute(module, number, new):
     return Substitute().visit(changed)
 
 
+def can_stand_alone(node):
+    items = node.elts if isinstance(node, ast.Tuple) else [node]
+    return not any(isinstance(item, ast.Slice | ast.Lambda) for item in items)
+
+
 def with_simpler_expressions(program):
     module = ast.parse(program.source)
     plain = [ast.parse(text, mode="eval").body for text in PLAIN_VALUES]
     for number, node in enumerate(expressions(module)):
         if not isinstance(node, ast.Name | ast.Constant | ast.Slice | ast.Lambda):
-            inner = [part for part in parts(node) if not isinstance(part, ast.Slice | ast.Lambda)]
+            inner = [part for part in parts(node) if can_stand_alone(part)]
             for new in (*plain, *inner):
                 yield with_module(program, substitute(module, number, new))
 

@@ -36,7 +36,7 @@ def normalize(function: Function) -> ControlFlow:
             ):
                 funnel(function, sources, header)
     flow = ControlFlow(function)
-    function.blocks = flow.order
+    function.blocks = list(flow.order)
     for loop in reversed(flow.loops.values()):
         _close(loop, flow)
     remove_dead_code(function)

@@ -31,7 +31,7 @@ from numba_ka.targets.cuda.grid import HARDWARE
 from numba_ka.targets.cuda.invariant_operands import use_invariant_operands
 from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK, KernelAbi, varies
 from numba_ka.targets.cuda.legalize import legalize
-from numba_ka.targets.cuda.llvm_workarounds import hide_deep_clamps
+from numba_ka.targets.cuda.llvm_workarounds import hide_deep_clamps, hide_search_results
 from numba_ka.targets.cuda.position import lower_positions
 from numba_ka.targets.cuda.shared_tables import share_tables
 from numba_ka.targets.cuda.sine_pairs import pair_sines
@@ -85,6 +85,7 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
     add_distances(function)
     pair_sines(function)
     hide_deep_clamps(function)
+    hide_search_results(function)
     mark_unrolling(function)
     if all_meet:
         mark_whole_groups(function)

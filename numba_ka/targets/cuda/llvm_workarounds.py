@@ -1,7 +1,8 @@
-"""Keeps LLVM's NVPTX back end from stalling."""
+"""Keeps LLVM's NVPTX back end from stalling, and its optimiser from lengthening loops."""
 
 from __future__ import annotations
 
+from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import Function, Instr, Value
@@ -27,3 +28,27 @@ def hide_deep_clamps(function: Function) -> None:
         return builder.emit(OPAQUE, instr.type, builder.math(instr.variant, *instr.args))
 
     rewrite(function, expand)
+
+
+@ir_pass
+def hide_search_results(function: Function) -> None:
+    """It would carry an index's byte offset out of a loop, and so split each round's address into three steps."""
+    flow = ControlFlow(function)
+    loop_of = {instr: loop for block, loop in flow.loop_of.items() for instr in block.instrs}
+    found = {
+        phi
+        for block in flow.order
+        for phi in block.phis
+        for arg in phi.args
+        if phi.type == "i32"
+        and isinstance(arg, Instr)
+        and arg in loop_of
+        and block not in loop_of[arg].blocks
+    }
+
+    def expand(instr: Instr, builder: Builder) -> None:
+        if instr.op == "sext" and instr.args[0] in found:
+            instr.args[0] = builder.emit(OPAQUE, "i32", instr.args[0])
+
+    if found:
+        rewrite(function, expand)

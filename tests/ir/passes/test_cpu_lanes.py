@@ -8,7 +8,7 @@ from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
 from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
 from tests.ir.passes.interpreter import row, run_group
-from tests.ir.passes.support import LAUNCH, check, check_unchanged, find, parse, transformed
+from tests.ir.passes.support import LAUNCH, check, check_unchanged, counted_loop, find, parse, transformed
 
 ITEM = "%i: i64 = global_id[0]\n%own: ptr = ptradd %q, %i\n%a: i64 = load[1] %own\n"
 
@@ -35,6 +35,11 @@ def test_of_a_short_nest_only_the_branch_around_its_load_is_left():
     assert sum(bool(branch.args) for branch in find(function, "br")) == 1
     memory = run_group(function, row(7), arrays={(0,): {0: 77}, (2,): dict(enumerate(range(7)))})
     assert list(memory[2,].values()) == [0, 1, 2, 9, 9, 77, 9]
+
+
+def test_a_nest_before_a_loop_is_flattened_too():
+    body = nest().replace("ret", counted_loop("0:i64", "%n").replace("%i", "%j").replace("start", "join"))
+    assert sum(bool(branch.args) for branch in find(transformed(convert_ifs, body), "br")) == 2
 
 
 @pytest.mark.parametrize("work", ["%b: i64 = udiv %k, %a", "%b: i64 = atomic[add] %p, %a"])

@@ -25,6 +25,7 @@ from numba_ka.ir.passes.unroll import (
     unroll_constant_loops,
 )
 from numba_ka.ir.program import Program
+from numba_ka.ir.reports.sites import PrintSite
 from numba_ka.source import Location
 from numba_ka.targets.cpu.atomics import AtomicsCode
 from numba_ka.targets.cpu.codegen.emit.context import CALLBACK, CALLBACK_CONTEXT, Context
@@ -56,7 +57,8 @@ class Generated:
 
 
 def generate(program: Program, machine: Machine, short_rows: bool = False) -> Generated:
-    function, context = program.function.copy(), Context(machine, program.specialization)
+    prints = any(isinstance(site, PrintSite) for site, _ in program.facts.reports)
+    function, context = program.function.copy(), Context(machine, program.specialization, prints)
     context.inputs = {param: Reg(param.type, 0, f"%p{n}") for n, param in enumerate(function.params)}
     parameters = list(context.inputs.values())
     unroll_constant_loops(function, _UNROLL_BUDGET, _EXTRA_BUDGET, _gains_most)

@@ -24,6 +24,7 @@ _EXIT = "%exit"
 class Context:
     machine: Machine
     specialization: Specialization
+    prints: bool = False
     code: Code = field(default_factory=Code)
     remarks: Remarks = field(default_factory=Remarks)
     inputs: dict[Value, Reg] = field(default_factory=dict)  # parameters and buffers

@@ -120,7 +120,7 @@ class Routines:
         name, size = f"ka_merge_{self.suffix}", self.context.machine.register_bits // 8
         with self._merging(name, size) as (code, values, touched, address):
             # Other threads may own the untouched elements, as between those of a strided view.
-            moves = MaskedMoves(Context(self.context.machine, self.context.specialization, code))
+            moves = MaskedMoves(Context(self.context.machine, self.context.specialization, code=code))
             old = moves.read(*values[:2], address, touched, size)
             new = reductions.combine(code, self.kind.operation, old, values)
             moves.write(new, address, touched, size, spare=False)

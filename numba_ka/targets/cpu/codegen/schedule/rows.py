@@ -37,7 +37,7 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
         if instr.op == "global_id":
             instr.attr = axes.index(instr.axis)
     extents = [context.inputs[geometry(function, "ndrange", axis)] for axis in axes]
-    row = _plan(context, function, rank, f"along axis {axes[-1]}")
+    row = _plan(context, function, rank, f"along axis {axes[-1]}", blocked)
     if blocked and isinstance(row, RowLoop):
         _write_blocks(context, row, extents)
     elif rank == 1:
@@ -46,12 +46,15 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
         _write_in_order(context, row, extents)
 
 
-def _plan(context: Context, function: Function, rank: int, direction: str) -> RowLoop | Contenders:
+def _plan(
+    context: Context, function: Function, rank: int, direction: str, blocked: bool = False
+) -> RowLoop | Contenders:
     if context.specialization.traits.registers:
         unroll_row_walks(function, context.specialization, rank - 1)
         normalize(function)
-        if loops := gathering_loops(context, Body(function, context.specialization), rank):
-            both = Contenders(context, function, rank, loops)
+        body = Body(function, context.specialization)
+        if loops := gathering_loops(context, body, rank, only_divergent=blocked):
+            both = Contenders(context, body, rank, loops)
             context.remarks.summarise(
                 f"No groups: items run {both.lanes} at a time, or singly if that is faster, {direction}."
             )

@@ -1,4 +1,4 @@
-"""A vector and a scalar version of a kernel without groups whose loops follow the data. The faster runs."""
+"""A vector and a scalar version of a kernel without groups whose loops gather. The faster runs."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from functools import partial
 
 from numba_ka.ir.analysis.cfg import Loop
-from numba_ka.ir.model import Function
-from numba_ka.ir.ops import ACCESSES, HOST_CALLS
+from numba_ka.ir.model import Instr
+from numba_ka.ir.ops import ACCESSES
 from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.ops import CALL
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.emit.tournament import run_fastest
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
+from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
@@ -21,26 +23,40 @@ from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, may_spin
 _SHORT_LOOP = 5
 
 
-def gathering_loops(context: Context, body: Body, rank: int) -> list[Loop]:
-    """Those whose length and addresses differ between neighbours, if the kernel may have two versions."""
-    if len(body.home) > LONG_BODY // 2 or body.function.uses(*HOST_CALLS) or may_spin(body):
+def gathering_loops(context: Context, body: Body, rank: int, only_divergent: bool) -> list[Loop]:
+    """Those in which neighbours' addresses lie apart, if the kernel may have two versions."""
+    if len(body.home) > LONG_BODY // 2 or context.prints or body.function.uses(CALL) or may_spin(body):
         return []
-    shapes = body.shapes(Gang.of_row(rank, context.machine.lanes))
-    gathering = {block for i, block in body.home.items() if i.op in ACCESSES and shapes.of(i.args[0]) is None}
-    loops = (loop for loop in body.flow.loops.values() if loop in shapes.divergence.loops)
-    return [loop for loop in loops if not gathering.isdisjoint(loop.blocks)]
+    machine, gang = context.machine, Gang.of_row(rank, context.machine.lanes)
+    shapes, moved = body.shapes(gang), body.row_moves(gang, machine)
+
+    def gathers(access: Instr, loop: Loop) -> bool:
+        if loop in shapes.divergence.loops and shapes.of(access.args[0]) is None:
+            return True
+        single = (
+            access.op in ("load", "store") and access not in moved and is_scattered(shapes, machine, access)
+        )
+        is_global = body.points_to.spaces(access.args[0]) == {"global"}
+        return single and is_global and not only_divergent and not body.is_lookup(access, gang, machine)
+
+    return [
+        loop
+        for loop in body.flow.loops.values()
+        if any(i.op in ACCESSES and gathers(i, loop) for block in loop.blocks for i in block.instrs)
+    ]
 
 
 class Contenders:
     """Both versions give the same results."""
 
-    def __init__(self, context: Context, function: Function, rank: int, loops: list[Loop]) -> None:
-        longest = max(sum(len(block.instrs) for block in loop.blocks) for loop in loops)
-        machine = context.machine
-        is_short = longest <= _SHORT_LOOP * machine.registers
-        self.context, self.lanes = context, machine.lanes * (machine.registers // 8 if is_short else 1)
+    def __init__(self, context: Context, body: Body, rank: int, loops: list[Loop]) -> None:
+        self.context, machine, function = context, context.machine, body.function
+        divergent = body.shapes(Gang.of_row(rank, machine.lanes)).divergence.loops.intersection(loops)
+        longest = max((sum(len(block.instrs) for block in loop.blocks) for loop in divergent), default=0)
+        registers = machine.registers // 8 if longest <= _SHORT_LOOP * machine.registers else 1
         settle_multiply_adds(function, machine.fma)
-        self.vectors, self.scalars = (RowLoop.of(context, function, rank, lanes) for lanes in (self.lanes, 1))
+        self.vectors = RowLoop.of(context, function, rank, machine.lanes * registers if divergent else None)
+        self.scalars, self.lanes = RowLoop.of(context, function, rank, 1), self.vectors.gang.lanes
 
     def write(self, outer: Sequence[Reg], start: Reg, stop: Reg) -> None:
         def write_scalars(start: Reg, stop: Reg) -> None:

@@ -30,6 +30,7 @@ MOST_REGISTERS = 4
 WIDEST = 8  # registers, for one chain of multiply-adds: two units of four cycles each
 LONG_BODY = 1500  # instructions; beyond this, wider code costs more to compile than it gains
 _MOST_MASKED = 64  # lanes
+_MOST_PRIVATE = 32 * 1024  # bytes, of all lanes together: the nearest cache
 _STACKED_ROWS = 4
 _FEW_HELD = 4  # one accumulator, and room to work
 _GATHER_COST = 12
@@ -58,6 +59,8 @@ def plan(
     lanes = _choose_lanes(sample, context.machine, probe) if usual else probe.lanes
     if lanes > 1 and not function.uses(CALL):
         lanes = max(lanes, dense_lanes(sample, context.machine, probe))
+    while lanes > probe.lanes and lanes * sum(b.size for b in private or ()) > _MOST_PRIVATE:
+        lanes //= 2
     if lanes > _MOST_MASKED:  # what is the same along the probe's one row may differ between rows
         wide = gang_for(lanes)
         if _needs_masks(twin := body_for(wide), twin.shapes(wide)):
