@@ -32,7 +32,7 @@ def hide_deep_clamps(function: Function) -> None:
 
 @ir_pass
 def hide_search_results(function: Function) -> None:
-    """It would carry an index's byte offset out of a loop, and so split each round's address into three steps."""
+    """LLVM would carry the byte offset of an index out of a loop, at two more steps in each round."""
     flow = ControlFlow(function)
     loop_of = {instr: loop for block, loop in flow.loop_of.items() for instr in block.instrs}
     found = {
