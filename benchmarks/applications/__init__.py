@@ -29,8 +29,8 @@ TUNED = (
     "advection",
     "skinning",
 )
-# Written afterwards, to show whether the gains carry over.
-HELD_OUT = (
+# Written after the twenty, and then tuned on too.
+MENDED = (
     "binomial_tree",
     "hough_lines",
     "perlin_noise",
@@ -38,7 +38,16 @@ HELD_OUT = (
     "inverse_dct",
     "kepler_orbits",
 )
-ALL = TUNED + HELD_OUT
+# Written last, to show whether the gains carry over to unseen code.
+HELD_OUT = (
+    "sha256",
+    "cross_sections",
+    "gradient_histograms",
+    "staggered_fermions",
+    "bilateral_filter",
+    "volume_rendering",
+)
+ALL = TUNED + MENDED + HELD_OUT
 
 
 def load(name: str) -> Application:
