@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from benchmarks import algorithm_calls as calls
 from benchmarks import applications as apps
-from benchmarks import kernels
+from benchmarks import generated, kernels
 from benchmarks.kernels import ALL, CORE
 from benchmarks.markdown import Grid, Ratio, Target
 from benchmarks.results import Results
@@ -175,6 +175,16 @@ def first_launch() -> Table:
     return Table("compile", [list(titles)], [grid], [Target(cold, at_most=3.0), Target(warm, at_most=0.25)])
 
 
+def growth() -> Table:
+    """The compile time of generated kernels, and of ones ten times their size."""
+    rows = list(generated.KINDS)
+    ratio = Ratio("10x / 1x", ("ka-10x",), "ka-1x", rows)
+    titles = {"ka-1x": "first launch", "ka-10x": "at ten times the size"}
+    return Table(
+        "growth", [list(titles)], [Grid(rows, titles, [ratio], unit="s")], [Target(ratio, at_most=15.0)]
+    )
+
+
 DEBUG_ITEMS = {"4,096 items": 2**12, "16,777,216 items": 2**24}
 
 
@@ -230,6 +240,7 @@ TABLES = {
     "launch": launch,
     "scaling": scaling,
     "compile": first_launch,
+    "growth": growth,
     "algorithms": algorithms,
     "debug": debug,
 }

@@ -368,3 +368,10 @@ def test_a_private_row_that_shrinks_in_a_long_triangular_loop(backend):
     for step in range(59, 2, -1):
         rows[:, :step] = (3 * rows[:, :step] + rows[:, 1 : step + 1]) % 1009
     np.testing.assert_array_equal(out, rows[:, [0, 2, 40]].sum(axis=1))
+
+
+@pytest.mark.parametrize("n", [5, 150, 333])
+def test_a_stencil_of_many_wrapped_and_clamped_neighbours(backend, n):
+    terms = [f"x[(i + {d}) % x.size] * {d + 20}" for d in range(-6, 9)]
+    terms += [f"x[min(max(i + {d}, 0), x.size - 1)] * {d}" for d in range(-3, 12)]
+    check_like_python([" + ".join(terms)], {"x": random_integers(n)}, 333)

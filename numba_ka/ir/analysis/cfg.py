@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from numba_ka.errors import CompileError
@@ -102,9 +103,21 @@ class ControlFlow:
             loop.parent.children.append(loop)
 
     def dominates(self, upper: Block, lower: Block) -> bool:
-        while self.position[lower] > self.position[upper]:
-            lower = self.idom[lower]
-        return lower is upper
+        spans = self._subtrees
+        return spans[lower].start in spans[upper]
+
+    @cached_property
+    def _subtrees(self) -> dict[Block, range]:
+        """The dominator tree in preorder: for each block, its own number and those of all below it."""
+        sizes = dict.fromkeys(self.order, 1)
+        for block in reversed(self.order[1:]):
+            sizes[self.idom[block]] += sizes[block]
+        spans, free = {self.order[0]: range(len(sizes))}, {self.order[0]: 1}
+        for block in self.order[1:]:
+            first = free[self.idom[block]]
+            spans[block], free[block] = range(first, first + sizes[block]), first + 1
+            free[self.idom[block]] += sizes[block]
+        return spans
 
     def assumed_runs(self, block: Block) -> int:
         """A guess at how often a block runs."""

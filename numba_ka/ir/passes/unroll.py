@@ -52,7 +52,8 @@ def unroll_constant_loops(
         for loop in reversed(flow.loops.values()):
             instrs = [instr for block in loop.blocks for instr in block.instrs]
             kind = int(extra > 0 and favours(loop))
-            size = sum(size_of(instr) if instr.op == "math" else 1 for instr in instrs)
+            # Rounds that may never run are not worth their full length in code.
+            size = sum(map(size_of, instrs)) if len(loop.exits) > 1 else len(instrs)
             most = min(_MOST_ROUNDS, budgets[kind] // size)
             if touched.isdisjoint(loop.blocks) and (rounds := _count_rounds(loop, flow, most)):
                 _write_out(function, loop, flow, rounds)

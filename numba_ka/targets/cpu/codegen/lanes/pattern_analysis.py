@@ -18,8 +18,8 @@ _SAME_IN_ALL_LANES = ops_where(lambda op: op.uniformity in (Uniform.IN_SUBGROUP,
 
 
 class Shapes:
-    def __init__(self, flow: ControlFlow, gang: Gang) -> None:
-        self.gang = gang
+    def __init__(self, flow: ControlFlow, gang: Gang, guesses: bool = True) -> None:
+        self.gang, self._guesses = gang, guesses
         self.divergence = Divergence(flow)
         self.rules: dict[Value, Derivation | None] = {}
         self._uniform = Pattern.single((0,) * gang.lanes)
@@ -88,4 +88,5 @@ class Shapes:
             return None
         if op == "load":
             return None if operands[0].guess else patterns.spread(operands)
-        return patterns.derive(instr, operands) if op in PURE else None
+        rule = patterns.derive(instr, operands) if op in PURE else None
+        return None if rule and rule.pattern.guess and not self._guesses else rule

@@ -10,7 +10,7 @@ from numba_ka.ir.analysis.interleave_groups import find_interleave_groups
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.model import Function, Instr, Value, operands_first
-from numba_ka.ir.ops import ATOMICS, DIVISIONS, OPS, PURE, SUBGROUP_OPS
+from numba_ka.ir.ops import ACCESSES, ATOMICS, DIVISIONS, OPS, PURE, SUBGROUP_OPS
 from numba_ka.specialization import USUAL_PRIMITIVES, Specialization
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
@@ -37,6 +37,7 @@ Handler = Callable[[Values, Instr, Reg | None], None]
 
 # Any other op would be taken for the one here that it is most like.
 _PRIMITIVES = (*USUAL_PRIMITIVES, "subgroup_reduce")
+_MOST_GUESSES = 64  # accesses; each has code for both outcomes, and LLVM slows down on so many branches
 _STACK_LIMIT = 16 * 1024
 
 
@@ -61,7 +62,11 @@ class Body:
 
     def shapes(self, gang: Gang) -> Shapes:
         if gang not in self._shapes:
-            self._shapes[gang] = Shapes(self.flow, gang)
+            shapes = Shapes(self.flow, gang)
+            guessed = [i for i in self.home if i.op in ACCESSES and (p := shapes.of(i.args[0])) and p.guess]
+            self._shapes[gang] = (
+                Shapes(self.flow, gang, guesses=False) if len(guessed) > _MOST_GUESSES else shapes
+            )
         return self._shapes[gang]
 
     def widths(self, gang: Gang) -> Widths:

@@ -17,6 +17,7 @@ from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.passes.prefetch_walks import prefetch_next_walks
+from numba_ka.targets.cpu.codegen.passes.row_interior import assume_row_interior
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.width import at_width, plan
 
@@ -43,7 +44,9 @@ class RowLoop(NamedTuple):
         settled = function.copy()
         settle_multiply_adds(settled, context.machine.fma)
         optimistic = settled.copy()
-        if lanes != 1 and assume_ordinary(optimistic, specialization):
+        if lanes != 1 and (
+            assume_row_interior(optimistic, rank - 1) | assume_ordinary(optimistic, specialization)
+        ):
             merge_expectations(optimistic)
             flow = normalize(optimistic)
             if lanes:

@@ -1,0 +1,73 @@
+"""A version of a kernel for the items away from the ends of a row, where no index wraps or is clamped."""
+
+from __future__ import annotations
+
+from numba_ka.ir.analysis.wraparound import is_wraparound
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder
+from numba_ka.ir.model import Const, Function, Value, constant_of, i64, operands_first
+from numba_ka.ir.ops import can_speculate
+from numba_ka.ir.passes.simplify import simplify
+
+_FURTHEST = 256  # items
+_FEWEST = 16  # indices; fewer are tested one by one, which keeps the ends of a row in whole vectors
+_SHORTEST_ROW = 128  # a constant limit below this is met too often
+
+
+@ir_pass
+def assume_row_interior(function: Function, axis: int) -> bool:
+    """Says whether it found enough to assume. Each `expect` stands at the start."""
+    distances: dict[Value, int] = {}  # from the item's position, of each index that follows it
+    fixed: set[Value] = set(function.params)  # for the whole launch
+    replacements: dict[Value, Value] = {}
+    least, furthest = (
+        0,
+        dict[Value, int](),
+    )  # what the position needs, and how far it must stay below each limit
+
+    def stay_below(limit: Value, distance: int) -> bool:
+        if limit in fixed or (constant_of(limit) or 0) >= _SHORTEST_ROW:
+            furthest[limit] = max(distance, furthest.get(limit, distance))
+        return limit in furthest
+
+    for instr in function.instructions():
+        name, args = instr.operation, instr.args
+        if name == "global_id" and instr.axis == axis:
+            distances[instr] = 0
+        elif args and can_speculate(instr) and all(arg in fixed or isinstance(arg, Const) for arg in args):
+            fixed.add(instr)
+        elif is_wraparound(instr) and args[2] in distances:
+            least = max(least, -distances[args[2]])
+            replacements[instr], distances[instr] = args[2], distances[args[2]]
+        elif len(args) == 2 and not distances.keys().isdisjoint(args):
+            index, other = args if args[0] in distances else args[::-1]
+            distance, number = distances[index], constant_of(other)
+            is_near = number is not None and abs(number) + abs(distance) <= _FURTHEST
+            if name == "add" and is_near:
+                distances[instr] = distance + number
+                continue
+            if name == "smax" and is_near:
+                least = max(least, number - distance)
+            elif name == "floor_rem" and index is args[0] and stay_below(other, distance):
+                least = max(least, -distance)
+            elif not (name == "smin" and stay_below(other, distance - 1)):
+                continue
+            replacements[instr], distances[instr] = index, distance
+    if len(replacements) < _FEWEST:
+        return False
+    builder = Builder([])
+    position = builder.emit("global_id", "i64", attr=axis)
+    if least:
+        builder.emit("expect", "void", builder.compare("sge", position, i64(least)))
+    copies: dict[Value, Value] = {}
+    for limit, distance in furthest.items():
+        for step in operands_first(limit, copies):
+            copies[step] = builder.emit(
+                step.op, step.type, *(copies.get(a, a) for a in step.args), attr=step.attr
+            )
+        reach = builder.binary("add", position, distance)
+        builder.emit("expect", "void", builder.compare("slt", reach, copies.get(limit, limit)))
+    function.replace(replacements)
+    function.blocks[0].instrs[:0] = builder.instrs
+    simplify(function)
+    return True
