@@ -162,15 +162,15 @@ def test_the_sizes_that_become_constants(target):
     for x, table, ndrange, expected in [
         (rows(9, 3), rows(5), 999, {}),
         (rows(9, 3), rows(5), 1000, {("shape", 0, 1): 3, ("shape", 1, 0): 5}),
-        (rows(9, 33), rows(1), 1000, {}),
-        (rows(3, 9, order="F"), rows(33), 1000, {("shape", 0, 0): 3}),
+        (rows(9, 65), rows(1), 1000, {}),
+        (rows(3, 9, order="F"), rows(65), 1000, {("shape", 0, 0): 3}),
         (
             rows(9, 4)[:, 2::-1],
             rows(99),
             1000,
             {("shape", 0, 1): 3, ("stride", 0, 0): 4, ("stride", 0, 1): -1},
         ),
-        (rows(9, 300)[:, :40], rows(99), (32, 32, 3), {("ndrange", 1): 32, ("ndrange", 2): 3}),
+        (rows(9, 300)[:, :70], rows(99), (32, 32, 3), {("ndrange", 1): 32, ("ndrange", 2): 3}),
     ]:
         ka.kernel(body)(x, table, ndrange=ndrange, backend=target)
         assert fixed(target) == expected
@@ -180,7 +180,7 @@ def test_small_launches_share_one_version_and_one_fast_path(target):
     kernel = ka.kernel(lambda x: None)
     for width in range(1, 40):
         kernel(rows(7, width), ndrange=7, backend=target)
-    kernel(rows(7, 40), ndrange=5000, backend=target)
+    kernel(rows(7, 65), ndrange=5000, backend=target)
     assert target.general_launches == 1
     kernel(rows(7, 3), ndrange=5000, backend=target)
     assert fixed(target) == {("shape", 0, 1): 3}

@@ -30,24 +30,16 @@ Version = Callable[[Reg, Reg], None]  # writes the code for the items from a sta
 
 
 def run_fastest(context: Context, versions: Sequence[Version], grain: int, start: Reg, stop: Reg) -> None:
-    """All but the last version get only whole multiples of `grain`, which divides TRIAL_ITEMS."""
+    """The range is cut only at multiples of `grain`, which divides TRIAL_ITEMS."""
     code, record = context.code, _Record(context, len(versions))
     position = code.initialised(start)
     head = code.start_loop()
-    here, last_whole = code.get(position), code.binary("and", stop, -grain)
-    whole = code.binary(
-        "and",
-        code.compare("eq", code.binary("and", here, grain - 1), 0),
-        code.compare("slt", here, last_whole),
-    )
-    rest = record.word(_REST)
-    resting = code.compare("sgt", rest, 0)
-    timed = code.binary("and", whole, code.negate(resting))
-    length = code.select(resting, code.intrinsic("smax", rest, TRIAL_ITEMS), TRIAL_ITEMS)
-    reach = code.select(whole, code.intrinsic("smin", length, code.binary("sub", last_whole, here)), grain)
-    end = code.intrinsic("smin", code.binary("and", code.binary("add", here, reach), -grain), stop)
+    here, rest = code.get(position), record.word(_REST)
+    timed = code.compare("sle", rest, 0)
+    reach = code.binary("add", here, code.intrinsic("smax", rest, TRIAL_ITEMS))
+    end = code.intrinsic("smin", code.binary("and", reach, -grain), stop)
     turn = code.intrinsic("umin", record.word(_TURN), len(versions) - 1)
-    chosen = code.select(whole, code.select(resting, record.word(_BEST), turn), len(versions) - 1)
+    chosen = code.select(timed, turn, record.word(_BEST))
     items = code.binary("sub", end, here)
     record.set(_REST, code.binary("sub", rest, items))
     began = code.either(code.negate(timed), lambda: constant("i64", 0), record.clock)

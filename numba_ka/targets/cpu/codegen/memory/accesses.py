@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from numba_ka.ir.analysis.addresses import split_pointer
 from numba_ka.ir.analysis.interleave_groups import (
@@ -26,7 +26,7 @@ from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory import streaming
 from numba_ka.targets.cpu.codegen.memory.diagonals import Slopes, load_diagonals
 from numba_ka.targets.cpu.codegen.memory.lookups import look_up, table_bytes
-from numba_ka.targets.cpu.codegen.memory.masked_moves import Addresses, MaskedMoves
+from numba_ka.targets.cpu.codegen.memory.masked_moves import Addresses, MaskedMoves, Rows
 from numba_ka.targets.cpu.codegen.memory.misaligned import find_misalignment, load_misaligned
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher, StatePrefetcher, prefetch_in_step, slides
 from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
@@ -102,21 +102,21 @@ class Memory:
             return 0
         return spec.dtype.itemsize if spec.layout == "A" else LONGEST_GROUP
 
-    def row_addresses(self, group: InterleaveGroup, known: Field, mask: Reg | None) -> list[Reg]:
+    def row_addresses(self, group: InterleaveGroup, known: Field, mask: Reg | None) -> Rows:
         """For each lane the address of the group's first field, from that of another."""
         code, pointer = self.code, known.access.args[0]
         key, fixed = split_constant(pointer)
         if mask is None:  # all groups a constant apart can share them
             if ("lanes", key) not in code.remembered:
                 code.remembered["lanes", key] = self.moves.each_address(self.addresses(pointer)), fixed
-            addresses, theirs = code.remembered["lanes", key]
-            return [code.offset(address, fixed - theirs - known.offset) for address in addresses]
+            rows, theirs = cast("tuple[Rows, int]", code.remembered["lanes", key])
+            return rows.moved(fixed - theirs - known.offset)
         if (group, mask) not in code.remembered:
             addresses = self.addresses(pointer)
             first = addresses._replace(distances=code.offset(addresses.distances, -known.offset))
             harmless = self.moves.without_mask(first, mask, group.extent, group.stores)
             code.remembered[group, mask] = self.moves.each_address(harmless)
-        return list(code.remembered[group, mask])
+        return cast("Rows", code.remembered[group, mask])
 
     def prefetch_rows(self, group: InterleaveGroup, known: Field) -> None:
         """Only where the rows fill most of the lines that they span."""

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.interleave_groups import LONGEST_GROUP
 from numba_ka.ir.model import BITS, byte_size
 from numba_ka.targets.cpu.codegen.emit.context import Context
-from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, zero
+from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant, zero
 from numba_ka.targets.cpu.codegen.memory.strides import Progression
 
 _PAGE = 4096
+_FEW_LANES = 16
 _GATHERS = {"i32": "dpi", "i64": "dpq", "float": "dps", "double": "dpd"}
 
 
@@ -22,6 +23,21 @@ class Addresses(NamedTuple):
     distances: Reg
     progression: Progression | None = None  # the same addresses, if they move evenly
     readable: int = 0  # any read of up to this many bytes that one lane may make, all may make at `start`
+
+
+class Rows(NamedTuple):
+    """One scalar address a lane. Of many, each is fetched when it is used, since registers are few."""
+
+    code: Code
+    lanes: int
+    start: Callable[[int], Reg]
+    offset: int = 0
+
+    def address(self, lane: int) -> Reg:
+        return self.code.offset(self.start(lane), self.offset)
+
+    def moved(self, distance: int) -> Rows:
+        return self._replace(offset=self.offset + distance)
 
 
 class MaskedMoves:
@@ -108,10 +124,10 @@ class MaskedMoves:
             )
         return code.join(pieces)
 
-    def by_scalars(self, element: str, addresses: Sequence[Reg], alignment: int) -> Reg:
-        vector = zero(element, len(addresses))
-        for lane, address in enumerate(addresses):
-            value = self.code.load(element, 0, address, alignment)
+    def by_scalars(self, element: str, rows: Rows, alignment: int) -> Reg:
+        vector = zero(element, rows.lanes)
+        for lane in range(rows.lanes):
+            value = self.code.load(element, 0, rows.address(lane), alignment)
             vector = self.code.let(*vector[:2], f"insertelement {vector}, {value}, i32 {lane}")
         return vector
 
@@ -131,24 +147,34 @@ class MaskedMoves:
         )
         return Reg("ptr", 0, "@zeros")
 
-    def each_address(self, addresses: Addresses) -> list[Reg]:
-        start, distances, progression, _ = addresses
+    def each_address(self, addresses: Addresses) -> Rows:
+        code, (start, distances, progression, _) = self.code, addresses
         if progression:
             width = distances.lanes // len(progression.rows)
-            return [each for row in progression.rows for each in progression.along(self.code, row, width)]
-        return [self.code.offset(start, each) if start else each for each in self._each(distances)]
+            listed = [each for row in progression.rows for each in progression.along(code, row, width)]
+            return Rows(code, distances.lanes, listed.__getitem__)
+        array, size = (
+            code.spill(distances) if distances.name.startswith("%") else None,
+            byte_size(distances.element),
+        )
 
-    def _each(self, vector: Reg) -> list[Reg]:
-        code = self.code
-        if not vector.name.startswith("%"):
-            return [code.lane(vector, lane) for lane in range(vector.lanes)]
-        array, size = code.spill(vector), byte_size(vector.element)
-        return [code.reload(vector.element, code.offset(array, lane * size)) for lane in range(vector.lanes)]
+        def address(lane: int) -> Reg:
+            each = (
+                code.reload(distances.element, code.offset(array, lane * size))
+                if array
+                else code.lane(distances, lane)
+            )
+            return code.offset(start, each) if start else each
+
+        if distances.lanes <= _FEW_LANES:
+            return Rows(code, distances.lanes, list(map(address, range(distances.lanes))).__getitem__)
+        return Rows(code, distances.lanes, address)
 
     def scatter(self, vector: Reg, addresses: Addresses, mask: Reg | None, alignment: int) -> None:
         if self.machine.scatters(BITS[vector.element]):
             self.masked("scatter", vector, self.pointers(addresses), alignment, mask)
             return
         harmless = self.without_mask(addresses, mask, byte_size(vector.element), store=True)
-        for lane, address in enumerate(self.each_address(harmless)):
-            self.code.store(self.code.lane(vector, lane), address, alignment)
+        rows = self.each_address(harmless)
+        for lane in range(rows.lanes):
+            self.code.store(self.code.lane(vector, lane), rows.address(lane), alignment)

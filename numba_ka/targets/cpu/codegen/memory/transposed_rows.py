@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from numba_ka.ir.model import byte_size
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
-from numba_ka.targets.cpu.codegen.memory.masked_moves import MaskedMoves
+from numba_ka.targets.cpu.codegen.memory.masked_moves import MaskedMoves, Rows
 from numba_ka.targets.cpu.codegen.memory.row_moves import Piece
 from numba_ka.targets.cpu.codegen.memory.transposes import from_pieces, to_pieces
 
@@ -14,26 +14,26 @@ from numba_ka.targets.cpu.codegen.memory.transposes import from_pieces, to_piece
 class TransposedRows:
     """A column is a field's place in its row, in elements. `rows` has each lane's address."""
 
-    def __init__(self, moves: MaskedMoves, rows: Sequence[Reg], element: str, alignment: int) -> None:
+    def __init__(self, moves: MaskedMoves, rows: Rows, element: str, alignment: int) -> None:
         self.moves, self.code, self.bits = moves, moves.code, moves.machine.register_bits
         self.rows, self.element, self.alignment, self.size = rows, element, alignment, byte_size(element)
 
     def read(self, piece: Piece) -> list[Reg]:
-        unit, count = self._unit(piece), piece.length // piece.unit
+        unit, count, rows = self._unit(piece), piece.length // piece.unit, self.rows.moved(piece.start)
         return [
-            self.moves.read(unit, count, self.code.offset(row, piece.start), _allowed(piece), self.alignment)
-            for row in self.rows
+            self.moves.read(unit, count, rows.address(lane), _allowed(piece), self.alignment)
+            for lane in range(rows.lanes)
         ]
 
     def write(self, piece: Piece, data: Sequence[Reg]) -> None:
-        for row, own in zip(self.rows, data, strict=True):
-            self.moves.write(own, self.code.offset(row, piece.start), _allowed(piece), self.alignment, False)
+        rows = self.rows.moved(piece.start)
+        for lane, own in enumerate(data):
+            self.moves.write(own, rows.address(lane), _allowed(piece), self.alignment, False)
 
     def load(self, piece: Piece) -> dict[int, Reg]:
         code, vectors = self.code, {}
         if piece.length == piece.unit:
-            addresses = [code.offset(row, piece.start) for row in self.rows]
-            units = [self.moves.by_scalars(self._unit(piece), addresses, self.alignment)]
+            units = [self.moves.by_scalars(self._unit(piece), self.rows.moved(piece.start), self.alignment)]
         else:
             units = from_pieces(code, self.read(piece), self.bits)
         for offset in dict.fromkeys(field.offset for field in piece.fields):
@@ -50,7 +50,7 @@ class TransposedRows:
                 vector = code.binary("or", units.pop(), code.binary("shl", vector, 8 * skipped))
             units.append(vector)
         if piece.length == piece.unit:
-            self.write(piece, [code.lane(units[0], lane) for lane in range(len(self.rows))])
+            self.write(piece, [code.lane(units[0], lane) for lane in range(self.rows.lanes)])
         else:
             padding = units[: piece.length // piece.unit - len(units)]
             self.write(piece, to_pieces(code, units + padding, self.bits))

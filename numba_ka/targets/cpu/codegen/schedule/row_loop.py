@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from numba_ka.ir.edit import Builder
-from numba_ka.ir.model import Function, Instr, Value
+from numba_ka.ir.model import Instr, Value
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.targets.cpu.codegen.emit.context import Context
@@ -38,30 +38,31 @@ class RowLoop(NamedTuple):
     edge: Gang
 
     @classmethod
-    def of(cls, context: Context, function: Function, rank: int, lanes: int | None = None) -> RowLoop:
-        """Given a number of lanes, it leaves the rest to scalar code. The function is in normal loop form."""
+    def of(cls, context: Context, body: Body, rank: int, lanes: int | None = None) -> RowLoop:
+        """It chooses a number of lanes, unless a kernel whose loops follow the data gives one."""
         specialization, item_number = context.specialization, partial(_item_number, rank)
-        settled = function.copy()
-        settle_multiply_adds(settled, context.machine.fma)
-        optimistic = settled.copy()
-        if lanes != 1 and (
-            assume_row_interior(optimistic, rank - 1) | assume_ordinary(optimistic, specialization)
-        ):
-            merge_expectations(optimistic)
-            flow = normalize(optimistic)
-            if lanes:
-                prefetch_next_walks(optimistic, flow, lanes)
-            usual, general = Body(optimistic, specialization), Body(settled, specialization)
-        else:
-            usual = general = Body(function, specialization)
+        usual = general = body
+        if lanes != 1:
+            settled = body.function.copy()
+            settle_multiply_adds(settled, context.machine.fma)
+            optimistic = settled.copy()
+            if (
+                assume_row_interior(optimistic, rank - 1) | assume_ordinary(optimistic, specialization)
+                or lanes
+            ):
+                merge_expectations(optimistic)
+                flow = normalize(optimistic)
+                if lanes:
+                    prefetch_next_walks(optimistic, flow, lanes)
+                usual, general = Body(optimistic, specialization), Body(settled, specialization)
         alike = usual is general
         if lanes is None:
             usual, gang = plan(context, usual, partial(Gang.of_row, rank), item_number)
         else:
             gang = Gang.of_row(rank, lanes)
             usual = at_width(context, usual, gang, item_number)
-        edge = Gang.of_row(rank, 1 if lanes or gang.lanes == 1 else context.machine.lanes)
-        if alike and (edge.lanes > 1 or gang.lanes == 1):
+        edge = Gang.of_row(rank, 1 if gang.lanes == 1 else context.machine.lanes)
+        if alike:
             return cls(context, usual, gang, usual, edge)
         return cls(context, usual, gang, at_width(context, general, edge, item_number), edge)
 

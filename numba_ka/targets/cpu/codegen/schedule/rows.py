@@ -49,17 +49,17 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
 def _plan(
     context: Context, function: Function, rank: int, direction: str, blocked: bool = False
 ) -> RowLoop | Contenders:
-    if context.specialization.traits.registers:
+    if tunes := context.specialization.traits.registers:
         unroll_row_walks(function, context.specialization, rank - 1)
         normalize(function)
-        body = Body(function, context.specialization)
-        if loops := gathering_loops(context, body, rank, only_divergent=blocked):
-            both = Contenders(context, body, rank, loops)
-            context.remarks.summarise(
-                f"No groups: items run {both.lanes} at a time, or singly if that is faster, {direction}."
-            )
-            return both
-    row = RowLoop.of(context, function, rank)
+    body = Body(function, context.specialization)
+    if tunes and (loops := gathering_loops(context, body, rank, only_divergent=blocked)):
+        both = Contenders(context, body, rank, loops)
+        context.remarks.summarise(
+            f"No groups: items run {both.lanes} at a time, or singly if that is faster, {direction}."
+        )
+        return both
+    row = RowLoop.of(context, body, rank)
     context.remarks.summarise(f"No groups: items run {row.gang.lanes} at a time, {direction}.")
     return row
 

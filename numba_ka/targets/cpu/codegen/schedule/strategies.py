@@ -54,9 +54,12 @@ class Contenders:
         divergent = body.shapes(Gang.of_row(rank, machine.lanes)).divergence.loops.intersection(loops)
         longest = max((sum(len(block.instrs) for block in loop.blocks) for loop in divergent), default=0)
         registers = machine.registers // 8 if longest <= _SHORT_LOOP * machine.registers else 1
+        if rank > 1:  # what is left of a row runs in narrow vectors, and assumes nothing
+            registers = min(registers, 2)
         settle_multiply_adds(function, machine.fma)
-        self.vectors = RowLoop.of(context, function, rank, machine.lanes * registers if divergent else None)
-        self.scalars, self.lanes = RowLoop.of(context, function, rank, 1), self.vectors.gang.lanes
+        body = Body(function, context.specialization)
+        self.vectors = RowLoop.of(context, body, rank, machine.lanes * registers if divergent else None)
+        self.scalars, self.lanes = RowLoop.of(context, body, rank, 1), self.vectors.gang.lanes
 
     def write(self, outer: Sequence[Reg], start: Reg, stop: Reg) -> None:
         def write_scalars(start: Reg, stop: Reg) -> None:
