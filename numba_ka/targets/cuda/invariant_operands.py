@@ -1,6 +1,8 @@
-"""Shortens float arithmetic in a loop where one operand never changes. Results keep all their bits."""
+"""Shortens repeated float arithmetic in which one operand never changes. Results keep all their bits."""
 
 from __future__ import annotations
+
+from collections import Counter
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.checkpoints import ir_pass
@@ -11,11 +13,12 @@ from numba_ka.targets.cuda.ops import PINNED
 
 # Within these, neither a quotient nor its residual overflows or is subnormal.
 _DIVIDENDS, _DIVISORS = 2.0**60, 2.0**30
+_FEWEST_DIVISIONS = 8  # by one value, outside loops
 
 
 @ir_pass
 def use_invariant_operands(function: Function) -> None:
-    """What depends on such an operand alone is written in place, for LLVM to hoist."""
+    """What depends on such an operand alone is written in place, for LLVM to hoist or merge."""
     flow = ControlFlow(function)
     changing: set[Value] = set()
     for block in flow.order:
@@ -24,21 +27,28 @@ def use_invariant_operands(function: Function) -> None:
             if not (can_speculate(instr) and changing.isdisjoint(instr.args)):
                 changing.add(instr)
 
+    uses = Counter(instr.args[1] for instr in function.instructions() if _is_exact_division(instr))
+
     def is_invariant(value: Value) -> bool:
         return not isinstance(value, Const) and value not in changing
 
     def expand(instr: Instr, cursor: Cursor) -> Value | None:
+        if _is_exact_division(instr) and not isinstance(divisor := instr.args[1], Const):
+            repeats = uses[divisor] >= _FEWEST_DIVISIONS or (instr in changing and is_invariant(divisor))
+            return _divide(cursor, instr) if repeats else None
         if instr not in changing or instr.type != "float":
             return None
-        if instr.op == "fdiv" and Flags.AFN not in instr.flags and is_invariant(instr.args[1]):
-            return _divide(cursor, instr)
         wide = defined_by(instr.args[0], *FLOAT_BINARY) if instr.op == "fptrunc" else None
         if wide and all(is_invariant(arg) or defined_by(arg, "fpext") for arg in wide.args):
             return _in_float32(cursor, wide)
         return None
 
-    if changing:
+    if changing or uses:
         rewrite(function, expand)
+
+
+def _is_exact_division(instr: Instr) -> bool:
+    return (instr.op, instr.type) == ("fdiv", "float") and Flags.AFN not in instr.flags
 
 
 def _divide(cursor: Cursor, division: Instr) -> Value:
@@ -47,19 +57,19 @@ def _divide(cursor: Cursor, division: Instr) -> Value:
     See Brisebarre, Muller and Raina (2004), on division when the divisor is known in advance.
     """
 
-    def within(value: Value, least: Value, most: float) -> Value:
-        size = cursor.math("fabs", value)
-        above = cursor.emit("fcmp", "i1", size, least, attr="ogt")
-        return cursor.binary("and", above, cursor.emit("fcmp", "i1", size, Const("float", most), attr="olt"))
+    def test(predicate: str, value: Value, limit: Value | float) -> Value:
+        bound = limit if isinstance(limit, Value) else Const("float", limit)
+        return cursor.emit("fcmp", "i1", cursor.math("fabs", value), bound, attr=predicate)
 
     dividend, divisor = division.args
     reciprocal = cursor.binary("fdiv", Const("float", 1.0), divisor)
-    ordinary = within(divisor, Const("float", 1 / _DIVISORS), _DIVISORS)
-    least = cursor.select(ordinary, Const("float", 1 / _DIVIDENDS), Const("float", _DIVIDENDS))
+    ordinary = cursor.binary("and", test("ogt", divisor, 1 / _DIVISORS), test("olt", divisor, _DIVISORS))
+    most = cursor.select(ordinary, Const("float", _DIVIDENDS), Const("float", 0.0))
+    not_tiny = cursor.binary("or", test("ogt", dividend, 1 / _DIVIDENDS), test("oeq", dividend, 0.0))
     guess = cursor.binary("fmul", dividend, reciprocal)
     residual = cursor.math("fma", guess, cursor.emit("fneg", "float", divisor), dividend)
-    quick = cursor.math("fma", residual, reciprocal, guess)
-    return _unless(cursor, within(dividend, least, _DIVIDENDS), quick, division)
+    quick = cursor.math("copysign", cursor.math("fma", residual, reciprocal, guess), guess)  # for -0.0
+    return _unless(cursor, cursor.binary("and", not_tiny, test("olt", dividend, most)), quick, division)
 
 
 def _in_float32(cursor: Cursor, wide: Instr) -> Value:

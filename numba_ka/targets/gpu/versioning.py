@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from functools import partial
-
-from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.code_size import size_of
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, split_block
-from numba_ka.ir.model import Block, Function
-from numba_ka.ir.ops import ACCESSES
+from numba_ka.ir.model import Block, Function, Value, operands_first
+from numba_ka.ir.ops import ACCESSES, PURE
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.remainders import find_remainders
+from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.unroll import moves_along_row, unroll_constant_loops
+from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import Specialization
 from numba_ka.targets.gpu.arrange import arrange
 from numba_ka.targets.gpu.coarsen import coarsen
 from numba_ka.targets.gpu.grid import Arrangement, Hardware
 
 _LEAST_GAIN = 10  # instructions
-_UNROLL_BUDGET, _BUDGET_TO_SHARE_ACCESSES = 600, 8000
+_UNROLL_BUDGET, _BUDGET_TO_SHARE_WORK = 600, 8000
 
 
 @ir_pass
@@ -29,9 +29,7 @@ def version_and_coarsen(
 ) -> Arrangement:
     """For a kernel without groups. A test in a loop would keep its rounds' loads from overlapping."""
     unrolled = function.copy()
-    unroll_constant_loops(
-        unrolled, _UNROLL_BUDGET, _BUDGET_TO_SHARE_ACCESSES, partial(moves_along_row, ops=ACCESSES)
-    )
+    unroll_constant_loops(unrolled, _UNROLL_BUDGET, _BUDGET_TO_SHARE_WORK, _shares_work)
     single = arrange(unrolled, len(specialization.groupsize), hardware)
     usual = unrolled.copy()
     find_remainders(usual, specialization)
@@ -40,6 +38,7 @@ def version_and_coarsen(
     if not assumes or _weight(usual) > before - _LEAST_GAIN:
         function.blocks = unrolled.blocks
         return coarsen(function, specialization, single)
+    reuse_loads(usual, specialization)  # of indices that no longer wrap
     general = function.blocks[0]
     arrangement = coarsen(function, specialization, single, usual)
     if arrangement is single:
@@ -50,6 +49,19 @@ def version_and_coarsen(
     merge_expectations(function)
     _branch_to(function, general)
     return arrangement
+
+
+def _shares_work(loop: Loop) -> bool:
+    """Whether its rounds, written out, could share accesses, or slow steps on the launch's arguments."""
+    if loop.children or len(loop.exits) > 1:
+        return False
+
+    def is_fixed(value: Value) -> bool:
+        steps = operands_first(value, (), lambda step: step.op in PURE)
+        return all(step.args and (step.op in PURE or loop.increment(step) is not None) for step in steps)
+
+    slow = (i for block in loop.blocks for i in block.instrs if i.op == "fdiv" or i.operation in LIBRARY_MATH)
+    return moves_along_row(loop, ACCESSES) or any(map(is_fixed, slow))
 
 
 def _weight(function: Function) -> int:

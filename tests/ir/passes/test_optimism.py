@@ -1,5 +1,6 @@
 import pytest
 
+from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.targets.cuda.grid import HARDWARE
 from numba_ka.targets.gpu.versioning import version_and_coarsen
@@ -78,3 +79,17 @@ def test_one_test_before_a_loop_serves_its_counter():
     )
     (expect,) = find(function, "expect")
     assert expect in function.blocks[0].instrs and not find(function, "select")
+
+
+@pytest.mark.parametrize(("divisor", "loops"), [("%count", 0), ("%loaded", 1)])
+def test_a_gpu_writes_out_a_long_loop_whose_divisions_depend_only_on_the_launch(divisor, loops):
+    work = (
+        f"""%count: float = sitofp %i
+        %loaded: float = load[4] %q
+        %ratio: float = fdiv %f, {divisor}
+    """
+        + "store[4] %p, %ratio\n" * 10
+    )
+    function = parse(counted_loop("0:i64", "60:i64", work))
+    version_and_coarsen(function, LAUNCH, HARDWARE)
+    assert len(ControlFlow(function).loops) == loops
