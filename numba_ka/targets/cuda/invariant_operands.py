@@ -63,12 +63,14 @@ def _divide(cursor: Cursor, division: Instr) -> Value:
 
     dividend, divisor = division.args
     reciprocal = cursor.binary("fdiv", Const("float", 1.0), divisor)
-    ordinary = cursor.binary("and", test("ogt", divisor, 1 / _DIVISORS), test("olt", divisor, _DIVISORS))
+    positive = cursor.emit("fcmp", "i1", divisor, Const("float", 1 / _DIVISORS), attr="ogt")
+    ordinary = cursor.binary("and", positive, test("olt", divisor, _DIVISORS))
     most = cursor.select(ordinary, Const("float", _DIVIDENDS), Const("float", 0.0))
     not_tiny = cursor.binary("or", test("ogt", dividend, 1 / _DIVIDENDS), test("oeq", dividend, 0.0))
     guess = cursor.binary("fmul", dividend, reciprocal)
-    residual = cursor.math("fma", guess, cursor.emit("fneg", "float", divisor), dividend)
-    quick = cursor.math("copysign", cursor.math("fma", residual, reciprocal, guess), guess)  # for -0.0
+    # With the signs this way round, a dividend of -0.0 keeps its own.
+    excess = cursor.math("fma", guess, divisor, cursor.emit("fneg", "float", dividend))
+    quick = cursor.math("fma", excess, cursor.emit("fneg", "float", reciprocal), guess)
     return _unless(cursor, cursor.binary("and", not_tiny, test("olt", dividend, most)), quick, division)
 
 
