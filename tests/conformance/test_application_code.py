@@ -375,3 +375,21 @@ def test_a_stencil_of_many_wrapped_and_clamped_neighbours(backend, n):
     terms = [f"x[(i + {d}) % x.size] * {d + 20}" for d in range(-6, 9)]
     terms += [f"x[min(max(i + {d}, 0), x.size - 1)] * {d}" for d in range(-3, 12)]
     check_like_python([" + ".join(terms)], {"x": random_integers(n)}, 333)
+
+
+@pytest.mark.parametrize("shape", [(1203,), (37, 64), (37, 41), (2, 5, 130)])
+@pytest.mark.parametrize(("channels", "dtype"), [(3, np.uint8), (1, np.uint8), (1, np.int16)])
+def test_pixels_in_rows_of_any_alignment(backend, shape, channels, dtype):
+    @ka.kernel
+    def darken(image: ka.Const, out):
+        position = ka.indices()
+        for k in range(channels):
+            out[position][k] = image[position][channels - 1 - k] // 2 + k
+
+    size = math.prod(shape) * channels
+    memory, results = random_integers(size + 1, 0, 256).astype(dtype), np.full(size + 1, 255, dtype)
+    for skipped in 0, 1:
+        image, out = (flat[skipped:][:size].reshape(*shape, channels) for flat in (memory, results))
+        darken(image, out, ndrange=shape)
+        np.testing.assert_array_equal(out, image[..., ::-1] // 2 + np.arange(channels))
+        assert skipped or results[-1] == 255

@@ -12,11 +12,13 @@ SHAPES = [(1,), (10**12,), (1, 1), (3, 10**6), (10**8, 3), (999, 300), (10**7, 1
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("items", [1, 4])
+@pytest.mark.parametrize(("items", "in_row"), [(1, False), (4, False), (4, True)])
 @pytest.mark.parametrize("width", [8, 128])
-def test_free_blocks_cover_ndrange_within_cudas_limits(shape, items, width):
+def test_free_blocks_cover_ndrange_within_cudas_limits(shape, items, in_row, width):
     pieces = list(
-        Arrangement(HARDWARE, False, (256, 1, 1), width, items).pieces(make_geometry(shape, None, False))
+        Arrangement(HARDWARE, False, (256, 1, 1), width, items, 1, in_row).pieces(
+            make_geometry(shape, None, False)
+        )
     )
     for grid, block, _ in pieces:
         assert grid[0] < 2**31 and max(grid[1:]) < 2**16 and math.prod(block) <= 256 and block[2] <= 64
@@ -24,7 +26,7 @@ def test_free_blocks_cover_ndrange_within_cudas_limits(shape, items, width):
     counts = [start + count for start, count in zip(first, grid, strict=True)]
     assert sum(math.prod(piece[0]) for piece in pieces) == math.prod(counts)
     for axis, extent in enumerate(fold_axes(shape)):
-        step = block[axis] * (items if axis == min(len(shape) - 1, 1) else 1)
+        step = block[axis] * (items if axis == min(len(shape) - 1, not in_row) else 1)
         assert (counts[axis] - 1) * step < extent <= counts[axis] * step
 
 

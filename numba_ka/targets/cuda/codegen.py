@@ -19,6 +19,7 @@ from numba_ka.ir.passes.lower_reports import lower_reports
 from numba_ka.ir.passes.merge_exits import merge_exit_tests
 from numba_ka.ir.passes.narrow import narrow_integers
 from numba_ka.ir.passes.partial_groups import exclude_outside_items
+from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.passes.state_machine import cut_at_barriers
 from numba_ka.ir.program import Program
 from numba_ka.targets.cuda import toolkit
@@ -75,6 +76,7 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
         arrangement = version_and_coarsen(function, specialization, HARDWARE)
         coalesce_rows(function, specialization, arrangement.threads)
         share_tables(function, arrangement.threads)
+        simplify(function)  # so that the addresses of a thread's items show what they share
     if architecture >= FIRST_WITH_VECTOR_ATOMICS:
         join_float_adds(function, specialization)
     load_words(function, specialization)

@@ -58,7 +58,8 @@ class _Positions:
         for axis, name in enumerate("xyz"):
             first = self._exact("mul", self._block(axis), self._register(f"ntid.{name}", threads + 1))
             xyz.append(self._exact("add", first, self._register(f"tid.{name}", threads)))
-        xyz[1] = self._exact("mul", xyz[1], items)
+        along = 0 if self.arrangement.in_row else 1
+        xyz[along] = self._exact("mul", xyz[along], items)
         return self._axes(xyz, "ndrange")
 
     def _register(self, name: str, bound: int, type: str | None = None) -> Value:

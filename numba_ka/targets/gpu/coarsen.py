@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from numba_ka.ir.analysis.addresses import split_pointer
+from numba_ka.ir.analysis.addresses import split_offset, split_pointer
 from numba_ka.ir.analysis.cfg import ControlFlow, reverse_postorder
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
@@ -27,7 +27,7 @@ from numba_ka.ir.model import (
     defined_by,
     i64,
 )
-from numba_ka.ir.ops import ACCESSES, PURE, can_speculate, ops_where
+from numba_ka.ir.ops import ACCESSES, PURE, accessed_type, can_speculate, ops_where
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, Specialization, leaves
 from numba_ka.targets.gpu.grid import Arrangement
@@ -65,15 +65,18 @@ def coarsen(
         return single
     rank, widest = len(specialization.groupsize), single.hardware.widest_access
     most = _MOST_INSTRUCTIONS // sum(map(_weight, run.guards + run.body + later))
+    in_row = False
     wide = any(instr.op == "load" and byte_size(instr.type) == 8 for instr in run.body)
     items, spacing = _ITEMS // (1 + wide), single.threads if rank == 1 else 1
     if rank == 1 and not run.tail and (itemsize := _widest_if_consecutive(run, specialization, widest)):
         items, spacing = max(2, widest // itemsize), 1
+    elif in_row := _has_short_pixels(run, rank - 1):
+        items, spacing = _ITEMS, 1
     while items > most:
         items //= 2
     if items < 2:
         return single
-    axis = max(rank - 2, 0)
+    axis = rank - 1 if in_row else max(rank - 2, 0)
     test, together, apart = Block(), Block(), Block()
     copies: list[dict[Value, Value]] = [{} for _ in range(items)]
     builder = Builder(test.instrs)
@@ -89,7 +92,9 @@ def coarsen(
     Builder(apart.instrs).jump(function.blocks[0])
     builder.branch(passed, together, apart)
     function.blocks = [test, together, apart, *tails, *function.blocks]
-    return single._replace(items=items, spacing=spacing)
+    if in_row:
+        _show_multiple([test, together], axis, items)
+    return single._replace(items=items, spacing=spacing, in_row=in_row)
 
 
 def _weight(instr: Instr) -> int:
@@ -146,6 +151,28 @@ def _widest_if_consecutive(run: _Run, specialization: Specialization, alignment:
             return None
         sizes.append(stride)
     return max(sizes, default=None)
+
+
+def _has_short_pixels(run: _Run, axis: int) -> bool:
+    """Whether it moves only bytes or halves, which with those of its neighbours would make whole words."""
+
+    def is_short(access: Instr) -> bool:
+        terms = split_offset(access.args[0])[1]
+        steps = [scale for value, scale in terms if (i := defined_by(value, "global_id")) and i.axis == axis]
+        return accessed_type(access) in ("i8", "i16") and steps in ([1], [2], [3])
+
+    return not run.tail and all(is_short(instr) for instr in run.body if instr.op in ACCESSES)
+
+
+def _show_multiple(blocks: list[Block], axis: int, items: int) -> None:
+    """Writes the first item's position as the product that it is, for those who look for alignment."""
+    builder = Builder([])
+    first = builder.binary(
+        "mul", builder.binary("udiv", builder.emit("global_id", "i64", attr=axis), items), items
+    )
+    function = Function([], blocks)
+    function.replace({i: first for i in function.instructions() if (i.op, i.attr) == ("global_id", axis)})
+    blocks[0].instrs[:0] = builder.instrs
 
 
 def _deal(

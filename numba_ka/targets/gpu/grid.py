@@ -35,6 +35,7 @@ class Arrangement(NamedTuple):
     width: int  # of a free block, where ndrange has rows enough
     items: int = 1  # for each thread: along the only axis, or else along the last but one
     spacing: int = 1  # between a thread's items
+    in_row: bool = False  # they are neighbours along the last axis, whatever the rank
 
     @classmethod
     def of_groups(cls, hardware: Hardware, groupsize: tuple[int, ...]) -> Arrangement:
@@ -66,7 +67,10 @@ class Arrangement(NamedTuple):
         columns, rows, planes = fold_axes(ndrange)
         if len(ndrange) == 1:
             return (threads, 1, 1), (_covering(columns, threads * self.items), 1, 1)
-        rows = _covering(rows, self.items)
+        if self.in_row:
+            columns = _covering(columns, self.items)
+        else:
+            rows = _covering(rows, self.items)
         widest = min(max(self.width, threads // rows // lanes * lanes), threads)
         x = columns
         if columns > widest:  # share each row evenly among blocks

@@ -3,54 +3,103 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial, reduce
 
-from numba_ka.ir.analysis.addresses import alignment_of
-from numba_ka.ir.analysis.interleave_groups import Field, InterleaveGroup, find_interleave_groups
+from numba_ka.ir.analysis.addresses import alignment_of, split_offset
+from numba_ka.ir.analysis.interleave_groups import InterleaveGroup, find_interleave_groups
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Builder, Cursor, rewrite
+from numba_ka.ir.edit import Cursor, rewrite
 from numba_ka.ir.model import Function, Instr, Value, i64
 from numba_ka.specialization import Specialization
 
 _WORD, _WIDEST = 4, 16  # bytes
+_Arm = Callable[[], list[Value]]
 
 
 @ir_pass
 def load_words(function: Function, specialization: Specialization) -> None:
     """Only words that are aligned, and lie between the first and the last byte that an item reads."""
     points_to = PointsTo(function)
-    members: dict[Instr, tuple[InterleaveGroup, Field]] = {}
+    members: dict[Instr, tuple[InterleaveGroup, int]] = {}
     words: dict[InterleaveGroup, dict[int, Value]] = {}
 
     def is_narrow(access: Instr) -> bool:
-        return access.op == "load" and access.type in ("i8", "i16")
+        return (
+            access.op == "load"
+            and access.type in ("i8", "i16")
+            and points_to.spaces(access.args[0]) == {"global"}
+        )
+
+    def is_aligned(group: InterleaveGroup) -> bool:
+        return alignment_of(group.fields[0].access.args[0], specialization) >= _WORD
 
     for block in function.blocks:
         for group in find_interleave_groups(block, points_to, specialization.disjoint, is_narrow):
-            if alignment_of(group.fields[0].access.args[0], specialization) >= _WORD:
+            scales = [scale for _, scale in split_offset(group.fields[0].access.args[0])[1]]
+            if is_aligned(group) or (_is_whole_words(group) and group.extent in scales):
                 whole = group.extent - group.extent % _WORD
-                members |= {field.access: (group, field) for field in group.fields if field.offset < whole}
+                members |= {access: (group, offset) for offset, access in group.fields if offset < whole}
 
-    def expand(instr: Instr, builder: Builder) -> Value | None:
+    def expand(instr: Instr, cursor: Cursor) -> Value | None:
         if instr not in members:
             return None
-        group, (offset, _) = members[instr]
+        group, offset = members[instr]
         if group not in words:
-            starts = (f.offset - f.offset % _WORD for f in group.fields if f.access in members)
-            words[group] = {
-                start: builder.emit(
-                    "load",
-                    "i32",
-                    builder.emit("ptradd", "ptr", instr.args[0], i64(start - offset)),
-                    attr=_WORD,
-                )
-                for start in dict.fromkeys(starts)
-            }
+            row = cursor.emit("ptradd", "ptr", instr.args[0], i64(-offset))
+            starts = dict.fromkeys(at - at % _WORD for at, access in group.fields if access in members)
+            words[group] = dict(
+                zip(starts, _load_row(cursor, group, row, list(starts), is_aligned(group)), strict=True)
+            )
         word = words[group][offset - offset % _WORD]
-        return builder.resize(builder.binary("lshr", word, 8 * (offset % _WORD)), instr.type)
+        return cursor.resize(cursor.binary("lshr", word, 8 * (offset % _WORD)), instr.type)
 
     if members:
         rewrite(function, expand)
+
+
+def _is_whole_words(group: InterleaveGroup) -> bool:
+    return (
+        len({offset for offset, _ in group.fields}) * group.size == group.extent and group.extent % _WORD == 0
+    )
+
+
+def _load_row(
+    cursor: Cursor, group: InterleaveGroup, row: Value, starts: list[int], is_aligned: bool
+) -> list[Value]:
+    def load(start: int, size: int) -> Value:
+        return cursor.emit("load", f"i{8 * size}", cursor.emit("ptradd", "ptr", row, i64(start)), attr=size)
+
+    def as_words() -> list[Value]:
+        return [load(start, _WORD) for start in starts]
+
+    def singly() -> list[Value]:
+        # LLVM would merge unaligned loads of words with the other arm, and then split them all.
+        places = range(0, _WORD, group.size)
+        return [_join(cursor, {at: load(start + at, group.size) for at in places}) for start in starts]
+
+    return as_words() if is_aligned else _by_alignment(cursor, row, _WORD, as_words, singly)
+
+
+def _join(cursor: Cursor, parts: dict[int, Value]) -> Value:
+    """The word that has each part at its offset."""
+    shifted = (cursor.binary("shl", cursor.resize(part, "i32", "zext"), 8 * at) for at, part in parts.items())
+    return reduce(partial(cursor.binary, "or"), shifted)
+
+
+def _by_alignment(cursor: Cursor, address: Value, unit: int, aligned: _Arm, other: _Arm) -> list[Value]:
+    """Runs one arm, and gives its values."""
+    arms, after = {cursor.new_block(): aligned, cursor.new_block(): other}, cursor.new_block()
+    low_bits = cursor.binary("and", cursor.emit("ptrtoint", "i64", address), unit - 1)
+    cursor.branch(cursor.compare("eq", low_bits, 0), *arms)
+    results = []
+    for block, write in arms.items():
+        cursor.move_to(block)
+        results.append(write())
+        cursor.jump(after)
+    cursor.move_to(after)
+    return [cursor.phi(dict(zip(arms, values, strict=True))) for values in zip(*results, strict=True)]
 
 
 @ir_pass
@@ -69,7 +118,7 @@ def store_words(function: Function, specialization: Specialization) -> None:
         max((field.access for field in group.fields), key=block.instrs.index): group
         for block in function.blocks
         for group in find_interleave_groups(block, points_to, specialization.disjoint, is_narrow)
-        if len(group.fields) * group.size == group.extent and group.extent % _WORD == 0
+        if _is_whole_words(group)
     }
     waiting = {field.access for group in last.values() for field in group.fields}
 
@@ -85,31 +134,19 @@ def store_words(function: Function, specialization: Specialization) -> None:
 def _store_row(cursor: Cursor, group: InterleaveGroup, specialization: Specialization) -> None:
     row, unit = group.fields[0].access.args[0], math.gcd(group.extent, _WIDEST)
 
-    def as_words() -> None:
-        words: dict[int, Value] = {}
-        for offset, store in group.fields:
-            part = cursor.binary("shl", cursor.resize(store.args[1], "i32", "zext"), 8 * (offset % _WORD))
-            start = offset - offset % _WORD
-            words[start] = cursor.binary("or", part, words.get(start, 0))
-        for start, word in words.items():
-            cursor.emit(
-                "store",
-                "void",
-                cursor.emit("ptradd", "ptr", row, i64(start)),
-                word,
-                attr=math.gcd(start, unit),
-            )
+    def as_words() -> list[Value]:
+        values = {offset: store.args[1] for offset, store in group.fields}
+        for start in range(0, group.extent, _WORD):
+            word = _join(cursor, {at: values[start + at] for at in range(0, _WORD, group.size)})
+            place = cursor.emit("ptradd", "ptr", row, i64(start))
+            cursor.emit("store", "void", place, word, attr=math.gcd(start, unit))
+        return []
+
+    def singly() -> list[Value]:
+        cursor.instrs += [field.access.copy() for field in group.fields]
+        return []
 
     if alignment_of(row, specialization) >= unit:
         as_words()
-        return
-    aligned, other, after = (cursor.new_block() for _ in range(3))
-    low_bits = cursor.binary("and", cursor.emit("ptrtoint", "i64", row), unit - 1)
-    cursor.branch(cursor.compare("eq", low_bits, 0), aligned, other)
-    cursor.move_to(aligned)
-    as_words()
-    cursor.jump(after)
-    cursor.move_to(other)
-    cursor.instrs += [field.access.copy() for field in group.fields]
-    cursor.jump(after)
-    cursor.move_to(after)
+    else:
+        _by_alignment(cursor, row, unit, as_words, singly)

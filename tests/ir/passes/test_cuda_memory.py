@@ -57,6 +57,12 @@ def test_only_the_whole_aligned_words_of_a_row_are_loaded_as_such():
     check_unchanged(load_words, fields(12, range(1, 9), LOAD), ALIGNED)
 
 
+def test_a_whole_row_of_unknown_alignment_is_loaded_as_words_after_a_test():
+    anywhere = launch(arguments=(replace(LAUNCH.arguments[0], alignment=1), *LAUNCH.arguments[1:]))
+    function = transformed(load_words, fields(8, range(8), LOAD), anywhere)
+    assert [load.type for load in find(function, "load")] == ["i32"] * 2 + ["i8"] * 8
+
+
 def test_a_whole_row_goes_through_a_warps_part_of_shared_memory():
     function = transformed(coalesce_rows, fields(24, range(0, 24, 4), STORE), LAUNCH, 128)
     assert [buffer.size for buffer in function.buffers("shared")] == [128 * 7 * 4]

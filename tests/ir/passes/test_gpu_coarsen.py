@@ -52,6 +52,16 @@ def test_each_item_takes_its_own_way_after_what_they_share():
     assert run_group(function, row(2), {(1,): 8})[0,] == {4 * i: 2 * i if i % 2 else 7 for i in range(8)}
 
 
+@pytest.mark.parametrize("count", [8, 6])
+def test_a_threads_items_are_neighbours_in_a_row_of_pixels(count):
+    pixels = guarded().replace("global_id[0]", "global_id[1]").replace("4:i64", "3:i64")
+    function = parse(pixels.replace("i32", "i8").replace("store[4]", "store[1]"))
+    arrangement = coarsen(function, launch(groupsize=(8, 8), range_signs=(0, 0)), SINGLE)
+    assert (arrangement.items, arrangement.in_row) == (4, True)
+    threads = [{"global_id": [0, 0]}, {"global_id": [0, 4]}]
+    assert run_group(function, threads, {(1,): count})[0,] == {3 * i: i for i in range(count)}
+
+
 def test_on_an_aligned_array_a_threads_items_are_neighbours():
     function = parse(guarded())
     array, *others = LAUNCH.arguments
