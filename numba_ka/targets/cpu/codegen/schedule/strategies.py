@@ -17,10 +17,11 @@ from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
-from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, may_spin
+from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, choose_lanes, may_spin
 
 # A loop with so little to do needs the loads of several vectors in flight: instructions, for each register.
 _SHORT_LOOP = 5
+_BARE_LOOP = 32  # instructions
 
 
 def gathering_loops(context: Context, body: Body, rank: int, only_divergent: bool) -> list[Loop]:
@@ -51,10 +52,12 @@ class Contenders:
 
     def __init__(self, context: Context, body: Body, rank: int, loops: list[Loop]) -> None:
         self.context, machine, function = context, context.machine, body.function
-        divergent = body.shapes(Gang.of_row(rank, machine.lanes)).divergence.loops.intersection(loops)
+        probe = Gang.of_row(rank, machine.lanes)
+        divergent = body.shapes(probe).divergence.loops.intersection(loops)
         longest = max((sum(len(block.instrs) for block in loop.blocks) for loop in divergent), default=0)
         registers = machine.registers // 8 if longest <= _SHORT_LOOP * machine.registers else 1
-        if rank > 1:  # what is left of a row runs in narrow vectors, and assumes nothing
+        # What is left of a row runs in narrow vectors, and bare walks along many lists crowd the cache.
+        if rank > 1 or (longest <= _BARE_LOOP and choose_lanes(body, machine, probe) == 1):
             registers = min(registers, 2)
         settle_multiply_adds(function, machine.fma)
         body = Body(function, context.specialization)

@@ -56,7 +56,7 @@ def plan(
 
     probe, private = gang_for(context.machine.lanes), item_number is not None and function.buffers("private")
     sample = body_for(probe)
-    lanes = _choose_lanes(sample, context.machine, probe) if usual else probe.lanes
+    lanes = choose_lanes(sample, context.machine, probe) if usual else probe.lanes
     if lanes > 1 and not function.uses(CALL):
         lanes = max(lanes, dense_lanes(sample, context.machine, probe))
     while lanes > probe.lanes and lanes * sum(b.size for b in private or ()) > _MOST_PRIVATE:
@@ -153,7 +153,7 @@ def may_spin(body: Body) -> bool:
     )
 
 
-def _choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
+def choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
     """One register is enough where the processor overlaps successive vectors by itself.
 
     A loop or a long chain of arithmetic hides the next vector from it, so those get several registers.
