@@ -31,7 +31,7 @@ class Table:
 
 def _application_sets(tuned: float, late: float) -> list[tuple[tuple[str, ...], str, float]]:
     """Each with its title, and the geometric mean that it should reach."""
-    return [(apps.TUNED, "", tuned), (apps.MENDED, ", mended", late), (apps.HELD_OUT, ", held out", late)]
+    return [(apps.TUNED, "", tuned), (apps.LATE, ", late", late), (apps.LAST, ", last", late)]
 
 
 def applications() -> Table:

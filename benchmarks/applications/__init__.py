@@ -29,8 +29,8 @@ TUNED = (
     "advection",
     "skinning",
 )
-# Written after the twenty, and then tuned on too.
-MENDED = (
+# Written after the twenty, and tuned on less.
+LATE = (
     "binomial_tree",
     "hough_lines",
     "perlin_noise",
@@ -38,8 +38,8 @@ MENDED = (
     "inverse_dct",
     "kepler_orbits",
 )
-# Written last, to show whether the gains carry over to unseen code.
-HELD_OUT = (
+# Tuned on least, so the best guide to unseen code.
+LAST = (
     "sha256",
     "cross_sections",
     "gradient_histograms",
@@ -47,7 +47,7 @@ HELD_OUT = (
     "bilateral_filter",
     "volume_rendering",
 )
-ALL = TUNED + MENDED + HELD_OUT
+ALL = TUNED + LATE + LAST
 
 
 def load(name: str) -> Application:
