@@ -50,15 +50,11 @@ def unroll_constant_loops(
         flow = normalize(function)
         touched: set[Block] = set()
         for loop in reversed(flow.loops.values()):
-            instrs = [instr for block in loop.blocks for instr in block.instrs]
             kind = int(extra > 0 and favours(loop))
-            # Rounds that may never run are not worth their full length in code.
-            size = sum(map(size_of, instrs)) if len(loop.exits) > 1 else len(instrs)
-            most = min(_MOST_ROUNDS, budgets[kind] // size)
-            if touched.isdisjoint(loop.blocks) and (rounds := _count_rounds(loop, flow, most)):
-                _write_out(function, loop, flow, rounds)
+            if touched.isdisjoint(loop.blocks) and (sizes := _round_sizes(loop, flow, budgets[kind])):
+                _write_out(function, loop, flow, len(sizes))
                 touched |= loop.blocks
-                budgets[kind] -= size * rounds
+                budgets[kind] -= sum(sizes)
         simplify(function)
         if not touched:
             return
@@ -100,26 +96,53 @@ def _bound_rounds(loop: Loop, flow: ControlFlow, ranges: Ranges) -> int:
     return int(-(-distance // step.value)) + 1
 
 
-def _count_rounds(loop: Loop, flow: ControlFlow, most: int) -> int | None:
-    """How often the header runs at most, found by running the constants through the loop."""
-    (latch,) = loop.latches
-    always = [block for block in flow.order if block in loop.blocks and flow.dominates(block, latch)]
-    phis = loop.header.phis
+def _round_sizes(loop: Loop, flow: ControlFlow, budget: int) -> list[int] | None:
+    """One for each time that the header can run, found by running the constants through the loop."""
+    (latch,), phis = loop.latches, loop.header.phis
+    blocks = sorted(loop.blocks, key=flow.position.__getitem__)
+    # Rounds that may never run are not worth their full length in code.
+    weights = {i: size_of(i) if len(loop.exits) > 1 else 1 for block in blocks for i in block.instrs}
     known: dict[Value, Value] = {phi: phi.incoming(preheader(loop, flow)) for phi in phis}
-    for rounds in range(1, most + 1):
+    sizes: list[int] = []
+    while len(sizes) < _MOST_ROUNDS:
         known = {phi: value for phi, value in known.items() if isinstance(value, Const)}
-        for block in always:
-            for instr in block.instrs:
-                args = [known.get(arg, arg) for arg in instr.args]
-                if instr.op in PURE and args and isinstance(args[0], Const) + isinstance(args[-1], Const):
-                    result = fold(Instr(instr.op, instr.type, args, instr.attr), Builder([]))
-                    if isinstance(result, Const):
-                        known[instr] = result
-            condition = next((known.get(arg) for arg in block.terminator.args), None)
-            if isinstance(condition, Const) and block.successors[1 - condition.value] not in loop.blocks:
-                return rounds
+        sources, vanishing = _follow_constants(blocks, flow, known)
+        repeats = loop.header in sources
+        sizes.append(sum(weight for i, weight in weights.items() if not (i in vanishing and repeats)))
+        if sum(sizes) > budget:
+            return None
+        if not repeats:
+            return sizes
         known = {phi: known.get(phi.incoming(latch), phi.incoming(latch)) for phi in phis}
     return None
+
+
+def _follow_constants(
+    blocks: list[Block], flow: ControlFlow, known: dict[Value, Value]
+) -> tuple[dict[Block, list[Block]], set[Instr]]:
+    """Runs one round, and adds to `known`. Gives the ways into each block, and what constant branches spare.
+
+    Those branches are how `np.ndindex` carries from one axis to the next.
+    """
+    sources: dict[Block, list[Block]] = {}
+    vanishing: set[Instr] = set()
+    for block in blocks:
+        if block is not blocks[0] and block not in sources:
+            vanishing.update(block.instrs)
+            continue
+        for instr in block.instrs:
+            args, result = [known.get(arg, arg) for arg in instr.args], None
+            if instr.op == "phi" and block not in flow.loops and len(sources[block]) == 1:
+                result = args[instr.blocks.index(sources[block][0])]
+                vanishing.add(instr)
+            elif instr.op in PURE and args and isinstance(args[0], Const) + isinstance(args[-1], Const):
+                result = fold(Instr(instr.op, instr.type, args, instr.attr), Builder([]))
+            if isinstance(result, Const):
+                known[instr] = result
+        test = next((known.get(arg) for arg in block.terminator.args), None)
+        for target in [block.successors[1 - test.value]] if isinstance(test, Const) else block.successors:
+            sources.setdefault(target, []).append(block)
+    return sources, vanishing
 
 
 def _write_out(function: Function, loop: Loop, flow: ControlFlow, rounds: int) -> None:

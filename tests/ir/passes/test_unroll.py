@@ -22,6 +22,34 @@ def test_loops_around_barriers_have_their_own_budget():
     check_unchanged(unroll_constant_loops, loop, 100, 1)
 
 
+def test_counters_that_carry_by_a_branch_are_followed():
+    loop = """
+        br head
+    head:
+        %low: i64 = phi start 0:i64, join %next_low
+        %high: i64 = phi start 0:i64, join %next_high
+        %more: i1 = icmp[slt] %high, 2:i64
+        br %more, body, done
+    body:
+        store[8] %p, %low
+        %step: i64 = add %low, 1:i64
+        %fits: i1 = icmp[slt] %step, 2:i64
+        br %fits, join, carry
+    carry:
+        store[8] %q, %high
+        %above: i64 = add %high, 1:i64
+        br join
+    join:
+        %next_low: i64 = phi body %step, carry 0:i64
+        %next_high: i64 = phi body %high, carry %above
+        br head
+    done:
+        ret
+    """
+    rows = (f"store[8] %p, 0:i64\nstore[8] %p, 1:i64\nstore[8] %q, {high}:i64\n" for high in range(2))
+    check(unroll_constant_loops, loop, "".join(rows) + "ret", 100)
+
+
 def strided(limit, work):
     return "%local: i64 = local_id[0]" + counted_loop("%local", limit, work, step=64)
 
