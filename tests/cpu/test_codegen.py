@@ -262,3 +262,21 @@ def test_llvm_prints_no_warning_for_a_kernel_out_of_lockstep(capfd):
     x = np.zeros(64, np.int64)
     step(x, ndrange=64, backend="cpu")
     assert (x == 1).all() and capfd.readouterr().err == ""
+
+
+def test_idle_lanes_get_zeros_from_private_memory():
+    @ka.kernel
+    def product(x: ka.Const, counts: ka.Const, out):
+        i, terms = ka.index(), ka.private(400, np.float32)
+        for k in range(counts[i]):
+            terms[k] = x[i] + k
+        total = np.float32(0)
+        for k in range(counts[i]):
+            total += terms[k] * terms[counts[i] - 1]
+        out[i] = total
+
+    args = np.ones(64, np.float32), np.arange(64), np.empty(64, np.float32)
+    product(*args, ndrange=64, backend="cpu")
+    assert args[2].tolist() == [n * n * (n + 1) / 2 for n in range(64)]
+    llvm = product.inspect(*args, ndrange=64, backend="cpu").llvm
+    assert re.search(r"(%\w+) = load <\d+ x float>.*\n.* = select .* \1, <\d+ x float> zeroinitializer", llvm)

@@ -15,7 +15,7 @@ from numba_ka.ir.analysis.interleave_groups import (
     split_constant,
 )
 from numba_ka.ir.analysis.points_to import PointsTo
-from numba_ka.ir.model import BITS, Buffer, Instr, Param, Value, byte_size
+from numba_ka.ir.model import BITS, FLOATS, Buffer, Instr, Param, Value, byte_size
 from numba_ka.specialization import ArraySpec, leaves
 from numba_ka.targets.cpu.codegen.emit.context import MARGIN
 from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE, Machine
@@ -180,9 +180,10 @@ class Memory:
         def usable(run: Run, spare: bool) -> bool:
             return mask is None or spare or run.one_to_one or run.width == 1
 
-        values.bind_vector(
-            instr, code.resize(self._access(instr, usable, by_runs, by_exchange, by_lanes), instr.type)
-        )
+        loaded = self._access(instr, usable, by_runs, by_exchange, by_lanes)
+        if mask and instr.type in FLOATS and "private" in self.points_to.spaces(pointer):
+            loaded = code.select(mask, loaded, 0.0)  # stale bits are often denormals, which are slow
+        values.bind_vector(instr, code.resize(loaded, instr.type))
 
     def store(self, instr: Instr, mask: Reg | None) -> None:
         (pointer, value), code, values = instr.args, self.code, self.values
