@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
-from numba_ka.ir.model import BITS, Attr, Block, Const, Function, Instr, Value, several
+from numba_ka.ir.model import BITS, FALSE, Attr, Block, Const, Function, Instr, Value, several
 from numba_ka.source import Location
+
+Run = TypeVar("Run")
 
 
 class Builder:
@@ -128,6 +132,25 @@ def rewrite(function: Function, expand: Callable[[Instr, Cursor], Value | None])
         for successor in end.successors:
             rename_predecessor(successor, block, end)
     function.replace(replacements)
+
+
+def merge_into_last(
+    function: Function, runs: Mapping[Run, Iterable[Instr]], write: Callable[[Cursor, Run], object]
+) -> None:
+    """Drops each run's instructions, whose results are unused. `write` puts its code where the last stood."""
+    run_of = {instr: run for run, instrs in runs.items() for instr in instrs}
+    left = Counter(run_of.values())
+
+    def expand(instr: Instr, cursor: Cursor) -> Value | None:
+        if instr not in run_of:
+            return None
+        left[run := run_of[instr]] -= 1
+        if not left[run]:
+            write(cursor, run)
+        return FALSE
+
+    if runs:
+        rewrite(function, expand)
 
 
 def rename_predecessor(block: Block, old: Block, new: Block) -> None:

@@ -38,6 +38,10 @@ class InterleaveGroup:
         return self.fields[-1].offset + self.size
 
     @property
+    def accesses(self) -> list[Instr]:
+        return [member.access for member in self.fields]
+
+    @property
     def stores(self) -> bool:
         return self.fields[0].access.op == "store"
 

@@ -6,11 +6,13 @@ rows lie side by side, its lanes exchange their fields and write whole lines ins
 
 from __future__ import annotations
 
+from functools import partial
+
 from numba_ka.ir.analysis.addresses import split_offset
 from numba_ka.ir.analysis.interleave_groups import InterleaveGroup, find_interleave_groups
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Cursor, rewrite
+from numba_ka.ir.edit import Cursor, merge_into_last
 from numba_ka.ir.model import Buffer, Function, Instr, Value, defined_by, i64
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cuda.grid import WARP, WIDE
@@ -29,24 +31,18 @@ def coalesce_rows(function: Function, specialization: Specialization, threads: i
     def is_candidate(access: Instr) -> bool:
         return access.op == "store" and points_to.spaces(access.args[0]) == {"global"}
 
-    last: dict[Instr, InterleaveGroup] = {}
-    for block in function.blocks:
-        for group in find_interleave_groups(block, points_to, specialization.disjoint, is_candidate):
-            if _is_whole_row(group, axis) and threads * _pitch(group) * group.size <= _MOST_BYTES:
-                last[max((field.access for field in group.fields), key=block.instrs.index)] = group
-    if not 0 < len(last) <= _MOST_GROUPS:
+    rows = {
+        group: group.accesses
+        for block in function.blocks
+        for group in find_interleave_groups(block, points_to, specialization.disjoint, is_candidate)
+        if _is_whole_row(group, axis) and threads * _pitch(group) * group.size <= _MOST_BYTES
+    }
+    if not 0 < len(rows) <= _MOST_GROUPS:
         return
-    room = WARP * max(_pitch(group) * group.size for group in last.values())
+    room = WARP * max(_pitch(group) * group.size for group in rows)
     room += -room % WIDE
     buffer = Buffer("shared", room * -(-threads // WARP), WIDE)
-    waiting = {field.access for group in last.values() for field in group.fields}
-
-    def expand(instr: Instr, cursor: Cursor) -> Value | None:
-        if instr in last:
-            _store_rows(cursor, last[instr], buffer, room, threads)
-        return i64(0) if instr in waiting else None  # only drops the instruction
-
-    rewrite(function, expand)
+    merge_into_last(function, rows, partial(_store_rows, buffer=buffer, room=room, threads=threads))
 
 
 def _is_whole_row(group: InterleaveGroup, axis: int) -> bool:
@@ -100,6 +96,6 @@ def _store_rows(cursor: Cursor, group: InterleaveGroup, buffer: Buffer, room: in
     cursor.jump(after)
 
     cursor.move_to(apart)
-    cursor.instrs += [field.access.copy() for field in group.fields]
+    cursor.instrs += [store.copy() for store in group.accesses]
     cursor.jump(after)
     cursor.move_to(after)

@@ -10,7 +10,7 @@ from numba_ka.ir.analysis.addresses import alignment_of, split_offset
 from numba_ka.ir.analysis.interleave_groups import InterleaveGroup, find_interleave_groups
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Cursor, rewrite
+from numba_ka.ir.edit import Cursor, merge_into_last, rewrite
 from numba_ka.ir.model import Function, Instr, Value, i64
 from numba_ka.specialization import Specialization
 
@@ -114,21 +114,13 @@ def store_words(function: Function, specialization: Specialization) -> None:
             and points_to.spaces(access.args[0]) == {"global"}
         )
 
-    last = {
-        max((field.access for field in group.fields), key=block.instrs.index): group
+    rows = {
+        group: group.accesses
         for block in function.blocks
         for group in find_interleave_groups(block, points_to, specialization.disjoint, is_narrow)
         if _is_whole_words(group)
     }
-    waiting = {field.access for group in last.values() for field in group.fields}
-
-    def expand(instr: Instr, cursor: Cursor) -> Value | None:
-        if instr in last:
-            _store_row(cursor, last[instr], specialization)
-        return i64(0) if instr in waiting else None  # only drops the instruction
-
-    if last:
-        rewrite(function, expand)
+    merge_into_last(function, rows, partial(_store_row, specialization=specialization))
 
 
 def _store_row(cursor: Cursor, group: InterleaveGroup, specialization: Specialization) -> None:
@@ -143,7 +135,7 @@ def _store_row(cursor: Cursor, group: InterleaveGroup, specialization: Specializ
         return []
 
     def singly() -> list[Value]:
-        cursor.instrs += [field.access.copy() for field in group.fields]
+        cursor.instrs += [store.copy() for store in group.accesses]
         return []
 
     if alignment_of(row, specialization) >= unit:
