@@ -30,7 +30,9 @@ def check(program, overlaps):
     assert re.search(r"\.(reqntid|maxntid)", ptx), "no launch bounds"
     assert ".extern .func" not in ptx, "an unresolved function"
     assert not re.search(r"neg\.s\d", ptx), "a negation that the assembler can lose"
-    assert meets == bool(re.search(r"bar(rier)?\.sync", ptx)), "barriers came or went"
+    barriers = len(re.findall(r"bar(?:rier)?\.sync", ptx))
+    shares_table = bool(function.buffers("constant")) and "st.shared" in ptx  # one barrier follows the copy
+    assert barriers > 0 if meets else barriers <= shares_table, "barriers came or went"
     if not calls_library:  # libdevice has its own ways
         assert "double" in types or ".f64" not in ptx, "float64 from nowhere"
         exact = not re.search(r"\.(approx|ftz|full)", ptx)
