@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
@@ -245,6 +246,9 @@ class Function:
     def instructions(self) -> Iterator[Instr]:
         for block in self.blocks:
             yield from block.instrs
+
+    def use_counts(self) -> Counter[Value]:
+        return Counter(arg for instr in self.instructions() for arg in instr.args)
 
     def uses(self, *ops: str) -> bool:
         return any(instr.op in ops for instr in self.instructions())

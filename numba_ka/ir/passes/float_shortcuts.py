@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, Cursor, rewrite
 from numba_ka.ir.model import Const, Function, Instr, Value, constant_of, defined_by
@@ -17,7 +15,7 @@ def clamp_before_converting(function: Function) -> None:
     """`min(max(round(x) + 128, 0), 255)` then needs no integer of 64 bits."""
     if not function.uses("fptosi"):
         return
-    uses = Counter(arg for instr in function.instructions() for arg in instr.args)
+    uses = function.use_counts()
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
         inner = defined_by(instr.args[0], "math") if instr.operation in ("smin", "smax") else None

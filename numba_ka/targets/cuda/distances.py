@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import Const, Flags, Function, Instr, Value, defined_by
@@ -16,7 +14,7 @@ def add_distances(function: Function) -> None:
     """After `narrow_integers`, which says where a difference cannot wrap."""
     if not any(map(_difference, function.instructions())):
         return
-    uses = Counter(arg for instr in function.instructions() for arg in instr.args)
+    uses = function.use_counts()
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if difference := _difference(instr):

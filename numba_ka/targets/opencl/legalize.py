@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import (
@@ -80,7 +78,7 @@ def _plain_access(instr: Instr, builder: Builder) -> Value | None:
 
 def _fuse_multiply_add(function: Function, name: str) -> None:
     """SPIR-V 1.2 cannot mark two operations as free to fuse, so they become a call to `name`."""
-    uses = Counter(arg for instr in function.instructions() for arg in instr.args)
+    uses = function.use_counts()
     fused: set[Value] = set()
 
     def expand(instr: Instr, builder: Builder) -> Value | None:

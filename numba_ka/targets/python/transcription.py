@@ -89,7 +89,7 @@ class _Transcriber:
         self.item, self.calls = self._new_slot(), self._new_slot()
         self.slots: dict[Value | str, str] = {param: self._new_slot() for param in function.params}
         self.deferred: dict[Value, str] = {}  # expressions that are written where their one use is
-        self.uses = Counter(arg for instr in function.instructions() for arg in instr.args)
+        self.uses = function.use_counts()
         self.has_started = not self.is_visible  # past the code that stands for no line
         parameters = [self.item, self.calls, *self.slots.values()]
         if self.is_visible:

@@ -153,10 +153,8 @@ class MaskedMoves:
             width = distances.lanes // len(progression.rows)
             listed = [each for row in progression.rows for each in progression.along(code, row, width)]
             return Rows(code, distances.lanes, listed.__getitem__)
-        array, size = (
-            code.spill(distances) if distances.name.startswith("%") else None,
-            byte_size(distances.element),
-        )
+        array = code.spill(distances) if distances.name.startswith("%") else None
+        size = byte_size(distances.element)
 
         def address(lane: int) -> Reg:
             each = (

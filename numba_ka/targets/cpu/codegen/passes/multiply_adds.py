@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import Flags, Function, Instr, Value, defined_by
@@ -13,7 +11,7 @@ from numba_ka.ir.passes.simplify import remove_dead_code
 @ir_pass
 def settle_multiply_adds(function: Function, fuse: bool) -> None:
     """With `fuse`, a product that only one sum in its block uses becomes `fma`. LLVM may fuse no other."""
-    uses = Counter(arg for instr in function.instructions() for arg in instr.args)
+    uses = function.use_counts()
     home = {instr: block for block in function.blocks for instr in block.instrs}
 
     def expand(instr: Instr, builder: Builder) -> Value | None:

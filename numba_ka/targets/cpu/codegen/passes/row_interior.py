@@ -20,10 +20,8 @@ def assume_row_interior(function: Function, axis: int) -> bool:
     distances: dict[Value, int] = {}  # from the item's position, of each index that follows it
     fixed: set[Value] = set(function.params)  # for the whole launch
     replacements: dict[Value, Value] = {}
-    least, furthest = (
-        0,
-        dict[Value, int](),
-    )  # what the position needs, and how far it must stay below each limit
+    least = 0  # that the position must be
+    furthest: dict[Value, int] = {}  # how far it must stay below each limit
 
     def stay_below(limit: Value, distance: int) -> bool:
         if limit in fixed or (constant_of(limit) or 0) >= _SHORTEST_ROW:
