@@ -61,6 +61,7 @@ class Options:
     typer: str | None = (
         None  # "module:class" of a dialect's `Typer`, by name so that a cached launch spares it
     )
+    fma: bool = True  # a multiply and an add may fuse
 
 
 # What a target implements unless its traits say otherwise. The op table describes each.

@@ -205,6 +205,7 @@ def kernel(
     groupsize: GroupSize | None = None,
     full_groups: bool = False,
     fastmath: bool = False,
+    fma: bool = True,
     boundscheck: bool = False,
     cache: bool = True,
 ) -> Kernel: ...
@@ -214,6 +215,7 @@ def kernel(
     groupsize: GroupSize | None = None,
     full_groups: bool = False,
     fastmath: bool = False,
+    fma: bool = True,
     boundscheck: bool = False,
     cache: bool = True,
 ) -> Callable[[Callable[..., None]], Kernel]: ...
@@ -225,6 +227,7 @@ def kernel(
     groupsize: GroupSize | None = None,
     full_groups: bool = False,
     fastmath: bool = False,
+    fma: bool = True,
     boundscheck: bool = False,
     cache: bool = True,
 ) -> Any:
@@ -233,6 +236,7 @@ def kernel(
     groupsize: the items in a group, an int or a tuple; a shorter one applies to the last axes.
     full_groups: round `ndrange` up to whole groups, so that the kernel must guard its own accesses.
     fastmath: allow reassociation and approximations; inf and nan are kept.
+    fma: let a multiply and an add fuse. Without it, + - * / and sqrt give the same bits everywhere.
     boundscheck: raise `BoundsError` for an index outside its array.
     cache: keep compiled code on disk.
     """
@@ -251,7 +255,7 @@ def kernel(
         except LaunchError as error:
             error.kernel, error.location = plain.__name__, definition(plain)
             raise
-        options = Options(fastmath=bool(fastmath), boundscheck=bool(boundscheck))
+        options = Options(fastmath=bool(fastmath), boundscheck=bool(boundscheck), fma=bool(fma))
         return Kernel(plain, Settings(sizes, bool(full_groups), bool(cache), options))
 
     return decorate if function is None else decorate(function)
