@@ -49,6 +49,11 @@ TUPLE_DEPTH = Limit(
     "tuples are nested at least {} deep",
     "Use one flat tuple, or an array.",
 )
+ELEMENTS = Limit(
+    1_024,
+    "it would have {} elements",
+    "Work on one row or element in each item, loop over the elements, or use ka.private().",
+)
 
 
 def tuple_excess(value: tuple[Any, ...]) -> str | None:

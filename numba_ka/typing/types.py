@@ -18,6 +18,7 @@ from numba import types as nb
 from numba_ka import element_types, limits
 from numba_ka.limits import Limit
 from numba_ka.source import Frame, Location
+from numba_ka.typing.extents import Shape
 
 
 class Refusal(Exception):
@@ -94,6 +95,16 @@ class Known:
 NONE = Known(None)
 
 
+class KnownSize(Known):
+    """A constant length. Like one that is not, it is an int64 and also counts as a Python int."""
+
+    __slots__ = ()
+
+    def __init__(self, value: int) -> None:
+        super().__init__(np.int64(value))
+        self.key = KnownSize, value
+
+
 @dataclass(frozen=True)
 class IntegerChoice:
     """One of several integer constants. It is 64-bit, but still merges into a type that they all fit."""
@@ -142,9 +153,18 @@ class Record(Reference):
 class Array(Reference):
     ndim: int = 1
     layout: str = "C"
+    shape: Shape = ()  # one of another length than `ndim` says nothing
+    weak: bool = False  # its elements are Python's floats or complex numbers
+
+    def __post_init__(self) -> None:
+        if len(self.shape) != self.ndim:
+            vars(self).update(shape=(None,) * self.ndim)
 
     def __str__(self) -> str:
         return f"{self.ndim}-d {'record' if self.dtype.names else self.dtype} array"
+
+
+FRESH = "ka.fresh"  # the origin of the arrays that NumPy's functions and operators make
 
 
 @dataclass(frozen=True)
