@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from numba_ka.errors import CompileError as CompileError
     from numba_ka.errors import KernelError as KernelError
     from numba_ka.errors import LaunchError as LaunchError
+    from numba_ka.errors import PerformanceWarning as PerformanceWarning
     from numba_ka.errors import PortabilityWarning as PortabilityWarning
     from numba_ka.errors import RaceError as RaceError
     from numba_ka.errors import UninitializedError as UninitializedError
@@ -39,7 +40,8 @@ _EXPORTS = {
     "cuda_compat.kernel": ("from_cuda",),
     "errors": (
         *("KernelError", "CompileError", "LaunchError", "BackendUnavailable"),
-        *("BarrierError", "RaceError", "UninitializedError", "BoundsError", "PortabilityWarning"),
+        *("BarrierError", "RaceError", "UninitializedError", "BoundsError"),
+        *("PortabilityWarning", "PerformanceWarning"),
     ),
     "tuning.autotune": ("autotune",),
     "runtime.kernel": ("kernel", "Kernel"),
