@@ -82,3 +82,7 @@ class BoundsError(KernelError, IndexError):
 
 class PortabilityWarning(UserWarning):
     """A kernel runs on this back end, but exceeds a limit of common GPUs, or a rule changes a value."""
+
+
+class PerformanceWarning(UserWarning):
+    """A kernel keeps compiling, because something changes that its code holds as a constant."""

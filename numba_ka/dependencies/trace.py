@@ -104,6 +104,9 @@ class Trace:
             return _Literal(Identity(value), value, portable=False)
         return _Literal(description, value)
 
+    def operands(self, read: Read) -> list[Any]:
+        return list(map(self._value, read.operands))
+
     def _value(self, operand: Operand) -> Any:
         if isinstance(operand, int):
             self._describer.met_again.append(operand)
@@ -118,7 +121,7 @@ class Trace:
         """`earlier` is the same read, made with other arguments."""
         describer = self._describer
         describer.met_again.clear()
-        value, watches = read.kind(*map(self._value, read.operands))
+        value, watches = read.kind(*self.operands(read))
         if earlier is not None and read.kind is choice:
             # An overload may make an intrinsic anew each time, which would be described as another.
             with suppress(RecursionError, ValueError):  # a closure holds itself, or has an empty cell

@@ -121,6 +121,22 @@ class Kernel(Wrapper):
             )
 
     @untraced
+    def compile(
+        self,
+        /,
+        *args: Any,
+        ndrange: NDRange | None = None,
+        groupsize: GroupSize | None = None,
+        backend: str | Backend | None = None,
+        stream: Any = None,
+        **keywords: Any,
+    ) -> None:
+        """Put the code for this launch in the memory and disk caches, without running it."""
+        with self._attributing():
+            state, prepared = self._prepare(args, keywords, ndrange, groupsize, backend, stream)
+            self._versions.find(state, prepared, on_purpose=True)
+
+    @untraced
     def inspect(
         self,
         /,

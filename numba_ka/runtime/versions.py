@@ -20,6 +20,7 @@ from numba_ka.interface.request import Request, check_memory, for_any_ndrange
 from numba_ka.interface.signature import Signature
 from numba_ka.runtime.fixed_sizes import FixedSizes
 from numba_ka.runtime.prepare import Prepared
+from numba_ka.runtime.recompiles import Recompiles
 from numba_ka.runtime.requests import CachedRequest
 from numba_ka.specialization import ArgumentSpec, StaticSpec, TupleSpec
 
@@ -132,9 +133,13 @@ class Versions:
         self._on_disk = on_disk
         self._table: Table[Executable] = Table(MAX_EXECUTABLES)
         self._sizes = FixedSizes(MAX_EXECUTABLES)
+        self._recompiles = Recompiles()
 
-    def find(self, state: State, prepared: Prepared) -> Version:
-        """The version for this launch, which is compiled if there is none. `state` must be fresh."""
+    def find(self, state: State, prepared: Prepared, *, on_purpose: bool = False) -> Version:
+        """The version for this launch, which is compiled if there is none. `state` must be fresh.
+
+        Compiling `on_purpose` leads to no PerformanceWarning.
+        """
         launch = prepared.launch
         if wanted := launch.specialization.sizes:
             general = replace(for_any_ndrange(launch.specialization), sizes=())
@@ -147,7 +152,11 @@ class Versions:
         version = latest and latest.with_roots(roots)
         if version is None:
             with compiling:
-                version = state.admit(self._match(key, roots) or self._build(key, roots))
+                if (match := self._match(key, roots)) is None:
+                    match = self._build(key, roots)
+                    if not on_purpose:
+                        self._recompiles.note(prepared, match.trace)
+                version = state.admit(match)
         if version is not latest:
             state.versions[key] = version
         prepared.check_writable(version.executable)

@@ -80,13 +80,13 @@ class Trial:
         """Compile for this size, which is a LaunchError if it exceeds a limit."""
         call = self._call
         prepared = self.kernel._prepare(call.args, call.kwargs, self._ndrange, groupsize, self.backend, None)
-        return self.kernel._versions.find(*prepared).executable.facts
+        return self.kernel._versions.find(*prepared, on_purpose=True).executable.facts
 
     def bind(self, kernel: Kernel, groupsize: GroupSize) -> Callable[[], None]:
         call = self._call
-        return kernel.bind(
-            *call.args, ndrange=self._ndrange, groupsize=groupsize, backend=self.backend, **call.kwargs
-        )
+        keywords = {**call.kwargs, "ndrange": self._ndrange, "groupsize": groupsize, "backend": self.backend}
+        kernel.compile(*call.args, **keywords)  # so that trying many sizes is no cause for a warning
+        return kernel.bind(*call.args, **keywords)
 
     def results(self, kernel: Kernel, groupsize: GroupSize) -> dict[str, Array]:
         """Run a variant of the kernel once, and return a copy of each array that it may have written."""
