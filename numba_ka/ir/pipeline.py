@@ -57,6 +57,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         uses_groups=uses_groups,
         shared_bytes=_total_bytes(function, "shared"),
         private_bytes=private_bytes,
+        extents=module.extents,
     )
     return Program(module.name, specialization, function, facts, module.typed)
 

@@ -24,6 +24,7 @@ class FrontEndModule:
     llvm: str
     typed: str
     sites: Mapping[int, Site]  # by the first operand of `report` and `check`
+    extents: tuple[tuple[Parameter, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Facts:
     uses_groups: bool  # if not, a target may arrange the items as it likes
     shared_bytes: int
     private_bytes: int
+    extents: tuple[tuple[Parameter, int], ...] = ()  # those of the arguments that the code is only right for
 
 
 @dataclass

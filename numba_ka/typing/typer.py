@@ -13,10 +13,11 @@ from numba_ka import limits
 from numba_ka.dependencies import observed
 from numba_ka.language.markers import markers
 from numba_ka.numba_bridge.library import IMPLEMENTATIONS
-from numba_ka.specialization import Specialization
+from numba_ka.specialization import Parameter, Specialization
 from numba_ka.typing.bytecode import is_generator_expression
 from numba_ka.typing.constants import type_of
 from numba_ka.typing.explanations import name_of, unsupported
+from numba_ka.typing.extents import Demands
 from numba_ka.typing.inference import Inference, MustUnroll, TypedFunction, cell_name
 from numba_ka.typing.numbers import NumberRules
 from numba_ka.typing.operations import RULES, MethodName, Operation, Rule
@@ -93,6 +94,8 @@ class Typer:
         self._bodies: dict[FunctionType, Body] = {}
         self._nested: dict[tuple[int, Definition], FunctionType] = {}
         self.size = Size()
+        self.demands = Demands()
+        self.fixed_axes: frozenset[Parameter] = frozenset()  # of the arguments, once the kernel is typed
         self._operations: dict[Any, tuple[Operation | Refusal, int]] = {}  # each with its size
         self._functions: dict[Any, tuple[TypedFunction, int]] = {}
         self._active: list[tuple[FunctionType, tuple[Type, ...]]] = []
