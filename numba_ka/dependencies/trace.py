@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from numba_ka.dependencies import snapshot
 from numba_ka.dependencies.descriptions import Describer, Identity, digest
 from numba_ka.dependencies.reads import Reading, choice
 from numba_ka.dependencies.watches import Watches, alike
@@ -121,7 +122,7 @@ class Trace:
         """`earlier` is the same read, made with other arguments."""
         describer = self._describer
         describer.met_again.clear()
-        value, watches = read.kind(*self.operands(read))
+        value, watches = snapshot.perform(read.kind, self.operands(read))
         if earlier is not None and read.kind is choice:
             # An overload may make an intrinsic anew each time, which would be described as another.
             with suppress(RecursionError, ValueError):  # a closure holds itself, or has an empty cell

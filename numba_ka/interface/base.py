@@ -26,6 +26,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_ka.errors import BackendUnavailable
+from numba_ka.interface.metering import Meter
 from numba_ka.interface.torch_compile import untraced
 from numba_ka.specialization import Options, Traits
 
@@ -78,9 +79,12 @@ class Relaunch(partial[None]):
 class Executable(ABC):
     """One specialisation of a kernel, ready to run. Several threads may launch it at once."""
 
+    times_itself: ClassVar[bool] = False  # it tells `meter` of each launch; or else the host's clock does
+
     def __init__(self, name: str, facts: Facts) -> None:
         self.name = name
         self.facts = facts
+        self.meter = Meter(name)
 
     @abstractmethod
     def launch(self, launch: Launch) -> None:

@@ -24,6 +24,9 @@ BUILT_IN = ("cpu", "debug", "python", "cuda", "opencl")
 _DLPACK_FAMILIES = {2: "cuda", 4: "opencl", 13: "cuda"}
 
 chosen: ContextVar[Backend | None] = ContextVar("numba_ka.use", default=None)
+# An item for each choice other than cpu that some context holds. Code without the GIL reads its length.
+diversions: list[None] = []
+_diversion: ContextVar[_Diversion | None] = ContextVar("numba_ka.diversion")
 _opened: dict[tuple[str, int], Backend] = {}
 _opening = threading.RLock()
 
@@ -114,15 +117,28 @@ def backends() -> list[str]:
     return names
 
 
+class _Diversion:
+    """Lasts as long as a choice, which a copy of the context may keep beyond its `with` block."""
+
+    def __init__(self) -> None:
+        diversions.append(None)
+        self._end = diversions.pop
+
+    def __del__(self) -> None:
+        self._end()
+
+
 @contextmanager
 def use(name: str | Backend) -> Iterator[Backend]:
     """Run launches on NumPy arrays on this back end, within the `with` block and in this thread or task."""
     selected = backend(name)
+    diverted = _diversion.set(None if selected is _opened.get(("cpu", 0)) else _Diversion())
     token = chosen.set(selected)
     try:
         yield selected
     finally:
         chosen.reset(token)
+        _diversion.reset(diverted)
 
 
 def locate(array: object) -> Backend | None:

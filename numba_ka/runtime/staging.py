@@ -13,6 +13,7 @@ from numba_ka.errors import LaunchError
 from numba_ka.interface.arrays import HOST, ArrayView, c_strides
 from numba_ka.interface.base import DeviceBackend, Executable
 from numba_ka.interface.launch import Launch, Path
+from numba_ka.interface.metering import clock
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 
@@ -122,8 +123,9 @@ class Staging:
         arrays = dict(launch.arrays)
         copies = []
         for region in self._regions:
-            image = region.image()
+            start, image = clock(), region.image()
             copy = self._backend.upload(image, launch)
+            executable.meter.record("copy", start, size=image.nbytes)
             copies.append((region, image, copy))
             for path, view in region.views.items():
                 address = copy.address + view.address
@@ -145,5 +147,7 @@ class Staging:
         written = executable.facts.written
         for region, image, copy in copies:
             if region.is_among(written):
+                start = clock()
                 self._backend.download(copy, image, launch)
                 region.restore(image, written)
+                executable.meter.record("copy", start, size=image.nbytes)

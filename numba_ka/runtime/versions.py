@@ -16,9 +16,11 @@ from numba_ka.dependencies.watches import Watches, freshness_check
 from numba_ka.interface import registry
 from numba_ka.interface.base import Executable, Shortcut
 from numba_ka.interface.compile_lock import compiling
+from numba_ka.interface.metering import clock
 from numba_ka.interface.request import Request, check_memory, for_any_ndrange
 from numba_ka.interface.signature import Signature
 from numba_ka.runtime.fixed_sizes import FixedSizes
+from numba_ka.runtime.host_timing import metered
 from numba_ka.runtime.prepare import Prepared
 from numba_ka.runtime.recompiles import Recompiles
 from numba_ka.runtime.requests import CachedRequest
@@ -173,9 +175,11 @@ class Versions:
     def _build(self, key: tuple[Any, ...], roots: Sequence[Any]) -> Match[Executable]:
         specialization, backend, variant = key
         with observed.recording(roots) as recording:
+            start, own_trace = clock(), recording.trace  # the disk cache brings another
             asked = roots[0], specialization, variant
             request = CachedRequest(*asked, recording=recording) if self._on_disk else Request(*asked)
-            executable = backend.build(request)
+            executable = metered(backend.build(request), roots[0], backend)
+        executable.meter.record("compile" if recording.trace is own_trace else "load", start)
         check_memory(executable.facts, backend)
         key = key if executable.facts.uses_groups else _general(key)
         return self._table.add(key, recording.finish(), executable)
