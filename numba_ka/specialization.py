@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from numba_ka import element_types
+from numba_ka import element_types, limits
 
 # A "small" launch keeps every size, and every array's span in bytes, below this.
 SMALL_LIMIT = 2**31 - 2**16
+# Stands for any extent that no small array has.
+LONG_EXTENT = limits.ELEMENTS.most + 1
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,13 @@ class Specialization:
     options: Options = Options()
     traits: Traits = Traits()
     sizes: tuple[tuple[Parameter, int], ...] = ()  # the extents and strides that are constants
+    # Small arrays need some extents as constants. The front end picks them from `shapes`, by an array's path,
+    # and says which in its result. The runtime tells versions that differ in them apart by `extents`.
+    shapes: Mapping[tuple[int, ...], tuple[int, ...]] = field(default_factory=dict, compare=False, repr=False)
+    extents: Extents = ()
+
+    def extents_of(self, axes: Iterable[Parameter]) -> Extents:
+        return tuple([(axis, min(self.shapes[axis.path][axis.axis], LONG_EXTENT)) for axis in axes])
 
 
 class Parameter(NamedTuple):
@@ -120,6 +129,9 @@ class Parameter(NamedTuple):
     type: str  # an LLVM scalar type; bool travels as i8 and a storage type as what it computes in
     path: tuple[int, ...] = ()
     axis: int = 0
+
+
+Extents = tuple[tuple[Parameter, int], ...]
 
 
 def leaves(

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from numba_ka.specialization import SMALL_LIMIT
+from numba_ka.specialization import LONG_EXTENT, SMALL_LIMIT
 
 # A launch whose rows are shorter than this gets CPU code that takes several rows into one vector.
 SHORT_ROW = 8
@@ -53,8 +53,9 @@ class Condition(NamedTuple):
     meaning: Callable[[int], Any] = bool  # from an answer to what the field holds
     per_axis: bool = False
     # Which code relies on it: all, that of a kernel that uses groups, or the CPU's. A row of "sizes" is named
-    # for the role of a `Parameter`, and answers with the constant that may stand for it, or 0.
-    concerns: Literal["all", "groups", "cpu", "sizes"] = "all"
+    # for the role of a `Parameter`, and answers with the constant that may stand for it, or 0. That of
+    # "extents" counts for the axes that small arrays have needed.
+    concerns: Literal["all", "groups", "cpu", "sizes", "extents"] = "all"
 
 
 def address_mask(wide_alignment: int) -> int:
@@ -139,6 +140,10 @@ def fixed_extent(array: ArrayWords, axis: int) -> int:
     return array.shape[axis] if array.many_items and is_short else 0
 
 
+def small_extent(array: ArrayWords, axis: int) -> int:
+    return min(array.shape[axis], LONG_EXTENT)
+
+
 def fixed_stride(array: ArrayWords, axis: int) -> int:
     is_short = -SHORT_STRIDE <= array.strides[axis] <= SHORT_STRIDE
     return array.strides[axis] if array.many_items and is_short and layout(array) == STRIDED else 0
@@ -191,6 +196,7 @@ OF_ARRAYS = (
     Condition("small", small_array),
     Condition("shape", fixed_extent, int, per_axis=True, concerns="sizes"),
     Condition("stride", fixed_stride, int, per_axis=True, concerns="sizes"),
+    Condition("extent", small_extent, int, per_axis=True, concerns="extents"),
 )
 OF_GEOMETRY = (
     Condition("range_signs", range_sign, int, per_axis=True),

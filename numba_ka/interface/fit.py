@@ -80,7 +80,7 @@ def _ask(words: ArrayWords | GeometryWords) -> _Answers:
     spec: dict[str, Any] = {}
     cpu: dict[str, Any] = {}
     for row in table:
-        fields = {"cpu": cpu, "sizes": {}}.get(row.concerns, spec)
+        fields = {"cpu": cpu, "sizes": {}, "extents": {}}.get(row.concerns, spec)
         if row.per_axis:
             given = [Answer(row, axis, int(row.ask(words, axis))) for axis in range(rank)]
             fields[row.name] = tuple(row.meaning(answer.value) for answer in given)
@@ -125,6 +125,7 @@ def specialize(
         disjoint=not overlapping_pairs(arguments, views),
         options=options,
         traits=traits,
+        shapes={path: view.shape for path, view in views.items()},
         **given.spec,
     )
 
@@ -197,8 +198,11 @@ def answers(launch: Launch, uses_groups: bool, on_cpu: bool = False) -> dict[Pat
     """All that the launch's code relies on, but for overlap and `integer_range`. () is the geometry."""
     relied_on = {"all": True, "groups": uses_groups, "cpu": on_cpu}
     specs, fixed = dict(leaves(launch.specialization.arguments)), dict(launch.specialization.sizes)
+    needed = {(parameter.path, parameter.axis) for parameter, _ in launch.specialization.extents}
 
     def counts(answer: Answer, path: Path) -> bool:
+        if answer.condition.concerns == "extents":
+            return (path, answer.axis) in needed
         if answer.condition.concerns != "sizes":
             return relied_on[answer.condition.concerns]
         # Code for long axes would serve short ones too, but they may deserve better.

@@ -67,7 +67,8 @@ def translate(
         typed = type_entry(typer, function)
         typer.size.is_final = True
         write_entry(unit, typed)
-    return FrontEndModule(function.__name__, str(unit.module), typed_listing(unit.functions), unit.sites)
+    listing, extents = typed_listing(unit.functions), specialization.extents_of(sorted(typer.fixed_axes))
+    return FrontEndModule(function.__name__, str(unit.module), listing, unit.sites, extents)
 
 
 def result_dtype(function: Any, arguments: Sequence[ArgumentSpec]) -> np.dtype[Any]:

@@ -14,11 +14,12 @@ from numba_ka.errors import PerformanceWarning
 from numba_ka.interface.launch import Path
 from numba_ka.runtime.prepare import Prepared
 from numba_ka.source import caller_level
-from numba_ka.specialization import ArgumentSpec, StaticSpec, TupleSpec
+from numba_ka.specialization import ArgumentSpec, Extents, StaticSpec, TupleSpec
 
 MOST_VALUES = 8  # of one constant. Types and layouts are few, so they never count
 
 _AS_ARGUMENT = "Pass it as an argument, or keep it in an array"
+_WITH_A_LOOP = "Loop over that axis instead of using it in a small array, or pad it to one length"
 
 
 class Cause(NamedTuple):
@@ -37,12 +38,12 @@ class Recompiles:
         self._values: defaultdict[Cause, set[int]] = defaultdict(set)
         self._has_warned = False
 
-    def note(self, prepared: Prepared, trace: Trace) -> None:
+    def note(self, prepared: Prepared, trace: Trace, extents: Extents) -> None:
         """A launch has had to compile, or to load code from disk."""
         if self._has_warned:
             return
         values: defaultdict[Cause, list[Hashable]] = defaultdict(list)
-        for cause, value in _constants(prepared, trace):
+        for cause, value in _constants(prepared, trace, extents):
             values[cause].append(value)
         for cause, listed in values.items():
             self._values[cause].add(hash(tuple(listed)))
@@ -60,7 +61,7 @@ def _message(kernel: str, causes: list[Cause]) -> str:
     )
 
 
-def _constants(prepared: Prepared, trace: Trace) -> Constants:
+def _constants(prepared: Prepared, trace: Trace, extents: Extents) -> Constants:
     for step in trace.steps:
         if cause := _cause_of_read(step, trace):
             yield cause, step.outcome
@@ -69,10 +70,8 @@ def _constants(prepared: Prepared, trace: Trace) -> Constants:
     specialization, name = prepared.launch.specialization, prepared.arguments.name
     for position, spec in enumerate(specialization.arguments):
         yield from _in_argument(spec, (position,), name)
-    for (role, _, path, axis), size in specialization.sizes:
-        if path and role == "shape":
-            subject = f"the extent of axis {axis} of argument {name(path)}"
-            yield Cause(subject, "Loop over that axis, or pad it to one length"), size
+    for axis, extent in extents:
+        yield Cause(f"the extent of axis {axis.axis} of argument {name(axis.path)}", _WITH_A_LOOP), extent
     remedy = "Keep one group size, and vary only the number of items"
     yield Cause("the group size", remedy), specialization.groupsize
 

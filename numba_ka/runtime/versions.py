@@ -148,6 +148,21 @@ class Versions:
             if (sizes := self._sizes.admit((general, prepared.backend), wanted)) != wanted:
                 launch.specialization = replace(launch.specialization, sizes=sizes)
                 launch.all_sizes_fixed = False
+        while True:
+            version = self._candidate(state, prepared, on_purpose)
+            given, needed = launch.specialization, version.executable.facts.extents
+            own = given.extents_of([axis for axis, _ in needed])
+            if own == needed:
+                break
+            # Made for other extents. The version for these stands behind it, under a longer key.
+            launch.specialization = replace(given, extents=given.extents + own)
+        if needed:
+            launch.specialization = replace(given, extents=needed)  # which its guards then check
+        prepared.check_writable(version.executable)
+        return version
+
+    def _candidate(self, state: State, prepared: Prepared, on_purpose: bool) -> Version:
+        launch = prepared.launch
         key = (launch.specialization, prepared.backend, launch.variant)
         roots = roots_of(state.function, launch.specialization.arguments)
         latest = state.versions.get(key)
@@ -157,11 +172,10 @@ class Versions:
                 if (match := self._match(key, roots)) is None:
                     match = self._build(key, roots)
                     if not on_purpose:
-                        self._recompiles.note(prepared, match.trace)
+                        self._recompiles.note(prepared, match.trace, match.value.facts.extents)
                 version = state.admit(match)
         if version is not latest:
             state.versions[key] = version
-        prepared.check_writable(version.executable)
         return version
 
     def _match(self, key: tuple[Any, ...], roots: Sequence[Any]) -> Match[Executable] | None:

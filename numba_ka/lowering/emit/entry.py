@@ -10,6 +10,7 @@ from llvmlite import ir
 
 from numba_ka.ir.program import ENTRY_NAME
 from numba_ka.lowering.emit.access import contiguous_strides, element_alignment
+from numba_ka.lowering.emit.argument_extents import infer_with_extents, with_extents
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.functions import Unit
 from numba_ka.lowering.emit.values import DOUBLE, FLOAT, I8, I16, I32, I64, POINTER, VOID, TypedValue, make
@@ -37,7 +38,12 @@ def type_entry(typer: Typer, function: FunctionType) -> TypedFunction:
     specs = typer.specialization.arguments
     names = own_signature(function).parameters
     types = [argument_type(spec, name) for name, spec in zip(names, specs, strict=True)]
-    typed = typer.infer(function, types)
+    typed = infer_with_extents(
+        typer,
+        lambda fixed: typer.infer(
+            function, [with_extents(typer, t, (n,), fixed) for n, t in enumerate(types)]
+        ),
+    )
     for block, returned in typed.returns:
         if returned != NONE:
             message = (
@@ -82,7 +88,8 @@ def _argument(code: Emitter, spec: ArgumentSpec, type_: Type, words: Iterator[An
         return make(type_, [_argument(code, item, member, words) for item, member in pairs])
     first = next(words)
     if isinstance(spec, ArraySpec):
-        shape = [next(words) for _ in range(spec.ndim)]
+        given = zip(expect(type_, Array).shape, words, strict=False)
+        shape = [I64(extent) if isinstance(extent, int) else word for extent, word in given]
         if spec.layout != "A":
             return make(
                 type_, first, shape, contiguous_strides(code, shape, spec.dtype.itemsize, spec.layout)
