@@ -10,15 +10,14 @@ from typing import Any
 
 from numba import types as nb
 from numba.core import cgutils
-from numba.core.datamodel import default_manager
 from numba.core.typing import signature
 
-from numba_ka.numba_bridge.target import context
+from numba_ka.numba_bridge.target import context, data_models
 
 
 def llvm_type(type_: Any) -> Any:
     """This one needs no target."""
-    return default_manager[type_].get_value_type()
+    return data_models[type_].get_value_type()
 
 
 def null(type_: Any) -> Any:

@@ -16,11 +16,12 @@ from typing import Any, NoReturn, Protocol
 
 from llvmlite import binding
 from numba import types as nb
-from numba.core import base, callconv, entrypoints, errors, target_extension, typing
+from numba.core import base, callconv, datamodel, entrypoints, errors, target_extension, typing
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import make_concrete_template
 
 compiler_lock = global_compiler_lock
+data_models = datamodel.default_manager.chain(datamodel.DataModelManager())  # a dialect may add its own
 
 TARGET_NAME = "ka"
 _IMPLEMENTATIONS = (
@@ -101,6 +102,7 @@ class _CallConvention(callconv.MinimalCallConv):
 
 class TargetContext(base.BaseContext):
     def init(self) -> None:
+        self.data_model_manager = data_models
         self.error_model = callconv.create_error_model("numpy", self)
 
     def load_additional_registries(self) -> None:

@@ -18,12 +18,12 @@ class Template(NamedTuple):
     prefers_literals: bool
 
 
-def _view(template: Any) -> Template:
+def view(template: Any) -> Template:
     names = ("key", "_attr", "_overload_func", "prefer_literal")
     return Template._make(getattr(template, name, None) for name in names)
 
 
-def _target_of(template: Any) -> str | None:
+def target_of(template: Any) -> str | None:
     return getattr(template, "metadata", {}).get("target")
 
 
@@ -38,8 +38,8 @@ def _of_function(module: str, function: object) -> Iterator[Any]:
 
 
 def _ranked(templates: Iterable[Any], targets: Sequence[str]) -> list[Template]:
-    found = [(_target_of(template) or "generic", template) for template in templates]
-    return [_view(template) for wanted in targets for target, template in found if target == wanted]
+    found = [(target_of(template) or "generic", template) for template in templates]
+    return [view(template) for wanted in targets for target, template in found if target == wanted]
 
 
 def for_function(function: object, targets: Sequence[str]) -> list[Template]:
@@ -63,9 +63,9 @@ def cuda_overloads(function: object) -> list[Template]:
     """What `numba.cuda` would choose from."""
     found = [
         *_of_function(_CUDA, function),
-        *(t for t in _of_function(_CORE, function) if _target_of(t) in ("cuda", "CUDA", "gpu")),
+        *(t for t in _of_function(_CORE, function) if target_of(t) in ("cuda", "CUDA", "gpu")),
     ]
-    return [template for template in map(_view, found) if template.chooser]
+    return [template for template in map(view, found) if template.chooser]
 
 
 class Registration(NamedTuple):
@@ -89,18 +89,17 @@ def registered_by_users() -> list[Registration]:
 
 
 def _as_registration(template: Any) -> Registration | None:
-    key, attribute, chooser, prefers_literals = _view(template)
+    key, attribute, chooser, prefers_literals = view(template)
     target = attribute or key
     # A low-level template that Numba generates names no module of its own, but its target does.
-    is_own = _is_own(chooser) if chooser is not None else _is_own(template) or _is_own(target)
-    if is_own:
+    if is_own(chooser) if chooser is not None else is_own(template) or is_own(target):
         return None
     owner = repr(key) if isinstance(target, str) else None
-    when = owner, _target_of(template), prefers_literals, getattr(template, "is_method", None)
+    when = owner, target_of(template), prefers_literals, getattr(template, "is_method", None)
     return Registration(target, (chooser or template, *when))
 
 
-def _is_own(value: Any) -> bool:
+def is_own(value: Any) -> bool:
     module = getattr(value, "__module__", None)
     if module is None and hasattr(value, "__code__"):  # made by `exec`, as Numba's own for jitclass are
         return value.__code__.co_filename.startswith(tuple(sys.modules["numba"].__path__))
