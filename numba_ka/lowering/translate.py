@@ -22,7 +22,7 @@ from numba_ka.lowering.emit.functions import Unit
 from numba_ka.lowering.emit.listing import typed_listing
 from numba_ka.numba_bridge.target import compiler_lock
 from numba_ka.source import Frame
-from numba_ka.specialization import ArgumentSpec, Specialization
+from numba_ka.specialization import ArgumentSpec, Options, Specialization
 from numba_ka.typing.numbers import NumberRules
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
@@ -71,9 +71,11 @@ def translate(
     return FrontEndModule(function.__name__, str(unit.module), listing, unit.sites, extents)
 
 
-def result_dtype(function: Any, arguments: Sequence[ArgumentSpec]) -> np.dtype[Any]:
+def result_dtype(
+    function: Any, arguments: Sequence[ArgumentSpec], options: Options | None = None
+) -> np.dtype[Any]:
     """The dtype of the number that `function` gives in a kernel. A 0-d array stands for its element."""
-    specialization = Specialization(tuple(arguments), (1,), (0,), True, True, True)
+    specialization = Specialization(tuple(arguments), (1,), (0,), True, True, True, options or Options())
     with _compiling(getattr(function, "py_func", function), specialization) as typer:
         types = [argument_type(spec, "an operand") for spec in arguments]
         elements = [
