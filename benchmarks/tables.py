@@ -146,6 +146,15 @@ def launch() -> Table:
     return Table("launch", [list(titles)], [grid], targets)
 
 
+def dialect() -> Table:
+    """A warm launch of a numba.cuda kernel on the CPU, with and without a declared signature."""
+    rows = ["3 arguments", "15 arguments"]
+    declared = Ratio("declared / lazy", ("declared",), "lazy", rows)
+    titles = {"lazy": "no signature", "declared": "declared"}
+    grid = Grid(rows, titles, [declared], unit="µs")
+    return Table("dialect", [list(titles)], [grid], [Target(declared, at_most=2.0)])
+
+
 def scaling() -> Table:
     """The CPU target from one thread to two, and with ten times the items."""
     rows = kernels.compute_bound()
@@ -238,6 +247,7 @@ TABLES = {
     "opencl": opencl,
     "cuda": cuda,
     "launch": launch,
+    "dialect": dialect,
     "scaling": scaling,
     "compile": first_launch,
     "growth": growth,
