@@ -230,7 +230,7 @@ _row("shuffle_xor", "(W, i32) -> W", "The value of the lane whose number differs
 _row("ballot", "(i1) -> i64", "A bit for each running lane that passed true.", uniform=Uniform.IN_SUBGROUP)
 
 _row = partial(define, owner="primitive", kind="access", atomic=True)  # relaxed and device-wide
-_row("atomic", "(update ptr, W) -> W", "Gives the old value.", attr=variants.ATOMIC_OPERATIONS,
+_row("atomic", "(update ptr, N) -> N", "Gives the old value.", attr=variants.ATOMIC_OPERATIONS,
      expand=expand_atomic)
 _row("atomic_cas", "(update ptr, I, I) -> I", "Stores the last operand if the old value is the one before.")
 _row("atomic_load", "(read ptr) -> I", "A load that may race.")

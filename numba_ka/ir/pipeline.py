@@ -7,7 +7,7 @@ from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import checkpoint
 from numba_ka.ir.llvm.passes import parsed, run_named
 from numba_ka.ir.llvm.reader import read_function
-from numba_ka.ir.model import Function, Param
+from numba_ka.ir.model import Flags, Function, Param
 from numba_ka.ir.ops import MEETINGS, pointers_written
 from numba_ka.ir.passes import declarations
 from numba_ka.ir.passes.expand import expand_primitives
@@ -27,6 +27,9 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
             _flatten(module.llvm), ENTRY_NAME, argument_parameters(specialization.arguments)
         )
         function.name = module.name
+        if not specialization.options.fma:
+            for instr in function.instructions():  # here, since an intrinsic may bring flags of its own
+                instr.flags &= ~Flags.FAST_MATH
         checkpoint(function, "read")
         expand_primitives(function, specialization)
         declarations.resolve_geometry(function, specialization)
