@@ -1,18 +1,15 @@
-"""Calls of device functions, and of what is registered for Numba's `cuda` target."""
+"""Calls of device functions."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from numba import types as nb
 
-from numba_ka.dependencies import observed
 from numba_ka.lowering.extensions.data_models import own_type
-from numba_ka.lowering.extensions.resolve import find_overload, numba_arguments
+from numba_ka.lowering.extensions.resolve import numba_arguments
 from numba_ka.numba_bridge import cuda, decorated
-from numba_ka.numba_bridge.templates import Template, cuda_overloads
 from numba_ka.numba_bridge.types import best_signature
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.types import Refusal, Tuple, Type, describe, is_number
@@ -29,11 +26,6 @@ def check_portable(value: Any, name: str) -> None:
             f"{name} is linked CUDA C (cuda.declare_device), which only an NVIDIA GPU can run. "
             "Write it as a device function in Python."
         )
-    if cuda.is_intrinsic(value):
-        raise Refusal(
-            f"{name} is an intrinsic for NVIDIA's compiler, which ka.from_cuda does not use. "
-            "Write it as a device function in Python."
-        )
     if hasattr(kind, "copy_to_host") or hasattr(kind, "__cuda_array_interface__"):
         raise Refusal(f"{name} is a device array that the kernel captures. Pass it as an argument.")
 
@@ -41,23 +33,15 @@ def check_portable(value: Any, name: str) -> None:
 def resolve_device_function(
     typer: CudaTyper, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
-    observed.callee(function)
-    if isinstance(function, FunctionType):
-        templates = _cuda_overloads(function)
-        return find_overload(typer, templates, arguments, keywords) if templates else None
     if not cuda.is_dispatcher(function):
         return None
     if decorated.options(function).get("inline") in ("always", True):
         typer.inlined.add(function.py_func)
+    if typer.is_debug and decorated.options(function).get("debug"):
+        typer.debugged.add(function.py_func)
     if not decorated.has_fixed_signatures(function):
         return typer.helper(function.py_func, arguments, keywords)
     return _with_signature(typer, function, arguments, keywords)
-
-
-def _cuda_overloads(function: FunctionType) -> list[Template]:
-    if str(function.__module__).partition(".")[0] in ("numpy", "numba", "numba_ka"):
-        return []
-    return cuda_overloads(function)
 
 
 def _with_signature(

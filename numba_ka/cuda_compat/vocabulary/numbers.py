@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numba
 import numpy as np
 from numba import types as nb
 
@@ -43,6 +44,10 @@ if TYPE_CHECKING:
 _NUMERIC_MODULES = ("_operator", "math", "cmath")
 _NUMERIC_BUILTINS = (abs, round, pow, divmod, complex)
 _UNTYPED = (operator.is_, operator.is_not, operator.not_, operator.truth)
+_DIVISIONS = (
+    *(operator.truediv, operator.floordiv, operator.mod, divmod),
+    *(operator.itruediv, operator.ifloordiv, operator.imod),
+)
 _OF_INTEGERS = (nb.float64(nb.int64), nb.float64(nb.uint64))
 _INTEGER_POWERS = (nb.float32(nb.float32, nb.int32), nb.float64(nb.float64, nb.int32))
 
@@ -185,6 +190,30 @@ def _print(typer: CudaTyper, arguments: Sequence[Type]) -> Operation:
     )
 
 
+def _with_whole_bounds(typer: CudaTyper, function: Any, arguments: Sequence[Type]) -> Operation | None:
+    """`range` and slices truncate a float, such as the one that `math.ceil` gives."""
+    is_float = [is_real(bound) and not is_integral(bound) for bound in arguments]
+    if not any(is_float):
+        return None
+    bounds = [_cast_type(b, nb.int64) if cast else b for b, cast in zip(arguments, is_float, strict=True)]
+    operation = typer.library.resolve(function, bounds)
+    return operation.taking(lambda code, *values: list(map(partial(_cast, code), values, bounds)))
+
+
+def checking_divisor(typer: CudaTyper, function: Any, division: Operation) -> Operation:
+    """In a function with `debug=True`, a division by zero raises, as in Python."""
+    if not any(function is other for other in _DIVISIONS):
+        return division
+
+    def emit(code: Emitter, dividend: TypedValue, divisor: TypedValue) -> TypedValue:
+        if code.typed.body.function in typer.debugged and is_number(divisor.type):
+            is_zero = code.scalar(code.apply(operator.eq, divisor, 0), nb.boolean)
+            code.raise_if(is_zero, ZeroDivisionError, "division by zero")
+        return code.run(division, [dividend, divisor])
+
+    return division if division.emit is None else Operation(division.result, emit)
+
+
 def resolve_numeric(
     typer: CudaTyper, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
@@ -192,6 +221,8 @@ def resolve_numeric(
         return None
     if function is print:
         return _print(typer, arguments)
+    if function in (range, slice, numba.prange):
+        return _with_whole_bounds(typer, function, arguments)
     if function not in RULES or not all(map(is_number, arguments)):
         return None
     if function in _MEANINGS and (operation := _MEANINGS[function](typer, *arguments)):

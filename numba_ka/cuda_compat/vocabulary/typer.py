@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from numba_ka.cuda_compat.vocabulary.extensions import resolve_registered
 from numba_ka.cuda_compat.vocabulary.functions import check_portable, resolve_device_function
+from numba_ka.cuda_compat.vocabulary.memory import resolve_view
 from numba_ka.cuda_compat.vocabulary.names import VALUES, Word, member, recognise
-from numba_ka.cuda_compat.vocabulary.numbers import resolve_numeric, strengthened, strong
+from numba_ka.cuda_compat.vocabulary.numbers import checking_divisor, resolve_numeric, strengthened, strong
 from numba_ka.lowering.builtins.calls import resolve_call
 from numba_ka.numba_bridge import target
 from numba_ka.specialization import Specialization
@@ -19,6 +21,8 @@ from numba_ka.typing.numbers import NumbaRules, NumberRules
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Array, Closure, Known, Record, Type
+
+_RESOLVERS = (resolve_registered, resolve_numeric, resolve_view, resolve_device_function)
 
 
 def _is_own(function: FunctionType) -> bool:
@@ -45,6 +49,8 @@ class _Bilingual(Typer):
 class CudaTyper(_Bilingual):
     """No value in the user's code is weak: a Python float is a float64."""
 
+    is_debug = False
+
     def __init__(self, specialization: Specialization) -> None:
         target.load_registries()
         super().__init__(specialization, NumbaRules(), resolve_call)
@@ -53,6 +59,7 @@ class CudaTyper(_Bilingual):
         self.library = library.library = library
         library._active, library.size = self._active, self.size
         self.inlined: set[FunctionType] = set()  # device functions with `inline="always"`
+        self.debugged: set[FunctionType] = set()  # those with `debug=True`, in a kernel that has it too
         self.shared_sites: dict[Hashable, int] = {}
         self.dynamic_dtype: np.dtype[Any] | None = None  # of the first view of dynamic shared memory
 
@@ -68,6 +75,7 @@ class CudaTyper(_Bilingual):
 
     def infer(self, function: FunctionType, arguments: Sequence[Type]) -> TypedFunction:
         if not self._active:
+            self.debugged.update([function] * self.is_debug)
             arguments = [_as_record(strong(argument)) for argument in arguments]
         return super().infer(function, arguments)
 
@@ -77,13 +85,17 @@ class CudaTyper(_Bilingual):
             function.check_supported()
         match arguments:
             case Known(value=owner), Known(value=name), *_ if function is getattr:
-                if found := member(owner, name):
-                    return self.constant(found, f"`{found.__name__}`")
-        resolvers: tuple[Callable[..., Operation | None], ...] = (resolve_numeric, resolve_device_function)
-        for resolver in resolvers:
-            if operation := resolver(self, function, arguments, keywords):
-                return strengthened(operation)
-        return strengthened(super()._resolve(function, arguments, keywords))
+                if word := member(owner, name):
+                    return self.constant(word, f"`{word.__name__}`")
+        found = (resolver(self, function, arguments, keywords) for resolver in _RESOLVERS)
+        operation = next(filter(None, found), None) or super()._resolve(function, arguments, keywords)
+        return strengthened(checking_divisor(self, function, operation) if self.is_debug else operation)
+
+
+class DebugTyper(CudaTyper):
+    """For a kernel with `debug=True`."""
+
+    is_debug = True
 
 
 def _as_record(type_: Type) -> Type:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
@@ -78,9 +78,17 @@ def _implementation(
 
 
 def find_overload(
-    typer: Typer, templates: list[Template], arguments: Sequence[Type], keywords: tuple[str, ...]
+    typer: Typer,
+    templates: list[Template],
+    arguments: Sequence[Type],
+    keywords: tuple[str, ...],
+    *,
+    may_decline: bool = False,
 ) -> Operation | None:
-    """Ask each overload for its Python implementation. Numba's own caches stay out of it."""
+    """Ask each overload for its Python implementation. Numba's own caches stay out of it.
+
+    An objection is an error, unless something else may take the call.
+    """
     objections: list[Exception] = []
     for template in templates:
         choose = template.chooser
@@ -96,7 +104,7 @@ def find_overload(
                 objections.append(chosen)
             if isinstance(chosen, FunctionType) and (literal or "literally" not in chosen.__code__.co_names):
                 return _implementation(typer, chosen, arguments, keywords)
-    if objections and all(template.chooser for template in templates):
+    if objections and not may_decline and all(template.chooser for template in templates):
         if all(is_library(template.chooser) for template in templates):
             called = templates[0].attribute
             raise unsupported(MethodName(called) if called else templates[0].key, arguments)
@@ -168,6 +176,23 @@ def _low_level(
             return None
     if found is None or (keywords and not numba_types.takes_keywords(found)):
         return None
+
+    def lower(code: Emitter, operands: list[Any]) -> Any:
+        # Numba remembers only the latest implementation that it chose for these types.
+        target.call_signature(callee, *numba_arguments(arguments[bound:], keywords))
+        return instructions.call(code.builder, callee, found, operands)
+
+    return lowered_call(found, arguments, keywords, lower, bound)
+
+
+def lowered_call(
+    found: Any,
+    arguments: Sequence[Type],
+    keywords: tuple[str, ...],
+    lower: Callable[..., Any],
+    bound: int = 0,
+) -> Operation:
+    """A call with the signature `found`. `lower(code, operands)` writes it, in Numba's data models."""
     result = own_type(found.return_type, arguments)
 
     def emit(code: Emitter, *values: TypedValue) -> TypedValue:
@@ -179,10 +204,8 @@ def _low_level(
             lambda rest: make(Tuple(tuple(value.type for value in rest)), rest),
         )
         with _lowering(code):
-            # Numba remembers only the latest implementation that it chose for these types.
-            target.call_signature(callee, *numba_arguments(arguments[bound:], keywords))
             pairs = zip([*values[:bound], *given], numba_types.operand_types(found), strict=True)
-            item = instructions.call(code.builder, callee, found, [to_numba(code, *pair) for pair in pairs])
+            item = lower(code, [to_numba(code, *pair) for pair in pairs])
             return from_numba(code, item, found.return_type, result)
 
     return Operation(result, emit)

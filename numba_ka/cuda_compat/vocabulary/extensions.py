@@ -1,0 +1,86 @@
+"""What users register for Numba's `cuda` target. It goes before what they register for all targets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from numba import types as nb
+
+from numba_ka.dependencies import observed
+from numba_ka.lowering.emit.emitter import Emitter
+from numba_ka.lowering.extensions.callbacks import working_for
+from numba_ka.lowering.extensions.data_models import numba_type
+from numba_ka.lowering.extensions.resolve import find_overload, lowered_call, numba_arguments, templates_for
+from numba_ka.numba_bridge import cuda_extensions as registered
+from numba_ka.numba_bridge.cuda_extensions import LowLevel
+from numba_ka.typing.explanations import name_of
+from numba_ka.typing.operations import RULES, MethodName, Operation
+from numba_ka.typing.typer import Typer
+from numba_ka.typing.types import Known, Method, Refusal, Type
+
+
+def resolve_registered(
+    typer: Typer, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation | None:
+    if function is getattr and isinstance(arguments[1], Known):
+        return _attribute(typer, arguments[0], arguments[1].value)
+    if isinstance(function, MethodName):
+        templates = registered.attribute_overloads(_shown(arguments[0]), function.name, is_method=True)
+        return find_overload(typer, templates, arguments, keywords)
+    if not callable(function):
+        return None
+    observed.callee(function)
+    if templates := registered.overloads(function):
+        has_others = function in RULES or bool(templates_for(function))
+        if operation := find_overload(typer, templates, arguments, keywords, may_decline=has_others):
+            return operation
+    if not registered.has_low_level(function):
+        return None
+    with working_for(typer):
+        found = registered.low_level_call(
+            function, *(numba_arguments(arguments, keywords, b) for b in (False, True))
+        )
+    return _lowered(found, name_of(function), arguments, keywords)
+
+
+def _shown(owner: Type) -> Any:
+    is_class = isinstance(owner, Known) and isinstance(owner.value, type) and issubclass(owner.value, nb.Type)
+    return (
+        nb.TypeRef(owner.value) if isinstance(owner, Known) and is_class else nb.unliteral(numba_type(owner))
+    )
+
+
+def _attribute(typer: Typer, owner: Type, name: str) -> Operation | None:
+    if not registered.has_attributes():
+        return None
+    observed.overloads(name)
+    shown = _shown(owner)
+    if registered.attribute_overloads(shown, name, is_method=True):
+        return Operation(Method((owner,), name), lambda code, value, _: value.parts)
+    operation = find_overload(
+        typer, registered.attribute_overloads(shown, name, is_method=False), [owner], ()
+    )
+    if operation is None:
+        with working_for(typer):
+            operation = _lowered(registered.low_level_attribute(shown, name), f"`.{name}`", [owner], ())
+    return operation and operation.taking(lambda code, value, _: [value])
+
+
+def _lowered(
+    found: LowLevel | None, name: str, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation | None:
+    if found is None:
+        return None
+    observed.extension(found.source)
+
+    def lower(code: Emitter, operands: list[Any]) -> Any:
+        item = found.lower(code.builder, operands)
+        if foreign := registered.nvidia_code_in(code.builder.function):
+            raise Refusal(
+                f"{name} emits {foreign}, which only an NVIDIA GPU can run. "
+                "Write it as a device function in Python."
+            )
+        return item
+
+    return lowered_call(found.signature, arguments, keywords, lower)
