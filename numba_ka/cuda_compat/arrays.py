@@ -1,31 +1,132 @@
-"""The device arrays that stand in for `numba.cuda`'s, and the calls that make them."""
+"""The device arrays that stand in for `numba.cuda`'s."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from numba_ka.interface import registry, unwritten
+from numba_ka.interface.arrays import ArrayView, host_array
+from numba_ka.numba_bridge import cuda
+
 Host = np.ndarray[Any, Any]
 
 _DESCRIPTION = ("shape", "strides", "dtype", "size", "ndim", "nbytes", "flags")
-_UNWRITTEN = 0xFF  # nan as a float: a GPU does not clear new memory, so nothing may rely on zeros
+_NO_ADDRESS = "it is in host memory, and a GPU's library must not get its address"
+_LEFT_OUT = {
+    **dict.fromkeys(
+        ("device_ctypes_pointer", "device_pointer", "device_pointer_value", "handle"), _NO_ADDRESS
+    ),
+    "__cuda_array_interface__": _NO_ADDRESS,
+    "get_ipc_handle": "memory cannot be shared with other processes. Send copy_to_host() instead",
+}
+
+
+class Address(int):
+    """The `data` of a `__cuda_array_interface__` over host memory. It keeps that memory alive."""
+
+    memory: Host
+
+
+def array_interface(memory: Host, stream: Any = 0) -> dict[str, Any]:
+    address = Address(memory.ctypes.data if memory.size else 0)
+    address.memory = memory
+    return {
+        "shape": memory.shape,
+        "strides": None if memory.flags.c_contiguous else memory.strides,
+        "typestr": memory.dtype.str,
+        "data": (address, not memory.flags.writeable),
+        "stream": int(stream) if stream else None,
+        "version": 3,
+    }
+
+
+def allocation_of(memory: Host) -> Host:
+    """All the bytes of the outermost array that `memory` is a view of."""
+    while isinstance(memory.base, np.ndarray):
+        memory = memory.base
+    if memory.flags.forc:
+        return memory.ravel(order="K").view(np.uint8)
+    low, high = ArrayView.of_numpy(memory).span
+    lowest = memory[tuple(slice(-1, None) if step < 0 else slice(1) for step in memory.strides)]
+    return np.lib.stride_tricks.as_strided(lowest.reshape(1).view(np.uint8), (high - low,), (1,))
+
+
+class MemoryPointer:
+    """The `gpu_data` of a device array: a place in an allocation."""
+
+    def __init__(self, allocation: Host, offset: int, size: int) -> None:
+        self._allocation, self._offset, self.size = allocation, offset, size
+
+    @classmethod
+    def to(cls, memory: Host) -> MemoryPointer:
+        allocation = allocation_of(memory)
+        offset = memory.ctypes.data - allocation.ctypes.data if memory.size else 0
+        return cls(allocation, offset, _span(memory.shape, memory.strides, memory.itemsize))
+
+    def __getattr__(self, name: str) -> Any:
+        reason = _LEFT_OUT.get(name, "there is no GPU memory to manage. Use the array's own methods")
+        raise AttributeError(f"numba-ka does not serve gpu_data.{name}: {reason}")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, MemoryPointer) and hash(self) == hash(other)
+
+    def __hash__(self) -> int:
+        return self._allocation.ctypes.data + self._offset
+
+    def array(self, shape: Any, strides: Any, dtype: Any) -> Host:
+        return np.ndarray(shape, dtype, self._allocation, self._offset, strides)
+
+    def view(self, start: int, stop: int | None = None) -> MemoryPointer:
+        return MemoryPointer(
+            self._allocation, self._offset + start, (self.size if stop is None else stop) - start
+        )
+
+    def memset(self, byte: int, count: int | None = None, stream: Any = 0) -> None:
+        over(self.array(self.size if count is None else count, None, np.uint8))[:] = byte & 0xFF
+
+
+def described_memory(interface: dict[str, Any]) -> Host | None:
+    """The array behind a `__cuda_array_interface__`, or None if it is on a real GPU."""
+    address = interface["data"][0]
+    if not isinstance(address, Address):
+        return None
+    if interface.get("mask") is not None:
+        raise NotImplementedError("Masked arrays are not supported")
+    pointer = MemoryPointer.to(address.memory)
+    return pointer.array(interface["shape"], interface.get("strides"), interface["typestr"])
 
 
 class DeviceArray:
     """Memory of its own on the host. As on a GPU, data gets in and out only by a copy."""
 
-    def __init__(self, shape: Any, strides: Any, dtype: Any, stream: Any = 0, gpu_data: None = None) -> None:
-        if gpu_data is not None:
+    __cuda_ndarray__ = True
+    stream: Any = 0
+
+    def __init__(
+        self, shape: Any, strides: Any, dtype: Any, stream: Any = 0, gpu_data: MemoryPointer | None = None
+    ) -> None:
+        steps = (strides,) if isinstance(strides, int) else strides
+        if gpu_data is None:
+            self.memory = new_memory(shape, dtype, steps, is_tracked=tracks_writes())
+        elif isinstance(gpu_data, MemoryPointer):
+            self.memory = gpu_data.array(shape, steps, dtype)
+        else:
             raise TypeError("a device array that numba-ka serves cannot be made over a GPU's memory")
-        self.memory = host_array(shape, dtype, strides)
+        self.stream = stream
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _DESCRIPTION:
-            raise AttributeError(f"a device array has no attribute {name!r}; did you mean to copy_to_host()?")
-        return getattr(self.memory, name)
+        if name in _DESCRIPTION:
+            return getattr(self.memory, name)
+        if name == "__cuda_array_interface__" and not cuda.has_driver():
+            unwritten.forget(self.memory)
+            return array_interface(self.memory, self.stream)
+        if name in _LEFT_OUT:
+            raise AttributeError(f"numba-ka does not serve a device array's {name}: {_LEFT_OUT[name]}")
+        raise AttributeError(f"a device array has no attribute {name!r}; did you mean to copy_to_host()?")
 
     def __repr__(self) -> str:
         return f"<numba_ka device array of shape {self.shape} and dtype {self.dtype}>"
@@ -40,22 +141,34 @@ class DeviceArray:
 
     def __dlpack__(self, **options: Any) -> Any:
         """This is how a `ka.kernel` takes it."""
+        unwritten.forget(self.memory)
         return self.memory.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.memory.__dlpack_device__()
 
     def __getitem__(self, key: Any) -> Any:
-        part = self.memory[_basic(key)]
-        if isinstance(part, np.void):
-            return _over(self.memory[(*(key if isinstance(key, tuple) else [key]), ...)])
-        return _on_device(part)
+        return self.getitem(key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.memory[_basic(key)] = _contents(value)
+        self.memory[_basic(key)] = elements_of(value) if hasattr(value, "shape") else value
+        unwritten.mark_written(self._part(key))
+
+    def _part(self, key: Any) -> Host:
+        """As indexing, but an element is a 0-d array."""
+        entries = key if isinstance(key, tuple) else (key,)
+        return self.memory[key if isinstance(key, str) or ... in entries else (*entries, ...)]
+
+    def _view(self, memory: Host, stream: Any = 0) -> DeviceArray:
+        return over(memory, stream or self.stream)
 
     def getitem(self, item: Any, stream: Any = 0) -> Any:
-        return self[item]
+        part = self.memory[_basic(item)]
+        if isinstance(item, str) and not part.ndim:
+            part = part[()]
+        if isinstance(part, np.void):
+            part = self._part(item)
+        return self._view(part, stream) if isinstance(part, np.ndarray) else part
 
     def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
         self[key] = value
@@ -68,10 +181,11 @@ class DeviceArray:
         return ary
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
-        _copy(self.memory, np.asarray(_contents(ary)))
+        _copy(self.memory, elements_of(ary))
+        unwritten.mark_written(self.memory)
 
     def bind(self, stream: Any = 0) -> DeviceArray:
-        return _over(self.memory)
+        return over(self.memory, stream)
 
     def is_c_contiguous(self) -> bool:
         return self.memory.flags.c_contiguous
@@ -80,8 +194,15 @@ class DeviceArray:
         return self.memory.flags.f_contiguous
 
     @property
+    def gpu_data(self) -> MemoryPointer:
+        return MemoryPointer.to(self.memory)
+
+    def as_cuda_arg(self) -> MemoryPointer:
+        return self.gpu_data
+
+    @property
     def alloc_size(self) -> int:
-        return self.memory.nbytes
+        return _span(self.shape, self.strides, self.dtype.itemsize)
 
     @property
     def T(self) -> DeviceArray:
@@ -91,39 +212,55 @@ class DeviceArray:
         """A copy, as in `numba.cuda`, unless no axis moves."""
         if axes is not None and tuple(axes) == tuple(range(self.ndim)):
             return self
-        return _over(self.memory.transpose(axes).copy())
+        return self._view(self.memory.transpose(axes).copy())
 
     def reshape(self, *newshape: Any, order: Any = "C") -> DeviceArray:
-        reshaped = self.memory.reshape(*newshape, order=order)
+        reshaped = self.memory.reshape(*newshape or [()], order=order)
         if reshaped.size and not np.may_share_memory(reshaped, self.memory):
             raise NotImplementedError("operation requires copying")
-        return _over(reshaped)
+        return self._view(reshaped)
 
     def ravel(self, order: Any = "C", stream: Any = 0) -> DeviceArray:
-        return self.reshape(-1, order=order)
+        return self.reshape(-1, order=order).bind(stream or self.stream)
 
     def squeeze(self, axis: Any = None, stream: Any = 0) -> DeviceArray:
-        return _over(self.memory.squeeze(axis))
+        return self._view(self.memory.squeeze(axis), stream)
 
     def view(self, dtype: Any) -> DeviceArray:
-        return _over(self.memory.view(dtype))
+        return self._view(self.memory.view(dtype))
 
     def split(self, section: int, stream: Any = 0) -> Iterator[DeviceArray]:
-        return (self[start : start + section] for start in range(0, len(self), section))
+        return (self.getitem(slice(start, start + section), stream) for start in range(0, len(self), section))
 
 
-def _over(memory: Host) -> DeviceArray:
+class MappedArray(np.ndarray[Any, Any]):
+    """Mapped or managed memory: a NumPy array that has the methods of a device array too."""
+
+    __cuda_ndarray__ = True
+    stream: Any = 0
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") and name != "__cuda_array_interface__":
+            raise AttributeError(name)
+        return getattr(over(self.view(np.ndarray), self.stream), name)
+
+
+def over(memory: Host, stream: Any = 0) -> DeviceArray:
     array = object.__new__(DeviceArray)
-    array.memory = memory
+    array.memory, array.stream = memory, stream
     return array
 
 
-def _on_device(part: Any) -> Any:
-    return _over(part) if isinstance(part, np.ndarray) else part
-
-
-def _contents(value: Any) -> Any:
+def contents(value: Any) -> Any:
     return value.memory if isinstance(value, DeviceArray) else value
+
+
+def elements_of(value: Any) -> Host:
+    """The memory of any array on the host, or a new array for a number or a list."""
+    memory = host_array(contents(value))
+    if memory is None and hasattr(value, "__cuda_array_interface__"):
+        memory = described_memory(value.__cuda_array_interface__)
+    return np.asarray(value if memory is None else memory)
 
 
 def _basic(key: Any) -> Any:
@@ -148,56 +285,26 @@ def _copy(destination: Any, source: Host) -> None:
         destination[...] = source.reshape(destination.shape)
 
 
-def host_array(
-    shape: Any, dtype: Any = np.float64, strides: Any = None, order: Any = "C", stream: Any = 0, **_: Any
-) -> Host:
-    """Pinned, mapped and managed memory: what both the host and kernels use in place."""
+def _span(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> int:
+    """The bytes from the first element to the end of the highest."""
+    if 0 in shape:
+        return 0
+    return itemsize + sum((n - 1) * max(step, 0) for n, step in zip(shape, strides, strict=True))
+
+
+def tracks_writes() -> bool:
+    return registry.backend().name == "debug"
+
+
+def new_memory(shape: Any, dtype: Any, strides: Any, order: Any = "C", *, is_tracked: bool = False) -> Host:
     element = np.dtype(dtype)
     extents = tuple(shape) if np.iterable(shape) else (shape,)
+    if not all(isinstance(extent, int | np.integer) for extent in extents):
+        raise TypeError(f"a shape is made of integers, but got {shape!r}")
     if strides is None:
-        size = element.itemsize * int(np.prod(extents))
+        size = element.itemsize * math.prod(map(int, extents))
     else:
-        size = element.itemsize + sum(max(n - 1, 0) * step for n, step in zip(extents, strides, strict=True))
-    return np.ndarray(extents, element, np.full(max(size, 0), _UNWRITTEN, np.uint8), 0, strides, order)
-
-
-def host_array_like(ary: Any, stream: Any = 0, **_: Any) -> Host:
-    model = np.asarray(_contents(ary))
-    strides = np.empty_like(model).strides if model.size else None
-    return host_array(model.shape, model.dtype, strides)
-
-
-def device_array(
-    shape: Any, dtype: Any = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
-) -> DeviceArray:
-    return _over(host_array(shape, dtype, strides, order))
-
-
-def device_array_like(ary: Any, stream: Any = 0) -> DeviceArray:
-    return _over(host_array_like(ary))
-
-
-def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: DeviceArray | None = None) -> DeviceArray:
-    if to is None and isinstance(obj, DeviceArray):
-        return obj
-    if to is None:
-        to = device_array_like(obj)
-    if copy:
-        to.copy_to_device(obj)
-    return to
-
-
-def is_cuda_array(obj: Any) -> bool:
-    return isinstance(obj, DeviceArray)
-
-
-def as_cuda_array(obj: Any, sync: bool = True) -> DeviceArray:
-    if not is_cuda_array(obj):
-        raise TypeError(f"a {type(obj).__name__} is not a device array that numba-ka serves")
-    return obj
-
-
-@contextmanager
-def mapped(*arylist: Host, stream: Any = 0) -> Iterator[Any]:
-    views = list(map(_over, arylist))
-    yield views[0] if len(views) == 1 else views
+        size = _span(extents, strides, element.itemsize)
+    return np.ndarray(
+        extents, element, unwritten.allocate(max(size, 0), is_tracked=is_tracked), 0, strides, order
+    )

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import functools
+import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
-from numba_ka.cuda_compat.arguments import Declared, unwrap
-from numba_ka.cuda_compat.configuration import Configuration, configure, count
+from numba_ka.cuda_compat.arguments import unwrap_all
+from numba_ka.cuda_compat.arrays import DeviceArray
+from numba_ka.cuda_compat.configuration import MOST_THREADS, Configuration, configure, count
+from numba_ka.cuda_compat.signatures import Declared, Overload, signature_of, with_result
 from numba_ka.errors import CompileError, KernelError, LaunchError
-from numba_ka.interface import registry
+from numba_ka.interface import registry, unwritten
 from numba_ka.interface.base import Backend, Inspection
 from numba_ka.interface.signature import LAUNCH_KEYWORDS, definition
 from numba_ka.interface.torch_compile import untraced
@@ -37,6 +41,7 @@ _LEFT_OUT_OPTIONS = {
 }
 
 TYPER = "numba_ka.cuda_compat.vocabulary:CudaTyper"
+DEBUG_TYPER = "numba_ka.cuda_compat.vocabulary:DebugTyper"
 
 
 class CudaKernel(decorated.StandIn):
@@ -50,6 +55,9 @@ class CudaKernel(decorated.StandIn):
         self.py_func = py_func
         self._declared = Declared(signatures) if signatures else None
         self._kernels: dict[int, Kernel] = {}
+        self._is_device_function = bool(options.get("device"))
+        self._most_threads = _launch_bound(options.get("launch_bounds"))
+        self.specializations: dict[Any, CudaKernel] = {}
         follow_autoreload()
 
     def __repr__(self) -> str:
@@ -74,30 +82,74 @@ class CudaKernel(decorated.StandIn):
 
     def __getattr__(self, name: str) -> NoReturn:
         remedy = ""
-        if name.startswith(("inspect_", "get_", "compile")):
+        if name.startswith(("inspect_", "get_")):
             remedy = f": NVIDIA's compiler never sees it. Try {self.__name__}[blocks, threads].inspect(...)"
-        elif name == "overloads":
-            remedy = ' (`vectorize` and `guvectorize` need it for target="cuda": write a kernel instead)'
+        elif name in ("overloads", "signatures"):
+            remedy = " unless it declares its signatures: NVIDIA's compiler never sees it"
         raise AttributeError(f"a kernel that numba-ka runs has no attribute {name!r}{remedy}")
 
+    def __get__(self, owner: object, cls: type | None = None) -> Any:
+        return self if owner is None else MethodType(self, owner)
+
+    @property
+    def signatures(self) -> list[tuple[Any, ...]]:
+        return list(self.overloads)
+
+    @functools.cached_property
+    def overloads(self) -> dict[tuple[Any, ...], Overload]:
+        """What is declared. `vectorize` reads its result types here."""
+        if not self._declared:
+            raise AttributeError
+        declared = decorated.signatures(self)
+        if self._is_device_function:
+            declared = [with_result(self.py_func, signature, self._options(0)) for signature in declared]
+        return {signature.args: Overload(signature) for signature in declared}
+
     def specialize(self, *args: Any) -> CudaKernel:
-        """A launch finds the code for its arguments quickly as it is."""
-        return self
+        """The kernel, declared for the types of `args`."""
+        signature = None if self._declared else signature_of(unwrap_all(args))
+        if signature is None:
+            return self
+        if signature not in self.specializations:
+            self.specializations[signature] = CudaKernel(self.py_func, decorated.options(self), [signature])
+        return self.specializations[signature]
+
+    @property
+    def specialized(self) -> bool:
+        return len(decorated.signatures(self)) == 1
+
+    @property
+    def extensions(self) -> list[Any]:
+        return list(decorated.options(self).get("extensions") or ())
+
+    def get_max_threads_per_block(self, signature: Any = None) -> int:
+        return self._most_threads
+
+    def compile(self, sig: Any = None) -> None:
+        """The code depends on the block's shape too, so it waits for a launch."""
+
+    enable_caching = disable_compile = recompile = compile
 
     @untraced
     def configure(self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> Configured:
-        if decorated.options(self).get("device"):
+        if self._is_device_function:
             raise self._refusal("it is a device function (device=True), so only a kernel can call it")
         try:
-            return Configured(self, configure(griddim, blockdim, stream, sharedmem))
+            configuration = configure(griddim, blockdim, stream, sharedmem)
         except LaunchError as error:
             raise self._refusal(error.message) from None
+        if self._most_threads < MOST_THREADS[0] and math.prod(configuration.groupsize) > self._most_threads:
+            raise self._refusal(
+                f"its launch_bounds allow {self._most_threads} threads a block, not {blockdim}"
+            )
+        return Configured(self, configuration)
 
     @untraced
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Callable[..., None]:
         """A launch of at least `ntasks` threads along x, in blocks of `tpb`. The kernel guards the excess."""
         try:
-            tasks, threads = count(ntasks, "forall"), count(tpb, "forall") or FORALL_THREADS
+            tasks = count(ntasks, "forall")
+            threads = count(tpb, "forall") or min(FORALL_THREADS, self._most_threads)
         except LaunchError as error:
             raise self._refusal(error.message) from None
         if tasks == 0:
@@ -107,45 +159,67 @@ class CudaKernel(decorated.StandIn):
     def _refusal(self, message: str) -> LaunchError:
         return LaunchError(message, kernel=self.__name__, location=caller())
 
+    def _options(self, shared_bytes: int) -> Options:
+        return Options(
+            fastmath=bool(decorated.options(self).get("fastmath")),
+            number_rules="numba",
+            typer=DEBUG_TYPER if decorated.options(self).get("debug") else TYPER,
+            freeze_globals=True,
+            dynamic_shared_bytes=shared_bytes,
+        )
+
     def _kernel(self, shared_bytes: int) -> Kernel:
         if shared_bytes not in self._kernels:
             for option, problem in _LEFT_OUT_OPTIONS.items():
                 if decorated.options(self).get(option):
                     raise CompileError(problem, kernel=self.__name__, location=definition(self.py_func))
-            options = Options(
-                fastmath=bool(decorated.options(self).get("fastmath")),
-                number_rules="numba",
-                typer=TYPER,
-                freeze_globals=True,
-                dynamic_shared_bytes=shared_bytes,
-            )
-            settings = Settings(full_groups=True, options=options)
+            settings = Settings(full_groups=True, options=self._options(shared_bytes))
             self._kernels[shared_bytes] = Kernel(_without_launch_keywords(self.py_func), settings)
         return self._kernels[shared_bytes]
 
-    def _arguments(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        args = tuple(map(unwrap, args))
-        try:
-            return self._declared.cast(args) if self._declared else args
-        except LaunchError as error:
-            raise self._refusal(error.message) from None
+    def _arguments(self, args: tuple[Any, ...]) -> list[Any]:
+        unwrapped = unwrap_all(args)
+        if self._declared:
+            try:
+                self._declared.cast(unwrapped)
+            except LaunchError as error:
+                raise self._refusal(error.message) from None
+        return unwrapped
 
 
 class Configured:
     """A kernel with its blocks and threads."""
 
     def __init__(self, kernel: CudaKernel, configuration: Configuration) -> None:
-        self._source = kernel
+        self.dispatcher = kernel
         self._configuration = configuration
+
+    @property
+    def blockdim(self) -> tuple[int, ...]:
+        return (*self._configuration.groupsize[::-1], 1, 1)[:3]
+
+    @property
+    def griddim(self) -> tuple[int, ...]:
+        return tuple(map(operator.floordiv, (*self._configuration.ndrange[::-1], 1, 1), self.blockdim))
+
+    @property
+    def stream(self) -> Any:
+        return self._configuration.stream
+
+    @property
+    def sharedmem(self) -> int:
+        return self._configuration.shared_bytes
 
     @untraced
     def __call__(self, *args: Any, backend: str | Backend | None = None) -> None:
         """Launch. `backend` defaults to where the arrays live, as for any kernel."""
         ndrange, groupsize, stream, shared_bytes = self._configuration
-        kernel, args = self._source._kernel(shared_bytes), self._source._arguments(args)
-        stream = stream if stream and _runs_on_cuda(args, backend) else None
+        kernel, given = self.dispatcher._kernel(shared_bytes), self.dispatcher._arguments(args)
+        stream = stream if stream and _runs_on_cuda(given, backend) else None
+        if (backend is not None or registry.chosen.get()) and DeviceArray in map(type, args):
+            _stop_tracking(given, backend)
         try:
-            kernel(*args, ndrange=ndrange, groupsize=groupsize, backend=backend, stream=stream)
+            kernel(*given, ndrange=ndrange, groupsize=groupsize, backend=backend, stream=stream)
         except KernelError as error:
             _reword(error, len(ndrange))
             raise
@@ -153,8 +227,8 @@ class Configured:
     def inspect(self, *args: Any, backend: str | Backend | None = None) -> Inspection:
         """Compile without running."""
         ndrange, groupsize, _, shared_bytes = self._configuration
-        kernel, args = self._source._kernel(shared_bytes), self._source._arguments(args)
-        return kernel.inspect(*args, ndrange=ndrange, groupsize=groupsize, backend=backend)
+        kernel, given = self.dispatcher._kernel(shared_bytes), self.dispatcher._arguments(args)
+        return kernel.inspect(*given, ndrange=ndrange, groupsize=groupsize, backend=backend)
 
 
 def _reword(error: KernelError, rank: int) -> None:
@@ -166,7 +240,22 @@ def _reword(error: KernelError, rank: int) -> None:
         error.add_note(f"Threads and blocks are given as ({', '.join('zyx'[-rank:])}).")
 
 
-def _runs_on_cuda(args: tuple[Any, ...], backend: str | Backend | None) -> bool:
+def _launch_bound(bounds: Any) -> int:
+    """The most threads that a block may have. The other bounds only guide NVIDIA's compiler."""
+    entries = bounds if isinstance(bounds, tuple | list) else [bounds]
+    if len(entries) > 3:
+        raise ValueError(f"Got {len(entries)} launch bounds: {bounds}. CUDA takes at most three.")
+    return min(entries[0] or MOST_THREADS[0], MOST_THREADS[0])
+
+
+def _stop_tracking(args: list[Any], backend: str | Backend | None) -> None:
+    """Only `debug` says what it writes."""
+    if registry.backend(backend).name != "debug":
+        for arg in args:
+            unwritten.forget(arg)
+
+
+def _runs_on_cuda(args: list[Any], backend: str | Backend | None) -> bool:
     """Elsewhere all launches are in order, which satisfies any stream."""
     if backend is None and any(hasattr(arg, "__cuda_array_interface__") for arg in args):
         return True

@@ -7,16 +7,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest import mock
 
-from numba_ka.cuda_compat import arrays, devices
+from numba_ka.cuda_compat import host_api
 from numba_ka.cuda_compat.kernel import CudaKernel
 from numba_ka.interface import registry
 from numba_ka.numba_bridge import cuda
 
 _SIMULATOR = "NUMBA_ENABLE_CUDASIM"
-_DEFAULT_STREAM = devices.Stream()
-_GPUS = devices.Devices([devices.Context.device])
 
 
 def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
@@ -37,47 +34,19 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     return decorate if has_signatures or func_or_sig is None else decorate(func_or_sig)
 
 
-_HOST_CALLS: dict[str, Any] = {
-    **{
-        name: getattr(arrays, name)
-        for name in ("to_device", "device_array", "device_array_like", "is_cuda_array", "as_cuda_array")
-    },
-    **dict.fromkeys(("pinned_array", "mapped_array", "managed_array"), arrays.host_array),
-    **dict.fromkeys(("pinned_array_like", "mapped_array_like"), arrays.host_array_like),
-    **dict.fromkeys(("pinned", "defer_cleanup", "profiling"), devices.no_effect),
-    **dict.fromkeys(("synchronize", "close", "profile_start", "profile_stop"), devices.synchronize),
-    **dict.fromkeys(
-        ("default_stream", "legacy_default_stream", "per_thread_default_stream"), lambda: _DEFAULT_STREAM
-    ),
-    **dict.fromkeys(("is_available", "is_supported_version", "is_float16_supported"), lambda: True),
-    **dict.fromkeys(("is_bfloat16_supported", "is_fp8_supported"), lambda: False),
-    "mapped": arrays.mapped,
-    "stream": devices.Stream,
-    "event": devices.Event,
-    "event_elapsed_time": devices.Event.elapsed_time,
-    "gpus": _GPUS,
-    "list_devices": lambda: _GPUS,
-    "get_current_device": lambda: devices.Context.device,
-    "current_context": lambda devnum=None: devices.Context(),
-    "select_device": devices.select_device,
-    "require_context": lambda function: function,
-    "cuda_error": lambda: None,
-    "detect": devices.detect,
-}
-
-
 @contextmanager
-def serving(backend: str) -> Iterator[None]:
-    """Within the block, `@cuda.jit` makes kernels for `backend`, which is also the default for all others."""
+def serving(backend: str, host_calls: bool = True) -> Iterator[None]:
+    """Within the block, `@cuda.jit` makes kernels for `backend`, which is also the default for all others.
+
+    Without `host_calls`, and on the back end `cuda`, the real arrays and streams stay.
+    """
     with ExitStack() as stack:
         if "numba" not in sys.modules and _SIMULATOR in os.environ:
             stack.enter_context(_variable(_SIMULATOR, "0"))
         is_cuda = registry.backend(backend).name.partition(":")[0] == "cuda"
         stack.enter_context(_variable(registry.VARIABLE, backend))
-        # On a GPU, the real arrays and streams are the right ones.
-        host_calls = None if is_cuda else (_HOST_CALLS, arrays.DeviceArray)
-        for module, replacements in cuda.replacements(jit, host_calls):
-            stack.enter_context(mock.patch.multiple(module, create=True, **replacements))
+        stand_ins = host_api.STAND_INS if host_calls and not is_cuda else {}
+        stack.enter_context(cuda.replaced({"jit": jit, **stand_ins}))
         yield
 
 

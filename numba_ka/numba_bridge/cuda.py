@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Iterator
-from types import ModuleType
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 # The modules of `numba.cuda` that declare its device API, and how their names start.
@@ -29,10 +30,6 @@ def is_dispatcher(value: object) -> bool:
 
 def is_declared_device_function(value: object) -> bool:
     return type(value).__name__ == "ExternFunction"
-
-
-def is_intrinsic(value: object) -> bool:
-    return type(value).__name__ == "_Intrinsic" and type(value).__module__.startswith("numba.cuda")
 
 
 def transfer_of(argument: object) -> str | None:
@@ -62,23 +59,87 @@ def wait_for(array: Any) -> None:
         context.pop()
 
 
-def replacements(
-    jit: Callable[..., Any], host: tuple[dict[str, Any], type] | None
-) -> Iterator[tuple[ModuleType, dict[str, Any]]]:
-    """Where to put stand-ins for `jit` and, if given, for the host calls and the class of device arrays.
+def has_driver() -> bool:
+    """Whether `numba.cuda` has found NVIDIA's driver library. Asking does not start it."""
+    driver = getattr(sys.modules.get("numba.cuda.cudadrv.driver"), "driver", None)
+    return "lib" in getattr(driver, "__dict__", ())
 
-    A program may import the same things from the modules that define them.
-    """
-    wanted: list[tuple[str, dict[str, Any]]] = [("", {"jit": jit}), (".decorators", {"jit": jit})]
-    if host:
-        calls, array = host
-        wanted += [
-            ("", calls),
-            (".api", calls),
-            (".cudadrv.devices", {"get_context": calls["current_context"]}),
-            (".cudadrv.devicearray", {"DeviceNDArray": array, "is_cuda_ndarray": calls["is_cuda_array"]}),
-        ]
-    importlib.import_module("numba.cuda")
-    for name, members in wanted:
-        if (module := sys.modules.get(f"numba.cuda{name}")) is not None:
-            yield module, members
+
+# Where `numba.cuda` keeps what has a stand-in, besides in the package itself and in `api`: a module or an
+# object in one, its name there, and the stand-in's.
+_ALSO_AT: dict[str, dict[str, str]] = {
+    "decorators": {"jit": "jit"},
+    "cudadrv.devices": {
+        **{name: name for name in ("gpus", "require_context")},
+        **{"get_context": "current_context", "reset": "close"},
+    },
+    "cudadrv.devices:_runtime": dict.fromkeys(("ensure_context", "get_or_create_context"), "driver.start"),
+    "cudadrv.devicearray": {
+        **dict.fromkeys(("DeviceNDArray", "DeviceNDArrayBase"), "devicearray.DeviceNDArray"),
+        "auto_device": "devicearray.auto_device",
+    },
+    "cudadrv.driver": {
+        **{name: name for name in ("set_memory_manager", "profile_start", "profile_stop", "profiling")},
+        **{name: f"driver.{name}" for name in ("host_to_device", "device_to_host", "device_to_device")},
+        **{name: f"driver.{name}" for name in ("device_memset", "get_version")},
+    },
+    "cudadrv.driver:driver": {
+        **{name: f"driver.{name}" for name in ("get_device_count", "get_version")},
+        **{"get_device": "select_device", "list_devices": "list_devices"},
+        "ensure_initialized": "driver.start",
+    },
+    "deviceufunc:UFuncMechanism": {"_broadcast": "ufunc.broadcast"},
+}
+
+
+def _replacements(stand_ins: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Each module or object in which to put some of the stand-ins. A name without a dot is a public one."""
+    package = importlib.import_module("numba.cuda")
+    public = {name: value for name, value in stand_ins.items() if "." not in name}
+    yield from ((module, public) for module in (package, sys.modules.get("numba.cuda.api")) if module)
+    for place, names in _ALSO_AT.items():
+        module, _, inner = place.partition(":")
+        owner = sys.modules.get(f"numba.cuda.{module}")
+        owner = getattr(owner, inner, None) if inner else owner
+        members = {name: stand_ins[key] for name, key in names.items() if key in stand_ins}
+        if "ensure_initialized" in members:
+            members["ensure_initialized"] = partial(_unless_running, owner, members["ensure_initialized"])
+        if owner is not None:
+            yield owner, members
+
+
+def _unless_running(driver: Any, refuse: Callable[[], None]) -> None:
+    """A driver that was started on purpose must still free its memory."""
+    if driver.pid is None:
+        refuse()
+
+
+_originals: list[tuple[Any, dict[str, Any]]] = []
+
+
+@contextmanager
+def _patched(changes: Iterable[tuple[Any, dict[str, Any]]]) -> Iterator[None]:
+    from unittest import mock
+
+    with ExitStack() as stack:
+        for owner, members in changes:
+            if members:
+                stack.enter_context(mock.patch.multiple(owner, create=True, **members))
+        yield
+
+
+@contextmanager
+def replaced(stand_ins: Mapping[str, Any]) -> Iterator[None]:
+    changes, count = list(_replacements(stand_ins)), len(_originals)
+    for owner, members in changes:
+        _originals.append((owner, {name: getattr(owner, name) for name in members if name in dir(owner)}))
+    try:
+        with _patched(changes):
+            yield
+    finally:
+        del _originals[count:]
+
+
+def originals() -> AbstractContextManager[None]:
+    """Within the block, `numba.cuda` is itself again, for all threads."""
+    return _patched(reversed(_originals))
