@@ -47,7 +47,7 @@ _EXACT = {
     "result": "{0}[{attr}]",
     "from_half": "$int16({0}).view($float16).item()",
     "to_half": "$float16({0}).view($int16).item()",
-    **dict.fromkeys(("freeze", "fpext", "addrspacecast"), "{0}"),
+    **dict.fromkeys(("freeze", "fpext", "addrspacecast", "converted"), "{0}"),
     "smin": "$min({0}, {1})",
     "smax": "$max({0}, {1})",
     "umin": "{1} if {u1} < {u0} else {0}",

@@ -100,6 +100,10 @@ class Item(greenlet):
             blocks[site, size] = block.ctypes.data, block
         return blocks[site, size][0]
 
+    def allocate_fresh(self, size: int) -> int:
+        """It lasts as long as the item, since a pointer to it is only a number."""
+        return self.allocate("private", object(), size)
+
     def report(self, site: Any, chain: Chain, *words: int) -> BaseException | None:
         """Print a line at once, or give the exception to raise."""
         if site.fatal:

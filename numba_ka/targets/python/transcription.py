@@ -230,6 +230,8 @@ class _Transcriber:
             size = " * ".join(args[1:])
             identity = repr(instr.attr) if instr.attr else self._chain(instr)
             self._assign(instr, self._run(f"{self.item}.allocate({op!r}, {identity}, {size})"))
+        elif op == "fresh":
+            self._assign(instr, self._run(f"{self.item}.allocate_fresh({' * '.join(args[1:])})"))
         elif op in MEETINGS:
             self._assign(
                 instr, self._run(f"{self.item}.meet({op!r}, {self._chain(instr)}, {', '.join(args)})")
