@@ -15,6 +15,7 @@ from numba_ka.interface import registry
 from numba_ka.interface.arrays import ArrayView
 from numba_ka.interface.base import Executable
 from numba_ka.interface.request import check_memory
+from numba_ka.ir.variants import INTEGER_MATH
 from numba_ka.targets.cuda import BACKEND, toolkit
 from numba_ka.targets.cuda.codegen import generate
 
@@ -25,6 +26,7 @@ def check(program, overlaps):
     function = program.function
     types = {value.type for instr in function.instructions() for value in (instr, *instr.args)}
     calls_library, meets = function.uses("math"), function.uses("barrier", "group_reduce")
+    calls = {instr.variant for instr in function.instructions() if instr.op == "math"}
     ptx = generate(program, 90, overlaps).ptx
     assert toolkit.assemble(ptx, 90).startswith(b"\x7fELF")
     assert re.search(r"\.(reqntid|maxntid)", ptx), "no launch bounds"
@@ -37,6 +39,9 @@ def check(program, overlaps):
         assert "double" in types or ".f64" not in ptx, "float64 from nowhere"
         exact = not re.search(r"\.(approx|ftz|full)", ptx)
         assert exact or program.specialization.options.fastmath, "inexact arithmetic"
+    if not program.specialization.options.fma and not calls - {"sqrt", *INTEGER_MATH}:
+        # The assembler may fuse whatever names no rounding mode.
+        assert not re.search(r"\s(add|sub|mul)\.f(32|64)|fma\.|\.approx|\.full", ptx), "may fuse"
 
 
 class Idle(Executable):

@@ -143,7 +143,8 @@ class KernelWriter(Writer):
         return f"{text}, !llvm.loop {node}"
 
     def _quick_form(self, instr: Instr) -> str | None:
-        if instr.type != "float" or not self.program.specialization.options.fastmath:
+        options = self.program.specialization.options
+        if instr.type != "float" or not options.fastmath or (instr.operation == "sqrt" and not options.fma):
             return None
         if instr.op == "fdiv" and Flags.AFN in instr.flags and not isinstance(instr.args[1], Const):
             return _QUICK["fdiv"]

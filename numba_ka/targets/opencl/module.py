@@ -50,6 +50,7 @@ def write_module(
     unaliased: Collection[Param],
     native_subgroups: bool,
     volatile: Collection[Instr],
+    may_fuse: bool,
 ) -> str:
     """Each array is two parameters: its buffer, and the offset in bytes of its first element."""
     writer = _Writer(volatile)
@@ -73,8 +74,9 @@ def write_module(
             variables.append(f"{storage} = internal {_definition(buffer)}, align {buffer.alignment}")
         writer.names[buffer] = storage
     body = writer.body(function)
-    attachments, metadata = "", ["!opencl.enable.FP_CONTRACT = !{}", "!opencl.ocl.version = !{!0}"]
-    metadata.append("!0 = !{i32 2, i32 0}")
+    attachments, metadata = "", ["!opencl.ocl.version = !{!0}", "!0 = !{i32 2, i32 0}"]
+    if may_fuse:  # otherwise LLVM gives the kernel the mode ContractionOff
+        metadata.append("!opencl.enable.FP_CONTRACT = !{}")
     if local is not None:
         attachments += " !reqd_work_group_size !1"
         metadata.append("!1 = !{" + ", ".join(f"i32 {size}" for size in (*local, 1, 1)[:3]) + "}")
