@@ -1,6 +1,7 @@
-"""Atomic operations on an element of a global or shared array, 32 or 64 bits wide.
+"""Atomic operations on an element of an array.
 
 They are device-wide and relaxed: use `ka.fence()` to order other accesses around them.
+`add` and `sub` update the two parts of a complex number one after the other.
 """
 
 from __future__ import annotations
@@ -43,19 +44,19 @@ def max(array: NDArray[Any], index: Index, value: Any) -> Any:
 
 @intrinsic
 def and_(array: NDArray[Any], index: Index, value: Any) -> Any:
-    """Replace the integer element by `element & value`, and return the old value."""
+    """Replace the integer or bool element by `element & value`, and return the old value."""
     raise NotImplementedError
 
 
 @intrinsic
 def or_(array: NDArray[Any], index: Index, value: Any) -> Any:
-    """Replace the integer element by `element | value`, and return the old value."""
+    """Replace the integer or bool element by `element | value`, and return the old value."""
     raise NotImplementedError
 
 
 @intrinsic
 def xor(array: NDArray[Any], index: Index, value: Any) -> Any:
-    """Replace the integer element by `element ^ value`, and return the old value."""
+    """Replace the integer or bool element by `element ^ value`, and return the old value."""
     raise NotImplementedError
 
 

@@ -10,6 +10,7 @@ from numba_ka.ir.ops import ATOMICS, FENCES
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cuda.ops import ACQUIRE
+from numba_ka.targets.gpu.narrow_atomics import widen_atomics
 
 _REDUCTIONS = ("group_reduce", "whole_group_reduce", "subgroup_reduce")
 _FIRST_WITH_REDUX = 80
@@ -20,6 +21,7 @@ def legalize(function: Function, specialization: Specialization, architecture: i
     if function.uses(*FENCES):
         _acquire_after_atomics(function)
     rewrite(function, _bounded_hypot)
+    widen_atomics(function, ("atomic", "atomic_cas"))
     points_to = PointsTo(function)
 
     def lacks(instr: Instr) -> bool:

@@ -15,6 +15,7 @@ from numba_ka.ir.passes.partial_groups import exclude_outside_items
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.program import Program
 from numba_ka.source import Location
+from numba_ka.targets.gpu.narrow_atomics import widen_atomics
 from numba_ka.targets.opencl import emitter, intel_workarounds, pocl_workarounds, tuning
 from numba_ka.targets.opencl.barriers import lower_barriers, lower_subgroups
 from numba_ka.targets.opencl.element_offsets import index_by_element
@@ -51,6 +52,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
     expand_where(function, specialization, lambda instr: instr.op in ("from_half", "to_half"))
     loops_by_item = tuning.has_loops_by_item(function)
     expand_where(function, specialization, lacks_atomic)  # its loops seldom go round, so they do not count
+    widen_atomics(function, ATOMICS)
     legalize_memory(function)
     tuning.narrow(function, specialization, profile, loops_by_item)
     form = lower_barriers(function, specialization, profile)
@@ -79,9 +81,8 @@ def lower(program: Program, profile: Profile) -> Lowered:
 
     symbol = symbol_for(program.name)
     volatile = intel_workarounds.volatile_accesses(function) if profile.runtime == "intel-cpu" else set()
-    text = write_module(
-        function, symbol, layout.local, _unaliased(function, program), native_subgroups, volatile
-    )
+    unaliased, may_fuse = _unaliased(function, program), specialization.options.fma
+    text = write_module(function, symbol, layout.local, unaliased, native_subgroups, volatile, may_fuse)
     notes = [f"barriers: {form}"] * function.uses("barrier")
     if program.function.uses(*SUBGROUP_OPS):
         notes.append(f"subgroups: {'native' if native_subgroups else 'emulated'}")
