@@ -18,6 +18,8 @@ from numba_ka.interface.torch_compile import untraced
 
 ENTRY_POINT_GROUP = "numba_ka.backends"
 VARIABLE = "KA_BACKEND"
+DEVICE_VARIABLE = "KA_DEVICE_ARRAYS"
+INSPECTORS = ("debug", "python")  # they work on copies of device arrays, when asked
 BUILT_IN = ("cpu", "debug", "python", "cuda", "opencl")
 
 # DLPack's numbers for CUDA, OpenCL and CUDA managed memory.
@@ -27,6 +29,7 @@ chosen: ContextVar[Backend | None] = ContextVar("numba_ka.use", default=None)
 # An item for each choice other than cpu that some context holds. Code without the GIL reads its length.
 diversions: list[None] = []
 _diversion: ContextVar[_Diversion | None] = ContextVar("numba_ka.diversion")
+takes_device_arrays: ContextVar[bool | None] = ContextVar("numba_ka.use(device_arrays=)", default=None)
 _opened: dict[tuple[str, int], Backend] = {}
 _opening = threading.RLock()
 
@@ -129,9 +132,16 @@ class _Diversion:
 
 
 @contextmanager
-def use(name: str | Backend) -> Iterator[Backend]:
-    """Run launches on NumPy arrays on this back end, within the `with` block and in this thread or task."""
+def use(name: str | Backend, *, device_arrays: bool | None = None) -> Iterator[Backend]:
+    """Run launches on NumPy arrays on this back end, within the `with` block and in this thread or task.
+
+    device_arrays: whether "debug" or "python" also takes the launches on device arrays, through copies.
+    By default as an enclosing `use` or $KA_DEVICE_ARRAYS says.
+    """
     selected = backend(name)
+    if device_arrays and selected.name not in INSPECTORS:
+        raise LaunchError(f"only 'debug' and 'python' take device_arrays=True, not {selected.name!r}")
+    takes = takes_device_arrays.set(takes_device_arrays.get() if device_arrays is None else device_arrays)
     diverted = _diversion.set(None if selected is _opened.get(("cpu", 0)) else _Diversion())
     token = chosen.set(selected)
     try:
@@ -139,6 +149,7 @@ def use(name: str | Backend) -> Iterator[Backend]:
     finally:
         chosen.reset(token)
         _diversion.reset(diverted)
+        takes_device_arrays.reset(takes)
 
 
 def locate(array: object) -> Backend | None:

@@ -87,7 +87,7 @@ def _may_overlap_itself(view: ArrayView) -> bool:
     return False
 
 
-def _overlapping_sets(views: dict[Path, ArrayView]) -> list[dict[Path, ArrayView]]:
+def overlapping_sets(views: dict[Path, ArrayView]) -> list[dict[Path, ArrayView]]:
     sets: list[dict[Path, ArrayView]] = []
     end = 0
     for path, view in sorted(views.items(), key=lambda item: item[1].span):
@@ -110,7 +110,7 @@ class Staging:
         on_host = {path: view for path, view in views.items() if view.space is HOST}
         self._regions: list[_Region] = []
         self.views = dict(views)
-        for members in _overlapping_sets(on_host):
+        for members in overlapping_sets(on_host):
             reached = {path: found for path, view in members.items() if (found := backend.reach(view))}
             if len(reached) == len(members):
                 self.views.update(reached)
