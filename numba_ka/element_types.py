@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
@@ -137,3 +137,24 @@ def listed(kinds: str, conjunction: str) -> str:
     """The names of the types of these kinds, for a message."""
     *others, last = (row.name for row in ELEMENT_TYPES.values() if row.kind in kinds)
     return f"{', '.join(others)} {conjunction} {last}"
+
+
+@lru_cache(maxsize=256)
+def dtype_problem(dtype: np.dtype[Any]) -> str | None:
+    """Why a kernel cannot take an array of `dtype`, and the remedy."""
+    if dtype.hasobject:
+        return "holds Python objects; convert it to numbers with .astype(...)"
+    if dtype.names:
+        fields = (dtype[name].base for name in dtype.names)
+        return next(filter(None, (dtype_problem(field) for field in fields if not is_opaque(field))), None)
+    if not dtype.isnative:
+        return f"is byte-swapped ({dtype.str}); convert it with .astype(x.dtype.newbyteorder('='))"
+    if find(dtype) is None:
+        remedy = "view it as int64" if dtype.kind in "mM" else "convert it with .astype(...)"
+        return f"has dtype {dtype}, but kernels take bool, integers, floats, complex and records; {remedy}"
+    return None
+
+
+def is_opaque(dtype: np.dtype[Any]) -> bool:
+    """Text, a time or raw bytes. A record may have such a field, which a kernel can only copy with it."""
+    return kind_of(dtype) in "SUMmV" and dtype.names is None

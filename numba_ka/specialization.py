@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -24,6 +24,12 @@ class ArraySpec:
     unit_stride: bool  # the last axis is contiguous
     alignment: int  # a power of two that divides the address and, in layout "A", the other strides
     const: bool  # annotated `ka.Const`: a write is a CompileError
+    is_record: bool = field(default=False, kw_only=True)  # a single record, which travels as a 0-d array
+
+
+class GlobalArraySpec(NamedTuple):
+    array: ArraySpec
+    small: bool
 
 
 @dataclass(frozen=True)
@@ -111,6 +117,11 @@ class Specialization:
     # and says which in its result. The runtime tells versions that differ in them apart by `extents`.
     shapes: Mapping[tuple[int, ...], tuple[int, ...]] = field(default_factory=dict, compare=False, repr=False)
     extents: Extents = ()
+
+    def with_global_arrays(self, specs: tuple[GlobalArraySpec, ...]) -> Specialization:
+        """They follow the arguments, and overlap none that is written. The front end finds them."""
+        arguments = (*self.arguments, *(spec.array for spec in specs))
+        return replace(self, arguments=arguments, small=self.small and all(spec.small for spec in specs))
 
     def extents_of(self, axes: Iterable[Parameter]) -> Extents:
         return tuple([(axis, min(self.shapes[axis.path][axis.axis], LONG_EXTENT)) for axis in axes])

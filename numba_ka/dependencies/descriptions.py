@@ -1,7 +1,7 @@
 """Values in a form that can be compared, also between processes.
 
-A description holds all of an immutable value. Of a function, module, class or enum member it says only which
-one it is: whatever the compiler takes from inside it is a read of its own.
+A description holds all of an immutable value. Of a function, module, class, enum member or array it says
+only which one it is: whatever the compiler takes from inside it is a read of its own.
 """
 
 from __future__ import annotations
@@ -10,11 +10,13 @@ import hashlib
 from collections.abc import Hashable
 from enum import Enum
 from functools import cached_property, lru_cache, partial
+from numbers import Number
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from numba_ka import structures
 from numba_ka.dependencies.libraries import is_library, library_name, package_of, public_name
 from numba_ka.limits import tuple_excess
 from numba_ka.named_tuples import is_named_tuple_class, plain_fields
@@ -23,6 +25,7 @@ from numba_ka.numba_bridge import decorated
 MISSING: Any = object()
 
 _PLAIN = (bool, int, str, bytes, type(None), type(Ellipsis))
+_READABLE = (Number, str, tuple, range, slice, type(None), Enum, ModuleType, np.generic, np.ndarray, np.dtype)
 _CODE_FIELDS = (
     *("co_code", "co_names", "co_varnames", "co_freevars", "co_cellvars", "co_exceptiontable", "co_flags"),
     *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount"),
@@ -57,6 +60,7 @@ class Describer:
         self.objects: list[Any] = []
         self.numbers: dict[int, int] = {}  # by `id`
         self.met_again: list[int] = []
+        self.with_contents = False  # of arrays
 
     def add(self, value: object) -> None:
         self.numbers[id(value)] = len(self.objects)
@@ -66,6 +70,8 @@ class Describer:
         kind = type(value)
         if kind in _PLAIN:
             return kind.__name__, value
+        if self.with_contents and is_array(value) and not value.dtype.hasobject:
+            return _contents(value)
         if (number := self.numbers.get(id(value))) is not None:
             self.met_again.append(number)
             return number
@@ -80,22 +86,28 @@ class Describer:
             return "function", value.__name__, _code_digest(id(value.__code__), value.__code__)
         if is_named_tuple_class(value) and not is_library(value):
             self.add(value)
-            return "named tuple", value.__name__, value._fields, plain_fields(value)
+            omitted = value._omitted if structures.is_stand_in(value) else None
+            return "named tuple", value.__name__, value._fields, plain_fields(value), omitted
+        if structures.is_frozen_dataclass(value) and not is_library(value):
+            self.add(value)
+            return "dataclass", value.__name__
         if isinstance(value, Enum):
             if not is_library(value):
                 self.add(value)
             number = int(value) if isinstance(value, int) else None
             return "member", self.describe((kind, value._name_, value._value_, number))
-        if isinstance(value, tuple):
+        if isinstance(value := as_tuple(value), tuple):
             if tuple_excess(value) is None:
                 return self._describe_tuple(value)
             self.portable = False  # and the front end will refuse it
             return Identity(value)
         if isinstance(value, np.dtype):
             return "dtype", repr(value)
-        if isinstance(value, np.generic | np.ndarray) and not value.dtype.hasobject:
-            content = hashlib.sha256(value.tobytes()).digest()
-            return kind.__name__, repr(value.dtype), value.shape, value.strides, content
+        if is_array(value) and not value.dtype.hasobject:
+            self.add(value)
+            return "array", kind.__name__
+        if isinstance(value, np.generic) and not value.dtype.hasobject:
+            return _contents(value)
         if (parts := parts_of(value)) is not None:
             return kind.__name__, self.describe(parts)
         if not isinstance(value, ModuleType) and (name := library_name(value)) is not None:
@@ -125,6 +137,29 @@ class Describer:
             return type(value).__name__, settings(value), self.describe(function)
         self.portable = False
         return Identity(value), *map(self.describe, others)
+
+
+def is_array(value: object) -> bool:
+    """A record counts, since it can change, and may be a view of an array."""
+    return isinstance(value, np.ndarray | np.void)
+
+
+def _contents(value: Any) -> Hashable:
+    content = hashlib.sha256(value.tobytes()).digest()
+    return type(value).__name__, repr(value.dtype), value.shape, value.strides, content
+
+
+def as_tuple(value: Any) -> Any:
+    """The stand-in for a constant that is a frozen dataclass, or else `value`."""
+    if not structures.is_frozen_dataclass(type(value)) or is_library(value):
+        return value
+    return structures.stand_in(value, lambda field: field, _field_problem)
+
+
+def _field_problem(value: object) -> str | None:
+    if isinstance(value, _READABLE) or callable(value) or structures.is_frozen_dataclass(type(value)):
+        return None
+    return f"is a {type(value).__name__}, which a kernel cannot read; make it a NumPy array or a tuple"
 
 
 def wrapped(value: object) -> tuple[Any, ...]:

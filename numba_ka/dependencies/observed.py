@@ -15,6 +15,7 @@ from typing import Any
 
 from numba_ka.dependencies import reads
 from numba_ka.dependencies.descriptions import MISSING
+from numba_ka.dependencies.global_arrays import GlobalArray
 from numba_ka.dependencies.libraries import is_library, library_name
 from numba_ka.dependencies.reach import Reach
 from numba_ka.dependencies.trace import Read, Trace
@@ -121,12 +122,32 @@ def library_attribute(owner: Any = None, name: Any = None) -> None:
         _read(True, reads.attribute, owner, name)
 
 
-def own_attribute(cls: type, name: str) -> Any:
-    """What the author of a named tuple's class defined under `name`, or None."""
+def own_attribute(cls: type, name: str, default: Any = None) -> Any:
+    """What the author of a named tuple's class defined under `name`."""
     if name in plain_fields(cls):
-        return None
+        return default
     found = _read(not is_library(cls), reads.own_attribute, cls, name)
-    return None if found is MISSING else found
+    return default if found is MISSING else found
+
+
+def stand_in_class(dataclass: type) -> Any:
+    return _read(True, reads.stand_in_class, dataclass)
+
+
+def global_array(array: Any) -> GlobalArray:
+    """Each launch will pass it, after the arguments and the arrays that were read before."""
+    return GlobalArray(*_read(True, reads.global_array, array))
+
+
+def extent(array: Any, axis: int) -> int:
+    return _read(True, reads.extent, array, axis)
+
+
+def frozen_arrays() -> None:
+    """The code holds the contents of any array that it has read."""
+    if current := _current.get():
+        for array in current.trace.arrays:
+            current.read(reads.contents, array)
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:

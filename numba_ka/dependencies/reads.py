@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka import structures
 from numba_ka.dependencies.descriptions import MISSING
+from numba_ka.dependencies.global_arrays import GlobalArray
 from numba_ka.dependencies.libraries import is_library, library_name
 from numba_ka.dependencies.reach import Reach
 from numba_ka.dependencies.watches import (
@@ -26,6 +28,7 @@ from numba_ka.dependencies.watches import (
 from numba_ka.language.markers import markers
 from numba_ka.named_tuples import own_attributes
 from numba_ka.numba_bridge.templates import registered_by_users
+from numba_ka.specialization import LONG_EXTENT
 
 Reading = tuple[Any, Watches]
 
@@ -90,8 +93,32 @@ def _defines(cls: type, name: str) -> bool:
 
 def own_attribute(cls: Any, name: str) -> Reading:
     """What the author of a named tuple's class put there, as it stands in the class."""
-    value = own_attributes(cls).get(name, MISSING)
-    return value, watch_attribute(cls, name, getattr(cls, name, MISSING))
+    if structures.is_stand_in(cls):
+        found, cls = structures.own_attributes(cls), cls._original
+    else:
+        found = own_attributes(cls)
+    return found.get(name, MISSING), watch_attribute(cls, name, getattr(cls, name, MISSING))
+
+
+def stand_in_class(dataclass: Any) -> Reading:
+    return structures.stand_in_class(dataclass, structures.declared_fields(dataclass), ()), {}
+
+
+def global_array(array: Any) -> Reading:
+    """All but its contents and its long extents. NumPy lets the rest change in place too."""
+    test = "{0}.shape == {1} and {0}.strides == {2} and {0}.dtype is {3}"
+    watches = watch(test, array, array.shape, array.strides, array.dtype)
+    return tuple(GlobalArray.of(array)), {} if isinstance(array, np.void) else watches
+
+
+def extent(array: Any, axis: int) -> Reading:
+    """Of an array that `global_array` watches."""
+    return min(array.shape[axis], LONG_EXTENT), {}
+
+
+def contents(array: Any) -> Reading:
+    """For code that holds a copy. As in Numba, a change goes unnoticed."""
+    return array, {}
 
 
 def keywords(function: partial[Any]) -> Reading:

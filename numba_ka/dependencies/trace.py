@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from numba_ka.dependencies import snapshot
-from numba_ka.dependencies.descriptions import Describer, Identity, digest
-from numba_ka.dependencies.reads import Reading, choice
+from numba_ka.dependencies.descriptions import Describer, Identity, digest, is_array
+from numba_ka.dependencies.global_arrays import GlobalArray
+from numba_ka.dependencies.reads import Reading, choice, contents, everything, global_array
 from numba_ka.dependencies.watches import Watches, alike
 from numba_ka.numba_bridge import library
 
@@ -80,6 +81,16 @@ class Trace:
         """The same in every process, or None if another could not make these reads."""
         return digest((self.script, self.outcomes)) if self._describer.portable else None
 
+    @property
+    def global_arrays(self) -> list[GlobalArray]:
+        """In the order in which a launch passes them."""
+        return [GlobalArray(*step.value) for step in self.steps if step.read.kind is global_array]
+
+    @property
+    def arrays(self) -> list[Any]:
+        """All that the roots and the reads gave."""
+        return list(filter(is_array, self._describer.objects))
+
     def watches(self, *, of_arguments: bool) -> Watches:
         steps = (step for step in self.steps if step.of_arguments == of_arguments)
         return {key: test for step in steps for key, test in step.watches.items()}
@@ -127,7 +138,7 @@ class Trace:
             # An overload may make an intrinsic anew each time, which would be described as another.
             with suppress(RecursionError, ValueError):  # a closure holds itself, or has an empty cell
                 value = earlier.value if alike(value, earlier.value) else value
-        first = len(describer.objects)
+        first, describer.with_contents = len(describer.objects), read.kind in (contents, everything)
         outcome = "objection" if isinstance(value, Exception) else describer.describe(value)
         if of_arguments := earlier is not None or not self._of_arguments.isdisjoint(describer.met_again):
             self._of_arguments.update(range(first, len(describer.objects)))

@@ -8,7 +8,7 @@ from keyword import iskeyword
 from types import CodeType, FunctionType
 from typing import Any
 
-from numba_ka.dependencies.descriptions import MISSING, Fingerprint, parts_of, settings
+from numba_ka.dependencies.descriptions import MISSING, Fingerprint, is_array, parts_of, settings
 from numba_ka.numba_bridge.decorated import intrinsic_function
 
 # Python expressions with gaps, and the objects that fill them. A false alarm costs only a replay.
@@ -72,6 +72,8 @@ def alike(new: Any, old: Any) -> bool:
         return settings(new) == settings(old) and alike(new.py_func, old.py_func)
     if isinstance(new, Exception):
         return True
+    if is_array(new):
+        return (new.dtype, new.shape, new.tobytes()) == (old.dtype, old.shape, old.tobytes())
     fingerprint = Fingerprint(new)
     return not fingerprint.has_objects and fingerprint == Fingerprint(old)
 

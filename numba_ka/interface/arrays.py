@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import conditions, managed_memory, torch_tensors
+from numba_ka.interface import conditions, labelled, managed_memory, torch_tensors
 from numba_ka.interface.conditions import ArrayWords
 
 HOST = "host"
@@ -104,6 +105,11 @@ def host_array(x: Any) -> np.ndarray[Any, Any] | None:
         return torch_tensors.on_host(x)
     if isinstance(x, np.generic):
         return None
+    if labelled.is_labelled(x):
+        if labelled.problem(x):
+            return None
+        array, is_copy = labelled.memory_of(x)
+        return _as_copy(array) if is_copy else array
     device = dlpack_device(x)
     if device in _DLPACK_HOST:
         return _from_dlpack(x)
@@ -121,6 +127,23 @@ class ExportedCopy(np.ndarray[Any, Any]):
     """What an array gives that cannot share its memory. It is read-only, since a write would be lost."""
 
 
+def _as_copy(array: np.ndarray[Any, Any]) -> ExportedCopy:
+    copy = array.view(ExportedCopy)
+    copy.flags.writeable = False
+    return copy
+
+
+def record_view(record: np.void) -> np.ndarray[Any, Any]:
+    """A 0-d array through which writes reach `record`."""
+    if not record.flags.owndata:
+        return np.asarray(record)
+    # NumPy exports a record's own memory as read-only, and copies it on all other ways.
+    data = np.frombuffer(record, np.uint8).ctypes.data, not record.flags.writeable  # type: ignore[call-overload,unused-ignore]
+    interface = {"shape": (record.itemsize,), "typestr": "|u1", "data": data, "version": 3}
+    owner = SimpleNamespace(__array_interface__=interface, record=record)
+    return np.ndarray((), record.dtype, np.asarray(owner))
+
+
 def _from_dlpack(x: Any) -> np.ndarray[Any, Any]:
     try:
         try:
@@ -128,8 +151,6 @@ def _from_dlpack(x: Any) -> np.ndarray[Any, Any]:
         except TypeError:  # a producer from before DLPack 1.0, whose exports NumPy takes as read-only
             return np.from_dlpack(x)
         except (BufferError, ValueError):
-            copy = np.from_dlpack(x).view(ExportedCopy)
-            copy.flags.writeable = False
-            return copy
+            return _as_copy(np.from_dlpack(x))
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise LaunchError(f"this {type(x).__name__} cannot be shared through DLPack: {error}") from error

@@ -251,6 +251,14 @@ class DeviceBackend(Backend):
     def download(self, source: ArrayView, data: np.ndarray[Any, Any], launch: Launch) -> None:
         """Copy what `upload` returned into the bytes `data`. The launch has been waited for."""
 
+    def place_of(self, launch: Launch) -> Hashable:
+        """Equal for launches that can use the same device memory, such as those in one context."""
+        return None
+
+    def resident(self, values: np.ndarray[Any, Any], place: Any) -> Any:
+        """A C-contiguous device copy of a global array, ready for any number of launches in that place."""
+        return self.asarray(values)
+
     def wait(self, launch: Launch) -> None:
         """Wait for a launch with host arrays, and deliver its prints and errors."""
         self.synchronize()

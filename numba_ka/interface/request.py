@@ -38,6 +38,10 @@ class Request:
         program = build_program(module or self.module(), self.specialization)
         if not program.facts.uses_groups:
             program.specialization = for_any_ndrange(program.specialization)
+        # A write through a pointer of unknown origin counts for all arrays, but cannot be to a global one.
+        count = len(self.specialization.arguments)
+        written = {path: location for path, location in program.facts.written.items() if path[0] < count}
+        program.facts = replace(program.facts, written=written)
         return program
 
     def compile(self, backend: Backend) -> tuple[object, Facts]:

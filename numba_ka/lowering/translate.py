@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from numba_ka import limits
+from numba_ka.dependencies import observed
 from numba_ka.errors import CompileError
 from numba_ka.ir.program import FrontEndModule
 from numba_ka.lowering.builtins.calls import resolve_call
@@ -67,7 +68,10 @@ def translate(
         typed = type_entry(typer, function)
         typer.size.is_final = True
         write_entry(unit, typed)
-    listing, extents = typed_listing(unit.functions), specialization.extents_of(sorted(typer.fixed_axes))
+    if specialization.options.freeze_globals:
+        observed.frozen_arrays()
+    listing = typed_listing(unit.functions)
+    extents = specialization.extents_of(sorted(axis for axis in typer.fixed_axes))
     return FrontEndModule(function.__name__, str(unit.module), listing, unit.sites, extents)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType
-from typing import Any, SupportsIndex, overload
+from typing import Any, SupportsIndex, cast, overload
 
 from numba_ka import environment
 from numba_ka.errors import BackendUnavailable, CompileError, KernelError, LaunchError
@@ -18,8 +18,9 @@ from numba_ka.interface.torch_compile import untraced
 from numba_ka.native import float_mode
 from numba_ka.pickling import Wrapper
 from numba_ka.reloading import follow_autoreload
-from numba_ka.runtime import binding, requests
+from numba_ka.runtime import adapters, binding, requests
 from numba_ka.runtime.arguments import Arguments
+from numba_ka.runtime.methods import KernelMethod
 from numba_ka.runtime.prepare import Prepared, Settings, prepare
 from numba_ka.runtime.versions import State, Versions
 from numba_ka.source import caller
@@ -41,6 +42,7 @@ class Kernel(Wrapper):
     def __init__(self, py_func: FunctionType, settings: Settings) -> None:
         self._state: State | None = None
         self._versions = Versions(settings.cache)
+        self._mirrors: object = None  # those of the latest launch, which must outlast a change of state
         self.py_func = py_func
         self.settings = settings
         for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
@@ -53,6 +55,14 @@ class Kernel(Wrapper):
 
     def _constructor_arguments(self) -> tuple[Any, ...]:
         return self.py_func, self.settings
+
+    def __get__(self, instance: object, owner: type | None = None) -> Kernel:
+        """A class may also just hold a kernel, so only one that takes `self` is a method."""
+        code = self.py_func.__code__
+        first = ("self", "cls") if isinstance(instance, type) else ("self",)  # `classmethod` passes the class
+        if instance is None or not code.co_argcount or code.co_varnames[0] not in first:
+            return self
+        return cast("Kernel", KernelMethod(self, instance))
 
     def __getitem__(self, configuration: object) -> None:
         raise LaunchError(
@@ -113,11 +123,14 @@ class Kernel(Wrapper):
             state, prepared = self._prepare(args, keywords, ndrange, groupsize, backend, stream)
             if prepared.launch.geometry.items == 0:
                 return lambda: None
-            executable = self._versions.find(state, prepared).executable
+            version = self._versions.find(state, prepared)
             settings, signature, arranged = self.settings, state.signature, prepared.arguments.args
             launch = ndrange, groupsize, prepared.backend, stream
+            attach, snapshot = version.global_arrays.attach, version.global_arrays.snapshot(prepared)
             return binding.bind(
-                prepared, executable, lambda: prepare(settings, Arguments(signature, arranged), *launch)
+                attach(prepared, snapshot),
+                version.executable,
+                lambda: attach(prepare(settings, Arguments(signature, arranged), *launch), snapshot),
             )
 
     @untraced
@@ -167,19 +180,23 @@ class Kernel(Wrapper):
     ) -> None:
         with self._attributing():
             state, prepared = self._prepare(args, keywords, ndrange, groupsize, backend, stream)
-            launch = prepared.launch
-            if launch.geometry.items == 0:
+            if prepared.launch.geometry.items == 0:
                 return
             version = self._versions.find(state, prepared)
-            executable, arguments = version.executable, prepared.arguments
+            executable, arguments, arrays = version.executable, prepared.arguments, version.global_arrays
+            launch = arrays.attach(prepared, arrays.operands(prepared)).launch
+            self._mirrors = arrays.mirrors
             if written := arguments.tensors_among(executable.facts.written):
                 torch_tensors.note_writes(f"kernel {executable.name!r}", written)
             if prepared.staging is not None:
                 prepared.staging.run(executable, launch)
                 return
             executable.launch(launch)
-            may_recur = not arguments.may_be_managed() and state.may_recur(version)
-            if may_recur and (shortcut := executable.shortcut(launch)) is not None:
+            if arguments.may_be_managed() or not state.may_recur(version):
+                return
+            if (sources := arrays.sources(prepared)) is None:
+                return
+            if shortcut := adapters.make_shortcut(executable, launch, arguments.given, sources):
                 general = prepared.backend.fixes_sizes and not launch.all_sizes_fixed
                 state.add(shortcut, version, backend, last=general)
 
@@ -257,7 +274,9 @@ def kernel(
     cache: keep compiled code on disk.
     """
 
-    def decorate(function: Callable[..., None]) -> Kernel:
+    def decorate(function: Callable[..., None]) -> Any:
+        if isinstance(function, staticmethod | classmethod):
+            return type(function)(decorate(function.__func__))
         plain = getattr(function, "py_func", function)
         if not isinstance(plain, FunctionType):
             raise CompileError(

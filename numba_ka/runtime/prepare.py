@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import fit, registry
+from numba_ka.interface import fit, labelled, registry
 from numba_ka.interface.base import Backend, DeviceBackend, Executable
 from numba_ka.interface.geometry import Geometry, make_geometry
 from numba_ka.interface.launch import Launch
@@ -42,9 +42,10 @@ class Prepared(NamedTuple):
                 problem = "is read-only"
                 if self.arguments.is_copy(path):
                     problem = "can only be exported as a copy, so it is read-only"
+                remedy = labelled.write_remedy(self.arguments.foreign.get(path))
                 raise LaunchError(
                     f"argument {self.arguments.name(path)} {problem}, but the kernel writes to it; "
-                    "pass a writable array, such as a copy",
+                    + (remedy or "pass a writable array, such as a copy"),
                     location=location,
                 )
 

@@ -92,6 +92,8 @@ def _in_argument(spec: ArgumentSpec, path: Path, name: Callable[[Path], str]) ->
 
 def _cause_of_read(step: Step, trace: Trace) -> Cause | None:
     kind = step.read.kind
+    if kind in (reads.global_array, reads.extent):
+        return Cause("the shape of a global array", "Pad it to one shape, or pass it as an argument")
     if kind not in (reads.global_variable, reads.closure_variable, reads.attribute, reads.defaults):
         return None
     owner, *rest = trace.operands(step.read)

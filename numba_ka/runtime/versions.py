@@ -20,6 +20,7 @@ from numba_ka.interface.metering import clock
 from numba_ka.interface.request import Request, check_memory, for_any_ndrange
 from numba_ka.interface.signature import Signature
 from numba_ka.runtime.fixed_sizes import FixedSizes
+from numba_ka.runtime.global_arrays import GlobalArrays
 from numba_ka.runtime.host_timing import metered
 from numba_ka.runtime.prepare import Prepared
 from numba_ka.runtime.recompiles import Recompiles
@@ -47,6 +48,10 @@ class Version:
         watches = self.match.trace.watches(of_arguments=True)
         rest = {key: test for key, test in watches.items() if key not in self._watched}
         return freshness_check(rest) if rest else None
+
+    @cached_property
+    def global_arrays(self) -> GlobalArrays:
+        return GlobalArrays(self.match.trace, self.executable)
 
     def with_roots(self, roots: Sequence[Any]) -> Version | None:
         if all(map(operator.is_, roots, self.match.trace.roots)) and (self.fresh is None or self.fresh()):

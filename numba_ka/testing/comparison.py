@@ -11,7 +11,9 @@ from numba_ka import element_types
 from numba_ka.interface import registry
 from numba_ka.interface.base import Backend
 from numba_ka.interface.signature import python_signature
+from numba_ka.runtime.argument_values import with_stand_ins
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
+from numba_ka.runtime.methods import unbound
 from numba_ka.testing.copies import Array, arrays_in, copy_together, with_arrays
 
 # Back ends may fuse, round `math.*` and order sums differently.
@@ -43,7 +45,10 @@ def compare(
     targets = [registry.backend(name) for name in ([backends] if isinstance(backends, str) else backends)]
     if len(targets) < 2:
         raise ValueError("compare needs two back ends or more, as in backends=['cpu', 'debug']")
-    positional = list(zip(_positional_names(kernel), args, strict=False))
+    kernel, args = unbound(kernel, args)
+    named_args = zip(_positional_names(kernel), args, strict=False)
+    positional = [(name, with_stand_ins(value, name == "self")) for name, value in named_args]
+    keywords = {name: with_stand_ins(value) for name, value in keywords.items()}
     originals = dict(pair for argument in (*positional, *keywords.items()) for pair in arrays_in(*argument))
 
     def run(target: Backend) -> dict[str, Array]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.interface.arrays import ArrayView, host_array
+from numba_ka.interface.arrays import ArrayView, host_array, record_view
 from numba_ka.interface.registry import locate
 from numba_ka.interface.transfer import read
 
@@ -27,12 +27,16 @@ def arrays_in(name: str, value: Any) -> Iterator[tuple[str, Array]]:
     if isinstance(value, tuple):
         for member in _members(name, value):
             yield from arrays_in(*member)
+    elif isinstance(value, np.void):
+        yield name, record_view(value)
     elif not callable(value) and (host_array(value) is not None or locate(value) is not None):
         yield name, read(value)
 
 
 def with_arrays(name: str, value: Any, arrays: Mapping[str, Array]) -> Any:
     """An argument with its arrays replaced."""
+    if isinstance(value, np.void):
+        return arrays[name][()]
     if not isinstance(value, tuple):
         return arrays.get(name, value)
     items = [with_arrays(*member, arrays) for member in _members(name, value)]

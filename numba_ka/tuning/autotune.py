@@ -18,6 +18,7 @@ from numba_ka.interface.request import Request
 from numba_ka.interface.torch_compile import untraced
 from numba_ka.runtime import disk_table, requests
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
+from numba_ka.runtime.methods import unbound
 from numba_ka.runtime.versions import roots_of
 from numba_ka.testing.comparison import first_difference
 from numba_ka.tuning.trial import Trial
@@ -71,6 +72,7 @@ def autotune(
 
     The choice is cached, by kernel, argument types and shapes, and device.
     """
+    kernel, args = unbound(kernel, args)
     if not isinstance(kernel, Kernel):
         raise LaunchError(f"autotune takes a @ka.kernel, not a {type(kernel).__name__}")
     with kernel._attributing():

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from numba_ka.interface import torch_tensors
-from numba_ka.interface.arrays import host_array
+from numba_ka.interface.arrays import host_array, record_view
 from numba_ka.interface.base import Backend, DeviceBackend
 from numba_ka.interface.registry import locate
 from numba_ka.interface.signature import python_signature
 from numba_ka.interface.transfer import copyto, to_numpy
 from numba_ka.language.markers import markers
-from numba_ka.runtime.arguments import is_always_constant
+from numba_ka.runtime.argument_values import is_always_constant, with_stand_ins
 from numba_ka.runtime.kernel import GroupSize, Kernel, NDRange
 from numba_ka.testing.copies import Array, copy_together
 
@@ -40,14 +42,18 @@ class Trial:
         call.apply_defaults()
         marked = markers(kernel.py_func)
         for name, value in call.arguments.items():
-            call.arguments[name] = self._stand_in(value, may_write=name not in marked)
+            call.arguments[name] = self._copied(with_stand_ins(value, name == "self"), name not in marked)
 
-    def _stand_in(self, value: Any, may_write: bool) -> Any:
+    def _copied(self, value: Any, may_write: bool) -> Any:
         if isinstance(value, tuple):
-            items = [self._stand_in(item, may_write) for item in value]
+            items = [self._copied(item, may_write) for item in value]
             return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
         if is_always_constant(value):
             return value
+        if isinstance(value, np.void):
+            copy = record_view(value).copy()
+            self._writable.append((copy, copy.copy()))
+            return copy[()]
         if (start := host_array(value)) is not None:
             may_write = may_write and start.flags.writeable
             if self.backend.on_host:

@@ -12,6 +12,7 @@ from numba import types as nb
 from numba_ka import element_types, limits
 from numba_ka.dependencies import observed
 from numba_ka.numba_bridge import types as numba_types
+from numba_ka.typing.global_arrays import PassedArray
 from numba_ka.typing.types import Array, Known, Range, Refusal, Slice, TooLarge, Tuple, Type, loaded_type
 
 # Objects whose attributes cannot change, or are watched for change, so that a kernel may read them.
@@ -21,6 +22,8 @@ _IMMUTABLE = (*NAMESPACES, str, NoneType, EllipsisType, UnionType)
 
 def type_of(value: Any, name: str = "a constant", *, freeze: bool = False) -> Type:
     """The type of a Python value. With `freeze`, a mutable one is taken as it is now instead of refused."""
+    if isinstance(value, PassedArray):
+        return value.type
     if isinstance(value, tuple):
         if excess := limits.tuple_excess(value):
             raise TooLarge(excess)
@@ -32,12 +35,13 @@ def type_of(value: Any, name: str = "a constant", *, freeze: bool = False) -> Ty
     if element_types.is_scalar(value) or isinstance(value, _IMMUTABLE) or callable(value):
         return Known(value)
     if not freeze:
-        kind = "array" if isinstance(value, np.ndarray) else type(value).__name__
+        kind = type(value).__name__
         problem = f"a mutable {kind}, and a kernel would not see it change"
         if isinstance(value, bytes | frozenset):
             problem = f"a {kind} object, which a kernel cannot read"
         raise Refusal(
-            f"{name} is {problem}. Pass it as an argument (an array, or its numbers), or make it a tuple."
+            f"{name} is {problem}. Make it a NumPy array, a tuple or a frozen dataclass, "
+            "or pass its arrays and numbers as arguments."
         )
     if isinstance(value, np.ndarray):
         reason = f"{name} is a constant table"

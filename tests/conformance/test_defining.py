@@ -124,9 +124,7 @@ def test_rebinding_reaches_the_next_launch_but_not_a_bound_one(backend):
     assert out.tolist() == [1] * 6
 
 
-@pytest.mark.parametrize(
-    "value", [np.arange(3), [1, 2], {0: 1}, (np.arange(3),)], ids=lambda v: type(v).__name__
-)
+@pytest.mark.parametrize("value", [[1, 2], {0: 1}, (np.arange(3), [1])], ids=lambda v: type(v).__name__)
 @pytest.mark.parametrize("expression", ["len(WEIGHTS)", "helper()"])
 def test_mutable_global_is_refused_with_its_name_and_the_remedy(backend, value, expression):
     names = define("helper = ka.function(lambda: len(WEIGHTS))", WEIGHTS=value)

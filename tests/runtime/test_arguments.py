@@ -123,6 +123,7 @@ def test_const_annotations(recorder, annotation):
     assert [spec.const for spec in recorder.specialization.arguments] == [True, False]
 
 
+@pytest.mark.filterwarnings("ignore::numba_ka.PerformanceWarning")
 def test_each_static_value_compiles_once(recorder):
     @ka.kernel
     def constant(n: ka.Static):

@@ -79,6 +79,7 @@ def body(a: ka.Const, b: ka.Const, c, value, constant: ka.Static):
 
 
 @pytest.mark.parametrize(("uses_groups", "full_groups"), [(True, False), (True, True), (False, False)])
+@pytest.mark.filterwarnings("ignore::numba_ka.PerformanceWarning")
 def test_agrees_with_the_general_path(uses_groups, full_groups):
     rng = random.Random(uses_groups + full_groups)
     values = [*SCALARS, (1, ARRAYS[0]), (2, ARRAYS[1]), Pair(1, ARRAYS[0]), (1,), ((0.5, 1), 2)]

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import Any, TypeGuard
 
 from numba_ka.dependencies import observed
+from numba_ka.structures import is_generated
 from numba_ka.typing.operations import MethodName, Operation, rule
 from numba_ka.typing.steps import Syntax
-from numba_ka.typing.typer import Typer
+from numba_ka.typing.typer import Typer, own_signature
 from numba_ka.typing.types import Known, Partial, Refusal, Tuple, Type
 
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
@@ -27,7 +28,8 @@ def _is_named(type_: Type) -> TypeGuard[Tuple]:
 
 
 def _own(type_: Type, name: str) -> Any:
-    return observed.own_attribute(type_.tag, name) if _is_named(type_) else None
+    found = observed.own_attribute(type_.tag, name) if _is_named(type_) else None
+    return None if is_generated(found) else found
 
 
 def construct_named(
@@ -38,18 +40,24 @@ def construct_named(
             f"{cls.__name__} has its own constructor, which a kernel cannot run. "
             "Make the value on the host, or move that code to a function."
         )
-    split = len(arguments) - len(keywords)
+    return from_fields(typer, cls, observed.attribute(cls, "__new__"), arguments, keywords)
+
+
+def from_fields(
+    typer: Typer, cls: Any, constructor: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation:
+    """After its first parameter, `constructor` has one for each field."""
+    split, signature = len(arguments) - len(keywords), own_signature(constructor)
     try:
-        given = inspect.signature(cls).bind(*range(split), **{k: split + n for n, k in enumerate(keywords)})
+        given = signature.bind(cls, *range(split), **{k: split + n for n, k in enumerate(keywords)})
     except TypeError as mismatch:
         raise Refusal(f"wrong arguments for {cls.__name__}(): {mismatch}.") from None
-    if len(given.arguments) < len(cls._fields):
-        observed.defaults(observed.attribute(cls, "__new__"))
-    defaults = dict(zip(reversed(cls._fields), reversed(cls.__new__.__defaults__ or ()), strict=False))
+    if len(given.arguments) <= len(cls._fields):
+        observed.defaults(constructor)
     sources = [
         Operation(arguments[given.arguments[name]], lambda code, *values, n=given.arguments[name]: values[n])
         if name in given.arguments
-        else typer.constant(defaults[name], f"the default of `{name}`")
+        else typer.constant(signature.parameters[name].default, f"the default of `{name}`")
         for name in cls._fields
     ]
     result = Tuple(tuple(source.result for source in sources), cls)
@@ -75,15 +83,19 @@ def _attribute(typer: Typer, owner: Tuple, name: Known, /) -> Operation | None:
 
 @rule(MethodName("_replace"), on=[_is_named], takes_none=True)
 def _replace(typer: Typer, owner: Tuple, /, **changes: Type) -> Operation:
+    return replaced(owner, changes)
+
+
+def replaced(owner: Tuple, changes: dict[str, Type]) -> Operation:
     if unknown := changes.keys() - set(owner.tag._fields):
         raise Refusal(f"{owner.tag.__name__} has no field `{min(unknown)}`.")
 
-    def replaced(old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
+    def members(old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
         fields = dict(zip(owner.tag._fields, old, strict=True)) | dict(zip(changes, new, strict=True))
         return list(fields.values())
 
-    result = owner.with_members(replaced(owner.members, list(changes.values())))
-    return Operation(result, lambda code, value, *new: replaced(value.members, new))
+    result = owner.with_members(members(owner.members, list(changes.values())))
+    return Operation(result, lambda code, value, *new: members(value.members, new))
 
 
 @rule(Syntax.ITERATE, Syntax.UNPACK, tuple, zip, enumerate, reversed, first=True)

@@ -19,6 +19,7 @@ from numba import types as nb
 from numba_ka import element_types
 from numba_ka.dependencies import observed
 from numba_ka.dependencies.descriptions import MISSING
+from numba_ka.lowering.builtins.structures import original_class
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I1, TypedValue
 from numba_ka.typing.bytecode import match_class
@@ -34,6 +35,7 @@ from numba_ka.typing.types import (
     Array,
     Closure,
     Known,
+    KnownSize,
     Method,
     Number,
     Optional,
@@ -247,12 +249,12 @@ _PYTHON_CLASSES: dict[Number, tuple[type, ...]] = {
 
 def _classes(type_: Type) -> tuple[type, ...]:
     """The Python classes that a value counts as. An int64 may have come from Python or from NumPy."""
-    if isinstance(type_, Known):
+    if isinstance(type_, Known) and not isinstance(type_, KnownSize):
         return (type(type_.value),)
     if number := number_type(type_):
         return _PYTHON_CLASSES.get(number) or (dtype_of(number).type,)
     if isinstance(type_, Tuple):
-        return (type_.tag or tuple,)
+        return (original_class(type_.tag or tuple),)
     if isinstance(type_, StringChoice):
         return (type(type_.options[0]),)
     classes = {Array: np.ndarray, Record: np.void, Range: range, Slice: slice}

@@ -10,11 +10,12 @@ from llvmlite import ir
 
 from numba_ka.ir.program import ENTRY_NAME
 from numba_ka.lowering.emit.access import contiguous_strides, element_alignment
-from numba_ka.lowering.emit.argument_extents import infer_with_extents, with_extents
+from numba_ka.lowering.emit.argument_extents import Axes, infer_with_extents, with_extents
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.functions import Unit
 from numba_ka.lowering.emit.values import DOUBLE, FLOAT, I8, I16, I32, I64, POINTER, VOID, TypedValue, make
 from numba_ka.specialization import ArgumentSpec, ArraySpec, StaticSpec, TupleSpec, argument_parameters
+from numba_ka.structures import is_stand_in
 from numba_ka.typing.constants import type_of
 from numba_ka.typing.inference import TypedFunction
 from numba_ka.typing.typer import Typer, own_signature
@@ -23,6 +24,7 @@ from numba_ka.typing.types import (
     WEAK_COMPLEX,
     WEAK_FLOAT,
     Array,
+    Record,
     Refusal,
     Tuple,
     Type,
@@ -38,12 +40,11 @@ def type_entry(typer: Typer, function: FunctionType) -> TypedFunction:
     specs = typer.specialization.arguments
     names = own_signature(function).parameters
     types = [argument_type(spec, name) for name, spec in zip(names, specs, strict=True)]
-    typed = infer_with_extents(
-        typer,
-        lambda fixed: typer.infer(
-            function, [with_extents(typer, t, (n,), fixed) for n, t in enumerate(types)]
-        ),
-    )
+
+    def infer(fixed: Axes) -> TypedFunction:
+        return typer.infer(function, [with_extents(typer, t, (n,), fixed) for n, t in enumerate(types)])
+
+    typed = infer_with_extents(typer, infer)
     for block, returned in typed.returns:
         if returned != NONE:
             message = (
@@ -69,11 +70,16 @@ def argument_type(spec: ArgumentSpec, name: str) -> Type:
     if isinstance(spec, StaticSpec):
         return type_of(spec.value, f"the static argument `{name}`")
     if isinstance(spec, TupleSpec):
-        members = (argument_type(item, f"{name}[{index}]") for index, item in enumerate(spec.items))
+        names = [f"{name}[{index}]" for index in range(len(spec.items))]
+        if is_stand_in(spec.cls):
+            names = [f"{name}.{field}" for field in spec.cls._fields]  # type: ignore[attr-defined]
+        members = map(argument_type, spec.items, names)
         return Tuple(tuple(members), None if spec.cls is tuple else spec.cls)
     if isinstance(spec, ArraySpec):
         read_only = f"`{name}` is declared ka.Const" if spec.const else ""
         alignment = element_alignment(spec.alignment, spec.dtype.itemsize)
+        if spec.is_record:
+            return Record(spec.dtype, alignment, frozenset([name]), read_only)
         return Array(spec.dtype, alignment, frozenset([name]), read_only, spec.ndim, spec.layout)
     if spec.weak:
         return WEAK_COMPLEX if spec.dtype.kind == "c" else WEAK_FLOAT
@@ -87,6 +93,8 @@ def _argument(code: Emitter, spec: ArgumentSpec, type_: Type, words: Iterator[An
         pairs = zip(spec.items, expect(type_, Tuple).members, strict=True)
         return make(type_, [_argument(code, item, member, words) for item, member in pairs])
     first = next(words)
+    if isinstance(type_, Record):
+        return make(type_, first)
     if isinstance(spec, ArraySpec):
         given = zip(expect(type_, Array).shape, words, strict=False)
         shape = [I64(extent) if isinstance(extent, int) else word for extent, word in given]

@@ -148,9 +148,14 @@ class CudaBackend(DeviceBackend):
     def synchronize(self) -> None:
         self._gpu.synchronize()
 
+    def place_of(self, launch: Launch) -> Hashable:
+        return self._gpu  # another, after `cuda.close()`
+
     def wait(self, launch: Launch) -> None:
         """A launch with host arrays has finished by now, and left its reports in a buffer of its own."""
-        if (mailbox := self._gpu.unread.pop(id(launch), None)) is not None:
+        if launch.arrays and not any(view.owner.staged for view in launch.arrays.values()):
+            self.synchronize()  # it has only global arrays
+        elif (mailbox := self._gpu.unread.pop(id(launch), None)) is not None:
             self._gpu.return_mailbox(mailbox)
 
     def view(self, array: Any, stream: Any) -> ArrayView:

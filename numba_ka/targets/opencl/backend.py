@@ -204,6 +204,16 @@ class OpenCLBackend(DeviceBackend):
         with self._failing("copy an array"):
             cl.enqueue_copy(self.queue_for(launch), data, source.owner)
 
+    def place_of(self, launch: Launch) -> Any:
+        return self.queue_for(launch).context
+
+    def resident(self, values: np.ndarray[Any, Any], place: Any) -> Any:
+        """It has no queue, and so no say in that of a launch."""
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        contents = values.reshape(-1).view(np.uint8) if values.nbytes else np.zeros(1, np.uint8)
+        with self._failing(f"allocate {values.nbytes:,} bytes"):
+            return Array(place, values.shape, values.dtype, data=cl.Buffer(place, flags, hostbuf=contents))
+
     def synchronize(self) -> None:
         if self._own is not None:
             self.queue.finish()
