@@ -26,6 +26,12 @@ class Event(NamedTuple):
     duration: int | DeviceTime
     size: int  # the bytes of a copy
 
+    def is_over(self) -> bool:
+        return isinstance(self.duration, int) or self.duration.is_known()
+
+    def nanoseconds(self) -> int:
+        return self.duration if isinstance(self.duration, int) else self.duration.wait()
+
 
 # One for each open profile. Testing whether it is empty, also in native code, is all that a launch pays.
 listeners: list[Callable[[Event], None]] = []

@@ -45,6 +45,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cuEventRecord": (c_void_p, c_void_p),
     "cuEventSynchronize": (c_void_p,),
     "cuEventQuery": (c_void_p,),
+    "cuEventElapsedTime": (_OUT, c_void_p, c_void_p),
+    "cuEventDestroy_v2": (c_void_p,),
 }
 
 NON_BLOCKING = 1  # a stream that is not ordered with the default one

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numba_ka.errors import LaunchError
 from numba_ka.interface.base import Executable, Shortcut
 from numba_ka.interface.launch import Launch, slot
+from numba_ka.interface.metering import listeners
 from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
 from numba_ka.source import caller
 from numba_ka.targets.cuda import driver, launcher
 from numba_ka.targets.cuda.arrays import Home, check_not_freed, default_home
 from numba_ka.targets.cuda.device import Device, Mailbox
 from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK, KernelAbi, varies
-from numba_ka.targets.cuda.streams import DEFAULT, refusal
+from numba_ka.targets.cuda.streams import DEFAULT, refusal, stream_for
+from numba_ka.targets.cuda.timing import timed
 
 if TYPE_CHECKING:
     from numba_ka.ir.program import Facts
@@ -33,6 +35,8 @@ class Route(NamedTuple):
 
 class CudaExecutable(Executable):
     """Its module stays loaded as long as its context lasts, since a captured graph may refer to it."""
+
+    times_itself = True
 
     def __init__(self, device: Device, interface: KernelAbi, ptx: str, name: str, facts: Facts) -> None:
         super().__init__(name, facts)
@@ -83,10 +87,11 @@ class CudaExecutable(Executable):
 
     def submit(self, orders: Sequence[bytes], stream: Any, route: Route, args: tuple[Any, ...]) -> int:
         homes = [home() for home in route.homes]
+        fired = timed(orders, stream_for(stream, homes), self.device, self.meter) if listeners else orders
         if not self.facts.reports:
-            return self.device.queue.submit(self.name, orders, stream, homes, args, route.size)
+            return self.device.queue.submit(self.name, fired, stream, homes, args, route.size)
         with self.device.reporting:
-            return self.device.queue.submit(self.name, orders, stream, homes, args, route.size)
+            return self.device.queue.submit(self.name, fired, stream, homes, args, route.size)
 
     def _orders(self, launch: Launch, mailbox: Mailbox | None = None) -> list[bytes]:
         rest = launch.pack(self.varying)
@@ -121,7 +126,9 @@ class CudaExecutable(Executable):
         def directly() -> None:
             if device.closed:
                 raise _unbound(name)
-            if stream := home():
+            if listeners:
+                through_queue()
+            elif stream := home():
                 queue.launch(name, orders, stream, args, size)
             elif status := fire(order, DEFAULT):
                 raise refusal(status, name)

@@ -42,6 +42,10 @@ def handle_of(stream: Any) -> int:
     return DEFAULT if handle == LEGACY else handle
 
 
+def stream_for(chosen: Any, homes: Sequence[int]) -> int:
+    return max(homes, default=DEFAULT) if chosen is None else handle_of(chosen)
+
+
 @dataclass
 class _Batch:
     """The arguments of some launches on one stream, and the event that follows the last of them."""
@@ -75,7 +79,7 @@ class Queue:
         The launch comes after all that is queued on its homes. Unless the user chose a stream, they wait for
         it in turn.
         """
-        stream = max(homes, default=DEFAULT) if chosen is None else handle_of(chosen)
+        stream = stream_for(chosen, homes)
         others = {DEFAULT if home == LEGACY else home for home in homes} - {stream}
         if not others:
             self.launch(kernel, orders, stream, args, size)

@@ -14,10 +14,12 @@ from numba_ka.errors import CompileError, LaunchError
 from numba_ka.interface.base import Executable, Shortcut
 from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.launch import Launch, slot
+from numba_ka.interface.metering import clock, listeners
 from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
 from numba_ka.targets.opencl.arrays import hold_back, memory_of, unordered_queues, work_so_far
 from numba_ka.targets.opencl.fast_path import make_shortcut
 from numba_ka.targets.opencl.spirv_code import SpirvCode
+from numba_ka.targets.opencl.timing import EventTime, timing_queue
 
 if TYPE_CHECKING:
     from numba_ka.ir.program import Facts
@@ -62,6 +64,8 @@ class _Call(NamedTuple):
 
 
 class OpenCLExecutable(Executable):
+    times_itself = True
+
     def __init__(self, backend: OpenCLBackend, code: SpirvCode, name: str, facts: Facts) -> None:
         super().__init__(name, facts)
         self._backend, self._code = backend, code
@@ -100,12 +104,14 @@ class OpenCLExecutable(Executable):
         return _Call(queue, queue.context, kernel, arguments, sizes, arrays, others, blocking, launch)
 
     def enqueue(self, call: _Call) -> None:
-        pending = self._backend.pending
+        pending, queue, others = self._backend.pending, call.queue, call.other_queues
         try:
+            if start := clock() if listeners else 0:
+                queue, others = timing_queue(queue, call.context), [queue, *others]
             with pending.lock:  # also guards the kernel object's arguments
                 before = [event for array in call.arrays for event in array.events]
-                if call.other_queues:
-                    before += work_so_far(call.other_queues)
+                if others:
+                    before += work_so_far(others)
                 arguments = call.arguments
                 if self.facts.reports:
                     mailbox = pending.mailbox(call.queue, self.facts, call.blocking)
@@ -113,13 +119,15 @@ class OpenCLExecutable(Executable):
                     tag = struct.pack("<i", mailbox.tag(self.name, self.facts))
                     arguments = [mailbox.buffer if a is BUFFER else tag if a is TAG else a for a in arguments]
                 kernel = call.kernel.with_arguments(arguments)
-                event = cl.enqueue_nd_range_kernel(call.queue, kernel, *call.sizes, wait_for=before)
+                event = cl.enqueue_nd_range_kernel(queue, kernel, *call.sizes, wait_for=before)
                 pending.add(event, (call, before))  # to drop a copy's event is to wait for it
                 for array in call.arrays:
                     array.events[:] = [event]  # it has waited for the others
-            call.queue.flush()
-            if call.other_queues:
-                hold_back(call.other_queues, event)
+            queue.flush()
+            if others:
+                hold_back(others, event)
+            if start:
+                self.meter.record("launch", start, EventTime(event, call.context))
         except cl.Error as error:
             raise LaunchError(
                 f"OpenCL device {self._backend.profile.name} refused the launch ({error}); "
@@ -137,11 +145,12 @@ class OpenCLExecutable(Executable):
         return found[0]
 
     def _build(self, context: Any, device: Any) -> _BuiltKernel:
+        start = clock()
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)  # even "Compilation done" is one
                 program = cl.Program(context, self._code.spirv).build(self._backend.build_options, [device])
-            return _BuiltKernel(cl.Kernel(program, self._code.symbol))
+            kernel = cl.Kernel(program, self._code.symbol)
         except cl.Error as error:
             raise CompileError(
                 f"OpenCL device {self._backend.profile.name} could not build the SPIR-V that numba-ka made "
@@ -150,3 +159,5 @@ class OpenCLExecutable(Executable):
                 kernel=self.name,
                 log=str(error),
             ) from None
+        self.meter.record("load", start)
+        return _BuiltKernel(kernel)
