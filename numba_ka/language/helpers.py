@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from importlib import import_module
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -15,7 +16,7 @@ R = TypeVar("R")
 
 
 class Function(Wrapper, Generic[P, R]):
-    """A helper, compiled into each kernel that calls it. On the host it runs as plain Python."""
+    """A helper, compiled into each kernel that calls it. Python and `@njit` code can call it too."""
 
     def __init__(self, py_func: Callable[P, R]) -> None:
         functools.update_wrapper(self, py_func)
@@ -24,6 +25,11 @@ class Function(Wrapper, Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.py_func(*args, **kwargs)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this when it meets the helper in `@njit` code."""
+        return import_module("numba_ka.runtime.njit_helpers").helper_type(self)
 
     def __repr__(self) -> str:
         return f"<ka.function {self.py_func.__qualname__}>"

@@ -53,3 +53,9 @@ def python_function(name: str, result: Any, *parameters: Any) -> Any:
 def keep_forever(value: object) -> None:
     """For what threads and builtins may still use while the interpreter shuts down."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+
+
+def length_address(items: list[Any]) -> int:
+    """Where native code finds the length of a list, which is kept for ever."""
+    keep_forever(items)
+    return id(items) + object.__basicsize__

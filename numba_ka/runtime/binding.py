@@ -6,8 +6,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from types import BuiltinFunctionType
-from typing import Any
+from types import BuiltinFunctionType, NoneType
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -21,16 +21,59 @@ from numba_ka.numba_bridge.cuda import holds_device_memory
 from numba_ka.runtime.prepare import Prepared
 from numba_ka.source import caller
 
+if TYPE_CHECKING:
+    from numba_ka.runtime.call_sites import BoundSite
+
 Stamp = Callable[[Any], tuple[Any, ...]]  # two values that say where an array is, and then its form
 
 
-def bind(
-    prepared: Prepared, executable: Executable, prepare_again: Callable[[], Prepared]
-) -> Callable[[], None]:
+class BoundLaunch(partial[None]):
+    """Python and `@njit` code can call it."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return "<bound launch of a ka.kernel>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a bound launch holds this process's addresses, so it cannot be pickled, nor be in the closure "
+            "of a function with cache=True; pass the kernel and its arguments instead"
+        )
+
+    def __deepcopy__(self, memo: object = None) -> BoundLaunch:
+        return self
+
+    __copy__ = __deepcopy__
+
+    @property
+    def _numba_type_(self) -> Any:
+        from numba_ka.numba_bridge.njit_launches import BOUND
+
+        return BOUND
+
+    @property
+    def site(self) -> BoundSite:
+        """Machine code holds its address, so threads that race here must all get the same one."""
+        if "site" not in vars(self):
+            from numba_ka.runtime.call_sites import BoundSite
+
+            vars(self).setdefault("site", BoundSite(partial(self.func, *self.args)))
+        return vars(self)["site"]
+
+
+def bind(prepared: Prepared, executable: Executable, prepare_again: Callable[[], Prepared]) -> BoundLaunch:
     binding = _Binding(prepared, executable)
     if binding.watched or binding.awaited:
-        return _Watchful(binding, prepare_again)
-    return binding.run if isinstance(binding.run, BuiltinFunctionType) else partial(_run, binding.run)
+        return BoundLaunch(_Watchful(binding, prepare_again))
+    if isinstance(binding.run, BuiltinFunctionType):
+        return BoundLaunch(binding.run)
+    return BoundLaunch(_run, binding.run)
+
+
+def bind_nothing() -> BoundLaunch:
+    """For an empty `ndrange`."""
+    return BoundLaunch(NoneType)
 
 
 @untraced

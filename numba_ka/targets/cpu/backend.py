@@ -15,6 +15,7 @@ from numba_ka.targets.cpu.executable import CpuExecutable, ObjectCode
 from numba_ka.targets.cpu.pool import thread_count
 
 if TYPE_CHECKING:
+    from numba_ka.interface.native_site import NativeSite
     from numba_ka.ir.program import Facts, Program
 
 # Private memory is as near as a spilled register, so the time to compile sets the budget.
@@ -71,6 +72,12 @@ class CpuBackend(HostBackend):
 
     def load(self, code: Any, name: str, facts: Facts) -> Executable:
         return CpuExecutable(code, name, facts)
+
+    def native_site(self, follows_choice: bool) -> NativeSite:
+        """For one launch in `@njit` code. `follows_choice` is whether it names no back end itself."""
+        from numba_ka.targets.cpu.call_site import CpuSite
+
+        return CpuSite(follows_choice)
 
     def inspect(self, request: Request) -> Inspection:
         return self.inspect_program(request.program(), request.variant)

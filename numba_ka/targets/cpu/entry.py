@@ -1,4 +1,4 @@
-"""A compiled kernel's entry on plain words, for callers that have neither the GIL nor Python objects."""
+"""A compiled kernel's entry on plain words, which the fast path and `@njit` code share."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ import ctypes
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from numba_ka import element_types
 from numba_ka.interface import conditions, fit
 from numba_ka.interface.launch import Launch, Path
 from numba_ka.specialization import ArraySpec, Parameter, leaves
@@ -17,6 +20,7 @@ from numba_ka.targets.cpu.native.records import (
     EntryRecord,
     GeometryRecord,
     Plan,
+    Precedent,
     Range,
 )
 
@@ -27,18 +31,8 @@ if TYPE_CHECKING:
 class Entry:
     """Runs launches whose objects are of the same kinds as those of `launch` (see `fit.kinds`).
 
-    The caller answers for the kinds, and for written arrays being writable. Without the GIL it calls
-
-        int64 function(int64 address, const int64 *words, int64 failure[3])
-
-    from any thread, and gets one of the statuses in `native.records`. The words are each axis's extent, then
-    each axis's first index, and then from `first_words[path]` on
-
-    - for an array: its address, shape, and strides in bytes;
-    - for a number: an integer extended to 64 bits or a float's bits, and then those of any imaginary part.
-
-    The GIL is taken only to print, to make an error, and to start workers. Ctrl-C waits for the launch.
-    After a status below zero, `raise_failure` must be called once.
+    The caller answers for the kinds, and for written arrays being writable. The words are each axis's extent,
+    then each axis's first index, and then from `first_words[path]` on what `words_of` gives.
     """
 
     def __init__(
@@ -49,10 +43,8 @@ class Entry:
         updated: Sequence[Path],
         on_report: Callable[[int, int], None],
         owner: object,
-        threads: int = 1,
     ) -> None:
-        native, specialization = library(), launch.specialization
-        self.function, self.raise_failure = native.addresses["ka_launch"], native.raise_failure
+        specialization = launch.specialization
         self._owners = [owner, plan, on_report]
         self.updated = updated  # the arrays that atomics write
         self._rank = len(specialization.groupsize)
@@ -68,11 +60,9 @@ class Entry:
         for path, spec in self._specs.items():
             if isinstance(spec, ArraySpec):
                 words = subjects[path]
-                form: tuple[int, ...] = words.below, words.above, words.low_address, words.many_items
-                form += (*words.shape, *words.strides)
                 fixed = self.first_words[path], words.ndim, words.itemsize, words.own_alignment, spec.const
                 sources.append(
-                    ArraySource(*fixed, self._checks(answers[path]), self.table(ctypes.c_int64, form))
+                    ArraySource(*fixed, self._checks(answers[path]), self._precedent(2 * words.ndim))
                 )
             elif spec.dtype.kind in "iu":
                 ranges.append(Range(self.first_words[path], *fit.integer_range(launch.scalars[path])))
@@ -83,7 +73,6 @@ class Entry:
         self.record = EntryRecord(
             entry_plan=plan.address,
             handler=id(on_report),
-            thread_limit=threads,
             word_count=self.word_count,
             area_words=end // 8 + 1,
             records=records,
@@ -98,17 +87,32 @@ class Entry:
             array_count=len(sources),
             overlapping=not specialization.disjoint,
             geometry_checks=self._checks(answers[()]),
+            geometry_precedent=self._precedent(2 * self._rank),
             ranges=self.table(Range, ranges),
             range_count=len(ranges),
             updated=self.table(ctypes.c_int64, map(arrays.index, updated)),
         )
         self.address = self.record.address
 
+    def words_of(self, launch: Launch, path: Path) -> tuple[int, ...]:
+        """An array's address, shape and strides; an integer; or the bits of a number's parts."""
+        spec = self._specs[path]
+        if isinstance(spec, ArraySpec):
+            view = launch.arrays[path]
+            return view.address, *view.shape, *view.strides
+        if spec.dtype.kind in "biu":
+            return (int(launch.scalars[path]),)
+        number = np.array([launch.scalars[path]], element_types.of(spec.dtype).computed.dtype)
+        return tuple(number.view(f"u{number.real.itemsize}").tolist())
+
     def table(self, kind: Any, rows: Iterable[Any]) -> int:
         """The address of an array that lives as long as this does."""
         listed = list(rows)
         self._owners.append(array := (kind * len(listed))(*listed))
         return ctypes.addressof(array)
+
+    def _precedent(self, words: int) -> int:
+        return self.table(ctypes.c_int64, [0] * (ctypes.sizeof(Precedent) // 8 + words))
 
     def _checks(self, answers: list[fit.Answer]) -> int:
         addresses = library().addresses

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from numba_ka.interface.barrier_error import divergence_error
 from numba_ka.interface.base import Executable, Shortcut
 from numba_ka.interface.launch import Launch, slot
+from numba_ka.interface.metering import Meter, clock
 from numba_ka.interface.reports import deliver
 from numba_ka.native import jit
 from numba_ka.source import Location
@@ -19,7 +20,7 @@ from numba_ka.targets.cpu.entry import Entry
 from numba_ka.targets.cpu.fast_path import make_shortcut
 from numba_ka.targets.cpu.native.library import library
 from numba_ka.targets.cpu.native.records import NOT_QUICK, Plan
-from numba_ka.targets.cpu.pool import pool, thread_count
+from numba_ka.targets.cpu.pool import pool
 
 if TYPE_CHECKING:
     from numba_ka.ir.program import Facts
@@ -53,6 +54,8 @@ class ObjectCode(NamedTuple):
 
 
 class CpuExecutable(Executable):
+    times_itself = True
+
     def __init__(
         self, code: ObjectCode, name: str, facts: Facts, symbols: dict[str, int] | None = None
     ) -> None:
@@ -62,7 +65,8 @@ class CpuExecutable(Executable):
         self._loaded = jit.Loaded(code.image, [ENTRY, *code.atomics.routines], symbols)
         self._atomics = AtomicsTables(code.atomics, self._loaded.addresses)
         self._plan = _plan(code, facts, self._loaded.addresses[ENTRY])
-        self._plan.atomics = self._atomics.address
+        self._on_timed = partial(_record_time, self.meter)
+        self._plan.atomics, self._plan.on_timed = self._atomics.address, id(self._on_timed)
 
     def launch(self, launch: Launch) -> None:
         self.bind(launch)()
@@ -87,16 +91,11 @@ class CpuExecutable(Executable):
         )
 
     def shortcut(self, launch: Launch) -> Shortcut | None:
-        make_entry = partial(
-            Entry, launch, self.facts, self._plan, self._atomics.arrays, self.on_report, self
-        )
-        return make_shortcut(launch, self.facts.written, make_entry)
+        return make_shortcut(launch, self.facts.written, partial(self.entry, launch))
 
     def entry(self, launch: Launch) -> Entry:
-        """For launches like this one from native code, on as many threads as this thread may now use."""
-        return Entry(
-            launch, self.facts, self._plan, self._atomics.arrays, self.on_report, self, thread_count()
-        )
+        """For launches like this one from native code."""
+        return Entry(launch, self.facts, self._plan, self._atomics.arrays, self.on_report, self)
 
 
 def _plan(code: ObjectCode, facts: Facts, entry: int) -> Plan:
@@ -119,6 +118,10 @@ def _plan(code: ObjectCode, facts: Facts, entry: int) -> Plan:
         plan.first_chunk = max(_FIRST_CHUNK_WORK // unit_work, 1)
         plan.max_chunk = max(_MAX_CHUNK_WORK // unit_work, 1)
     return plan
+
+
+def _record_time(meter: Meter, age: int, duration: int) -> None:
+    meter.record("launch", clock() - age, duration)
 
 
 def read_words(address: int, count: int) -> list[int]:

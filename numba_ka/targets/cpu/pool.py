@@ -5,11 +5,13 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+import threading
 from contextlib import suppress
 from functools import cache
 
 from numba_ka import environment
-from numba_ka.native.loader import keep_forever, python_function
+from numba_ka.interface import metering
+from numba_ka.native.loader import keep_forever, length_address, python_function
 from numba_ka.numba_bridge.threads import thread_limit
 from numba_ka.targets.cpu.native.library import library
 from numba_ka.targets.cpu.native.records import Pool, Seat
@@ -31,8 +33,12 @@ def _affinity() -> set[int]:
 
 def thread_count(cores: set[int] | None = None) -> int:
     """How many threads a launch from this thread may use, its own included."""
+    return threads_within(thread_limit(), cores)
+
+
+def threads_within(limit: int | None, cores: set[int] | None = None) -> int:
+    """As `thread_count`, if `numba.set_num_threads` had set this limit."""
     asked = (environment.lookup(_THREADS_VARIABLE) or "").strip()
-    limit = thread_limit()
     if asked.isdigit() and int(asked) > 0:
         count = int(asked)
     elif limit is None and _is_worker_process():
@@ -69,6 +75,8 @@ class ThreadPool:
             seats=ctypes.addressof(self._seats),
             hire=id(self._hire),
             none=id(None),
+            main_thread=threading.main_thread().ident,
+            profile_count=length_address(metering.listeners),
             locks=ctypes.addressof(self._locks),
         )
         keep_forever(self)
@@ -77,6 +85,7 @@ class ThreadPool:
 
     def _forget_workers(self) -> None:
         self.record.seated = self.record.taken = self.record.claims = 0
+        self.record.main_thread = threading.get_ident()
         ctypes.memset(self._locks, 0, len(self._locks))
 
     def _move_workers(self, cores: set[int]) -> None:

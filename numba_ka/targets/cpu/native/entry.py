@@ -7,35 +7,23 @@ import ctypes
 
 from numba_ka.interface.conditions import bytes_above, bytes_below, has_many_items, overlap
 from numba_ka.interface.geometry import MAX_ITEMS
-from numba_ka.native.float_controls import swap_float_mode
-from numba_ka.native.words import Word, call_word, narrow, set_float_mode, stack
+from numba_ka.native.words import Word, call_word, narrow, stack
+from numba_ka.targets.cpu.native.precedents import recall, remember
 from numba_ka.targets.cpu.native.records import MISFIT, ArrayRecord, ArraySource, Check, GeometryRecord, Range
 from numba_ka.targets.cpu.native.update_records import SPAN_BYTES
 from numba_ka.targets.cpu.native.work_distribution import run
 
 ARRAY_BYTES, GEOMETRY_BYTES = ctypes.sizeof(ArrayRecord), ctypes.sizeof(GeometryRecord)
 SOURCE_BYTES, CHECK_BYTES, RANGE_BYTES = map(ctypes.sizeof, (ArraySource, Check, Range))
+REACH_OFFSET = ArrayRecord.below.offset  # `above` follows it
 SPAN_WORDS = SPAN_BYTES // 8
 NO_OVERFLOW = 2**31  # the product of two numbers below this is below MAX_ITEMS
-
-
-def ka_launch(entry: Word, words: Word, failure: Word) -> Word:
-    """For a caller without the GIL."""
-    area = stack(entry.area_words)
-    for index in range(entry.word_count):
-        area[index] = words[index]
-    foreign_flag(entry, area)[0] = True
-    mode = swap_float_mode(0)
-    status = enter(entry, area, failure, entry.thread_limit)
-    if mode:
-        set_float_mode(mode)
-    return status
 
 
 def enter(entry: Word, area: Word, failure: Word, threads: Word) -> Word:
     """`area` starts with the words, and has room for all that follows from them. For the rest, see `run`."""
     total = describe_geometry(entry, area)
-    if not (total and answers_alike(entry.geometry_checks, area + entry.records)):
+    if not (total and geometry_fits(entry, area)):
         return MISFIT
     if not (arrays_fit(entry, area) and integers_fit(entry, area)):
         return MISFIT
@@ -87,6 +75,16 @@ def describe_geometry(entry: Word, area: Word) -> Word:
     return groups if entry.uses_groups else items
 
 
+def geometry_fits(entry: Word, area: Word) -> Word:
+    unused = stack(2)
+    if recall(entry.geometry_precedent, 1, area, 2 * entry.axes, unused):
+        return True
+    if not answers_alike(entry.geometry_checks, area + entry.records):
+        return False
+    remember(entry.geometry_precedent, 1, area, 2 * entry.axes, unused)
+    return True
+
+
 def arrays_fit(entry: Word, area: Word) -> Word:
     arrays = area + entry.records + GEOMETRY_BYTES
     many_items = has_many_items(area + entry.records)
@@ -115,16 +113,16 @@ def array_fits(entry: Word, source: Word, words: Word, array: Word) -> Word:
     array.own_alignment = source.dtype_alignment
     array.wide_alignment = entry.wide
     array.low_address = words[0] & entry.low_bits
-    difference = array.low_address ^ source.precedent[2] | array.many_items ^ source.precedent[3]
-    for index in range(2 * ndim):
-        difference |= words[1 + index] ^ source.precedent[4 + index]
-    if not difference:
-        array.below = source.precedent[0]
-        array.above = source.precedent[1]
+    label = 4 * array.low_address + 2 * array.many_items + 1
+    reach = array + REACH_OFFSET
+    if recall(source.precedent, label, array.shape, 2 * ndim, reach):
         return True
     array.below = bytes_below(ndim, array.shape, array.strides)
     array.above = bytes_above(ndim, array.shape, array.strides, array.itemsize)
-    return answers_alike(source.checks, array)
+    if not answers_alike(source.checks, array):
+        return False
+    remember(source.precedent, label, array.shape, 2 * ndim, reach)
+    return True
 
 
 def answers_alike(check: Word, subject: Word) -> Word:

@@ -25,6 +25,7 @@ class _MethodDef(ctypes.Structure):
 _new_builtin = python_function(
     "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )
+_function_of = python_function("PyCFunction_GetFunction", ctypes.c_void_p, ctypes.py_object)
 
 
 def source() -> Library:
@@ -34,10 +35,18 @@ def source() -> Library:
         "numba_ka.native.float_controls",
         *(
             f"{__package__}.{module}"
-            for module in ("claims", "updates", "work_distribution", "entry", "guard")
+            for module in (
+                "claims",
+                "updates",
+                "work_distribution",
+                "precedents",
+                "entry",
+                "guard",
+                "call_sites",
+            )
         ),
     )
-    exports = "work", "ka_launch", "raise_failure", *_BUILTINS, *(question.__name__ for question in questions)
+    exports = "work", "ka_call", "raise_failure", *_BUILTINS, *(question.__name__ for question in questions)
     return Library(modules, exports)
 
 
@@ -55,6 +64,10 @@ class Natives:
     def builtin(self, name: str, address: int, *state: object) -> Any:
         """The entry point as a function, whose own state is a tuple of the rest."""
         return _new_builtin(ctypes.addressof(self._methods[name]), (address, *state), None)
+
+    def state_of(self, name: str, builtin: Any) -> tuple[Any, ...] | None:
+        """None unless `builtin` made it of this entry point."""
+        return builtin.__self__ if _function_of(builtin) == self.addresses[name] else None
 
 
 @cache

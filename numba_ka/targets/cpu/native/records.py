@@ -24,6 +24,7 @@ class Plan(Record):
         "max_chunk",
         "quick_magnitude",  # the last launch's `magnitude` if it was too quick to share, or else NOT_QUICK
         "atomics",  # an `update_records.Atomics`, or 0 if no atomic writes an array
+        "on_timed",  # a Python callable, which a profile has called with a launch's age and duration
     )
 
 
@@ -54,6 +55,8 @@ class Pool(Record):
         "seated",  # how many seats have been made ready
         "hire",  # a Python callable that starts enough workers and returns `seat_count`
         "none",  # Python's None
+        "main_thread",  # the one that Python runs signal handlers on
+        "profile_count",  # the address of the number of open profiles
         *("claims", "locks"),  # see `claims`
     )
 
@@ -79,21 +82,26 @@ class EntryRecord(Record):
     """The plain words that one compiled kernel may take. A launch works on them in an area of its stack."""
 
     _fields_ = fields(
-        *("entry_plan", "handler", "thread_limit", "word_count", "area_words"),
+        *("entry_plan", "handler", "word_count", "area_words"),
         "records",  # the offset in the area of a GeometryRecord, and then an ArrayRecord for each array
         "order",  # for each slot, which word of the area it holds; negated, which word it narrows
         *("axes", "sizes", "full_groups", "uses_groups"),
         *("sources", "array_count", "wide", "low_bits", "overlapping"),
-        *("geometry_checks", "ranges", "range_count"),
+        *("geometry_checks", "geometry_precedent", "ranges", "range_count"),
         "updated",  # for each of the plan's spans, the number of its array
     )
 
 
 class ArraySource(Record):
     _fields_ = fields(
-        *("first_word", "dimensions", "dtype_size", "dtype_alignment", "const", "checks"),
-        "precedent",  # `below`, `above`, `low_address`, `many_items`, shape and strides of the first launch
+        *("first_word", "dimensions", "dtype_size", "dtype_alignment", "const", "checks", "precedent")
     )
+
+
+class Precedent(Record):
+    """See `precedents`. Its words follow it. No label is 0, so one that is all zeros matches nothing."""
+
+    _fields_ = fields("version", "misses", "label", "first_result", "second_result")
 
 
 class Check(Record):
@@ -133,8 +141,42 @@ class Rule(Record):
     )
 
 
-# A launch's status. With MISFIT nothing has run: the words need other code, or give no items.
-LAUNCHED, MISFIT, RAISED, NO_MEMORY = 0, 1, -1, -2
+class Process(Record):
+    """What the launches from `@njit` code need to know of Python's state."""
+
+    _fields_ = fields(
+        *("environment_version", "numba_version"),  # the addresses of words that grow with each change
+        "versions_seen",  # their sum when the next two lines were filled in
+        *("cpu_by_default", "usual_threads"),
+        *("thread_getter", "numba_threads", "most_threads"),  # for `numba.set_num_threads`
+        *("diversion_count", "chosen", "cpu"),  # of the registry
+        *("own_pool", "array_rule", "next_signal_check"),
+    )
+
+
+class Site(Record):
+    """One launch in `@njit` code: a list of candidates, or what `bind` has packed."""
+
+    _fields_ = fields("process", "follows_choice", "next_candidate", "packed", "packed_handler")
+
+
+class Candidate(Record):
+    """An entry, and the way from a site's words to its own."""
+
+    _fields_ = fields(
+        *("target", "successor", "word_sources"),
+        *("constants", "constant_count"),  # Sources, whose given word must be the fixed one
+        *("owners", "owner_count"),  # for each array that atomics write, which word holds its owner, or -1
+    )
+
+
+class Source(Record):
+    _fields_ = fields("given", "fixed")  # which of the site's words, or -1; and the value otherwise
+
+
+# A launch's status. Above zero nothing has run. With MISFIT the words need other code, or give no items;
+# with ELSEWHERE another back end is chosen, or may be.
+LAUNCHED, MISFIT, ELSEWHERE, RAISED, NO_MEMORY = 0, 1, 2, -1, -2
 
 NO_PARENT = -1
 NOT_QUICK = -2

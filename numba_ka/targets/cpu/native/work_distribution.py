@@ -38,6 +38,7 @@ from numba_ka.targets.cpu.native.updates import begin_updates, end_updates, run_
 LINUX = sys.platform == "linux"
 WINDOWS = sys.platform == "win32"
 CLOCK = getattr(time, "CLOCK_MONOTONIC", 0)
+ROUGH_CLOCK = 6 if LINUX else CLOCK  # CLOCK_MONOTONIC_COARSE
 
 JOB_WORDS = ctypes.sizeof(Job) // 8
 RUNNER_WORDS = ctypes.sizeof(Runner) // 8
@@ -62,13 +63,22 @@ NEVER = 2**62
 
 
 def now() -> Word:
+    return read_clock(CLOCK)
+
+
+def rough_time() -> Word:
+    """Right to a few milliseconds, and quicker to read."""
+    return read_clock(ROUGH_CLOCK)
+
+
+def read_clock(clock: Word) -> Word:
     parts = stack(2)
     if WINDOWS:
         c.QueryPerformanceCounter(parts)
         c.QueryPerformanceFrequency(parts + 8)
         return parts[0] // parts[1] * 1_000_000_000 + parts[0] % parts[1] * 1_000_000_000 // parts[1]
     else:
-        c.clock_gettime(CLOCK, parts)
+        c.clock_gettime(clock, parts)
         return parts[0] * 1_000_000_000 + parts[1]
 
 
@@ -106,20 +116,36 @@ def report(job: Word, index: Word, words: Word) -> Word:
         if c.PyGILState_GetThisThreadState():  # workers have none
             poll_signals(job, now())
         return atomic_load(job.stop)
-    arguments = stack(2)
     gil = c.PyGILState_Ensure()
-    arguments[0] = c.PyLong_FromLongLong(index)
-    arguments[1] = c.PyLong_FromLongLong(words)
+    call_python(job, job.on_report, index, words)
+    c.PyGILState_Release(gil)
+    return atomic_load(job.stop)
+
+
+def report_time(job: Word, start: Word) -> None:
+    duration = now() - start
+    gil = c.PyGILState_Ensure()
+    call_python(job, job.plan.on_timed, now() - start, duration)
+    c.PyGILState_Release(gil)
+
+
+def call_python(job: Word, function: Word, first: Word, second: Word) -> None:
+    """With two integers. Needs the GIL."""
+    arguments = stack(2)
+    arguments[0] = c.PyLong_FromLongLong(first)
+    arguments[1] = c.PyLong_FromLongLong(second)
     result = 0
     if arguments[0] and arguments[1]:
-        result = c.PyObject_Vectorcall(job.on_report, arguments, 2, 0)
+        result = c.PyObject_Vectorcall(function, arguments, 2, 0)
     if not result:
         keep_error(job)
     c.Py_DecRef(result)
     c.Py_DecRef(arguments[0])
     c.Py_DecRef(arguments[1])
-    c.PyGILState_Release(gil)
-    return atomic_load(job.stop)
+
+
+def is_main_thread(pool: Word) -> Word:
+    return c.PyThread_get_thread_ident() == pool.main_thread
 
 
 def poll_signals(job: Word, clock: Word) -> Word:
@@ -351,7 +377,7 @@ def run(
     """Gives a status. An exception is left in the three words at `failure`.
 
     `spans` has one for each array that atomics write. `threads` is how many it may use, for a caller
-    without the GIL. With FROM_PYTHON the caller has the GIL, Python is asked how many, and Ctrl-C stops it.
+    that need not have the GIL. With FROM_PYTHON the caller has it, and Python is asked how many.
     """
     job = stack(JOB_WORDS)
     job.plan = plan
@@ -360,7 +386,7 @@ def run(
     job.on_report = on_report
     job.failure = failure
     job.threads = threads
-    job.next_poll = 0 if threads == FROM_PYTHON else NEVER
+    job.next_poll = 0 if threads == FROM_PYTHON or is_main_thread(plan.pool) else NEVER
     job.stop = 0
     job.team = 1
     job.spans = spans
@@ -373,10 +399,13 @@ def run(
             return NO_MEMORY
 
     may_wait = plan.atomics and claim(job)
-    thread = c.PyEval_SaveThread() if threads == FROM_PYTHON and (total > plan.tiny_units or may_wait) else 0
+    thread = 0
+    if (total > plan.tiny_units or may_wait) and (threads == FROM_PYTHON or c.PyGILState_Check()):
+        thread = c.PyEval_SaveThread()
     while may_wait and is_blocked(job) and not job.stop:
         offer_core()
         poll_signals(job, now())
+    start = now() if plan.pool.profile_count[0] else 0
     scratch = start_scratch(job, memory, 0)
     if total > plan.small_units:
         lead(job, scratch)
@@ -386,6 +415,8 @@ def run(
         finish_scratch(job, scratch)
     if plan.atomics:
         give_up_claim(job)
+    if start:
+        report_time(job, start)
     if thread:
         c.PyEval_RestoreThread(thread)
 
@@ -394,24 +425,25 @@ def run(
     return RAISED if job.stop else LAUNCHED
 
 
-def run_bound(state: Word, _unused: Word) -> Word:
-    """A builtin. Its state holds the address of (plan, total, slots..., spans...), and the report handler.
-
-    The words were checked when they were bound, so it joins `entry.enter` after the checks.
-    """
-    items = state + TUPLE_ITEMS
-    packed = c.PyLong_AsLongLong(items[0])
+def run_packed(packed: Word, on_report: Word, failure: Word, threads: Word) -> Word:
+    """Runs (plan, total, slots..., spans...), which were checked when they were bound."""
     plan = packed[0]
     block = stack(2 + plan.slot_count)
     for slot in range(2, 2 + plan.slot_count):
         block[slot] = packed[slot]
+    return run(plan, block, packed[1], packed + 8 * (2 + plan.slot_count), on_report, failure, threads)
+
+
+def run_bound(state: Word, _unused: Word) -> Word:
+    """A builtin. Its state holds the first two arguments of `run_packed`."""
+    items = state + TUPLE_ITEMS
+    packed = c.PyLong_AsLongLong(items[0])
     mode = swap_float_mode(0)
     failure = stack(3)
-    spans = packed + 8 * (2 + plan.slot_count)
-    status = run(plan, block, packed[1], spans, items[1], failure, FROM_PYTHON)
+    status = run_packed(packed, items[1], failure, FROM_PYTHON)
     if mode:
         set_float_mode(mode)
     if status != LAUNCHED:
         return raise_failure(status, failure)
-    c.Py_IncRef(plan.pool.none)
-    return plan.pool.none
+    c.Py_IncRef(packed[0].pool.none)
+    return packed[0].pool.none

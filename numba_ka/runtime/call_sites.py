@@ -1,0 +1,183 @@
+"""Launches from `@njit` code: the part that Python makes, and what it leaves for native code to repeat."""
+
+from __future__ import annotations
+
+import ctypes
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from types import BuiltinFunctionType
+from typing import Any
+
+from numba_ka.dependencies import snapshot
+from numba_ka.errors import BackendUnavailable, LaunchError
+from numba_ka.interface import registry
+from numba_ka.interface.compile_lock import compiling
+from numba_ka.interface.native_site import NativeSite, Places
+from numba_ka.interface.signature import LAUNCH_KEYWORDS, Signature
+from numba_ka.numba_bridge import njit_launches
+from numba_ka.numba_bridge.call_words import RANGE_EXTENT, RANGE_START, Variable, leaves, with_values
+from numba_ka.source import Frame, caller
+
+
+def kernel_type(kernel: Any) -> Any:
+    return njit_launches.KernelType(kernel, _Call)
+
+
+class _Call:
+    """A launch as it is written, with a `Variable` for each value that is known only at run time."""
+
+    def __init__(self, kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self.kernel, self.args, self.keywords = kernel, args, keywords
+        self.variables = [
+            leaf for _, leaf in leaves((args, *keywords.values())) if isinstance(leaf, Variable)
+        ]
+        self.arranged: tuple[Any, ...] = ()
+        self._require_constant("groupsize", keywords.get("groupsize"))
+        signature = Signature(kernel.py_func)
+        with suppress(LaunchError):  # the launch will raise it, as one from Python does
+            self.arranged = signature.arrange(args, _without_launch_keywords(keywords))
+        for name, marker, value in zip(signature.names, signature.markers, self.arranged, strict=False):
+            if marker == "Static":
+                self._require_constant(f"the ka.Static argument {name!r}", value)
+
+    def _require_constant(self, what: str, value: Any) -> None:
+        """Numba does not say which floats or fields are constants, so those are compared at each launch."""
+        items = value if type(value) is tuple else (value,)
+        if any(isinstance(item, Variable) for item in items) and all(map(_could_be_literal, items)):
+            raise njit_launches.NotConstant(
+                f"kernel {self.kernel.__name__!r}: in @njit code, {what} must be a constant, but here it is "
+                "known only at run time; write a literal, a global, or numba.literally(parameter)"
+            )
+
+    def site(self, shared: dict[str, Any]) -> _KernelSite:
+        frozen = shared.setdefault("snapshot", snapshot.Snapshot())
+        frozen.take((self.kernel.py_func, self.args, *self.keywords.values()))
+        return _KernelSite(self, frozen)
+
+    def places(self, words: int, arguments: Iterable[Any]) -> Places:
+        """`arguments` are the paths of the arrays and numbers that compiled code takes."""
+        given = {path: leaf for path, leaf in leaves(self.arranged) if isinstance(leaf, Variable)}
+        passed = {path: given[path].words for path in arguments if path in given}
+        extents, starts, placed = {}, {}, {word for places in passed.values() for word in places}
+        for axis, (_, leaf) in enumerate(leaves(self.keywords["ndrange"])):
+            if isinstance(leaf, Variable) and leaf.kind == "range":
+                extents[axis], starts[axis] = leaf.words[RANGE_EXTENT], leaf.words[RANGE_START]
+            elif isinstance(leaf, Variable) and leaf.kind == "number":
+                extents[axis] = leaf.words[0]
+        placed |= {*extents.values(), *starts.values()}
+        constants = {
+            word: ctypes.c_int64.from_address(words + 8 * word).value
+            for variable in self.variables
+            for word in variable.words
+            if word not in placed
+        }
+        return Places({path: places[0] for path, places in passed.items()}, extents, starts, constants)
+
+
+def _could_be_literal(item: Any) -> bool:
+    if isinstance(item, Variable):
+        return item.kind == "text" or (item.kind == "number" and item.scalar_class in (int, bool))
+    return isinstance(item, int | str)
+
+
+def _without_launch_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if name not in LAUNCH_KEYWORDS}
+
+
+class _Site:
+    """See `njit_launches.Site`."""
+
+    def __init__(self) -> None:
+        self._head = (ctypes.c_int64 * 2)()
+        self.head = ctypes.addressof(self._head)
+        self._native: NativeSite | None = None
+
+    def __call__(self, status: int, words: int, failure: int, line: Any, boxed: tuple[Any, ...]) -> None:
+        if self._native is not None:
+            if status < 0:
+                self._native.raise_failure(status, failure)
+            self._native.refresh()
+        try:
+            self._launch(status, words, boxed)
+        except (LaunchError, BackendUnavailable) as error:
+            if line and error.location[: len(outer := caller())] == outer:
+                error.location = (Frame(*line), *error.location[len(outer) :])
+            raise
+
+    def _launch(self, status: int, words: int, boxed: tuple[Any, ...]) -> None:
+        raise NotImplementedError
+
+    def _open_native(self, follows_choice: bool) -> NativeSite:
+        """Under the compile lock. Numba's compiler must not wait for that, so this is left to a launch."""
+        if self._native is None:
+            cpu: Any = registry.backend("cpu")
+            self._native = native = cpu.native_site(follows_choice)
+            native.refresh()
+            self._head[1] = native.address
+            self._head[0] = native.function
+        return self._native
+
+
+class _KernelSite(_Site):
+    """It has a kernel of its own, which shares the code of the user's but reads the globals of a snapshot."""
+
+    def __init__(self, call: _Call, frozen: snapshot.Snapshot) -> None:
+        super().__init__()
+        self._call, self._snapshot = call, frozen
+        self._kernel = type(call.kernel)(call.kernel.py_func, call.kernel.settings)
+        self._kernel._versions = call.kernel._versions
+        self._has_words = all(variable.words for variable in call.variables)
+
+    def _launch(self, status: int, words: int, boxed: tuple[Any, ...]) -> None:
+        args = with_values(self._call.args, boxed)
+        keywords = {name: with_values(value, boxed) for name, value in self._call.keywords.items()}
+        if keywords.get("backend") is None:
+            _warn_of_unseen_choice(self._kernel.__name__)
+        token = snapshot.current.set(self._snapshot)
+        try:
+            if self._has_words and (self._native is None or self._native.wants(status)):
+                with self._kernel._attributing():
+                    self._make_native(args, keywords, words)
+            self._kernel(*args, **keywords)
+        finally:
+            snapshot.current.reset(token)
+
+    def _make_native(self, args: tuple[Any, ...], keywords: dict[str, Any], words: int) -> None:
+        kernel, backend = self._kernel, keywords.get("backend")
+        if registry.backend(backend) is not registry.backend("cpu"):
+            return
+        state, prepared = kernel._prepare(
+            args, _without_launch_keywords(keywords), *map(keywords.get, LAUNCH_KEYWORDS)
+        )
+        launch = prepared.launch
+        if launch.geometry.items == 0:
+            return
+        executable = kernel._versions.find(state, prepared).executable
+        places = self._call.places(words, [*launch.arrays, *launch.scalars])
+        if prepared.arguments.foreign.keys() <= places.arguments.keys():  # a default's tensor might move
+            with compiling:
+                self._open_native(follows_choice=backend is None).add(executable, launch, places)
+
+
+def _warn_of_unseen_choice(kernel: str) -> None:
+    if registry.diversions and not caller():
+        warnings.warn(
+            f"kernel {kernel!r} is launched by one of Numba's own threads, as in a prange loop, which do not "
+            f"see ka.use; set ${registry.VARIABLE}, or give the launch backend=",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+
+
+class BoundSite(_Site):
+    def __init__(self, launch: partial[None]) -> None:
+        super().__init__()
+        self._run = launch
+
+    def _launch(self, status: int, words: int, boxed: tuple[Any, ...]) -> None:
+        if self._native is None and isinstance(self._run.func, BuiltinFunctionType):
+            with compiling:
+                self._open_native(follows_choice=False).repeat(self._run.func)
+        self._run()
