@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 from types import FunctionType, ModuleType
@@ -38,6 +39,8 @@ def is_library_module(name: object) -> bool:
 
 def library_name(value: Any) -> str | None:
     """The name under which any process finds `value` in a library."""
+    if name := special_name(value):
+        return name
     module = getattr(
         value, "__module__", "numpy" if isinstance(value, np.ufunc) else None
     )  # older ones lack it
@@ -46,6 +49,14 @@ def library_name(value: Any) -> str | None:
     return public_name(
         value, module, getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
     )
+
+
+def special_name(value: Any) -> str | None:
+    """The name of a ufunc of `scipy.special`, which with $SCIPY_ARRAY_API set is wrapped in a function."""
+    is_wrapper = isinstance(value, FunctionType) and package_of(value.__globals__.get("__name__")) == "scipy"
+    if not isinstance(inspect.unwrap(value) if is_wrapper else value, np.ufunc):
+        return None
+    return public_name(value, "scipy.special", value.__name__)
 
 
 def public_name(value: object, module: object, name: object) -> str | None:
