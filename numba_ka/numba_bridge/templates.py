@@ -59,15 +59,6 @@ def for_attribute(owner: Any, name: str, is_method: bool, targets: Sequence[str]
     return _ranked(found, targets)
 
 
-def cuda_overloads(function: object) -> list[Template]:
-    """What `numba.cuda` would choose from."""
-    found = [
-        *_of_function(_CUDA, function),
-        *(t for t in _of_function(_CORE, function) if target_of(t) in ("cuda", "CUDA", "gpu")),
-    ]
-    return [template for template in map(view, found) if template.chooser]
-
-
 class Registration(NamedTuple):
     """Something that a user has taught Numba."""
 
