@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from numba_ka.errors import KernelError, LaunchError
-from numba_ka.interface import managed_memory, torch_tensors
+from numba_ka.interface import labelled, managed_memory, torch_tensors
 from numba_ka.interface.base import Executable, Relaunch
 from numba_ka.interface.launch import Path
 from numba_ka.interface.torch_compile import untraced
@@ -85,6 +85,10 @@ def _stamp_for(array: Any, is_copy: bool) -> Stamp | None:
     """None for an array that cannot leave its memory."""
     if is_copy:
         return lambda _: (object(), None)  # never the same, since each launch needs a new copy
+    if labelled.is_labelled(array):
+        return labelled.stamp
+    if isinstance(array, np.void):
+        return None
     if torch_tensors.is_tensor(array):
         return torch_tensors.stamp
     if hasattr(array, "is_deleted"):  # JAX's, which a jitted function may also be given to reuse
