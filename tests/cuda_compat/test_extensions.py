@@ -92,7 +92,6 @@ def _width(span):
     return lambda span: span.high - span.low
 
 
-@pytest.mark.not_on("python")
 def test_extensions(backend):
     def kernel(x, out):
         out[0], out[1], out[2] = which(1), which(1.5), which_through_njit(1)

@@ -58,8 +58,14 @@ def part_types(type_: Type) -> list[Any]:
     if isinstance(type_, Record | Address):
         return [POINTER]
     if isinstance(type_, nb.Type):
-        return [llvm_type(type_)]
+        return _scalars_in(llvm_type(type_))
     assert_never(type_)
+
+
+def _scalars_in(type_: Any) -> list[Any]:
+    if isinstance(type_, ir.Aggregate):
+        return [scalar for element in type_.elements for scalar in _scalars_in(element)]
+    return [type_]
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, assert_never
 
 import numpy as np
@@ -136,6 +136,22 @@ def _repointed(code: Emitter, address: Any, pointer: Any) -> Any:
     return cast
 
 
+def packed(code: Emitter, type_: Any, parts: Iterator[Any]) -> Any:
+    """A value of the LLVM type `type_`, from its scalars."""
+    if not isinstance(type_, ir.Aggregate):
+        return next(parts)
+    item = ir.Constant(type_, None)
+    for index, element in enumerate(type_.elements):
+        item = code.builder.insert_value(item, packed(code, element, parts), index)
+    return item
+
+
+def unpacked(code: Emitter, item: Any) -> Any:
+    if not isinstance(item.type, ir.Aggregate):
+        return item
+    return [unpacked(code, code.builder.extract_value(item, n)) for n in range(len(item.type.elements))]
+
+
 def to_numba(code: Emitter, value: TypedValue, wanted: Any) -> Any:
     """`value` in Numba's data model, as the Numba type `wanted`."""
     builder, type_ = code.builder, value.type
@@ -157,7 +173,8 @@ def to_numba(code: Emitter, value: TypedValue, wanted: Any) -> Any:
     if natural == _UNSHAREABLE or isinstance(type_, Known) or holds_bits:
         raise Refusal(f"{describe(type_)} cannot be passed to a low-level Numba extension.")
     if isinstance(type_, nb.Type):
-        return instructions.cast(builder, value.ll, natural, wanted)
+        item = packed(code, instructions.llvm_type(natural), iter(value.parts))
+        return instructions.cast(builder, item, natural, wanted)
     if isinstance(type_, Array):
         data = _repointed(code, value.ll, instructions.data_pointer_type(natural))
         size = I64(type_.dtype.itemsize)
@@ -191,4 +208,4 @@ def from_numba(code: Emitter, item: Any, given: Any, type_: Type | None = None) 
     if isinstance(type_, Array):
         data, shape, strides = instructions.array_parts(builder, given, item)
         return make(type_, _repointed(code, data, POINTER), shape, strides)
-    return make(type_, item)
+    return make(type_, unpacked(code, item))

@@ -14,9 +14,9 @@ from numba import types as nb
 
 from numba_ka.dependencies import observed
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.values import TypedValue, make, zero
+from numba_ka.lowering.emit.values import TypedValue, make
 from numba_ka.lowering.extensions.callbacks import working_for
-from numba_ka.lowering.extensions.data_models import from_numba, numba_type, own_type, to_numba
+from numba_ka.lowering.extensions.data_models import from_numba, numba_type, own_type, to_numba, unpacked
 from numba_ka.numba_bridge import decorated, instructions, target
 from numba_ka.numba_bridge import types as numba_types
 from numba_ka.numba_bridge.templates import Template, for_attribute, for_function
@@ -288,8 +288,10 @@ def _iterate(typer: Typer, iterable: Any) -> Operation:
 
     def emit(code: Emitter, value: TypedValue) -> Any:
         with _lowering(code):
-            state = instructions.iterate(code.builder, iterable, value.ll)
-            return state, code.variable(zero(instructions.fetched_type(iterator)).ll)
+            state = instructions.iterate(code.builder, iterable, to_numba(code, value, iterable))
+            return unpacked(code, state), code.variable(
+                instructions.null(instructions.fetched_type(iterator))
+            )
 
     return Operation(_Stream((iterator, Address())), emit)
 
@@ -300,8 +302,8 @@ def _has_next(typer: Typer, stream: _Stream) -> Operation:
 
     def emit(code: Emitter, value: TypedValue) -> Any:
         with _lowering(code):
-            fetched = instructions.fetch(code.builder, iterator, value.ll)
-            code.builder.store(fetched, value.parts[1])
+            fetched = instructions.fetch(code.builder, iterator, to_numba(code, value.members[0], iterator))
+            code.builder.store(fetched, value.parts[-1])
             return instructions.has_item(code.builder, iterator, fetched)
 
     return Operation(nb.boolean, emit)
@@ -315,7 +317,7 @@ def _next(typer: Typer, stream: _Stream) -> Operation:
     def emit(code: Emitter, value: TypedValue) -> Any:
         with _lowering(code):
             pair = instructions.llvm_type(instructions.fetched_type(iterator))
-            item = instructions.item(code.builder, iterator, code.builder.load(value.parts[1], typ=pair))
+            item = instructions.item(code.builder, iterator, code.builder.load(value.parts[-1], typ=pair))
             return from_numba(code, item, iterator.yield_type, result)
 
     return Operation(result, emit)
