@@ -21,11 +21,12 @@ from numba_ka.lowering.builtins.mathematics import cast
 from numba_ka.lowering.builtins.named_tuples import construct_named
 from numba_ka.lowering.builtins.printing import construct_error, is_exception_class
 from numba_ka.lowering.builtins.python_objects import evaluate
+from numba_ka.lowering.builtins.structures import resolve_structure_call
 from numba_ka.lowering.emit.values import TypedValue
 from numba_ka.lowering.extensions.resolve import resolve_extension, source_of, templates_for
 from numba_ka.named_tuples import is_named_tuple_class
 from numba_ka.numba_bridge.decorated import has_fixed_signatures
-from numba_ka.typing.constants import as_dtype, type_of
+from numba_ka.typing.constants import as_dtype
 from numba_ka.typing.explanations import is_operator, name_of
 from numba_ka.typing.operations import RULES, Operation
 from numba_ka.typing.steps import Syntax
@@ -88,17 +89,14 @@ def _needs_the_host(function: Any) -> bool:
     return any(getattr(home, function.__name__, None) is function for home in homes)
 
 
-def _held_arguments(function: Any) -> Partial | None:
-    """What a `functools.partial` or a bound method will pass on."""
+def _held_arguments(typer: Typer, function: Any) -> tuple[Operation, tuple[str, ...]] | None:
+    """What a `functools.partial` or a bound method will pass on, and the keywords of the last ones."""
     if type(function) is functools.partial:
-        held, keywords = (
-            (function.func, *function.args, *function.keywords.values()),
-            tuple(function.keywords),
-        )
-        return Partial(expect(type_of(held, "an argument of functools.partial"), Tuple).members, keywords)
+        held = function.func, *function.args, *function.keywords.values()
+        return typer.constant(held, "an argument of functools.partial"), tuple(function.keywords)
     if isinstance(function, MethodType):
         name = f"the object of the method {name_of(function)}"
-        return Partial(expect(type_of((function.__func__, function.__self__), name), Tuple).members, ())
+        return typer.constant((function.__func__, function.__self__), name), ()
     return None
 
 
@@ -117,9 +115,11 @@ def resolve_call(
             f"{name_of(function)} runs on the host. Call it outside the kernel, and pass its result."
         )
     observed.callee(function)
-    if partial := _held_arguments(function):
+    if found := _held_arguments(typer, function):
+        held, names = found
+        partial = Partial(expect(held.result, Tuple).members, names)
         call = typer.resolve(Syntax.CALL, (partial, *arguments), keywords)
-        return call.taking(lambda code, *values: [TypedValue(partial), *values])
+        return call.taking(lambda code, *values: [TypedValue(partial, code.run(held, ()).parts), *values])
     if _is_plain_helper(function):
         return typer.helper(function, arguments, keywords)
     if type(function).__name__ == "Kernel" and type(function).__module__.startswith("numba_ka"):
@@ -132,6 +132,8 @@ def resolve_call(
         return evaluate(typer, function, arguments)
     if is_named_tuple_class(function):
         return construct_named(typer, function, arguments, keywords)
+    if operation := resolve_structure_call(typer, function, arguments, keywords):
+        return operation
     is_cast = element_types.is_scalar_class(function) or isinstance(function, nb.Number | nb.Boolean)
     if is_cast and len(arguments) == 1:
         return cast(arguments[0], as_dtype(Known(function)))
