@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from numba_ka.language import *  # noqa: F403
     from numba_ka.runtime.kernel import Kernel as Kernel
     from numba_ka.runtime.kernel import kernel as kernel
+    from numba_ka.runtime.profiling import profile as profile
     from numba_ka.tuning.autotune import autotune as autotune
 
 # Besides these, every name in `numba_ka.language.__all__` is public.
@@ -45,6 +46,7 @@ _EXPORTS = {
     ),
     "tuning.autotune": ("autotune",),
     "runtime.kernel": ("kernel", "Kernel"),
+    "runtime.profiling": ("profile",),
     "interface.base": ("Backend",),
     "interface.registry": ("backend", "backends", "get_backend", "use"),
     "interface.transfer": ("copyto", "to_numpy"),
