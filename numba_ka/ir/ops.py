@@ -260,6 +260,8 @@ _row = partial(define, owner="resolved")
 _row("ndrange", "() -> i64", "An axis's extent, rounded up under full_groups.", kind="position", attr=int)
 _row("range_start", "() -> i64", "An axis's first index.", kind="position", attr=int)
 _row("num_groups", "() -> i64", "The number of groups along an axis.", kind="position", attr=int)
+_row("launch_word", "() -> T", "One of the `argument_parameters`, by its position: a global array's.",
+     kind="position", attr=int)
 _row("shared private", "(i64, i64, i64...) -> ptr", "A buffer, from an alignment, an item size and extents.",
      attr=str, attr_optional=True, state="writes")
 _row("exit", "()", "Ends the item, from any depth of calls.", state="writes")

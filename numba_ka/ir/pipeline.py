@@ -30,6 +30,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         if not specialization.options.fma:
             for instr in function.instructions():  # here, since an intrinsic may bring flags of its own
                 instr.flags &= ~Flags.FAST_MATH
+        specialization = specialization.with_global_arrays(module.global_arrays)
         checkpoint(function, "read")
         expand_primitives(function, specialization)
         declarations.resolve_geometry(function, specialization)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from numba_ka.source import Location
-from numba_ka.specialization import Parameter, Specialization
+from numba_ka.specialization import GlobalArraySpec, Parameter, Specialization
 
 if TYPE_CHECKING:
     from numba_ka.ir.model import Function
@@ -25,6 +25,7 @@ class FrontEndModule:
     typed: str
     sites: Mapping[int, Site]  # by the first operand of `report` and `check`
     extents: tuple[tuple[Parameter, int], ...] = ()
+    global_arrays: tuple[GlobalArraySpec, ...] = ()  # which it reads through `launch_word`
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from numba_ka.typing.bytecode import is_generator_expression
 from numba_ka.typing.constants import type_of
 from numba_ka.typing.explanations import name_of, unsupported
 from numba_ka.typing.extents import Demands
+from numba_ka.typing.global_arrays import GlobalArrays
 from numba_ka.typing.inference import Inference, MustUnroll, TypedFunction, cell_name
 from numba_ka.typing.numbers import NumberRules
 from numba_ka.typing.operations import RULES, MethodName, Operation, Rule
@@ -95,6 +96,7 @@ class Typer:
         self._nested: dict[tuple[int, Definition], FunctionType] = {}
         self.size = Size()
         self.demands = Demands()
+        self.global_arrays = GlobalArrays(specialization)
         self.fixed_axes: frozenset[Parameter] = frozenset()  # of the arguments, once the kernel is typed
         self._operations: dict[Any, tuple[Operation | Refusal, int]] = {}  # each with its size
         self._functions: dict[Any, tuple[TypedFunction, int]] = {}
@@ -103,8 +105,16 @@ class Typer:
     def constant(self, value: Any, name: str, reader: FunctionType | None = None) -> Operation:
         """The operation that gives a Python value, which the function `reader` found under `name`."""
         reader = reader or self._active[-1][0]
-        type_ = type_of(value, name, freeze=self.specialization.options.freeze_globals or is_library(reader))
+        freeze = self.specialization.options.freeze_globals or is_library(reader)
+        value = value if freeze else self.global_arrays.passed(value, name)
+        type_ = type_of(value, name, freeze=freeze)
         return Operation(type_, lambda code, *_: code.constant(value, type_))
+
+    def fix_global_extents(self, axes: frozenset[Parameter]) -> None:
+        """Any function may read a global array, so all are typed again when the type of one changes."""
+        if self.global_arrays.fix(axes):
+            self._operations.clear()
+            self._functions.clear()
 
     def result(self, function: Any, *arguments: Type) -> Type:
         return self.resolve(function, arguments).result

@@ -12,7 +12,7 @@ from numba_ka.ir.model import Buffer, Function, Instr, Param, Value, constant_of
 from numba_ka.ir.ops import CHECKS
 from numba_ka.ir.reports.sites import Site
 from numba_ka.source import Location
-from numba_ka.specialization import Parameter, Specialization
+from numba_ka.specialization import Parameter, Specialization, argument_parameters
 
 
 def geometry(function: Function, role: str, axis: int) -> Param:
@@ -26,6 +26,8 @@ def resolve_geometry(function: Function, specialization: Specialization) -> None
             return i64(0)
         if instr.op in ("ndrange", "range_start", "num_groups"):
             return geometry(function, instr.op, instr.axis)
+        if instr.op == "launch_word":
+            return function.param(argument_parameters(specialization.arguments)[instr.number])
         return None
 
     rewrite(function, expand)

@@ -9,6 +9,7 @@ from typing import Any
 
 from numba import types as nb
 
+from numba_ka import element_types
 from numba_ka.lowering.builtins.arithmetic import llvm_intrinsic
 from numba_ka.lowering.builtins.iteration import Flat
 from numba_ka.lowering.emit import access
@@ -158,6 +159,11 @@ def _field_view(holder: Reference, name: str) -> Operation:
             f"there is no field {name!r} in a {holder}. Its fields are: {', '.join(fields) or 'none'}."
         )
     dtype, offset = fields[name][:2]
+    if element_types.is_opaque(dtype.base):
+        raise Refusal(
+            f"the field {name!r} has dtype {dtype.base}, which a kernel cannot use. "
+            "Pass that field as an array of integers."
+        )
     outer = holder.ndim if isinstance(holder, Array) else 0
     alignment = access.element_alignment(holder.alignment, offset, dtype.base.itemsize)
     view = Array(

@@ -189,6 +189,9 @@ def scalar_fields(dtype: np.dtype[Any], start: int = 0) -> list[tuple[np.dtype[A
     if dtype.subdtype:
         offsets = range(start, start + dtype.itemsize, dtype.base.itemsize)
         return [field for offset in offsets for field in scalar_fields(dtype.base, offset)]
+    if element_types.is_opaque(dtype):
+        unit = np.dtype(f"u{element_alignment(8, dtype.itemsize)}")
+        return [(unit, offset) for offset in range(start, start + dtype.itemsize, unit.itemsize)]
     if dtype.fields is None:
         return [(dtype, start)]
     fields = [dtype.fields[name] for name in dtype.names or ()]

@@ -11,8 +11,10 @@ from llvmlite import ir
 
 from numba_ka.ir.ops import OPS, Op
 from numba_ka.lowering.emit.conversions import convert
+from numba_ka.lowering.emit.global_arrays import passed_array
 from numba_ka.lowering.emit.values import I8, I64, POINTER, VOID, TypedValue, flatten, make, part_types
 from numba_ka.typing.constants import type_of
+from numba_ka.typing.global_arrays import PassedArray
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.steps import Step, Syntax
 from numba_ka.typing.types import Array, Known, Number, Tuple, Type
@@ -69,6 +71,8 @@ class Emitter:
         return self.convert(value, number).ll
 
     def constant(self, value: Any, type_: Type | None = None) -> TypedValue:
+        if isinstance(value, PassedArray):
+            return passed_array(self, value)
         type_ = type_ or type_of(value, freeze=True)
         if isinstance(type_, Tuple):
             return make(type_, list(map(self.constant, value, type_.members)))
