@@ -13,6 +13,7 @@ import numpy as np
 from greenlet import getcurrent, greenlet
 
 from numba_ka.errors import KernelError
+from numba_ka.interface import cuda_terms
 from numba_ka.interface.barrier_error import divergence_error
 from numba_ka.interface.launch import Launch
 from numba_ka.ir.reports.sites import item_text
@@ -53,7 +54,10 @@ class Values(list[Any]):
     __slots__ = ()
 
     def __repr__(self) -> str:
-        return f"<item {item_text(self[0].indices(Scope.Global))}>"
+        item = self[0]
+        if cuda_terms.apply_to(item.owner.launch.specialization):
+            return f"<{cuda_terms.thread_text(item.global_id, item.group_id, item.local_id)}>"
+        return f"<item {item_text(item.indices(Scope.Global))}>"
 
 
 def _row_major(position: Position, extents: Sequence[int]) -> int:
@@ -201,7 +205,7 @@ class _Run:
     def _run_to_barrier(self, lanes: list[Item]) -> list[Item]:
         """Gives the items of a subgroup that have not ended."""
         # In numba.cuda, a mask lets part of a warp meet while the rest waits at the block's barrier.
-        has_masks = self.launch.specialization.options.number_rules == "numba"
+        has_masks = cuda_terms.apply_to(self.launch.specialization)
         released = lanes
         while True:
             for item in released:
