@@ -20,7 +20,7 @@ def allocate(size: int, *, is_tracked: bool) -> Host:
         return np.full(size, FILL, np.uint8)
     memory = _Tracked(size, np.uint8)
     memory.fill(FILL)
-    memory.unwritten = np.ones(size, np.uint8)
+    memory.unwritten = np.ones(size + 8, np.uint8)  # the checker reads whole words
     return memory
 
 

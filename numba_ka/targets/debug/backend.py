@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from numba_ka.interface import cuda_terms, unwritten
 from numba_ka.interface.base import Executable, Inspection
 from numba_ka.interface.launch import Launch, Path
 from numba_ka.interface.request import Request
@@ -34,7 +35,9 @@ class DebugBackend(CpuBackend):
         return 1
 
     def variant(self, launch: Launch) -> Hashable:
-        return None
+        """The arguments that may hold unwritten elements."""
+        found = ((path, unwritten.flags(view.owner)) for path, view in launch.arrays.items())
+        return tuple(path for path, flags in found if flags is not None and flags.any())
 
     def build(self, request: Request) -> Executable:
         executable = super().build(request)
@@ -42,14 +45,15 @@ class DebugBackend(CpuBackend):
         parameters = python_signature(request.function).parameters
         executable.argument_names = dict(_names(parameters, request.specialization.arguments, ()))
         executable.function = request.function
-        warn_of_limits(request.function, executable.facts, executable.tables)
+        is_cuda = cuda_terms.apply_to(request.specialization)
+        warn_of_limits(request.function, executable.facts, executable.tables, is_cuda)
         return executable
 
     def compile(self, program: Program, variant: Any) -> CheckedCode:
         from numba_ka.targets.debug.instrument import instrument
 
-        checked, tables = instrument(program)
-        return CheckedCode(self.object_code(checked, variant, _OPTIMIZATION), checked.facts, tables)
+        checked, tables = instrument(program, variant)
+        return CheckedCode(self.object_code(checked, None, _OPTIMIZATION), checked.facts, tables)
 
     def load(self, code: Any, name: str, facts: Facts) -> Executable:
         return DebugExecutable(code, name, facts)
@@ -57,7 +61,8 @@ class DebugBackend(CpuBackend):
     def inspect(self, request: Request) -> Inspection:
         from numba_ka.targets.debug.instrument import instrument
 
-        return self.inspect_program(instrument(request.program())[0], request.variant)
+        paths: Any = request.variant
+        return self.inspect_program(instrument(request.program(), paths)[0], None)
 
 
 def _names(names: Iterable[str], specs: Iterable[ArgumentSpec], path: Path) -> Iterator[tuple[Path, str]]:

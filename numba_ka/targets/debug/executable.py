@@ -12,10 +12,13 @@ from numba_ka.errors import KernelError
 from numba_ka.interface.base import Executable
 from numba_ka.interface.launch import Launch, Path, slot
 from numba_ka.targets.cpu.executable import CpuExecutable, ObjectCode
+from numba_ka.targets.debug import session
 from numba_ka.targets.debug.findings import Findings
 from numba_ka.targets.debug.native.library import checker
+from numba_ka.targets.debug.policy import Policy
 from numba_ka.targets.debug.portability import warn_of_surprise
-from numba_ka.targets.debug.shadow import Shadow
+from numba_ka.targets.debug.shadow import Shadow, unwritten_flags
+from numba_ka.targets.debug.summary import Summary
 from numba_ka.targets.debug.tables import RUN, Tables
 
 if TYPE_CHECKING:
@@ -51,21 +54,30 @@ class DebugExecutable(Executable):
         self._kernel = _GroupByGroup(checked.code, name, checked.facts)
 
     def launch(self, launch: Launch) -> None:
+        current, found = session.current(), Summary(launches=1)
+        try:
+            self._check_both_ways(launch, current.policy, found)
+        finally:
+            current.add(found)
+
+    def _check_both_ways(self, launch: Launch, policy: Policy, found: Summary) -> None:
+        check = partial(self._check, launch, policy, found)
         if not self.tables.fenced or launch.geometry.groups == 1:
-            self._check(launch, backward=False)
+            check(backward=False)
             return
         # What atomics order depends on who came first, so the opposite order must be free of faults too.
         restore_inputs = self._snapshot(launch)
-        self._check(launch, backward=False)
+        check(backward=False)
         restore_results = self._snapshot(launch)
         restore_inputs()
         try:
-            self._check(launch, backward=True)
+            check(backward=True)
         finally:
             restore_results()
 
     def _snapshot(self, launch: Launch) -> Callable[[], None]:
         arrays = [launch.arrays[path].owner for path in self.facts.written]
+        arrays += unwritten_flags(launch).values()
         copies = [array.copy() for array in arrays]
 
         def restore() -> None:
@@ -74,12 +86,15 @@ class DebugExecutable(Executable):
 
         return restore
 
-    def _check(self, launch: Launch, *, backward: bool) -> None:
-        shadow = Shadow(self.tables, launch, backward=backward)
-        findings = Findings(self.name, self.argument_names, launch, shadow)
+    def _check(self, launch: Launch, policy: Policy, found: Summary, *, backward: bool) -> None:
+        shadow = Shadow(self.tables, launch, self.argument_names, policy, backward=backward)
+        findings = Findings(self.name, launch, shadow)
         with self._attached(shadow, launch):
             on_report = partial(self._report, findings)
-            self._kernel.bind_slots(launch, slot("i64", shadow.run.address), on_report, serial=True)()
+            try:
+                self._kernel.bind_slots(launch, slot("i64", shadow.run.address), on_report, serial=True)()
+            finally:
+                findings.add_to(found)
 
     @contextmanager
     def _attached(self, shadow: Shadow, launch: Launch) -> Iterator[None]:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from numba_ka import errors
 from numba_ka.errors import KernelError, format_location, user_frames
-from numba_ka.interface.launch import Launch, Path
+from numba_ka.interface import cuda_terms
+from numba_ka.interface.launch import Launch
 from numba_ka.ir.reports.sites import item_text
-from numba_ka.source import Location
+from numba_ka.source import Location, caller
 from numba_ka.targets.debug.elements import Element, element_at
 from numba_ka.targets.debug.native import records
 from numba_ka.targets.debug.shadow import Shadow
+from numba_ka.targets.debug.summary import Finding, Summary
 from numba_ka.targets.debug.tables import Place
 
 _KINDS = ("read", "write", "atomic read", "atomic write")
@@ -36,6 +38,10 @@ _REMEDIES = {
     "overlap": "These two arguments overlap in memory: pass a copy of one if they should not.",
     "shared": "Shared memory starts with arbitrary contents in each group: write it, then ka.synchronize().",
     "private": "A private array starts with arbitrary contents: write each element before reading it.",
+    "global": (
+        "A new device array starts with arbitrary contents: fill it first. If another item is meant to write "
+        "the element first, nothing makes it do so."
+    ),
     "partial": (
         "This group is partial, and its items outside ndrange do not run: read only what the others wrote, "
         "or use full_groups=True and let them write a neutral value."
@@ -58,6 +64,23 @@ class Access:
     local: tuple[int, ...]
     location: Location
 
+    @property
+    def block(self) -> tuple[int, ...]:
+        """The group as `blockIdx`: (x, y, z)."""
+        return cuda_terms.xyz(self.group)
+
+    @property
+    def thread(self) -> tuple[int, ...]:
+        """The local position as `threadIdx`."""
+        return cuda_terms.xyz(self.local)
+
+
+class _Fault(NamedTuple):
+    stamp: int
+    detail: int  # the other stamp of a race, or the site of a shuffle
+    root: int
+    offset: int
+
 
 @dataclass(frozen=True)
 class _Stamp:
@@ -66,10 +89,7 @@ class _Stamp:
     item: tuple[int, ...]
     group: tuple[int, ...]
     local: tuple[int, ...]
-
-    @property
-    def who(self) -> str:
-        return f"item {item_text(self.item)} (local {item_text(self.local)} of group {item_text(self.group)})"
+    who: str
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -85,13 +105,18 @@ def _element_fields(element: Element) -> dict[str, Any]:
     return {"array": element.array, "index": element.position, "shape": element.shape}
 
 
+def _launch_text() -> str:
+    test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
+    return f"in the launch{f' of {test}' if test else ''} at\n{format_location(caller())}"
+
+
 class Findings:
-    def __init__(self, kernel: str, names: Mapping[Path, str], launch: Launch, shadow: Shadow) -> None:
+    def __init__(self, kernel: str, launch: Launch, shadow: Shadow) -> None:
         self.kernel = kernel
-        self.names = names
         self.launch = launch
         self.shadow = shadow
         self.run = shadow.run
+        self.is_cuda = cuda_terms.apply_to(launch.specialization)
 
     def error(self) -> KernelError:
         """For the run's fault, or else its suspect."""
@@ -103,7 +128,49 @@ class Findings:
             records.WAITING: self._waiting,
             records.EXHAUSTED: self._exhausted,
         }
-        return self.complete(describe[self.run.fault or records.UNINITIALIZED]())
+        run = self.run
+        fault = _Fault(run.fault_stamp, run.fault_detail, run.fault_root, run.fault_offset)
+        return self.complete(describe[run.fault or records.UNINITIALIZED](fault))
+
+    def add_to(self, summary: Summary) -> None:
+        """What has not ended the launch. A pass in the opposite order adds only new lines."""
+        tallies = list(self.shadow.tallies())[::-1]
+        raced = {
+            (self._stamp(stamp).place.line, tally.tally_root)
+            for tally in tallies
+            for stamp in (tally.tally_stamp, tally.tally_other)
+            if tally.tally_other
+        }
+        known = {finding.lines for finding in summary.findings}
+        for tally in tallies:
+            # A read that comes too early is a race, and its lack of a value says no more.
+            is_early = (self._stamp(tally.tally_stamp).place.line, tally.tally_root) in raced
+            if (tally.tally_other or not is_early) and (finding := self._finding(tally)).lines not in known:
+                summary.add(finding, same_launch=True)
+        if not self.run.backward:
+            summary.waived += self.run.waived_count
+
+    def _finding(self, tally: records.Tally) -> Finding:
+        fault = _Fault(tally.tally_stamp, tally.tally_other, tally.tally_root, tally.tally_offset)
+        error = self.complete(self._race(fault) if fault.detail else self._uninitialized(fault))
+        return Finding(
+            fault="race" if fault.detail else "uninitialized",
+            lines=tuple(sorted(self._stamp(stamp).place.line for stamp in fault[:2] if stamp)),
+            arrays=(error.array,),
+            count=tally.tally_count,
+            launches=1,
+            same_value=not tally.differs,
+            example="\n".join([str(error), *getattr(error, "__notes__", ()), _launch_text()]),
+        )
+
+    def _say(self, text: str) -> str:
+        """In the words of the kernel's author. `text` quotes none of their names."""
+        return cuda_terms.translate(text) if self.is_cuda else text
+
+    def _bounds_remedy(self) -> str:
+        if self.is_cuda:
+            return cuda_terms.GUARD_REMEDY
+        return _REMEDIES["full groups" if self.launch.full_groups else "bounds"]
 
     def complete(self, error: KernelError) -> KernelError:
         """Add what the kernel's own reports do not know."""
@@ -113,13 +180,15 @@ class Findings:
             axes = zip(error.item, geometry.starts, geometry.groupsize, strict=True)
             pairs = [divmod(index - start, size) for index, start, size in axes]
             fields["group"], fields["local"] = zip(*pairs, strict=True)
-            if isinstance(error, errors.BoundsError):
-                remedy = _REMEDIES["full groups" if self.launch.full_groups else "bounds"]
+            if isinstance(error, errors.BoundsError) and not self.is_cuda:  # whose launch has its own words
+                remedy = self._bounds_remedy()
                 error.message += (
                     f" (local {item_text(error.local)} of group {item_text(error.group)}).\n{remedy}"
                 )
         if self.run.backward:
-            error.add_note("This happens when the last group runs first. Groups may run in any order.")
+            error.add_note(
+                self._say("This happens when the last group runs first. Groups may run in any order.")
+            )
         error.args = (error.message,)
         return error
 
@@ -131,35 +200,34 @@ class Findings:
         axes = zip(geometry.starts, group, geometry.groupsize, local, strict=True)
         item = tuple(start + outer * size + inner for start, outer, size, inner in axes)
         place = self.shadow.tables.places[(stamp >> records.SITE_SHIFT) % records.MAX_SITES]
-        return _Stamp(stamp & records.KIND_MASK, place, item, group, local)
+        who = f"item {item_text(item)} (local {item_text(local)} of group {item_text(group)})"
+        if self.is_cuda:
+            who = cuda_terms.thread_text(item, group, local)
+        return _Stamp(stamp & records.KIND_MASK, place, item, group, local, who)
 
-    def _name(self, number: int) -> str:
-        root = self.shadow.tables.roots[number]
-        return self.names.get(root.path, root.name)
-
-    def _element(self, *candidates: int) -> Element:
+    def _element(self, fault: _Fault, *candidates: int) -> Element:
         """The faulty byte's element in the first of these roots that holds it, or else in the fault's own."""
-        roots, views, own = self.shadow.tables.roots, self.shadow.views, self.run.fault_root
-        address = views[own].address + self.run.fault_offset
+        roots, views, own = self.shadow.tables.roots, self.shadow.views, fault.root
+        address = views[own].address + fault.offset
         if own not in candidates:
             for number in candidates:
                 are_global = roots[number].space == roots[own].space == "global"
-                if are_global and (found := element_at(self._name(number), views[number], address)):
+                if are_global and (found := element_at(self.shadow.names[number], views[number], address)):
                     return found
-        name = self._name(own)
+        name = self.shadow.names[own]
         return element_at(name, views[own], address) or Element(name, (), views[own].shape, "")
 
-    def _race(self) -> KernelError:
-        stamps = [self._stamp(self.run.fault_detail), self._stamp(self.run.fault_stamp)]
-        elements = [self._element(*stamps[0].place.roots), self._element()]
-        space = self.shadow.tables.roots[self.run.fault_root].space
+    def _race(self, fault: _Fault) -> KernelError:
+        stamps = [self._stamp(fault.detail), self._stamp(fault.stamp)]
+        elements = [self._element(fault, *stamps[0].place.roots), self._element(fault)]
+        space = self.shadow.tables.roots[fault.root].space
         first, second = accesses = [
             Access(_KINDS[stamp.kind], **_element_fields(element), **stamp.fields)
             for stamp, element in zip(stamps, elements, strict=True)
         ]
         lines = [
             f"data race on `{elements[1]}`, in a {space} array of shape {second.shape}.",
-            *(_REMEDIES[key] for key in self._race_remedies(first, second)),
+            *(self._say(_REMEDIES[key]) for key in self._race_remedies(first, second)),
             f"With nothing to order them, {stamps[0].who} {_VERBS[stamps[0].kind]} `{elements[0]}` at",
             format_location(first.location),
             f"and {stamps[1].who} {_VERBS[stamps[1].kind]} `{elements[1]}` at",
@@ -186,25 +254,29 @@ class Findings:
         }
         return [key for key, holds in applies.items() if holds]
 
-    def _uninitialized(self) -> KernelError:
-        stamp, element = self._stamp(self.run.fault_stamp), self._element()
-        space, geometry = self.shadow.tables.roots[self.run.fault_root].space, self.launch.geometry
+    def _uninitialized(self, fault: _Fault) -> KernelError:
+        stamp, element = self._stamp(fault.stamp), self._element(fault)
+        space, geometry = self.shadow.tables.roots[fault.root].space, self.launch.geometry
         axes = zip(stamp.group, geometry.groupsize, geometry.ndrange, strict=True)
         is_partial = space == "shared" and any((outer + 1) * size > extent for outer, size, extent in axes)
         return errors.UninitializedError(
-            f"{stamp.who} {_VERBS[stamp.kind]} `{element}`, in a {space} array of shape {element.shape}, "
-            f"but nothing has written it.\n{_REMEDIES['partial' if is_partial else space]}",
+            f"{stamp.who} {_VERBS[stamp.kind]} `{element}`, in a {self._say(space)} array of shape "
+            f"{element.shape}, but nothing has written it.\n"
+            + self._say(_REMEDIES["partial" if is_partial else space]),
             space=space,
             **_element_fields(element),
             **stamp.fields,
         )
 
-    def _absent_lane(self) -> KernelError:
-        stamp = self._stamp(self.run.fault_stamp)
-        shuffle = user_frames(self.shadow.tables.places[self.run.fault_detail].location)
+    def _absent_lane(self, fault: _Fault) -> KernelError:
+        stamp = self._stamp(fault.stamp)
+        shuffle = user_frames(self.shadow.tables.places[fault.detail].location)
+        absent = self._say(
+            "one beyond the subgroup, the group or ndrange, or whose item has returned or is in another "
+            "branch"
+        )
         return errors.UninitializedError(
-            "a value from an absent lane is used: one beyond the subgroup, the group or ndrange, or whose "
-            "item has returned or is in another branch.\n"
+            f"a value from an absent lane is used: {absent}.\n"
             "Use a shuffle's result only where its source lane is running.\n"
             f"The shuffle is at\n{format_location(shuffle)}\n"
             f"and {stamp.who} {stamp.place.action} the value at",
@@ -212,28 +284,33 @@ class Findings:
             **stamp.fields,
         )
 
-    def _outside(self) -> KernelError:
-        stamp, number = self._stamp(self.run.fault_stamp), self.run.fault_root
-        name, shape = self._name(number), self.shadow.views[number].shape
+    def _outside(self, fault: _Fault) -> KernelError:
+        stamp, number = self._stamp(fault.stamp), fault.root
+        name, shape = self.shadow.names[number], self.shadow.views[number].shape
         return errors.BoundsError(
-            f"{stamp.who} {_VERBS[stamp.kind]} memory at byte {self.run.fault_offset} of `{name}`, whose "
-            f"shape is {shape}, outside its elements.\n{_REMEDIES['bounds']}",
+            f"{stamp.who} {_VERBS[stamp.kind]} memory at byte {fault.offset} of `{name}`, whose "
+            f"shape is {shape}, outside its elements.\n{self._bounds_remedy()}",
             array=name,
             shape=shape,
             **stamp.fields,
         )
 
-    def _waiting(self) -> KernelError:
-        stamp = self._stamp(self.run.fault_stamp)
-        element = self._element() if self.run.fault_root else Element("...", (), (), "")
+    def _waiting(self, fault: _Fault) -> KernelError:
+        stamp = self._stamp(fault.stamp)
+        element = self._element(fault) if fault.root else Element("...", (), (), "")
+        cause = self._say(
+            f"its group has polled {self.run.poll_limit:,} times.\nItems and groups run in any order, so "
+            "that may never happen. Wait with ka.synchronize() within a group, and split the kernel into two "
+            "launches otherwise."
+        )
         return KernelError(
-            f"{stamp.who} seems to wait for another item to change `{element}`: its group has polled "
-            f"{self.run.poll_limit:,} times.\nItems and groups run in any order, so that may never happen. "
-            "Wait with ka.synchronize() within a group, and split the kernel into two launches otherwise.",
+            f"{stamp.who} seems to wait for another {self._say('item')} to change `{element}`: {cause}",
             fault="waiting",
             **_element_fields(element),
             **stamp.fields,
         )
 
-    def _exhausted(self) -> KernelError:
-        return KernelError("the checker has no room left to follow this launch; debug with a smaller ndrange")
+    def _exhausted(self, fault: _Fault) -> KernelError:
+        return KernelError(
+            self._say("the checker has no room left to follow this launch; debug with a smaller ndrange")
+        )

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from numba_ka.interface.launch import Path
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import checkpoint
 from numba_ka.ir.edit import Builder
@@ -27,16 +30,21 @@ from numba_ka.targets.debug.rule_warnings import Surprises, keep_python_subtract
 from numba_ka.targets.debug.tables import Notice, Place, Root, Tables
 
 _BARRIER_HOOKS = {Scope.GROUP: "ka_barrier", Scope.SUBGROUP: "ka_subgroup_barrier"}
+_PART_SALT = 0x2545F4914F6CDD1D  # odd, and with no pattern in its bits
 
 
 class _Access(NamedTuple):
     kind: int
     size: int
     effects: int
+    parts: Sequence[Value] = ()  # what a plain write stores, if that is known
 
 
-def instrument(original: Program) -> tuple[Program, Tables]:
-    """The result always has groups, since the checker tells items apart by them."""
+def instrument(original: Program, unwritten: Collection[Path]) -> tuple[Program, Tables]:
+    """The result always has groups, since the checker tells items apart by them.
+
+    Arguments that are only read go unchecked, but for those in `unwritten`.
+    """
     function, specialization = original.function.copy(), original.specialization
     expand_where(function, specialization, _eludes_checker)
     declarations.expand_global_ids(function, specialization.groupsize)
@@ -44,7 +52,7 @@ def instrument(original: Program) -> tuple[Program, Tables]:
         declarations.geometry(function, "num_groups", axis)
     program = replace(original, function=function)
     keep_python_subtractions(program)
-    instrumenter = _Instrumenter(program)
+    instrumenter = _Instrumenter(program, unwritten)
     notices = instrumenter.run()
     checkpoint(function, "instrument")
     parameters = tuple(param.parameter for param in function.params)
@@ -60,8 +68,9 @@ def _eludes_checker(instr: Instr) -> bool:
 
 
 class _Instrumenter:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, unwritten: Collection[Path]) -> None:
         self.program = program
+        self.unwritten = unwritten
         self.function = function = program.function
         self.points_to = PointsTo(function)
         self.used = {arg for instr in function.instructions() for arg in instr.args}
@@ -72,6 +81,7 @@ class _Instrumenter:
         )
         self.roots = [Root("unchecked")]
         self.numbers: dict[Value, int] = {}
+        self.stored = {mark: parts for block in function.blocks for mark, parts in self._stored(block.instrs)}
         self._find_roots()
         self.calls = Calls(function, program.specialization.groupsize)
 
@@ -114,21 +124,40 @@ class _Instrumenter:
         self.numbers = {value: number for number, value in enumerate(found, len(self.roots))}
         self.roots += found.values()
 
+    def _stored(self, instrs: Sequence[Instr]) -> Iterator[tuple[Instr, list[Value]]]:
+        """Each mark of a write, with the values of the stores that follow it, if they are ready by then."""
+        positions: dict[Value, int] = {instr: position for position, instr in enumerate(instrs)}
+        marks = [instr for instr in instrs if instr.op == "check_access"]
+        for mark, following in itertools.zip_longest(marks, marks[1:]):
+            between = instrs[positions[mark] : positions.get(following)]
+            parts = [i.args[1] for i in between if i.op == "store" and i.location == mark.location]
+            if all(positions.get(part, -1) < positions[mark] for part in parts):
+                yield mark, parts
+
     def _access_of(self, instr: Instr) -> _Access | None:
         if instr.op == "check_access":
             site = self.sites[instr]
-            return _plain(site.writes, site.size) if isinstance(site, AccessSite) else None
+            return (
+                _plain(site.writes, site.size, self.stored.get(instr, ()))
+                if isinstance(site, AccessSite)
+                else None
+            )
         if instr.op not in ACCESSES:
             return None
         size = byte_size(accessed_type(instr))
         if instr.op in ATOMICS:
             return _atomic(instr, size, instr in self.used)
         is_marked = instr.op in ("load", "store") and instr.location in self.marked
-        return _plain(bool(OPS[instr.op].writes), size) if instr.location and not is_marked else None
+        return (
+            _plain(bool(OPS[instr.op].writes), size, instr.args[1:])
+            if instr.location and not is_marked
+            else None
+        )
 
     def _can_be_faulty(self, origin: Value) -> bool:
         if isinstance(origin, Param) and self.program.specialization.disjoint:
-            return origin.parameter.path in self.program.facts.written
+            path = origin.parameter.path
+            return path in self.program.facts.written or path in self.unwritten
         return isinstance(origin, Param | Buffer) and origin in self.numbers
 
     def _touch(self, builder: Builder, pointer: Value, pointers: Pointers, access: _Access) -> None:
@@ -141,13 +170,37 @@ class _Instrumenter:
             root.kinds |= 1 << access.kind
             root.granule = math.gcd(root.granule, access.size)
         mark = self.calls.mark(builder, Place(builder.location, tuple(numbers)), access.kind)
-        operands = mark, *pointers.of(pointer), i64(access.size), i64(access.effects)
+        operands = (
+            mark,
+            *pointers.of(pointer),
+            i64(access.size),
+            i64(access.effects),
+            _word(builder, access.parts),
+        )
         must_end = self.calls.call(builder, "ka_touch", *operands)
         self.calls.exit_if(builder, builder.compare("ne", must_end, 0))
 
 
-def _plain(writes: bool, size: int) -> _Access:
-    return _Access(records.WRITE, size, 0) if writes else _Access(records.READ, size, records.NEEDS_VALUE)
+def _plain(writes: bool, size: int, parts: Sequence[Value]) -> _Access:
+    if not writes:
+        return _Access(records.READ, size, records.NEEDS_VALUE)
+    are_numbers = all(part.type not in ("ptr", "i1") for part in parts)
+    if are_numbers and sum(byte_size(part.type) for part in parts) == size:
+        return _Access(records.WRITE, size, records.HAS_VALUE, parts)
+    return _Access(records.WRITE, size, 0)
+
+
+def _word(builder: Builder, parts: Sequence[Value]) -> Value:
+    """The bits of one part, or a hash of several."""
+    word: Value = i64(0)
+    for part in parts:
+        bits = builder.resize(builder.reinterpret(part, f"i{8 * byte_size(part.type)}"), "i64", "zext")
+        for _ in range(2):  # a product alone would not spread the sign
+            word = builder.binary(
+                "mul", builder.binary("xor", word, builder.binary("lshr", word, 32)), _PART_SALT
+            )
+        word = builder.binary("xor", word, bits)
+    return word
 
 
 def _atomic(instr: Instr, size: int, is_used: bool) -> _Access:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from numba_ka.errors import PortabilityWarning, format_location, user_frames
+from numba_ka.interface import cuda_terms
 from numba_ka.targets.debug.tables import Notice, Root, Tables
 
 if TYPE_CHECKING:
@@ -40,16 +41,19 @@ def _bytes_of(root: Root) -> int:
     return math.prod(root.shape) * root.dtype.itemsize if root.dtype is not None else 0
 
 
-def warn_of_limits(function: FunctionType, facts: Facts, tables: Tables) -> None:
+def warn_of_limits(function: FunctionType, facts: Facts, tables: Tables, is_cuda: bool) -> None:
     code = function.__code__
     definition = code.co_filename, code.co_firstlineno
 
     if facts.shared_bytes > SHARED_BYTES:
         arrays = [root for root in tables.roots if root.space == "shared"]
+        text = (
+            f"needs {facts.shared_bytes:,} bytes of shared memory a group, but many GPUs allow only "
+            f"{SHARED_BYTES:,}; make its ka.shared arrays or its groups smaller"
+        )
         _warn(
             function,
-            f"needs {facts.shared_bytes:,} bytes of shared memory a group, but many GPUs allow only "
-            f"{SHARED_BYTES:,}; make its ka.shared arrays or its groups smaller",
+            cuda_terms.translate(text) if is_cuda else text,
             user_frames(max(arrays, key=_bytes_of).location)[-1][:2] if arrays else definition,
         )
     if (size := 8 * len(facts.parameters)) > ARGUMENT_BYTES:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import ctypes
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from numba_ka.errors import LaunchError
+from numba_ka.interface import unwritten
 from numba_ka.interface.arrays import HOST, ArrayView, c_strides
-from numba_ka.interface.launch import Launch
+from numba_ka.interface.launch import Launch, Path
 from numba_ka.targets.debug.cell_map import lay_out
 from numba_ka.targets.debug.native import records
+from numba_ka.targets.debug.policy import Policy
 from numba_ka.targets.debug.tables import Tables
 
 POLL_LIMIT = 2**26  # a second or two
@@ -35,8 +37,16 @@ def _may_overlap(first: ArrayView, second: ArrayView) -> bool:
 class Shadow:
     """Keeps alive all that `run` points to. `views` has each root's place; a declared one starts at 0."""
 
-    def __init__(self, tables: Tables, launch: Launch, *, backward: bool) -> None:
+    def __init__(
+        self, tables: Tables, launch: Launch, names: Mapping[Path, str], policy: Policy, *, backward: bool
+    ) -> None:
         self.tables = tables
+        self.names = [names.get(root.path, root.name) for root in tables.roots]
+        self._policy = policy
+        self._flags = unwritten_flags(launch)
+        if policy.waives_new_arrays:
+            for flags in self._flags.values():
+                flags[...] = 0
         self.views: dict[int, ArrayView] = {}
         for number, root in enumerate(tables.roots):
             if root.space == "global":
@@ -68,7 +78,25 @@ class Shadow:
             group_times=self._keep(self.group_times),
             surprises=self._keep(self.surprises),
             now=records.TICK,
+            sites=self._sites() if policy.tolerates_races else 0,
+            keeps_going=policy.keep_going,
+            waives_same_value=policy.waives_same_value,
         )
+
+    def tallies(self) -> Iterator[records.Tally]:
+        """The latest first. They last until the run is released."""
+        address = self.run.tallies
+        while address:
+            yield (tally := records.Tally.from_address(address))
+            address = tally.next_tally
+
+    def _sites(self) -> int:
+        sites = (records.Site * len(self.tables.places))()
+        self._kept.append(sites)
+        for site, first, place in zip(sites, self.tables.first_of_line, self.tables.places, strict=True):
+            site.line = ctypes.addressof(sites) + first * records.SITE_BYTES
+            site.site_is_waived = self._policy.waives_line(place.location)
+        return ctypes.addressof(sites)
 
     def _keep(self, array: np.ndarray[Any, Any]) -> int:
         self._kept.append(array)
@@ -95,7 +123,7 @@ class Shadow:
         space, kinds = _SPACES[roots[0].space], 0
         for root in roots:
             kinds |= root.kinds
-        if space == records.GLOBAL and not kinds & _WRITES:
+        if space == records.GLOBAL and not kinds & _WRITES and not any(r.path in self._flags for r in roots):
             return
         layout = lay_out(views, math.gcd(*(root.granule for root in roots)))
         cell_words = 2 if space == records.PRIVATE else 4 if self.tables.fenced else 3
@@ -113,9 +141,19 @@ class Shadow:
             "inner_span": layout.inner_span,
             "slots": 0 if layout.slots is None else self._keep(layout.slots),
             "granule_shift": layout.granule_shift,
+            "root_is_waived": any(self._policy.waives_array(self.names[number]) for number in region),
         }
-        for number, view in zip(region, views, strict=True):
+        for number, root, view in zip(region, roots, views, strict=True):
             self._roots[number] = records.Root(bias=view.address - layout.low, **shared_fields)
+            if root.path in self._flags:
+                self._roots[number].unwritten = self._keep(self._flags[root.path])
+
+
+def unwritten_flags(launch: Launch) -> dict[Path, np.ndarray[Any, Any]]:
+    """For the arguments that may hold unwritten elements, which the variant lists."""
+    paths: Any = launch.variant
+    found = {path: unwritten.flags(launch.arrays[path].owner) for path in paths}
+    return {path: flags for path, flags in found.items() if flags is not None}
 
 
 def _zeros(words: int, is_sparse: bool) -> np.ndarray[Any, Any]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from numba_ka.errors import user_frames
 from numba_ka.ir.reports.check_sites import SurpriseSite
 from numba_ka.source import Location
 from numba_ka.specialization import Parameter
@@ -38,6 +40,11 @@ class Place(NamedTuple):
     roots: tuple[int, ...] = ()  # those that an access may lead into
     action: str = ""  # what a use does with the value
 
+    @property
+    def line(self) -> tuple[Any, ...]:
+        """The file, number and function of the user's innermost line."""
+        return user_frames(self.location)[-1][:3] if self.location else ("", 0, "")
+
 
 class Notice(NamedTuple):
     """A warning that a launch may give."""
@@ -53,3 +60,9 @@ class Tables:
     places: list[Place]
     fenced: bool  # the kernel has a fence and an atomic whose result it uses
     notices: list[Notice]
+
+    @cached_property
+    def first_of_line(self) -> list[int]:
+        """For each place, the number of the first on its line."""
+        firsts: dict[tuple[Any, ...], int] = {}
+        return [firsts.setdefault(place.line, number) for number, place in enumerate(self.places)]

@@ -7,5 +7,6 @@ conflict and nothing in the language orders them, so which of them happened to c
     records   the memory that Python and the checker share
     ordering  whether one access happens before another: barriers, fences and atomics
     cells     which stamps a cell must keep
+    tallies   races that do not end the launch: which to waive, and how many there are
     hooks     what kernels call, and the loop over groups
 """

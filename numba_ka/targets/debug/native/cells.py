@@ -121,7 +121,7 @@ def has_witnesses(run: Word, cell: Word, stamp: Word) -> Word:
 
 
 def remember(run: Word, cell: Word, stamp: Word) -> None:
-    """For any access but a plain write."""
+    """For any access but a plain write, or for any at all in a trail."""
     if not cell.first_other:
         cell.first_other = stamp
         return
@@ -130,18 +130,23 @@ def remember(run: Word, cell: Word, stamp: Word) -> None:
         append_other(run, cell, stamp)
 
 
-def find_race(run: Word, cell: Word, stamp: Word) -> Word:
-    """The stamp of an access that races with this one, or 0."""
+def find_other(run: Word, cell: Word, stamp: Word) -> Word:
+    """Among the cell's other stamps, one that races with this one, or 0."""
     kinds = conflicting_kinds(stamp)
-    write = cell.last_write
-    if write and kind_bit(write) & kinds and not ordered(run, write, stamp):
-        return write
     if cell.first_other != CROWDED or cell.second_other.crowd_kinds & kinds:
         others = others_of(cell)
         for place in range(count_others(cell)):
             if kind_bit(others[place]) & kinds and not ordered(run, others[place], stamp):
                 return others[place]
     return 0
+
+
+def find_race(run: Word, cell: Word, stamp: Word) -> Word:
+    """The stamp of an access that races with this one, or 0."""
+    write = cell.last_write
+    if write and kind_bit(write) & conflicting_kinds(stamp) and not ordered(run, write, stamp):
+        return write
+    return find_other(run, cell, stamp)
 
 
 def forget(run: Word, cell: Word) -> None:

@@ -35,6 +35,11 @@ from numba_ka.targets.debug.native.records import (
     WAITING,
     WRITE,
 )
+from numba_ka.targets.debug.native.tallies import count, find_races, forget_trails, leave_trail
+
+# Odd, and with no pattern in their bits.
+OFFSET_SALT = 0x1E3779B97F4A7C15
+SIZE_SALT = 0x3F58476D1CE4E5B9
 
 # Faults
 
@@ -99,11 +104,64 @@ def visit(run: Word, root: Word, cell: Word, stamp: Word, effects: Word) -> Word
         cell.last_write = stamp
     elif conflicting_kinds(stamp) & root.kinds:
         remember(run, cell, stamp)
-    if run.fenced and kind == ATOMIC_WRITE:
+    pass_on(run, cell, stamp, effects)
+    return 0
+
+
+def pass_on(run: Word, cell: Word, stamp: Word, effects: Word) -> None:
+    if run.fenced and stamp & KIND_MASK == ATOMIC_WRITE:
         if effects & REPLACES:
             cell.published = 0
         publish(run, cell, stamp)
-    return 0
+
+
+def visit_trails(
+    run: Word, number: Word, offset: Word, cell: Word, stamp: Word, effects: Word, value: Word
+) -> Word:
+    """As `visit`, where a race need not end the launch."""
+    root = run.roots + number * ROOT_BYTES
+    fault = 0
+    if root.space == SHARED:
+        if cell.second_other < run.group_began:
+            forget_trails(run, cell, stamp)
+        if effects & NEEDS_VALUE and not cell.last_write:
+            fault = UNINITIALIZED
+        if stamp & WRITE:
+            cell.last_write = stamp
+    if run.fenced and effects & ACQUIRES:
+        acquire(run, cell, stamp)
+    if find_races(run, number, offset, cell, stamp, effects, value):
+        return RACE
+    if conflicting_kinds(stamp) & root.kinds:
+        leave_trail(run, cell, stamp, effects, value)
+    pass_on(run, cell, stamp, effects)
+    return fault
+
+
+def is_unwritten(flags: Word, size: Word, writes: Word) -> Word:
+    """Whether nothing has written any of these bytes. A write clears their flags."""
+    found = 0
+    for byte in range(size):
+        address = flags + byte
+        word = address >> 3 << 3
+        bit = word[0] & 1 << 8 * (address & 7)  # little-endian
+        found += bit != 0
+        if writes and bit:
+            word[0] ^= bit
+    return found == size
+
+
+def read_nothing(run: Word, stamp: Word, number: Word, offset: Word) -> Word:
+    """Whether the item must end."""
+    if run.keeps_going:
+        count(run, number, offset, stamp, 0, True)
+        return False
+    if (run.roots + number * ROOT_BYTES).space == PRIVATE:
+        return fail(run, UNINITIALIZED, stamp, number, offset)
+    if not run.suspect:
+        note_place(run, stamp, number, offset)
+    run.suspect = True
+    return True
 
 
 def waits_for_ever(run: Word, local: Word, number: Word, offset: Word) -> Word:
@@ -116,7 +174,9 @@ def waits_for_ever(run: Word, local: Word, number: Word, offset: Word) -> Word:
     return run.polls > run.poll_limit
 
 
-def ka_touch(run: Word, mark: Word, number: Word, offset: Word, size: Word, effects: Word) -> Word:
+def ka_touch(
+    run: Word, mark: Word, number: Word, offset: Word, size: Word, effects: Word, value: Word
+) -> Word:
     """An access to `size` bytes at `offset` in root `number` follows. True means that the item must end."""
     if run.fault:
         return True
@@ -141,19 +201,28 @@ def ka_touch(run: Word, mark: Word, number: Word, offset: Word, size: Word, effe
     if root.space == PRIVATE:
         start += local_of(mark) * root.cell_count
 
+    run.access_number += 1
     for slot in range(first, last + 1):
         cell = root.cells + (start + slot) * root.cell_bytes
+        byte = offset + ((slot - first) << root.granule_shift)
         if root.space == PRIVATE:
             fault = visit_private(run, cell, stamp)
+        elif run.sites:
+            # Two writes are the same only if they also cover the same bytes.
+            salted = value + (offset + root.bias) * OFFSET_SALT + size * SIZE_SALT
+            fault = visit_trails(run, number, byte, cell, stamp, effects, salted)
         else:
             fault = visit(run, root, cell, stamp, effects)
-        if fault == UNINITIALIZED and root.space == SHARED:
-            if not run.suspect:
-                note_place(run, stamp, number, offset)
-            run.suspect = True
+        if fault == RACE:
+            return fail(run, RACE, stamp, number, byte)
+        if fault and read_nothing(run, stamp, number, byte):
             return True
-        if fault:
-            return fail(run, fault, stamp, number, offset + ((slot - first) << root.granule_shift))
+    if (
+        root.unwritten
+        and is_unwritten(root.unwritten + offset, size, stamp & WRITE)
+        and effects & NEEDS_VALUE
+    ):
+        return read_nothing(run, stamp, number, offset)
     return False
 
 

@@ -12,7 +12,7 @@ HOOKS = (
     *("ka_surprise", "ka_new_generation", "ka_changed", "ka_is_stale"),
 )
 _LIBRARY = Library(
-    tuple(f"{__package__}.{module}" for module in ("ordering", "cells", "hooks")),
+    tuple(f"{__package__}.{module}" for module in ("ordering", "cells", "tallies", "hooks")),
     (*HOOKS, "ka_run_groups", "ka_release"),
     hot=True,
 )

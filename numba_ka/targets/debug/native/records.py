@@ -17,7 +17,7 @@ TICK = MAX_SITES << SITE_SHIFT
 
 SUBGROUP_SHIFT = 5
 
-# Kinds of access.
+# Kinds of access. Both that write have the bit WRITE.
 READ, WRITE, ATOMIC_READ, ATOMIC_WRITE = range(4)
 
 # What else an access does.
@@ -25,6 +25,7 @@ NEEDS_VALUE = 1  # the old value matters, so something must have written it
 ACQUIRES = 2  # an atomic whose result is used
 REPLACES = 4  # an atomic store, which ends a chain of publications
 POLLS = 8  # it may leave the value as it is, as a loop that waits does
+HAS_VALUE = 16  # a plain write whose value the checker is given
 
 # Root.space
 GLOBAL, SHARED, PRIVATE = range(3)
@@ -67,6 +68,9 @@ class Run(Record):
         "member_count",
         "group_times",  # when each group began, in the order in which they ran
         "surprises",
+        "sites",  # 0 if every race ends the launch. Otherwise cells have trails
+        "keeps_going",
+        "waives_same_value",
         "generations",  # how often ka.private has run
         # Time.
         "groups_begun",
@@ -88,7 +92,12 @@ class Run(Record):
         "search",
         "searched_event",
         "searched_since",
-        # Memory for crowds.
+        # Races that have not ended the launch.
+        "access_number",
+        "last_waived",  # an access's number
+        "waived_count",
+        "tallies",
+        # Memory for crowds, trails and tallies.
         "chunks",
         "chunk_cursor",
         "chunk_room",
@@ -149,6 +158,8 @@ class Root(Record):
         "inner_span",
         "slots",
         "granule_shift",
+        "root_is_waived",
+        "unwritten",  # 0, or the flag for offset 0: a byte for each byte, 1 until that is written
     )
 
 
@@ -156,6 +167,7 @@ class Cell(Record):
     """Kernels that cannot publish lack the last word.
 
     Private memory has only two. The second is the generation of the array that last changed the element.
+    In a run with `sites`, the second word leads to a Trail, and the third is the group's first stamp.
     """
 
     _fields_ = fields(
@@ -172,9 +184,52 @@ class Crowd(Record):
     _fields_ = fields("crowd_count", "crowd_room", "crowd_kinds")
 
 
+class Trail(Record):
+    """The accesses of one site to one element. It starts as a Cell does, and keeps its stamps so."""
+
+    _fields_ = fields(
+        "trail_key",  # their site and kind, as in a stamp; with MIXED if the writes have no one value
+        "first_stamp",
+        "second_stamp",
+        "next_trail",
+        "trail_value",
+    )
+
+
+class Site(Record):
+    """What Python says of one site."""
+
+    _fields_ = fields(
+        "line",  # the first Site of the same source line
+        "site_is_waived",
+        "line_tallies",
+    )
+
+
+class Tally(Record):
+    """The accesses of one line that race with those of another, or that read nothing; and one example."""
+
+    _fields_ = fields(
+        "next_tally",
+        "next_of_line",
+        "other_line",  # 0 for reads of nothing
+        "tally_root",
+        "tally_count",
+        "last_counted",  # an access's number
+        "differs",  # not all are stores of the same value
+        "tally_stamp",
+        "tally_other",
+        "tally_offset",
+    )
+
+
 CROWDED = 1
+MIXED = 1 << LOCAL_SHIFT
 
 MEMBER_BYTES = ctypes.sizeof(Member)
 EVENT_BYTES = ctypes.sizeof(Event)
 ROOT_BYTES = ctypes.sizeof(Root)
 CROWD_BYTES = ctypes.sizeof(Crowd)
+TRAIL_BYTES = ctypes.sizeof(Trail)
+SITE_BYTES = ctypes.sizeof(Site)
+TALLY_BYTES = ctypes.sizeof(Tally)
