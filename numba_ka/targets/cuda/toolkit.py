@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import BackendUnavailable, CompileError, LaunchError
+from numba_ka.numba_bridge.cuda import originals
 
 _INSTALL = 'pip install "numba-ka[cuda]"'
 
@@ -34,7 +35,9 @@ def numba_cuda() -> Any:
         cuda = importlib.import_module("numba.cuda")
     except (ImportError, OSError) as error:
         raise BackendUnavailable(f"numba.cuda cannot be imported ({error}): {_INSTALL}") from error
-    if not hasattr(cuda, "gpus") or cuda.gpus.__class__.__name__ != "_DeviceList":
+    with originals():
+        is_simulated = not hasattr(cuda, "gpus") or cuda.gpus.__class__.__name__ != "_DeviceList"
+    if is_simulated:
         raise BackendUnavailable(
             "back end 'cuda' cannot run on numba.cuda's simulator: unset NUMBA_ENABLE_CUDASIM, "
             "or use backend='debug' or 'python'"
@@ -58,7 +61,8 @@ def primary_context(index: int) -> Any:
     """numba.cuda's context of a device, which CuPy, torch and JAX share."""
     cuda = numba_cuda()
     try:
-        return cuda.gpus[index].get_primary_context()
+        with originals():  # a program whose host calls are served may still bring arrays from CuPy
+            return cuda.gpus[index].get_primary_context()
     except Exception as error:
         raise BackendUnavailable(f"numba.cuda cannot use GPU {index}: {error}") from error
 
