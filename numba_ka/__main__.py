@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 
 import numba_ka as ka
+from numba_ka.commands import run
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -22,10 +22,7 @@ def _parser() -> argparse.ArgumentParser:
 
     commands.add_parser("info", help="show versions, devices and limits, and how to get a missing back end")
 
-    run = commands.add_parser("run", help="run a numba.cuda script, unchanged, on any back end")
-    run.add_argument("--backend", metavar="NAME", help="by default $KA_BACKEND, or else cpu")
-    run.add_argument("script")
-    run.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to the script")
+    run.add_arguments(commands.add_parser("run", help="run a numba.cuda script, unchanged, on any back end"))
     return parser
 
 
@@ -38,23 +35,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         show_info()
         return 0
 
-    names = [options.backend] if options.command == "run" else options.backend or ka.backends()
+    if options.command == "run":
+        return run.run(parser, options)
+
+    from numba_ka.commands.demo import run_demo
+
+    names = options.backend or ka.backends()
     try:
         backends = [ka.backend(name) for name in names]
     except ka.BackendUnavailable as error:
         parser.exit(1, f"{parser.prog}: {error}\n")
-
-    if options.command == "demo":
-        from numba_ka.commands.demo import run_demo
-
-        return 0 if run_demo(backends) else 1
-
-    if not os.path.exists(options.script):
-        parser.error(f"there is no file {options.script!r}")
-    from numba_ka.cuda_compat.runner import run_script
-
-    run_script(options.script, options.arguments, backends[0].name)
-    return 0
+    return 0 if run_demo(backends) else 1
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""The `ka_backend` fixture. Every pytest run imports this, so it imports no more until it is used."""
+"""The `ka_backend` fixture and the checker's options. Every pytest run imports this, so it imports little."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 
 import pytest
 
@@ -14,11 +15,56 @@ _NAMES = pytest.StashKey[list[str]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("numba-ka").addoption(
+    add = parser.getgroup("numba-ka").addoption
+    add(
         "--ka-backends",
         metavar="NAME,...",
         help="the back ends for the ka_backend fixture; by default $KA_BACKEND, or else all on this machine",
     )
+    add(
+        "--ka-keep-going",
+        action="store_true",
+        help="on the debug back end, go on after races and uninitialised reads, and list them at the end",
+    )
+    add(
+        "--ka-waive",
+        action="append",
+        metavar="WHAT",
+        help="on the debug back end, pass over same-value, new-arrays, an array's name, or FILE:LINE",
+    )
+
+
+class _Checking:
+    """Holds the options for all tests, in all threads and processes, and reports what was found."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        from numba_ka.targets.debug import session
+
+        try:
+            self._policy = session.requested(
+                config.option.ka_keep_going or None, config.option.ka_waive or ()
+            )
+        except ka.LaunchError as error:
+            raise pytest.UsageError(str(error)) from None
+        self._stack = ExitStack()
+        self._summary = self._stack.enter_context(session.whole_program(self._policy))
+        config.add_cleanup(self._stack.close)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._stack.close()
+        if self._summary.findings and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._policy.keep_going:
+            terminalreporter.section("numba-ka", red=bool(self._summary.findings))
+            terminalreporter.line(str(self._summary))
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    is_asked = config.option.ka_keep_going or config.option.ka_waive or os.environ.get("KA_KEEP_GOING") == "1"
+    if is_asked and not hasattr(config, "workerinput"):  # xdist's workers inherit the environment
+        config.pluginmanager.register(_Checking(config))
 
 
 def _backend_names(config: pytest.Config) -> list[str]:

@@ -1,25 +1,51 @@
-"""Runs a script with `numba.cuda` served from numba-ka."""
+"""Runs a whole program with `numba.cuda` served from numba-ka."""
 
 from __future__ import annotations
 
 import os
 import runpy
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from unittest import mock
 
+from numba_ka.cuda_compat import frameworks
 from numba_ka.cuda_compat.switch import serving
+from numba_ka.errors import BackendUnavailable
 from numba_ka.interface import registry
 
 
-def run_script(path: str | os.PathLike[str], argv: Sequence[str] = (), backend: str | None = None) -> None:
-    """Do as `python path *argv` would. The script's exceptions, `SystemExit` among them, pass through."""
-    script = os.fspath(path)
-    os.stat(script)  # a missing file is reported before Numba is loaded
+@contextmanager
+def serving_program(backend: str | None, serve: Iterable[str] = (), real_gpu: bool = False) -> Iterator[None]:
+    """`serve` names the frameworks to stand in for. With `real_gpu`, only kernels leave the GPU."""
+    name, wanted = registry.backend(backend).name, frameworks.parse(serve)
+    if wanted and (real_gpu or name.partition(":")[0] == "cuda"):
+        raise BackendUnavailable(f"served {wanted[0]} keeps its arrays on the host, so it cannot use a GPU's")
+    with ExitStack() as stack:
+        stack.enter_context(serving(name, host_calls=not real_gpu))
+        if name in registry.INSPECTORS and not os.environ.get(registry.DEVICE_VARIABLE):
+            stack.enter_context(mock.patch.dict(os.environ, {registry.DEVICE_VARIABLE: "1"}))
+        for framework in wanted:
+            stack.enter_context(frameworks.serving(framework))
+        yield
+
+
+def run_program(name: str, argv: Sequence[str] = (), *, is_module: bool = False) -> None:
+    """Do as `python name *argv` or `python -m name *argv` would. Exceptions and `SystemExit` pass."""
     before = sys.argv, sys.path[:]
-    sys.argv = [script, *argv]
+    sys.argv = [name, *argv]
     try:
-        with serving(registry.backend(backend).name):
-            sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
-            runpy.run_path(script, run_name="__main__")
+        if is_module:
+            runpy.run_module(name, run_name="__main__", alter_sys=True)
+        else:
+            sys.path.insert(0, os.path.dirname(os.path.realpath(name)))
+            runpy.run_path(name, run_name="__main__")
     finally:
         sys.argv, sys.path[:] = before
+
+
+def run_script(path: str | os.PathLike[str], argv: Sequence[str] = (), backend: str | None = None) -> None:
+    """`run_program` within `serving_program`."""
+    os.stat(path)  # a missing file is reported before Numba is loaded
+    with serving_program(backend):
+        run_program(os.fspath(path), argv)

@@ -1,0 +1,29 @@
+"""What a stand-in does not serve can be imported and named, and says so when it is used."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, NoReturn
+
+
+def not_served(name: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"numba-ka does not serve {name}: it stands in only for array and device calls. "
+        "Run this part on a GPU, without --serve, where debug can still check the numba.cuda kernels."
+    )
+
+
+class _Refused(type):
+    def __call__(cls, *args: Any, **keywords: Any) -> NoReturn:
+        raise not_served(cls.__name__)
+
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return refused(f"{cls.__name__}.{name}")
+
+
+@cache
+def refused(name: str) -> type:
+    """A class, since libraries import names to test for instances of them."""
+    return _Refused(name, (), {})

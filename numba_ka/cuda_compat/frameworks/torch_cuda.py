@@ -1,0 +1,222 @@
+"""Serves torch's CUDA tensors from host memory.
+
+Such a tensor is a CPU tensor whose storage has a mark, which passes to whatever is computed from it. The
+program is told that it is on the GPU. torch's own code and the launch are told the truth.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType, FunctionType
+from typing import Any, NoReturn
+from unittest import mock
+
+import torch
+from torch.autograd.function import BackwardCFunction
+from torch.overrides import TorchFunctionMode
+
+from numba_ka.cuda_compat import devices
+from numba_ka.cuda_compat.frameworks import streams
+from numba_ka.cuda_compat.frameworks.refusal import not_served, refused
+
+_MARK = "numba_ka_is_cuda"
+_GPU = torch.device("cuda", 0)
+_PRETENCES = {"is_cuda": True, "is_cpu": False, "device": _GPU, "get_device": 0}
+_SHARING = (torch.as_tensor, torch.asarray)  # they may give their argument's memory
+
+
+def _is_program(frame: FrameType) -> bool:
+    module = frame.f_globals.get("__name__") or "numba_ka"  # generated code has none
+    return module.partition(".")[0] not in ("torch", "numba_ka") or module.startswith("numba_ka.cuda_compat")
+
+
+def _tensors(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _tensors(item)
+
+
+def _storage(tensor: torch.Tensor) -> Any:
+    try:
+        return tensor.untyped_storage()
+    except RuntimeError:  # sparse, or under a transform
+        return tensor
+
+
+def _is_marked(tensor: torch.Tensor) -> bool:
+    return hasattr(_storage(tensor), _MARK)
+
+
+def _mark(tensor: torch.Tensor) -> None:
+    setattr(_storage(tensor), _MARK, True)
+
+
+def _is_gpu(place: Any) -> bool | None:
+    """None if `place` is no device."""
+    if isinstance(place, torch.Tensor):
+        return _is_marked(place)
+    if type(place) is int:
+        place = f"cuda:{place}"
+    if not isinstance(place, str | torch.device):
+        return None
+    if (device := torch.device(place)).type == "cuda":
+        devices.select_device(device.index or 0)
+    return device.type == "cuda"
+
+
+def _moved(source: Any, result: torch.Tensor, to_gpu: bool) -> torch.Tensor:
+    """Data goes between the host and the GPU only by a copy."""
+    if isinstance(source, torch.Tensor):
+        must_copy = _storage(result) is _storage(source) and _is_marked(source) != to_gpu
+    else:
+        must_copy = to_gpu
+    result = result.clone() if must_copy else result
+    if to_gpu:
+        _mark(result)
+    return result
+
+
+def _to(tensor: torch.Tensor, *args: Any, **keywords: Any) -> torch.Tensor:
+    place = keywords.get("device", keywords.get("other", args[0] if args else None))
+    to_gpu = _is_gpu(place)
+    if to_gpu and not isinstance(place, torch.Tensor):
+        if "device" in keywords:
+            keywords["device"] = "cpu"
+        else:
+            args = ("cpu", *args[1:])
+    return _moved(tensor, tensor.to(*args, **keywords), _is_marked(tensor) if to_gpu is None else to_gpu)
+
+
+def _cuda(tensor: torch.Tensor, device: Any = None, non_blocking: bool = False, **keywords: Any) -> Any:
+    return _to(tensor, _GPU if device is None else device, **keywords)
+
+
+_MOVES: dict[Any, Callable[..., Any]] = {
+    torch.Tensor.to: _to,
+    torch.Tensor.type_as: _to,
+    torch.Tensor.cuda: _cuda,
+    torch.Tensor.cpu: lambda tensor, **keywords: _to(tensor, "cpu", **keywords),
+    torch.Tensor.pin_memory: lambda tensor, device=None: tensor.clone(),
+    torch.Tensor.record_stream: streams.nothing,
+}
+
+
+def _compute(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    inputs = list(_tensors([args, list(keywords.values())]))
+    asked = _is_gpu(keywords.get("device"))
+    to_gpu = any(map(_is_marked, inputs)) if asked is None else asked
+    if asked:
+        keywords["device"] = "cpu"
+    keywords.pop("pin_memory", None)
+    if function in _SHARING and args:
+        if hasattr(type(args[0]), "__cuda_ndarray__"):  # a served array of numba.cuda's or CuPy's
+            args, to_gpu = (torch.from_dlpack(args[0]), *args[1:]), asked is not False
+            _mark(args[0])
+        return _moved(args[0], function(*args, **keywords), to_gpu)
+    result = function(*args, **keywords)
+    for output in _tensors(result) if to_gpu else ():
+        if not any(_storage(output) is _storage(given) for given in inputs):
+            _mark(output)
+    return result
+
+
+class _Mode(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        name = getattr(func.__self__, "__name__", "") if name == "__get__" else name
+        if name in _PRETENCES and args and isinstance(args[0], torch.Tensor):
+            if _is_marked(args[0]) and _is_program(sys._getframe(1)):
+                return _PRETENCES[name]
+        elif name in ("numpy", "__array__") and _is_marked(args[0]) and not (kwargs or {}).get("force"):
+            if name == "__array__" or _is_program(sys._getframe(1)):
+                raise TypeError("a tensor on cuda:0 does not turn into a NumPy array: use .cpu() first")
+        elif func in _MOVES:
+            return _MOVES[func](*args, **kwargs or {})
+        elif name != "_parse_to":  # which only reads the arguments of Module.to
+            return _compute(func, tuple(args), dict(kwargs or {}))
+        return func(*args, **kwargs or {})
+
+
+def _pretending_backward(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Autograd calls a program's own backward with no mode, and with gradients that it made itself."""
+
+    def apply(context: Any, *gradients: Any) -> Any:
+        if getattr(context, _MARK, False):
+            for gradient in _tensors(gradients):
+                _mark(gradient)
+        with _Mode():
+            return original(context, *gradients)
+
+    return apply
+
+
+def _pretending_forward(original: Callable[..., Any]) -> Any:
+    def apply(cls: type, *args: Any, **keywords: Any) -> Any:
+        result = original(cls, *args, **keywords)
+        for output in _tensors(result):
+            if (
+                output.grad_fn is not None
+                and _is_marked(output)
+                and isinstance(output.grad_fn, BackwardCFunction)
+            ):
+                setattr(output.grad_fn, _MARK, True)
+        return result
+
+    return classmethod(apply)
+
+
+class _DeviceScope(streams.Scope):
+    def __init__(self, device: Any = None) -> None:
+        _is_gpu(device)
+
+
+_CUDA_CALLS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("is_available", "is_initialized"), lambda: True),
+    **dict.fromkeys(("init", "synchronize", "empty_cache"), streams.nothing),
+    **dict.fromkeys(
+        ("manual_seed", "manual_seed_all"), lambda seed: torch.default_generator.manual_seed(seed)
+    ),
+    **dict.fromkeys(("current_stream", "default_stream"), streams.current_stream),
+    "device_count": lambda: 1,
+    "current_device": lambda: 0,
+    "set_device": lambda device: _DeviceScope(device).use(),
+    "get_device_name": lambda device=None: devices.CONTEXT.device.name,
+    "get_device_capability": lambda device=None: devices.Device.compute_capability,
+    "mem_get_info": lambda device=None: devices.CONTEXT.get_memory_info(),
+    "stream": lambda stream: streams.Stream.null,
+}
+
+
+def _for_program(served: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **keywords: Any) -> Any:
+        return (served if _is_program(sys._getframe(1)) else original)(*args, **keywords)
+
+    return call
+
+
+def _refuse_start() -> NoReturn:
+    raise not_served("this call of torch, which needs the CUDA runtime or is not on the main thread")
+
+
+@contextmanager
+def serving(framework: str) -> Iterator[None]:
+    functions = {
+        name for name in torch.cuda.__all__ if isinstance(getattr(torch.cuda, name, None), FunctionType)
+    }
+    members: dict[str, Any] = {
+        name: _for_program(_CUDA_CALLS.get(name) or refused(f"torch.cuda.{name}"), getattr(torch.cuda, name))
+        for name in functions | _CUDA_CALLS.keys()
+    }
+    members |= {"Stream": streams.Stream, "Event": streams.Event, "device": _DeviceScope}
+    forward = _pretending_forward(vars(torch.autograd.Function)["apply"].__func__)
+    with (
+        mock.patch.multiple(torch.cuda, _lazy_init=_refuse_start, **members),
+        mock.patch.object(torch.autograd.Function, "apply", forward),
+        mock.patch.object(BackwardCFunction, "apply", _pretending_backward(BackwardCFunction.apply)),
+        _Mode(),
+    ):
+        yield
