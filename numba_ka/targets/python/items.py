@@ -76,6 +76,7 @@ class Item(greenlet):
         self.owner = owner
         self.ndrange, self.range_start, self.groupsize, self.num_groups = owner.launch.geometry
         self.group_id, self.local_id = group_id, local_id
+        self.launch_word = owner.words
         self.global_id = tuple(map(operator.add, map(operator.mul, group_id, self.groupsize), local_id))
         self.local_index = _row_major(local_id, self.groupsize)
         self.subgroup, self.lane = divmod(self.local_index, owner.launch.specialization.traits.subgroup_size)
