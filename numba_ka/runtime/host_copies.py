@@ -66,7 +66,7 @@ def _on_host(views: dict[Path, ArrayView]) -> dict[Path, np.ndarray[Any, Any]]:
     }
 
 
-class Mirror:
+class HostCopies:
     """The plan for the device arrays among `views`. Its own `views` are as the host will see them."""
 
     def __init__(self, arguments: Arguments, views: dict[Path, ArrayView], stream: Any) -> None:
