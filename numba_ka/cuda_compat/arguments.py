@@ -35,8 +35,6 @@ def unwrap(value: Any) -> Any:
     if isinstance(value, tuple):
         items = map(unwrap, value)
         return kind._make(items) if hasattr(kind, "_fields") else tuple(items)
-    if isinstance(value, np.void):
-        return _record_view(value)
     if (transfer := cuda.transfer_of(value)) is not None:
         keeps_original = transfer == "In" and isinstance(value.value, np.ndarray | np.void)
         return unwrap(value.value.copy(order="K") if keeps_original else value.value)
@@ -45,18 +43,3 @@ def unwrap(value: Any) -> Any:
     if not hasattr(kind, "__dlpack__") and hasattr(value, "__cuda_array_interface__"):
         memory = described_memory(value.__cuda_array_interface__)
     return value if memory is None else memory
-
-
-def _record_view(record: np.void) -> np.ndarray[Any, Any]:
-    """A 0-d array through which the kernel's writes reach `record`."""
-    return np.ndarray((), record.dtype, np.asarray(_Bytes(record)))
-
-
-class _Bytes:
-    """NumPy exports a record's own memory as read-only, and copies it on most other ways."""
-
-    def __init__(self, record: np.void) -> None:
-        self.record = record
-        address = np.frombuffer(record.data, np.uint8).ctypes.data
-        data = address, not record.flags.writeable
-        self.__array_interface__ = {"shape": (record.itemsize,), "typestr": "|u1", "data": data, "version": 3}

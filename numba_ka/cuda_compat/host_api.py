@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -20,6 +20,10 @@ _NO_RAW_MEMORY = "there is no GPU memory to manage. Use cuda.device_array or cud
 
 REFUSED = {
     **dict.fromkeys(("open_ipc_array", "IpcHandle"), _NO_IPC),
+    **dict.fromkeys(
+        ("launchconfig.ensure_current_launch_config", "launchconfig.capture_compile_config"),
+        "the compiler is not told of the launch. Read cuda.blockDim and cuda.gridDim in the kernel.",
+    ),
     **dict.fromkeys(("MemoryPointer", "MappedMemory", "PinnedMemory"), _NO_RAW_MEMORY),
     **dict.fromkeys(
         (f"driver.{name}" for name in ("host_to_device", "device_to_host", "device_to_device")),
@@ -63,6 +67,15 @@ def _broadcast(mechanism: Any, arrays: list[Any]) -> list[Any]:
     return list(map(stretched, operands))
 
 
+class _AllocationStats(NamedTuple):
+    """Of the kernels' heap, which does not exist."""
+
+    alloc: int = 0
+    free: int = 0
+    mi_alloc: int = 0
+    mi_free: int = 0
+
+
 def _constant(value: Any) -> Callable[[], Any]:
     return lambda: value
 
@@ -96,5 +109,7 @@ STAND_INS: dict[str, Any] = {
     "driver.device_memset": _memset,
     "driver.get_device_count": _constant(len(GPUS)),
     "driver.get_version": _constant(devices.VERSION),
+    "rtsys.switch_stats": devices.no_effect,
+    "rtsys.get_allocation_stats": lambda stream=None: _AllocationStats(),
     "ufunc.broadcast": _broadcast,
 }

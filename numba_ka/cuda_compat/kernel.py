@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from numba_ka.cuda_compat.arguments import unwrap_all
 from numba_ka.cuda_compat.arrays import DeviceArray
 from numba_ka.cuda_compat.configuration import MOST_THREADS, Configuration, configure, count
-from numba_ka.cuda_compat.signatures import Declared, Overload, signature_of, with_result
+from numba_ka.cuda_compat.signatures import UNSEEN, Declared, Overload, signature_of, with_result
 from numba_ka.errors import CompileError, KernelError, LaunchError
 from numba_ka.interface import registry, unwritten
 from numba_ka.interface.base import Backend, Inspection
@@ -81,12 +81,8 @@ class CudaKernel(decorated.StandIn):
         return self.configure(*configuration)
 
     def __getattr__(self, name: str) -> NoReturn:
-        remedy = ""
-        if name.startswith(("inspect_", "get_")):
-            remedy = f": NVIDIA's compiler never sees it. Try {self.__name__}[blocks, threads].inspect(...)"
-        elif name in ("overloads", "signatures"):
-            remedy = " unless it declares its signatures: NVIDIA's compiler never sees it"
-        raise AttributeError(f"a kernel that numba-ka runs has no attribute {name!r}{remedy}")
+        remedy = f"Try {self.__name__}[blocks, threads].inspect(...)" if name[0] != "_" else ""
+        raise AttributeError(f"a kernel that numba-ka runs has no attribute {name!r}: {UNSEEN}. {remedy}")
 
     def __get__(self, owner: object, cls: type | None = None) -> Any:
         return self if owner is None else MethodType(self, owner)
@@ -122,8 +118,10 @@ class CudaKernel(decorated.StandIn):
     def extensions(self) -> list[Any]:
         return list(decorated.options(self).get("extensions") or ())
 
-    def get_max_threads_per_block(self, signature: Any = None) -> int:
-        return self._most_threads
+    def get_max_threads_per_block(self, signature: Any = None) -> Any:
+        if signature is not None or self.specialized:
+            return self._most_threads
+        return dict.fromkeys(self.signatures, self._most_threads)
 
     def compile(self, sig: Any = None) -> None:
         """The code depends on the block's shape too, so it waits for a launch."""
@@ -162,6 +160,7 @@ class CudaKernel(decorated.StandIn):
     def _options(self, shared_bytes: int) -> Options:
         return Options(
             fastmath=bool(decorated.options(self).get("fastmath")),
+            fma=decorated.options(self).get("fma", True),
             number_rules="numba",
             typer=DEBUG_TYPER if decorated.options(self).get("debug") else TYPER,
             freeze_globals=True,
@@ -286,24 +285,25 @@ def _unpickle(payload: bytes) -> CudaKernel:
 
 
 @untraced
-def from_cuda(kernel: Any) -> CudaKernel:
+def from_cuda(kernel: Any, *, fma: bool = True) -> CudaKernel:
     """A `@numba.cuda.jit` kernel, or the plain function behind one, for any back end.
 
     Launch it as `ka.from_cuda(kernel)[blocks, threads](*args, backend=None)`. It keeps the axis order and
-    the number rules of `numba.cuda`, and needs no GPU.
+    the number rules of `numba.cuda`, and needs no GPU. Without `fma`, no multiply and add fuse.
     """
-    if isinstance(kernel, CudaKernel):
+    if isinstance(kernel, CudaKernel) and fma:
         return kernel
     if isinstance(kernel, Kernel) or not isinstance(getattr(kernel, "py_func", kernel), FunctionType):
         raise CompileError(
             f"ka.from_cuda takes a @cuda.jit kernel or a Python function, not a {type(kernel).__name__}",
             location=caller(),
         )
-    return _converted(kernel, not decorated.has_fixed_signatures(kernel))
+    return _converted(kernel, not decorated.has_fixed_signatures(kernel), bool(fma))
 
 
 @functools.lru_cache(maxsize=1024)
-def _converted(kernel: Any, is_lazy: bool) -> CudaKernel:
+def _converted(kernel: Any, is_lazy: bool, fma: bool) -> CudaKernel:
     """Remembered, so that `from_cuda(k)` at each launch compiles once."""
     signatures = () if is_lazy else decorated.signatures(kernel)
-    return CudaKernel(getattr(kernel, "py_func", kernel), decorated.options(kernel), signatures)
+    options = decorated.options(kernel) if fma else {**decorated.options(kernel), "fma": False}
+    return CudaKernel(getattr(kernel, "py_func", kernel), options, signatures)

@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from operator import methodcaller
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from numba_ka.errors import LaunchError
+from numba_ka.errors import CompileError, LaunchError
 from numba_ka.interface.arrays import host_array
 from numba_ka.interface.base import DeviceBackend
 from numba_ka.interface.registry import locate
+from numba_ka.interface.signature import definition
 from numba_ka.specialization import Options, ScalarSpec
 
 Cast = Callable[[Any], Any]
+
+UNSEEN = "NVIDIA's compiler never sees it"
 
 _ARRAY = np.ndarray
 _AS_IN_A_KERNEL = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
@@ -155,6 +158,9 @@ class Declared:
 class Overload(NamedTuple):
     signature: Any
 
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"an overload that numba-ka runs has no attribute {name!r}: {UNSEEN}")
+
 
 def signature_of(args: Sequence[Any]) -> Any:
     """That of a kernel that takes these arguments, or None if Numba has no type for one."""
@@ -174,7 +180,13 @@ def with_result(function: Any, signature: Any, options: Options) -> Any:
     from numba_ka.numba_bridge.types import from_dtype
 
     are_numbers = all(isinstance(formal, types.Number | types.Boolean) for formal in signature.args)
-    if signature.return_type is not None or not are_numbers:
+    if signature.return_type is not None:
         return signature
+    if not are_numbers:
+        raise CompileError(
+            f"declare the result's type: it is inferred only for numbers, not for {signature.args}.",
+            kernel=function.__name__,
+            location=definition(function),
+        )
     specs = [ScalarSpec(np.dtype(formal.name)) for formal in signature.args]
     return from_dtype(result_dtype(function, specs, options))(*signature.args)

@@ -32,6 +32,10 @@ def is_declared_device_function(value: object) -> bool:
     return type(value).__name__ == "ExternFunction"
 
 
+def is_ufunc(value: object) -> bool:
+    return type(value).__module__ == "numba.cuda.vectorizers"
+
+
 def transfer_of(argument: object) -> str | None:
     """The name of the hint that wraps an argument: "In", "Out" or "InOut"."""
     kind = type(argument)
@@ -87,6 +91,13 @@ _ALSO_AT: dict[str, dict[str, str]] = {
         **{name: f"driver.{name}" for name in ("get_device_count", "get_version")},
         **{"get_device": "select_device", "list_devices": "list_devices"},
         "ensure_initialized": "driver.start",
+    },
+    "launchconfig": {
+        name: f"launchconfig.{name}" for name in ("ensure_current_launch_config", "capture_compile_config")
+    },
+    "memory_management.nrt:rtsys": {
+        **dict.fromkeys(("memsys_enable_stats", "memsys_disable_stats"), "rtsys.switch_stats"),
+        "get_allocation_stats": "rtsys.get_allocation_stats",
     },
     "deviceufunc:UFuncMechanism": {"_broadcast": "ufunc.broadcast"},
 }

@@ -1,5 +1,6 @@
 """Where the language of numba.cuda allows or means something else than that of `ka.kernel`."""
 
+import cmath
 import math
 
 import numpy as np
@@ -78,3 +79,83 @@ def test_only_functions_with_debug_raise_on_division_by_zero(backend):
     for case in (1, 2):
         with pytest.raises(ZeroDivisionError):
             kernel[1, 1](x, case)
+
+
+def test_a_tuple_s_index_is_checked_with_debug():
+    @jit(debug=True, opt=False)
+    def kernel(x, axis):
+        x[0] = x.shape[axis]
+
+    x = np.zeros(3)
+    kernel[1, 1](x, -1, backend="cpu")
+    assert x[0] == 3
+    with pytest.raises(IndexError, match="tuple index out of range"):
+        kernel[1, 1](x, 1, backend="cpu")
+
+
+def test_ufuncs_with_an_output(backend):
+    def kernel(x, column, out, is_less):
+        np.sqrt(x, out[0])
+        np.maximum(x[1], column, out=out[1])
+        np.add(out[1], 0.5, out[1])
+        np.less(x, column, is_less)
+
+    x, column = np.array([[1.0, 4.0, 9.0], [16.0, 0.0, 25.0]]), np.array([[3], [20]], np.int32)
+    out, is_less = np.zeros((2, 2, 3)), np.zeros((2, 3), bool)
+    ka.from_cuda(kernel)[1, 1](x, column, out, is_less)
+    np.testing.assert_array_equal(out, [np.sqrt(x), np.maximum(x[1], column) + 0.5])
+    np.testing.assert_array_equal(is_less, x < column)
+    with pytest.raises(ValueError, match="cannot be broadcast"):
+        ka.from_cuda(kernel)[1, 1](x, np.zeros((3, 1), np.int32), out, is_less)
+
+
+def test_a_0d_array_of_records():
+    def kernel(one, many):
+        one[()] = many[1]
+        many[0].x = one[()].x + one.x
+
+    many = np.array([(0.0,), (2.5,)], [("x", float)])
+    one = np.zeros((), many.dtype)
+    ka.from_cuda(kernel)[1, 1](one, many, backend="cpu")
+    assert (one["x"], many["x"][0]) == (2.5, 5)
+
+
+def test_print_shows_tuples_and_positions_as_a_gpu_does(capsys):
+    def kernel(pair):
+        if cuda.threadIdx.y == 1:
+            print(cuda.threadIdx, cuda.blockDim, (pair, (0.5,)))
+
+    ka.from_cuda(kernel)[1, (1, 2)]((1, 2.0), backend="cpu")
+    assert capsys.readouterr().out == "(0, 1, 0) (1, 2, 1) ((1, 2.000000), (0.500000,))\n"
+
+
+def test_the_zeros_of_cmath_have_python_s_signs():
+    def kernel(x, out):
+        out[0], out[1] = cmath.exp(complex(x[0], x[0])), cmath.rect(x[1], x[0])
+
+    out = np.ones(2, complex)
+    ka.from_cuda(kernel)[1, 1](np.array([-np.inf, -0.0]), out, backend="cpu")
+    assert (
+        out.tobytes() == np.array([cmath.exp(complex(-np.inf, -np.inf)), cmath.rect(-0.0, -np.inf)]).tobytes()
+    )
+
+
+def test_looping_atomics_on_narrow_elements(backend):
+    def kernel(x):
+        cuda.atomic.nanmax(x, 0, cuda.threadIdx.x)
+        cuda.atomic.nanmin(x, 1, cuda.threadIdx.x + 0.5)
+
+    x = np.full(2, np.nan, np.float16)
+    ka.from_cuda(kernel)[1, 8](x)
+    assert x.tolist() == [7, 0.5]
+    with pytest.raises(ka.CompileError, match="uint32 or uint64"):
+        ka.from_cuda(lambda x: cuda.atomic.inc(x, 0, 1))[1, 1](np.zeros(1, np.uint8))
+
+
+def test_without_fma_nothing_fuses(backend):
+    def kernel(x):
+        x[0] = x[0] * x[0] - x[1]
+
+    x = np.array([1 + 2.0**-30, 1 + 2.0**-29])
+    ka.from_cuda(kernel, fma=False)[1, 1](x)
+    assert x[0] == 0

@@ -1,6 +1,7 @@
 """numba.cuda's host calls under the switch: each is served or refused by name, and needs no driver."""
 
 import inspect
+import operator
 import types
 
 import numpy as np
@@ -63,9 +64,8 @@ def test_stand_ins_take_the_same_keywords():
 
 @pytest.mark.parametrize("name", host_api.REFUSED)
 def test_refusals_name_the_call(name):
-    owner = cuda.cudadrv.driver if name.startswith("driver.") else cuda
     with pytest.raises(NotImplementedError, match=f"does not serve cuda.{name}"):
-        getattr(owner, name.rpartition(".")[2])(None, 1, 2)
+        operator.attrgetter(name)(cuda)(None, 1, 2)
 
 
 def test_each_member_of_the_objects_is_served_or_named():

@@ -45,7 +45,7 @@ def _swap_first(typer: Typer, ary: Type, old: Type, val: Type) -> Operation:
 
 
 def _update(array: Any, index: Any, value: Any, combine: Any) -> Any:
-    bits = np.int32 if array.itemsize == 4 else np.int64
+    bits = np.int64 if array.itemsize == 8 else np.int32  # a float16 is read as a float32
     operand = array.dtype.type(value)
     old = atomic.load(array, index)
     while True:
@@ -76,7 +76,7 @@ def _declare_looping(name: str, combine: Any, kind: str, otherwise: Any = None) 
 
     @declares(f"atomic.{name}", on=[Array])
     def looping(typer: Typer, ary: Array, idx: Type, val: Type) -> Operation:
-        if ary.dtype.kind == kind:
+        if ary.dtype.kind == kind and (kind == "f" or ary.dtype.itemsize >= 4):
             loop = _at(typer, _update, ary, idx, val, Known(combine))
             return loop.taking(lambda code, *values: [*values, TypedValue(Known(combine))])
         if otherwise is None:

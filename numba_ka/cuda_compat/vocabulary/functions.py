@@ -26,6 +26,8 @@ def check_portable(value: Any, name: str) -> None:
             f"{name} is linked CUDA C (cuda.declare_device), which only an NVIDIA GPU can run. "
             "Write it as a device function in Python."
         )
+    if cuda.is_ufunc(value):
+        raise Refusal(f'{name} is a ufunc for target="cuda", for the host to call. Use a device function.')
     if hasattr(kind, "copy_to_host") or hasattr(kind, "__cuda_array_interface__"):
         raise Refusal(f"{name} is a device array that the kernel captures. Pass it as an argument.")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,6 +70,54 @@ def _signed_high_product(a: Any, b: Any) -> Any:
     return np.int64(_high_product(np.uint64(a), np.uint64(b))) - (a >> 63 & b) - (b >> 63 & a)
 
 
+def _sine_of_half_turns(x: Any) -> Any:
+    """Both reductions are exact, so whole and half turns give exact results."""
+    turns = math.remainder(np.float64(x), 2)
+    near = np.where(abs(turns) > 0.5, math.copysign(1, turns) - turns, turns)
+    return np.where(near == 0, math.copysign(0, x), math.sin(math.pi * near))
+
+
+def _cosine_of_half_turns(x: Any) -> Any:
+    return math.sin(math.pi * (0.5 - abs(math.remainder(np.float64(x), 2))))
+
+
+def _exponent(x: Any) -> Any:
+    return np.where(math.isfinite(x) & (x != 0), math.frexp(x)[1] - 1, np.where(x == 0, -math.inf, abs(x)))
+
+
+def _whole_exponent(x: Any) -> Any:
+    return np.fmin(np.fmax(np.float64(_exponent(x)), -(2.0**31)), 2.0**31 - 1)
+
+
+def _chosen_bytes(x: Any, y: Any, selector: Any) -> Any:
+    both, result = np.uint64(y) << 32 | np.uint64(x), np.uint64(0)
+    for place in range(4):
+        chosen = np.uint64(selector >> 4 * place & 7)
+        result |= (both >> 8 * chosen & 0xFF) << np.uint64(8 * place)
+    return result
+
+
+def _low_24(x: Any) -> Any:
+    return np.int64(x) << 40 >> 40
+
+
+def _saturating(rounding: Any, letter: str) -> Any:
+    """A GPU's conversion to an integer. That of nan is 0."""
+    whole = np.dtype(_TYPES[letter].name).type
+    least, most = float(np.iinfo(whole).min), np.iinfo(whole).max
+
+    def convert(x: Any) -> Any:
+        rounded = np.where(math.isnan(x), 0, np.fmax(rounding(np.float64(x)), least))
+        is_over = rounded >= float(most)
+        return np.where(is_over, whole(most), whole(np.where(is_over, 0, rounded)))
+
+    return convert
+
+
+_FLOATS = {"float": "f", "double": "d"}
+_INTEGERS = {"int": "i", "uint": "u", "ll": "l", "ull": "q"}
+_ROUNDINGS = {"rn": np.rint, "rz": np.trunc, "rd": np.floor, "ru": np.ceil}
+
 # A signature has the arguments' letters, ">" and the results'. "x" is float32 if the name ends in "f".
 _IN_BOTH_WIDTHS: dict[str, tuple[str, Any]] = {
     **{name: ("x>x", getattr(math, name)) for name in _UNARY},
@@ -92,6 +141,11 @@ _IN_BOTH_WIDTHS: dict[str, tuple[str, Any]] = {
     "frexp": ("x>xi", math.frexp),
     "modf": ("x>xx", math.modf),
     "sincos": ("x>xx", _sine_and_cosine),
+    "sinpi": ("x>x", _sine_of_half_turns),
+    "cospi": ("x>x", _cosine_of_half_turns),
+    "sincospi": ("x>xx", lambda x: (_sine_of_half_turns(x), _cosine_of_half_turns(x))),
+    "logb": ("x>x", _exponent),
+    "ilogb": ("x>i", _whole_exponent),
 }
 _ROUNDED = {
     "add": lambda a, b: a + b,
@@ -115,6 +169,32 @@ _OTHERS: dict[str, tuple[str, Any]] = {
     },
     **{name: ("i>i", word(name)) for name in ("popc", "clz", "ffs", "brev")},
     **{f"{name}ll": ("l>i", word(name)) for name in ("popc", "clz", "ffs")},
+    **{
+        f"{real}2{whole}_{mode}": (f"{x}>{n}", _saturating(rounding, n))
+        for (real, x), (whole, n), (mode, rounding) in product(
+            _FLOATS.items(), _INTEGERS.items(), _ROUNDINGS.items()
+        )
+    },
+    **{
+        f"{whole}2{real}_rn": (f"{n}>{x}", np.float32 if x == "f" else np.float64)
+        for (real, x), (whole, n) in product(_FLOATS.items(), _INTEGERS.items())
+    },
+    **{
+        f"{prefix}{name}": (signature.replace("n", n), function)
+        for prefix, n in (("", "i"), ("u", "u"))
+        for name, signature, function in (
+            ("sad", "nnu>i", lambda a, b, c: abs(np.int64(a) - np.int64(b)) + np.int64(c)),
+            ("hadd", "nn>i", lambda a, b: np.int64(a) + np.int64(b) >> 1),
+            ("rhadd", "nn>i", lambda a, b: np.int64(a) + np.int64(b) + 1 >> 1),
+        )
+    },
+    "mul24": ("ii>i", lambda a, b: _low_24(a) * _low_24(b)),
+    "umul24": ("uu>i", lambda a, b: (a & 0xFFFFFF) * (b & 0xFFFFFF)),
+    "byte_perm": ("uuu>i", _chosen_bytes),
+    "double2float_rn": ("d>f", np.float32),
+    "double2hiint": ("d>i", lambda x: x.view(np.int64) >> 32),
+    "double2loint": ("d>i", lambda x: x.view(np.int64)),
+    "hiloint2double": ("uu>d", lambda high, low: (np.uint64(high) << 32 | np.uint64(low)).view(np.float64)),
     "brevll": ("l>l", word("brev")),
     "abs": ("i>i", abs),
     "llabs": ("l>l", abs),

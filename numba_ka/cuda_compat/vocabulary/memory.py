@@ -1,9 +1,8 @@
-"""Shared, local and constant arrays, views of their bytes, and accesses with cache hints."""
+"""Shared, local and constant arrays, and accesses with cache hints."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,7 @@ from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.lowering.extensions.data_models import numba_type
 from numba_ka.numba_bridge.types import NoDtype
 from numba_ka.typing.constants import as_dtype
-from numba_ka.typing.operations import MethodName, Operation
+from numba_ka.typing.operations import Operation
 from numba_ka.typing.types import NONE, Array, Known, Record, Refusal, Type, describe, is_integer
 
 if TYPE_CHECKING:
@@ -111,34 +110,3 @@ def _load(typer: CudaTyper, array: Array, i: Type) -> Operation:
 @declares("stcg", "stcs", "stwb", "stwt", on=[Array])
 def _store(typer: CudaTyper, array: Array, i: Type, value: Type) -> Operation:
     return typer.resolve(operator.setitem, (array, i, value))
-
-
-def resolve_view(
-    typer: CudaTyper, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
-) -> Operation | None:
-    """As a dtype of another size, which changes the length of the contiguous axis."""
-    if not (isinstance(function, MethodName) and function.name == "view" and len(arguments) == 2):
-        return None
-    array, dtype = arguments[0], _element(arguments[1])
-    if not isinstance(array, Array) or dtype.itemsize == array.dtype.itemsize:
-        return None
-    if not array.ndim:
-        raise Refusal(f"a {array} can be viewed only as a dtype of the same size, which {dtype} is not.")
-    axis = 0 if array.layout == "F" else array.ndim - 1
-    old, new = I64(array.dtype.itemsize), I64(dtype.itemsize)
-
-    def emit(code: Emitter, value: TypedValue, _: TypedValue) -> Any:
-        builder, shape, strides = code.builder, list(value.shape), list(value.strides)
-        has_gaps = builder.icmp_signed("!=", strides[axis], old)
-        has_gaps = builder.and_(has_gaps, builder.icmp_signed(">", shape[axis], I64(1)))
-        code.raise_if(
-            has_gaps, ValueError, "to change to a dtype of another size, the axis must be contiguous"
-        )
-        size = builder.mul(shape[axis], old)
-        has_rest = builder.icmp_signed("!=", builder.urem(size, new), I64(0))
-        code.raise_if(has_rest, ValueError, "the new dtype's size does not divide the bytes of the axis")
-        shape[axis], strides[axis] = builder.udiv(size, new), new
-        return value.ll, shape, strides
-
-    # A GPU faults on a misaligned element, so a working kernel has none.
-    return Operation(replace(array, dtype=dtype, alignment=dtype.alignment, shape=()), emit)

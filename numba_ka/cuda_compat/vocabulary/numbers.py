@@ -6,6 +6,7 @@ value, and the result is cast to Numba's type.
 
 from __future__ import annotations
 
+import cmath
 import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
@@ -44,10 +45,6 @@ if TYPE_CHECKING:
 _NUMERIC_MODULES = ("_operator", "math", "cmath")
 _NUMERIC_BUILTINS = (abs, round, pow, divmod, complex)
 _UNTYPED = (operator.is_, operator.is_not, operator.not_, operator.truth)
-_DIVISIONS = (
-    *(operator.truediv, operator.floordiv, operator.mod, divmod),
-    *(operator.itruediv, operator.ifloordiv, operator.imod),
-)
 _OF_INTEGERS = (nb.float64(nb.int64), nb.float64(nb.uint64))
 _INTEGER_POWERS = (nb.float32(nb.float32, nb.int32), nb.float64(nb.float64, nb.int32))
 
@@ -138,6 +135,18 @@ def _round(typer: CudaTyper, *arguments: Type) -> Operation | None:
     return None
 
 
+def _complex_exp(z: Any) -> Any:
+    """C leaves the signs of these zeros open. Numba follows Python, and the front end NumPy."""
+    is_open = (z.real == -math.inf) & ~math.isfinite(z.imag)
+    return np.where(is_open, 0j, cmath.exp(z))
+
+
+def _rectangular(r: Any, phi: Any) -> Any:
+    return np.where((r == 0) & ~math.isfinite(phi), 0j, cmath.rect(r, phi))
+
+
+_SIGNED_ZEROS: dict[Any, Any] = {cmath.exp: _complex_exp, cmath.rect: _rectangular}
+
 # Where `numba.cuda` differs from Numba on a CPU, or Numba has an overload instead of a signature.
 _MEANINGS: dict[Any, Callable[..., Operation | None]] = {
     math.floor: partial(in_floats, np.floor, more=_OF_INTEGERS),
@@ -173,23 +182,6 @@ def _numba_signature(typer: CudaTyper, function: Any, arguments: Sequence[Type])
     return found if all(is_number(number) and number != nb.float16 for number in numbers) else None
 
 
-def _print(typer: CudaTyper, arguments: Sequence[Type]) -> Operation:
-    """Floats have the six decimals of C's `%f`."""
-    decimals = Known("f")
-
-    def shown(type_: Type) -> Operation:
-        if is_real(type_) and not is_integral(type_):
-            text = typer.library.resolve(format, (type_, decimals))
-            return text.taking(lambda code, value: [value, TypedValue(decimals)])
-        return Operation(type_, lambda code, value: value)
-
-    texts = list(map(shown, arguments))
-    line = typer.library.resolve(print, [text.result for text in texts])
-    return line.taking(
-        lambda code, *values: [code.run(*pair) for pair in zip(texts, zip(values), strict=True)]
-    )
-
-
 def _with_whole_bounds(typer: CudaTyper, function: Any, arguments: Sequence[Type]) -> Operation | None:
     """`range` and slices truncate a float, such as the one that `math.ceil` gives."""
     is_float = [is_real(bound) and not is_integral(bound) for bound in arguments]
@@ -200,27 +192,11 @@ def _with_whole_bounds(typer: CudaTyper, function: Any, arguments: Sequence[Type
     return operation.taking(lambda code, *values: list(map(partial(_cast, code), values, bounds)))
 
 
-def checking_divisor(typer: CudaTyper, function: Any, division: Operation) -> Operation:
-    """In a function with `debug=True`, a division by zero raises, as in Python."""
-    if not any(function is other for other in _DIVISIONS):
-        return division
-
-    def emit(code: Emitter, dividend: TypedValue, divisor: TypedValue) -> TypedValue:
-        if code.typed.body.function in typer.debugged and is_number(divisor.type):
-            is_zero = code.scalar(code.apply(operator.eq, divisor, 0), nb.boolean)
-            code.raise_if(is_zero, ZeroDivisionError, "division by zero")
-        return code.run(division, [dividend, divisor])
-
-    return division if division.emit is None else Operation(division.result, emit)
-
-
 def resolve_numeric(
     typer: CudaTyper, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
     if keywords or not arguments or not isinstance(function, Hashable):
         return None
-    if function is print:
-        return _print(typer, arguments)
     if function in (range, slice, numba.prange):
         return _with_whole_bounds(typer, function, arguments)
     if function not in RULES or not all(map(is_number, arguments)):
@@ -228,5 +204,6 @@ def resolve_numeric(
     if function in _MEANINGS and (operation := _MEANINGS[function](typer, *arguments)):
         return operation
     if _is_numeric(function) and (found := _numba_signature(typer, function, arguments)):
+        function = _SIGNED_ZEROS.get(function, function)
         return with_signature(typer, function, arguments, found.args, found.return_type)
     return None

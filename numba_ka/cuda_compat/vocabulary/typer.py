@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka.cuda_compat.vocabulary.arrays import resolve_on_arrays
 from numba_ka.cuda_compat.vocabulary.extensions import resolve_registered
 from numba_ka.cuda_compat.vocabulary.functions import check_portable, resolve_device_function
-from numba_ka.cuda_compat.vocabulary.memory import resolve_view
 from numba_ka.cuda_compat.vocabulary.names import VALUES, Word, member, recognise
-from numba_ka.cuda_compat.vocabulary.numbers import checking_divisor, resolve_numeric, strengthened, strong
+from numba_ka.cuda_compat.vocabulary.numbers import resolve_numeric, strengthened, strong
+from numba_ka.cuda_compat.vocabulary.printing import resolve_print
+from numba_ka.cuda_compat.vocabulary.python_errors import checked
 from numba_ka.lowering.builtins.calls import resolve_call
 from numba_ka.numba_bridge import target
 from numba_ka.specialization import Specialization
@@ -22,7 +24,7 @@ from numba_ka.typing.operations import Operation
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Array, Closure, Known, Record, Type
 
-_RESOLVERS = (resolve_registered, resolve_numeric, resolve_view, resolve_device_function)
+_RESOLVERS = (resolve_registered, resolve_print, resolve_numeric, resolve_on_arrays, resolve_device_function)
 
 
 def _is_own(function: FunctionType) -> bool:
@@ -89,7 +91,7 @@ class CudaTyper(_Bilingual):
                     return self.constant(word, f"`{word.__name__}`")
         found = (resolver(self, function, arguments, keywords) for resolver in _RESOLVERS)
         operation = next(filter(None, found), None) or super()._resolve(function, arguments, keywords)
-        return strengthened(checking_divisor(self, function, operation) if self.is_debug else operation)
+        return strengthened(checked(self, function, arguments, operation) if self.is_debug else operation)
 
 
 class DebugTyper(CudaTyper):
