@@ -63,8 +63,8 @@ def stand_in(value: Any, convert: Callable[[Any], Any], problem: Callable[[Any],
     fields, omitted = {}, []
     casts = jitclasses.fields(cls) if jitclasses.is_jitclass(cls) else {}
     for name in casts or _field_names(value):
-        if casts and jitclasses.is_link(cls, name):
-            omitted.append((name, "has a deferred type, which a kernel cannot follow; use indices"))
+        if casts and (found := jitclasses.problem(cls, name)):
+            omitted.append((name, found))
         elif hasattr(value, name):
             field = getattr(value, name)
             field = convert(cast(field) if (cast := casts.get(name)) else field)

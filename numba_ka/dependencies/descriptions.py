@@ -90,7 +90,7 @@ class Describer:
             return "named tuple", value.__name__, value._fields, plain_fields(value), omitted
         if structures.is_frozen_dataclass(value) and not is_library(value):
             self.add(value)
-            return "dataclass", value.__name__
+            return "dataclass", value.__name__, structures.declared_fields(value)
         if isinstance(value, Enum):
             if not is_library(value):
                 self.add(value)

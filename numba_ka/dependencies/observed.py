@@ -64,7 +64,8 @@ def _read(wanted: bool, kind: Callable[..., reads.Reading], *operands: Any) -> A
     return current.read(kind, *operands) if current and wanted else kind(*operands)[0]
 
 
-def _is_known(value: object) -> bool:
+def is_known(value: object) -> bool:
+    """Whether `value` is or holds an object of the user's."""
     current = _current.get()
     return current is not None and current.trace.knows(value)
 
@@ -118,7 +119,7 @@ def attribute(owner: Any, name: str) -> Any:
 
 def library_attribute(owner: Any = None, name: Any = None) -> None:
     """The user's code reads from a library's module, in which the user may have replaced something."""
-    if isinstance(owner, ModuleType) and isinstance(name, str) and is_library(owner) and _is_known(owner):
+    if isinstance(owner, ModuleType) and isinstance(name, str) and is_library(owner) and is_known(owner):
         _read(True, reads.attribute, owner, name)
 
 
@@ -151,7 +152,7 @@ def frozen_arrays() -> None:
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    if _is_known((function, arguments)):
+    if is_known((function, arguments)):
         return _read(True, reads.call, function, arguments)
     return function(*arguments)
 

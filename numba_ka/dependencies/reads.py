@@ -106,9 +106,8 @@ def stand_in_class(dataclass: Any) -> Reading:
 
 def global_array(array: Any) -> Reading:
     """All but its contents and its long extents. NumPy lets the rest change in place too."""
-    test = "{0}.shape == {1} and {0}.strides == {2} and {0}.dtype is {3}"
-    watches = watch(test, array, array.shape, array.strides, array.dtype)
-    return tuple(GlobalArray.of(array)), {} if isinstance(array, np.void) else watches
+    test = f"{{0}}.shape == {array.shape} and {{0}}.strides == {array.strides} and {{0}}.dtype is {{1}}"
+    return tuple(GlobalArray.of(array)), {} if isinstance(array, np.void) else watch(test, array, array.dtype)
 
 
 def extent(array: Any, axis: int) -> Reading:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import torch_tensors
+from numba_ka.interface import labelled, torch_tensors
 from numba_ka.interface.arrays import host_array
 from numba_ka.interface.base import DeviceBackend
 from numba_ka.interface.registry import get_backend, locate
@@ -30,7 +30,7 @@ def read(x: Any) -> np.ndarray[Any, Any]:
 @untraced
 def to_numpy(x: Any) -> np.ndarray[Any, Any]:
     """`x` as a NumPy array. A device array is waited for and copied; a host array is not copied."""
-    array = read(x)
+    array = np.asarray(x) if labelled.is_labelled(x) else read(x)
     return torch_tensors.share(x) if torch_tensors.is_tensor(x) and x.is_cpu else array
 
 

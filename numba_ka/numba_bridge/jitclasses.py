@@ -20,15 +20,29 @@ def fields(cls: Any) -> dict[str, Cast | None]:
     return {name: _cast_for(type_) for name, type_ in cls._numba_type_.struct.items()}
 
 
-def is_link(cls: Any, field: str) -> bool:
-    """Whether the field has a deferred type, through which instances may form a cycle."""
+def problem(cls: Any, field: str) -> str | None:
+    """Of a field that is not even to be fetched: it may be unset, or lead round a cycle of instances."""
     type_ = cls._numba_type_.struct[field]
-    return type(getattr(type_, "type", type_)).__name__ == "DeferredType"
+    kind = type(getattr(type_, "type", type_)).__name__
+    if kind == "DeferredType":
+        return "has a deferred type, which a kernel cannot follow; link by indices into arrays"
+    if kind in ("ListType", "DictType", "List", "Set"):
+        return f"is a {type_}, which a kernel cannot take; make it an array"
+    return None
+
+
+def _read_only(record: np.void) -> Any:
+    """Numba hands out a copy of a record, in which a write would be lost."""
+    copy = np.array(record)
+    copy.flags.writeable = False
+    return copy[()]
 
 
 def _cast_for(type_: Any) -> Cast | None:
     if hasattr(type_, "bitwidth"):
         return np.dtype(type_.name).type
+    if type(type_).__name__ == "Record":
+        return _read_only
     if type(type_).__name__ == "Optional" and (cast := _cast_for(type_.type)):
         return lambda value: None if value is None else cast(value)
     if type(type_).__name__.endswith("Tuple"):

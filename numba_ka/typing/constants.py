@@ -12,6 +12,7 @@ from numba import types as nb
 from numba_ka import element_types, limits
 from numba_ka.dependencies import observed
 from numba_ka.numba_bridge import types as numba_types
+from numba_ka.numba_bridge.jitclasses import is_jitclass
 from numba_ka.typing.global_arrays import PassedArray
 from numba_ka.typing.types import Array, Known, Range, Refusal, Slice, TooLarge, Tuple, Type, loaded_type
 
@@ -37,6 +38,8 @@ def type_of(value: Any, name: str = "a constant", *, freeze: bool = False) -> Ty
     if not freeze:
         kind = type(value).__name__
         problem = f"a mutable {kind}, and a kernel would not see it change"
+        if is_jitclass(type(value)):
+            raise Refusal(f"{name} is {problem}. Pass it as an argument, whose fields each launch reads.")
         if isinstance(value, bytes | frozenset):
             problem = f"a {kind} object, which a kernel cannot read"
         raise Refusal(
