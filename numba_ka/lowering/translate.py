@@ -70,9 +70,9 @@ def translate(
         write_entry(unit, typed)
     if specialization.options.freeze_globals:
         observed.frozen_arrays()
-    listing = typed_listing(unit.functions)
-    extents = specialization.extents_of(sorted(axis for axis in typer.fixed_axes))
-    return FrontEndModule(function.__name__, str(unit.module), listing, unit.sites, extents)
+    listing, arrays = typed_listing(unit.functions), typer.global_arrays
+    extents = specialization.extents_of(sorted(axis for axis in typer.fixed_axes if not arrays.owns(axis)))
+    return FrontEndModule(function.__name__, str(unit.module), listing, unit.sites, extents, arrays.specs)
 
 
 def result_dtype(

@@ -42,9 +42,11 @@ def type_entry(typer: Typer, function: FunctionType) -> TypedFunction:
     types = [argument_type(spec, name) for name, spec in zip(names, specs, strict=True)]
 
     def infer(fixed: Axes) -> TypedFunction:
+        typer.fix_global_extents(fixed)
         return typer.infer(function, [with_extents(typer, t, (n,), fixed) for n, t in enumerate(types)])
 
     typed = infer_with_extents(typer, infer)
+    typer.fix_global_extents(typer.fixed_axes)  # the last attempt may have been one that failed
     for block, returned in typed.returns:
         if returned != NONE:
             message = (
