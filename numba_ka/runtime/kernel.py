@@ -64,6 +64,13 @@ class Kernel(Wrapper):
             return self
         return cast("Kernel", KernelMethod(self, instance))
 
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this when it meets the kernel in `@njit` code."""
+        from numba_ka.runtime.call_sites import kernel_type
+
+        return kernel_type(self)
+
     def __getitem__(self, configuration: object) -> None:
         raise LaunchError(
             f"launch it as {self.__name__}(..., ndrange=items, groupsize=size), without brackets",
@@ -122,7 +129,7 @@ class Kernel(Wrapper):
         with self._attributing():
             state, prepared = self._prepare(args, keywords, ndrange, groupsize, backend, stream)
             if prepared.launch.geometry.items == 0:
-                return lambda: None
+                return binding.bind_nothing()
             version = self._versions.find(state, prepared)
             settings, signature, arranged = self.settings, state.signature, prepared.arguments.args
             launch = ndrange, groupsize, prepared.backend, stream

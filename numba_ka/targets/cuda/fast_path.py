@@ -10,7 +10,7 @@ import struct
 from typing import TYPE_CHECKING, Any
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import conditions, fit, torch_tensors
+from numba_ka.interface import conditions, fit, metering, torch_tensors
 from numba_ka.interface.base import Shortcut
 from numba_ka.interface.launch import Launch, Path
 from numba_ka.specialization import (
@@ -48,7 +48,7 @@ def shortcut(args, ndrange, groupsize, stream):
     except (OverflowError, RuntimeError, LaunchError):
         return False  # the full checks will cope, or say what is wrong
     {note_writes}
-    if home is None or stream is not None:
+    if home is None or stream is not None or profiles:
         submit([prefix + rest for prefix in prefixes], stream, route, ({arrays}))
     elif stream := home():
         queue.launch(name, (prefixes[0] + rest,), stream, ({arrays}), route.size)
@@ -102,6 +102,7 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         "planner": planner,
         "pack": struct.Struct("<" + "".join(formats)).pack,
         "submit": executable.submit,
+        "profiles": metering.listeners,
         "fire": executable.fire,
         "device": executable.device,
         "note_writes": torch_tensors.note_writes,
