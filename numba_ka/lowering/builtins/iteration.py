@@ -53,11 +53,15 @@ class Flat(Composite):
     """An array's elements in row-major order."""
 
 
+class Product(Composite):
+    """Each choice of one item from each sequence, with the last one changing fastest."""
+
+
 class Count(Composite):
     """The integers from a start, without end, by which `enumerate` numbers its items."""
 
 
-SEQUENCES = Range | Tuple | Array | Zip | Reversed | Flat
+SEQUENCES = Range | Tuple | Array | Zip | Reversed | Flat | Product
 
 
 def _kept(bound: Type) -> Type:
@@ -169,7 +173,7 @@ def _range_item(typer: Typer, numbers: Range, index: Type) -> Operation:
     return Operation(item.result, emit)
 
 
-def _check_sequences(*types: Type) -> None:
+def check_sequences(*types: Type) -> None:
     for type_ in types:
         if not isinstance(type_, SEQUENCES):
             raise Refusal(f"a kernel can loop over ranges, tuples and arrays, but not {describe(type_)}.")
@@ -177,7 +181,7 @@ def _check_sequences(*types: Type) -> None:
 
 @rule(zip)
 def _zip(typer: Typer, first: Type, /, *others: Type, strict: Type = NONE) -> Operation:
-    _check_sequences(first, *others)
+    check_sequences(first, *others)
     if not isinstance(strict, Known):
         raise Refusal("`strict` must be known at compile time.")
 
@@ -265,7 +269,7 @@ def fixed_length(typer: Typer, sequence: Type) -> int | None:
     return int(length.value) if isinstance(length, Known) else None
 
 
-def _must_unroll(typer: Typer, sequence: Type) -> bool:
+def must_unroll(typer: Typer, sequence: Type) -> bool:
     """Whether the items have no common type, or the user asked that each keep its own."""
     try:
         typer.result(operator.getitem, sequence, nb.int64)
@@ -292,7 +296,7 @@ def _iterate(typer: Typer, sequence: Type) -> Operation:
     def emit(code: Emitter, value: TypedValue) -> Any:
         return code.variable(I64(0)), code.apply(range, code.apply(len, value)), value
 
-    copies = fixed_length(typer, sequence) if _must_unroll(typer, sequence) else None
+    copies = fixed_length(typer, sequence) if must_unroll(typer, sequence) else None
     return Operation(Cursor((Address(), places, sequence), copies), emit)
 
 
