@@ -17,6 +17,7 @@ from numba import types as nb
 
 from numba_ka import element_types
 from numba_ka.dependencies import observed
+from numba_ka.dependencies.libraries import special_name
 from numba_ka.lowering.builtins.mathematics import cast
 from numba_ka.lowering.builtins.named_tuples import construct_named
 from numba_ka.lowering.builtins.printing import construct_error, is_exception_class
@@ -43,6 +44,7 @@ from numba_ka.typing.types import (
     describe,
     expect,
     is_constant,
+    is_real,
 )
 
 
@@ -100,6 +102,22 @@ def _held_arguments(typer: Typer, function: Any) -> tuple[Operation, tuple[str, 
     return None
 
 
+def _special(
+    typer: Typer, function: Any, name: str, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation | None:
+    """A ufunc of `scipy.special`. Its rules are declared under its name, so that SciPy need not be there."""
+    if name in RULES and all(map(is_real, arguments)):
+        return typer.resolve(name, arguments, keywords)
+    if templates_for(function) or any(isinstance(argument, Array) for argument in arguments):
+        return None
+    keys = (str(key).partition("scipy.special.")[2] for key in RULES if isinstance(key, str))
+    known = ", ".join(sorted(key.replace("psi", "digamma") for key in keys if key))
+    raise Refusal(
+        f"a kernel cannot call {name} on ({', '.join(map(describe, arguments))}). "
+        f"Of that module it has, for real numbers: {known}. Write others as a @ka.function."
+    )
+
+
 def resolve_call(
     typer: Typer, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
@@ -115,6 +133,8 @@ def resolve_call(
             f"{name_of(function)} runs on the host. Call it outside the kernel, and pass its result."
         )
     observed.callee(function)
+    if (name := special_name(function)) and (special := _special(typer, function, name, arguments, keywords)):
+        return special
     if found := _held_arguments(typer, function):
         held, names = found
         partial = Partial(expect(held.result, Tuple).members, names)
