@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from types import FunctionType
 from typing import Any, SupportsIndex, cast, overload
 
@@ -134,11 +135,15 @@ class Kernel(Wrapper):
             settings, signature, arranged = self.settings, state.signature, prepared.arguments.args
             launch = ndrange, groupsize, prepared.backend, stream
             attach, snapshot = version.global_arrays.attach, version.global_arrays.snapshot(prepared)
-            return binding.bind(
-                attach(prepared, snapshot),
-                version.executable,
-                lambda: attach(prepare(settings, Arguments(signature, arranged), *launch), snapshot),
-            )
+            axes = [axis for axis, _ in prepared.launch.specialization.extents]
+
+            def prepare_again() -> Prepared:
+                again = prepare(settings, Arguments(signature, arranged), *launch)
+                found = again.launch.specialization
+                again.launch.specialization = replace(found, extents=found.extents_of(axes))
+                return attach(again, snapshot)
+
+            return binding.bind(attach(prepared, snapshot), version.executable, prepare_again)
 
     @untraced
     def compile(
