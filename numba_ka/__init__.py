@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from numba_ka.runtime.kernel import Kernel as Kernel
     from numba_ka.runtime.kernel import kernel as kernel
     from numba_ka.runtime.profiling import profile as profile
+    from numba_ka.targets.debug.session import checking as checking
     from numba_ka.tuning.autotune import autotune as autotune
 
 # Besides these, every name in `numba_ka.language.__all__` is public.
@@ -44,6 +45,7 @@ _EXPORTS = {
         *("BarrierError", "RaceError", "UninitializedError", "BoundsError"),
         *("PortabilityWarning", "PerformanceWarning"),
     ),
+    "targets.debug.session": ("checking",),
     "tuning.autotune": ("autotune",),
     "runtime.kernel": ("kernel", "Kernel"),
     "runtime.profiling": ("profile",),
