@@ -104,8 +104,10 @@ class Typer:
 
     def constant(self, value: Any, name: str, reader: FunctionType | None = None) -> Operation:
         """The operation that gives a Python value, which the function `reader` found under `name`."""
-        reader = reader or self._active[-1][0]
-        freeze = self.specialization.options.freeze_globals or is_library(reader)
+        reader = reader or (self._active[-1][0] if self._active else None)
+        # The library may also be handed something of the user's, such as a partial that holds an array.
+        is_own = reader is not None and is_library(reader) and not observed.is_known(value)
+        freeze = self.specialization.options.freeze_globals or is_own
         value = value if freeze else self.global_arrays.passed(value, name)
         type_ = type_of(value, name, freeze=freeze)
         return Operation(type_, lambda code, *_: code.constant(value, type_))
