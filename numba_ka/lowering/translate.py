@@ -53,6 +53,7 @@ _VOCABULARY = (
         for name in ("reals", "complexes", "complex_functions", "views", "philox", "generators")
     ),
     *(f"builtins.{name}" for name in ("printing", "workgroup", "atomics", "subgroups", "collectives")),
+    *("builtins.products", "library.interpolation", "library.special"),
 )
 for _module in _VOCABULARY:
     import_module(f"{__package__}.{_module}")
