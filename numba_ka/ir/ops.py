@@ -264,6 +264,13 @@ _row("launch_word", "() -> T", "One of the `argument_parameters`, by its positio
      kind="position", attr=int)
 _row("shared private", "(i64, i64, i64...) -> ptr", "A buffer, from an alignment, an item size and extents.",
      attr=str, attr_optional=True, state="writes")
+_row("fresh", "(i64, i64, i64...) -> ptr", "As `private`, but each evaluation gives a new array.",
+     attr=("unwritten",), attr_optional=True, state="writes")
+_row("joined", "(address ptr, T, i64, i64...) -> ptr",
+     "The same pointer, to a small array of such scalars, with an alignment, and each extent and stride.",
+     state="reads", forwards=True)
+_row("converted", "(address ptr, address ptr) -> ptr", "The first: a copy that replaces the second.",
+     state="writes", forwards=True)
 _row("exit", "()", "Ends the item, from any depth of calls.", state="writes")
 _row("running_rank", "() -> i64", "The running items before this one. Follows a barrier.", state="reads")
 _row("running_count", "() -> i64", "The running items. None may end before the next barrier.", state="reads")

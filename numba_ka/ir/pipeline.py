@@ -10,11 +10,14 @@ from numba_ka.ir.llvm.reader import read_function
 from numba_ka.ir.model import Flags, Function, Param
 from numba_ka.ir.ops import MEETINGS, pointers_written
 from numba_ka.ir.passes import declarations
+from numba_ka.ir.passes.array_joins import resolve_joins
 from numba_ka.ir.passes.expand import expand_primitives
 from numba_ka.ir.passes.float_shortcuts import clamp_before_converting
+from numba_ka.ir.passes.fresh_buffers import place_fresh_arrays
 from numba_ka.ir.passes.registers import keep_in_registers
 from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.running_items import lower_running
+from numba_ka.ir.passes.scalar_replacement import replace_private_arrays
 from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
 from numba_ka.ir.program import ENTRY_NAME, Facts, FrontEndModule, Program
 from numba_ka.source import Location
@@ -36,9 +39,11 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         declarations.resolve_geometry(function, specialization)
         simplify(function)
         declarations.resolve_buffers(function)
+        resolve_joins(function, specialization)
     except KernelError as error:
         error.kernel = module.name
         raise
+    _place_small_arrays(function, specialization)
     uses_groups = function.uses(*MEETINGS, "local_id", "group_id") or bool(function.buffers("shared"))
     if uses_groups:
         declarations.expand_global_ids(function, specialization.groupsize)
@@ -46,7 +51,8 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
     written = _written_arrays(function)  # before ranges, so that the sizes of a launch cannot change it
     declarations.fix_sizes(function, specialization)
     simplify_with_ranges(function, specialization)
-    private_bytes = _total_bytes(function, "private")  # as declared, so that limits do not depend on tuning
+    # As declared, so that limits do not depend on tuning. Small arrays count where they stay in memory.
+    private_bytes = _total_bytes(function, "private")
     if registers := specialization.traits.registers:
         clamp_before_converting(function)
         keep_in_registers(function, specialization, registers)
@@ -77,6 +83,14 @@ def _flatten(text: str) -> str:
             module, ("always_inliner", "global_dead_code_eliminate", *tidying, *tidying, "lower_switch")
         )
         return str(module)
+
+
+def _place_small_arrays(function: Function, specialization: Specialization) -> None:
+    """Those with constant indices become values at once, since they make up most of the code."""
+    if function.uses("fresh"):
+        place_fresh_arrays(function)
+        if registers := specialization.traits.registers:
+            replace_private_arrays(function, specialization, registers._replace(bytes=0))
 
 
 def _written_arrays(function: Function) -> dict[tuple[int, ...], Location]:

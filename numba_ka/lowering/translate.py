@@ -54,6 +54,13 @@ _VOCABULARY = (
     ),
     *(f"builtins.{name}" for name in ("printing", "workgroup", "atomics", "subgroups", "collectives")),
     *("builtins.products", "library.interpolation", "library.special"),
+    *(
+        f"small_arrays.{name}"
+        for name in (
+            *("creation", "elementwise", "assignment", "gathers", "reductions", "products", "joining"),
+            *("elimination", "rotations", "norms", "atomics", "printing"),
+        )
+    ),
 )
 for _module in _VOCABULARY:
     import_module(f"{__package__}.{_module}")

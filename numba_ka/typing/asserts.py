@@ -38,7 +38,8 @@ def _is_generated(step: Step, body: Body) -> bool:
 
 def explaining(typer: Typer, step: Step, operands: Sequence[Type], body: Body) -> Operation | None:
     """The operation for `step`, if it is one of pytest's."""
-    if _loads_pytest(step) or (step.function is Syntax.ALLOCATE and _is_generated(step, body)):
+    allocates = step.function is Syntax.ALLOCATE or step.function is Syntax.LIST
+    if _loads_pytest(step) or (allocates and _is_generated(step, body)):
         return Operation(_EMPTY)
     found = {place: operand for place, operand in enumerate(operands) if isinstance(operand, Explanation)}
     if not found:

@@ -11,7 +11,7 @@ from numba_ka.language._stub import public_name
 from numba_ka.numba_bridge.statements import OPERATOR_SYMBOLS
 from numba_ka.typing.operations import Attribute, MethodName
 from numba_ka.typing.steps import Syntax
-from numba_ka.typing.types import Array, Generator, Known, Refusal, Tuple, Type, describe, is_number
+from numba_ka.typing.types import Array, Generator, Known, List, Refusal, Tuple, Type, describe, is_number
 
 _SYNTAX = {
     **{function: f"`{symbol}`" for function, symbol in OPERATOR_SYMBOLS.items()},
@@ -64,6 +64,8 @@ def remedy(function: Any, arguments: Sequence[Type]) -> str:
     """A sentence that starts with a space, or nothing."""
     if any(isinstance(argument, Generator) for argument in arguments):
         return " A generator can go only to sum(), min(), max(), any(), all(), math.prod() or tuple()."
+    if any(isinstance(argument, List) for argument in arguments):
+        return " A kernel has no heap, so a list serves only to make an array. Use a tuple, or np.array()."
     if is_cuda_name(function):
         return " It belongs to numba.cuda: use the `ka` intrinsics, or run a CUDA kernel with ka.from_cuda."
     if isinstance(function, type) and function.__module__.partition(".")[0] not in ("builtins", "numpy"):

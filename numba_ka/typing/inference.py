@@ -14,7 +14,9 @@ from numba_ka.typing.explanations import name_of
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.steps import Block, Body, Load, Step, Syntax, live_before
 from numba_ka.typing.types import (
+    FRESH,
     NONE,
+    Array,
     Closure,
     Composite,
     Conflict,
@@ -25,6 +27,8 @@ from numba_ka.typing.types import (
     Tuple,
     Type,
     describe,
+    expect,
+    references_in,
     widened,
 )
 
@@ -112,7 +116,7 @@ class Inference:
             typed.result = self.typer.rules.merge([type_ for _, type_ in typed.returns])
         if isinstance(typed.result, Conflict):
             frame = self.body.frame(typed.returns[-1][0].loc)
-            raise conflict_refusal("the returned value", typed.result).within(frame)
+            raise self._conflict("the returned value", typed.result).within(frame)
         return typed
 
     def _round(self) -> tuple[TypedFunction, list[Refusal]]:
@@ -187,7 +191,7 @@ class Inference:
             raise MustUnroll(step, operands[0].tag)
         if step.function is Syntax.COPY:
             return Operation(operands[0], lambda code, value: value)
-        return self.typer.resolve(step.function, spread(step, operands, _starred_members), step.keywords)
+        return self.typer.resolve(step.function, spread(step, operands, _members), step.keywords)
 
     def _read(self, operand: str | Known, variables: Variables) -> Type:
         if isinstance(operand, Known):
@@ -197,8 +201,15 @@ class Inference:
             raise Refusal(f"`{self.body.spelling(operand)}` is read before it is assigned.")
         if isinstance(type_, Conflict):
             subject = "this value" if operand.startswith("$") else f"`{self.body.spelling(operand)}`"
-            raise conflict_refusal(subject, type_)
+            raise self._conflict(subject, type_)
         return type_
+
+    def _conflict(self, subject: str, conflict: Conflict) -> Refusal:
+        """Arrays that differ in dtype may yet merge, once their shapes are known."""
+        arrays = [found for type_ in conflict.types for found in references_in(type_)]
+        if any(FRESH in array.origins for array in arrays):
+            self.typer.demands.ask(e for array in arrays if isinstance(array, Array) for e in array.shape)
+        return conflict_refusal(subject, conflict)
 
     def _load(self, load: Load) -> Operation:
         if load.cell is not None and cell_name(load.cell) in self.arguments:
@@ -236,7 +247,5 @@ def _captures(type_: Type | None, name: str | None, parent: Any) -> bool:
     return isinstance(type_, Composite) and any(_captures(member, name, parent) for member in type_.members)
 
 
-def _starred_members(type_: Type) -> Sequence[Type]:
-    if not isinstance(type_, Tuple):
-        raise Refusal(f"only a tuple can follow `*` in a call, not {describe(type_)}.")
-    return type_.members
+def _members(type_: Type) -> Sequence[Type]:
+    return expect(type_, Tuple).members

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import types as nb
@@ -14,7 +14,9 @@ from numba import types as nb
 from numba_ka import element_types
 from numba_ka.numba_bridge.target import call_signature
 from numba_ka.numba_bridge.types import unify
+from numba_ka.typing import extents
 from numba_ka.typing.types import (
+    FRESH,
     NONE,
     WEAK_COMPLEX,
     WEAK_FLOAT,
@@ -31,12 +33,15 @@ from numba_ka.typing.types import (
     Type,
     as_number,
     dtype_of,
+    element_number,
     expect,
     is_complex,
     is_integral,
     is_number,
     number_type,
 )
+
+R = TypeVar("R", bound=Reference)
 
 _COMPLEX_OF = {nb.float32: nb.complex64, nb.float64: nb.complex128, WEAK_FLOAT: WEAK_COMPLEX}
 _STRONG: dict[Number, Number] = {WEAK_FLOAT: nb.float64, WEAK_COMPLEX: nb.complex128}
@@ -116,13 +121,38 @@ class NumberRules:
             return StringChoice(tuple(sorted({name for type_ in types for name in _strings(type_)}, key=str)))
         if any(type(type_) is not type(first) for type_ in types):
             return None
-        if isinstance(first, Reference):
-            return _merge_references([t for t in types if isinstance(t, Reference)])
+        if isinstance(first, Array):
+            return self._merge_arrays([expect(type_, Array) for type_ in types])
+        if isinstance(first, Record):
+            return _merge_references([expect(type_, Record) for type_ in types])
         composites = [t for t in types if isinstance(t, Composite)]
         if isinstance(first, Composite) and len({(t.tag, len(t.members)) for t in composites}) == 1:
             members = [self.merge(column) for column in zip(*(t.members for t in composites), strict=True)]
             return None if any(isinstance(m, Conflict) for m in members) else first.with_members(members)
         return None
+
+    def _merge_arrays(self, arrays: list[Array]) -> Array | None:
+        """Small arrays of different dtypes merge as their elements would, by way of a copy."""
+        if len({array.ndim for array in arrays}) > 1:
+            return None
+        shape = tuple(map(extents.merged, zip(*(array.shape for array in arrays), strict=True)))
+        if len({array.dtype for array in arrays}) > 1:
+            is_small = any(FRESH in a.origins for a in arrays) and extents.constants(shape) is not None
+            if not is_small or any(array.dtype.names for array in arrays):
+                return None
+            number = as_number(self.merge_numbers(list(map(element_number, arrays))))
+            arrays = [a if a.dtype == dtype_of(number) else _converted(a, number) for a in arrays]
+        merged = _merge_references(arrays)
+        assert merged is not None
+        layout = merged.layout if all(array.layout == merged.layout for array in arrays) else "A"
+        return replace(merged, layout=layout, shape=shape, weak=all(array.weak for array in arrays))
+
+
+def _converted(array: Array, number: Number) -> Array:
+    dtype, origins = dtype_of(number), array.origins | {FRESH}
+    return replace(
+        array, dtype=dtype, alignment=dtype.itemsize, origins=origins, layout="C", weak=number in _STRONG
+    )
 
 
 def _strings(type_: Type) -> tuple[Any, ...]:
@@ -131,18 +161,15 @@ def _strings(type_: Type) -> tuple[Any, ...]:
     return type_.options if isinstance(type_, StringChoice) else ()
 
 
-def _merge_references(types: list[Array | Record]) -> Type | None:
-    if len({(type_.dtype, getattr(type_, "ndim", 0)) for type_ in types}) > 1:
+def _merge_references(types: list[R]) -> R | None:
+    if len({type_.dtype for type_ in types}) > 1:
         return None
-    merged = replace(
+    return replace(
         types[0],
         alignment=min(type_.alignment for type_ in types),
         origins=frozenset().union(*(type_.origins for type_ in types)),
         read_only=max(type_.read_only for type_ in types),
     )
-    if isinstance(merged, Array) and any(expect(type_, Array).layout != merged.layout for type_ in types):
-        return replace(merged, layout="A")
-    return merged
 
 
 def strong_type(type_: Type) -> Number:

@@ -10,6 +10,7 @@ from numba_ka import limits
 from numba_ka.typing.bytecode import is_generator_expression
 from numba_ka.typing.steps import Block, Body, Load, Step, Syntax
 from numba_ka.typing.types import Known, check_limit
+from numba_ka.typing.windows import with_windows
 
 CASTS = "_ka_casts"  # the attribute of a function that maps its variables to their declared types
 
@@ -23,7 +24,43 @@ def read_body(function: FunctionType) -> Body:
         body = _as_fold(body)
     if casts := getattr(function, CASTS, None):
         body = _with_casts(body, casts)
-    return _with_assignment_checks(body)
+    return _with_assignment_checks(with_windows(_with_spreads(body)))
+
+
+def _with_spreads(body: Body) -> Body:
+    """What follows a `*` becomes a tuple, and a list display that has one is built without changing it."""
+    methods: dict[str | Known | None, tuple[str, str]] = {}
+    displays = {
+        step.target: block for block in body.blocks.values() for step in block.steps if _is_display(step)
+    }
+
+    def expand(step: Step) -> list[Step]:
+        first, *others = step.operands or ("",)
+        spread = f"$spread.{step.target}"
+        if step.starred:
+            operands = list(step.operands)
+            star = len(operands) - len(step.keywords) - 1
+            source, operands[star] = operands[star], spread
+            return [Step(spread, Syntax.SPREAD, (source,), step.loc), replace(step, operands=tuple(operands))]
+        if step.function is getattr and first in displays and step in displays[str(first)].steps:
+            if others[0] in (Known("append"), Known("extend")) and "list_" in str(step.target):
+                methods[step.target] = str(first), str(others[0])
+                return []
+        elif step.function is Syntax.CALL and first in methods:
+            items, method = methods[first]
+            packing = Syntax.TUPLE if "append" in method else Syntax.SPREAD
+            return [
+                Step(spread, packing, tuple(others), step.loc),
+                Step(items, Syntax.EXTEND, (items, spread), step.loc),
+            ]
+        return [step]
+
+    is_starred = any(step.starred for block in body.blocks.values() for step in block.steps)
+    return body.with_steps(expand) if is_starred or displays else body
+
+
+def _is_display(step: Step) -> bool:
+    return step.function is Syntax.LIST and str(step.target).startswith("$")
 
 
 def _with_casts(body: Body, casts: dict[str, type]) -> Body:

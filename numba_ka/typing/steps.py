@@ -24,6 +24,11 @@ class Syntax(Enum):
     COPY = "an assignment"
     CALL = "a call"
     TUPLE = "a tuple"
+    LIST = "a list"
+    EXTEND = "`*` in a list"
+    SPREAD = "`*`"
+    WINDOW = "a slice"
+    CONVERT = "converting an array where it merges with others"
     UNPACK = "unpacking"
     ITERATE = "a `for` loop"
     HAS_NEXT = "a loop's test"
@@ -146,7 +151,7 @@ def _search_set_as_tuple(step: Step, definitions: dict[str, Step]) -> None:
     """`x in {1, 2}` needs no set."""
     name = str(step.operands[0]) if step.function is operator.contains else ""
     built = definitions.get(name) if name.startswith("$") else None
-    if built and built.function is Syntax.ALLOCATE and built.operands:
+    if built and built.function in (Syntax.ALLOCATE, Syntax.LIST) and built.operands:
         built.function = Syntax.TUPLE
 
 

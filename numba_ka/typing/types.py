@@ -47,7 +47,7 @@ def check_limit(limit: Limit, need: int, location: Location = ()) -> None:
 def heap_refusal(what: str) -> Refusal:
     return Refusal(
         f"{what} needs heap allocation, which a kernel cannot do. "
-        "Use a tuple, ka.private() or ka.shared(), or pass an array as an argument."
+        "Use a tuple, a small array or ka.shared(), or pass an array as an argument."
     )
 
 
@@ -216,6 +216,10 @@ class Unrolled(Tuple):
     """A tuple whose loop is compiled once for each item."""
 
 
+class List(Composite):
+    """A list display. It cannot change, and serves where NumPy takes one for an array."""
+
+
 class Optional(Composite):
     """A flag, and the value that it has when it is not None."""
 
@@ -228,7 +232,7 @@ class Range(Composite):
 
 
 class Slice(Composite):
-    """Start, stop and step, each perhaps None."""
+    """Start, stop and step, each perhaps None. The tag is `stop - start`, if only that is constant."""
 
 
 class Method(Composite):
@@ -252,6 +256,10 @@ class Cursor(Composite):
 
 class Generator(Composite):
     """A generator expression that has not run: its closure and its outermost iterator."""
+
+
+class Snapshot(Composite):
+    """The elements of an array, for the host to show. The tag has its shape and dtype."""
 
 
 class Text(Composite):
@@ -310,6 +318,12 @@ def loaded_type(dtype: np.dtype[Any]) -> Number:
     if row is None:
         raise Refusal(f"a kernel cannot compute with {dtype}. Use a bool, integer, float or complex type.")
     return nb.boolean if row.kind == "b" else getattr(nb, row.computed.name)
+
+
+def element_number(array: Array) -> Number:
+    if array.weak:
+        return WEAK_COMPLEX if array.dtype.kind == "c" else WEAK_FLOAT
+    return loaded_type(array.dtype)
 
 
 def dtype_of(number: Number) -> np.dtype[Any]:

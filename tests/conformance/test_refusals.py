@@ -84,7 +84,6 @@ BAD_LINES = {
     "overwrite(x[::2])": "Const|read.only",
     "ka.atomic.add(x, 0, 1)": "Const|read.only",
     "out[i] = np.zeros(n)[0]": "alloc|heap",
-    "out[i] = (x + x)[0]": "alloc|heap",
     "out[i] = ka.shared(n, np.int32).size": "constant|compile.time",
     "out[i] = ka.private(i + 1, np.int32).size": "constant|compile.time",
     "out[i] = nowhere": "not defined|undefined",

@@ -80,7 +80,7 @@ class _Primitives:
                 f"declare {result} @{symbol}({', '.join([result] * len(operands.split(',')))})"
             )
             return f"{target}call {result} @{symbol}({operands})"
-        if name in ("shared", "private"):
+        if name in ("shared", "private", "fresh"):
             memory = f"@memory{len(self.declarations)}"
             self.declarations.add(f"{memory} = global [1024 x i64] zeroinitializer, align 16")
             return f"{target}getelementptr i8, ptr {memory}, i64 0"

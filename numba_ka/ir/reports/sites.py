@@ -97,6 +97,17 @@ class Items(_Compound):
 
 
 @dataclass(frozen=True)
+class Elements(_Compound):
+    """An array."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def read(self, words: Iterator[int]) -> Any:
+        return np.array(super().read(words), self.dtype).reshape(self.shape)
+
+
+@dataclass(frozen=True)
 class Maybe(_Compound):
     """A flag and a value, which is None if the flag is false."""
 

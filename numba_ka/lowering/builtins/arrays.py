@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,13 +18,14 @@ from numba_ka.lowering.builtins.iteration import Flat
 from numba_ka.lowering.emit import access
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I64, TypedValue, int64, scalar_type
+from numba_ka.typing import extents
 from numba_ka.typing.constants import as_dtype
-from numba_ka.typing.explanations import name_of
 from numba_ka.typing.operations import Attribute, MethodName, Operation, rule
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
     Array,
     Known,
+    KnownSize,
     Record,
     Refusal,
     Tuple,
@@ -32,47 +34,46 @@ from numba_ka.typing.types import (
     constant_of,
     describe,
     dtype_of,
-    heap_refusal,
     is_constant,
     is_integer,
     is_real,
     loaded_type,
 )
 
-_ALLOCATING = (
-    *(np.empty, np.zeros, np.ones, np.full, np.empty_like, np.zeros_like, np.ones_like, np.full_like),
-    *(np.array, np.arange, np.linspace, np.eye, np.copy, np.concatenate, np.sort, np.argsort, np.cumsum),
-    *map(MethodName, ("copy", "astype", "flatten", "cumsum", "argsort", "tolist", "nonzero")),
-)
+
+def _length_type(typer: Typer, extent: extents.Extent) -> Type:
+    typer.demands.read |= extents.pending_axes([extent])
+    return KnownSize(extent) if isinstance(extent, int) else nb.int64
 
 
-def _declare_allocating(key: Any) -> None:
-    @rule(key, on=[Array] if isinstance(key, MethodName) else [])
-    def allocating(typer: Typer, *arguments: Type, **keywords: Type) -> Operation:
-        raise heap_refusal(name_of(key))
+def _total(array: Array) -> extents.Extent:
+    shape = extents.constants(array.shape)
+    return extents.derived(array.shape) if shape is None else math.prod(shape)
 
 
-for _key in _ALLOCATING:
-    _declare_allocating(_key)
-
-
-def _sizes(array: Array) -> Tuple:
-    return Tuple((nb.int64,) * array.ndim)
+def _length_operation(typer: Typer, extent: extents.Extent, emit: Callable[..., Any]) -> Operation:
+    type_ = _length_type(typer, extent)
+    return Operation(type_, None if isinstance(type_, Known) else emit)
 
 
 @rule(Attribute("shape"), np.shape, on=[Array])
 def _shape(typer: Typer, array: Array) -> Operation:
-    return Operation(_sizes(array), lambda code, value: value.shape)
+    def emit(code: Emitter, value: TypedValue) -> Any:
+        return [
+            part for part, known in zip(value.shape, array.shape, strict=True) if not isinstance(known, int)
+        ]
+
+    return Operation(Tuple(tuple(_length_type(typer, extent) for extent in array.shape)), emit)
 
 
 @rule(Attribute("strides"), on=[Array])
 def _strides(typer: Typer, array: Array) -> Operation:
-    return Operation(_sizes(array), lambda code, value: value.strides)
+    return Operation(Tuple((nb.int64,) * array.ndim), lambda code, value: value.strides)
 
 
 @rule(Attribute("size"), np.size, on=[Array])
 def _size(typer: Typer, array: Array) -> Operation:
-    return Operation(nb.int64, lambda code, value: access.size_of(code, value.shape))
+    return _length_operation(typer, _total(array), lambda code, value: access.size_of(code, value.shape))
 
 
 @rule(Attribute("nbytes"), on=[Array])
@@ -101,7 +102,7 @@ def _itemsize(typer: Typer, array: Array) -> Operation:
 def _length(typer: Typer, array: Array, /) -> Operation:
     if not array.ndim:
         raise Refusal("a 0-d array has no length. Read its value with `array[()]`.")
-    return Operation(nb.int64, lambda code, value: value.shape[0])
+    return _length_operation(typer, array.shape[0], lambda code, value: value.shape[0])
 
 
 @rule(Attribute("flat"), on=[Array])
@@ -111,7 +112,7 @@ def _flat(typer: Typer, array: Array) -> Operation:
 
 @rule(len, on=[Flat])
 def _flat_length(typer: Typer, flat: Flat, /) -> Operation:
-    return Operation(nb.int64, lambda code, value: access.size_of(code, value.members[0].shape))
+    return typer.resolve(np.size, flat.members).taking(lambda code, value: value.members)
 
 
 @rule(np.asarray, on=[Array])
@@ -139,14 +140,14 @@ def _transpose(typer: Typer, array: Array, *axes: Type) -> Operation:
     def emit(code: Emitter, value: TypedValue, *_: TypedValue) -> Any:
         return value.ll, [value.shape[axis] for axis in order], [value.strides[axis] for axis in order]
 
-    return Operation(replace(array, layout=layout), emit)
+    return Operation(replace(array, layout=layout, shape=tuple(array.shape[axis] for axis in order)), emit)
 
 
 def _check_contiguous(array: Array, what: str) -> None:
     if array.layout != "C":
         raise Refusal(
-            f"{what} is free only for a C-contiguous array, and a kernel cannot copy one. "
-            "Index `array.flat` instead, or pass a contiguous array."
+            f"{what} is free only for a C-contiguous array. "
+            "Index `array.flat` instead, take a .copy() of a small array, or pass a contiguous one."
         )
 
 
@@ -156,19 +157,18 @@ def _ravel(typer: Typer, array: Array) -> Operation:
         return Operation(array, lambda code, value: value)
     _check_contiguous(array, "ravel()")
     stride = I64(array.dtype.itemsize)
-    return Operation(replace(array, ndim=1), lambda code, x: (x.ll, access.size_of(code, x.shape), stride))
+    result = replace(array, ndim=1, shape=(_total(array),))
+    return Operation(result, lambda code, x: (x.ll, access.size_of(code, x.shape), stride))
 
 
 @rule(MethodName("reshape"), np.reshape, on=[Array])
 def _reshape(typer: Typer, array: Array, *shape: Type) -> Operation:
-    extents = _listed(shape)
+    wanted = _listed(shape)
     if array.ndim != 1:
         _check_contiguous(array, "reshape()")
-    if not all(map(is_integer, extents)):
-        raise Refusal(f"a shape is made of integers, not ({', '.join(map(describe, extents))}).")
-    free = [
-        axis for axis, extent in enumerate(extents) if not isinstance(extent, Known) or extent.value == -1
-    ]
+    if not all(map(is_integer, wanted)):
+        raise Refusal(f"a shape is made of integers, not ({', '.join(map(describe, wanted))}).")
+    free = [axis for axis, extent in enumerate(wanted) if not isinstance(extent, Known) or extent.value == -1]
 
     def emit(code: Emitter, value: TypedValue, *given: TypedValue) -> Any:
         sizes = [code.scalar(extent, nb.int64) for extent in _listed(given)]
@@ -194,7 +194,17 @@ def _reshape(typer: Typer, array: Array, *shape: Type) -> Operation:
             [access.product(code, n, step) for n in access.contiguous_strides(code, sizes, 1)],
         )
 
-    return Operation(replace(array, ndim=len(extents), layout="A" if array.layout == "A" else "C"), emit)
+    layout = "A" if array.layout == "A" else "C"
+    return Operation(replace(array, ndim=len(wanted), layout=layout, shape=_reshaped(array, wanted)), emit)
+
+
+def _reshaped(array: Array, wanted: list[Type]) -> extents.Shape:
+    given = [int(extent.value) if isinstance(extent, Known) else None for extent in wanted]
+    size, others = _total(array), [length for length in given if length != -1]
+    rest = extents.derived([size])
+    if isinstance(size, int) and all(others):
+        rest = max(size // math.prod(filter(None, others)), 0)
+    return tuple(rest if length == -1 else length and max(length, 0) for length in given)
 
 
 def _same_size(old: np.dtype[Any], type_: Type) -> np.dtype[Any]:
@@ -206,7 +216,8 @@ def _same_size(old: np.dtype[Any], type_: Type) -> np.dtype[Any]:
 
 @rule(MethodName("view"), on=[Array])
 def _view(typer: Typer, array: Array, dtype: Type) -> Operation:
-    return Operation(replace(array, dtype=_same_size(array.dtype, dtype)), lambda code, value, _: value.parts)
+    result = replace(array, dtype=_same_size(array.dtype, dtype), weak=False)
+    return Operation(result, lambda code, value, _: value.parts)
 
 
 @rule(MethodName("view"), on=[is_real])
@@ -222,7 +233,11 @@ def _view_bits(typer: Typer, number: Type, dtype: Type) -> Operation | None:
 
 
 def _declare_part(name: str, index: int) -> Callable[..., Operation]:
-    @rule(Attribute(name), on=[lambda type_: isinstance(type_, Array) and type_.dtype.kind == "c"])
+    @rule(
+        Attribute(name),
+        getattr(np, name),
+        on=[lambda type_: isinstance(type_, Array) and type_.dtype.kind == "c"],
+    )
     def part_view(typer: Typer, array: Array) -> Operation:
         part = np.dtype(f"f{array.dtype.itemsize // 2}")
         view = replace(array, dtype=part, layout="A", alignment=min(array.alignment, part.itemsize))

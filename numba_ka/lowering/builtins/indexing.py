@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,21 +16,26 @@ from numba_ka.lowering.builtins.iteration import Flat
 from numba_ka.lowering.emit import access
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I64, TypedValue, make
+from numba_ka.typing import extents
 from numba_ka.typing.operations import Operation, rule
+from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
     NONE,
     Array,
     Known,
+    List,
     Record,
     Reference,
     Refusal,
     Slice,
     Tuple,
     Type,
+    constant_of,
     describe,
     expect,
-    heap_refusal,
+    is_constant,
+    is_integer,
     is_integral,
     number_type,
 )
@@ -51,6 +57,16 @@ def _slice(typer: Typer, first: Type, /, *others: Type) -> Operation:
     return Operation(Slice(members), lambda code, *values: values)
 
 
+@rule(Syntax.WINDOW, takes_none=True)
+def _window(typer: Typer, part: Slice, terms: Tuple, *operands: Type) -> Operation:
+    length = 0
+    if all(isinstance(operand, Known) and is_integer(operand) for operand in operands):
+        numbers = [int(constant_of(operand)) for operand in operands]
+        length = sum(factor * math.prod(numbers[n] for n in places) for factor, places in constant_of(terms))
+    result = Slice(part.members, length) if length > 0 and NONE not in part.members[:2] else part
+    return Operation(result, lambda code, value, *_: value.parts)
+
+
 def index_entries(index: Any) -> list[Any]:
     """The entries of an index, which is a type or a value."""
     is_tuple = isinstance(index.type if isinstance(index, TypedValue) else index, Tuple)
@@ -60,8 +76,8 @@ def index_entries(index: Any) -> list[Any]:
 def _expanded(array: Array, entries: Sequence[Type]) -> list[tuple[Type, int | None]]:
     """An entry for each axis and each new one, with its place among those that were written."""
     for entry in entries:
-        if isinstance(entry, Array | Tuple):
-            raise heap_refusal("indexing with an array or a nested tuple")
+        if isinstance(entry, Array | Tuple | List):
+            raise Refusal(f"here an index must be an integer or a slice, not {describe(entry)}. Use a loop.")
         if entry not in (NONE, _ELLIPSIS) and not isinstance(entry, Slice):
             access.check_index(entry)
     used = sum(entry not in (NONE, _ELLIPSIS) for entry in entries)
@@ -86,6 +102,19 @@ def _view_layout(array: Array, entries: list[Type]) -> str:
     if ordered and not (_is_unit_step(ordered[0]) and all(entry == _WHOLE for entry in ordered[1:])):
         return "A"
     return array.layout
+
+
+def _view_shape(array: Array, entries: list[Type]) -> extents.Shape:
+    axes = iter(array.shape)
+    pairs = [(_WHOLE, 1) if entry == NONE else (entry, next(axes)) for entry in entries]
+    return tuple(_sliced(extent, entry) for entry, extent in pairs if isinstance(entry, Slice))
+
+
+def _sliced(extent: extents.Extent, part: Slice) -> extents.Extent:
+    if is_constant(part):
+        bounds = (None if bound == NONE else int(constant_of(bound)) for bound in part.members)
+        return extents.sliced(extent, slice(*bounds))
+    return None if part.tag is None else extents.Window(part.tag)
 
 
 def _slice_bounds(code: Emitter, part: TypedValue, extent: Any) -> tuple[Any, Any, Any]:
@@ -129,7 +158,7 @@ def _view(array: Array, index: Type) -> Operation:
     """The part of `array` that `index` selects, as an array, which has no axes if it is one element."""
     expanded = _expanded(array, index_entries(index))
     entries = [entry for entry, _ in expanded]
-    ndim = sum(entry == NONE or isinstance(entry, Slice) for entry in entries)
+    known = _view_shape(array, entries)
 
     def emit(code: Emitter, source: TypedValue, chosen: TypedValue) -> Any:
         given = index_entries(chosen)
@@ -149,7 +178,7 @@ def _view(array: Array, index: Type) -> Operation:
             strides.append(stride)
         return access.moved(code, source.ll, offsets), shape, strides
 
-    return Operation(replace(array, ndim=ndim, layout=_view_layout(array, entries)), emit)
+    return Operation(replace(array, ndim=len(known), layout=_view_layout(array, entries), shape=known), emit)
 
 
 def _field_view(holder: Reference, name: str) -> Operation:
@@ -164,11 +193,10 @@ def _field_view(holder: Reference, name: str) -> Operation:
             f"the field {name!r} has dtype {dtype.base}, which a kernel cannot use. "
             "Pass that field as an array of integers."
         )
-    outer = holder.ndim if isinstance(holder, Array) else 0
+    outer = holder.shape if isinstance(holder, Array) else ()
     alignment = access.element_alignment(holder.alignment, offset, dtype.base.itemsize)
-    view = Array(
-        dtype.base, alignment, holder.origins, holder.read_only, outer + dtype.ndim, "A" if outer else "C"
-    )
+    known, layout = (*outer, *dtype.shape), "A" if outer else "C"
+    view = Array(dtype.base, alignment, holder.origins, holder.read_only, len(known), layout, known)
 
     def emit(code: Emitter, source: TypedValue, _: TypedValue) -> Any:
         inner = [I64(extent) for extent in dtype.shape]

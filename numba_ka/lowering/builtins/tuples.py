@@ -13,6 +13,7 @@ import numpy as np
 from numba_ka import limits
 from numba_ka.lowering.emit.access import check_index, position
 from numba_ka.lowering.emit.emitter import Emitter
+from numba_ka.lowering.emit.joins import mark_joins
 from numba_ka.lowering.emit.rule_warnings import check_merge, checked_apply, is_watched, may_surprise, watched
 from numba_ka.lowering.emit.tables import can_tabulate, look_up
 from numba_ka.lowering.emit.values import I64, TypedValue
@@ -22,8 +23,11 @@ from numba_ka.typing.operations import Operation, implements, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
+    Array,
     Conflict,
     Known,
+    List,
+    Range,
     Refusal,
     Slice,
     Tuple,
@@ -56,6 +60,15 @@ def _plain(typer: Typer, items: Tuple, /) -> Operation:
     return Operation(Tuple(items.members), lambda code, value, *_: value.parts)
 
 
+@rule(Syntax.SPREAD)
+def _spread(typer: Typer, items: Type) -> Operation:
+    if isinstance(items, Tuple | List):
+        return Operation(Tuple(items.members), lambda code, value: value.parts)
+    if not isinstance(items, Array | Range):
+        raise Refusal(f"only a tuple or a small array can follow `*`, not {describe(items)}.")
+    return typer.resolve(tuple, [items])
+
+
 @rule(Syntax.UNPACK, on=[Tuple])
 def _unpack(typer: Typer, items: Tuple, count: Known) -> Operation:
     if len(items.members) != count.value:
@@ -65,8 +78,13 @@ def _unpack(typer: Typer, items: Tuple, count: Known) -> Operation:
 
 @rule(split_starred)
 def _split(typer: Typer, items: Type, before: Known, after: Known) -> Operation:
+    if isinstance(items, Array):
+        whole = typer.resolve(split_starred, (typer.result(tuple, items), before, after))
+        return whole.taking(lambda code, value, *counts: [code.apply(tuple, value), *counts])
     if not isinstance(items, Tuple):
-        raise Refusal(f"a starred name can unpack only a tuple, not {describe(items)}. Slice it instead.")
+        raise Refusal(
+            f"a starred name can unpack only a tuple or an array, not {describe(items)}. Slice it instead."
+        )
     members, start, stop = items.members, before.value, len(items.members) - after.value
     if stop < start:
         raise Refusal(
@@ -112,14 +130,14 @@ def _item(typer: Typer, items: Tuple, index: Type) -> Operation:
             return look_up(code, [result, *others], place)
         for number, other in enumerate(others, 1):
             result = code.select(code.builder.icmp_signed("==", place, I64(number)), other, result)
-        return result
+        return mark_joins(code, result)
 
     return Operation(merged, emit)
 
 
 @rule(operator.setitem, on=[Tuple])
 def _assign(typer: Typer, items: Tuple, index: Type, value: Type) -> Operation:
-    raise Refusal("a tuple cannot be changed. Use ka.private() for a small array of the item's own.")
+    raise Refusal("a tuple cannot be changed. Make it an array, with np.array().")
 
 
 @rule(operator.add, operator.iadd, on=[Tuple, Tuple])

@@ -125,12 +125,15 @@ def allocation(primitive: str, shape: Type, dtype: np.dtype[Any], identity: str 
         sizes = [code.scalar(extent, nb.int64) for extent in index_entries(given)]
         name = f"{primitive}.{identity}" if identity else primitive
         address = code.primitive(name, POINTER, I64(alignment), I64(dtype.itemsize), *sizes)
-        mark_array(code, address, dtype, primitive)
+        mark_array(code, address, dtype, f"ka.{primitive}")
         if primitive == "private":
             address = with_generation(code, address)
         return address, sizes, access.contiguous_strides(code, sizes, dtype.itemsize)
 
-    return Operation(Array(dtype, alignment, frozenset([f"ka.{primitive}"]), ndim=len(extents)), emit)
+    known = tuple(int(extent.value) if isinstance(extent, Known) else None for extent in extents)
+    return Operation(
+        Array(dtype, alignment, frozenset([f"ka.{primitive}"]), "", len(known), "C", known), emit
+    )
 
 
 @rule(ka.shared)

@@ -19,6 +19,7 @@ from numba_ka.lowering.emit.reports import report_error
 from numba_ka.lowering.emit.values import I8, I64, TypedValue, make, named_type
 from numba_ka.typing.explanations import uncalled
 from numba_ka.typing.types import (
+    Array,
     Known,
     Record,
     Reference,
@@ -26,6 +27,7 @@ from numba_ka.typing.types import (
     Tuple,
     Type,
     describe,
+    element_number,
     expect,
     is_integer,
     is_signed,
@@ -64,6 +66,8 @@ def contiguous_strides(code: Emitter, shape: Sequence[Any], itemsize: int, layou
 
 def moved(code: Emitter, address: Any, offsets: Sequence[Any]) -> Any:
     """`address` plus some i64 byte offsets."""
+    if all(isinstance(offset, ir.Constant) for offset in offsets):
+        offsets = [I64(total)] if (total := sum(offset.constant or 0 for offset in offsets)) else []
     if not offsets:
         return address
     total = offsets[0]
@@ -103,7 +107,7 @@ def element_type(holder: Reference) -> Type:
     """The type of what is read from an element. A record stays where it is."""
     if holder.dtype.names is not None:
         return Record(holder.dtype, holder.alignment, holder.origins, holder.read_only)
-    return loaded_type(holder.dtype)
+    return element_number(holder) if isinstance(holder, Array) else loaded_type(holder.dtype)
 
 
 def check_writable(holder: Reference) -> None:

@@ -23,9 +23,9 @@ def mark_access(code: Emitter, address: Any, dtype: np.dtype[Any], *, writes: bo
         code.primitive("check_access", VOID, I64(code.unit.site_id(site)), address)
 
 
-def mark_array(code: Emitter, address: Any, dtype: np.dtype[Any], primitive: str) -> None:
+def mark_array(code: Emitter, address: Any, dtype: np.dtype[Any], maker: str) -> None:
     if code.specialization.traits.checked:
-        site = ArraySite((), _assigned_name(code) or f"ka.{primitive}(...)", dtype)
+        site = ArraySite((), _assigned_name(code) or f"{maker}(...)", dtype)
         code.primitive("check_array", VOID, I64(code.unit.site_id(site)), address)
 
 

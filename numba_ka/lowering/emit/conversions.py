@@ -10,8 +10,10 @@ from numba import types as nb
 from numba_ka.lowering.emit.checks import check_cast
 from numba_ka.lowering.emit.values import I1, I32, I64, TypedValue, make, scalar_type, zero
 from numba_ka.typing.numbers import cast_constant
+from numba_ka.typing.steps import Syntax
 from numba_ka.typing.types import (
     NONE,
+    Array,
     Composite,
     Conflict,
     Known,
@@ -48,6 +50,8 @@ def convert(code: Emitter, value: TypedValue, target: Type) -> TypedValue:
         return make(target, _string_position(code, value, target.options))
     if isinstance(source, Composite) and isinstance(target, Composite):
         return make(target, [code.convert(*pair) for pair in zip(value.members, target.members, strict=True)])
+    if isinstance(source, Array) and isinstance(target, Array) and source.dtype != target.dtype:
+        return TypedValue(target, code.apply(Syntax.CONVERT, value, zero(target)).parts)
     if isinstance(source, Reference) and isinstance(target, Reference):
         return TypedValue(target, value.parts)
     raise Refusal(f"{describe(source)} cannot be converted to {describe(target)}.")

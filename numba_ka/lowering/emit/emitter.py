@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba_ka.ir.ops import OPS, Op
 from numba_ka.lowering.emit.conversions import convert
 from numba_ka.lowering.emit.global_arrays import passed_array
+from numba_ka.lowering.emit.joins import mark_joins
 from numba_ka.lowering.emit.values import I8, I64, POINTER, VOID, TypedValue, flatten, make, part_types
 from numba_ka.typing.constants import type_of
 from numba_ka.typing.global_arrays import PassedArray
@@ -89,9 +90,9 @@ class Emitter:
     def call(self, typed: TypedFunction, values: Sequence[TypedValue]) -> TypedValue:
         result = self.builder.call(self.unit.function(typed), list(flatten(list(values))))
         count = len(part_types(typed.result))
-        if count == 1:
-            return make(typed.result, result)
-        return make(typed.result, [self.builder.extract_value(result, index) for index in range(count)])
+        parts = [result] if count == 1 else [self.builder.extract_value(result, n) for n in range(count)]
+        value = make(typed.result, parts)
+        return mark_joins(self, value) if len(typed.returns) > 1 else value
 
     def external(
         self, name: str, result: Any, operands: Sequence[Any], attributes: Sequence[str] = (), **flags: Any

@@ -9,6 +9,7 @@ from llvmlite import ir
 
 from numba_ka.ir.reports.sites import Site
 from numba_ka.lowering.emit.emitter import Emitter
+from numba_ka.lowering.emit.joins import mark_joins
 from numba_ka.lowering.emit.rule_warnings import check_merge, check_variable_merge, checked_result
 from numba_ka.lowering.emit.values import I32, VOID, TypedValue, make, part_types, zero
 from numba_ka.typing.inference import TypedFunction, spread
@@ -145,7 +146,8 @@ class FunctionWriter:
                     parts[index] = self.builder.phi(part.type)
                     landing.phis.append((name, index, parts[index]))
             values[name] = make(first.type, parts)
-        return values
+        phis = [phi for _, _, phi in landing.phis]
+        return {name: mark_joins(self.code, value, phis) for name, value in values.items()}
 
     def _write_step(self, step: Step, values: Values) -> None:
         code = self.code

@@ -15,6 +15,7 @@ from numba_ka.typing.types import (
     Optional,
     Reference,
     Refusal,
+    Snapshot,
     StringChoice,
     Text,
     Tuple,
@@ -33,9 +34,13 @@ def field_of(type_: Type) -> sites.Field:
         return sites.Number(number.name)
     if isinstance(type_, StringChoice):
         return sites.OneOf(type_.options)
+    if isinstance(type_, Snapshot):
+        return sites.Elements(tuple(map(field_of, type_.members)), type_.tag[0], type_.tag[1])
     if not isinstance(type_, Tuple | Text | Optional):
         remedy = " Show its elements or fields one by one." if isinstance(type_, Reference) else ""
-        raise Refusal(f"a kernel can show numbers, strings and tuples, but not {describe(type_)}.{remedy}")
+        raise Refusal(
+            f"a kernel can show numbers, strings, tuples and small arrays, but not {describe(type_)}.{remedy}"
+        )
     fields = tuple(map(field_of, type_.members))
     if isinstance(type_, Text):
         return sites.Formatted(fields, type_.tag)

@@ -4,17 +4,35 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from numba_ka.language._stub import intrinsic
 from numba_ka.lowering.builtins.iteration import SEQUENCES, fixed_length
 from numba_ka.lowering.builtins.python_objects import identity
-from numba_ka.lowering.emit.values import TypedValue
+from numba_ka.lowering.emit.values import TypedValue, zero
 from numba_ka.typing.operations import Operation, implements, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Composite, Cursor, Generator, Known, Refusal, Tuple, Type, describe, expect
+from numba_ka.typing.types import (
+    NONE,
+    Array,
+    Composite,
+    Cursor,
+    Generator,
+    Known,
+    Refusal,
+    TooLarge,
+    Tuple,
+    Type,
+    describe,
+    expect,
+    is_number,
+    references_in,
+)
 
 GENERATOR = [Generator]
 
@@ -51,17 +69,45 @@ def _unroll(typer: Typer, generator: Generator) -> Operation:
     sequence = cursor.members[-1] if isinstance(cursor, Cursor) else cursor
     count = fixed_length(typer, sequence)
     if count is None:
+        typer.demands.lacks_a_number = True
         raise Refusal(
             f"a tuple's length must be known at compile time, and that of this {describe(sequence)} is not. "
-            "Loop over a tuple or a constant range, or fill a ka.private() array."
+            "Loop over a tuple, a small array or a constant range."
         )
     unrolled = generator.with_members([closure, replace(expect(cursor, Composite), tag=count)])
     return Operation(unrolled, lambda code, value: TypedValue(unrolled, value.parts))
 
 
+def _last(state: Any, value: Any) -> Any:
+    return value, False
+
+
+@intrinsic
+def _nothing_yet(generator: Any, start: Any) -> Any:
+    """`start`, as an array if the values are arrays, since a total keeps one type."""
+    raise NotImplementedError
+
+
+@rule(_nothing_yet)
+def _start_of_sum(typer: Typer, generator: Generator, start: Type) -> Operation:
+    size = typer.size.operations
+    try:
+        arrays = references_in(typer.fold(generator, NONE, Known(_last)).result)
+    except TooLarge:
+        raise
+    except Refusal:  # values that have no common type may yet have a sum
+        arrays = []
+    typer.size.operations = size
+    if not is_number(start) or len(arrays) != 1 or not isinstance(arrays[0], Array):
+        return Operation(start, lambda code, _, value: value)
+    model = typer.result(np.array, arrays[0])
+    total = typer.resolve(operator.add, (start, typer.result(np.zeros_like, model)))
+    return total.taking(lambda code, _, value: [value, code.apply(np.zeros_like, zero(model))])
+
+
 @implements(sum, on=GENERATOR)
 def _sum(values: Any, /, start: Any = 0) -> Any:
-    return _fold(values, start, lambda total, value: (total + value, False))
+    return _fold(values, _nothing_yet(values, start), lambda total, value: (total + value, False))
 
 
 @implements(math.prod, on=GENERATOR)

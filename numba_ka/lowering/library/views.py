@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numba import types as nb
 
 from numba_ka.language._stub import intrinsic
+from numba_ka.lowering.builtins.counted_loops import accumulate
 from numba_ka.lowering.builtins.indexing import ASSIGN
 from numba_ka.lowering.emit import access
 from numba_ka.lowering.emit.emitter import Emitter
@@ -16,7 +18,7 @@ from numba_ka.lowering.emit.rule_warnings import watched
 from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.typing.operations import MethodName, Operation, implements, rule
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Array, Known, Tuple, Type, is_number
+from numba_ka.typing.types import FRESH, Array, Known, Tuple, Type, is_number
 
 ARRAY = [Array]
 _IN_PLACE = (
@@ -36,11 +38,15 @@ def _is_below(a: Any, a_offset: int, b: Any, b_offset: int) -> bool:
     raise NotImplementedError
 
 
-@rule(_may_overlap)
-def _compare_origins(typer: Typer, target: Array, source: Array) -> Operation:
+def may_overlap(typer: Typer, target: Array, source: Array) -> bool:
     are_arguments = all(any(not origin.startswith("ka.") for origin in a.origins) for a in (target, source))
     unchecked = are_arguments and not typer.specialization.disjoint
-    return Operation(Known(bool(target.origins & source.origins) or unchecked))
+    return bool(target.origins & source.origins) or unchecked
+
+
+@rule(_may_overlap)
+def _compare_origins(typer: Typer, target: Array, source: Array) -> Operation:
+    return Operation(Known(may_overlap(typer, target, source)))
 
 
 @rule(_is_below)
@@ -73,8 +79,7 @@ def _broadcast(typer: Typer, source: Array, target: Array) -> Operation:
             strides.append(builder.select(differs, I64(0), stride))
         return small.ll, large.shape, strides[len(strides) - target.ndim :]
 
-    result = Array(source.dtype, source.alignment, source.origins, source.read_only, target.ndim, "A")
-    return Operation(result, emit)
+    return Operation(replace(source, ndim=target.ndim, layout="A", shape=target.shape), emit)
 
 
 @watched
@@ -127,12 +132,19 @@ def _must_run_backward(target: Any, source: Any) -> bool:
     return spoils_later
 
 
+def _update_all(target: Any, number: Any, op: Any) -> None:
+    for place in range(target.size):
+        _put(target, place, number, op)
+
+
 def _update(target: Any, value: Any, op: Any) -> None:
     if isinstance(value, tuple):
         if len(value) != target.shape[-1]:
             raise ValueError("the tuple's length differs from the view's last axis")
         for place in range(target.size):
             _put(target, place, value[place % len(value)], op)
+    elif isinstance(value, np.ndarray) and _may_overlap(target, value) and value.size == 1:
+        _update_all(target, value.flat[0], op)
     elif isinstance(value, np.ndarray):
         source = _stretched(value, target)
         backward = (
@@ -142,8 +154,7 @@ def _update(target: Any, value: Any, op: Any) -> None:
             place = target.size - 1 - count if backward else count
             _put(target, place, source.flat[place], op)
     else:
-        for place in range(target.size):
-            _put(target, place, value, op)
+        _update_all(target, value, op)
 
 
 def _assign(target: Any, value: Any) -> None:
@@ -171,26 +182,20 @@ for _function in _IN_PLACE:
 
 
 def _total(array: Any, start: int) -> Any:
-    """`start` in the type that NumPy sums `array` in, except that a storage type is read widened."""
+    """`start` in the type that NumPy sums integers in, or as a float that adapts to the elements."""
     if array.dtype.kind in "bi":
         return np.int64(start)
-    return np.uint64(start) if array.dtype.kind == "u" else array.dtype.type(start)
+    return np.uint64(start) if array.dtype.kind == "u" else float(start)
 
 
 @implements(MethodName("sum"), np.sum, on=ARRAY)
 def _sum(array: Any) -> Any:
-    total = _total(array, 0)
-    for value in array.flat:
-        total += value
-    return total
+    return accumulate(array.size, _total(array, 0), lambda total, k: total + array.flat[k])
 
 
 @implements(MethodName("prod"), np.prod, on=ARRAY)
 def _product(array: Any) -> Any:
-    total = _total(array, 1)
-    for value in array.flat:
-        total *= value
-    return total
+    return accumulate(array.size, _total(array, 1), lambda total, k: total * array.flat[k])
 
 
 @implements(MethodName("mean"), np.mean, on=ARRAY)
@@ -200,10 +205,8 @@ def _mean(array: Any) -> Any:
 
 @implements(MethodName("var"), np.var, on=ARRAY)
 def _variance(array: Any) -> Any:
-    mean, total = array.mean(), 0.0
-    for value in array.flat:
-        total += abs(value - mean) ** 2
-    return total / array.size
+    mean = array.mean()
+    return accumulate(array.size, 0.0, lambda total, k: total + abs(array.flat[k] - mean) ** 2) / array.size
 
 
 @implements(MethodName("std"), np.std, on=ARRAY)
@@ -211,16 +214,20 @@ def _deviation(array: Any) -> Any:
     return np.sqrt(array.var())
 
 
-def _extreme(array: Any, beats: Any) -> Any:
-    """The place and value of the first extreme element, or of the first nan."""
+def _check_not_empty(array: Any) -> None:
     if array.size == 0:
         raise ValueError("an empty array has no minimum or maximum")
-    where, best = 0, array.flat[0]
-    for place in range(1, array.size):
-        value = array.flat[place]
-        if beats(value, best) or (value != value and best == best):
-            where, best = place, value
-    return where, best
+
+
+def _extreme(array: Any, beats: Any) -> Any:
+    """The place and value of the first extreme element, or of the first nan."""
+    _check_not_empty(array)
+
+    def keep(found: Any, before: int) -> Any:
+        best, value = found[1], array.flat[before + 1]
+        return (before + 1, value) if beats(value, best) | ((value != value) & (best == best)) else found
+
+    return accumulate(array.size - 1, (0, array.flat[0]), keep)
 
 
 def _declare_extreme(name: str, beats: Any) -> None:
@@ -240,10 +247,7 @@ _declare_extreme("max", operator.gt)
 
 @implements(np.count_nonzero, on=ARRAY)
 def _count_nonzero(array: Any) -> Any:
-    count = 0
-    for value in array.flat:
-        count += bool(value)
-    return count
+    return accumulate(array.size, 0, lambda count, k: count + bool(array.flat[k]))
 
 
 @implements(MethodName("any"), np.any, any, on=ARRAY)
@@ -260,42 +264,37 @@ def _is_vector(type_: Type) -> bool:
     return isinstance(type_, Array) and type_.ndim == 1
 
 
-@implements(sum, on=[_is_vector])
-def _python_sum(vector: Any, start: Any = 0) -> Any:
-    return start + vector.sum()
+@implements(sum, on=[lambda type_: isinstance(type_, Array) and type_.ndim > 0])
+def _python_sum(array: Any, start: Any = 0) -> Any:
+    return start + (array.sum() if array.ndim == 1 else array.sum(0))
 
 
 def _declare_python_extreme(function: Any) -> None:
     @implements(function, on=[_is_vector])
     def extreme(vector: Any, /) -> Any:
-        if len(vector) == 0:
-            raise ValueError("an empty array has no minimum or maximum")
-        best = vector[0]
-        for value in vector:
-            best = function(best, value)
-        return best
+        _check_not_empty(vector)
+        return accumulate(len(vector), vector[0], lambda best, k: function(best, vector[k]))
 
 
 _declare_python_extreme(min)
 _declare_python_extreme(max)
 
 
-@implements(MethodName("dot"), np.dot, operator.matmul, on=[_is_vector, _is_vector])
+def _is_free_vector(type_: Type) -> bool:
+    """Those that a kernel makes have a product in `small_arrays`, which checks lengths as it compiles."""
+    return isinstance(type_, Array) and type_.ndim == 1 and FRESH not in type_.origins
+
+
+@implements(MethodName("dot"), np.dot, operator.matmul, on=[_is_free_vector, _is_free_vector])
 def _dot(a: Any, b: Any) -> Any:
     if len(a) != len(b):
         raise ValueError("the vectors of a dot product differ in length")
-    total = _total(a, 0) * _total(b, 0)
-    for place in range(len(a)):
-        total += a[place] * b[place]
-    return total
+    return accumulate(len(a), _total(a, 0) * _total(b, 0), lambda total, k: total + a[k] * b[k])
 
 
 @implements(operator.contains, on=[Array, is_number])
 def _contains(array: Any, wanted: Any) -> Any:
-    found = False
-    for value in array.flat:
-        found |= value == wanted
-    return found
+    return accumulate(array.size, False, lambda found, k: found | (array.flat[k] == wanted))
 
 
 @implements(MethodName("item"), on=ARRAY)

@@ -1,0 +1,1 @@
+"""NumPy on arrays of a constant shape, with no heap."""
