@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from numba_ka.dependencies.trace import Trace
+from numba_ka.errors import LaunchError
 from numba_ka.interface import fit
 from numba_ka.interface.arrays import ArrayView, host_array, record_view
 from numba_ka.interface.base import DeviceBackend, Executable
@@ -76,13 +77,16 @@ class GlobalArrays:
 
     def operands(self, prepared: Prepared) -> list[Any]:
         """For a launch that starts at once. The host uses an array in place, unless the launch writes it."""
+        owners = (prepared.launch.arrays[path].owner for path in self._written)
+        written = [owner for owner in owners if isinstance(owner, np.ndarray)]
+        arrays = list(map(_on_host, self.arrays))
+        overlaps = [any(np.may_share_memory(array, other) for other in written) for array in arrays]
+        if any(overlaps) and prepared.launch.specialization.options.freeze_globals:
+            # numba.cuda, of whose globals only device arrays get here, would let the kernel see its writes.
+            raise LaunchError("it writes an argument that it also captures; read the argument instead")
         if not prepared.backend.on_host:
             return self.snapshot(prepared)
-        written = [prepared.launch.arrays[path].owner for path in self._written]
-        return [
-            array.copy() if any(np.may_share_memory(array, other) for other in written) else array
-            for array in map(_on_host, self.arrays)
-        ]
+        return [array.copy() if overlap else array for array, overlap in zip(arrays, overlaps, strict=True)]
 
     def attach(self, prepared: Prepared, operands: Sequence[Any]) -> Prepared:
         """The launch with these after its own arguments."""

@@ -19,7 +19,7 @@ from numba_ka.interface.torch_compile import untraced
 from numba_ka.native import float_mode
 from numba_ka.pickling import Wrapper
 from numba_ka.reloading import follow_autoreload
-from numba_ka.runtime import adapters, binding, requests
+from numba_ka.runtime import adapters, binding, host_copies, requests
 from numba_ka.runtime.arguments import Arguments
 from numba_ka.runtime.methods import KernelMethod
 from numba_ka.runtime.prepare import Prepared, Settings, prepare
@@ -206,7 +206,7 @@ class Kernel(Wrapper):
             executable.launch(launch)
             if arguments.may_be_managed() or not state.may_recur(version):
                 return
-            if (sources := arrays.sources(prepared)) is None:
+            if host_copies.may_take_over(arguments, backend) or (sources := arrays.sources(prepared)) is None:
                 return
             if shortcut := adapters.make_shortcut(executable, launch, arguments.given, sources):
                 general = prepared.backend.fixes_sizes and not launch.all_sizes_fixed

@@ -14,6 +14,7 @@ from numba_ka.interface import fit, labelled, registry
 from numba_ka.interface.base import Backend, DeviceBackend, Executable
 from numba_ka.interface.geometry import Geometry, make_geometry
 from numba_ka.interface.launch import Launch
+from numba_ka.runtime import host_copies
 from numba_ka.runtime.arguments import Arguments
 from numba_ka.runtime.staging import Staging
 from numba_ka.source import caller_level
@@ -34,7 +35,7 @@ class Prepared(NamedTuple):
     backend: Backend
     launch: Launch
     arguments: Arguments
-    staging: Staging | None
+    staging: Staging | host_copies.HostCopies | None
 
     def check_writable(self, executable: Executable) -> None:
         for path, location in executable.facts.written.items():
@@ -63,12 +64,16 @@ def prepare(
     geometry = make_geometry(ndrange, sizes, settings.full_groups)
     target = _choose_backend(arguments, backend, find_backend)
     _check_group(geometry, target)
-    if stream is not None and target.on_host:
+    is_copied = bool(arguments.homes) and target.on_host
+    if stream is not None and target.on_host and not is_copied:
         raise LaunchError(f"back end {target.name!r} has no streams; leave out stream=")
 
     views = arguments.views(stream)
-    staging = None
-    if isinstance(target, DeviceBackend) and (len(views) > len(arguments.homes) or not views):
+    staging: Staging | host_copies.HostCopies | None = None
+    if is_copied:
+        staging = host_copies.HostCopies(arguments, views, stream)
+        views = staging.views
+    elif isinstance(target, DeviceBackend) and (len(views) > len(arguments.homes) or not views):
         staging = Staging(target, views)
         views = staging.views
     specs = arguments.specs(views, target.wide_alignment)
@@ -116,6 +121,8 @@ def _choose_backend(
                 f"argument {arguments.name(first)} is on {home.name!r}, but {arguments.name(path)} is on "
                 f"{other.name!r}; move one with ka.backend({home.name!r}).asarray(x)"
             )
+    if (inspector := host_copies.inspector(asked, find_backend)) is not None:
+        return inspector
     if asked is not None and (target := find_backend(asked)) is not home:
         raise LaunchError(
             f"argument {arguments.name(first)} is on {home.name!r}, but the launch asks for {target.name!r}; "
