@@ -95,6 +95,11 @@ def is_generated(member: object) -> bool:
     return getattr(getattr(member, "__code__", None), "co_qualname", "").startswith("__create_fn__")
 
 
+def has_factory(default: object) -> bool:
+    """Whether this default of a generated constructor stands for a `default_factory`."""
+    return type(default).__module__ == dataclasses.__name__
+
+
 def own_attributes(cls: Any) -> dict[str, Any]:
     """The methods, properties and constants of a stand-in's original.
 

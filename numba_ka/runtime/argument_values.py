@@ -97,15 +97,22 @@ def with_stand_ins(value: Any, is_self: bool = False) -> Any:
         items = [with_stand_ins(item) for item in value]
         is_same = all(new is old for new, old in zip(items, value, strict=True))
         return value if is_same else tuple.__new__(type(value), items)
-    if structures.is_structure(value) or (is_self and _is_plain_object(value)):
+    if (structures.is_structure(value) or (is_self and _is_own_object(value))) and not _is_array(value):
         return structures.stand_in(value, with_stand_ins, _field_problem)
     return value
 
 
-def _is_plain_object(value: object) -> bool:
-    if is_library(value) or isinstance(value, type | FunctionType | Enum) or hasattr(value, "py_func"):
-        return False
-    return callable(value) or _field_problem(value) is not None
+def _is_own_object(value: object) -> bool:
+    is_constant = isinstance(value, type | FunctionType | Enum) or hasattr(value, "py_func")
+    return not (is_library(value) or is_constant or element_types.is_scalar(value))
+
+
+def _is_array(value: object) -> bool:
+    """A dataclass may be one too. One that cannot be used counts, so that the launch says why."""
+    try:
+        return bool(foreign_array(value))
+    except Unfit as unfit:
+        return unfit.__cause__ is not None or isinstance(value, np.ndarray) or labelled.is_labelled(value)
 
 
 def _field_problem(value: Any) -> str | None:

@@ -75,4 +75,5 @@ def _check_storable(dtype: np.dtype[Any]) -> None:
     if dtype.names is None:
         loaded_type(dtype)
     for name in dtype.names or ():
-        _check_storable(dtype[name].base)
+        if not element_types.is_opaque(dtype[name].base):
+            _check_storable(dtype[name].base)

@@ -138,10 +138,11 @@ class Checked:
         ("out[0] = s.at == (1.0, 4.0)", "Vector does not support"),
         ("out[0] = s == s", "Spring does not support"),
         ("out[0] = Checked(1.0).value", "making a Checked does more"),
+        ("out[0] = Spring(s.at, out, _k=1).size", "default_factory of `log`"),
     ],
 )
 def test_what_python_would_not_do_is_refused(line, message):
-    refused = kernel_from("s, out", [line], {"Checked": Checked})
+    refused = kernel_from("s, out", [line], {"Checked": Checked, "Spring": Spring})
     with pytest.raises(ka.CompileError, match=message):
         refused(spring(rest=np.ones(1)), np.zeros(1), ndrange=1, backend="cpu")
 
@@ -152,6 +153,17 @@ def test_refused_arguments_are_named():
         write(Body(Vector(0.0), np.broadcast_to(1.0, 2)), ndrange=1, backend="cpu")
     with pytest.raises(ka.LaunchError, match=r"'s' is a Loose.*frozen=True"):
         write(dataclasses.make_dataclass("Loose", ["masses"])(np.ones(1)), ndrange=1, backend="cpu")
+
+
+def test_a_dataclass_that_is_an_array_is_taken_as_one():
+    @frozen
+    class Wrapped:
+        memory: np.ndarray
+        __array_interface__ = property(lambda self: self.memory.__array_interface__)
+
+    x = np.zeros(2)
+    kernel_from("x", ["x[i] = 3"])(Wrapped(x), ndrange=2, backend="cpu")
+    eq(x, 3)
 
 
 @functools.cache
@@ -220,7 +232,8 @@ def test_a_record_is_an_argument_that_can_be_written(backend):
 
 def test_text_and_time_fields_are_carried_along(backend):
     source, target = events(), np.zeros(4, EVENT)
-    kernel_from("a, b", ["b[3 - i] = a[i]", "a[i].size *= 2"])(source, target, ndrange=4)
+    lines = ["held = ka.private(1, a.dtype)", "held[0] = a[i]", "b[3 - i] = held[0]", "a[i].size *= 2"]
+    kernel_from("a, b", lines)(source, target, ndrange=4)
     eq(target, events()[::-1])
     expected = events()
     expected["size"] *= 2

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, TypeGuard
 
 from numba_ka.dependencies import observed
-from numba_ka.structures import is_generated
+from numba_ka.structures import has_factory, is_generated
 from numba_ka.typing.operations import MethodName, Operation, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer, own_signature
@@ -54,6 +54,9 @@ def from_fields(
         raise Refusal(f"wrong arguments for {cls.__name__}(): {mismatch}.") from None
     if len(given.arguments) <= len(cls._fields):
         observed.defaults(constructor)
+    for name in signature.parameters.keys() - given.arguments.keys():
+        if has_factory(signature.parameters[name].default):
+            raise Refusal(f"a kernel cannot call the default_factory of `{name}`. Give that field a value.")
     sources = [
         Operation(arguments[given.arguments[name]], lambda code, *values, n=given.arguments[name]: values[n])
         if name in given.arguments
