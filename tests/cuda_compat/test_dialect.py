@@ -8,7 +8,7 @@ import pytest
 from numba import cuda
 
 import numba_ka as ka
-from numba_ka.cuda_compat.switch import jit
+from numba_ka.cuda_compat.switch import jit, serving
 
 
 def test_ranges_and_slices_truncate_floats(backend):
@@ -159,3 +159,34 @@ def test_without_fma_nothing_fuses(backend):
     x = np.array([1 + 2.0**-30, 1 + 2.0**-29])
     ka.from_cuda(kernel, fma=False)[1, 1](x)
     assert x[0] == 0
+
+
+def test_a_captured_device_array_is_read_at_each_launch(backend):
+    with serving(backend):
+        table, frozen = cuda.to_device(np.arange(3.0)), np.arange(3.0)
+
+        @cuda.jit(device=True)
+        def entry(i):
+            return table[i] + 10 * frozen[i]
+
+        @cuda.jit
+        def kernel(out):
+            out[cuda.grid(1)] = entry(cuda.grid(1))
+
+        @cuda.jit
+        def writer():
+            table[0] = 1
+
+        out = np.zeros(3)
+        for expected in ([0, 11, 22], [0, 15, 22], [0, 15, 22]):
+            kernel[1, 3](out)
+            assert out.tolist() == expected
+            table[1] = frozen[1] = 5
+        table = cuda.to_device(np.full(3, 0.5))
+        frozen[1] = 1
+        kernel[1, 3](out)
+        assert out.tolist() == [0.5, 10.5, 20.5]
+        with pytest.raises(ka.LaunchError, match="also captures"):
+            kernel[1, 3](table)
+        with pytest.raises(ka.CompileError, match="`table` is global"):
+            writer[1, 1]()

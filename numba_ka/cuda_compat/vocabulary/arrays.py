@@ -13,7 +13,7 @@ from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.typing.constants import as_dtype
 from numba_ka.typing.operations import MethodName, Operation
-from numba_ka.typing.types import Array, Known, Record, Refusal, Tuple, Type
+from numba_ka.typing.types import Array, Known, Record, Refusal, Tuple, Type, widened
 
 if TYPE_CHECKING:
     from numba_ka.cuda_compat.vocabulary.typer import CudaTyper
@@ -74,8 +74,11 @@ def _with_output(typer: CudaTyper, ufunc: np.ufunc, arguments: Sequence[Type]) -
     *operands, out = arguments
     if not isinstance(out, Array) or any(isinstance(a, Array) and a.ndim > out.ndim for a in operands):
         raise Refusal(f"the output of np.{ufunc.__name__}() must be an array with all axes of its operands.")
-    loop = typer.helper(_apply, [Known(ufunc), out, *operands])
-    return loop.taking(lambda code, *values: [TypedValue(Known(ufunc)), values[-1], *values[:-1]])
+    formals = list(map(widened, operands))  # to Numba, a literal is an int64 like any other
+    loop = typer.library.resolve(_apply, [Known(ufunc), out, *formals])
+    return loop.taking(
+        lambda code, *values: [TypedValue(Known(ufunc)), values[-1], *map(code.convert, values, formals)]
+    )
 
 
 def _whole_record(typer: CudaTyper, function: Any, record: Record, others: Sequence[Type]) -> Operation:

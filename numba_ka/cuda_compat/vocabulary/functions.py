@@ -29,7 +29,7 @@ def check_portable(value: Any, name: str) -> None:
     if cuda.is_ufunc(value):
         raise Refusal(f'{name} is a ufunc for target="cuda", for the host to call. Use a device function.')
     if hasattr(kind, "copy_to_host") or hasattr(kind, "__cuda_array_interface__"):
-        raise Refusal(f"{name} is a device array that the kernel captures. Pass it as an argument.")
+        raise Refusal(f"{name} is an array on a GPU that the kernel captures. Pass it as an argument.")
 
 
 def resolve_device_function(

@@ -15,6 +15,7 @@ from numba_ka.cuda_compat.vocabulary.names import VALUES, Word, member, recognis
 from numba_ka.cuda_compat.vocabulary.numbers import resolve_numeric, strengthened, strong
 from numba_ka.cuda_compat.vocabulary.printing import resolve_print
 from numba_ka.cuda_compat.vocabulary.python_errors import checked
+from numba_ka.dependencies import observed
 from numba_ka.lowering.builtins.calls import resolve_call
 from numba_ka.numba_bridge import target
 from numba_ka.specialization import Specialization
@@ -67,6 +68,8 @@ class CudaTyper(_Bilingual):
 
     def constant(self, value: Any, name: str, reader: FunctionType | None = None) -> Operation:
         value = recognise(value)
+        if hasattr(type(value), "__cuda_ndarray__") and hasattr(value, "memory"):
+            return self._captured(value, name)
         check_portable(value, name)
         if isinstance(value, Word) and value in VALUES:
             return self.resolve(value, ()).taking(lambda code, *_: ())
@@ -74,6 +77,12 @@ class CudaTyper(_Bilingual):
             table = super().constant(np.array(value), name, reader)
             return Operation(_as_record(table.result), lambda code, *_: code.run(table, ()).parts)
         return strengthened(super().constant(value, name, reader))
+
+    def _captured(self, array: Any, name: str) -> Operation:
+        """A served device array is not frozen, as a NumPy array is: each launch sees its contents."""
+        passed = self.global_arrays.passed(observed.call(getattr, array, "memory"), name)
+        type_ = _as_record(passed.type)
+        return Operation(type_, lambda code, *_: code.constant(passed, passed.type).parts)
 
     def infer(self, function: FunctionType, arguments: Sequence[Type]) -> TypedFunction:
         if not self._active:
