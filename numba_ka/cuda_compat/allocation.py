@@ -12,6 +12,7 @@ from numba_ka.cuda_compat.arrays import (
     Address,
     DeviceArray,
     Host,
+    HostMemory,
     MappedArray,
     contents,
     described_memory,
@@ -108,8 +109,8 @@ def _is_on_gpu(obj: Any) -> bool:
 
 def as_cuda_array(obj: Any, sync: bool = True) -> Any:
     """It shares the memory. An array on a real GPU stays as it is, for the launch to deal with."""
-    if isinstance(obj, DeviceArray | MappedArray):
-        return over(np.asarray(contents(obj)), obj.stream)
+    if isinstance(obj, HostMemory | MappedArray):
+        return over(np.asarray(contents(obj)), getattr(obj, "stream", 0))
     if type(obj) is not np.ndarray and (memory := host_array(obj)) is not None:
         return over(memory.view(np.ndarray))
     if not is_cuda_array(obj):

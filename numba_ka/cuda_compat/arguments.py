@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.cuda_compat.arrays import DeviceArray, MappedArray, described_memory
+from numba_ka.cuda_compat.arrays import DeviceArray, HostMemory, MappedArray, described_memory
 from numba_ka.numba_bridge import cuda
 
 _UNCHANGED = frozenset([np.ndarray, int, float, bool, complex, *(np.dtype(c).type for c in "?bhilBHILefdFD")])
@@ -28,7 +28,7 @@ def unwrap(value: Any) -> Any:
     kind = type(value)
     if kind in _UNCHANGED:
         return value
-    if isinstance(value, DeviceArray):
+    if isinstance(value, HostMemory):
         return value.memory
     if kind is MappedArray:
         return value.view(np.ndarray)

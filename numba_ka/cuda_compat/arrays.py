@@ -100,7 +100,13 @@ def described_memory(interface: dict[str, Any]) -> Host | None:
     return pointer.array(interface["shape"], interface.get("strides"), interface["typestr"])
 
 
-class DeviceArray:
+class HostMemory:
+    """What stands in for an array on a GPU."""
+
+    memory: Host
+
+
+class DeviceArray(HostMemory):
     """Memory of its own on the host. As on a GPU, data gets in and out only by a copy."""
 
     __cuda_ndarray__ = True
@@ -252,7 +258,7 @@ def over(memory: Host, stream: Any = 0) -> DeviceArray:
 
 
 def contents(value: Any) -> Any:
-    return value.memory if isinstance(value, DeviceArray) else value
+    return value.memory if isinstance(value, HostMemory) else value
 
 
 def elements_of(value: Any) -> Host:

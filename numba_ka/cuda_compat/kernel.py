@@ -10,10 +10,11 @@ from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 from numba_ka.cuda_compat.arguments import unwrap_all
-from numba_ka.cuda_compat.arrays import DeviceArray
+from numba_ka.cuda_compat.arrays import HostMemory
 from numba_ka.cuda_compat.configuration import MOST_THREADS, Configuration, configure, count
+from numba_ka.cuda_compat.reports import reword
 from numba_ka.cuda_compat.signatures import UNSEEN, Declared, Overload, signature_of, with_result
-from numba_ka.errors import CompileError, KernelError, LaunchError
+from numba_ka.errors import CompileError, LaunchError
 from numba_ka.interface import registry, unwritten
 from numba_ka.interface.base import Backend, Inspection
 from numba_ka.interface.signature import LAUNCH_KEYWORDS, definition
@@ -27,14 +28,6 @@ from numba_ka.source import caller
 from numba_ka.specialization import Options
 
 FORALL_THREADS = 256
-_SPELLINGS = {
-    "ka.synchronize": "cuda.syncthreads",
-    "ka.subgroup.synchronize": "cuda.syncwarp",
-    "ka.fence": "cuda.threadfence",
-    "ka.atomic": "cuda.atomic",
-    "ka.shared": "cuda.shared.array",
-    "ka.private": "cuda.local.array",
-}
 _LEFT_OUT_OPTIONS = {
     "link": "it links CUDA C or PTX (link=), which only an NVIDIA GPU can run. Write that code in Python.",
     "extensions": "argument extensions (extensions=) are not supported. Convert the arguments first.",
@@ -215,12 +208,12 @@ class Configured:
         ndrange, groupsize, stream, shared_bytes = self._configuration
         kernel, given = self.dispatcher._kernel(shared_bytes), self.dispatcher._arguments(args)
         stream = stream if stream and _runs_on_cuda(given, backend) else None
-        if (backend is not None or registry.chosen.get()) and DeviceArray in map(type, args):
-            _stop_tracking(given, backend)
+        if backend is not None or registry.chosen.get():
+            _stop_tracking(args, backend)
         try:
             kernel(*given, ndrange=ndrange, groupsize=groupsize, backend=backend, stream=stream)
-        except KernelError as error:
-            _reword(error, len(ndrange))
+        except Exception as error:
+            reword(error, self._configuration)
             raise
 
     def inspect(self, *args: Any, backend: str | Backend | None = None) -> Inspection:
@@ -228,15 +221,6 @@ class Configured:
         ndrange, groupsize, _, shared_bytes = self._configuration
         kernel, given = self.dispatcher._kernel(shared_bytes), self.dispatcher._arguments(args)
         return kernel.inspect(*given, ndrange=ndrange, groupsize=groupsize, backend=backend)
-
-
-def _reword(error: KernelError, rank: int) -> None:
-    """Give the remedy in the names that the kernel's author uses."""
-    for ours, theirs in _SPELLINGS.items():
-        error.message = error.message.replace(ours, theirs)
-    error.args = (error.message,)
-    if rank > 1 and not isinstance(error, CompileError):
-        error.add_note(f"Threads and blocks are given as ({', '.join('zyx'[-rank:])}).")
 
 
 def _launch_bound(bounds: Any) -> int:
@@ -247,11 +231,13 @@ def _launch_bound(bounds: Any) -> int:
     return min(entries[0] or MOST_THREADS[0], MOST_THREADS[0])
 
 
-def _stop_tracking(args: list[Any], backend: str | Backend | None) -> None:
+def _stop_tracking(args: tuple[Any, ...], backend: str | Backend | None) -> None:
     """Only `debug` says what it writes."""
-    if registry.backend(backend).name != "debug":
-        for arg in args:
-            unwritten.forget(arg)
+    for arg in args:
+        if isinstance(arg, tuple):
+            _stop_tracking(arg, backend)
+        elif isinstance(arg, HostMemory) and registry.backend(backend).name != "debug":
+            unwritten.forget(arg.memory)
 
 
 def _runs_on_cuda(args: list[Any], backend: str | Backend | None) -> bool:
