@@ -16,11 +16,11 @@ from numba_ka import limits
 from numba_ka.dependencies import observed
 from numba_ka.errors import CompileError
 from numba_ka.ir.program import FrontEndModule
-from numba_ka.lowering.builtins.calls import resolve_call
 from numba_ka.lowering.builtins.python_objects import declare_evaluated
 from numba_ka.lowering.emit.entry import argument_type, type_entry, write_entry
 from numba_ka.lowering.emit.functions import Unit
 from numba_ka.lowering.emit.listing import typed_listing
+from numba_ka.lowering.small_arrays.elementwise import resolve_with_arrays
 from numba_ka.numba_bridge.target import compiler_lock
 from numba_ka.source import Frame
 from numba_ka.specialization import ArgumentSpec, Options, Specialization
@@ -115,7 +115,7 @@ def _compiling(function: Any, specialization: Specialization) -> Iterator[Typer]
     with compiler_lock, _room_for_nested_helpers():
         try:
             if specialization.options.typer is None:
-                yield Typer(specialization, NumberRules(), resolve_call)
+                yield Typer(specialization, NumberRules(), resolve_with_arrays)
             else:
                 yield resolve_name(specialization.options.typer)(specialization)
         except Refusal as refusal:
