@@ -93,7 +93,7 @@ def _dynamic(typer: CudaTyper, dtype: np.dtype[Any]) -> Operation:
     def emit(code: Emitter, *_: TypedValue) -> Any:
         return code.run(memory, [TypedValue(count)]).ll, I64(size // dtype.itemsize), I64(dtype.itemsize)
 
-    return Operation(allocation("shared", count, dtype).result, emit)
+    return Operation(allocation("shared", Known(size // dtype.itemsize), dtype).result, emit)
 
 
 @declares("const.array_like", on=[Array | Record])
