@@ -30,7 +30,7 @@ def _form(ary: Any) -> tuple[Any, Any, Any]:
         interface = ary.__cuda_array_interface__
         return interface["shape"], interface["typestr"], None
     model = elements_of(ary)
-    return model.shape, model.dtype, np.empty_like(model).strides if model.size else None
+    return model.shape, model.dtype, np.empty_like(model).strides
 
 
 def pinned_array(shape: Any, dtype: Any = np.float64, strides: Any = None, order: str = "C") -> Host:

@@ -142,7 +142,7 @@ class DeviceArray(HostMemory):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Host:
         if copy is False:
-            raise ValueError("a device array reaches the host only by a copy")
+            raise ValueError("`copy=False` is not possible: a device array reaches the host only by a copy")
         return np.array(self.memory, dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -200,6 +200,14 @@ class DeviceArray(HostMemory):
         return self.memory.flags.f_contiguous
 
     @property
+    def _numba_type_(self) -> Any:
+        """For `numba.typeof`."""
+        from numba import typeof
+
+        is_record = self.dtype.names and not self.ndim
+        return typeof(self.memory[()] if is_record else self.memory)
+
+    @property
     def gpu_data(self) -> MemoryPointer:
         return MemoryPointer.to(self.memory)
 
@@ -239,6 +247,11 @@ class DeviceArray(HostMemory):
         return (self.getitem(slice(start, start + section), stream) for start in range(0, len(self), section))
 
 
+class DeviceRecord(DeviceArray):
+    def __init__(self, dtype: Any, stream: Any = 0, gpu_data: MemoryPointer | None = None) -> None:
+        super().__init__((), (), dtype, stream, gpu_data)
+
+
 class MappedArray(np.ndarray[Any, Any]):
     """Mapped or managed memory: a NumPy array that has the methods of a device array too."""
 
@@ -252,7 +265,7 @@ class MappedArray(np.ndarray[Any, Any]):
 
 
 def over(memory: Host, stream: Any = 0) -> DeviceArray:
-    array = object.__new__(DeviceArray)
+    array = object.__new__(DeviceRecord if memory.dtype.names and not memory.ndim else DeviceArray)
     array.memory, array.stream = memory, stream
     return array
 

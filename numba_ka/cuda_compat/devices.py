@@ -221,5 +221,5 @@ def current_context(devnum: int | None = None) -> Context:
 
 
 def detect() -> bool:
-    print(f"Found 1 CUDA device, served by {registry.backend()!r}")
+    print(f"CUDA devices: 1, served by {registry.backend()!r}")
     return True

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from numba_ka.cuda_compat import allocation, devices
-from numba_ka.cuda_compat.arrays import DeviceArray, contents, over
+from numba_ka.cuda_compat.arrays import DeviceArray, DeviceRecord, contents, over
 from numba_ka.cuda_compat.devices import CONTEXT, GPUS
 
 _ALLOCATING = (
@@ -49,8 +49,8 @@ def _start_driver(*_: Any) -> NoReturn:
     )
 
 
-def _memset(dst: Any, val: int, size: int, stream: Any = 0) -> None:
-    getattr(dst, "gpu_data", dst).memset(val, size)
+def _pointer(devmem: Any) -> Any:
+    return getattr(devmem, "gpu_data", devmem)
 
 
 def _broadcast(mechanism: Any, arrays: list[Any]) -> list[Any]:
@@ -104,9 +104,11 @@ STAND_INS: dict[str, Any] = {
     "cuda_error": _constant(None),
     "runtime": devices.Runtime(),
     "devicearray.DeviceNDArray": DeviceArray,
+    "devicearray.DeviceRecord": DeviceRecord,
     "devicearray.auto_device": allocation.auto_device,
     "driver.start": _start_driver,
-    "driver.device_memset": _memset,
+    "driver.device_memset": lambda dst, val, size, stream=0: _pointer(dst).memset(val, size),
+    "driver.device_memory_size": lambda devmem: _pointer(devmem).size,
     "driver.get_device_count": _constant(len(GPUS)),
     "driver.get_version": _constant(devices.VERSION),
     "rtsys.switch_stats": devices.no_effect,

@@ -13,7 +13,7 @@ from numba_ka.cuda_compat.arguments import unwrap_all
 from numba_ka.cuda_compat.arrays import HostMemory
 from numba_ka.cuda_compat.configuration import MOST_THREADS, Configuration, configure, count
 from numba_ka.cuda_compat.reports import reword
-from numba_ka.cuda_compat.signatures import UNSEEN, Declared, Overload, signature_of, with_result
+from numba_ka.cuda_compat.signatures import UNSEEN, Declared, Overload, extended, signature_of, with_result
 from numba_ka.errors import CompileError, LaunchError
 from numba_ka.interface import registry, unwritten
 from numba_ka.interface.base import Backend, Inspection
@@ -28,10 +28,7 @@ from numba_ka.source import caller
 from numba_ka.specialization import Options
 
 FORALL_THREADS = 256
-_LEFT_OUT_OPTIONS = {
-    "link": "it links CUDA C or PTX (link=), which only an NVIDIA GPU can run. Write that code in Python.",
-    "extensions": "argument extensions (extensions=) are not supported. Convert the arguments first.",
-}
+_NO_LINKING = "it links CUDA C or PTX (link=), which only an NVIDIA GPU can run. Write that code in Python."
 
 TYPER = "numba_ka.cuda_compat.vocabulary:CudaTyper"
 DEBUG_TYPER = "numba_ka.cuda_compat.vocabulary:DebugTyper"
@@ -50,6 +47,7 @@ class CudaKernel(decorated.StandIn):
         self._kernels: dict[int, Kernel] = {}
         self._is_device_function = bool(options.get("device"))
         self._most_threads = _launch_bound(options.get("launch_bounds"))
+        self.extensions: list[Any] = list(options.get("extensions") or ())  # programs append to it
         self.specializations: dict[Any, CudaKernel] = {}
         follow_autoreload()
 
@@ -100,16 +98,13 @@ class CudaKernel(decorated.StandIn):
         if signature is None:
             return self
         if signature not in self.specializations:
-            self.specializations[signature] = CudaKernel(self.py_func, decorated.options(self), [signature])
+            special = CudaKernel(self.py_func, decorated.options(self), [signature])
+            special.extensions, self.specializations[signature] = self.extensions, special
         return self.specializations[signature]
 
     @property
     def specialized(self) -> bool:
         return len(decorated.signatures(self)) == 1
-
-    @property
-    def extensions(self) -> list[Any]:
-        return list(decorated.options(self).get("extensions") or ())
 
     def get_max_threads_per_block(self, signature: Any = None) -> Any:
         if signature is not None or self.specialized:
@@ -162,20 +157,21 @@ class CudaKernel(decorated.StandIn):
 
     def _kernel(self, shared_bytes: int) -> Kernel:
         if shared_bytes not in self._kernels:
-            for option, problem in _LEFT_OUT_OPTIONS.items():
-                if decorated.options(self).get(option):
-                    raise CompileError(problem, kernel=self.__name__, location=definition(self.py_func))
+            if decorated.options(self).get("link"):
+                raise CompileError(_NO_LINKING, kernel=self.__name__, location=definition(self.py_func))
             settings = Settings(full_groups=True, options=self._options(shared_bytes))
             self._kernels[shared_bytes] = Kernel(_without_launch_keywords(self.py_func), settings)
         return self._kernels[shared_bytes]
 
-    def _arguments(self, args: tuple[Any, ...]) -> list[Any]:
-        unwrapped = unwrap_all(args)
-        if self._declared:
-            try:
+    def _arguments(self, args: tuple[Any, ...], stream: Any, afterwards: list[Any]) -> list[Any]:
+        try:
+            if self.extensions:
+                args = tuple(extended(arg, self.extensions, stream, afterwards) for arg in args)
+            unwrapped = unwrap_all(args)
+            if self._declared:
                 self._declared.cast(unwrapped)
-            except LaunchError as error:
-                raise self._refusal(error.message) from None
+        except LaunchError as error:
+            raise self._refusal(error.message) from None
         return unwrapped
 
 
@@ -206,7 +202,9 @@ class Configured:
     def __call__(self, *args: Any, backend: str | Backend | None = None) -> None:
         """Launch. `backend` defaults to where the arrays live, as for any kernel."""
         ndrange, groupsize, stream, shared_bytes = self._configuration
-        kernel, given = self.dispatcher._kernel(shared_bytes), self.dispatcher._arguments(args)
+        afterwards: list[Callable[[], None]] = []
+        kernel = self.dispatcher._kernel(shared_bytes)
+        given = self.dispatcher._arguments(args, stream, afterwards)
         stream = stream if stream and _runs_on_cuda(given, backend) else None
         if backend is not None or registry.chosen.get():
             _stop_tracking(args, backend)
@@ -215,11 +213,16 @@ class Configured:
         except Exception as error:
             reword(error, self._configuration)
             raise
+        for retrieve in afterwards:
+            retrieve()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"numba-ka does not serve the attribute {name!r} of a configured kernel")
 
     def inspect(self, *args: Any, backend: str | Backend | None = None) -> Inspection:
         """Compile without running."""
-        ndrange, groupsize, _, shared_bytes = self._configuration
-        kernel, given = self.dispatcher._kernel(shared_bytes), self.dispatcher._arguments(args)
+        ndrange, groupsize, stream, shared_bytes = self._configuration
+        kernel, given = self.dispatcher._kernel(shared_bytes), self.dispatcher._arguments(args, stream, [])
         return kernel.inspect(*given, ndrange=ndrange, groupsize=groupsize, backend=backend)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from numba_ka.cuda_compat.arguments import unwrap
 from numba_ka.errors import CompileError, LaunchError
 from numba_ka.interface.arrays import host_array
 from numba_ka.interface.base import DeviceBackend
@@ -170,6 +171,22 @@ def signature_of(args: Sequence[Any]) -> Any:
         return types.none(*map(_type_of, args))
     except (ValueError, NotImplementedError):
         return None
+
+
+def extended(value: Any, extensions: Sequence[Any], stream: Any, afterwards: list[Any]) -> Any:
+    """An argument as a kernel's `extensions=` prepare it. They may add calls to make `afterwards`."""
+    try:
+        given = type_ = _type_of(unwrap(value))
+    except (ValueError, NotImplementedError):
+        return value  # the launch will name it
+    for extension in reversed(extensions):
+        type_, value = extension.prepare_args(type_, value, stream=stream, retr=afterwards)
+    if _any_layout(type_) != _any_layout(given):
+        raise LaunchError(
+            f"its extensions= pass a {given} as a {type_}, but must keep an argument's type here. "
+            "Convert the argument before the launch."
+        )
+    return value
 
 
 def with_result(function: Any, signature: Any, options: Options) -> Any:

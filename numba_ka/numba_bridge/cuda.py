@@ -80,12 +80,12 @@ _ALSO_AT: dict[str, dict[str, str]] = {
     "cudadrv.devices:_runtime": dict.fromkeys(("ensure_context", "get_or_create_context"), "driver.start"),
     "cudadrv.devicearray": {
         **dict.fromkeys(("DeviceNDArray", "DeviceNDArrayBase"), "devicearray.DeviceNDArray"),
-        "auto_device": "devicearray.auto_device",
+        **{name: f"devicearray.{name}" for name in ("DeviceRecord", "auto_device")},
     },
     "cudadrv.driver": {
         **{name: name for name in ("set_memory_manager", "profile_start", "profile_stop", "profiling")},
         **{name: f"driver.{name}" for name in ("host_to_device", "device_to_host", "device_to_device")},
-        **{name: f"driver.{name}" for name in ("device_memset", "get_version")},
+        **{name: f"driver.{name}" for name in ("device_memset", "device_memory_size", "get_version")},
     },
     "cudadrv.driver:driver": {
         **{name: f"driver.{name}" for name in ("get_device_count", "get_version")},

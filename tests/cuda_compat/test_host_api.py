@@ -4,6 +4,7 @@ import inspect
 import operator
 import types
 
+import numba
 import numpy as np
 import pytest
 from numba import cuda
@@ -197,3 +198,35 @@ def test_each_kind_of_arguments_gets_its_own_casts():
         store[1, 1](np.zeros((1, 1)), 1, (0.0, 0.1))
     with pytest.raises(ka.LaunchError, match="divide with //"):
         store[1.0, 1]
+
+
+def test_argument_extensions():
+    class Negating:
+        def __init__(self, type_=None):
+            self.type = type_
+
+        def prepare_args(self, ty, val, stream, retr):
+            negated = -val
+            retr.append(lambda: np.negative(negated, out=val))
+            return self.type or ty, negated
+
+    @cuda.jit
+    def increment(x):
+        x[0] += 1
+
+    x = np.full(1, 5)
+    increment.extensions.append(Negating())
+    increment[1, 1](x)
+    assert x[0] == 4
+    with pytest.raises(ka.LaunchError, match="must keep an argument's type"):
+        cuda.jit(extensions=[Negating(numba.uint64)])(double)[1, 1](x)
+
+
+def test_records_and_types_of_device_arrays():
+    dtype = np.dtype([("n", np.int32), ("x", np.float32, 2)])
+    record = cuda.devicearray.DeviceRecord(dtype)
+    record["n"], record["x"][:] = 3, 0.5
+    assert (record["n"], record.copy_to_host()["x"].tolist()) == (3, [0.5, 0.5])
+    assert isinstance(cuda.device_array(2, dtype)[1], cuda.devicearray.DeviceRecord)
+    assert numba.typeof(record) == numba.from_dtype(dtype)
+    assert numba.typeof(cuda.device_array((2, 3), order="F")) == numba.float64[::1, :]

@@ -180,7 +180,7 @@ def linked(x):
 
 
 def bessel(x):
-    x[0] = cuda.libdevice.j0(x[0])
+    x[0] = cuda.libdevice.y0(x[0])
 
 
 def sized_at_run_time(x):
@@ -204,7 +204,7 @@ def atomic_on_element(x):
     [
         (grid_barrier, "cuda.cg.this_grid.*cooperative groups"),
         (linked, "`external` is linked CUDA C"),
-        (bessel, "cuda.libdevice.j0"),
+        (bessel, "cuda.libdevice.y0"),
         (sized_at_run_time, "cuda.shared.array.*integer constants"),
         (four_axes, "1, 2 or 3"),
         (signed_increment, "uint32 or uint64"),

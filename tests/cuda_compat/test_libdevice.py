@@ -1,8 +1,9 @@
-"""libdevice's conversions, bit operations and functions of half turns."""
+"""libdevice's conversions, bit operations and rarer functions."""
 
 import math
 
 import numpy as np
+import pytest
 from numba.cuda import libdevice
 
 import numba_ka as ka
@@ -51,3 +52,14 @@ def test_half_turns(backend):
     ka.from_cuda(kernel)[1, 1](x, out)
     assert out[:3].tolist() == [[0, 1], [1, 0], [0, -1]]
     np.testing.assert_allclose(out[3:].T, [np.sin(math.pi * x[3:]), np.cos(math.pi * x[3:])], rtol=1e-14)
+
+
+def test_special_functions(backend):
+    special = pytest.importorskip("scipy.special")
+
+    def kernel(x, out):
+        out[0], out[1], out[2] = libdevice.erfinv(x[0]), libdevice.j0(x[0]), libdevice.j1f(x[0])
+
+    out = np.zeros(3)
+    ka.from_cuda(kernel)[1, 1](np.array([0.75]), out)
+    np.testing.assert_allclose(out, [special.erfinv(0.75), special.j0(0.75), special.j1(0.75)], rtol=1e-6)

@@ -124,6 +124,7 @@ _IN_BOTH_WIDTHS: dict[str, tuple[str, Any]] = {
     **{name: ("x>x", getattr(np, name)) for name in ("floor", "ceil", "trunc", "rint")},
     **{name: ("xx>x", getattr(math, name)) for name in ("atan2", "hypot", "pow", "fmod", "remainder")},
     **{name: ("xx>x", getattr(np, name)) for name in ("copysign", "nextafter", "fmin", "fmax")},
+    **{name: ("x>x", f"scipy.special.{name}") for name in ("erfinv", "j0", "j1")},
     "tgamma": ("x>x", math.gamma),
     "nearbyint": ("x>x", np.rint),
     "round": ("x>x", _round_half_away),
