@@ -49,8 +49,8 @@ def stand_in_class(original: type, fields: tuple[str, ...], omitted: Omitted = (
     # A named tuple's own fields cannot begin with an underscore.
     base: Any = namedtuple("_", fields, rename=True)  # type: ignore[misc]
     getters = dict(zip(fields, map(vars(base).get, base._fields), strict=True))
-    facts = {"_fields": fields, "_original": original, "_omitted": omitted, "__repr__": _show}
-    return type(original.__name__, (StandIn, base), {**getters, **facts, "__slots__": ()})
+    own = {"_fields": fields, "_original": original, "_omitted": omitted, "_make": vars(base)["_make"]}
+    return type(original.__name__, (StandIn, base), {**getters, **own, "__repr__": _show, "__slots__": ()})
 
 
 def _show(value: StandIn) -> str:

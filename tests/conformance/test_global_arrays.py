@@ -133,6 +133,27 @@ def test_rebinding_and_changes_of_form(backend):
     check()
 
 
+def test_a_long_extent_is_a_constant_where_a_small_array_needs_it(backend):
+    names = define("doubled = lambda i: (2 * LONG)[-1 - i]", ROWS=np.arange(6000.0).reshape(-1, 3))
+    read = kernel_from("x, out", ["out[i] = doubled(i) + ROWS[i + 1500] @ (x[i] + 1)"], names)
+    x, out = np.arange(6.0).reshape(2, 3), np.zeros(2)
+    for length in (70, 90, 70):
+        names["LONG"] = np.arange(length)
+        read(x, out, ndrange=2)
+        eq(out, 2 * names["LONG"][:-3:-1] + (names["ROWS"][1500:1502] * (x + 1)).sum(1))
+
+
+def test_the_library_may_call_a_function_that_holds_one(backend):
+    table, out = np.zeros(4), np.zeros(4)
+    combine = functools.partial(lambda w, a, b: a + b + w[0], table)
+    total = kernel_from("out", ["out[i] = ka.group.reduce(1.0, combine)"], {"combine": combine}, groupsize=4)
+    for step in (1, 2):
+        table[:] = step
+        total(out, ndrange=4)
+        eq(out, 4 + 3 * step)
+        eq(ka.algorithms.map(functools.partial(lambda w, k: w[k], table), np.arange(4)), table)
+
+
 def test_a_bound_launch_keeps_the_contents(backend):
     table = np.arange(3.0)
     read = kernel_from("out", ["out[i] = W[i]"], {"W": table})

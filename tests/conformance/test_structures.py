@@ -263,9 +263,10 @@ class Simulation:
 
     def __init__(self, state):
         self.state, self.dt, self.history, self.owner = state, 0.5, [], self
+        self._fields, self._make = 3, 2  # names that a named tuple keeps for itself
 
     def rate(self):
-        return self.gain * self.dt
+        return self.gain * self.dt * (self._fields - self._make)
 
     @ka.kernel
     def step(self):

@@ -78,9 +78,11 @@ def _attribute(typer: Typer, owner: Tuple, name: Known, /) -> Operation | None:
         return typer.constant(
             observed.attribute(owner.tag, name.value), f"`{owner.tag.__name__}.{name.value}`"
         )
-    if name.value not in owner.tag._fields:
-        return None
-    index = owner.tag._fields.index(name.value)
+    return field_of(owner, name.value) if name.value in owner.tag._fields else None
+
+
+def field_of(owner: Tuple, name: str) -> Operation:
+    index = owner.tag._fields.index(name)
     return Operation(owner.members[index], lambda code, value, _: value.members[index])
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeGuard
 from numba_ka import structures
 from numba_ka.dependencies import observed
 from numba_ka.dependencies.descriptions import MISSING
-from numba_ka.lowering.builtins.named_tuples import from_fields, replaced
+from numba_ka.lowering.builtins.named_tuples import field_of, from_fields, replaced
 from numba_ka.lowering.extensions.resolve import templates_for
 from numba_ka.numba_bridge.jitclasses import is_jitclass
 from numba_ka.typing.explanations import name_of
@@ -85,10 +85,10 @@ def _replace(typer: Typer, owner: Tuple, /, **changes: Type) -> Operation | None
 
 @rule(getattr, on=[_is_structure, Known], first=True)
 def _attribute(typer: Typer, owner: Tuple, name: Known, /) -> Operation | None:
-    """Fields, methods and properties are left to the rule for named tuples."""
+    """Methods and properties are left to the rule for named tuples."""
     cls, label = owner.tag, f"`{owner.tag.__name__}.{name.value}`"
     if name.value in cls._fields:
-        return None
+        return field_of(owner, name.value)
     if problem := dict(cls._omitted).get(name.value):
         raise Refusal(f"the field {label} {problem}.")
     found = observed.own_attribute(cls, name.value, MISSING)
