@@ -144,7 +144,7 @@ def _checked_array(function: Any, array: Type) -> Array:
             f"{name} takes elements of at most {_WIDEST} bytes, not a {array}. "
             "Use complex64, or call it on x.real and x.imag."
         )
-    if array.alignment < (size // 2 if row.kind == "c" else size):
+    if array.alignment < (size // 2 if row.kind == "c" else size) and not _is_private(function, array):
         raise Refusal(f"{name} needs an aligned array. Copy the data, or align the record's dtype.")
     if function is not atomic.load:
         access.check_writable(array)
