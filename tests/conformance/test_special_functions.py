@@ -13,7 +13,7 @@ pytest.importorskip("mpmath")
 from .special_errors import EXACT, arguments, computed, errors_of  # noqa: E402
 
 # In units in the last place, as docs/special-functions.md states them.
-BOUNDS = dict.fromkeys(EXACT, 5) | dict.fromkeys(("gamma", "i0", "i1", "ndtr"), 8)
+BOUNDS = dict.fromkeys(EXACT, 4) | dict.fromkeys(("digamma", "i0", "i1", "j0", "j1"), 6) | {"gamma": 8}
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 2, -2, 0.5, -30, 800, -800, -300.5, -301.5]
 
 
@@ -50,8 +50,21 @@ def test_types_follow_the_number_rules(backend):
             "special.xlogy(x[i], y[i])": About(special.xlogy(x, y)),
             "special.xlogy(x[i], 0.7)": About(special.xlogy(x, np.float32(0.7))),
             "special.erf(h[i])": About(special.erf(x.astype(np.float16).astype(np.float32))),
+            "special.xlogy(x[:2], x[3])[i % 2]": About(special.xlogy(x[k % 2], x[3])),
         }
     check_expressions(expected, {"x": x, "y": y, "h": x.astype(np.float16)}, 4, names={"special": special})
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.slow
+def test_all_run_in_vectors(backend):
+    lines = [
+        f"out[{row}, i] = special.{name}({'3, ' * (name == 'xlogy')}x[i])" for row, name in enumerate(EXACT)
+    ]
+    x, out = np.ones(64, np.float32), np.ones((len(EXACT), 64), np.float32)
+    inspected = kernel_from("x, out", lines, {"special": special}).inspect(x, out, ndrange=64)
+    assert "vectorised" in inspected.report and "scalar" not in inspected.report
+    assert "double" not in inspected.ir
 
 
 @pytest.mark.parametrize(
