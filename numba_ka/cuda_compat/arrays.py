@@ -320,10 +320,14 @@ def new_memory(shape: Any, dtype: Any, strides: Any, order: Any = "C", *, is_tra
     extents = tuple(shape) if np.iterable(shape) else (shape,)
     if not all(isinstance(extent, int | np.integer) for extent in extents):
         raise TypeError(f"a shape is made of integers, but got {shape!r}")
+    if min(extents, default=0) < 0:
+        raise ValueError(f"a shape cannot be negative, but got {shape!r}")
+    if element.hasobject:
+        raise TypeError(
+            "a device array cannot hold Python objects; convert them to numbers with .astype(...)"
+        )
     if strides is None:
         size = element.itemsize * math.prod(map(int, extents))
     else:
         size = _span(extents, strides, element.itemsize)
-    return np.ndarray(
-        extents, element, unwritten.allocate(max(size, 0), is_tracked=is_tracked), 0, strides, order
-    )
+    return np.ndarray(extents, element, unwritten.allocate(size, is_tracked=is_tracked), 0, strides, order)

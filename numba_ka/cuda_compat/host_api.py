@@ -106,6 +106,7 @@ STAND_INS: dict[str, Any] = {
     "devicearray.DeviceNDArray": DeviceArray,
     "devicearray.DeviceRecord": DeviceRecord,
     "devicearray.auto_device": allocation.auto_device,
+    "driver.is_available": True,
     "driver.start": _start_driver,
     "driver.device_memset": lambda dst, val, size, stream=0: _pointer(dst).memset(val, size),
     "driver.device_memory_size": lambda devmem: _pointer(devmem).size,

@@ -38,6 +38,7 @@ class CudaKernel(decorated.StandIn):
     """A kernel or device function in the language of `numba.cuda`. `ka.from_cuda` makes one."""
 
     __name__: str
+    __numba__ = "py_func"  # where `compile_ptx` finds the code
 
     def __init__(self, py_func: FunctionType, options: Mapping[str, Any], signatures: Sequence[Any]) -> None:
         functools.update_wrapper(self, py_func)

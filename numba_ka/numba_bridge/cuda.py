@@ -87,6 +87,7 @@ _ALSO_AT: dict[str, dict[str, str]] = {
         **{name: f"driver.{name}" for name in ("host_to_device", "device_to_host", "device_to_device")},
         **{name: f"driver.{name}" for name in ("device_memset", "device_memory_size", "get_version")},
     },
+    "cudadrv.driver:Driver": {"is_available": "driver.is_available"},
     "cudadrv.driver:driver": {
         **{name: f"driver.{name}" for name in ("get_device_count", "get_version")},
         **{"get_device": "select_device", "list_devices": "list_devices"},

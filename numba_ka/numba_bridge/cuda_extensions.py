@@ -9,6 +9,7 @@ import inspect
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -22,7 +23,8 @@ from numba_ka.numba_bridge.templates import Template, is_own, target_of, view
 _CORE = "numba.core.typing.templates:builtin_registry"
 _DECLARATIONS = ("numba.cuda.typing.templates:builtin_registry", "numba.cuda.cudadecl:registry")
 _LOWERINGS = ("numba.cuda.core.imputils:builtin_registry", "numba.cuda.cudaimpl:registry")
-_TARGETS = ("cuda", "CUDA", "gpu", "GPU", "generic", None)  # the most specific first
+_GPU_TARGETS = ("cuda", "CUDA", "gpu", "GPU")
+_TARGETS = (*_GPU_TARGETS, "generic", None)  # the most specific first
 _NVIDIA_PREFIXES = ("llvm.nvvm.", "__nv_")
 
 Arguments = tuple[Sequence[Any], dict[str, Any]]
@@ -38,40 +40,29 @@ def _closed_over(function: Any) -> Iterator[Any]:
     """`function` and all in its closure, where Numba's wrappers keep what the user gave them."""
     yield function
     for cell in getattr(function, "__closure__", None) or ():
-        yield cell.cell_contents
+        with suppress(ValueError):  # it is empty
+            yield cell.cell_contents
 
 
-def _is_users(*parts: Any) -> bool:
-    classes = (part if isinstance(part, type) or callable(part) else type(part) for part in parts)
-    return any(not is_own(part) and not _is_builtin(part) for part in classes)
-
-
-def _is_builtin(part: Any) -> bool:
-    package = str(getattr(part, "__module__", None) or "builtins").partition(".")[0]
-    return package in ("numpy", "llvmlite") or package in sys.stdlib_module_names
+def _is_users(part: Any) -> bool:
+    named = part if callable(part) and not isinstance(part, nb.Type) else type(part)
+    package = str(getattr(named, "__module__", None) or "builtins").partition(".")[0]
+    return not (is_own(named) or package in ("numpy", "llvmlite") or package in sys.stdlib_module_names)
 
 
 def _declared_by_user(template: Any) -> bool:
-    chooser = view(template).chooser
-    if chooser is not None:
-        return (
-            _is_users(*_closed_over(chooser)) if is_own(chooser) and _wraps(chooser) else not is_own(chooser)
-        )
-    return _is_users(
-        template, getattr(template, "key", None), *_closed_over(getattr(template, "generic", None))
-    )
-
-
-def _wraps(chooser: Any) -> bool:
-    """As `register_jitable` does."""
-    return getattr(chooser, "__name__", None) == "ov_wrap"
+    key, _, chooser, _ = view(template)
+    if chooser is None:
+        return any(map(_is_users, (template, key, *_closed_over(getattr(template, "generic", None)))))
+    is_jitable = getattr(chooser, "__name__", None) == "ov_wrap"  # from `register_jitable`
+    return _is_users(key) if is_jitable else not is_own(chooser)
 
 
 _SELECTS: dict[str, Callable[[Any], bool]] = {
     "globals": lambda entry: any(map(_declared_by_user, getattr(entry[1], "templates", ()))),
     "attributes": _declared_by_user,
     "functions": lambda entry: not is_own(entry[0]),
-    "getattrs": lambda entry: _is_users(*_closed_over(entry[0]), *entry[2]),
+    "getattrs": lambda entry: any(map(_is_users, (*_closed_over(entry[0]), *entry[2]))),
 }
 _scanned: dict[tuple[str, str], tuple[int, list[Any]]] = {}
 
@@ -89,7 +80,7 @@ def _entries(places: Sequence[str], kind: str) -> Iterator[tuple[str, Any]]:
 
 def _ranked(candidates: Iterator[tuple[str, Any]]) -> list[Any]:
     """What Numba's own registry has for all targets is the front end's to find."""
-    found = [t for place, t in candidates if target_of(t) in (_TARGETS[:4] if place == _CORE else _TARGETS)]
+    found = [t for place, t in candidates if target_of(t) in (_GPU_TARGETS if place == _CORE else _TARGETS)]
     return sorted(found, key=lambda template: _TARGETS.index(target_of(template)))
 
 
@@ -115,9 +106,8 @@ def overloads(function: Any) -> list[Template]:
 
 
 def has_attributes() -> bool:
-    return bool(
-        _ranked(_entries((*_DECLARATIONS, _CORE), "attributes")) or any(_entries(_LOWERINGS, "getattrs"))
-    )
+    declared = _ranked(_entries((*_DECLARATIONS, _CORE), "attributes"))
+    return bool(declared) or any(_entries(_LOWERINGS, "getattrs"))
 
 
 def attribute_overloads(owner: Any, name: str, *, is_method: bool) -> list[Template]:
@@ -127,9 +117,8 @@ def attribute_overloads(owner: Any, name: str, *, is_method: bool) -> list[Templ
 
 def _lowerings(kind: str, key: Any) -> list[tuple[Any, Any]]:
     """Each implementation, with the types that it takes."""
-    return [
-        (lower, types) for _, (lower, own, types) in _entries(_LOWERINGS, kind) if own is key or own == key
-    ]
+    entries = (entry for _, entry in _entries(_LOWERINGS, kind))
+    return [(lower, types) for lower, own, types in entries if own is key or own == key]
 
 
 def _select(lowerings: list[tuple[Any, Any]], types: Sequence[Any]) -> Any:
@@ -153,18 +142,13 @@ def _share_data_models() -> None:
 def _is_intrinsic(function: Any) -> bool:
     if type(function).__name__ != "_Intrinsic":
         return False
-    return function._ctor_kwargs.get("target") in _TARGETS[:4] or type(function).__module__.startswith(
-        "numba.cuda"
-    )
+    is_numba_cudas = type(function).__module__.startswith("numba.cuda")
+    return is_numba_cudas or function._ctor_kwargs.get("target") in _GPU_TARGETS
 
 
 def has_low_level(function: Any) -> bool:
-    templates = _function_templates(function)
-    return (
-        _is_intrinsic(function)
-        or bool(_lowerings("functions", function))
-        or len(templates) > len(overloads(function))
-    )
+    is_declared = any(not view(template).chooser for template in _function_templates(function))
+    return is_declared or _is_intrinsic(function) or bool(_lowerings("functions", function))
 
 
 def _own(signature: Any, pysig: Any = None) -> Any:
@@ -179,9 +163,7 @@ def _intrinsic(function: Any, arguments: Arguments) -> LowLevel | None:
         return None
     declared = inspect.signature(function._defn)
     signature = _own(found[0], declared.replace(parameters=list(declared.parameters.values())[1:]))
-    return LowLevel(
-        signature, lambda builder, args: found[1](context, builder, signature, args), function._defn
-    )
+    return _bound(signature, found[1])._replace(source=function._defn)
 
 
 def _declared_call(function: Any, arguments: Arguments) -> LowLevel | None:
@@ -200,17 +182,17 @@ def _bound(signature: Any, lower: Any) -> LowLevel:
     return LowLevel(signature, lambda builder, args: lower(target.context(), builder, signature, args), lower)
 
 
-def low_level_call(function: Any, plain: Arguments, literal: Arguments) -> LowLevel | None:
+def low_level_call(function: Any, plain: Arguments, literal: Arguments) -> LowLevel | Exception | None:
+    """An exception is an intrinsic's objection to the arguments."""
     _share_data_models()
-    is_intrinsic = _is_intrinsic(function)
+    is_intrinsic, objection = _is_intrinsic(function), None
     for arguments in (literal, plain) if is_intrinsic and function._prefer_literal else (plain, literal):
         try:
-            found = (_intrinsic if is_intrinsic else _declared_call)(function, arguments)
-        except Exception:  # templates also decline by raising
-            continue
-        if found:
-            return found
-    return None
+            if found := (_intrinsic if is_intrinsic else _declared_call)(function, arguments):
+                return found
+        except Exception as error:  # templates also decline by raising
+            objection = error
+    return objection if is_intrinsic else None
 
 
 def low_level_attribute(owner: Any, name: str) -> LowLevel | None:
@@ -224,7 +206,8 @@ def low_level_attribute(owner: Any, name: str) -> LowLevel | None:
     if result is None or isinstance(result, nb.BoundFunction):
         return None
     signature = typing.signature(result, owner)
-    return LowLevel(signature, lambda builder, args: lower(context, builder, owner, *args, name), lower)
+    source = next(filter(_is_users, _closed_over(lower)), None)
+    return LowLevel(signature, lambda builder, args: lower(context, builder, owner, *args, name), source)
 
 
 def nvidia_code_in(function: ir.Function) -> str | None:

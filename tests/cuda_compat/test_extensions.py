@@ -129,3 +129,13 @@ def test_inline_ptx_is_refused_by_name():
 
     with pytest.raises(ka.CompileError, match=r"(?s)clock\(\) emits inline PTX.*out\[0\] = clock"):
         ka.from_cuda(kernel)[1, 1](np.zeros(1), backend="cpu")
+
+
+@extending.intrinsic
+def picky(context, x):
+    raise TypeError("it needs a pair")
+
+
+def test_an_intrinsic_s_objection_is_shown():
+    with pytest.raises(ka.CompileError, match=r"picky\(\) refuses the arguments \(int64\): it needs a pair"):
+        ka.from_cuda(lambda: picky(1))[1, 1](backend="cpu")

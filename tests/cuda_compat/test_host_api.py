@@ -132,6 +132,15 @@ def test_arrays_over_the_memory_of_others():
         cuda.as_cuda_array(np.zeros(1))
 
 
+@pytest.mark.parametrize(
+    ("shape", "dtype", "message"),
+    [(-1, int, "negative"), (2.0, int, "integers"), (2, object, "Python objects")],
+)
+def test_arrays_that_cannot_be(shape, dtype, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        cuda.device_array(shape, dtype)
+
+
 def double(x):
     x[cuda.grid(1)] *= 2
 

@@ -17,7 +17,7 @@ from numba_ka.numba_bridge.cuda_extensions import LowLevel
 from numba_ka.typing.explanations import name_of
 from numba_ka.typing.operations import RULES, MethodName, Operation
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Known, Method, Refusal, Type
+from numba_ka.typing.types import Known, Method, Refusal, Type, describe
 
 
 def resolve_registered(
@@ -41,6 +41,9 @@ def resolve_registered(
         found = registered.low_level_call(
             function, *(numba_arguments(arguments, keywords, b) for b in (False, True))
         )
+    if isinstance(found, Exception):
+        listed = ", ".join(map(describe, arguments))
+        raise Refusal(f"{name_of(function)} refuses the arguments ({listed}): {found}") from found
     return _lowered(found, name_of(function), arguments, keywords)
 
 
