@@ -48,7 +48,8 @@ class CudaKernel(decorated.StandIn):
         self._kernels: dict[int, Kernel] = {}
         self._is_device_function = bool(options.get("device"))
         self._most_threads = _launch_bound(options.get("launch_bounds"))
-        self.extensions: list[Any] = list(options.get("extensions") or ())  # programs append to it
+        extensions = options.get("extensions")  # programs append to it, so a list stays the same object
+        self.extensions: list[Any] = extensions if isinstance(extensions, list) else list(extensions or ())
         self.specializations: dict[Any, CudaKernel] = {}
         follow_autoreload()
 

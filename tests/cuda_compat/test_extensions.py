@@ -49,6 +49,11 @@ def _last(array):
     return lambda array: array[-1]
 
 
+@extending.overload_classmethod(types.Array, "twice")
+def _twice(cls, x):
+    return lambda cls, x: 2 * x
+
+
 @extending.intrinsic
 def swapped_bytes(context, x):
     return x(x), lambda context, builder, signature, args: builder.or_(
@@ -98,11 +103,11 @@ def test_extensions(backend):
         out[3], out[4], out[5] = plus_one(x[0]), x.second(scale=3), x.last
         out[6] = swapped_bytes(np.uint16(x[0]))
         span = Span(x[0], x[2]) if x[0] > 0 else Span(x[1], x[1])
-        out[7], out[8] = span.high, span.width
+        out[7], out[8], out[9] = span.high, span.width, types.Array.twice(4)
 
-    out = np.zeros(9)
+    out = np.zeros(10)
     ka.from_cuda(kernel)[1, 1](np.array([3.0, 5.0, 10.0]), out)
-    assert out.tolist() == [2, 1, 2, 4, 15, 10, 0x300, 10, 7]
+    assert out.tolist() == [2, 1, 2, 4, 15, 10, 0x300, 10, 7, 8]
 
 
 def test_a_ka_kernel_takes_the_generic_overload():
@@ -139,3 +144,12 @@ def picky(context, x):
 def test_an_intrinsic_s_objection_is_shown():
     with pytest.raises(ka.CompileError, match=r"picky\(\) refuses the arguments \(int64\): it needs a pair"):
         ka.from_cuda(lambda: picky(1))[1, 1](backend="cpu")
+
+
+def test_a_stub_s_body_never_stands_in_for_an_overload_that_declines():
+    def clear(array):
+        pass
+
+    extending.overload(clear)(lambda array: None)
+    with pytest.raises(ka.CompileError, match=r"clear\(\) is not supported .* \(1-d float64 array\)"):
+        ka.from_cuda(lambda x: clear(x))[1, 1](np.ones(1), backend="cpu")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 from numba import types as nb
@@ -14,7 +15,7 @@ from numba_ka.lowering.extensions.data_models import numba_type
 from numba_ka.lowering.extensions.resolve import find_overload, lowered_call, numba_arguments, templates_for
 from numba_ka.numba_bridge import cuda_extensions as registered
 from numba_ka.numba_bridge.cuda_extensions import LowLevel
-from numba_ka.typing.explanations import name_of
+from numba_ka.typing.explanations import name_of, unsupported
 from numba_ka.typing.operations import RULES, MethodName, Operation
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Known, Method, Refusal, Type, describe
@@ -28,19 +29,31 @@ def resolve_registered(
     if isinstance(function, MethodName):
         templates = registered.attribute_overloads(_shown(arguments[0]), function.name, is_method=True)
         return find_overload(typer, templates, arguments, keywords)
-    if not callable(function):
-        return None
+    return _call(typer, function, arguments, keywords) if callable(function) else None
+
+
+def _call(
+    typer: Typer, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation | None:
     observed.callee(function)
-    if templates := registered.overloads(function):
-        has_others = function in RULES or bool(templates_for(function))
-        if operation := find_overload(typer, templates, arguments, keywords, may_decline=has_others):
-            return operation
-    if not registered.has_low_level(function):
+    templates, is_low_level = registered.overloads(function), registered.has_low_level(function)
+    if not templates and not is_low_level:
         return None
+    has_others = function in RULES or bool(templates_for(function))
+    operation = find_overload(typer, templates, arguments, keywords, may_decline=has_others or is_low_level)
+    if operation is None and is_low_level:
+        operation = _low_level_call(typer, function, arguments, keywords)
+    if operation is None and not has_others and isinstance(function, FunctionType):
+        raise unsupported(function, arguments)  # its own body is a stub, or for the host
+    return operation
+
+
+def _low_level_call(
+    typer: Typer, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation | None:
+    plain, literal = (numba_arguments(arguments, keywords, is_literal) for is_literal in (False, True))
     with working_for(typer):
-        found = registered.low_level_call(
-            function, *(numba_arguments(arguments, keywords, b) for b in (False, True))
-        )
+        found = registered.low_level_call(function, plain, literal)
     if isinstance(found, Exception):
         listed = ", ".join(map(describe, arguments))
         raise Refusal(f"{name_of(function)} refuses the arguments ({listed}): {found}") from found
@@ -48,10 +61,10 @@ def resolve_registered(
 
 
 def _shown(owner: Type) -> Any:
-    is_class = isinstance(owner, Known) and isinstance(owner.value, type) and issubclass(owner.value, nb.Type)
-    return (
-        nb.TypeRef(owner.value) if isinstance(owner, Known) and is_class else nb.unliteral(numba_type(owner))
-    )
+    """The owner of a class method is one of Numba's classes of types."""
+    if isinstance(owner, Known) and isinstance(owner.value, type) and issubclass(owner.value, nb.Type):
+        return nb.TypeRef(owner.value)
+    return nb.unliteral(numba_type(owner))
 
 
 def _attribute(typer: Typer, owner: Type, name: str) -> Operation | None:
@@ -61,9 +74,8 @@ def _attribute(typer: Typer, owner: Type, name: str) -> Operation | None:
     shown = _shown(owner)
     if registered.attribute_overloads(shown, name, is_method=True):
         return Operation(Method((owner,), name), lambda code, value, _: value.parts)
-    operation = find_overload(
-        typer, registered.attribute_overloads(shown, name, is_method=False), [owner], ()
-    )
+    templates = registered.attribute_overloads(shown, name, is_method=False)
+    operation = find_overload(typer, templates, [owner], ())
     if operation is None:
         with working_for(typer):
             operation = _lowered(registered.low_level_attribute(shown, name), f"`.{name}`", [owner], ())
