@@ -18,6 +18,7 @@ _NAMES = {
     "ka.atomic": "cuda.atomic",
     "ka.shared": "cuda.shared.array",
     "ka.private": "cuda.local.array",
+    "a tuple, a small array or": "a tuple, cuda.local.array() or",
 }
 _NOUNS = {"item": "thread", "group": "block", "subgroup": "warp", "ndrange": "grid", "private": "local"}
 _NOUNS |= {ours.title(): theirs.title() for ours, theirs in _NOUNS.items()}
