@@ -50,6 +50,20 @@ def _fuse(*args: Any, **keywords: Any) -> Any:
     return args[0] if args else _fuse
 
 
+def _properties(device: int) -> dict[str, Any]:
+    served = devices.select_device(device)
+    return {
+        "name": served.name.encode(),
+        "uuid": bytes(16),
+        **dict(zip(("major", "minor"), served.compute_capability, strict=True)),
+        "multiProcessorCount": served.MULTIPROCESSOR_COUNT,
+        "maxThreadsPerBlock": served.MAX_THREADS_PER_BLOCK,
+        "sharedMemPerBlock": served.MAX_SHARED_MEMORY_PER_BLOCK,
+        "warpSize": served.WARP_SIZE,
+        "totalGlobalMem": devices.CONTEXT.get_memory_info().total,
+    }
+
+
 def _pool() -> SimpleNamespace:
     return SimpleNamespace(free_all_blocks=streams.nothing)
 
@@ -76,6 +90,7 @@ _OWN: dict[str, dict[str, Any]] = {
     "cupy.cuda.runtime": {
         "getDeviceCount": lambda: 1,
         "getDevice": lambda: 0,
+        "getDeviceProperties": _properties,
         "setDevice": lambda device: Device(device).use(),
         "deviceSynchronize": streams.nothing,
         "memGetInfo": devices.CONTEXT.get_memory_info,
