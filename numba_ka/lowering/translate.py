@@ -24,12 +24,12 @@ from numba_ka.lowering.small_arrays.elementwise import resolve_with_arrays
 from numba_ka.numba_bridge.target import compiler_lock
 from numba_ka.source import Frame
 from numba_ka.specialization import ArgumentSpec, Options, Specialization
+from numba_ka.typing.constants import type_of
 from numba_ka.typing.numbers import NumberRules
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
     Array,
-    Known,
     Refusal,
     Tuple,
     as_number,
@@ -93,7 +93,8 @@ def result_dtype(
         elements = [
             typer.result(operator.getitem, t, Tuple(())) if isinstance(t, Array) else t for t in types
         ]
-        result = typer.result(Syntax.CALL, Known(function), *elements)
+        callee = type_of(typer.global_arrays.passed(function, "the function"))  # perhaps a dataclass
+        result = typer.result(Syntax.CALL, callee, *elements)
         if not is_number(result):
             raise Refusal(f"it must return one number, not {describe(result)}.")
         return dtype_of(as_number(result))

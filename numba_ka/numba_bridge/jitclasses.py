@@ -31,18 +31,9 @@ def problem(cls: Any, field: str) -> str | None:
     return None
 
 
-def _read_only(record: np.void) -> Any:
-    """Numba hands out a copy of a record, in which a write would be lost."""
-    copy = np.array(record)
-    copy.flags.writeable = False
-    return copy[()]
-
-
 def _cast_for(type_: Any) -> Cast | None:
     if hasattr(type_, "bitwidth"):
         return np.dtype(type_.name).type
-    if type(type_).__name__ == "Record":
-        return _read_only
     if type(type_).__name__ == "Optional" and (cast := _cast_for(type_.type)):
         return lambda value: None if value is None else cast(value)
     if type(type_).__name__.endswith("Tuple"):

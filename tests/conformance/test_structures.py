@@ -92,6 +92,11 @@ def test_dataclasses_behave_as_in_python(backend):
     check_expressions(expected, arguments, 4, setup, names)
 
 
+def test_an_algorithm_takes_a_dataclass_as_its_function(backend):
+    for y in (2.0, 3.0):
+        eq(ka.algorithms.map(Vector(1.0, y), np.arange(3.0)), 1 + y * np.arange(3))
+
+
 def test_matching_and_printing(backend, capsys):
     lines = ["match v:", "    case Vector(x, y=3.0):", "        print(v, x)"]
     kernel_from("v", lines, {"Vector": Vector})(Vector(2.0, 3.0), ndrange=1)
