@@ -53,7 +53,7 @@ _VOCABULARY = (
         for name in ("reals", "complexes", "complex_functions", "views", "philox", "generators")
     ),
     *(f"builtins.{name}" for name in ("printing", "workgroup", "atomics", "subgroups", "collectives")),
-    *("builtins.products", "library.interpolation", "library.special"),
+    *("builtins.products", "builtins.records", "library.interpolation", "library.special"),
     *(
         f"small_arrays.{name}"
         for name in (

@@ -22,6 +22,7 @@ from numba_ka.typing.types import (
     Conflict,
     Cursor,
     Known,
+    Nest,
     Refusal,
     TooLarge,
     Tuple,
@@ -64,6 +65,14 @@ class MustUnroll(Exception):
     def __init__(self, test: Step, count: int) -> None:
         self.test = test
         self.count = count
+
+
+class MustNest(Exception):
+    """The loop that makes `test` stands for `depth` loops, one inside the other."""
+
+    def __init__(self, test: Step, depth: int) -> None:
+        self.test = test
+        self.depth = depth
 
 
 def spread(step: Step, operands: list[T], members: Callable[[T], Sequence[T]]) -> list[T]:
@@ -189,6 +198,8 @@ class Inference:
             and operands[0].tag is not None
         ):
             raise MustUnroll(step, operands[0].tag)
+        if step.function is Syntax.HAS_NEXT and isinstance(operands[0], Nest):
+            raise MustNest(step, len(expect(operands[0].members[0], Composite).members))
         if step.function is Syntax.COPY:
             return Operation(operands[0], lambda code, value: value)
         return self.typer.resolve(step.function, spread(step, operands, _members), step.keywords)

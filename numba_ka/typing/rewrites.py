@@ -159,6 +159,38 @@ def _for_item(step: Step, test: Step, number: int, count: int) -> Step:
     return replace(step, copies=step.copies * count)
 
 
+def nested(body: Body, test: Step, depth: int) -> Body:
+    """`body` with a loop for each factor of a product, in place of the `for` loop that makes `test`."""
+    head = next(label for label, block in body.blocks.items() if test in block.steps)
+    (first, after), (nest,) = body.blocks[head].successors, test.operands
+    tests = [max(body.blocks) + 1 + 2 * level for level in range(depth)]  # each is followed by its NEXT
+    cursors, items = ([f"${kind}{label}" for label in tests] for kind in ("cursor", "item"))
+
+    def step(target: str | None, function: object, *operands: str | Known) -> Step:
+        return Step(target, function, operands, test.loc, copies=test.copies)
+
+    def begin(level: int) -> list[Step]:
+        factor = step(f"$factor{tests[level]}", operator.getitem, nest, Known(level))
+        return [factor, step(cursors[level], Syntax.ITERATE, str(factor.target))]
+
+    blocks = dict(body.blocks)
+    before = [step(s.target, Syntax.COPY, Known(True)) if s is test else s for s in blocks[head].steps]
+    blocks[head] = Block(test.loc, [*before, *begin(0)], (tests[0],))
+    for level, (label, outside) in enumerate(zip(tests, [after, *tests], strict=False)):
+        more, is_last = step(f"$more{label}", Syntax.HAS_NEXT, cursors[level]), level + 1 == depth
+        blocks[label] = Block(test.loc, [more], (label + 1, outside), more.target)
+        steps = [step(items[level], Syntax.NEXT, cursors[level]), *([] if is_last else begin(level + 1))]
+        blocks[label + 1] = Block(test.loc, steps, (first if is_last else label + 2,))
+    for label in _dominated(body, first):
+        steps = [
+            step(s.target, Syntax.TUPLE, *items) if (s.function, s.operands) == (Syntax.NEXT, (nest,)) else s
+            for s in blocks[label].steps
+        ]
+        successors = tuple(tests[-1] if to == head else to for to in blocks[label].successors)
+        blocks[label] = replace(blocks[label], steps=steps, successors=successors)
+    return body.with_blocks(blocks)
+
+
 def _dominated(body: Body, gate: int) -> set[int]:
     """The blocks that can be reached only through `gate`."""
     others, pending = set(), [next(iter(body.blocks))]

@@ -19,10 +19,10 @@ from numba_ka.typing.constants import type_of
 from numba_ka.typing.explanations import name_of, unsupported
 from numba_ka.typing.extents import Demands
 from numba_ka.typing.global_arrays import GlobalArrays
-from numba_ka.typing.inference import Inference, MustUnroll, TypedFunction, cell_name
+from numba_ka.typing.inference import Inference, MustNest, MustUnroll, TypedFunction, cell_name
 from numba_ka.typing.numbers import NumberRules
 from numba_ka.typing.operations import RULES, MethodName, Operation, Rule
-from numba_ka.typing.rewrites import read_body, unrolled
+from numba_ka.typing.rewrites import nested, read_body, unrolled
 from numba_ka.typing.steps import Body, Definition, Syntax
 from numba_ka.typing.types import (
     Closure,
@@ -323,6 +323,8 @@ class Typer:
                 return Inference(self, body, dict(zip(names, arguments, strict=True))).run()
             except MustUnroll as loop:
                 body, self.size.operations = unrolled(body, loop.test, loop.count, calls), before
+            except MustNest as loop:
+                body, self.size.operations = nested(body, loop.test, loop.depth), before
             finally:
                 self.size.copies = calls
 

@@ -254,6 +254,10 @@ class Cursor(Composite):
     """
 
 
+class Nest(Cursor):
+    """The cursor of a product of sequences, its one member. Its loop becomes a loop for each of those."""
+
+
 class Generator(Composite):
     """A generator expression that has not run: its closure and its outermost iterator."""
 

@@ -122,7 +122,7 @@ def check_storable(holder: Reference, value: Type) -> None:
     if holder.dtype.names is None:
         check_convertible(value, loaded_type(holder.dtype))
     elif not isinstance(value, Record) or value.dtype != holder.dtype:
-        raise Refusal(f"only a record of the same dtype can be stored here, not {describe(value)}.")
+        raise Refusal(f"a record takes one of the same dtype, a tuple or a number, not {describe(value)}.")
 
 
 def _slots(code: Emitter, holder: Reference, address: Any) -> list[tuple[Any, int]]:
