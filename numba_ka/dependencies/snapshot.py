@@ -9,10 +9,8 @@ from functools import partial
 from types import CodeType, FunctionType, MemberDescriptorType
 from typing import Any
 
-import numpy as np
-
 from numba_ka.dependencies import reads
-from numba_ka.dependencies.descriptions import MISSING, parts_of, wrapped
+from numba_ka.dependencies.descriptions import MISSING, is_array, parts_of, wrapped
 from numba_ka.dependencies.libraries import is_library
 
 current: ContextVar[Snapshot | None] = ContextVar("snapshot", default=None)
@@ -52,7 +50,7 @@ class Snapshot:
         return kept[0]
 
     def _with_copies(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray):
+        if is_array(value):
             if id(value) not in self._copies:
                 self._copies[id(value)] = value.copy(order="K"), value
             return self._copies[id(value)][0]
@@ -80,6 +78,7 @@ class Snapshot:
         own: tuple[Any, ...] = ()
         if not is_library(value):
             self._namespaces.append(value)
+            self._names.update(getattr(type(value), "__dataclass_fields__", ()))
             own = (type(value),)
         return *own, *(value if isinstance(value, tuple) else parts_of(value) or wrapped(value))
 

@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import ctypes
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
+
+import numpy as np
+
+Path = tuple[int, ...]
 
 OWN_MEMORY = 1  # in place of an array's owner, where Numba allocated it
 
 RANGE_EXTENT, RANGE_START = range(2)  # among a range's words. The third is its step
 
 
+Kind = Literal["array", "number", "record", "range", "member", "structure", "text", "object"]
+
+
 @dataclass(frozen=True, eq=False)
 class Variable:
     """Stands for what is known only at run time, among constants and tuples that stand for themselves."""
 
-    kind: Literal["array", "number", "range", "member", "text", "object"]  # "member": of an enum
+    kind: Kind  # a "member" is of an enum, and a "structure" of a jitclass
     number: int  # its place among the boxed values
-    words: range  # its places among the words. Text and objects have none
+    words: range  # its places among the words. The last three kinds have none
     scalar_class: Any = None  # of a number
+    dtype: Any = None  # of a record
     readonly: bool = False
+    fields: Mapping[str, Any] | None = None  # of a structure
 
     def value(self, boxed: Any) -> Any:
         """What Python would have passed, given what Numba made of it."""
         if self.kind == "range":
             return range(*boxed)
+        if self.kind == "record":  # from its address, since Numba would box a copy
+            return np.frombuffer((ctypes.c_char * self.dtype.itemsize).from_address(boxed), self.dtype)[0]
         if self.kind == "array" and self.readonly:  # Numba gives back the very array that it was given
             boxed = boxed.view()
             boxed.flags.writeable = False
@@ -39,9 +51,12 @@ def with_values(described: Any, boxed: tuple[Any, ...]) -> Any:
     return described
 
 
-def leaves(described: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
-    if isinstance(described, tuple):
-        for position, item in enumerate(described):
-            yield from leaves(item, (*path, position))
-    else:
+def variables(described: Any, taken: Any, path: Path = ()) -> Iterator[tuple[Path, Variable]]:
+    """Each with its path in `taken`, a launch's value for it, in which a structure is a named tuple."""
+    if isinstance(described, Variable) and described.fields is not None and isinstance(taken, tuple):
+        described = tuple(described.fields[name] for name in taken._fields)  # type: ignore[attr-defined]
+    if isinstance(described, Variable):
         yield path, described
+    elif isinstance(described, tuple):
+        for position, parts in enumerate(zip(described, taken, strict=True)):
+            yield from variables(*parts, (*path, position))

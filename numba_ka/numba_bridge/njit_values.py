@@ -8,9 +8,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types as nb
 from numba.core import cgutils
+from numba.experimental.jitclass.base import _mangle_attr
 from numba.np.numpy_support import as_dtype
 
-from numba_ka.numba_bridge.call_words import OWN_MEMORY, Variable
+from numba_ka.numba_bridge.call_words import OWN_MEMORY, Kind, Variable
 
 WORD = ir.IntType(64)
 
@@ -45,58 +46,85 @@ def _number_width(type_: Any) -> int:
     return 1 + isinstance(type_, nb.Complex)
 
 
+Route = tuple[
+    int | str, ...
+]  # to a value: an argument's position, then those in tuples and the names of fields
+
+
 class Description:
     """`arguments` has a `Variable` for each part that the types leave open."""
 
     def __init__(self, types: Sequence[Any]) -> None:
-        self._variables: list[tuple[Variable, Any, tuple[int, ...]]] = []  # each with its type and path
+        self._types = types
+        self._routes: dict[Variable, Route] = {}
+        self._boxed: list[Variable] = []  # a structure's fields come with it
         self.word_count = 0
         self.arguments = tuple(self._describe(type_, (position,)) for position, type_ in enumerate(types))
 
-    def _describe(self, type_: Any, path: tuple[int, ...]) -> Any:
+    def _describe(self, type_: Any, route: Route) -> Any:
         if isinstance(type_, nb.BaseTuple):
-            items = [self._describe(item, (*path, position)) for position, item in enumerate(type_.types)]
+            items = [self._describe(item, (*route, position)) for position, item in enumerate(type_.types)]
             return tuple.__new__(getattr(type_, "instance_class", tuple), items)
         if (constant := _constant(type_)) is not _NO_CONSTANT:
             return constant
         if isinstance(type_, nb.Array):
-            return self._add(type_, path, "array", 2 + 2 * type_.ndim, readonly=not type_.mutable)
+            return self._add(route, "array", 2 + 2 * type_.ndim, readonly=not type_.mutable)
         if _is_number(type_):
             scalar_class = _PYTHON_NUMBERS.get(type_) or as_dtype(type_).type
-            return self._add(type_, path, "number", _number_width(type_), scalar_class=scalar_class)
+            return self._add(route, "number", _number_width(type_), scalar_class=scalar_class)
+        if isinstance(type_, nb.Record):
+            return self._add(route, "record", 2, dtype=as_dtype(type_))
         if isinstance(type_, nb.RangeType):
-            return self._add(type_, path, "range", 3)
+            return self._add(route, "range", 3)
         if isinstance(type_, nb.EnumMember) and _is_number(type_.dtype):
-            return self._add(type_, path, "member", _number_width(type_.dtype))
-        return self._add(type_, path, "text" if type_ == nb.unicode_type else "object", 0)
+            return self._add(route, "member", _number_width(type_.dtype))
+        if isinstance(type_, nb.ClassInstanceType):
+            fields = {name: self._describe(field, (*route, name)) for name, field in type_.struct.items()}
+            return self._add(route, "structure", 0, fields=fields)
+        return self._add(route, "text" if type_ == nb.unicode_type else "object", 0)
 
-    def _add(self, type_: Any, path: tuple[int, ...], kind: Any, width: int, **details: Any) -> Variable:
+    def _add(self, route: Route, kind: Kind, width: int, **details: Any) -> Variable:
         first, self.word_count = self.word_count, self.word_count + width
-        variable = Variable(kind, len(self._variables), range(first, self.word_count), **details)
-        self._variables.append((variable, type_, path))
+        variable = Variable(kind, len(self._boxed), range(first, self.word_count), **details)
+        self._routes[variable] = route
+        if all(isinstance(step, int) for step in route):
+            self._boxed.append(variable)
         return variable
 
-    def _values(self, builder: Any, arguments: Sequence[Any]) -> list[tuple[Variable, Any, Any]]:
-        return [
-            (variable, type_, builder.extract_value(arguments[first], rest) if rest else arguments[first])
-            for variable, type_, (first, *rest) in self._variables
-        ]
+    def _part(self, context: Any, builder: Any, arguments: Any, variable: Variable) -> tuple[Any, Any]:
+        """Its type, and its value as a borrowed reference."""
+        first: Any
+        first, *steps = self._routes[variable]
+        type_, value = self._types[first], arguments[first]
+        for step in steps:
+            if isinstance(step, int):
+                type_, value = type_.types[step], builder.extract_value(value, step)
+            else:
+                data = context.make_helper(builder, type_, value=value).data
+                fields = context.make_data_helper(builder, type_.get_data_type(), ref=data)
+                type_, value = type_.struct[step], getattr(fields, _mangle_attr(step))
+        return type_, value
 
     def words(self, context: Any, builder: Any, arguments: Sequence[Any]) -> list[Any]:
         return [
             word
-            for variable, type_, value in self._values(builder, arguments)
+            for variable in self._routes
             if variable.words
-            for word in _WORDS[variable.kind](context, builder, type_, value)
+            for word in _WORDS[variable.kind](
+                context, builder, *self._part(context, builder, arguments, variable)
+            )
         ]
 
     def to_box(self, context: Any, builder: Any, arguments: Sequence[Any]) -> list[tuple[Any, Any]]:
         """A type and a value for each variable, which Numba can make a Python object of."""
         parts = []
-        for variable, type_, value in self._values(builder, arguments):
+        for variable in self._boxed:
+            type_, value = self._part(context, builder, arguments, variable)
             if variable.kind == "range":
                 type_ = nb.UniTuple(type_.dtype, 3)
                 value = context.make_tuple(builder, type_, cgutils.unpack_tuple(builder, value, 3))
+            elif variable.kind == "record":
+                type_, value = nb.uint64, builder.ptrtoint(value, WORD)
             parts.append((type_, value))
         return parts
 
@@ -139,4 +167,12 @@ def _array_words(context: Any, builder: Any, type_: Any, value: Any) -> list[Any
     return [builder.ptrtoint(array.data, WORD), *shape, *strides, builder.load(owner)]
 
 
-_WORDS = {"array": _array_words, "number": _number_words, "range": _range_words, "member": _member_words}
+def _record_words(context: Any, builder: Any, type_: Any, value: Any) -> list[Any]:
+    """As an array with no axes."""
+    return [builder.ptrtoint(value, WORD), WORD(0)]
+
+
+_WORDS = {
+    **{"array": _array_words, "record": _record_words},
+    **{"number": _number_words, "range": _range_words, "member": _member_words},
+}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import warnings
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -14,10 +14,11 @@ from numba_ka.dependencies import snapshot
 from numba_ka.errors import BackendUnavailable, LaunchError
 from numba_ka.interface import registry
 from numba_ka.interface.compile_lock import compiling
+from numba_ka.interface.launch import Launch
 from numba_ka.interface.native_site import NativeSite, Places
 from numba_ka.interface.signature import LAUNCH_KEYWORDS, Signature
 from numba_ka.numba_bridge import njit_launches
-from numba_ka.numba_bridge.call_words import RANGE_EXTENT, RANGE_START, Variable, leaves, with_values
+from numba_ka.numba_bridge.call_words import RANGE_EXTENT, RANGE_START, Variable, variables, with_values
 from numba_ka.source import Frame, caller
 
 
@@ -30,9 +31,6 @@ class _Call:
 
     def __init__(self, kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         self.kernel, self.args, self.keywords = kernel, args, keywords
-        self.variables = [
-            leaf for _, leaf in leaves((args, *keywords.values())) if isinstance(leaf, Variable)
-        ]
         self.arranged: tuple[Any, ...] = ()
         self._require_constant("groupsize", keywords.get("groupsize"))
         signature = Signature(kernel.py_func)
@@ -56,24 +54,34 @@ class _Call:
         frozen.take((self.kernel.py_func, self.args, *self.keywords.values()))
         return _KernelSite(self, frozen)
 
-    def places(self, words: int, arguments: Iterable[Any]) -> Places:
-        """`arguments` are the paths of the arrays and numbers that compiled code takes."""
-        given = {path: leaf for path, leaf in leaves(self.arranged) if isinstance(leaf, Variable)}
-        passed = {path: given[path].words for path in arguments if path in given}
-        extents, starts, placed = {}, {}, {word for places in passed.values() for word in places}
-        for axis, (_, leaf) in enumerate(leaves(self.keywords["ndrange"])):
-            if isinstance(leaf, Variable) and leaf.kind == "range":
-                extents[axis], starts[axis] = leaf.words[RANGE_EXTENT], leaf.words[RANGE_START]
-            elif isinstance(leaf, Variable) and leaf.kind == "number":
-                extents[axis] = leaf.words[0]
-        placed |= {*extents.values(), *starts.values()}
+    def places(self, words: int, launch: Launch, keywords: dict[str, Any]) -> Places | None:
+        """`launch` was made from these words and keywords. None if words cannot tell it from others."""
+        given = dict(variables(self.arranged, launch.args))
+        used = [*given.values()]
+        for name in self.keywords.keys() & LAUNCH_KEYWORDS:
+            used += dict(variables(self.keywords[name], keywords[name])).values()
+        if not all(variable.words for variable in used):
+            return None
+        passed = {path: given[path].words for path in (*launch.arrays, *launch.scalars) if path in given}
+        extents, starts = _axes(self.keywords["ndrange"])
+        placed = {*extents.values(), *starts.values(), *chain(*passed.values())}
         constants = {
             word: ctypes.c_int64.from_address(words + 8 * word).value
-            for variable in self.variables
-            for word in variable.words
+            for word in chain(*(variable.words for variable in used))
             if word not in placed
         }
         return Places({path: places[0] for path, places in passed.items()}, extents, starts, constants)
+
+
+def _axes(ndrange: Any) -> tuple[dict[int, int], dict[int, int]]:
+    """By axis, the words that hold extents, and those that hold starts."""
+    extents, starts = {}, {}
+    for axis, entry in enumerate(ndrange if isinstance(ndrange, tuple) else (ndrange,)):
+        if isinstance(entry, Variable) and entry.kind == "range":
+            extents[axis], starts[axis] = entry.words[RANGE_EXTENT], entry.words[RANGE_START]
+        elif isinstance(entry, Variable) and entry.kind == "number":
+            extents[axis] = entry.words[0]
+    return extents, starts
 
 
 def _could_be_literal(item: Any) -> bool:
@@ -128,7 +136,7 @@ class _KernelSite(_Site):
         self._call, self._snapshot = call, frozen
         self._kernel = type(call.kernel)(call.kernel.py_func, call.kernel.settings)
         self._kernel._versions = call.kernel._versions
-        self._has_words = all(variable.words for variable in call.variables)
+        self._can_be_native = True
 
     def _launch(self, status: int, words: int, boxed: tuple[Any, ...]) -> None:
         args = with_values(self._call.args, boxed)
@@ -137,7 +145,7 @@ class _KernelSite(_Site):
             _warn_of_unseen_choice(self._kernel.__name__)
         token = snapshot.current.set(self._snapshot)
         try:
-            if self._has_words and (self._native is None or self._native.wants(status)):
+            if self._can_be_native and (self._native is None or self._native.wants(status)):
                 with self._kernel._attributing():
                     self._make_native(args, keywords, words)
             self._kernel(*args, **keywords)
@@ -151,14 +159,18 @@ class _KernelSite(_Site):
         state, prepared = kernel._prepare(
             args, _without_launch_keywords(keywords), *map(keywords.get, LAUNCH_KEYWORDS)
         )
-        launch = prepared.launch
-        if launch.geometry.items == 0:
+        if prepared.launch.geometry.items == 0:
             return
-        executable = kernel._versions.find(state, prepared).executable
-        places = self._call.places(words, [*launch.arrays, *launch.scalars])
-        if prepared.arguments.foreign.keys() <= places.arguments.keys():  # a default's tensor might move
-            with compiling:
-                self._open_native(follows_choice=backend is None).add(executable, launch, places)
+        version = kernel._versions.find(state, prepared)
+        arrays = version.global_arrays
+        launch = arrays.attach(prepared, arrays.operands(prepared)).launch
+        places = self._call.places(words, launch, keywords)
+        # A tensor among the defaults might move.
+        if places is None or prepared.arguments.foreign.keys() - places.arguments.keys():
+            self._can_be_native = False
+            return
+        with compiling:
+            self._open_native(follows_choice=backend is None).add(version.executable, launch, places)
 
 
 def _warn_of_unseen_choice(kernel: str) -> None:

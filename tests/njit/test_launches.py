@@ -5,11 +5,13 @@ import math
 import sys
 import types
 from collections import namedtuple
+from dataclasses import dataclass
 
 import numba
 import numpy as np
 import pytest
 from numba import literal_unroll
+from numba.experimental import jitclass
 
 import numba_ka as ka
 from tests.njit.support import add, python_calls, repeat_add
@@ -320,3 +322,60 @@ def test_a_global_array_of_the_caller_stays_read_only():
     with pytest.raises(ka.LaunchError, match="'out' is read-only"):
         numba.njit(lambda x: add(large, x, ndrange=1))(np.ones(1))
     assert not large.any()
+
+
+def test_global_arrays_are_those_of_the_callers_compile(backend):
+    @dataclass(frozen=True)
+    class Tables:
+        long: np.ndarray
+
+    weights, tables = np.array([1.0, 2.0])[::-1], Tables(np.arange(1000.0))
+    record = np.array([(0.5,)], [("value", "f8")])[0]
+
+    @ka.kernel
+    def look(out, k):
+        out[ka.index()] = weights[ka.index()] * tables.long[k] + record["value"]
+
+    run = numba.njit("void(float64[:], int64)")(lambda out, k: look(out, k, ndrange=2))
+    weights[:], tables.long[:], record["value"] = 0, 0, 7
+    for out, k in ((np.zeros(2), 10), (np.zeros(2), 999), (np.zeros(4)[::2], 3)):
+        look(out, k, ndrange=2)
+        assert out.tolist() == [7, 7]
+        run(out, k)
+        assert out.tolist() == [2 * k + 0.5, k + 0.5]
+    if backend == "cpu":
+        assert python_calls(run, out, 5) == []
+
+
+def test_a_jitclass_launches_on_itself_and_a_record(backend):
+    @ka.kernel
+    def drift(cloud, setting):
+        i = ka.index()
+        cloud.x[i] += cloud.speeds[int(cloud.is_fast)] * setting.dt
+        if i == 0:
+            setting.count += 1
+
+    @jitclass
+    class Cloud:
+        log: numba.types.ListType(numba.int64)  # which a kernel cannot see
+        is_fast: bool
+        speeds: numba.types.UniTuple(numba.float64, 2)
+        x: numba.float64[:]
+
+        def __init__(self):
+            self.log, self.is_fast, self.speeds, self.x = (
+                numba.typed.List([0]),
+                False,
+                (1.0, 9.5),
+                np.zeros(2),
+            )
+
+        def step(self, settings, k):
+            drift(self, settings[k], ndrange=self.x.size)
+
+    cloud, settings = Cloud(), np.array([(1.0, 0), (2.0, 0)], np.dtype([("dt", "f8"), ("count", "i8")]))
+    cloud.step(settings, 0)
+    cloud.x, cloud.is_fast = np.append(cloud.x, 0), True
+    calls = python_calls(cloud.step, settings, 1)
+    assert (cloud.x.tolist(), settings["count"].tolist()) == ([20, 20, 19], [1, 1])
+    assert (calls == []) == (backend == "cpu")
