@@ -143,7 +143,12 @@ def launch() -> Table:
     titles = {"ka": "launch", "ka-bound": "bound", "ka-torch": "tensors", "njit": "njit", "prange": "prange"}
     grid = Grid(["launch"], titles, [warm, bound, tensors], unit="µs")
     targets = [Target(warm, at_most=6.0), Target(bound, at_most=2.0), Target(tensors, at_most=5.0)]
-    return Table("launch", [list(titles)], [grid], targets)
+    jitted = Ratio("from @njit / bound", ("ka-njit",), "ka-bound", ["launch"])
+    closed = Ratio("after a profile / bound", ("profile-closed",), "ka-bound", ["launch"])
+    others = {"ka-njit": "from @njit", "profile-closed": "after a profile", "profile-open": "in a profile"}
+    second = Grid(["launch"], {"ka-bound": "bound", **others}, [jitted, closed], unit="µs")
+    targets += Target(jitted, at_most=1.5), Target(closed, at_most=1.1)
+    return Table("launch", [[*titles, *others]], [grid, second], targets)
 
 
 def dialect() -> Table:

@@ -11,7 +11,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from llvmlite import ir
 from numba import types as nb
@@ -260,6 +260,19 @@ def _call_native(builder: Any, head: Any, words: Any, failure: Any) -> Any:
     return builder.load(status)
 
 
+class _Constants(NamedTuple):
+    """Gives boxing its dtypes. Numba's own way needs an environment, which a `cfunc` lacks."""
+
+    context: Any
+    builder: Any
+
+    def add_const(self, value: object) -> object:
+        return value
+
+    def read_const(self, value: object) -> Any:
+        return _address_of(self.context, self.builder, value)
+
+
 def _call_python(
     context: Any, builder: Any, function: Any, objects: Sequence[Any], parts: Sequence[tuple[Any, Any]]
 ) -> Any:
@@ -267,7 +280,7 @@ def _call_python(
     pyapi, boxed = context.get_python_api(builder), []
     for type_, value in parts:
         context.nrt.incref(builder, type_, value)  # boxing takes a reference
-        boxed.append(pyapi.from_native_value(type_, value, context.get_env_manager(builder)))
+        boxed.append(pyapi.from_native_value(type_, value, _Constants(context, builder)))
     result = cgutils.alloca_once_value(builder, pyapi.get_null_object())
     with builder.if_then(builder.not_(pyapi.c_api_error()), likely=True):
         callee = _address_of(context, builder, function)

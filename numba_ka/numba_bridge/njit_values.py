@@ -46,9 +46,8 @@ def _number_width(type_: Any) -> int:
     return 1 + isinstance(type_, nb.Complex)
 
 
-Route = tuple[
-    int | str, ...
-]  # to a value: an argument's position, then those in tuples and the names of fields
+# The way to a value: an argument's position, then positions in tuples and the names of fields.
+Route = tuple[int | str, ...]
 
 
 class Description:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -14,7 +15,7 @@ from numba_ka.dependencies import snapshot
 from numba_ka.errors import BackendUnavailable, LaunchError
 from numba_ka.interface import registry
 from numba_ka.interface.compile_lock import compiling
-from numba_ka.interface.launch import Launch
+from numba_ka.interface.launch import Launch, Path
 from numba_ka.interface.native_site import NativeSite, Places
 from numba_ka.interface.signature import LAUNCH_KEYWORDS, Signature
 from numba_ka.numba_bridge import njit_launches
@@ -54,13 +55,19 @@ class _Call:
         frozen.take((self.kernel.py_func, self.args, *self.keywords.values()))
         return _KernelSite(self, frozen)
 
-    def places(self, words: int, launch: Launch, keywords: dict[str, Any]) -> Places | None:
+    def places(
+        self, words: int, launch: Launch, keywords: dict[str, Any], written: Iterable[Path]
+    ) -> Places | None:
         """`launch` was made from these words and keywords. None if words cannot tell it from others."""
         given = dict(variables(self.arranged, launch.args))
         used = [*given.values()]
         for name in self.keywords.keys() & LAUNCH_KEYWORDS:
             used += dict(variables(self.keywords[name], keywords[name])).values()
         if not all(variable.words for variable in used):
+            return None
+        if any(
+            given[path].readonly for path in given.keys() & written
+        ):  # a jitclass's field, which this time was writable
             return None
         passed = {path: given[path].words for path in (*launch.arrays, *launch.scalars) if path in given}
         extents, starts = _axes(self.keywords["ndrange"])
@@ -128,14 +135,28 @@ class _Site:
         return self._native
 
 
+class _FrozenVersions:
+    """Another kernel's `Versions`, found and compiled by the globals of a snapshot."""
+
+    def __init__(self, versions: Any, frozen: snapshot.Snapshot) -> None:
+        self._versions, self._snapshot = versions, frozen
+
+    def find(self, *args: Any, **keywords: Any) -> Any:
+        token = snapshot.current.set(self._snapshot)
+        try:
+            return self._versions.find(*args, **keywords)
+        finally:
+            snapshot.current.reset(token)
+
+
 class _KernelSite(_Site):
-    """It has a kernel of its own, which shares the code of the user's but reads the globals of a snapshot."""
+    """It has a kernel of its own, whose fast paths no change of a global ends."""
 
     def __init__(self, call: _Call, frozen: snapshot.Snapshot) -> None:
         super().__init__()
-        self._call, self._snapshot = call, frozen
+        self._call = call
         self._kernel = type(call.kernel)(call.kernel.py_func, call.kernel.settings)
-        self._kernel._versions = call.kernel._versions
+        self._kernel._versions = _FrozenVersions(call.kernel._versions, frozen)
         self._can_be_native = True
 
     def _launch(self, status: int, words: int, boxed: tuple[Any, ...]) -> None:
@@ -143,14 +164,10 @@ class _KernelSite(_Site):
         keywords = {name: with_values(value, boxed) for name, value in self._call.keywords.items()}
         if keywords.get("backend") is None:
             _warn_of_unseen_choice(self._kernel.__name__)
-        token = snapshot.current.set(self._snapshot)
-        try:
-            if self._can_be_native and (self._native is None or self._native.wants(status)):
-                with self._kernel._attributing():
-                    self._make_native(args, keywords, words)
-            self._kernel(*args, **keywords)
-        finally:
-            snapshot.current.reset(token)
+        if self._can_be_native and (self._native is None or self._native.wants(status)):
+            with self._kernel._attributing():
+                self._make_native(args, keywords, words)
+        self._kernel(*args, **keywords)
 
     def _make_native(self, args: tuple[Any, ...], keywords: dict[str, Any], words: int) -> None:
         kernel, backend = self._kernel, keywords.get("backend")
@@ -164,7 +181,7 @@ class _KernelSite(_Site):
         version = kernel._versions.find(state, prepared)
         arrays = version.global_arrays
         launch = arrays.attach(prepared, arrays.operands(prepared)).launch
-        places = self._call.places(words, launch, keywords)
+        places = self._call.places(words, launch, keywords, version.executable.facts.written)
         # A tensor among the defaults might move.
         if places is None or prepared.arguments.foreign.keys() - places.arguments.keys():
             self._can_be_native = False

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka import environment
 from numba_ka.interface import registry
 from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.launch import Launch
@@ -35,7 +36,7 @@ class _Process:
         self._rule = Rule(kind=ARRAY, type=id(np.ndarray))
         self.record = Process(
             own_pool=pool().record.address,
-            environment_version=version_address(os.environ._data),  # type: ignore[attr-defined]
+            environment_version=version_address(environment.lookup.__self__),  # type: ignore[attr-defined]
             numba_version=version_address(threads.namespace()),
             diversion_count=length_address(registry.diversions),
             chosen=id(registry.chosen),
