@@ -122,6 +122,8 @@ def _call_for(e: Any) -> tuple[Any, ...]:
             return operator.getitem, e.value, e.index
         case "build_tuple":
             return "TUPLE", *e.items
+        case "build_list":
+            return "LIST", *e.items
         case "build_set":
             return "ALLOCATE", *e.items
         case "exhaust_iter":
