@@ -151,6 +151,14 @@ def launch() -> Table:
     return Table("launch", [[*titles, *others]], [grid, second], targets)
 
 
+def arguments() -> Table:
+    """A warm launch on the CPU that reads a global array or an object, beside one with plain arguments."""
+    kinds = ["global", "dataclass", "method", "record", "jitclass", "series"]
+    ratios = [Ratio(f"{kind} / plain", (kind,), "plain", ["launch"]) for kind in kinds]
+    titles = {name: name for name in ("plain", *kinds)}
+    return Table("arguments", [list(titles)], [Grid(["launch"], titles, ratios, unit="µs")], [])
+
+
 def dialect() -> Table:
     """A warm launch of a numba.cuda kernel on the CPU, with and without a declared signature."""
     rows = ["3 arguments", "15 arguments"]
@@ -252,6 +260,7 @@ TABLES = {
     "opencl": opencl,
     "cuda": cuda,
     "launch": launch,
+    "arguments": arguments,
     "dialect": dialect,
     "scaling": scaling,
     "compile": first_launch,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from importlib import import_module
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from numba_ka.pickling import Wrapper
@@ -25,6 +25,12 @@ class Function(Wrapper, Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.py_func(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """As for a kernel, only one that takes `self` is a method."""
+        code = self.py_func.__code__
+        is_method = instance is not None and code.co_argcount and code.co_varnames[0] == "self"
+        return MethodType(self, instance) if is_method else self
 
     @property
     def _numba_type_(self) -> Any:
