@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -100,6 +102,17 @@ def described_memory(interface: dict[str, Any]) -> Host | None:
     return pointer.array(interface["shape"], interface.get("strides"), interface["typestr"])
 
 
+def _warn_of_copy() -> None:
+    """Without the interface, a GPU's library falls back on a copy, which misses later writes."""
+    if any(getattr(sys.modules.get(name), "__file__", None) for name in ("cupy", "torch")):
+        warnings.warn(
+            "CuPy and torch cannot share a device array that numba-ka serves from host memory, and may copy "
+            "it. To keep numba.cuda's arrays on the GPU, pass --real-gpu, or --ka-real-gpu to pytest.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+
+
 class HostMemory:
     """What stands in for an array on a GPU."""
 
@@ -130,6 +143,8 @@ class DeviceArray(HostMemory):
         if name == "__cuda_array_interface__" and not cuda.has_driver():
             unwritten.forget(self.memory)
             return array_interface(self.memory, self.stream)
+        if name == "__cuda_array_interface__":
+            _warn_of_copy()
         if name in _LEFT_OUT:
             raise AttributeError(f"numba-ka does not serve a device array's {name}: {_LEFT_OUT[name]}")
         raise AttributeError(f"a device array has no attribute {name!r}; did you mean to copy_to_host()?")
