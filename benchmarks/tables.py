@@ -168,6 +168,26 @@ def dialect() -> Table:
     return Table("dialect", [list(titles)], [grid], [Target(declared, at_most=2.0)])
 
 
+SPECIAL_FUNCTIONS = (
+    *("erf", "erfc", "erfinv", "ndtr", "expit", "logit"),
+    *("gamma", "gammaln", "digamma", "i0", "i1", "j0", "j1"),
+)
+FLOATS = ("float32", "float64")
+
+
+def library() -> Table:
+    """On one CPU thread: special functions beside SciPy's, and itertools.product beside nested loops."""
+    rows, windows = SPECIAL_FUNCTIONS, ["3 x 3", "21 x 21"]
+    titles = {
+        f"{who}-{t}": f"{name}, {t}" for t in FLOATS for who, name in (("ka", "ours"), ("scipy", "SciPy"))
+    }
+    ratios = [Ratio(f"SciPy / ours, {t}", (f"scipy-{t}",), f"ka-{t}", rows) for t in FLOATS]
+    loops = {"product": "product", "loops": "nested loops"}
+    nesting = Ratio("product / loops", ("product",), "loops", windows)
+    grids = [Grid(rows, titles, ratios, unit="µs"), Grid(windows, loops, [nesting], unit="µs")]
+    return Table("library", [[*titles, *loops]], grids, [Target(nesting, at_most=1.1)])
+
+
 def scaling() -> Table:
     """The CPU target from one thread to two, and with ten times the items."""
     rows = kernels.compute_bound()
@@ -262,6 +282,7 @@ TABLES = {
     "launch": launch,
     "arguments": arguments,
     "dialect": dialect,
+    "library": library,
     "scaling": scaling,
     "compile": first_launch,
     "growth": growth,
