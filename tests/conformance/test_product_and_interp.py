@@ -54,6 +54,15 @@ def of_functions(i):
     return total
 
 
+def of_unrolled(i):
+    total = 0
+    for function in (abs, lambda v: v + 1):
+        for a, b in product(range(i % 3), (1, -2)):
+            for (c,) in product(range(2)):
+                total = 2 * total + function(a * b) + c
+    return total + sum(tuple(a * b for a, b in product((i, 2), (3, 4))))
+
+
 def endless(i):
     for k, (a, b) in enumerate(product(range(2**62), repeat=2)):
         if k == i:
@@ -64,9 +73,10 @@ def endless(i):
 def test_product(backend):
     expressions = [
         *("of_ranges(i)", "of_mixed_sequences(x, i)", "of_rows(x, i)", "numbered(i)", "of_functions(i)"),
+        *("of_unrolled(i)", "digits(itertools.product([1, i], [3, 4]))"),
         "sum(1 for _ in itertools.product()) + sum(10 for _ in itertools.product(range(0), repeat=0))",
     ]
-    functions = [digits, of_ranges, of_mixed_sequences, of_rows, numbered, of_functions]
+    functions = [digits, of_ranges, of_mixed_sequences, of_rows, numbered, of_functions, of_unrolled]
     scope = {function.__name__: function for function in functions} | {"itertools": itertools}
     x = np.arange(62)
     expected = {text: [eval(text, {"x": x, "i": i, **scope}) for i in range(60)] for text in expressions}
@@ -107,6 +117,7 @@ def test_interp(backend):
     calls = [
         *("x[i], xp, fp", "x[i], xp, fp, -7, right=x[1 + i % 3]", "x[i], xp[:1], fp[:1], 8.5"),
         *("np.float32(x[i]), narrow, n", "i - 3, (0, 2.5, 7), (1, -1, 0.1)", "x[i], range(3), narrow[::-1]"),
+        *("x[i], [0, 1, x[5]], fp=[3, 0.1, i]", "x[i], xp, fp, None if i % 2 else 4.5"),
         *("x[i], angles, xp[:5], period=5", "x[i], angles[:1], fp[:1], 3, period=-x[12]"),
         *("x[i], angles[:3], n, period=2.2", "x[i], xp[5:10], z, 1j", "x[i], angles, z, period=5.0"),
     ]

@@ -37,6 +37,7 @@ from numba_ka.typing.types import (
     Array,
     Generator,
     Known,
+    Optional,
     Partial,
     Refusal,
     Tuple,
@@ -106,9 +107,10 @@ def _special(
     typer: Typer, function: Any, name: str, arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
     """A ufunc of `scipy.special`. Its rules are declared under its name, so that SciPy need not be there."""
-    if name in RULES and all(map(is_real, arguments)):
+    present = [argument.members[1] if isinstance(argument, Optional) else argument for argument in arguments]
+    if name in RULES and all(map(is_real, present)):
         return typer.resolve(name, arguments, keywords)
-    if templates_for(function) or any(isinstance(argument, Array) for argument in arguments):
+    if templates_for(function):
         return None
     keys = (str(key).partition("scipy.special.")[2] for key in RULES if isinstance(key, str))
     known = ", ".join(sorted(key.replace("psi", "digamma") for key in keys if key))

@@ -23,6 +23,7 @@ from numba_ka.typing.types import (
     Composite,
     Cursor,
     Known,
+    List,
     Range,
     Refusal,
     Slice,
@@ -179,6 +180,19 @@ def check_sequences(*types: Type) -> None:
             raise Refusal(f"a kernel can loop over ranges, tuples and arrays, but not {describe(type_)}.")
 
 
+def take_lists_as_tuples(function: Any) -> None:
+    """Lets `function`, which only reads its sequences, take list displays too."""
+
+    @rule(function, takes_none=True, first=True)
+    def with_tuples(typer: Typer, /, *arguments: Type, **keywords: Type) -> Operation | None:
+        given = [*arguments, *keywords.values()]
+        types = [Tuple(type_.members) if isinstance(type_, List) else type_ for type_ in given]
+        if types == given:
+            return None
+        operation = typer.resolve(function, types, tuple(keywords))
+        return operation.taking(lambda code, *values: list(map(make, types, values)))
+
+
 @rule(zip)
 def _zip(typer: Typer, first: Type, /, *others: Type, strict: Type = NONE) -> Operation:
     check_sequences(first, *others)
@@ -269,7 +283,7 @@ def fixed_length(typer: Typer, sequence: Type) -> int | None:
     return int(length.value) if isinstance(length, Known) else None
 
 
-def must_unroll(typer: Typer, sequence: Type) -> bool:
+def _must_unroll(typer: Typer, sequence: Type) -> bool:
     """Whether the items have no common type, or the user asked that each keep its own."""
     try:
         typer.result(operator.getitem, sequence, nb.int64)
@@ -296,7 +310,7 @@ def _iterate(typer: Typer, sequence: Type) -> Operation:
     def emit(code: Emitter, value: TypedValue) -> Any:
         return code.variable(I64(0)), code.apply(range, code.apply(len, value)), value
 
-    copies = fixed_length(typer, sequence) if must_unroll(typer, sequence) else None
+    copies = fixed_length(typer, sequence) if _must_unroll(typer, sequence) else None
     return Operation(Cursor((Address(), places, sequence), copies), emit)
 
 

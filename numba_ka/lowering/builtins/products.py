@@ -1,4 +1,4 @@
-"""`itertools.product`. A loop over one counts like an odometer, with no division."""
+"""`itertools.product`. A loop over one is rewritten as nested loops."""
 
 from __future__ import annotations
 
@@ -6,20 +6,16 @@ import itertools
 import operator
 from typing import Any
 
-from numba import types as nb
-
 from numba_ka import limits
-from numba_ka.lowering.builtins.iteration import Product, check_sequences, must_unroll
+from numba_ka.lowering.builtins.iteration import Product, check_sequences, take_lists_as_tuples
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.values import I64, TypedValue, int64
+from numba_ka.lowering.emit.values import TypedValue
 from numba_ka.typing.operations import Operation, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
-    Address,
-    Cursor,
     Known,
-    Range,
+    Nest,
     Refusal,
     Tuple,
     Type,
@@ -42,6 +38,9 @@ def _product(typer: Typer, /, *factors: Type, repeat: Type = _ONCE) -> Operation
     if not times:
         return Operation(Tuple((Tuple(()),)))
     return Operation(Product(factors * times), lambda code, *values: values[: len(factors)] * times)
+
+
+take_lists_as_tuples(itertools.product)
 
 
 def _saturating_product(a: int, b: int) -> int:
@@ -81,49 +80,12 @@ def _item(typer: Typer, product: Product, index: Type) -> Operation:
     return Operation(Tuple(tuple(types)), emit)
 
 
-def _lengths(code: Emitter, product: TypedValue) -> list[Any]:
-    return [code.scalar(code.apply(len, factor), nb.int64) for factor in product.members]
-
-
 @rule(Syntax.ITERATE, on=[Product], first=True)
-def _iterate(typer: Typer, product: Product) -> Operation | None:
-    """The cursor counts through the first factor, and holds the places in the others."""
-    if any(must_unroll(typer, factor) for factor in product.members):
-        return None
-
-    def emit(code: Emitter, value: TypedValue) -> Any:
-        stop, *others = _lengths(code, value)
-        for length in others:
-            stop = code.builder.select(code.builder.icmp_signed(">", length, I64(0)), stop, I64(0))
-        return code.variable(I64(0)), stop, [code.variable(I64(0)) for _ in others], value
-
-    places = Tuple((Address(),) * (len(product.members) - 1))
-    return Operation(Cursor((Address(), Range((Known(0), nb.int64, _ONCE)), places, product)), emit)
+def _iterate(typer: Typer, product: Product) -> Operation:
+    return Operation(Nest((product,)), lambda code, value: value.parts)
 
 
-def _is_odometer(cursor: Type) -> bool:
-    return isinstance(cursor, Cursor) and len(cursor.members) == 4
-
-
-@rule(Syntax.NEXT, on=[_is_odometer], first=True)
-def _next(typer: Typer, cursor: Cursor) -> Operation:
-    def emit(code: Emitter, value: TypedValue) -> Any:
-        first, _, others, product = value.members
-        counters = [first.ll, *others.parts]
-        places = [code.builder.load(counter, typ=I64) for counter in counters]
-        _count_on(code.builder, counters, places, _lengths(code, product))
-        pairs = zip(product.members, places, strict=True)
-        return [code.apply(operator.getitem, factor, int64(place)) for factor, place in pairs]
-
-    factors = expect(cursor.members[-1], Product).members
-    return Operation(Tuple(tuple(typer.result(operator.getitem, f, nb.int64) for f in factors)), emit)
-
-
-def _count_on(builder: Any, counters: list[Any], places: list[Any], lengths: list[Any]) -> None:
-    carry = I64(1)
-    for counter, place, length in reversed(list(zip(counters, places, lengths, strict=True))[1:]):
-        following = builder.add(place, carry)
-        stays = builder.icmp_signed("<", following, length)
-        builder.store(builder.select(stays, following, I64(0)), counter)
-        carry = builder.select(stays, I64(0), I64(1))
-    builder.store(builder.add(places[0], carry), counters[0])
+@rule(operator.getitem, on=[Nest, Known])
+def _factor(typer: Typer, nest: Nest, level: Known) -> Operation:
+    factor = expect(nest.members[0], Product).members[level.value]
+    return Operation(factor, lambda code, value, _: value.members[0].members[level.value])

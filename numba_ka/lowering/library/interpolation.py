@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka.lowering.builtins.iteration import take_lists_as_tuples
 from numba_ka.typing.operations import rule
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
     NONE,
     Array,
+    Optional,
     Range,
     Refusal,
     Tuple,
@@ -31,7 +33,7 @@ def _holds(sequence: Type, test: Any) -> bool:
     return isinstance(sequence, Tuple | Range) and bool(sequence.members) and all(map(test, sequence.members))
 
 
-@rule(np.interp, on=[is_real])
+@rule(np.interp, on=[is_real], takes_none=True)
 def _interpolate(
     typer: Typer, x: Type, xp: Type, fp: Type, left: Type = NONE, right: Type = NONE, period: Type = NONE
 ) -> Any:
@@ -45,9 +47,12 @@ def _interpolate(
         ("right", right, is_number),
         ("period", period, is_real),
     ):
-        if value != NONE and not test(value):
+        if value != NONE and not test(value.members[1] if isinstance(value, Optional) else value):
             raise Refusal(f"np.interp() takes a number or None as `{name}`, not {describe(value)}.")
     return _REAL_INTERP if _holds(fp, is_real) else _COMPLEX_INTERP
+
+
+take_lists_as_tuples(np.interp)
 
 
 def _interp_giving(number: Any) -> Any:
@@ -55,12 +60,12 @@ def _interp_giving(number: Any) -> Any:
         if len(xp) != len(fp) or len(xp) == 0:
             raise ValueError("np.interp() needs xp and fp of one length, which is not 0")
         at, last = np.float64(x), len(xp) - 1
-        if period is not None:
-            return _periodic(at, xp, fp, abs(np.float64(period)), number)
+        if period is not None:  # each `+` below takes the number out of what may be None
+            return _periodic(at, xp, fp, abs(np.float64(+period)), number)
         if at > xp[last]:
-            return number(fp[last] if right is None else right)
+            return number(fp[last] if right is None else +right)
         if at < xp[0]:
-            return number(fp[0] if left is None else left)
+            return number(fp[0] if left is None else +left)
         if last == 0:
             return number(fp[0])
         low = _last_not_above(xp, at, last)
