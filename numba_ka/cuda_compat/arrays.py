@@ -222,12 +222,10 @@ class DeviceArray(HostMemory):
         is_record = self.dtype.names and not self.ndim
         return typeof(self.memory[()] if is_record else self.memory)
 
-    @property
-    def gpu_data(self) -> MemoryPointer:
+    def as_cuda_arg(self) -> MemoryPointer:
         return MemoryPointer.to(self.memory)
 
-    def as_cuda_arg(self) -> MemoryPointer:
-        return self.gpu_data
+    gpu_data = property(as_cuda_arg)
 
     @property
     def alloc_size(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from numba_ka.cuda_compat import allocation, devices
-from numba_ka.cuda_compat.arrays import DeviceArray, DeviceRecord, contents, over
+from numba_ka.cuda_compat.arrays import DeviceArray, DeviceRecord, MemoryPointer, contents, over
 from numba_ka.cuda_compat.devices import CONTEXT, GPUS
 
 _ALLOCATING = (
@@ -50,7 +50,7 @@ def _start_driver(*_: Any) -> NoReturn:
 
 
 def _pointer(devmem: Any) -> Any:
-    return getattr(devmem, "gpu_data", devmem)
+    return devmem if isinstance(devmem, MemoryPointer) else allocation.as_cuda_array(devmem).as_cuda_arg()
 
 
 def _broadcast(mechanism: Any, arrays: list[Any]) -> list[Any]:
