@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -10,8 +11,9 @@ from types import CodeType, FunctionType, MemberDescriptorType
 from typing import Any
 
 from numba_ka.dependencies import reads
-from numba_ka.dependencies.descriptions import MISSING, is_array, parts_of, wrapped
+from numba_ka.dependencies.descriptions import MISSING, as_tuple, is_array, parts_of, wrapped
 from numba_ka.dependencies.libraries import is_library
+from numba_ka.limits import tuple_excess
 
 current: ContextVar[Snapshot | None] = ContextVar("snapshot", default=None)
 
@@ -28,7 +30,7 @@ def _is_variable(kind: Callable[..., reads.Reading], operands: Sequence[Any]) ->
     """The front end takes code, and what libraries hold, from the objects themselves."""
     if kind is reads.attribute:
         return operands[1] != "py_func" and not is_library(operands[0])
-    return kind in (reads.global_variable, reads.closure_variable)
+    return kind in (reads.global_variable, reads.closure_variable, reads.own_attribute)
 
 
 class Snapshot:
@@ -54,11 +56,17 @@ class Snapshot:
             if id(value) not in self._copies:
                 self._copies[id(value)] = value.copy(order="K"), value
             return self._copies[id(value)][0]
-        if isinstance(value, tuple):
-            items = [self._with_copies(item) for item in value]
-            if any(new is not old for new, old in zip(items, value, strict=True)):
-                return tuple.__new__(type(value), items)
-        return value
+        if not isinstance(parts := as_tuple(value), tuple) or tuple_excess(parts):
+            return value
+        items = [self._with_copies(item) for item in parts]
+        if all(new is old for new, old in zip(items, parts, strict=True)):
+            return value
+        if parts is value:
+            return tuple.__new__(type(value), items)
+        dataclass = copy.copy(value)
+        for name, item in zip(parts._fields, items, strict=True):  # type: ignore[attr-defined]
+            object.__setattr__(dataclass, name, item)
+        return dataclass
 
     def take(self, start: object) -> None:
         """Keep all that the code which `start` leads to names. Any name may be any namespace's attribute."""
@@ -78,8 +86,8 @@ class Snapshot:
         own: tuple[Any, ...] = ()
         if not is_library(value):
             self._namespaces.append(value)
-            self._names.update(getattr(type(value), "__dataclass_fields__", ()))
             own = (type(value),)
+        value = as_tuple(value)
         return *own, *(value if isinstance(value, tuple) else parts_of(value) or wrapped(value))
 
     def _variables(self, function: FunctionType) -> list[Any]:

@@ -42,6 +42,19 @@ def test_what_needs_a_kernel_is_refused_by_name(call):
         numba.njit(lambda v: outer(v))(1.0)
 
 
+def test_kernels_keep_their_own_meaning_of_an_intrinsic():
+    numba.typeof(ratio)  # which tells Numba of the intrinsics
+
+    @ka.kernel
+    def count(x):
+        ka.atomic.add(x, (0, 0), 1)
+
+    with pytest.raises(ka.CompileError, match="too many indices"):
+        count(np.zeros(2), ndrange=3)
+    count(x := np.zeros((1, 1)), ndrange=3)
+    assert x[0, 0] == 3
+
+
 @pytest.mark.slow
 def test_random_numbers_are_the_kernels():
     @ka.kernel

@@ -223,6 +223,7 @@ def test_errors_and_prints_arrive_as_from_python(backend, capsys):
             assert error_of(compiled, kind, x, where) == error_of(plain, kind, x, where)
 
 
+@pytest.mark.slow
 def test_refused_launches_have_pythons_errors():
     @ka.kernel
     def unsupported(x):
@@ -251,6 +252,7 @@ def test_refused_launches_have_pythons_errors():
         assert error_of(compiled, ka.KernelError, *args) == error_of(plain, ka.KernelError, *args)
 
 
+@pytest.mark.slow
 def test_an_error_can_be_caught_in_njit():
     @ka.kernel
     def check(x):
@@ -347,6 +349,7 @@ def test_global_arrays_are_those_of_the_callers_compile(backend):
         assert python_calls(run, out, 5) == []
 
 
+@pytest.mark.slow
 def test_a_jitclass_launches_on_itself_and_a_record(backend):
     @ka.kernel
     def drift(cloud, setting):
@@ -379,3 +382,29 @@ def test_a_jitclass_launches_on_itself_and_a_record(backend):
     calls = python_calls(cloud.step, settings, 1)
     assert (cloud.x.tolist(), settings["count"].tolist()) == ([20, 20, 19], [1, 1])
     assert (calls == []) == (backend == "cpu")
+
+
+@pytest.mark.slow
+def test_a_cfunc_launches():
+    @numba.cfunc("void(voidptr, int64)")
+    def double(address, n):
+        x = numba.carray(address, n, np.float64)
+        add(x, x, ndrange=n)
+
+    x = np.ones(3)
+    for n in (3, 2):
+        double.ctypes(x.ctypes.data, n)
+    assert x.tolist() == [4, 4, 2]
+
+
+def test_each_extent_that_a_small_array_needs_gets_its_code():
+    @ka.kernel
+    def reverse(x):
+        x[ka.index()] = x[ka.index(), ::-1].copy()
+
+    run = numba.njit(lambda x: reverse(x, ndrange=len(x)))
+    for width in (2, 3, 2, 3):
+        x = np.arange(4.0 * width).reshape(4, width)
+        expected = x[:, ::-1].copy()
+        run(x)
+        assert (x == expected).all()

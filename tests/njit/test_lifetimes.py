@@ -98,6 +98,7 @@ def test_a_bound_launch_lives_as_long_as_code_that_can_reach_it():
     assert out() is None
 
 
+@pytest.mark.slow
 def test_a_bound_launch_in_a_typed_list_is_kept():
     out = np.zeros(2)
     launches = numba.typed.List([add.bind(out, np.ones(2), factor, ndrange=2) for factor in (1.0, 10.0)])

@@ -146,6 +146,7 @@ def test_ctrl_c_ends_launches_too_short_to_let_go_of_the_gil():
         run(np.zeros(1))
 
 
+@pytest.mark.slow
 def test_atomics_stay_right_among_threads():
     @ka.kernel
     def count(bins, keys):
