@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dis
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -91,14 +92,12 @@ class Snapshot:
         return *own, *(value if isinstance(value, tuple) else parts_of(value) or wrapped(value))
 
     def _variables(self, function: FunctionType) -> list[Any]:
-        names = set(_names(function.__code__))
-        self._names |= names
+        instructions = list(_instructions(function.__code__))
+        self._names.update(each.argval for each in instructions if each.opcode in dis.hasname)
+        names = {each.argval for each in instructions if each.opname == "LOAD_GLOBAL"}
         cells = range(len(function.__closure__ or ()))
         return [
-            *(
-                self.read(reads.global_variable, function, name)
-                for name in names & function.__globals__.keys()
-            ),
+            *(self.read(reads.global_variable, function, name) for name in names),
             *(self.read(reads.closure_variable, function, index) for index in cells),
             *(function.__defaults__ or ()),
             *(function.__kwdefaults__ or {}).values(),
@@ -119,8 +118,8 @@ class Snapshot:
         return found
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _instructions(constant)
