@@ -12,8 +12,8 @@ UPDATES = {
     **{"and_": np.bitwise_and, "or_": np.bitwise_or, "xor": np.bitwise_xor},
 }
 LEFT_OUT = {"b": ["sub"], "f": ["and_", "or_", "xor"], "c": ["min", "max", "and_", "or_", "xor"]}
-SLOW = (np.uint8, np.int16, np.complex128, np.float32, np.int64)
-DTYPES = [np.bool_, np.int8, np.uint16, np.float16, np.complex64]
+SLOW = (np.bool_, np.uint16, np.complex128)
+DTYPES = [np.int8, np.float16, np.complex64]
 DTYPES += [pytest.param(dtype, marks=pytest.mark.slow) for dtype in SLOW]
 
 

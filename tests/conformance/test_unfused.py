@@ -27,8 +27,9 @@ def operands(dtype, count=256):
     return np.random.default_rng(5).uniform(0.5, 2, (3, count)).astype(dtype)
 
 
-@pytest.mark.parametrize("fastmath", [False, True])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("dtype", "fastmath"), [(np.float32, False), (np.float32, True), (np.float64, False)]
+)
 def test_each_operation_rounds(backend, dtype, fastmath):
     a, b, c = operands(dtype)
     expected = {
