@@ -25,6 +25,7 @@ from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
     Array,
     Conflict,
+    Generator,
     Known,
     List,
     Range,
@@ -64,7 +65,7 @@ def _plain(typer: Typer, items: Tuple, /) -> Operation:
 def _spread(typer: Typer, items: Type) -> Operation:
     if isinstance(items, Tuple | List):
         return Operation(Tuple(items.members), lambda code, value: value.parts)
-    if not isinstance(items, Array | Range):
+    if not isinstance(items, Array | Range | Generator):
         raise Refusal(f"only a tuple or a small array can follow `*`, not {describe(items)}.")
     return typer.resolve(tuple, [items])
 
