@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
-import numpy as np
-
 from numba_ka.cuda_compat import allocation, devices
-from numba_ka.cuda_compat.arrays import DeviceArray, DeviceRecord, MemoryPointer, contents, over
+from numba_ka.cuda_compat.arrays import DeviceArray, DeviceRecord, MemoryPointer
 from numba_ka.cuda_compat.devices import CONTEXT, GPUS
 
 _ALLOCATING = (
@@ -51,20 +49,6 @@ def _start_driver(*_: Any) -> NoReturn:
 
 def _pointer(devmem: Any) -> Any:
     return devmem if isinstance(devmem, MemoryPointer) else allocation.as_cuda_array(devmem).as_cuda_arg()
-
-
-def _broadcast(mechanism: Any, arrays: list[Any]) -> list[Any]:
-    """A ufunc's operands, by NumPy's rule. Numba's own code misplaces an operand that has fewer axes."""
-    operands = [allocation.as_cuda_array(a) if allocation.is_cuda_array(a) else a for a in arrays]
-    shape = np.broadcast_shapes(*(operand.shape for operand in operands))
-
-    def stretched(operand: Any) -> Any:
-        if operand.shape == shape:
-            return operand
-        view = np.broadcast_to(contents(operand), shape)
-        return over(view) if isinstance(operand, DeviceArray) else view
-
-    return list(map(stretched, operands))
 
 
 class _AllocationStats(NamedTuple):
@@ -114,5 +98,4 @@ STAND_INS: dict[str, Any] = {
     "driver.get_version": _constant(devices.VERSION),
     "rtsys.switch_stats": devices.no_effect,
     "rtsys.get_allocation_stats": lambda stream=None: _AllocationStats(),
-    "ufunc.broadcast": _broadcast,
 }

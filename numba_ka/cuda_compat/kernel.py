@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any, NoReturn
 
 from numba_ka.cuda_compat.arguments import unwrap_all
@@ -77,9 +77,6 @@ class CudaKernel(decorated.StandIn):
         remedy = f"Try {self.__name__}[blocks, threads].inspect(...)" if name[0] != "_" else ""
         raise AttributeError(f"a kernel that numba-ka runs has no attribute {name!r}: {UNSEEN}. {remedy}")
 
-    def __get__(self, owner: object, cls: type | None = None) -> Any:
-        return self if owner is None else MethodType(self, owner)
-
     @property
     def signatures(self) -> list[tuple[Any, ...]]:
         return list(self.overloads)
@@ -116,7 +113,11 @@ class CudaKernel(decorated.StandIn):
     def compile(self, sig: Any = None) -> None:
         """The code depends on the block's shape too, so it waits for a launch."""
 
-    enable_caching = disable_compile = recompile = compile
+    enable_caching = disable_compile = compile
+
+    def recompile(self) -> None:
+        """The next launch copies the global arrays again."""
+        self._kernels.clear()
 
     @untraced
     def configure(self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> Configured:

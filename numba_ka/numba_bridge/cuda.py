@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 # The modules of `numba.cuda` that declare its device API, and how their names start.
 _HOMES = {
     **dict.fromkeys(("stubs", "intrinsics", "intrinsic_wrapper", "cache_hints", "misc.special"), ""),
@@ -100,8 +102,26 @@ _ALSO_AT: dict[str, dict[str, str]] = {
         **dict.fromkeys(("memsys_enable_stats", "memsys_disable_stats"), "rtsys.switch_stats"),
         "get_allocation_stats": "rtsys.get_allocation_stats",
     },
-    "deviceufunc:UFuncMechanism": {"_broadcast": "ufunc.broadcast"},
 }
+
+
+def _broadcast(mechanism: Any, operands: list[Any]) -> list[Any]:
+    """A ufunc's operands, by NumPy's rule. Numba's own code misplaces one that has fewer axes."""
+    cuda, shape = sys.modules["numba.cuda"], np.broadcast_shapes(*(operand.shape for operand in operands))
+
+    def stretched(operand: Any) -> Any:
+        if not mechanism.is_device_array(operand):
+            return operand if operand.shape == shape else np.broadcast_to(operand, shape)
+        array = cuda.as_cuda_array(operand)
+        if array.shape == shape:
+            return array
+        own = [
+            0 if extent == 1 else stride for extent, stride in zip(array.shape, array.strides, strict=True)
+        ]
+        strides = (*[0] * (len(shape) - len(own)), *own)
+        return cuda.devicearray.DeviceNDArray(shape, strides, array.dtype, gpu_data=array.gpu_data)
+
+    return list(map(stretched, operands))
 
 
 def _replacements(stand_ins: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
@@ -109,6 +129,8 @@ def _replacements(stand_ins: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str,
     package = importlib.import_module("numba.cuda")
     public = {name: value for name, value in stand_ins.items() if "." not in name}
     yield from ((module, public) for module in (package, sys.modules.get("numba.cuda.api")) if module)
+    if ufuncs := sys.modules.get("numba.cuda.deviceufunc"):
+        yield ufuncs.UFuncMechanism, {"_broadcast": _broadcast}
     for place, names in _ALSO_AT.items():
         module, _, inner = place.partition(":")
         owner = sys.modules.get(f"numba.cuda.{module}")

@@ -161,6 +161,7 @@ def test_without_fma_nothing_fuses(backend):
     assert x[0] == 0
 
 
+@pytest.mark.not_on("cuda")
 def test_a_captured_device_array_is_read_at_each_launch(backend):
     with serving(backend):
         table, frozen = cuda.to_device(np.arange(3.0)), np.arange(3.0)

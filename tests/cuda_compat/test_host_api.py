@@ -239,3 +239,18 @@ def test_records_and_types_of_device_arrays():
     assert isinstance(cuda.device_array(2, dtype)[1], cuda.devicearray.DeviceRecord)
     assert numba.typeof(record) == numba.from_dtype(dtype)
     assert numba.typeof(cuda.device_array((2, 3), order="F")) == numba.float64[::1, :]
+
+
+def test_recompile_takes_a_global_array_again():
+    table, out = np.ones(1), np.zeros(1)
+
+    @cuda.jit
+    def read(out):
+        out[0] += table[0]
+
+    read[1, 1](out)
+    table[0] = 10
+    read[1, 1](out)
+    read.recompile()
+    read[1, 1](out)
+    assert out[0] == 12
