@@ -163,3 +163,33 @@ def test_one_command_finds_a_race_on_a_real_gpu(program, framework, options):
     if "cuda" not in ka.backends() or not importlib.util.find_spec(framework):
         pytest.skip(f"it needs an NVIDIA GPU and {framework}")
     check_finds_the_race(program, framework, *options)
+
+
+def test_pdb_stops_in_a_thread_by_its_cuda_position(program):
+    program.write("""
+        import io, pdb, kernels
+        commands = "b kernels.py:7, cuda.grid(1) == 6", "c", "p cuda.threadIdx, cuda.gridDim.x, __ka__", "c"
+        pdb.Pdb(stdin=io.StringIO("\\n".join(commands)), stdout=(out := io.StringIO())).runcall(kernels.launch)
+        print(out.getvalue())
+    """)
+    done = program.run("--backend", "python", "main.py")
+    assert "(Dim3(x=2, y=0, z=0), 2, <thread 2 of block 1 (cuda.grid(1) = 6)>)" in done.stdout, done.stderr
+
+
+SHARING = """
+import cupy, numpy as np
+from kernels import cuda, mark
+flag = cuda.to_device(np.zeros(1))
+view = cupy.asarray(flag)
+mark[1, 1](flag, np.zeros(1))
+print(view.get())
+"""
+
+
+def test_cupy_shares_numbas_arrays_only_on_the_real_gpu(program):
+    if "cuda" not in ka.backends() or not importlib.util.find_spec("cupy"):
+        pytest.skip("it needs an NVIDIA GPU and cupy")
+    program.write(SHARING)
+    done = program.run("--backend", "debug", "--real-gpu", "main.py")
+    assert done.stdout == "[1.]\n", done.stderr
+    assert "pass --real-gpu" in program.run("--backend", "debug", "main.py").stderr

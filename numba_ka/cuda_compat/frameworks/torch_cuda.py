@@ -199,7 +199,7 @@ def _for_program(served: Callable[..., Any], original: Callable[..., Any]) -> Ca
 
 
 def _refuse_start() -> NoReturn:
-    raise not_served("this call of torch, which needs the CUDA runtime or is not on the main thread")
+    raise not_served("torch's CUDA runtime, as for a default device, a typed constructor or another thread")
 
 
 @contextmanager

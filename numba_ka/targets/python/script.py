@@ -10,6 +10,7 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from numba_ka.source import Frame, Location
+from numba_ka.targets.python.cuda_prompt import stand_ins
 
 # The calls that led to a place and then the place, each as a position in `Script.frames`.
 Chain = tuple[int, ...]
@@ -53,7 +54,11 @@ class Script:
         functions = {}
         for name, _, code, user_globals in self.routines:
             if id(user_globals) not in namespaces:
-                namespaces[id(user_globals)] = {**(user_globals or {}), **common}
+                namespaces[id(user_globals)] = {
+                    **(user_globals or {}),
+                    **stand_ins(user_globals or {}),
+                    **common,
+                }
             functions[name] = FunctionType(code, namespaces[id(user_globals)])
         for namespace in namespaces.values():
             namespace.update(namespace_of(functions))
