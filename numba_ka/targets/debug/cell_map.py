@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,9 +48,14 @@ class _Footprint(NamedTuple):
 def lay_out(views: Sequence[ArrayView], access_granule: int) -> CellMap:
     """`views` are not empty, and `access_granule` divides the size of every access to them."""
     low = min(view.span[0] for view in views)
-    footprints = [_footprint(view, low) for view in views]
+    return _lay_out(tuple(_footprint(view, low) for view in views), access_granule)._replace(low=low)
+
+
+@lru_cache(maxsize=256)
+def _lay_out(footprints: tuple[_Footprint, ...], access_granule: int) -> CellMap:
+    """A program repeats small launches on arrays of the same few forms."""
     span = _end(footprints)
-    periods, inner = _find_periods(footprints)
+    periods, inner = _find_periods(list(footprints))
     has_records = any(footprint.dtype.names for footprint in inner)
     if has_records and not any(footprint.axes for footprint in inner) and _end(inner) <= _LARGEST_TABLE:
         slots = _field_slots(inner)
@@ -66,7 +72,7 @@ def lay_out(views: Sequence[ArrayView], access_granule: int) -> CellMap:
         else:
             levels.insert(0, (period, count))
         count *= digits
-    return CellMap(low, span, levels, inner_span, slots, shift, count)
+    return CellMap(0, span, levels, inner_span, slots, shift, count)
 
 
 def _footprint(view: ArrayView, low: int) -> _Footprint:

@@ -105,10 +105,15 @@ class Shadow:
     def _regions(self) -> list[list[int]]:
         """The roots that are accessed, with those together that share memory."""
         regions: list[list[int]] = []
+        spans: dict[int, tuple[int, int]] = {}
         for number, view in self.views.items():
-            if not self.tables.roots[number].kinds or view.span[0] == view.span[1]:
+            low, high = view.span
+            if not self.tables.roots[number].kinds or low == high:
                 continue
-            met = [region for region in regions if any(self._overlap(number, other) for other in region)]
+            near = [other for other, (start, end) in spans.items() if start < high and low < end]
+            overlapped = {other for other in near if self._overlap(number, other)}
+            spans[number] = low, high
+            met = [region for region in regions if not overlapped.isdisjoint(region)]
             regions = [region for region in regions if region not in met]
             regions.append([number, *(other for region in met for other in region)])
         return regions
