@@ -65,10 +65,8 @@ class _Call:
             used += dict(variables(self.keywords[name], keywords[name])).values()
         if not all(variable.words for variable in used):
             return None
-        if any(
-            given[path].readonly for path in given.keys() & written
-        ):  # a jitclass's field, which this time was writable
-            return None
+        if any(given[path].readonly for path in given.keys() & written):
+            return None  # a jitclass's field, which this time happened to be writable
         passed = {path: given[path].words for path in (*launch.arrays, *launch.scalars) if path in given}
         extents, starts = _axes(self.keywords["ndrange"])
         placed = {*extents.values(), *starts.values(), *chain(*passed.values())}

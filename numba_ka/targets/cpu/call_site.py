@@ -19,7 +19,7 @@ from numba_ka.native.dict_versions import version_address
 from numba_ka.native.loader import keep_forever, length_address
 from numba_ka.numba_bridge import threads
 from numba_ka.targets.cpu.entry import Entry
-from numba_ka.targets.cpu.native.library import library
+from numba_ka.targets.cpu.native.library import call_site_function, library
 from numba_ka.targets.cpu.native.records import ARRAY, MISFIT, Candidate, Process, Rule, Site, Source
 from numba_ka.targets.cpu.pool import MAX_THREADS, pool, threads_within
 
@@ -73,7 +73,7 @@ class CpuSite:
     """A `NativeSite`. Make it, and add to it, under the compile lock."""
 
     def __init__(self, follows_choice: bool) -> None:
-        self.function, self.raise_failure = library().addresses["ka_call"], library().raise_failure
+        self.function, self.raise_failure = call_site_function(), library().raise_failure
         self.refresh = _process().refresh
         self._record = Site(process=_process().record.address, follows_choice=follows_choice)
         self.address = self._record.address

@@ -9,6 +9,7 @@ from typing import Any
 from numba_ka.interface import conditions
 from numba_ka.native.loader import Library, keep_forever, python_function
 
+_MODULES = "claims", "updates", "work_distribution", "precedents", "entry", "guard"
 _METH_NOARGS, _METH_FASTCALL = 0x4, 0x80
 _BUILTINS = {"run_bound": _METH_NOARGS, "run_guarded": _METH_FASTCALL}
 
@@ -33,20 +34,9 @@ def source() -> Library:
     modules = (
         *dict.fromkeys(question.__module__ for question in questions),
         "numba_ka.native.float_controls",
-        *(
-            f"{__package__}.{module}"
-            for module in (
-                "claims",
-                "updates",
-                "work_distribution",
-                "precedents",
-                "entry",
-                "guard",
-                "call_sites",
-            )
-        ),
+        *(f"{__package__}.{module}" for module in _MODULES),
     )
-    exports = "work", "ka_call", "raise_failure", *_BUILTINS, *(question.__name__ for question in questions)
+    exports = "work", "raise_failure", *_BUILTINS, *(question.__name__ for question in questions)
     return Library(modules, exports)
 
 
@@ -73,3 +63,9 @@ class Natives:
 @cache
 def library() -> Natives:
     return Natives()
+
+
+@cache
+def call_site_function() -> int:
+    """In a library of its own, which would add half to the compile time of the other. No code has state."""
+    return Library((*source().modules, f"{__package__}.call_sites"), ("ka_call",)).load()["ka_call"]
