@@ -13,7 +13,9 @@ from numba_ka.ir.passes import declarations
 from numba_ka.ir.passes.array_joins import resolve_joins
 from numba_ka.ir.passes.expand import expand_primitives
 from numba_ka.ir.passes.float_shortcuts import clamp_before_converting
+from numba_ka.ir.passes.forward_stores import forward_stores
 from numba_ka.ir.passes.fresh_buffers import place_fresh_arrays
+from numba_ka.ir.passes.narrow_floats import narrow_floats
 from numba_ka.ir.passes.registers import keep_in_registers
 from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.running_items import lower_running
@@ -56,7 +58,9 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
     if registers := specialization.traits.registers:
         clamp_before_converting(function)
         keep_in_registers(function, specialization, registers)
+        forward_stores(function, specialization)
         reuse_loads(function, specialization)
+        narrow_floats(function)
     declarations.narrow_on_host(function)
     reports = declarations.number_reports(function, module.sites)
     _keep_needed_parameters(function, specialization, uses_groups)

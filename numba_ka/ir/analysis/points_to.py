@@ -8,6 +8,13 @@ from numba_ka.ir.ops import ops_where
 _DERIVING = ops_where(lambda op: op.forwards)
 
 
+def may_alias(one: frozenset[Value], other: frozenset[Value], disjoint: bool) -> bool:
+    """For two sets of roots, in a launch whose arrays may be `disjoint`. An instruction may lead anywhere."""
+    if not one.isdisjoint(other) or any(isinstance(root, Instr) for root in one | other):
+        return bool(one and other)
+    return not disjoint and all(any(isinstance(root, Param) for root in side) for side in (one, other))
+
+
 class PointsTo:
     """A root is a parameter, a buffer, or an instruction that makes a pointer from nothing known."""
 

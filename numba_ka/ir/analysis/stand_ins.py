@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from numba_ka.ir.analysis.pointer_lifetimes import PointerLifetimes, base_of
-from numba_ka.ir.model import Function, Instr, Param, Value
+from numba_ka.ir.analysis.points_to import may_alias
+from numba_ka.ir.model import Function, Instr, Value
 from numba_ka.ir.ops import OPS, pointers_written
 from numba_ka.specialization import Specialization
 
@@ -45,11 +46,5 @@ class StandIns:
         yield from (*writes, *self._meetings) if writes else ()
 
     def _may_reach(self, pointer: Value, lasting: frozenset[Value]) -> bool:
-        points_to = self.lifetimes.points_to
-        roots = points_to.of(pointer) - self.lifetimes.sites(pointer)
-        if not roots or not lasting:
-            return False
-        if any(isinstance(root, Instr) for root in roots | lasting):  # which may lead anywhere
-            return True
-        are_arguments = all(any(isinstance(root, Param) for root in side) for side in (roots, lasting))
-        return bool(roots & lasting) or (are_arguments and not self._disjoint)
+        roots = self.lifetimes.points_to.of(pointer) - self.lifetimes.sites(pointer)
+        return may_alias(roots, lasting, self._disjoint)

@@ -83,6 +83,7 @@ def replace_private_arrays(function: Function, specialization: Specialization, r
     """Says whether it replaced any. An element that nothing has written reads as zero."""
     if not function.buffers("private"):
         return False
+    _hoist_constant_addresses(function)
     flow = normalize(function)
     places = _Places(function, flow, specialization)
     cells: dict[Instr, tuple[Access, dict[int, Slot]]] = {}
@@ -107,6 +108,21 @@ def replace_private_arrays(function: Function, specialization: Specialization, r
     )
     promote_variables(function)
     return True
+
+
+def _hoist_constant_addresses(function: Function) -> None:
+    """Out of loops that they outlast, from which they would come through a phi that hides their array."""
+    flow = ControlFlow(function)
+    home = {instr: block for block in flow.loop_of for instr in block.instrs if instr.op == "ptradd"}
+    hoisted: dict[Value, Instr] = {}
+    for block in flow.order:
+        for arg in (arg for instr in block.instrs for arg in instr.args):
+            if isinstance(arg, Instr) and arg in home and block not in flow.loop_of[home[arg]].blocks:
+                start, (offset, terms) = split_pointer(arg)[0], split_offset(arg)
+                if isinstance(start, Buffer) and start.space == "private" and not terms:
+                    hoisted[arg] = Instr("ptradd", "ptr", [start, Const("i64", offset)], None, arg.location)
+    function.blocks[0].instrs[:0] = hoisted.values()
+    function.replace(hoisted)
 
 
 class _Places:

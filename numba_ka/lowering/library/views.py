@@ -219,23 +219,28 @@ def _check_not_empty(array: Any) -> None:
         raise ValueError("an empty array has no minimum or maximum")
 
 
-def _extreme(array: Any, beats: Any) -> Any:
-    """The place and value of the first extreme element, or of the first nan."""
+def _extreme_place(array: Any, beats: Any) -> Any:
+    """That of the first extreme element, or of the first nan."""
     _check_not_empty(array)
 
     def keep(found: Any, before: int) -> Any:
         best, value = found[1], array.flat[before + 1]
         return (before + 1, value) if beats(value, best) | ((value != value) & (best == best)) else found
 
-    return accumulate(array.size - 1, (0, array.flat[0]), keep)
+    return accumulate(array.size - 1, (0, array.flat[0]), keep)[0]
 
 
 def _declare_extreme(name: str, beats: Any) -> None:
     def value(array: Any) -> Any:
-        return _extreme(array, beats)[1]
+        def keep(best: Any, before: int) -> Any:
+            value = array.flat[before + 1]
+            return value if value != value else value if beats(value, best) else best
+
+        _check_not_empty(array)
+        return accumulate(array.size - 1, array.flat[0], keep)
 
     def place(array: Any) -> Any:
-        return _extreme(array, beats)[0]
+        return _extreme_place(array, beats)
 
     implements(MethodName(name), getattr(np, name), getattr(np, f"a{name}"), on=ARRAY)(value)
     implements(MethodName(f"arg{name}"), getattr(np, f"arg{name}"), on=ARRAY)(place)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from numba_ka.lowering.builtins.calls import resolve_call
+from numba_ka.lowering.builtins.counted_loops import tabulate
 from numba_ka.lowering.emit import access, elements
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.rule_warnings import checked_apply
@@ -150,6 +151,12 @@ def _real(array: Any) -> Any:
 @implements(Attribute("imag"), np.imag, on=[_is_real_array])
 def _imaginary(array: Any) -> Any:
     return np.zeros_like(array)
+
+
+@implements(np.interp, on=[is_array_like])
+def _interpolate(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+    at = shapes.fixed(x)
+    return tabulate(at.shape, lambda *index: np.interp(at[index], xp, fp, left, right, period))
 
 
 @implements(np.allclose, on=[is_array_like])

@@ -69,7 +69,7 @@ def _eliminate(a: Any, b: Any) -> Any:
             _swap_if(swaps, a, top, row, top)
             _swap_if(swaps, b, top, row, 0)
             is_odd ^= swaps
-        pivot = a[top, top] if a[top, top] != 0 else 1.0  # a column of zeros needs no more
+        pivot = np.where(a[top, top] != 0, a[top, top], 1.0)  # a column of zeros needs no more
         for row in range(top + 1, size):
             factor = a[row, top] / pivot
             for column in range(top + 1, size):
