@@ -273,9 +273,30 @@ def algorithms() -> Table:
     )
 
 
+SMALL_ARRAY_ROWS = [
+    f"{name}, {dtype}"
+    for dtype in ("float32", "float64")
+    for name in ("particles_to_grid", "grid_to_particles", "render")
+]
+
+
+def small_arrays() -> Table:
+    """The examples that use small arrays, beside the same in scalars and their own source under njit."""
+    rows = SMALL_ARRAY_ROWS
+    on_cpu = Ratio("arrays / scalars", ("arrays",), "scalars", rows)
+    njit = Ratio("njit / arrays", ("njit",), "arrays", [row for row in rows if row.endswith("64")])
+    on_gpu = Ratio("arrays / scalars on CUDA", ("arrays-cuda",), "scalars-cuda", rows)
+    host = {"arrays": "small arrays", "scalars": "scalars", "njit": "njit"}
+    device = {"arrays-cuda": "small arrays", "scalars-cuda": "scalars"}
+    grids = [Grid(rows, host, [on_cpu, njit]), Grid(rows, device, [on_gpu])]
+    targets = [Target(on_cpu, at_most=1.1), Target(njit, at_least=5), Target(on_gpu, at_most=1.1)]
+    return Table("small_arrays", [list(host), list(device)], grids, targets, seconds=0.2)
+
+
 TABLES = {
     "applications": applications,
     "applications-cuda": applications_on_cuda,
+    "small-arrays": small_arrays,
     "cpu": cpu,
     "opencl": opencl,
     "cuda": cuda,

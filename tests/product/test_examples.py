@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from examples import attention, bsplines, find_a_race, heat, molecular_dynamics
+from examples import attention, bsplines, find_a_race, heat, molecular_dynamics, mpm, ray_tracer
 from tests.product.support import ROOT, require
 
 
@@ -38,6 +38,25 @@ def test_attention_with_ragged_sizes_and_scores_that_would_overflow(backend):
     )
     q[:, 0] *= 200
     np.testing.assert_allclose(attention.attention(q, k, v), attention.attention_in_numpy(q, k, v), atol=1e-4)
+
+
+@pytest.mark.not_on("python")  # its 32,768 nodes would take minutes
+def test_mpm_conserves_momentum_in_free_fall(backend):
+    positions, velocities = mpm.tilted_block(50)
+    spin = np.cross([0, 0, 3], positions - positions.mean(0)).astype(np.float32)
+    start, end = mpm.simulate(positions, velocities + spin, steps=10, frames=1)
+    expected = 10 * mpm.DT * velocities[0] + sum(range(1, 11)) * mpm.DT**2 * mpm.GRAVITY
+    np.testing.assert_allclose((end - start).mean(0), expected, atol=2e-7)
+    np.testing.assert_allclose(end - start, expected + 10 * mpm.DT * spin, atol=5e-4)
+
+
+def test_the_ray_tracer_draws_what_its_source_does_in_python(backend):
+    scene, image = ray_tracer.ring_on_a_floor(5, np.float64), np.empty((5, 6, 3))
+    ray_tracer.render(scene, image, ndrange=image.shape[:2])
+    for pixel in np.ndindex(image.shape[:2]):
+        expected = ray_tracer.shade(scene, *ray_tracer.camera_ray(*pixel, image))
+        np.testing.assert_allclose(image[pixel], expected, rtol=1e-9)
+    assert len(np.unique(image.reshape(-1, 3), axis=0)) > 4
 
 
 def all_pairs(position, box):
@@ -97,7 +116,15 @@ def script(monkeypatch, tmp_path, capsys):
     return run
 
 
-@pytest.mark.parametrize("command", ["heat.py --side 64 --steps 100", "bsplines.py --degrees 3"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "heat.py --side 64 --steps 100",
+        "bsplines.py --degrees 3",
+        "mpm.py --steps 2 --frames 1",
+        "ray_tracer.py --height 30 --detail 8",
+    ],
+)
 def test_pictures(script, command):
     require("matplotlib")
     from matplotlib.image import imread

@@ -13,7 +13,7 @@ from numba_ka.ir.passes.simplify import simplify
 
 @ir_pass
 def narrow_floats(function: Function) -> None:
-    """Results keep their bits, since float64 has over twice the digits: rounding twice is as rounding once."""
+    """Results keep their bits: float64 has over twice the digits, so its own rounding changes none."""
     if function.uses("fpext"):
         _narrow_choices(function)
         rewrite(function, _narrow_arithmetic)

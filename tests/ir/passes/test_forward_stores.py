@@ -1,0 +1,51 @@
+import pytest
+
+from numba_ka.ir.passes.forward_stores import forward_stores
+from tests.ir.passes.support import LAUNCH, check, check_unchanged, launch
+
+
+def reread(between):
+    return f"""
+        %next: ptr = ptradd %p, 8:i64
+        %half: ptr = ptradd %p, 4:i64
+        %far: ptr = ptradd %p, %n
+        store[8] %p, %k
+        {between}
+        %again: i64 = load[8] %p
+        store[8] %shared, %again
+        ret"""
+
+
+def test_a_row_that_is_assigned_to_itself_is_not_touched():
+    before = """
+        %next: ptr = ptradd %p, 8:i64
+        store[8] %p, %k
+        store[8] %next, %n
+        store[8] %q, %n
+        %a: i64 = load[8] %p
+        %b: i64 = load[8] %next
+        store[8] %p, %a
+        store[8] %next, %b
+        ret"""
+    after = "%next: ptr = ptradd %p, 8:i64\nstore[8] %p, %k\nstore[8] %next, %n\nstore[8] %q, %n\nret"
+    check(forward_stores, before, after, LAUNCH)
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "store[4] %half, %f",
+        "store[8] %far, %n",
+        "%old: i64 = atomic[add] %far, %n",
+        "own_move %n, %q, %p",
+        "barrier",
+        "fence",
+        "store[4] %p, %f",
+    ],
+)
+def test_what_may_have_changed_is_loaded_again(between):
+    check_unchanged(forward_stores, reread(between), LAUNCH)
+
+
+def test_arguments_that_may_overlap():
+    check_unchanged(forward_stores, reread("store[8] %q, %n"), launch(disjoint=False))
