@@ -27,7 +27,7 @@ HEADING = "%p: ptr = param data path=0\n%n: i64 = param value path=1\n%c: i1 = p
         ("%a: i64 = add %n, 1:i32; ret", r"signature \(I, I\) -> I"),
         ("%a: i64 = fadd %n, %n; ret", "signature"),
         ("store[8] %n, %p; ret", "signature"),
-        ("%a: i8 = atomic[add] %p, 1:i8; ret", "signature"),
+        ("%a: i8 = atomic[add] %p, 1:i16; ret", "signature"),
         ("%a: i64 = load %p; ret", "lacks its attribute"),
         ("%a: i1 = icmp[olt] %n, %n; ret", "attribute that its op does not take"),
         ("barrier[1]; ret", "attribute that its op does not take"),
