@@ -39,6 +39,7 @@ def negate(x):
         "(2 * x + x.T[0, 1] ** 2)[::-1, 1:]",
         "xp.where(x > 3, x, -x).astype('f4').sum(axis=0)",
         "x.mean()",
+        "xp.r_[x[0], xp.mgrid[1:3]]",
         "x[xp.array([1, 0]), :][x[::-1] % 2 == 0]",
         "xp.concatenate([x, xp.ones_like(x)], axis=1) @ xp.eye(6)",
         "xp.fft.rfft(x).real",

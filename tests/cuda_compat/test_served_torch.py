@@ -64,6 +64,7 @@ def test_data_moves_only_by_a_copy(torch):
     on_device = cuda.to_device(values)
     torch.as_tensor(on_device, device="cuda").fill_(5)
     assert on_device[0] == 5
+    assert torch.from_dlpack(on_device).is_cuda
 
 
 def test_training_through_a_programs_own_backward(torch):

@@ -39,9 +39,8 @@ class Device(streams.Scope):
 
 
 class _Pointer:
-    @property
-    def ptr(self) -> NoReturn:
-        raise not_served("cupy.ndarray.data.ptr")
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("_") else not_served(f"cupy.ndarray.data.{name}")
 
 
 class ndarray(NDArrayOperatorsMixin, HostMemory):

@@ -64,6 +64,14 @@ def _properties(device: int) -> dict[str, Any]:
     }
 
 
+class _Subscripted:
+    def __init__(self, maker: Any) -> None:
+        self._make = function(maker.__getitem__)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._make(key)
+
+
 def _pool() -> SimpleNamespace:
     return SimpleNamespace(free_all_blocks=streams.nothing)
 
@@ -80,6 +88,7 @@ _OWN: dict[str, dict[str, Any]] = {
         "empty": _empty,
         "empty_like": _empty_like,
         "fuse": _fuse,
+        **{name: _Subscripted(getattr(np, name)) for name in ("r_", "c_", "mgrid", "ogrid")},
         "is_available": lambda: True,
         "get_default_memory_pool": _pool,
         "get_default_pinned_memory_pool": _pool,

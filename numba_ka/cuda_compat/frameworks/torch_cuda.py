@@ -16,8 +16,10 @@ from unittest import mock
 import torch
 from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
+from torch.utils.dlpack import from_dlpack
 
 from numba_ka.cuda_compat import devices
+from numba_ka.cuda_compat.arrays import HostMemory
 from numba_ka.cuda_compat.frameworks import streams
 from numba_ka.cuda_compat.frameworks.refusal import not_served, refused
 
@@ -105,6 +107,13 @@ _MOVES: dict[Any, Callable[..., Any]] = {
 }
 
 
+def _from_dlpack(source: Any, **keywords: Any) -> torch.Tensor:
+    tensor = from_dlpack(source, **keywords)
+    if isinstance(source, HostMemory):  # a served array of numba.cuda's or CuPy's
+        _mark(tensor)
+    return tensor
+
+
 def _compute(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     inputs = list(_tensors([args, list(keywords.values())]))
     asked = _is_gpu(keywords.get("device"))
@@ -113,9 +122,8 @@ def _compute(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> 
         keywords["device"] = "cpu"
     keywords.pop("pin_memory", None)
     if function in _SHARING and args:
-        if hasattr(type(args[0]), "__cuda_ndarray__"):  # a served array of numba.cuda's or CuPy's
-            args, to_gpu = (torch.from_dlpack(args[0]), *args[1:]), asked is not False
-            _mark(args[0])
+        if isinstance(args[0], HostMemory):
+            args, to_gpu = (_from_dlpack(args[0]), *args[1:]), asked is not False
         return _moved(args[0], function(*args, **keywords), to_gpu)
     result = function(*args, **keywords)
     for output in _tensors(result) if to_gpu else ():
@@ -217,6 +225,8 @@ def serving(framework: str) -> Iterator[None]:
         mock.patch.multiple(torch.cuda, _lazy_init=_refuse_start, **members),
         mock.patch.object(torch.autograd.Function, "apply", forward),
         mock.patch.object(BackwardCFunction, "apply", _pretending_backward(BackwardCFunction.apply)),
+        mock.patch.object(torch, "from_dlpack", _from_dlpack),
+        mock.patch.object(torch.utils.dlpack, "from_dlpack", _from_dlpack),
         _Mode(),
     ):
         yield
