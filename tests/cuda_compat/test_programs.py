@@ -169,7 +169,8 @@ def test_pdb_stops_in_a_thread_by_its_cuda_position(program):
     program.write("""
         import io, pdb, kernels
         commands = "b kernels.py:7, cuda.grid(1) == 6", "c", "p cuda.threadIdx, cuda.gridDim.x, __ka__", "c"
-        pdb.Pdb(stdin=io.StringIO("\\n".join(commands)), stdout=(out := io.StringIO())).runcall(kernels.launch)
+        out = io.StringIO()
+        pdb.Pdb(stdin=io.StringIO("\\n".join(commands)), stdout=out).runcall(kernels.launch)
         print(out.getvalue())
     """)
     done = program.run("--backend", "python", "main.py")

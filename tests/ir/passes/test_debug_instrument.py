@@ -15,7 +15,7 @@ SITES = ((AccessSite((), writes=True, size=16), ()),)
 def instrumented(lines):
     """Only `%p` counts as written."""
     facts = Facts((), {(0,): ()}, SITES, False, 0, 0)
-    program, tables = instrument(Program("f", LAUNCH, parse(lines + "\nret"), facts, ""))
+    program, tables = instrument(Program("f", LAUNCH, parse(lines + "\nret"), facts, ""), ())
     verify(program.function)
     return find(program.function, "call"), tables
 
