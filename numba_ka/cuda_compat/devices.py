@@ -221,5 +221,5 @@ def current_context(devnum: int | None = None) -> Context:
 
 
 def detect() -> bool:
-    print(f"CUDA devices: 1, served by {registry.backend()!r}")
+    print(f"Found CUDA devices: 1, served by {registry.backend()!r}")
     return True

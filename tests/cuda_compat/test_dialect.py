@@ -109,6 +109,12 @@ def test_ufuncs_with_an_output(backend):
         ka.from_cuda(kernel)[1, 1](x, np.zeros((3, 1), np.int32), out, is_less)
 
 
+@pytest.mark.parametrize("kernel", [lambda x: np.zeros(3), lambda x: np.empty(len(x)), lambda x: x.copy()])
+def test_new_arrays_are_refused(kernel):
+    with pytest.raises(ka.CompileError, match="needs heap allocation"):
+        ka.from_cuda(kernel)[1, 1](np.zeros(1), backend="cpu")
+
+
 def test_a_0d_array_of_records():
     def kernel(one, many):
         one[()] = many[1]

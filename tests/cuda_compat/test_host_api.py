@@ -154,6 +154,23 @@ def test_the_array_interface_is_served_only_where_no_gpu_could_get_it():
         cuda.as_cuda_array(foreign)[1] = 7
         assert array.copy_to_host().tolist() == [0, 7, 2, 6]
 
+        @cuda.jit
+        def capturing(out):
+            out[0] = foreign[1]
+
+        out = np.zeros(1)
+        capturing[1, 1](out)
+        assert out[0] == 7
+
+
+def test_an_array_on_a_real_gpu_is_left_to_the_launch():
+    interface = {"shape": (2,), "typestr": "<f8", "data": (4096, False), "version": 3}
+    real = types.SimpleNamespace(__cuda_array_interface__=interface)
+    assert cuda.as_cuda_array(real) is cuda.to_device(real) is real
+    assert cuda.device_array_like(real).shape == (2,)
+    with pytest.raises(ka.CompileError, match="`real` is an array on a GPU"):
+        cuda.jit(lambda: real[0])[1, 1]()
+
 
 def test_managed_arrays_are_numpy_arrays_and_device_arrays():
     array = cuda.managed_array(3, np.int64, attach_global=False)

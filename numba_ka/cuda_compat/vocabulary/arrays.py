@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +12,37 @@ import numpy as np
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.typing.constants import as_dtype
+from numba_ka.typing.explanations import name_of
 from numba_ka.typing.operations import MethodName, Operation
-from numba_ka.typing.types import Array, Known, Record, Refusal, Tuple, Type, widened
+from numba_ka.typing.types import Array, Known, Record, Refusal, Tuple, Type, heap_refusal, widened
 
 if TYPE_CHECKING:
     from numba_ka.cuda_compat.vocabulary.typer import CudaTyper
+
+
+_INTERFACE = "__cuda_array_interface__"
+_ALLOCATING = (
+    *(np.empty, np.zeros, np.ones, np.full, np.empty_like, np.zeros_like, np.ones_like, np.full_like),
+    *(np.array, np.arange, np.linspace, np.eye, np.copy),
+)
+
+
+def is_device_array(value: Any) -> bool:
+    names = ("copy_to_host", "__cuda_ndarray__", _INTERFACE)
+    is_described = _INTERFACE in getattr(value, "__dict__", ()) and not isinstance(value, type)
+    return is_described or any(hasattr(type(value), name) for name in names)
+
+
+def served_memory(array: Any) -> Any:
+    """The NumPy array behind a device array that numba-ka serves, or else None."""
+    if isinstance(memory := getattr(array, "memory", None), np.ndarray):
+        return memory
+    interface: Any = getattr(array, _INTERFACE, None)
+    memory = interface and getattr(interface["data"][0], "memory", None)
+    if memory is None:
+        return None
+    own = memory.__array_interface__
+    return memory if all(interface.get(key) == own[key] for key in ("shape", "strides", "typestr")) else None
 
 
 def _view(array: Array, dtype: np.dtype[Any]) -> Operation | None:
@@ -91,9 +117,13 @@ def _whole_record(typer: CudaTyper, function: Any, record: Record, others: Seque
 def resolve_on_arrays(
     typer: CudaTyper, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
+    if isinstance(function, Hashable) and function in _ALLOCATING:
+        raise heap_refusal(name_of(function))
     match arguments:
         case Array() as array, dtype if function == MethodName("view"):
             return _view(array, as_dtype(dtype))
+        case Array(), *_ if function in (MethodName("copy"), MethodName("flatten"), MethodName("astype")):
+            raise heap_refusal(name_of(function))
         case Record() as record, Tuple(members=()), *_ if function in (operator.getitem, operator.setitem):
             return _whole_record(typer, function, record, arguments[1:])
     is_plain_ufunc = isinstance(function, np.ufunc) and function.nout == 1 and function.signature is None

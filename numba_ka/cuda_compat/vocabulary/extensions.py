@@ -91,6 +91,10 @@ def _lowered(
 
     def lower(code: Emitter, operands: list[Any]) -> Any:
         item = found.lower(code.builder, operands)
+        if item is None and found.signature.return_type != nb.none:
+            raise Refusal(
+                f"{name} is typed to give a {found.signature.return_type}, but its code gives None."
+            )
         if foreign := registered.nvidia_code_in(code.builder.function):
             raise Refusal(
                 f"{name} emits {foreign}, which only an NVIDIA GPU can run. "

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 def check_portable(value: Any, name: str) -> None:
     """Refuse a global that means something only to NVIDIA's compiler or on its devices."""
-    kind = type(value)
     if cuda.is_declared_device_function(value):
         raise Refusal(
             f"{name} is linked CUDA C (cuda.declare_device), which only an NVIDIA GPU can run. "
@@ -28,8 +27,6 @@ def check_portable(value: Any, name: str) -> None:
         )
     if cuda.is_ufunc(value):
         raise Refusal(f'{name} is a ufunc for target="cuda", for the host to call. Use a device function.')
-    if hasattr(kind, "copy_to_host") or hasattr(kind, "__cuda_array_interface__"):
-        raise Refusal(f"{name} is an array on a GPU that the kernel captures. Pass it as an argument.")
 
 
 def resolve_device_function(

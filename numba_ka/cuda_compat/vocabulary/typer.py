@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.cuda_compat.vocabulary.arrays import resolve_on_arrays
+from numba_ka.cuda_compat.vocabulary.arrays import is_device_array, resolve_on_arrays, served_memory
 from numba_ka.cuda_compat.vocabulary.extensions import resolve_registered
 from numba_ka.cuda_compat.vocabulary.functions import check_portable, resolve_device_function
 from numba_ka.cuda_compat.vocabulary.names import VALUES, Word, member, recognise
@@ -23,7 +23,7 @@ from numba_ka.typing.inference import TypedFunction
 from numba_ka.typing.numbers import NumbaRules, NumberRules
 from numba_ka.typing.operations import Operation
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Array, Closure, Known, Record, Type
+from numba_ka.typing.types import Array, Closure, Known, Record, Refusal, Type
 
 _RESOLVERS = (resolve_registered, resolve_print, resolve_numeric, resolve_on_arrays, resolve_device_function)
 
@@ -68,7 +68,7 @@ class CudaTyper(_Bilingual):
 
     def constant(self, value: Any, name: str, reader: FunctionType | None = None) -> Operation:
         value = recognise(value)
-        if hasattr(type(value), "__cuda_ndarray__") and hasattr(value, "memory"):
+        if is_device_array(value):
             return self._captured(value, name)
         check_portable(value, name)
         if isinstance(value, Word) and value in VALUES:
@@ -80,7 +80,10 @@ class CudaTyper(_Bilingual):
 
     def _captured(self, array: Any, name: str) -> Operation:
         """A served device array is not frozen, as a NumPy array is: each launch sees its contents."""
-        passed = self.global_arrays.passed(observed.call(getattr, array, "memory"), name)
+        memory = observed.call(served_memory, array)
+        if memory is None:
+            raise Refusal(f"{name} is an array on a GPU that the kernel captures. Pass it as an argument.")
+        passed = self.global_arrays.passed(memory, name)
         type_ = _as_record(passed.type)
         return Operation(type_, lambda code, *_: code.constant(passed, passed.type).parts)
 
