@@ -39,7 +39,7 @@ _FLOAT_OPERATIONS: dict[str, Callable[..., Any]] = {
     **{"fadd": operator.add, "fsub": operator.sub, "fmul": operator.mul, "fdiv": operator.truediv},
     **{"fneg": operator.neg, "fpext": operator.pos, "fptrunc": operator.pos},
     **{name: getattr(np, name) for name in (*EXACT_MATH, *LIBRARY_MATH) if hasattr(np, name)},
-    **{"erf": math.erf, "erfc": math.erfc, "fma": lambda a, b, c: a * b + c},
+    **{"erf": math.erf, "erfc": math.erfc},
     "round": lambda x: np.trunc(x) + np.copysign(abs(x - np.trunc(x)) >= 0.5, x),
     "remainder": lambda x, y: _or_else(math.nan, math.remainder, x, y),  # NumPy's has another meaning
     "lgamma": lambda x: _or_else(math.inf, math.lgamma, x),
