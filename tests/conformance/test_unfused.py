@@ -82,3 +82,18 @@ def test_the_driver_is_told_not_to_fuse(backend):
     for fma in (True, False):
         text = ka.kernel(scale, fma=fma).inspect(np.ones(4), ndrange=1, backend=backend).asm
         assert ("ContractionOff" in text) != fma
+
+
+@intrinsic
+def fused(context, a, b, c):
+    return a(a, b, c), lambda context, builder, signature, args: builder.fma(*args)
+
+
+def test_an_explicit_fma_of_arguments_stays_fused(backend):
+    @ka.kernel(fma=False)
+    def residual(out, a, c):
+        out[0] = fused(a, a, c)
+
+    out = np.zeros(1, np.float32)
+    residual(out, np.float64(1 + 2**-30), np.float64(-1 - 2**-29), ndrange=1)
+    assert out[0] == 2**-60
