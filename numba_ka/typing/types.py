@@ -51,6 +51,13 @@ def heap_refusal(what: str) -> Refusal:
     )
 
 
+def list_refusal(what: str) -> Refusal:
+    return Refusal(
+        f"{what} needs heap allocation, which a kernel cannot do. "
+        "Use a generator expression, as in sum(... for ...) or np.array(tuple(... for ...))."
+    )
+
+
 class _WeakFloat(nb.Float):
     def __str__(self) -> str:
         return "float"

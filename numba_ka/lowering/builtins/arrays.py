@@ -20,7 +20,7 @@ from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I64, TypedValue, int64, scalar_type
 from numba_ka.typing import extents
 from numba_ka.typing.constants import as_dtype
-from numba_ka.typing.operations import Attribute, MethodName, Operation, rule
+from numba_ka.typing.operations import Attribute, MethodName, Operation, implements, rule
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
     Array,
@@ -141,6 +141,11 @@ def _transpose(typer: Typer, array: Array, *axes: Type) -> Operation:
         return value.ll, [value.shape[axis] for axis in order], [value.strides[axis] for axis in order]
 
     return Operation(replace(array, layout=layout, shape=tuple(array.shape[axis] for axis in order)), emit)
+
+
+@implements(Attribute("mT"), np.matrix_transpose, on=[lambda a: isinstance(a, Array) and a.ndim > 1])
+def _matrix_transpose(x: Any, /) -> Any:
+    return x.T if x.ndim == 2 else x.transpose(*range(x.ndim - 2), -1, -2)
 
 
 def _check_contiguous(array: Array, what: str) -> None:

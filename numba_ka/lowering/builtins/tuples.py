@@ -56,15 +56,15 @@ def _length(typer: Typer, items: Tuple, /) -> Operation:
     return Operation(Known(len(items.members)))
 
 
-@rule(tuple, on=[Tuple])
-def _plain(typer: Typer, items: Tuple, /) -> Operation:
+@rule(tuple, on=[Tuple | List])
+def _plain(typer: Typer, items: Tuple | List, /) -> Operation:
     return Operation(Tuple(items.members), lambda code, value, *_: value.parts)
 
 
 @rule(Syntax.SPREAD)
 def _spread(typer: Typer, items: Type) -> Operation:
     if isinstance(items, Tuple | List):
-        return Operation(Tuple(items.members), lambda code, value: value.parts)
+        return _plain(typer, items)
     if not isinstance(items, Array | Range | Generator):
         raise Refusal(f"only a tuple or a small array can follow `*`, not {describe(items)}.")
     return typer.resolve(tuple, [items])
@@ -141,16 +141,19 @@ def _assign(typer: Typer, items: Tuple, index: Type, value: Type) -> Operation:
     raise Refusal("a tuple cannot be changed. Make it an array, with np.array().")
 
 
+@rule(operator.add, on=[List, List])
 @rule(operator.add, operator.iadd, on=[Tuple, Tuple])
-def _concatenate(typer: Typer, left: Tuple, right: Tuple) -> Operation:
-    return Operation(Tuple(left.members + right.members), lambda code, *values: values)
+def _concatenate(typer: Typer, left: Tuple | List, right: Tuple | List) -> Operation:
+    kind = List if isinstance(left, List) else Tuple
+    return Operation(kind(left.members + right.members), lambda code, *values: values)
 
 
-@rule(operator.mul, on=[Tuple, Known])
-def _repeat(typer: Typer, items: Tuple, count: Known) -> Operation:
+@rule(operator.mul, on=[Tuple | List, Known])
+def _repeat(typer: Typer, items: Tuple | List, count: Known) -> Operation:
     check_index(count)
     check_limit(limits.TUPLE_VALUES, len(items.members) * int(count.value))
-    return Operation(Tuple(items.members * count.value), lambda code, value, _: value.parts * count.value)
+    kind, times = List if isinstance(items, List) else Tuple, int(count.value)
+    return Operation(kind(items.members * times), lambda code, value, _: value.parts * times)
 
 
 def _unrolled(typer: Typer, compute: Callable[..., Any], *arguments: Type) -> Operation:

@@ -91,10 +91,11 @@ def _direct(typer: Typer, key: Any, target: Array, source: Type) -> Operation:
     is_update = key in IN_PLACE
     stored = typer.result(key, access.element_type(target), number) if is_update else number
     access.check_storable(target, stored)
-    if is_update and target.origins == {FRESH} and target.dtype.kind in "biu" and not is_integral(stored):
+    is_fresh = any(array.origins == {FRESH} for array in (target, source) if isinstance(array, Array))
+    if is_update and is_fresh and target.dtype.kind in "biu" and not is_integral(stored):
         raise Refusal(
             f"an array of {target.dtype} cannot be updated in place with floats. Make it an array of floats, "
-            "as in np.array([0.0, 0.0])."
+            "as in np.array([0.0, 0.0]), or convert the values with .astype()."
         )
     spare = None
     if isinstance(source, Array) and may_overlap(typer, target, source):

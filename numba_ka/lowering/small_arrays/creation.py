@@ -39,11 +39,11 @@ from numba_ka.typing.types import (
     describe,
     element_number,
     expect,
-    heap_refusal,
     is_constant,
     is_integer,
     is_number,
     is_real,
+    list_refusal,
 )
 
 Element = Type | np.dtype[Any]
@@ -61,7 +61,7 @@ def _extend(typer: Typer, items: List, more: Tuple) -> Operation:
 
 @rule(getattr, on=[List], first=True)
 def _change_list(typer: Typer, items: List, name: Type, /) -> Operation:
-    raise heap_refusal("a comprehension, or a list that changes,")
+    raise list_refusal("a comprehension, or a list that changes,")
 
 
 def element_of(array: Array) -> Element:

@@ -52,8 +52,8 @@ def resolve_with_arrays(
     typer: Typer, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
 ) -> Operation | None:
     """The calls that no rule covers."""
-    if _is_among(function, [*IN_PLACE]) and not isinstance(arguments[0], Array | Tuple):
-        function = IN_PLACE[function] if isinstance(arguments[1], Array) else function
+    if _is_among(function, [*IN_PLACE]) and is_number(arguments[0]) and isinstance(arguments[1], Array):
+        function = IN_PLACE[function]
     has_array = any(isinstance(argument, Array) for argument in arguments)
     applies = _is_ufunc(function) or (has_array and _is_among(function, _OPERATORS))
     if applies and any(map(is_array_like, arguments)):
@@ -157,14 +157,3 @@ def _imaginary(array: Any) -> Any:
 def _interpolate(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     at = shapes.fixed(x)
     return tabulate(at.shape, lambda *index: np.interp(at[index], xp, fp, left, right, period))
-
-
-@implements(np.allclose, on=[is_array_like])
-def _all_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    return np.all(np.isclose(a, b, rtol, atol))
-
-
-@implements(np.array_equal, on=[is_array_like, is_array_like])
-def _array_equal(a1: Any, a2: Any) -> Any:
-    a, b = shapes.fixed(a1), shapes.fixed(a2)
-    return a.shape == b.shape and np.all(a == b)

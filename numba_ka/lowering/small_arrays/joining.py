@@ -71,3 +71,24 @@ def _append(arr: Any, values: Any, axis: Any = None) -> Any:
     if axis is None:
         return np.concatenate((np.array(arr).ravel(), np.array(values).ravel()))
     return np.concatenate((arr, values), axis)
+
+
+def _as_rows(array: Any) -> Any:
+    return array.reshape(1, -1) if array.ndim < 2 else array
+
+
+@implements(np.vstack, on=[Tuple | List])
+def _vstack(tup: Any) -> Any:
+    return np.concatenate(tuple(_as_rows(np.array(part)) for part in (*tup,)))
+
+
+@implements(np.column_stack, on=[Tuple | List])
+def _column_stack(tup: Any) -> Any:
+    return np.concatenate(tuple(_as_rows(np.array(part).T).T for part in (*tup,)), 1)
+
+
+@implements(np.hstack, on=[Tuple | List])
+def _hstack(tup: Any) -> Any:
+    if np.array((*tup,)[0]).ndim > 1:
+        return np.concatenate(tup, 1)
+    return np.concatenate(tuple(np.array(part).ravel() for part in (*tup,)))

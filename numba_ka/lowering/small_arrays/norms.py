@@ -42,10 +42,10 @@ def _of_matrix(matrix: Any, order: Any) -> Any:
     if abs(order) == 2:
         values = np.linalg.svdvals(matrix)
         return values[0] if order > 0 else values[-1]
-    sums = np.abs(matrix * 1.0)
-    if abs(order) == 1:
-        return sums.sum(0).max() if order > 0 else sums.sum(0).min()
-    return sums.sum(1).max() if order > 0 else sums.sum(1).min()
+    rows = matrix.T if abs(order) == 1 else matrix
+    if order > 0:
+        return accumulate(len(rows), 0.0, lambda most, k: np.maximum(most, _of_vector(rows[k], 1)))
+    return accumulate(len(rows), math.inf, lambda least, k: np.minimum(least, _of_vector(rows[k], 1)))
 
 
 def _of_whole(array: Any, order: Any) -> Any:

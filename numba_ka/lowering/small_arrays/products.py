@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import operator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numba import types as nb
 
 from numba_ka.language._stub import intrinsic
+from numba_ka.lowering.builtins.arithmetic import llvm_intrinsic
 from numba_ka.lowering.builtins.counted_loops import accumulate, tabulate
-from numba_ka.lowering.emit import access, elements
+from numba_ka.lowering.emit import access
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.lowering.small_arrays import shapes
 from numba_ka.lowering.small_arrays.shapes import fixed, is_array_like, require
+from numba_ka.typing import extents
 from numba_ka.typing.operations import MethodName, Operation, implements, rule
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import Array, Known, Refusal, Tuple, Type, constant_of, is_integer, is_number
@@ -86,6 +90,11 @@ def _dot(a: Any, b: Any) -> Any:
     return np.matmul(a, b)
 
 
+@implements(np.inner, on=ARRAYS)
+def _inner(a: Any, b: Any, /) -> Any:
+    return np.dot(a, np.asarray(b).T)
+
+
 @implements(np.vdot, on=ARRAYS)
 def _conjugate_dot(a: Any, b: Any, /) -> Any:
     return np.dot(np.conjugate(a).ravel(), np.array(b).ravel())
@@ -126,20 +135,19 @@ def _writable_diagonal(matrix: Any, offset: int) -> Any:
 
 @rule(_writable_diagonal)
 def _diagonal_view(typer: Typer, matrix: Array, offset: Type) -> Operation:
-    if matrix.ndim != 2 or not isinstance(offset, Known) or not is_integer(offset):
-        raise Refusal("in a kernel, a diagonal is that of a 2-d array, at a constant offset.")
-    (rows, columns), top, left = (
-        elements.lengths(matrix),
-        max(-int(offset.value), 0),
-        max(int(offset.value), 0),
-    )
-    length = max(min(rows - top, columns - left), 0)
+    if matrix.ndim != 2 or not is_integer(offset):
+        raise Refusal("in a kernel, a diagonal is that of a 2-d array, at an integer offset.")
+    shape, length = extents.constants(matrix.shape), extents.derived(matrix.shape)
+    if shape is not None and isinstance(offset, Known):
+        length = max(min(shape[0] - max(-int(offset.value), 0), shape[1] - max(int(offset.value), 0)), 0)
 
-    def emit(code: Emitter, value: TypedValue, _: TypedValue) -> Any:
-        start = access.address_of(code, value, [I64(top), I64(left)])
-        return start, I64(length), code.builder.add(*value.strides)
+    def emit(code: Emitter, value: TypedValue, shift: TypedValue) -> Any:
+        builder, highest = code.builder, partial(llvm_intrinsic, code, "smax", I64(0))
+        corner = highest(builder.neg(shift.ll)), highest(shift.ll)
+        count = highest(llvm_intrinsic(code, "smin", *map(builder.sub, value.shape, corner)))
+        return access.address_of(code, value, corner), count, builder.add(*value.strides)
 
-    return Operation(replace(matrix, ndim=1, layout="A", shape=(length,)), emit)
+    return Operation(replace(matrix, ndim=1, layout="A", shape=(length,)), emit, (matrix, nb.int64))
 
 
 @intrinsic
@@ -154,19 +162,14 @@ def _protect(typer: Typer, view: Array) -> Operation:
 
 @implements(np.diagonal, MethodName("diagonal"), on=[is_array_like])
 def _diagonal(a: Any, offset: Any = 0) -> Any:
-    return _read_only(_writable_diagonal(fixed(a), offset))
-
-
-@implements(np.fill_diagonal, on=[Array])
-def _fill_diagonal(a: Any, val: Any) -> None:
-    _writable_diagonal(fixed(a), 0)[:] = val
+    return _read_only(_writable_diagonal(np.asarray(a), offset))
 
 
 @implements(np.diag, on=[is_array_like])
 def _diag(v: Any, k: Any = 0) -> Any:
+    if np.asarray(v).ndim != 1:
+        return np.diagonal(v, k)
     array = fixed(v)
-    if array.ndim != 1:
-        return np.diagonal(array, k)
     matrix = np.zeros_like(array, shape=(len(array) + abs(k),) * 2)
     _writable_diagonal(matrix, k)[:] = array
     return matrix

@@ -30,6 +30,21 @@ def test_each_extent_that_is_needed_compiles_once(backend):
     assert [compiles(*launch) for launch in launches] == [1, 0, 1, 0, 1, 0]
 
 
+@pytest.mark.only_on("cpu")
+def test_the_disk_cache_keeps_extents_apart(backend):
+    def double(x):
+        x[0] = x[0] * 2
+
+    def compiles(length):
+        x = np.ones((1, length))
+        with ka.profile() as profile:
+            ka.kernel(double)(x, ndrange=1)
+        assert (x == 2).all()
+        return profile.rows[0].compiles
+
+    assert [compiles(length) for length in (3, 5, 2, 5, 3, 2)][3:] == [0, 0, 0]
+
+
 def test_the_start_of_an_array_of_any_length(backend):
     @ka.kernel
     def head(x, out):
@@ -106,6 +121,7 @@ REFUSED = {
     "np.add(v, v, out=v)": r"out\[...\] =",
     "out[0, 0] = 1 if v > 0 else 2": r"\.any\(\)",
     "a = np.array([1, 2, 3]); a += v": "in place with floats",
+    "a = [1.0]; a += v": "only to make an array",
     "np.diag(m)[0] = 1": "diagonal.*read-only",
     "out[0] = np.array([1j, 0, 0])": "complex",
 }
