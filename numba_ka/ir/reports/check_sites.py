@@ -62,6 +62,7 @@ class ArraySite(Site):
 
     name: str
     dtype: np.dtype[Any]
+    is_fresh: bool = False  # each evaluation gives an array that nothing has written
 
 
 @dataclass(frozen=True)

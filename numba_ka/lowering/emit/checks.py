@@ -25,7 +25,7 @@ def mark_access(code: Emitter, address: Any, dtype: np.dtype[Any], *, writes: bo
 
 def mark_array(code: Emitter, address: Any, dtype: np.dtype[Any], maker: str) -> None:
     if code.specialization.traits.checked:
-        site = ArraySite((), _assigned_name(code) or f"{maker}(...)", dtype)
+        site = ArraySite((), _assigned_name(code) or f"{maker}(...)", dtype, maker == "np.empty")
         code.primitive("check_array", VOID, I64(code.unit.site_id(site)), address)
 
 

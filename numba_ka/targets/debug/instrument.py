@@ -96,6 +96,8 @@ class _Instrumenter:
                 builder = Builder(block.instrs, instr.location)
                 if access := self._access_of(instr):
                     self._touch(builder, instr.args[0], pointers, access)
+                elif isinstance(site := self.sites.get(instr), ArraySite) and site.is_fresh:
+                    self.calls.call(builder, "ka_renew", self.calls.local, pointers.of(instr.args[0])[0])
                 if instr.op not in CHECKS:
                     block.instrs.append(instr)
                 if instr.op in FENCES and instr.op != CALL and self.fenced:
@@ -108,7 +110,12 @@ class _Instrumenter:
 
     def _find_roots(self) -> None:
         """The compiler's own buffers, which have no location, are left out."""
-        sites = {instr.args[0]: site for instr, site in self.sites.items() if isinstance(site, ArraySite)}
+        sites = {
+            buffer: site
+            for instr, site in self.sites.items()
+            if isinstance(site, ArraySite)
+            for buffer in self.points_to.of(instr.args[0])
+        }
         found: dict[Value, Root] = {
             param: Root("global", param.parameter.path)
             for param in self.function.params

@@ -226,6 +226,14 @@ def ka_touch(
     return False
 
 
+def ka_renew(run: Word, local: Word, number: Word) -> None:
+    """The item's private array counts as unwritten again."""
+    root = run.roots + number * ROOT_BYTES
+    if root.cells:
+        for slot in range(local * root.cell_count, (local + 1) * root.cell_count):
+            (root.cells + slot * root.cell_bytes).last_write = 0
+
+
 def ka_absent_lane(run: Word, mark: Word, shuffle_site: Word) -> None:
     if not run.fault:
         run.fault_detail = shuffle_site

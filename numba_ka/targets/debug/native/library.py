@@ -8,7 +8,7 @@ from functools import cache
 from numba_ka.native.loader import Library
 
 HOOKS = (
-    *("ka_touch", "ka_absent_lane", "ka_barrier", "ka_subgroup_barrier", "ka_fence"),
+    *("ka_touch", "ka_absent_lane", "ka_barrier", "ka_subgroup_barrier", "ka_fence", "ka_renew"),
     *("ka_surprise", "ka_new_generation", "ka_changed", "ka_is_stale"),
 )
 _LIBRARY = Library(
