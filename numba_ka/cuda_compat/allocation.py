@@ -21,6 +21,7 @@ from numba_ka.cuda_compat.arrays import (
     over,
     tracks_writes,
 )
+from numba_ka.cuda_compat.gpu_arrays import GpuArray
 from numba_ka.interface.arrays import dlpack_device, host_array
 
 
@@ -95,7 +96,7 @@ def auto_device(
 
 def is_cuda_array(obj: Any) -> bool:
     """Besides those with the interface, what stands in for CuPy's arrays and for torch's CUDA tensors."""
-    if isinstance(obj, DeviceArray | MappedArray) or hasattr(type(obj), "__cuda_ndarray__"):
+    if isinstance(obj, HostMemory | MappedArray):
         return True
     return hasattr(obj, "__cuda_array_interface__") or getattr(obj, "is_cuda", False) is True
 
@@ -108,7 +109,7 @@ def _is_on_gpu(obj: Any) -> bool:
 
 
 def as_cuda_array(obj: Any, sync: bool = True) -> Any:
-    """It shares the memory. An array on a real GPU stays as it is, for the launch to deal with."""
+    """It shares the memory, also if that is on a real GPU."""
     if isinstance(obj, HostMemory | MappedArray):
         return over(np.asarray(contents(obj)), getattr(obj, "stream", 0))
     if type(obj) is not np.ndarray and (memory := host_array(obj)) is not None:
@@ -117,15 +118,9 @@ def as_cuda_array(obj: Any, sync: bool = True) -> Any:
         raise TypeError(
             f"a {type(obj).__name__} doesn't implement the cuda array interface; copy it with cuda.to_device"
         )
-    return obj if _is_on_gpu(obj) else from_cuda_array_interface(obj.__cuda_array_interface__, obj)
-
-
-class _GpuArray:
-    def __init__(self, interface: dict[str, Any], owner: Any) -> None:
-        self.__cuda_array_interface__, self._owner = interface, owner
-        self.shape, self.dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+    return from_cuda_array_interface(obj.__cuda_array_interface__, obj)
 
 
 def from_cuda_array_interface(desc: dict[str, Any], owner: Any = None, sync: bool = True) -> Any:
     memory = described_memory(desc)
-    return _GpuArray(desc, owner) if memory is None else over(memory, desc.get("stream") or 0)
+    return GpuArray(desc, owner) if memory is None else over(memory, desc.get("stream") or 0)

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from numba_ka.interface import registry, unwritten
+from numba_ka.interface import registry, transfer, unwritten
 from numba_ka.interface.arrays import ArrayView, host_array
 from numba_ka.numba_bridge import cuda
 
 Host = np.ndarray[Any, Any]
 
-_DESCRIPTION = ("shape", "strides", "dtype", "size", "ndim", "nbytes", "flags")
+DESCRIPTION = ("shape", "strides", "dtype", "size", "ndim", "nbytes", "flags")
 _NO_ADDRESS = "it is in host memory, and a GPU's library must not get its address"
 _LEFT_OUT = {
     **dict.fromkeys(
@@ -119,11 +119,24 @@ class HostMemory:
     memory: Host
 
 
+class ForeignMemory:
+    """The `gpu_data` of an array on a real GPU."""
+
+    def restrided(self, shape: Any, strides: Any, dtype: Any) -> Any:
+        raise NotImplementedError
+
+
 class DeviceArray(HostMemory):
     """Memory of its own on the host. As on a GPU, data gets in and out only by a copy."""
 
     __cuda_ndarray__ = True
     stream: Any = 0
+
+    def __new__(cls, *args: Any, **keywords: Any) -> Any:
+        """Numba's ufuncs broadcast an operand by making an array over its `gpu_data`."""
+        if isinstance(keywords.get("gpu_data"), ForeignMemory):
+            return keywords.pop("gpu_data").restrided(*args, **keywords)
+        return super().__new__(cls)
 
     def __init__(
         self, shape: Any, strides: Any, dtype: Any, stream: Any = 0, gpu_data: MemoryPointer | None = None
@@ -138,7 +151,7 @@ class DeviceArray(HostMemory):
         self.stream = stream
 
     def __getattr__(self, name: str) -> Any:
-        if name in _DESCRIPTION:
+        if name in DESCRIPTION:
             return getattr(self.memory, name)
         if name == "__cuda_array_interface__" and not cuda.has_driver():
             unwritten.forget(self.memory)
@@ -173,11 +186,11 @@ class DeviceArray(HostMemory):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.memory[_basic(key)] = elements_of(value) if hasattr(value, "shape") else value
-        unwritten.mark_written(self._part(key))
+        unwritten.mark_written(self.part(key))
 
-    def _part(self, key: Any) -> Host:
+    def part(self, key: Any) -> Host:
         """As indexing, but an element is a 0-d array."""
-        entries = key if isinstance(key, tuple) else (key,)
+        entries = key if isinstance(_basic(key), tuple) else (key,)
         return self.memory[key if isinstance(key, str) or ... in entries else (*entries, ...)]
 
     def _view(self, memory: Host, stream: Any = 0) -> DeviceArray:
@@ -188,7 +201,7 @@ class DeviceArray(HostMemory):
         if isinstance(item, str) and not part.ndim:
             part = part[()]
         if isinstance(part, np.void):
-            part = self._part(item)
+            part = self.part(item)
         return self._view(part, stream) if isinstance(part, np.ndarray) else part
 
     def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
@@ -288,10 +301,13 @@ def contents(value: Any) -> Any:
 
 
 def elements_of(value: Any) -> Host:
-    """The memory of any array on the host, or a new array for a number or a list."""
+    """The memory of any array on the host, or else a copy: of a GPU's array, a number or a list."""
     memory = host_array(contents(value))
     if memory is None and hasattr(value, "__cuda_array_interface__"):
         memory = described_memory(value.__cuda_array_interface__)
+        if memory is None:
+            with cuda.originals():
+                return transfer.read(value)
     return np.asarray(value if memory is None else memory)
 
 

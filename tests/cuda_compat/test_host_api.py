@@ -13,7 +13,7 @@ import numba_ka as ka
 from numba_ka.cuda_compat import host_api
 from numba_ka.cuda_compat.switch import serving
 from numba_ka.cuda_compat.vocabulary.names import Word, recognise
-from numba_ka.interface import unwritten
+from numba_ka.interface import transfer, unwritten
 from numba_ka.numba_bridge.cuda import has_driver, originals
 
 pytest.importorskip("numba_cuda")
@@ -163,11 +163,27 @@ def test_the_array_interface_is_served_only_where_no_gpu_could_get_it():
         assert out[0] == 7
 
 
-def test_an_array_on_a_real_gpu_is_left_to_the_launch():
-    interface = {"shape": (2,), "typestr": "<f8", "data": (4096, False), "version": 3}
-    real = types.SimpleNamespace(__cuda_array_interface__=interface)
-    assert cuda.as_cuda_array(real) is cuda.to_device(real) is real
-    assert cuda.device_array_like(real).shape == (2,)
+def test_an_array_on_a_real_gpu_gets_the_methods_of_a_device_array(monkeypatch):
+    def memory_of(array):  # this test's GPU is the host
+        return np.asarray(types.SimpleNamespace(__array_interface__=array.__cuda_array_interface__))
+
+    monkeypatch.setattr(transfer, "read", lambda array: memory_of(array).copy())
+    monkeypatch.setattr(transfer, "copyto", lambda array, values: np.copyto(memory_of(array), values))
+    table = np.arange(12.0).reshape(3, 4)
+    real = types.SimpleNamespace(__cuda_array_interface__=table[::-1].__array_interface__)
+    view = cuda.to_device(real)
+    assert (view.shape, view.size, len(view), view[0, 1]) == ((3, 4), 12, 3, 9)
+    assert view[1].reshape(2, 2)[:, 1].copy_to_host().tolist() == [5, 7]
+    view[0, 1::2] = -1
+    view[2].copy_to_device(view[0])
+    assert table.tolist() == [[8, -1, 10, -1], [4, 5, 6, 7], [8, -1, 10, -1]]
+    copy = cuda.device_array_like(real)
+    copy.copy_to_device(real)
+    assert copy.copy_to_host().tolist() == table.tolist()
+    stretched = cuda.devicearray.DeviceNDArray(shape=2, strides=(0,), dtype="f8", gpu_data=view[1].gpu_data)
+    assert np.asarray(stretched).tolist() == [4, 4]
+    with pytest.raises(AttributeError, match=r"does not serve 'transpose'.*--real-gpu"):
+        view.transpose()
     with pytest.raises(ka.CompileError, match="`real` is an array on a GPU"):
         cuda.jit(lambda: real[0])[1, 1]()
 

@@ -11,13 +11,12 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from numba_ka.cuda_compat import devices
-from numba_ka.cuda_compat.arrays import Host, HostMemory, new_memory, over, tracks_writes
+from numba_ka.cuda_compat.arrays import DESCRIPTION, Host, HostMemory, new_memory, over, tracks_writes
 from numba_ka.cuda_compat.frameworks import streams
 from numba_ka.cuda_compat.frameworks.refusal import not_served
 from numba_ka.interface import torch_tensors, unwritten
 from numba_ka.interface.arrays import host_array
 
-_DESCRIPTION = ("shape", "strides", "dtype", "size", "ndim", "nbytes", "itemsize", "flags")
 _VIEWS = ("reshape", "ravel", "transpose", "swapaxes", "squeeze", "view")
 
 
@@ -48,7 +47,6 @@ class ndarray(NDArrayOperatorsMixin, HostMemory):
 
     __module__ = "cupy"
     __array_priority__ = 100
-    __cuda_ndarray__ = True
 
     def __init__(
         self, shape: Any, dtype: Any = float, memptr: None = None, strides: Any = None, order: Any = "C"
@@ -58,7 +56,7 @@ class ndarray(NDArrayOperatorsMixin, HostMemory):
         self.memory = new_memory(shape, dtype, strides, order, is_tracked=tracks_writes())
 
     def __getattr__(self, name: str) -> Any:
-        if name in _DESCRIPTION:
+        if name in (*DESCRIPTION, "itemsize"):
             return getattr(self.memory, name)
         if name == "__cuda_array_interface__":
             return over(self.memory).__cuda_array_interface__

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from numba_ka.cuda_compat.arrays import HostMemory
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.typing.constants import as_dtype
@@ -30,7 +31,7 @@ _ALLOCATING = (
 def is_device_array(value: Any) -> bool:
     names = ("copy_to_host", "__cuda_ndarray__", _INTERFACE)
     is_described = _INTERFACE in getattr(value, "__dict__", ()) and not isinstance(value, type)
-    return is_described or any(hasattr(type(value), name) for name in names)
+    return is_described or isinstance(value, HostMemory) or any(hasattr(type(value), name) for name in names)
 
 
 def served_memory(array: Any) -> Any:
