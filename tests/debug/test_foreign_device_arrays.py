@@ -68,7 +68,11 @@ def test_served_host_calls_take_them(framework):
         view[0].copy_to_device(row)
         view[1, 2:] = 5
         view[1, 1] = view[1, 2] + 1
-        add = cuda.vectorize(["f8(f8, f8)"])(lambda a, b: a + b)
+
+        @cuda.vectorize(["f8(f8, f8)"])
+        def add(a, b):
+            return a + b
+
         assert add(table, view[1]).copy_to_host().tolist() == [[3, 7, 6, 6], [4, 12, 10, 10]]
         assert view.size == cuda.device_array_like(view).size == 8
     assert to_host(table).tolist() == [[1, 1, 1, 1], [2, 6, 5, 5]]
