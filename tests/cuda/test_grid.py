@@ -5,8 +5,8 @@ import math
 import pytest
 
 from numba_ka.interface.geometry import make_geometry
-from numba_ka.targets.cuda.grid import HARDWARE
 from numba_ka.targets.gpu.grid import Arrangement, fold_axes
+from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
 
 SHAPES = [(1,), (10**12,), (1, 1), (3, 10**6), (10**8, 3), (999, 300), (10**7, 1, 1), (7, 5, 3, 130)]
 

@@ -26,9 +26,9 @@ from numba_ka.specialization import Traits
 from numba_ka.targets.cuda import arrays, driver, toolkit
 from numba_ka.targets.cuda.device import Device, HostArray
 from numba_ka.targets.cuda.executable import CudaExecutable
-from numba_ka.targets.cuda.grid import WARP, WIDE
 from numba_ka.targets.cuda.kernel_abi import KernelAbi
 from numba_ka.targets.cuda.streams import DEFAULT
+from numba_ka.targets.gpu.nvidia.hardware import WARP, WIDE
 from numba_ka.targets.gpu.registers import REGISTERS
 
 if TYPE_CHECKING:

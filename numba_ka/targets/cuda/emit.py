@@ -27,18 +27,18 @@ from numba_ka.ir.ops import ATOMICS, ops_where
 from numba_ka.ir.program import Program
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, leaves
-from numba_ka.targets.cuda.grid import WIDE
-from numba_ka.targets.cuda.ops import (
+from numba_ka.targets.gpu.grid import Arrangement
+from numba_ka.targets.gpu.nvidia.hardware import WIDE
+from numba_ka.targets.gpu.nvidia.ops import (
     ACQUIRE,
     ADD_DISTANCE,
     ADD_FLOATS,
     CONVERGED,
     OPAQUE,
     PINNED,
-    REGISTER,
     SINCOS,
 )
-from numba_ka.targets.gpu.grid import Arrangement
+from numba_ka.targets.gpu.ops import REGISTER
 
 _STATIC_SHARED_LIMIT = 48 * 1024  # a launch must ask for more
 _RELAXED = 'syncscope("device") monotonic'

@@ -14,9 +14,10 @@ from numba_ka.source import caller
 from numba_ka.targets.cuda import driver, launcher
 from numba_ka.targets.cuda.arrays import Home, check_not_freed, default_home
 from numba_ka.targets.cuda.device import Device, Mailbox
-from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK, KernelAbi, varies
+from numba_ka.targets.cuda.kernel_abi import KernelAbi, varies
 from numba_ka.targets.cuda.streams import DEFAULT, refusal, stream_for
 from numba_ka.targets.cuda.timing import timed
+from numba_ka.targets.gpu.grid import FIRST_BLOCK
 
 if TYPE_CHECKING:
     from numba_ka.ir.program import Facts

@@ -8,9 +8,6 @@ from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
 from numba_ka.specialization import Parameter
 from numba_ka.targets.gpu.grid import Arrangement
 
-# The index of a launch's first block along x, y and z. No argument has their path.
-FIRST_BLOCK = tuple(Parameter("value", "i64", (-2,), axis) for axis in range(3))
-
 
 class KernelAbi(NamedTuple):
     """The kernel takes FIRST_BLOCK and then `parameters`, of which those that `varies` picks come last."""

@@ -7,7 +7,7 @@ from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import Function, Instr, Value
 from numba_ka.ir.ops import PURE
-from numba_ka.targets.cuda.ops import OPAQUE
+from numba_ka.targets.gpu.nvidia.ops import OPAQUE
 
 _CLAMPS = ("smin", "smax", "umin", "umax")
 _DEEPEST = 8

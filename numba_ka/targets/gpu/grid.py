@@ -12,8 +12,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from numba_ka.interface.geometry import Geometry
+from numba_ka.specialization import Parameter
 
 XYZ = tuple[int, int, int]
+
+# The index of a launch's first block along x, y and z. No argument has their path.
+FIRST_BLOCK = tuple(Parameter("value", "i64", (-2,), axis) for axis in range(3))
 
 _BLOCKS_WANTED = 512  # a few for each processor of a large card
 

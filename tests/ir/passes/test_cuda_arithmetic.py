@@ -1,8 +1,8 @@
 import pytest
 
-from numba_ka.targets.cuda.distances import add_distances
-from numba_ka.targets.cuda.invariant_operands import use_invariant_operands
-from numba_ka.targets.cuda.sine_pairs import pair_sines
+from numba_ka.targets.gpu.nvidia.distances import add_distances
+from numba_ka.targets.gpu.nvidia.invariant_operands import use_invariant_operands
+from numba_ka.targets.gpu.nvidia.sine_pairs import pair_sines
 from tests.ir.passes.support import check, check_unchanged, counted_loop, find, transformed
 
 OPERANDS = "%a: i32 = trunc %n\n%b: i32 = trunc %k\n"

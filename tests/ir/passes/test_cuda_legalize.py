@@ -1,6 +1,6 @@
 import pytest
 
-from numba_ka.targets.cuda.legalize import legalize
+from numba_ka.targets.gpu.nvidia.legalize import legalize
 from tests.ir.passes.support import LAUNCH, check, check_unchanged, transformed
 
 TREE = "%low: i32 = trunc %k\n%a: i32 = tree_reduce[add] %low, -1:i64"

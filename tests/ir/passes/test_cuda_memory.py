@@ -6,9 +6,9 @@ import pytest
 
 from numba_ka.ir.model import Buffer
 from numba_ka.ir.verify import verify
-from numba_ka.targets.cuda.coalesce import coalesce_rows
-from numba_ka.targets.cuda.shared_tables import share_tables
-from numba_ka.targets.cuda.vector_atomics import join_float_adds
+from numba_ka.targets.gpu.nvidia.coalesce import coalesce_rows
+from numba_ka.targets.gpu.nvidia.vector_atomics import join_float_adds
+from numba_ka.targets.gpu.shared_tables import share_tables
 from numba_ka.targets.gpu.words import load_words, store_words
 from tests.ir.passes.support import LAUNCH, check_unchanged, counted_loop, find, launch, parse, transformed
 

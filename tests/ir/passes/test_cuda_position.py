@@ -1,9 +1,8 @@
 import numpy as np
 
-from numba_ka.targets.cuda.grid import HARDWARE
-from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK
-from numba_ka.targets.cuda.position import lower_positions
-from numba_ka.targets.gpu.grid import Arrangement
+from numba_ka.targets.gpu.grid import FIRST_BLOCK, Arrangement
+from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
+from numba_ka.targets.gpu.position import lower_positions
 from tests.ir.passes.interpreter import run_group
 from tests.ir.passes.support import launch, transformed
 

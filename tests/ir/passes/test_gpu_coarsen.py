@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from numba_ka.targets.cuda.grid import HARDWARE
 from numba_ka.targets.gpu.coarsen import coarsen
 from numba_ka.targets.gpu.grid import Arrangement
+from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
 from tests.ir.passes.interpreter import row, run_group
 from tests.ir.passes.support import LAUNCH, check_unchanged, counted_loop, launch, parse
 

@@ -2,7 +2,7 @@ import pytest
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
-from numba_ka.targets.cuda.grid import HARDWARE
+from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
 from numba_ka.targets.gpu.versioning import version_and_coarsen
 from tests.ir.passes.interpreter import row, run_group
 from tests.ir.passes.support import LAUNCH, check, counted_loop, find, parse, transformed

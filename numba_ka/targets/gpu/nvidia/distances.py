@@ -6,7 +6,7 @@ from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import Const, Flags, Function, Instr, Value, defined_by
 from numba_ka.ir.passes.simplify import remove_dead_code
-from numba_ka.targets.cuda.ops import ADD_DISTANCE
+from numba_ka.targets.gpu.nvidia.ops import ADD_DISTANCE
 
 
 @ir_pass

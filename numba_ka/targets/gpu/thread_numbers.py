@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Const, Value
-from numba_ka.targets.cuda.ops import REGISTER
+from numba_ka.targets.gpu.ops import REGISTER
 
 
 def thread_number(builder: Builder, most: int) -> Value:

@@ -9,7 +9,7 @@ from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Cursor, rewrite
 from numba_ka.ir.model import Const, Flags, Function, Instr, Value, defined_by
 from numba_ka.ir.ops import FLOAT_BINARY, can_speculate
-from numba_ka.targets.cuda.ops import PINNED
+from numba_ka.targets.gpu.nvidia.ops import PINNED
 
 # Within these, neither a quotient nor its residual overflows or is subnormal.
 _DIVIDENDS, _DIVISORS = 2.0**60, 2.0**30

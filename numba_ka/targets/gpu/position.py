@@ -1,4 +1,4 @@
-"""Computes the position primitives from CUDA's special registers. `gpu.grid` is the host's side of this."""
+"""Computes the position primitives from a thread's place in the grid. `grid` is the host's side of this."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Const, Flags, Function, Instr, Param, Value
 from numba_ka.ir.passes.declarations import geometry
 from numba_ka.specialization import Specialization
-from numba_ka.targets.cuda.kernel_abi import FIRST_BLOCK
-from numba_ka.targets.cuda.ops import REGISTER
-from numba_ka.targets.gpu.grid import Arrangement, fold_axes
+from numba_ka.targets.gpu.grid import FIRST_BLOCK, Arrangement, fold_axes
+from numba_ka.targets.gpu.ops import REGISTER
 
 
 @ir_pass

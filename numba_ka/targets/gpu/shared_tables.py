@@ -11,7 +11,7 @@ from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Cursor
 from numba_ka.ir.model import Block, Buffer, Const, Function, Value
 from numba_ka.ir.passes.loop_form import normalize
-from numba_ka.targets.cuda.thread_numbers import thread_count, thread_number
+from numba_ka.targets.gpu.thread_numbers import thread_count, thread_number
 
 _WORD = 4
 _LINE = 128  # bytes; lookups within one are served at once anyway

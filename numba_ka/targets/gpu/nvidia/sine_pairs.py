@@ -5,7 +5,7 @@ from __future__ import annotations
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import Function, Instr, Value
-from numba_ka.targets.cuda.ops import SINCOS
+from numba_ka.targets.gpu.nvidia.ops import SINCOS
 
 _NAMES = ("sin", "cos")
 

@@ -9,8 +9,8 @@ from numba_ka.ir.model import Function, Instr, Value
 from numba_ka.ir.ops import ATOMICS, FENCES
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.specialization import Specialization
-from numba_ka.targets.cuda.ops import ACQUIRE
 from numba_ka.targets.gpu.narrow_atomics import widen_atomics
+from numba_ka.targets.gpu.nvidia.ops import ACQUIRE
 
 _REDUCTIONS = ("group_reduce", "whole_group_reduce", "subgroup_reduce")
 _FIRST_WITH_REDUX = 80

@@ -1,4 +1,4 @@
-"""The shape of CUDA's warps, blocks and grid."""
+"""The shape of NVIDIA's warps, blocks and grid."""
 
 from numba_ka.targets.gpu.grid import Hardware
 

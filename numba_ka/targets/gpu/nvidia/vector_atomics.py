@@ -13,7 +13,7 @@ from numba_ka.ir.edit import Builder, merge_into_last
 from numba_ka.ir.model import Function, Instr
 from numba_ka.ir.ops import PURE
 from numba_ka.specialization import Specialization
-from numba_ka.targets.cuda.ops import ADD_FLOATS
+from numba_ka.targets.gpu.nvidia.ops import ADD_FLOATS
 
 FIRST_WITH_VECTOR_ATOMICS = 90
 _SIZE = 4
