@@ -12,11 +12,13 @@ import tempfile
 import pytest
 
 import numba_ka as ka
+from tests.opencl import other_devices
 from tests.opencl.validation import validate_all_modules
 
 
 def pytest_configure(config):
     validate_all_modules()
+    config.pluginmanager.register(other_devices)
     os.environ.setdefault("KA_VERIFY_IR", "1")
     config.addinivalue_line(
         "markers", "only_on(*kinds): the back ends that a test applies to, such as 'cuda'"

@@ -59,6 +59,7 @@ class Capabilities:
     float64: bool = True
     atomics64: bool = True
     gpu: bool = False
+    fence: bool = True  # `ka.fence`
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +68,7 @@ class Inspection:
 
     typed: str  # Numba's IR, with types
     llvm: str
-    asm: str  # native code, PTX or SPIR-V
+    asm: str  # native code, PTX, SPIR-V or OpenCL C
     report: str = ""  # what the optimiser did, for people
     ir: str = ""  # the shared IR that the target started from. The runtime fills it in
 

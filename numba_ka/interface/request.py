@@ -42,6 +42,7 @@ class Request:
         count = len(self.specialization.arguments)
         written = {path: location for path, location in program.facts.written.items() if path[0] < count}
         program.facts = replace(program.facts, written=written)
+        program.parameter_names = self.function.__code__.co_varnames[:count]
         return program
 
     def compile(self, backend: Backend) -> tuple[object, Facts]:

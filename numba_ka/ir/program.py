@@ -50,3 +50,4 @@ class Program:
     function: Function
     facts: Facts
     typed: str
+    parameter_names: tuple[str, ...] = ()  # of the kernel's function, for readable code

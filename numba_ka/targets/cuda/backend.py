@@ -22,14 +22,13 @@ from numba_ka.interface.base import (
     Limits,
     Shape,
 )
-from numba_ka.specialization import Traits
 from numba_ka.targets.cuda import arrays, driver, toolkit
 from numba_ka.targets.cuda.device import Device, HostArray
 from numba_ka.targets.cuda.executable import CudaExecutable
 from numba_ka.targets.cuda.kernel_abi import KernelAbi
 from numba_ka.targets.cuda.streams import DEFAULT
-from numba_ka.targets.gpu.nvidia.hardware import WARP, WIDE
-from numba_ka.targets.gpu.registers import REGISTERS
+from numba_ka.targets.gpu.grid import WIDE
+from numba_ka.targets.gpu.nvidia.hardware import TRAITS
 
 if TYPE_CHECKING:
     from numba_ka.interface.launch import Launch
@@ -49,7 +48,7 @@ _SPARSE = 4  # a view that spans this many times its size is packed before it cr
 class CudaBackend(DeviceBackend):
     name = "cuda"
     capabilities = Capabilities(gpu=True)
-    traits = Traits(subgroup_size=WARP, native_reductions=True, lane_masks=True, registers=REGISTERS)
+    traits = TRAITS
     wide_alignment = WIDE
     fixes_sizes = True
 

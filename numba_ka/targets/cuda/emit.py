@@ -27,8 +27,7 @@ from numba_ka.ir.ops import ATOMICS, ops_where
 from numba_ka.ir.program import Program
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, leaves
-from numba_ka.targets.gpu.grid import Arrangement
-from numba_ka.targets.gpu.nvidia.hardware import WIDE
+from numba_ka.targets.gpu.grid import WIDE, Arrangement
 from numba_ka.targets.gpu.nvidia.ops import (
     ACQUIRE,
     ADD_DISTANCE,

@@ -19,8 +19,8 @@ from numba_ka.specialization import (
 )
 from numba_ka.targets.cuda import arrays, driver, toolkit
 from numba_ka.targets.cuda.streams import refusal
+from numba_ka.targets.gpu.grid import WIDE
 from numba_ka.targets.gpu.guards import KindTests, define, variable_name
-from numba_ka.targets.gpu.nvidia.hardware import WIDE
 
 if TYPE_CHECKING:
     from numba_ka.targets.cuda.executable import CudaExecutable

@@ -19,6 +19,7 @@ XYZ = tuple[int, int, int]
 # The index of a launch's first block along x, y and z. No argument has their path.
 FIRST_BLOCK = tuple(Parameter("value", "i64", (-2,), axis) for axis in range(3))
 
+WIDE = 16  # bytes in the widest access
 _BLOCKS_WANTED = 512  # a few for each processor of a large card
 
 

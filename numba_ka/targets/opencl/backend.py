@@ -25,8 +25,10 @@ from numba_ka.interface.base import (
     Shape,
 )
 from numba_ka.specialization import Registers, Traits
+from numba_ka.targets.gpu.grid import WIDE
+from numba_ka.targets.gpu.nvidia.hardware import TRAITS
 from numba_ka.targets.gpu.registers import REGISTERS
-from numba_ka.targets.opencl import arrays, devices, emitter
+from numba_ka.targets.opencl import arrays, devices, emitter, features
 from numba_ka.targets.opencl.executable import OpenCLExecutable
 from numba_ka.targets.opencl.pending import Pending
 from numba_ka.targets.opencl.profile import SUBGROUP_SIZE
@@ -49,13 +51,16 @@ class OpenCLBackend(DeviceBackend):
         self.cl_device = device = devices.usable_device(index)
         self.name = f"opencl:{index}" if index else "opencl"
         self.platform, self.device = device.platform.name.strip(), device.name.strip()
-        self.profile = profile = devices.profile_of(device)
+        self.profile = profile = features.profile_of(device)
         self.limits = Limits(profile.group_items, profile.shared_bytes, _PRIVATE_BYTES)
-        self.capabilities = Capabilities(profile.float64, profile.atomics64, profile.gpu)
+        self.capabilities = Capabilities(
+            profile.float64, profile.atomics64, profile.gpu, profile.device_fences
+        )
         registers = REGISTERS if profile.gpu else _CPU_REGISTERS
         self.traits = Traits(SUBGROUP_SIZE, serial_collectives=not profile.gpu, registers=registers)
-        exact = devices.rounds_division_correctly(device)
-        self.build_options = ["-cl-fp32-correctly-rounded-divide-sqrt"] * exact
+        if profile.has_warps:
+            self.traits = TRAITS
+        self.wide_alignment = WIDE if profile.gpu else 0
         self._pending = Pending(profile.name)
         self._own: tuple[Any, Any] | None = None
         self._spare_queues: dict[int, tuple[Any, Any]] = {}
@@ -120,7 +125,7 @@ class OpenCLBackend(DeviceBackend):
             raise LaunchError(f"stream= takes a pyopencl.CommandQueue here, not a {type(queue).__name__}")
         elif _whole(queue.device) != self.cl_device:
             raise LaunchError(
-                f"stream= is a queue of {devices.describe(queue.device)}, but the launch is on "
+                f"stream= is a queue of {features.describe(queue.device)}, but the launch is on "
                 f"{self.profile.name}; pass a queue of that device, or the matching backend="
             )
         context = queue.context
@@ -145,8 +150,13 @@ class OpenCLBackend(DeviceBackend):
 
     def build(self, request: Request) -> Executable:
         devices.check_process()
-        emitter.start()  # it loads LLVM while the front end works
+        self._start_emitter()
         return super().build(request)
+
+    def _start_emitter(self) -> None:
+        """It loads LLVM while the front end works."""
+        if self.profile.format == "spirv":
+            emitter.start()
 
     def compile(self, program: Program, variant: Any) -> Any:
         from numba_ka.targets.opencl.compiler import compile_program
@@ -157,12 +167,14 @@ class OpenCLBackend(DeviceBackend):
         return OpenCLExecutable(self, code, name, facts)
 
     def inspect(self, request: Request) -> Inspection:
-        emitter.start()
+        self._start_emitter()
         from numba_ka.targets.opencl.compiler import lower
 
         program = request.program()
         lowered = lower(program, self.profile)
-        return Inspection(program.typed, lowered.llvm, emitter.assembly(lowered.llvm), lowered.report)
+        text = str(lowered.code.source)
+        llvm, asm = ("", text) if self.profile.format == "c" else (text, emitter.assembly(text))
+        return Inspection(program.typed, llvm, asm, lowered.report)
 
     # Arrays.
 

@@ -1,11 +1,10 @@
-"""Finds OpenCL devices, and reads what each can do."""
+"""Finds OpenCL devices, and numbers them."""
 
 from __future__ import annotations
 
 import ctypes
 import importlib.metadata
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -14,13 +13,13 @@ from typing import Any
 import pyopencl as cl
 
 from numba_ka.errors import BackendUnavailable
-from numba_ka.targets.opencl.profile import Profile
+from numba_ka.targets.opencl.features import defect, describe, is_gpu, takes_spirv
 
 _LOADER_VARIABLE = "OCL_ICD_FILENAMES"
 _INTEL_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
 _GET_A_RUNTIME = (
-    'for a CPU, pip install "numba-ka[opencl-intel]" or install pocl-cpu 7 from conda-forge; '
-    "for a GPU, install a driver that takes SPIR-V"
+    'for a CPU, pip install "numba-ka[opencl-intel]" or "numba-ka[opencl-pocl]"; '
+    "for a GPU, install its maker's OpenCL driver"
 )
 
 
@@ -80,13 +79,18 @@ def check_process() -> None:
 
 @cache
 def all_devices() -> list[Any]:
-    """GPUs first, and those that cannot be used last. The order does not depend on the loader's."""
+    """Those that take SPIR-V, the others that can be used, then the rest. Among each, GPUs come first."""
     check_process()
     found = []
     for platform in platforms():
         with suppress(cl.Error):
             found += platform.get_devices()
-    return sorted(dict.fromkeys(found), key=lambda d: (bool(_defect(d)), not _is_gpu(d), d.platform.name))
+    return sorted(dict.fromkeys(found), key=_rank)
+
+
+def _rank(device: Any) -> tuple[bool, bool, bool, str]:
+    """It depends neither on the loader's order nor on the format that is asked for."""
+    return bool(defect(device)), not takes_spirv(device), not is_gpu(device), device.platform.name
 
 
 def usable_device(index: int) -> Any:
@@ -99,60 +103,6 @@ def usable_device(index: int) -> Any:
     if index >= len(devices):
         names = ", ".join(f"{number} is {describe(device)}" for number, device in enumerate(devices))
         raise BackendUnavailable(f"there is no OpenCL device {index}; {names}")
-    if defect := _defect(devices[index]):
-        raise BackendUnavailable(f"OpenCL device {describe(devices[index])} {defect}: {_GET_A_RUNTIME}")
+    if problem := defect(devices[index]):
+        raise BackendUnavailable(f"OpenCL device {describe(devices[index])} {problem}: {_GET_A_RUNTIME}")
     return devices[index]
-
-
-def describe(device: Any) -> str:
-    return f"{device.name.strip()!r} ({device.platform.name.strip()})"
-
-
-def _is_gpu(device: Any) -> bool:
-    return bool(device.type & cl.device_type.GPU)
-
-
-def _query(device: Any, name: str, default: Any) -> Any:
-    """An older runtime refuses newer questions."""
-    try:
-        return getattr(device, name)
-    except (cl.Error, AttributeError):
-        return default
-
-
-def _defect(device: Any) -> str | None:
-    versions = re.findall(r"SPIR-V_(\d+)\.(\d+)", _query(device, "il_version", ""))
-    if not any((int(major), int(minor)) >= (1, 2) for major, minor in versions):
-        return "does not take SPIR-V 1.2"
-    if device.address_bits != 64 or not device.endian_little:
-        return "is not a 64-bit, little-endian device"
-    return None
-
-
-def rounds_division_correctly(device: Any) -> bool:
-    return bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
-
-
-def profile_of(device: Any) -> Profile:
-    extensions, platform = set(device.extensions.split()), device.platform.name
-    gpu = _is_gpu(device)
-    runtime: Any = "other"
-    if platform.startswith("Portable Computing Language") and not gpu:
-        runtime = "pocl"
-    elif platform.startswith("Intel") and not gpu:
-        runtime = "intel-cpu"
-    # Intel's devices all offer subgroups of 32. PoCL lacks the first extension.
-    intel_subgroups = {"cl_intel_spirv_subgroups", "cl_intel_required_subgroup_size"} <= extensions
-    return Profile(
-        name=describe(device),
-        runtime=runtime,
-        gpu=gpu,
-        float64="cl_khr_fp64" in extensions,
-        atomics64={"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= extensions,
-        native_subgroups=intel_subgroups,
-        group_extents=tuple(device.max_work_item_sizes[:3]),
-        group_items=min(device.max_work_group_size, device.max_work_item_sizes[0]),
-        shared_bytes=device.local_mem_size,
-        parameter_bytes=device.max_parameter_size,
-        constant_bytes=device.max_constant_buffer_size,
-    )

@@ -1,25 +1,30 @@
-"""Builds a SPIR-V module for each context that it meets, and launches it."""
+"""Builds a kernel for each context that it meets, and launches it."""
 
 from __future__ import annotations
 
 import struct
-import warnings
 from collections.abc import Callable
 from functools import lru_cache, partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pyopencl as cl
 
-from numba_ka.errors import CompileError, LaunchError
+from numba_ka.errors import LaunchError
 from numba_ka.interface.base import Executable, Shortcut
 from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.launch import Launch, slot
 from numba_ka.interface.metering import clock, listeners
 from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
+from numba_ka.specialization import Parameter
+from numba_ka.targets.gpu.grid import FIRST_BLOCK
 from numba_ka.targets.opencl.arrays import hold_back, memory_of, unordered_queues, work_so_far
+from numba_ka.targets.opencl.building import build_kernel
+from numba_ka.targets.opencl.code import KernelCode
 from numba_ka.targets.opencl.fast_path import make_shortcut
-from numba_ka.targets.opencl.spirv_code import SpirvCode
 from numba_ka.targets.opencl.timing import EventTime, timing_queue
+from numba_ka.targets.opencl.work_sizes import Piece
 
 if TYPE_CHECKING:
     from numba_ka.ir.program import Facts
@@ -34,8 +39,8 @@ _OFFSET = struct.Struct("<q")
 class _BuiltKernel:
     """pyopencl is far slower to set a number than a buffer, so numbers are set only when they change."""
 
-    def __init__(self, kernel: Any) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: Any, tables: dict[Parameter, Any]) -> None:
+        self._kernel, self.tables = kernel, tables
         self._numbers: dict[int, bytes] = {}
 
     def with_arguments(self, arguments: list[Any]) -> Any:
@@ -50,13 +55,13 @@ class _BuiltKernel:
 
 
 class _Call(NamedTuple):
-    """A launch with all its arguments worked out, but for the report buffer's."""
+    """A launch with all its arguments worked out, but for the report buffer's and the first block."""
 
     queue: Any
     context: Any
     kernel: _BuiltKernel
     arguments: list[Any]
-    sizes: tuple[tuple[int, ...], tuple[int, ...]]
+    pieces: list[Piece]
     arrays: list[Any]
     other_queues: list[Any]
     blocking: bool
@@ -66,10 +71,14 @@ class _Call(NamedTuple):
 class OpenCLExecutable(Executable):
     times_itself = True
 
-    def __init__(self, backend: OpenCLBackend, code: SpirvCode, name: str, facts: Facts) -> None:
+    def __init__(self, backend: OpenCLBackend, code: KernelCode, name: str, facts: Facts) -> None:
         super().__init__(name, facts)
         self._backend, self._code = backend, code
-        self._sizes = lru_cache(_MOST_GEOMETRIES)(partial(code.layout.sizes, profile=backend.profile))
+        self._pieces = lru_cache(_MOST_GEOMETRIES)(partial(code.layout.pieces, profile=backend.profile))
+        places = accumulate((1 + (parameter.role == "data") for parameter in code.parameters), initial=0)
+        self._first_block = [
+            (n, p.axis) for n, p in zip(places, code.parameters, strict=False) if p in FIRST_BLOCK
+        ]
         self._kernels: dict[tuple[int, int], tuple[_BuiltKernel, Any]] = {}
 
     def launch(self, launch: Launch) -> None:
@@ -84,12 +93,15 @@ class OpenCLExecutable(Executable):
     def prepare(self, launch: Launch) -> _Call:
         code, queue = self._code, self._backend.queue_for(launch)
         computed = code.host.compute(launch.value) if code.host.results else {}
+        kernel = self._kernel_for(queue)
         arguments: list[Any] = []
         for parameter in code.parameters:
             if parameter == BUFFER:
                 arguments += [BUFFER, _OFFSET.pack(0)]
-            elif parameter == TAG:
-                arguments.append(TAG)
+            elif parameter == TAG or parameter in FIRST_BLOCK:
+                arguments.append(TAG if parameter == TAG else None)
+            elif parameter in kernel.tables:
+                arguments += [kernel.tables[parameter], _OFFSET.pack(0)]
             elif parameter.role == "data":
                 memory, offset = memory_of(launch.arrays[parameter.path])
                 arguments += [memory, _OFFSET.pack(offset)]
@@ -98,10 +110,9 @@ class OpenCLExecutable(Executable):
                 arguments.append(slot(parameter.type, value)[: _BYTES[parameter.type]])
         arrays = [view.owner for view in launch.arrays.values() if hasattr(view.owner, "events")]
         others = unordered_queues(queue, arrays)
-        sizes = self._sizes(launch.geometry)
-        kernel = self._kernel_for(queue)
+        pieces = self._pieces(launch.geometry)
         blocking = not arrays or len(arrays) < len(launch.arrays)  # the runtime waits for host arrays
-        return _Call(queue, queue.context, kernel, arguments, sizes, arrays, others, blocking, launch)
+        return _Call(queue, queue.context, kernel, arguments, pieces, arrays, others, blocking, launch)
 
     def enqueue(self, call: _Call) -> None:
         pending, queue, others = self._backend.pending, call.queue, call.other_queues
@@ -118,8 +129,14 @@ class OpenCLExecutable(Executable):
                     before.append(mailbox.cleared)
                     tag = struct.pack("<i", mailbox.tag(self.name, self.facts))
                     arguments = [mailbox.buffer if a is BUFFER else tag if a is TAG else a for a in arguments]
-                kernel = call.kernel.with_arguments(arguments)
-                event = cl.enqueue_nd_range_kernel(queue, kernel, *call.sizes, wait_for=before)
+                events: list[Any] = []
+                for items, group, first in call.pieces:
+                    for place, axis in self._first_block:
+                        arguments[place] = _OFFSET.pack(first[axis])
+                    kernel = call.kernel.with_arguments(arguments)
+                    after = events[-1:] or before
+                    events.append(cl.enqueue_nd_range_kernel(queue, kernel, items, group, wait_for=after))
+                event = events[-1]
                 pending.add(event, (call, before))  # to drop a copy's event is to wait for it
                 for array in call.arrays:
                     array.events[:] = [event]  # it has waited for the others
@@ -127,7 +144,7 @@ class OpenCLExecutable(Executable):
             if others:
                 hold_back(others, event)
             if start:
-                self.meter.record("launch", start, EventTime(event, call.context))
+                self.meter.record("launch", start, EventTime(events[0], event, call.context))
         except cl.Error as error:
             raise LaunchError(
                 f"OpenCL device {self._backend.profile.name} refused the launch ({error}); "
@@ -139,25 +156,17 @@ class OpenCLExecutable(Executable):
         context, device = queue.context, queue.device
         key = context.int_ptr, device.int_ptr
         if (found := self._kernels.get(key)) is None:
-            with compiling:  # warning filters are shared by all threads
+            with compiling:
                 found = self._kernels.get(key) or (self._build(context, device), context)
                 self._kernels = dict([*self._kernels.items(), (key, found)][-_MOST_CONTEXTS:])
         return found[0]
 
     def _build(self, context: Any, device: Any) -> _BuiltKernel:
-        start = clock()
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", cl.CompilerWarning)  # even "Compilation done" is one
-                program = cl.Program(context, self._code.spirv).build(self._backend.build_options, [device])
-            kernel = cl.Kernel(program, self._code.symbol)
-        except cl.Error as error:
-            raise CompileError(
-                f"OpenCL device {self._backend.profile.name} could not build the SPIR-V that numba-ka made "
-                "of this kernel. The fault may be numba-ka's or the driver's: please report it, with this "
-                "error's `log`, which has the driver's words. Until then, use another back end.",
-                kernel=self.name,
-                log=str(error),
-            ) from None
+        start, backend = clock(), self._backend
+        kernel = build_kernel(self._code, self.name, backend.profile, context, device)
+        tables = {
+            parameter: backend.resident(np.frombuffer(contents, np.uint8), context).data
+            for parameter, contents in self._code.tables.items()
+        }
         self.meter.record("load", start)
-        return _BuiltKernel(kernel)
+        return _BuiltKernel(kernel, tables)

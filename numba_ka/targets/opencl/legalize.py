@@ -1,9 +1,12 @@
-"""Rewrites what SPIR-V for OpenCL lacks, or what LLVM's back end gets wrong, into what both can do."""
+"""Rewrites what OpenCL lacks, or what LLVM's SPIR-V back end gets wrong, into what both can do."""
 
 from __future__ import annotations
 
+from collections import Counter
+
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.expansions.combine import combine
 from numba_ka.ir.model import (
     BITS,
     FLOATS,
@@ -16,8 +19,10 @@ from numba_ka.ir.model import (
     defined_by,
     i64,
 )
-from numba_ka.ir.ops import INTEGER_BINARY
-from numba_ka.targets.opencl.ops import MAD
+from numba_ka.ir.ops import ATOMICS, INTEGER_BINARY, accessed_type
+from numba_ka.ir.passes.address_spaces import space_of
+from numba_ka.targets.opencl.ops import MAD, SATURATED
+from numba_ka.targets.opencl.profile import Profile
 
 _SIGNED = ("sext", "sitofp", "sdiv", "srem", "ashr", "smin", "smax", "slt", "sle", "sgt", "sge", "abs")
 _RESIZES = ("trunc", "zext", "sext")
@@ -39,13 +44,38 @@ def legalize_memory(function: Function) -> None:
 
 
 @ir_pass
-def legalize_arithmetic(function: Function, multiply_add: str | None) -> None:
+def legalize_unshared_atomics(function: Function) -> None:
+    """OpenCL has no atomics on private or constant memory, where no other item can interfere anyway."""
+    rewrite(function, _plain_if_unshared)
+
+
+@ir_pass
+def legalize_arithmetic(function: Function, multiply_add: str | None, profile: Profile) -> None:
     """Run it last: folding would undo some of it."""
     if multiply_add is not None:
-        _fuse_multiply_add(function, multiply_add)
+        _fuse_multiply_add(function, multiply_add, shared_products=profile.gpu)
     rewrite(function, _without_bool_arithmetic)
+    if profile.format == "c":
+        rewrite(function, _without_undefined_conversions)
+    else:
+        rewrite(function, _mask_shifts)
     rewrite(function, _plain_arithmetic)
-    rewrite(function, _part_resizes)
+    if profile.format == "spirv":
+        rewrite(function, _part_resizes)
+
+
+def _plain_if_unshared(instr: Instr, builder: Builder) -> Value | None:
+    if instr.op not in ATOMICS or space_of(instr.args[0]) in ("global", "shared"):
+        return None
+    (pointer, *operands), type = instr.args, accessed_type(instr)
+    old = builder.emit("load", type, pointer, attr=byte_size(type))
+    if instr.op == "atomic":
+        operands = [combine(builder, instr.variant, old, operands[0])]
+    elif instr.op == "atomic_cas":
+        operands = [builder.select(builder.compare("eq", old, operands[0]), operands[1], old)]
+    if operands:
+        builder.emit("store", "void", pointer, operands[0], attr=byte_size(type))
+    return old
 
 
 def _plain_access(instr: Instr, builder: Builder) -> Value | None:
@@ -76,29 +106,31 @@ def _plain_access(instr: Instr, builder: Builder) -> Value | None:
     return builder.reinterpret(bits, type)
 
 
-def _fuse_multiply_add(function: Function, name: str) -> None:
-    """SPIR-V 1.2 cannot mark two operations as free to fuse, so they become a call to `name`."""
+def _fuse_multiply_add(function: Function, name: str, shared_products: bool) -> None:
+    """OpenCL cannot mark two operations as free to fuse, so they become a call to `name`."""
     uses = function.use_counts()
-    fused: set[Value] = set()
+    fused: Counter[Value] = Counter()
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr.op not in ("fadd", "fsub") or Flags.CONTRACT not in instr.flags:
             return None
         for position, arg in enumerate(instr.args):
             product = defined_by(arg, "fmul")
-            if product is None or uses[product] > 1 or Flags.CONTRACT not in product.flags:
+            if product is None or Flags.CONTRACT not in product.flags:
+                continue
+            if uses[product] > 1 and not shared_products:
                 continue
             operands = [*product.args, instr.args[1 - position]]
             if instr.op == "fsub":
                 negated = 0 if position else 2
                 operands[negated] = builder.emit("fneg", instr.type, operands[negated])
-            fused.add(product)
+            fused[product] += 1
             return builder.emit(MAD, instr.type, *operands) if name == MAD else builder.math(name, *operands)
         return None
 
     rewrite(function, expand)
     for block in function.blocks:
-        block.instrs = [instr for instr in block.instrs if instr not in fused]
+        block.instrs = [instr for instr in block.instrs if instr not in fused or fused[instr] < uses[instr]]
 
 
 def _without_bool_arithmetic(instr: Instr, builder: Builder) -> Value | None:
@@ -128,16 +160,26 @@ def _without_bool_arithmetic(instr: Instr, builder: Builder) -> Value | None:
     return None
 
 
-def _plain_arithmetic(instr: Instr, builder: Builder) -> Value | None:
-    name = instr.operation
-    if name == "freeze" or (name == "bitcast" and instr.args[0].type == instr.type):
-        return instr.args[0]
-    if name in ("shl", "lshr", "ashr"):  # a driver may take too long a shift as licence to drop code
+def _without_undefined_conversions(instr: Instr, builder: Builder) -> Value | None:
+    """C has no `freeze`."""
+    conversion = defined_by(instr.args[0], "fptosi") if instr.op == "freeze" else None
+    return builder.emit(SATURATED, instr.type, *conversion.args) if conversion else None
+
+
+def _mask_shifts(instr: Instr, builder: Builder) -> None:
+    """As OpenCL C does itself. A driver may take too long a shift as licence to drop code."""
+    if instr.op in ("shl", "lshr", "ashr"):
         amount, mask = instr.args[1], BITS[instr.type] - 1
         if isinstance(amount, Const):
             instr.args[1] = Const(instr.type, amount.value & mask)
         else:
             instr.args[1] = builder.binary("and", amount, mask)
+
+
+def _plain_arithmetic(instr: Instr, builder: Builder) -> Value | None:
+    name = instr.operation
+    if name == "freeze" or (name == "bitcast" and instr.args[0].type == instr.type):
+        return instr.args[0]
     if name == "fcmp" and instr.attr in ("true", "false"):
         return Const("i1", instr.attr == "true")
     if name == "abs":

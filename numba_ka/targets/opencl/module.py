@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 
 from numba_ka.ir.llvm.writer import Writer, byte_string
-from numba_ka.ir.model import FLOATS, Buffer, Flags, Function, Instr, Param, Value
+from numba_ka.ir.model import FLOATS, Buffer, Flags, Function, Instr, Value
 from numba_ka.ir.ops import OPS
 from numba_ka.ir.passes.address_spaces import space_of
 from numba_ka.targets.opencl.emit_server import TRIPLE
+from numba_ka.targets.opencl.heading import Heading
 from numba_ka.targets.opencl.ops import ELEMENT, MAD, NATIVE_SHUFFLE, NATIVE_SUBGROUP_BARRIER
-from numba_ka.targets.opencl.profile import SUBGROUP_SIZE
+from numba_ka.targets.opencl.profile import SUBGROUP_SIZE, Profile
 
 _POINTERS = {
     "private": "ptr",
@@ -30,30 +30,19 @@ _FAST_FLAGS = Flags.NSZ | Flags.ARCP
 
 # SPIR-V's scopes and memory semantics.
 _DEVICE, _GROUP, _SUBGROUP = "i32 1", "i32 2", "i32 3"
-_RELAXED, _ORDER_ALL_MEMORY = "i32 0", f"i32 {0x10 | 0x100 | 0x200}"
+_RELAXED, _ACQUIRE_RELEASE, _SEQUENTIAL = "i32 0", 0x8, 0x10
+_ALL_MEMORY = 0x100 | 0x200
 _MEETINGS = {
-    "barrier": ("ControlBarrier", _GROUP, _GROUP, _ORDER_ALL_MEMORY),
-    NATIVE_SUBGROUP_BARRIER: ("ControlBarrier", _SUBGROUP, _SUBGROUP, _ORDER_ALL_MEMORY),
-    "fence": ("MemoryBarrier", _DEVICE, _ORDER_ALL_MEMORY),
+    "barrier": ("ControlBarrier", _GROUP, _GROUP),
+    NATIVE_SUBGROUP_BARRIER: ("ControlBarrier", _SUBGROUP, _SUBGROUP),
+    "fence": ("MemoryBarrier", _DEVICE),
 }
 
 
-def symbol_for(name: str) -> str:
-    """The prefix keeps a kernel named `sin` or `barrier` apart from OpenCL's own."""
-    return "ka_" + re.sub(r"[^A-Za-z0-9]+", "_", name)[:40]
-
-
-def write_module(
-    function: Function,
-    symbol: str,
-    local: tuple[int, ...] | None,
-    unaliased: Collection[Param],
-    native_subgroups: bool,
-    volatile: Collection[Instr],
-    may_fuse: bool,
-) -> str:
+def write_module(function: Function, heading: Heading, profile: Profile) -> str:
     """Each array is two parameters: its buffer, and the offset in bytes of its first element."""
-    writer = _Writer(volatile)
+    symbol, local = heading.symbol, heading.local
+    writer = _Writer(heading.volatile, _SEQUENTIAL if profile.sequential_consistency else _ACQUIRE_RELEASE)
     parameters, prologue, variables = [], [], []
     for param in function.params:
         name = writer.name(param)
@@ -61,7 +50,10 @@ def write_module(
             parameters.append(f"{param.type} {name}")
             continue
         pointer = _POINTERS["global"]
-        parameters += [f"{pointer} {'noalias ' * (param in unaliased)}{name}.buffer", f"i64 {name}.offset"]
+        parameters += [
+            f"{pointer} {'noalias ' * (param in heading.unaliased)}{name}.buffer",
+            f"i64 {name}.offset",
+        ]
         prologue.append(f"  {name} = getelementptr inbounds i8, {pointer} {name}.buffer, i64 {name}.offset")
     allocations = []
     for number, buffer in enumerate(function.buffers()):
@@ -75,17 +67,17 @@ def write_module(
         writer.names[buffer] = storage
     body = writer.body(function)
     attachments, metadata = "", ["!opencl.ocl.version = !{!0}", "!0 = !{i32 2, i32 0}"]
-    if may_fuse:  # otherwise LLVM gives the kernel the mode ContractionOff
+    if heading.may_fuse:  # otherwise LLVM gives the kernel the mode ContractionOff
         metadata.append("!opencl.enable.FP_CONTRACT = !{}")
     if local is not None:
         attachments += " !reqd_work_group_size !1"
         metadata.append("!1 = !{" + ", ".join(f"i32 {size}" for size in (*local, 1, 1)[:3]) + "}")
-    if native_subgroups:
+    if heading.native_subgroups:
         attachments += " !intel_reqd_sub_group_size !2"
         metadata.append(f"!2 = !{{i32 {SUBGROUP_SIZE}}}")
-    heading = f"define spir_kernel void @{symbol}({', '.join(parameters)}) convergent{attachments} {{"
+    opening = f"define spir_kernel void @{symbol}({', '.join(parameters)}) convergent{attachments} {{"
     start = ["start:", *allocations, *prologue, f"  br label {writer.name(function.blocks[0])}"]
-    lines = [f'target triple = "{TRIPLE}"', *variables, heading, *start, body, "}"]
+    lines = [f'target triple = "{TRIPLE}"', *variables, opening, *start, body, "}"]
     return "\n".join([*lines, *writer.declarations.values(), *metadata, ""])
 
 
@@ -102,9 +94,9 @@ def _definition(buffer: Buffer) -> str:
 
 
 class _Writer(Writer):
-    def __init__(self, volatile: Collection[Instr]) -> None:
+    def __init__(self, volatile: Collection[Instr], order: int) -> None:
         super().__init__()
-        self.volatile = volatile
+        self.volatile, self.order = volatile, order
 
     def typed(self, value: Value) -> str:
         return f"{_POINTERS[space_of(value)] if value.type == 'ptr' else value.type} {self.name(value)}"
@@ -141,7 +133,9 @@ class _Writer(Writer):
             return self.builtin(f"get_{op}", "i64", [f"i32 {instr.axis}"], "nounwind memory(none)")
         if op in _MEETINGS:
             name, *operands = _MEETINGS[op]
-            return self.builtin(f"__spirv_{name}", "void", operands, "convergent")
+            return self.builtin(
+                f"__spirv_{name}", "void", [*operands, f"i32 {self.order | _ALL_MEMORY}"], "convergent"
+            )
         if op == "atomic" or op in _ATOMICS:
             scope = _GROUP if space_of(instr.args[0]) == "shared" else _DEVICE
             semantics = [_RELAXED] * (2 if op == "atomic_cas" else 1)

@@ -10,6 +10,8 @@ _row = partial(define, owner="opencl")
 GLOBAL_OFFSET = _row(
     "global_offset", "() -> i64", "Zero, but PoCL learns that late.", kind="position", attr=int
 )
+LOCAL_SIZE = _row("local_size", "() -> i64", "The group's extent.", kind="position", attr=int)
+SATURATED = _row("saturated", "(F) -> I", "`fptosi`, but some number if that does not fit.")
 MAD = _row("mad", "(F, F, F) -> F", "A multiply-add that may fuse.")
 ELEMENT = _row(
     "element",

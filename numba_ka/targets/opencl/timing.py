@@ -19,15 +19,16 @@ def timing_queue(queue: Any, context: Any) -> Any:
 class EventTime(NamedTuple):
     """A `DeviceTime`."""
 
-    event: Any
-    context: Any  # which the event must not outlive
+    first: Any  # the events of a launch's pieces
+    last: Any
+    context: Any  # which they must not outlive
 
     def is_known(self) -> bool:
-        return has_ended(self.event)
+        return has_ended(self.last)
 
     def wait(self) -> int:
         try:
-            self.event.wait()
-            return self.event.profile.end - self.event.profile.start
+            self.last.wait()
+            return self.last.profile.end - self.first.profile.start
         except cl.Error:  # the next wait for the device raises it
             return 0

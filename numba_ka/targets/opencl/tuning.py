@@ -13,17 +13,27 @@ from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import Function, Instr, Value
+from numba_ka.ir.passes.float_shortcuts import shorten_fmod
+from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.merge_exits import merge_exit_tests
 from numba_ka.ir.passes.narrow import narrow_integers
 from numba_ka.ir.passes.sign_versioning import split_loops_by_sign
-from numba_ka.ir.passes.simplify import simplify_with_ranges
+from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
 from numba_ka.ir.passes.unroll import unroll_constant_loops
+from numba_ka.ir.program import Program
 from numba_ka.specialization import Specialization
+from numba_ka.targets.gpu.arrange import chooses_blocks
+from numba_ka.targets.gpu.grid import WIDE, Arrangement, Hardware
+from numba_ka.targets.gpu.unroll_hints import mark_unrolling
+from numba_ka.targets.gpu.versioning import version_and_coarsen
+from numba_ka.targets.gpu.words import load_words, store_words
 from numba_ka.targets.opencl.ops import MAD, NATIVE_SUBGROUP_BARRIER
-from numba_ka.targets.opencl.profile import Profile
+from numba_ka.targets.opencl.profile import SUBGROUP_SIZE, Profile
 
 _UNROLL_BUDGET = 2000  # instructions
+_GPU_THREADS = 256  # which every kernel has registers for, even if it does not require that group size
+_LARGEST_GRID = (2**31 - 1, 65535, 65535)
 
 
 def open_up_loops(function: Function, specialization: Specialization, profile: Profile) -> None:
@@ -37,6 +47,29 @@ def open_up_loops(function: Function, specialization: Specialization, profile: P
     split_loops_by_sign(function)
     if sum(1 for _ in function.instructions()) != before:
         simplify_with_ranges(function, specialization)
+
+
+def arrange_threads(program: Program, profile: Profile) -> Arrangement | None:
+    """On a GPU, shapes the groups of a kernel that leaves them open, and gives each thread several items."""
+    if not profile.gpu:
+        return None
+    function, specialization = program.function, program.specialization
+    merge_exit_tests(function)
+    convert_ifs(function)
+    arrangement = None
+    if chooses_blocks(program) and min(profile.group_items, *profile.group_extents[:2]) >= _GPU_THREADS:
+        hardware = Hardware(SUBGROUP_SIZE, WIDE, _LARGEST_GRID, profile.group_extents[2], _GPU_THREADS)
+        arrangement = version_and_coarsen(function, specialization, hardware)
+        simplify(function)
+    load_words(function, specialization)
+    store_words(function, specialization)
+    shorten_fmod(function)
+    return arrangement
+
+
+def hint_unrolling(function: Function, profile: Profile) -> None:
+    if profile.gpu:
+        mark_unrolling(function)
 
 
 def has_loops_by_item(function: Function) -> bool:
@@ -78,8 +111,8 @@ def _narrow_conversions(function: Function, specialization: Specialization) -> N
 
 def multiply_add(profile: Profile, loops_by_item: bool) -> str | None:
     """The built-in for `a * b + c`. `mad` may fuse, but CPU runtimes do not; `fma` must, however slowly."""
-    if profile.runtime == "other":
-        return MAD
+    if profile.runtime in ("nvidia", "other"):
+        return "fma" if profile.runtime == "nvidia" else MAD
     if profile.runtime == "intel-cpu" and loops_by_item:
         return None  # it would mask each call, so that a round must wait for the last one's test
     features = llvm.get_host_cpu_features()

@@ -15,7 +15,8 @@ from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Cursor, merge_into_last
 from numba_ka.ir.model import Buffer, Function, Instr, Value, defined_by, i64
 from numba_ka.specialization import Specialization
-from numba_ka.targets.gpu.nvidia.hardware import WARP, WIDE
+from numba_ka.targets.gpu.grid import WIDE
+from numba_ka.targets.gpu.nvidia.hardware import WARP
 from numba_ka.targets.gpu.nvidia.ops import CONVERGED
 from numba_ka.targets.gpu.thread_numbers import thread_number
 

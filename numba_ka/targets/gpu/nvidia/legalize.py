@@ -6,9 +6,9 @@ from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import Function, Instr, Value
-from numba_ka.ir.ops import ATOMICS, FENCES
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.specialization import Specialization
+from numba_ka.targets.gpu.acquire import acquire_after_atomics
 from numba_ka.targets.gpu.narrow_atomics import widen_atomics
 from numba_ka.targets.gpu.nvidia.ops import ACQUIRE
 
@@ -18,8 +18,7 @@ _FIRST_WITH_REDUX = 80
 
 @ir_pass
 def legalize(function: Function, specialization: Specialization, architecture: int) -> None:
-    if function.uses(*FENCES):
-        _acquire_after_atomics(function)
+    acquire_after_atomics(function, ACQUIRE)
     rewrite(function, _bounded_hypot)
     widen_atomics(function, ("atomic", "atomic_cas"))
     points_to = PointsTo(function)
@@ -52,17 +51,3 @@ def _bounded_hypot(instr: Instr, builder: Builder) -> Value | None:
         return None
     total = builder.binary("fadd", *(builder.math("fabs", side) for side in instr.args))
     return builder.math("fmin", builder.math("hypot", *instr.args), total)
-
-
-def _acquire_after_atomics(function: Function) -> None:
-    """An atomic's result may announce data of which the L1 cache holds an older copy."""
-    used = {arg for instr in function.instructions() for arg in instr.args}
-
-    def expand(instr: Instr, builder: Builder) -> Value | None:
-        if instr.op not in ATOMICS or instr not in used:
-            return None
-        result = builder.emit(instr.op, instr.type, *instr.args, attr=instr.attr)
-        builder.emit(ACQUIRE, "void")
-        return result
-
-    rewrite(function, expand)

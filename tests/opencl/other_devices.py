@@ -1,0 +1,49 @@
+"""A pytest plugin for OpenCL devices that have less than the usual ones, or that check the kernels.
+
+$KA_TEST_DEVICE names an entry of DISGUISES, as which every OpenCL device then poses.
+A test is skipped if its device lacks a feature and says so. A complaint of Oclgrind's fails its test.
+"""
+
+import dataclasses
+import os
+import re
+
+import pytest
+
+import numba_ka as ka
+
+DISGUISES = {
+    "apple": {
+        **{"format": "c", "gpu": True, "group_items": 256, "group_extents": (256, 256, 256)},
+        **{"shared_bytes": 32 * 1024, "float64": False, "atomics64": False, "device_fences": False},
+        **{"native_subgroups": False, "architecture": 0},
+    },
+    "portable": {"architecture": 0},  # an NVIDIA GPU, with the passes that other makers' get
+}
+COMPLAINT = re.compile(r"^\S.*\n\tKernel: .*(\n\t.*)*", re.MULTILINE)
+
+
+def pytest_configure(config):
+    if name := os.environ.get("KA_TEST_DEVICE"):
+        from numba_ka.targets.opencl import features
+
+        ask, changes = features.profile_of, DISGUISES[name]
+        features.profile_of = lambda device: dataclasses.replace(ask(device), **changes)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except ka.CompileError as error:
+        if not (lack := re.search(r"This line (.*, which OpenCL device .* lacks)", str(error))):
+            raise
+        pytest.skip(f"it {lack[1]}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.when == "call" and report.passed and (complaint := COMPLAINT.search(report.capstderr)):
+        report.outcome, report.longrepr = "failed", f"Oclgrind: {complaint[0]}"
+    return report
