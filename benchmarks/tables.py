@@ -90,6 +90,14 @@ def opencl() -> Table:
     return Table("cpu", [list(titles)], [Grid(CORE, titles, ratios)], targets)
 
 
+def opencl_on_gpu() -> Table:
+    """The OpenCL target beside the CUDA target, on one NVIDIA GPU."""
+    ratio = Ratio("cuda / opencl", ("cuda",), "opencl", ALL + apps.ALL)
+    titles = {name: name for name in ("cuda", "opencl")}
+    targets = [Target(ratio, at_least=0.85, mean=True), Target(ratio, at_least=0.6)]
+    return Table("opencl_gpu", [list(titles)], [Grid(ratio.rows, titles, [ratio])], targets, seconds=0.05)
+
+
 def cuda() -> Table:
     """The CUDA target beside CUDA C and numba.cuda, and its launch costs."""
     raw = Ratio("CUDA C / ours", ("cuda-c",), "ka", CORE)
@@ -299,6 +307,7 @@ TABLES = {
     "small-arrays": small_arrays,
     "cpu": cpu,
     "opencl": opencl,
+    "opencl-gpu": opencl_on_gpu,
     "cuda": cuda,
     "launch": launch,
     "arguments": arguments,

@@ -1,4 +1,4 @@
-"""OpenCL C, and our OpenCL target, on PoCL and on Intel's CPU runtime."""
+"""OpenCL C, and our OpenCL target, on PoCL and on Intel's CPU runtime; our target on a GPU too."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+import numba_ka as ka
 from benchmarks.c_dialects import opencl_c
 from benchmarks.case import Case
 from benchmarks.contestants.entry import Entry, Launch, Missing, Shape, c_arguments, geometries
-from benchmarks.problem import Problem
+from benchmarks.problem import Output, Problem
 
 # Runtime: the start of its platform's name, and how to get it.
 RUNTIMES = {
@@ -51,6 +52,50 @@ def enter(contestant: str, case: Case, problem: Problem) -> Entry:
     device = queue.device
     description = f"{device.platform.name} {device.driver_version}, {device.max_compute_units} compute units"
     return Entry(variants, poison, check, description)
+
+
+def enter_on_gpu(kernel: Any, problem: Problem) -> Entry:
+    """Our target on NVIDIA's GPU, timed by the device's own events."""
+    import pyopencl.array
+
+    queue = timing_queue()
+    args = [
+        pyopencl.array.empty(queue, arg.shape, arg.dtype) if isinstance(arg, Output) else arg
+        for arg in problem.args
+    ]
+    args = [pyopencl.array.to_device(queue, arg) if isinstance(arg, np.ndarray) else arg for arg in args]
+    _, result = next(problem.outputs(args))
+
+    def poison() -> None:
+        for output, array in problem.outputs(args):
+            pyopencl.enqueue_fill_buffer(queue, array.data, output.initial, 0, array.nbytes)
+
+    def check() -> None:
+        for output, array in problem.outputs(args):
+            output.check(array.get())
+
+    def event_time(launch: Launch) -> float:
+        """As on CUDA, between two events, and behind an untimed launch."""
+        launch()
+        before = result.events[-1]
+        launch()
+        result.events[-1].wait()
+        return (result.events[-1].profile.end - before.profile.end) / 1e9
+
+    launch = functools.partial(kernel, *args, ndrange=problem.ndrange)
+    description = f"{queue.device.name}, OpenCL driver {queue.device.driver_version}"
+    return Entry({"": launch}, poison, check, description, event_time)
+
+
+@functools.cache
+def timing_queue() -> Any:
+    import pyopencl as cl
+
+    for backend in map(ka.backend, ka.backends()):
+        if backend.name.startswith("opencl") and backend.platform.startswith("NVIDIA"):
+            profiling = cl.command_queue_properties.PROFILING_ENABLE
+            return cl.CommandQueue(backend.context, properties=profiling)
+    raise Missing("install NVIDIA's OpenCL driver, and name it in an .icd file")
 
 
 @functools.cache

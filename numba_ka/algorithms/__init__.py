@@ -4,10 +4,11 @@ Each takes `backend=`, which is chosen as for a launch. With only host arrays, t
 results. With a device array it is queued, and the result is an array on that device.
 """
 
+from numba_ka.algorithms.counting import histogram
 from numba_ka.algorithms.elementwise import map
 from numba_ka.algorithms.reductions import all, any, mapreduce, max, min, reduce, sum
 from numba_ka.algorithms.scans import cumsum, scan
-from numba_ka.algorithms.searching import histogram, searchsorted
+from numba_ka.algorithms.searching import searchsorted
 from numba_ka.algorithms.sorting import argsort, sort
 
 __all__ = [

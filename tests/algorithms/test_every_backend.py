@@ -1,13 +1,14 @@
 """Each kernel once on every back end, and the GPUs' kernels under the checker too."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import numba_ka as ka
 from numba_ka import algorithms
-from numba_ka.algorithms import sort_cpu, sort_gpu
+from numba_ka.algorithms import counting, sort_cpu, sort_gpu
 
 from .support import assert_same, compose, composed, invertible_maps, numbers
 
@@ -56,6 +57,36 @@ def check_histogram(put, size):
         algorithms.histogram(put(x), 12, (-3, 3)), np.histogram(x, 12, (-3, 3)), strict=True
     ):
         assert_same(actual, expected)
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize("dtype", ["u1", "i8", "u8", "f4"])
+def test_a_histogram_needs_neither_float64_nor_wide_atomics(backend, monkeypatch, dtype):
+    target = ka.backend(backend)
+    monkeypatch.setattr(target, "capabilities", replace(target.capabilities, float64=False, atomics64=False))
+    if np.dtype(dtype).kind == "f":
+        x = np.array([-np.inf, -3, 0, 0.1, 0.7, 2.2, 2.7, 255, np.inf, np.nan], dtype)
+        x = np.concatenate([x, np.nextafter(x, x.dtype.type(9)), np.nextafter(x, x.dtype.type(-9))])
+    else:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        near = [2**60 + step for step in (-65, -64, -63, 0, 127, 128, 129)]
+        x = np.array([n for n in (low, -3, 0, 1, 2, 3, 255, *near, high) if low <= n <= high], dtype)
+    for edges in (
+        [-np.inf, -2.5, 0.1, 0.7, 2.2, 2.7],
+        [0, 255, 300, 2.0**60, 1e30, 1e300],
+        [2.2, 2.0**60],
+        [-9e30, -8e30],
+        [8e30, 9e30],
+    ):
+        expected = np.histogram(x[x == x].astype(np.float64), edges)[0]
+        assert_same(algorithms.histogram(x, edges)[0], expected)
+
+
+@pytest.mark.only_on("cpu")
+def test_a_count_in_halves_carries(backend):
+    x, halves = np.zeros(10, np.int32), np.array([[2**32 - 3, 7]], np.uint32)
+    counting.count_bins(x, np.array([0, 1]), halves, np.int32, None, 256, False, ndrange=256)
+    assert halves.tolist() == [[7, 8]]
 
 
 DIFFER_ON_GPUS = [check_sum, check_ordered_reduce, check_scan, check_sort, check_argsort]

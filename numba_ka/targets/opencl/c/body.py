@@ -210,7 +210,7 @@ class Body:
         if instr.op == "ptradd":
             return expressions.binary(args[0], "+", with_sign(args[1], True), args[0].type)
         if instr.op == ELEMENT:
-            start = self._view(instr.args[0], c_type(instr.variant))
+            start = self._view(instr.args[0], self._builtins.alias(instr.variant))
             place = expressions.binary(start, "+", with_sign(args[1], True), start.type)
             return expressions.cast(place, args[0].type)
         return expressions.arithmetic(instr, args) or self._builtins.expression(instr, args)

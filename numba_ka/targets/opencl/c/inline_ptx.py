@@ -27,7 +27,7 @@ class NvidiaBuiltins(Builtins):
         inputs = ", ".join(f'"{constraint(arg.type)}"(a{n})' for n, arg in enumerate(args))
         output = "" if type == "void" else f'"={constraint(type)}"(result)'
         clobbers = ' : "memory"' * (type == "void" or text.startswith("atom"))
-        body = [f'asm{"" if pure else " volatile"}("{text}" : {output} : {inputs}{clobbers});']
+        body = [f'__asm__{"" if pure else " volatile"}("{text}" : {output} : {inputs}{clobbers});']
         if output:
             body = [f"{type} result;", *body, "return result;"]
         heading = f"static inline __attribute__((always_inline)) {type} ptx_{name}({parameters}) {{"
