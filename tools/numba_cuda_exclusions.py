@@ -46,7 +46,8 @@ EXCLUSIONS: dict[str, list[str]] = {
     "Errors": [
         r"(TypingError|LoweringError|Exception) not raised",
         _tests(
-            r"coerce_input_types_unsafe_complex explicit_signatures_(device|mixed|signatures|strings|tuples) "
+            r"coerce_input_types_unsafe_complex explicit_signatures_ambiguous_resolution "
+            "explicit_signatures_(device|mixed|signatures|strings|tuples) "
             r"launch_bounds_\w+ non_integral_dims too_many_dims typing_error unconfigured_\w+ "
             "forall_negative_work invalid_aligments device_func_as_kernel_disallowed "
             "void_return overload_float_error_msg not_supported_call_from_jit",
@@ -58,7 +59,7 @@ EXCLUSIONS: dict[str, list[str]] = {
     ],
     "Leniency": [
         _tests(
-            r"no_double_specialize_\w+ explicit_signatures_ambiguous_resolution ravel_stride_1d "
+            r"no_double_specialize_\w+ ravel_stride_1d "
             "shared_memory_carveout_invalid_values negative_strided_copy_to_host "
             "devicearray_contiguous_(copy_device|slice) devicearray_transpose_wrongdim",
             "Error not raised",

@@ -92,6 +92,8 @@ def _cast(value: Any, formal: Any) -> Cast | None:
     """What makes values of this kind `formal`, or None if they are that already."""
     from numba import types
 
+    if isinstance(formal, types.Optional):
+        return None if value is None else _cast(value, formal.type)
     if isinstance(formal, types.BaseTuple):
         casts = list(map(_cast, value, formal))
         return partial(_members, casts) if any(casts) else None
@@ -143,14 +145,17 @@ class Declared:
     def _choose(self, given: tuple[Any, ...]) -> Any:
         from numba import types
 
-        from numba_ka.numba_bridge.types import best_signature
+        from numba_ka.numba_bridge.types import only_best_signature
 
         loose = {types.none(*map(_any_layout, signature.args)): signature for signature in self._signatures}
-        chosen = best_signature(list(loose), given)
+        try:
+            chosen, problem = only_best_signature(list(loose), given), ""
+        except TypeError:
+            chosen, problem = None, ", which several fit equally well"
         if chosen is None:
             declared = " or ".join(f"({', '.join(map(str, s.args))})" for s in self._signatures)
             raise LaunchError(
-                f"it is declared for {declared}, but got ({', '.join(map(str, given))}); "
+                f"it is declared for {declared}, but got ({', '.join(map(str, given))}){problem}; "
                 "convert the arguments, or add a signature"
             )
         return loose[chosen].args

@@ -88,6 +88,7 @@ _ALSO_AT: dict[str, dict[str, str]] = {
         **{name: name for name in ("set_memory_manager", "profile_start", "profile_stop", "profiling")},
         **{name: f"driver.{name}" for name in ("host_to_device", "device_to_host", "device_to_device")},
         **{name: f"driver.{name}" for name in ("device_memset", "device_memory_size", "get_version")},
+        "ExperimentalDevice": "driver.start",  # cuda.core's, which starts the driver by itself
     },
     "cudadrv.driver:Driver": {"is_available": "driver.is_available"},
     "cudadrv.driver:driver": {

@@ -42,6 +42,11 @@ def best_signature(signatures: Sequence[Any], arguments: Sequence[Any]) -> Any:
     return _context.resolve_overload(None, signatures, arguments, {})
 
 
+def only_best_signature(signatures: Sequence[Any], arguments: Sequence[Any]) -> Any:
+    """As `best_signature`, but TypeError means that several fit equally well."""
+    return _context.resolve_overload(None, signatures, arguments, {}, allow_ambiguous=False)
+
+
 def takes_keywords(signature: Any) -> bool:
     return signature.pysig is not None
 

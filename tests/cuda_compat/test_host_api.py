@@ -95,6 +95,8 @@ def test_each_member_of_the_objects_is_served_or_named():
 
 
 def test_nothing_reaches_the_driver():
+    with pytest.raises(NotImplementedError, match="needs NVIDIA's driver"):
+        cuda.cudadrv.driver.Device(0)
     with originals():
         imported_early = cuda.to_device
     with pytest.raises(NotImplementedError, match="before the switch"):

@@ -105,6 +105,31 @@ def test_signatures_cast_numbers():
         store[1, 1](np.zeros(2, np.float32), 1, backend="cpu")
 
 
+def test_signatures_never_guess():
+    def store(out, x):
+        out[0] = x
+
+    out = np.zeros(1)
+    with pytest.raises(ka.LaunchError, match="several fit equally well"):
+        jit(["void(f8[:], i4)", "void(f8[:], f4)"])(store)[1, 1](out, 2.5, backend="cpu")
+    jit("void(f8[:], optional(f4))")(store)[1, 1](out, 0.1, backend="cpu")
+    assert out[0] == float(np.float32(0.1))
+
+
+def test_a_device_function_declared_for_contiguous_arrays_reads_any():
+    @jit("f8(f8[::1])", device=True)
+    def last(row):
+        return row[-1]
+
+    @jit
+    def gather(table, out):
+        out[cuda.grid(1)] = last(table[cuda.grid(1), :])
+
+    table, out = np.arange(9.0).reshape(3, 3).T, np.zeros(3)
+    gather[1, 3](table, out, backend="cpu")
+    assert out.tolist() == [6, 7, 8]
+
+
 def doubled(x):
     raise NotImplementedError
 

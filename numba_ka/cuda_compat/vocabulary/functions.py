@@ -51,7 +51,8 @@ def _with_signature(
     if keywords:
         raise Refusal(f"{name}() has fixed signatures, so pass its arguments by position.")
     signatures = decorated.signatures(function)
-    chosen = best_signature(signatures, numba_arguments(arguments, (), False)[0])
+    loose = [signature.replace(args=tuple(map(_any_layout, signature.args))) for signature in signatures]
+    chosen = best_signature(loose, numba_arguments(arguments, (), False)[0])
     if chosen is None:
         listed = " or ".join(str(signature.args) for signature in signatures)
         raise Refusal(f"{name}() is declared for {listed}, but gets ({', '.join(map(describe, arguments))}).")
@@ -60,6 +61,11 @@ def _with_signature(
     call = typer.helper(function.py_func, operands)
     result = _declared(chosen.return_type, call.result)
     return Operation(result, lambda code, *values: code.run(call, values), operands)
+
+
+def _any_layout(formal: Any) -> Any:
+    """The body is typed for the array that it gets, whatever its strides."""
+    return formal.copy(layout="A") if isinstance(formal, nb.Array) else formal
 
 
 def _declared(formal: Any, actual: Type) -> Type:
