@@ -46,6 +46,8 @@ def negate(x):
         "xp.linalg.svd(x).S",
         "np.cumsum(np.sin(x), axis=1)",
         "xp.add.reduce(xp.stack(list(x)))",
+        "xp.vectorize(lambda a: a if a > 2 else -a)(x)",
+        "xp.allclose(x, x + 1)",
     ],
 )
 def test_it_computes_as_numpy_does(cupy, text):
@@ -91,7 +93,7 @@ def test_debug_follows_what_is_written_to_an_empty_array(cupy):
     double[1, 3](x[0])
     with pytest.raises(ka.UninitializedError):
         double[1, 4](x.ravel())
-    x.fill(-1)
+    x.flat[:] = -1
     double[1, 6](x.ravel())
     assert x.tolist() == [[-2] * 3] * 2
 
@@ -126,11 +128,33 @@ def test_the_rest_is_refused_by_name_when_it_is_used(cupy):
         "cupyx.scipy.sparse.csr_matrix": csr_matrix,
         "cupy.cuda.cufft.Plan1d": cupy.cuda.cufft.Plan1d,
         "cudf.DataFrame": cudf.DataFrame,
+        "cupy.broadcast": cupy.broadcast,
     }.items():
         with pytest.raises(NotImplementedError, match=f"does not serve {name}:"):
             call()
     with pytest.raises(NotImplementedError, match=r"cupy\.ndarray\.data"):
         cupy.ones(1).data.ptr  # noqa: B018
+    with pytest.raises(AttributeError, match=r"does not serve cupy\.cuda\.MemoryPool\.set_limit"):
+        cupy.get_default_memory_pool().set_limit(size=1)
+
+
+def test_refused_names_mislead_no_test_and_no_handler(cupy):
+    assert not cupy.cuda.nccl.available
+    with pytest.raises(KeyError):
+        try:
+            raise KeyError
+        except cupy.cuda.runtime.CUDARuntimeError:
+            pass
+
+
+def test_numbas_ufuncs_take_it(cupy):
+    @cuda.vectorize(["f8(f8, f8)"])
+    def add(a, b):
+        return a + b
+
+    x = cupy.asarray(np.arange(9.0), blocking=True)
+    assert add.reduce(x) == 36
+    assert add(cupy.ones((2, 1)), cupy.arange(2.0)).copy_to_host().tolist() == [[1, 2], [1, 2]]
 
 
 def test_nothing_is_served_without_the_flag():

@@ -27,6 +27,10 @@ class Device(streams.Scope):
     def __init__(self, device: Any = None) -> None:
         devices.select_device(operator.index(device or 0))
 
+    @property
+    def mem_info(self) -> devices.MemoryInfo:
+        return devices.CONTEXT.get_memory_info()
+
     def __index__(self) -> int:
         return self.id
 
@@ -64,7 +68,7 @@ class ndarray(NDArrayOperatorsMixin, HostMemory):
             raise AttributeError(f"the cupy.ndarray that numba-ka serves has no attribute {name!r}")
         if callable(member := getattr(np.ndarray, name)):
             return functools.partial(_Call(member, may_write=name not in _VIEWS), self)
-        return _Call(getattr, may_write=False)(self, name)
+        return _Call(getattr, may_write=name == "flat")(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("shape", "real", "imag"):

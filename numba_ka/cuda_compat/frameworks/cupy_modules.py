@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from numba_ka.cuda_compat import devices
 from numba_ka.cuda_compat.frameworks import streams
 from numba_ka.cuda_compat.frameworks.cupy_array import Device, Random, function, ndarray
-from numba_ka.cuda_compat.frameworks.refusal import not_served, refused
+from numba_ka.cuda_compat.frameworks.refusal import Partial, not_served, refused
 from numba_ka.errors import BackendUnavailable
 
 _PACKAGES = {"cupy": ("cupy", "cupyx"), "cudf": ("cudf",)}
@@ -27,6 +27,8 @@ _MODELS = {
     **{f"cupyx.scipy.{name}": f"scipy.{name}" for name in ("fft", "linalg", "ndimage", "signal", "special")},
 }
 
+_HOLDING_NO_ARRAY = (np.generic, np.dtype, np.finfo, np.iinfo, np.ndindex, np.errstate, np.ufunc)
+
 
 def _asnumpy(a: Any, stream: Any = None, order: Any = "C", out: Any = None, *, blocking: bool = True) -> Any:
     return a.get(order=order, out=out) if isinstance(a, ndarray) else np.asarray(a, order=order)
@@ -34,6 +36,10 @@ def _asnumpy(a: Any, stream: Any = None, order: Any = "C", out: Any = None, *, b
 
 def _get_array_module(*args: Any) -> ModuleType:
     return sys.modules["cupy"] if any(isinstance(arg, ndarray) for arg in args) else np
+
+
+def _get_scipy_module(*args: Any) -> ModuleType:
+    return importlib.import_module("scipy" if _get_array_module(*args) is np else "cupyx.scipy")
 
 
 def _empty(shape: Any, dtype: Any = float, order: Any = "C") -> ndarray:
@@ -72,13 +78,25 @@ class _Subscripted:
         return self._make(key)
 
 
-def _pool() -> SimpleNamespace:
-    return SimpleNamespace(free_all_blocks=streams.nothing)
+def _pool() -> Partial:
+    return Partial("cupy.cuda.MemoryPool", free_all_blocks=streams.nothing)
+
+
+def _copying(make: Callable[..., Any]) -> Callable[..., Any]:
+    return function(lambda *args, blocking=False, **keywords: make(*args, **keywords))
+
+
+def _answering_on_device(ask: Callable[..., bool]) -> Callable[..., Any]:
+    return function(lambda *args, **keywords: np.asarray(ask(*args, **keywords)))
+
+
+def _vectorize(*args: Any, **keywords: Any) -> Callable[..., Any]:
+    return function(np.vectorize(*args, **keywords))
 
 
 _DEVICES = {"Device": Device, "get_device_id": lambda: 0}
 _STREAMS = {"Stream": streams.Stream, "Event": streams.Event, "get_current_stream": streams.current_stream}
-_STREAMS["get_elapsed_time"] = streams.Event.elapsed_time
+_STREAMS |= {"get_elapsed_time": streams.Event.elapsed_time, "ExternalStream": streams.Stream}
 _OWN: dict[str, dict[str, Any]] = {
     "cupy": {
         "__version__": "14.0.0",  # the first with NumPy 2's rules
@@ -88,6 +106,12 @@ _OWN: dict[str, dict[str, Any]] = {
         "empty": _empty,
         "empty_like": _empty_like,
         "fuse": _fuse,
+        "vectorize": _vectorize,
+        **{name: _copying(getattr(np, name)) for name in ("array", "asarray", "asanyarray")},
+        **{
+            name: _answering_on_device(getattr(np, name))
+            for name in ("allclose", "array_equal", "array_equiv")
+        },
         **{name: _Subscripted(getattr(np, name)) for name in ("r_", "c_", "mgrid", "ogrid")},
         "is_available": lambda: True,
         "get_default_memory_pool": _pool,
@@ -107,6 +131,7 @@ _OWN: dict[str, dict[str, Any]] = {
     },
     "cupy.random": {name: function(getattr(np.random, name)) for name in ("default_rng", "RandomState")},
     "cupyx": {"empty_pinned": np.empty, "zeros_pinned": np.zeros, "scatter_add": function(np.add.at)},
+    "cupyx.scipy": {"get_array_module": _get_scipy_module},
 }
 _RANDOM = Random(np.random.RandomState())  # not NumPy's own, whose numbers the host code draws
 
@@ -119,6 +144,8 @@ def _member(module: str, name: str) -> Any:
         return getattr(_RANDOM, name)
     model = importlib.import_module(_MODELS[module]) if module in _MODELS else None
     if model is None or isinstance(value := getattr(model, name, model), ModuleType):
+        return refused(path)
+    if module == "cupy" and isinstance(value, type) and not issubclass(value, _HOLDING_NO_ARRAY):
         return refused(path)
     return function(value) if callable(value) and not isinstance(value, type) else value
 

@@ -17,6 +17,10 @@ class _Refused(type):
     def __call__(cls, *args: Any, **keywords: Any) -> NoReturn:
         raise not_served(cls.__name__)
 
+    def __bool__(cls) -> bool:
+        """As `cupy.cuda.nccl.available`, a name may ask whether something is there."""
+        return False
+
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -25,5 +29,17 @@ class _Refused(type):
 
 @cache
 def refused(name: str) -> type:
-    """A class, since libraries import names to test for instances of them."""
+    """A class, since libraries import names to test for instances of them, or to catch them."""
+    if name.endswith(("Error", "Exception", "Warning")):
+        return type(name, (Warning if name.endswith("Warning") else Exception,), {})
     return _Refused(name, (), {})
+
+
+class Partial:
+    """An object of which only the given members are served."""
+
+    def __init__(self, title: str, /, **members: Any) -> None:
+        vars(self).update(members, _title=title)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(name if name.startswith("_") else str(not_served(f"{self._title}.{name}")))

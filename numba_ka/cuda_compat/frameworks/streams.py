@@ -35,6 +35,7 @@ class Stream(Scope):
     ptr = cuda_stream = 0
     done = True
     null: Stream
+    ptds: Stream
 
     __init__ = wait_event = wait_stream = nothing
 
@@ -49,7 +50,7 @@ class Stream(Scope):
     record_event = record
 
 
-Stream.null = Stream()
+Stream.null = Stream.ptds = Stream()
 
 
 def current_stream(*_: Any, **__: Any) -> Stream:

@@ -7,6 +7,7 @@ program is told that it is on the GPU. torch's own code and the launch are told 
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType, FunctionType
@@ -19,14 +20,16 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.dlpack import from_dlpack
 
 from numba_ka.cuda_compat import devices
-from numba_ka.cuda_compat.arrays import HostMemory
+from numba_ka.cuda_compat.arrays import HostMemory, over
 from numba_ka.cuda_compat.frameworks import streams
-from numba_ka.cuda_compat.frameworks.refusal import not_served, refused
+from numba_ka.cuda_compat.frameworks.refusal import Partial, not_served, refused
+from numba_ka.interface.arrays import host_array
 
 _MARK = "numba_ka_is_cuda"
 _GPU = torch.device("cuda", 0)
 _PRETENCES = {"is_cuda": True, "is_cpu": False, "device": _GPU, "get_device": 0}
-_SHARING = (torch.as_tensor, torch.asarray)  # they may give their argument's memory
+# They take other libraries' arrays, under these keywords, and may give their memory.
+_CONVERTING = {torch.as_tensor: "data", torch.asarray: "obj", torch.tensor: "data"}
 
 
 def _is_program(frame: FrameType) -> bool:
@@ -97,9 +100,28 @@ def _cuda(tensor: torch.Tensor, device: Any = None, non_blocking: bool = False, 
     return _to(tensor, _GPU if device is None else device, **keywords)
 
 
+def _type(tensor: torch.Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """The old types, such as torch.cuda.FloatTensor, say where as well as what."""
+    if dtype is None:
+        return tensor.type().replace("torch.", "torch.cuda.") if _is_marked(tensor) else tensor.type()
+    if isinstance(dtype, torch.dtype):
+        return _to(tensor, dtype)
+    name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
+    return _moved(tensor, tensor.type(name.replace(".cuda.", ".")), ".cuda." in name)
+
+
+def _parse_to(*args: Any, **keywords: Any) -> Any:
+    """It only reads the arguments of Module.to."""
+    if args and isinstance(args[0], torch.Tensor) and _is_marked(args[0]):
+        args = (_GPU, args[0].dtype, *args[1:])
+    return torch._C._nn._parse_to(*args, **keywords)
+
+
 _MOVES: dict[Any, Callable[..., Any]] = {
     torch.Tensor.to: _to,
     torch.Tensor.type_as: _to,
+    torch.Tensor.type: _type,
+    torch._C._nn._parse_to: _parse_to,
     torch.Tensor.cuda: _cuda,
     torch.Tensor.cpu: lambda tensor, **keywords: _to(tensor, "cpu", **keywords),
     torch.Tensor.pin_memory: lambda tensor, device=None: tensor.clone(),
@@ -109,7 +131,7 @@ _MOVES: dict[Any, Callable[..., Any]] = {
 
 def _from_dlpack(source: Any, **keywords: Any) -> torch.Tensor:
     tensor = from_dlpack(source, **keywords)
-    if isinstance(source, HostMemory):  # a served array of numba.cuda's or CuPy's
+    if isinstance(source, HostMemory) or any(map(_is_marked, _tensors(source))):
         _mark(tensor)
     return tensor
 
@@ -121,10 +143,13 @@ def _compute(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> 
     if asked:
         keywords["device"] = "cpu"
     keywords.pop("pin_memory", None)
-    if function in _SHARING and args:
-        if isinstance(args[0], HostMemory):
-            args, to_gpu = (_from_dlpack(args[0]), *args[1:]), asked is not False
-        return _moved(args[0], function(*args, **keywords), to_gpu)
+    if function in _CONVERTING and (args or _CONVERTING[function] in keywords):
+        source, *rest = args or [keywords.pop(_CONVERTING[function])]
+        if isinstance(source, HostMemory):  # a served array of numba.cuda's or CuPy's
+            source, to_gpu = _from_dlpack(source), asked is not False
+            if function is torch.tensor:  # which warns of a tensor
+                function, source = torch.asarray, source.clone()
+        return _moved(source, function(source, *rest, **keywords), to_gpu)
     result = function(*args, **keywords)
     for output in _tensors(result) if to_gpu else ():
         if not any(_storage(output) is _storage(given) for given in inputs):
@@ -139,14 +164,49 @@ class _Mode(TorchFunctionMode):
         if name in _PRETENCES and args and isinstance(args[0], torch.Tensor):
             if _is_marked(args[0]) and _is_program(sys._getframe(1)):
                 return _PRETENCES[name]
-        elif name in ("numpy", "__array__") and _is_marked(args[0]) and not (kwargs or {}).get("force"):
+        elif name in ("numpy", "__array__") and _is_marked(args[0]):
+            if (kwargs or {}).get("force"):
+                return func(*args, **kwargs).copy()
             if name == "__array__" or _is_program(sys._getframe(1)):
                 raise TypeError("a tensor on cuda:0 does not turn into a NumPy array: use .cpu() first")
         elif func in _MOVES:
             return _MOVES[func](*args, **kwargs or {})
-        elif name != "_parse_to":  # which only reads the arguments of Module.to
+        else:
             return _compute(func, tuple(args), dict(kwargs or {}))
         return func(*args, **kwargs or {})
+
+
+def _array_interface(tensor: torch.Tensor) -> Any:
+    """Not for the launch, which would take the tensor for a GPU's."""
+    if not _is_marked(tensor) or sys._getframe(1).f_globals.get("__name__", "").startswith("numba_ka."):
+        raise AttributeError("a tensor on the CPU has no __cuda_array_interface__: use .cuda() first")
+    return over(host_array(tensor)).__cuda_array_interface__  # type: ignore[arg-type]
+
+
+def _pretending_start(original: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
+    """A mode holds for one thread."""
+
+    def start(thread: threading.Thread) -> None:
+        def run(work: Callable[[], None] = thread.run) -> None:
+            del thread.run  # or the thread would keep itself alive
+            with _Mode():
+                work()
+
+        thread.run = run  # type: ignore[method-assign]
+        original(thread)
+
+    return start
+
+
+def _saved_place(storage: Any) -> str | None:
+    return str(_GPU) if hasattr(storage, _MARK) else None
+
+
+def _loaded(storage: Any, place: str) -> Any:
+    if not _is_gpu(place if place.startswith("cuda") else None):
+        return None
+    setattr(storage, _MARK, True)
+    return storage
 
 
 def _pretending_backward(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -182,9 +242,22 @@ class _DeviceScope(streams.Scope):
         _is_gpu(device)
 
 
+def _properties(device: Any = None) -> Partial:
+    served = devices.CONTEXT.device
+    return Partial(
+        "torch.cuda.get_device_properties()",
+        name=served.name,
+        major=served.COMPUTE_CAPABILITY_MAJOR,
+        minor=served.COMPUTE_CAPABILITY_MINOR,
+        multi_processor_count=served.MULTIPROCESSOR_COUNT,
+        total_memory=devices.CONTEXT.get_memory_info().total,
+        warp_size=served.WARP_SIZE,
+    )
+
+
 _CUDA_CALLS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("is_available", "is_initialized"), lambda: True),
-    **dict.fromkeys(("init", "synchronize", "empty_cache"), streams.nothing),
+    **dict.fromkeys(("init", "synchronize", "empty_cache", "set_stream"), streams.nothing),
     **dict.fromkeys(
         ("manual_seed", "manual_seed_all"), lambda seed: torch.default_generator.manual_seed(seed)
     ),
@@ -194,6 +267,7 @@ _CUDA_CALLS: dict[str, Callable[..., Any]] = {
     "set_device": lambda device: _DeviceScope(device).use(),
     "get_device_name": lambda device=None: devices.CONTEXT.device.name,
     "get_device_capability": lambda device=None: devices.Device.compute_capability,
+    "get_device_properties": _properties,
     "mem_get_info": lambda device=None: devices.CONTEXT.get_memory_info(),
     "stream": lambda stream: streams.Stream.null,
 }
@@ -207,7 +281,7 @@ def _for_program(served: Callable[..., Any], original: Callable[..., Any]) -> Ca
 
 
 def _refuse_start() -> NoReturn:
-    raise not_served("torch's CUDA runtime, as for a default device, a typed constructor or another thread")
+    raise not_served("torch's CUDA runtime, as for set_default_device or a typed constructor")
 
 
 @contextmanager
@@ -219,7 +293,9 @@ def serving(framework: str) -> Iterator[None]:
         name: _for_program(_CUDA_CALLS.get(name) or refused(f"torch.cuda.{name}"), getattr(torch.cuda, name))
         for name in functions | _CUDA_CALLS.keys()
     }
-    members |= {"Stream": streams.Stream, "Event": streams.Event, "device": _DeviceScope}
+    members |= dict.fromkeys(("Stream", "ExternalStream"), streams.Stream)
+    members |= {"Event": streams.Event, "device": _DeviceScope}
+    packages = [(0, _saved_place, _loaded), *torch.serialization._package_registry]
     forward = _pretending_forward(vars(torch.autograd.Function)["apply"].__func__)
     with (
         mock.patch.multiple(torch.cuda, _lazy_init=_refuse_start, **members),
@@ -227,6 +303,9 @@ def serving(framework: str) -> Iterator[None]:
         mock.patch.object(BackwardCFunction, "apply", _pretending_backward(BackwardCFunction.apply)),
         mock.patch.object(torch, "from_dlpack", _from_dlpack),
         mock.patch.object(torch.utils.dlpack, "from_dlpack", _from_dlpack),
+        mock.patch.object(torch.Tensor, "__cuda_array_interface__", property(_array_interface)),
+        mock.patch.object(torch.serialization, "_package_registry", packages),
+        mock.patch.object(threading.Thread, "start", _pretending_start(threading.Thread.start)),
         _Mode(),
     ):
         yield
