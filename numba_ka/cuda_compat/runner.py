@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing.spawn
 import os
 import runpy
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
 from unittest import mock
 
 from numba_ka.cuda_compat import frameworks
@@ -27,7 +29,29 @@ def serving_program(backend: str | None, serve: Iterable[str] = (), real_gpu: bo
             stack.enter_context(mock.patch.dict(os.environ, {registry.DEVICE_VARIABLE: "1"}))
         for framework in wanted:
             stack.enter_context(frameworks.serving(framework))
+        stack.enter_context(_passed_to_children(_Inheritance(name, wanted, real_gpu)))
         yield
+
+
+class _Inheritance:
+    """Unpickled, it serves the rest of that process."""
+
+    switch = ExitStack()
+
+    def __init__(self, *options: Any) -> None:
+        self._options = options
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.switch.enter_context(serving_program(*state["_options"]))
+
+
+def _passed_to_children(inheritance: _Inheritance) -> AbstractContextManager[Any]:
+    """A child that is not forked reads this data before it imports the program, whose kernels need it."""
+    prepare = multiprocessing.spawn.get_preparation_data
+    multiprocessing.set_forkserver_preload([])  # or else that server imports the program first
+    return mock.patch.object(
+        multiprocessing.spawn, "get_preparation_data", lambda name: {**prepare(name), "numba_ka": inheritance}
+    )
 
 
 def run_program(name: str, argv: Sequence[str] = (), *, is_module: bool = False) -> None:

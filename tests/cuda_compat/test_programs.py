@@ -1,6 +1,7 @@
 """Whole programs under `run`, pytest and the environment: the summary, waivers, CuPy and torch."""
 
 import importlib.util
+import multiprocessing
 import textwrap
 
 import pytest
@@ -60,6 +61,20 @@ def test_run_goes_on_in_threads_and_children_and_then_fails(program):
     assert done.returncode == 0
     assert done.stderr.endswith("checked 3 launches: 0 findings, and 42 racing accesses waived.\n")
     assert program.run("--keep-going", "main.py", "5").returncode == 5
+
+
+@pytest.mark.parametrize("method", sorted({*multiprocessing.get_all_start_methods()} - {"fork"}))
+def test_a_child_that_is_not_forked_is_served_too(program, method):
+    program.write(f"""
+        import multiprocessing, cupy
+        from kernels import launch
+        if __name__ == "__main__":
+            with multiprocessing.get_context({method!r}).Pool(1) as pool:
+                print(pool.apply_async(launch).get(100))
+    """)
+    done = program.run("--keep-going", "--serve=cupy", "main.py")
+    assert (done.returncode, done.stdout) == (1, "1.0\n"), done.stderr
+    assert OTHER.format(7, "1 launch") in done.stderr
 
 
 @pytest.mark.parametrize(
