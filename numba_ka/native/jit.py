@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
-import sys
 import weakref
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
 
 import llvmlite.binding as llvm
 
 from numba_ka.errors import CompileError
 from numba_ka.ir.llvm.passes import parsed, run_named, run_standard
+from numba_ka.native import symbols
 from numba_ka.native.processor import Processor as Processor
 from numba_ka.native.processor import host as host
 from numba_ka.native.processor import target_machine as target_machine
@@ -59,28 +57,17 @@ def _engine(generation: int) -> llvm.LLJIT:
     return llvm.create_lljit_compiler(target_machine(host()), suppress_errors=True)
 
 
-@cache
-def _system_libraries() -> list[Any]:
-    if sys.platform == "win32":
-        return [ctypes.pythonapi, *map(ctypes.CDLL, ("ucrtbase", "kernel32", "ntdll"))]
-    return [ctypes.pythonapi]  # all that the process has loaded globally
-
-
-def system_symbols(names: Iterable[str]) -> dict[str, int]:
-    """The address of each of these functions of Python or the system that exists."""
-    found = {}
-    for name, library in itertools.product(names, _system_libraries()):
-        if name not in found and hasattr(library, name):
-            found[name] = ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0
-    return found
-
-
 class Loaded:
-    """An object file, linked into this process until this is dropped. An unknown symbol fails the link."""
+    """An object file, linked into this process until this is dropped.
 
-    def __init__(self, image: bytes, exports: Collection[str], imports: dict[str, int] | None = None) -> None:
-        builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-        for name, address in (imports or {}).items():
+    What it calls comes from `imports`, or else from Python and the system.
+    """
+
+    def __init__(
+        self, image: bytes, exports: Collection[str], imports: Mapping[str, int] | None = None
+    ) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(image)
+        for name, address in _resolve(symbols.undefined(image), imports or {}).items():
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
@@ -89,10 +76,24 @@ class Loaded:
         try:
             tracker = builder.link(engine, f"numba_ka.{number}")
         except RuntimeError as error:
-            raise CompileError(f"its machine code cannot be linked on this system: {error}") from None
+            raise _unlinkable(str(error)) from None
         self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
         # Not at exit, when a thread may still be in the code.
         weakref.finalize(self, _unload, tracker, engine).atexit = False
+
+
+def _resolve(names: list[str], imports: Mapping[str, int]) -> dict[str, int | None]:
+    addresses = {name: imports.get(name) or symbols.system_address(name) for name in names}
+    if missing := [repr(name) for name, address in addresses.items() if not address]:
+        raise _unlinkable(f"it calls {', '.join(missing)}, which neither Python nor the C library has")
+    return addresses
+
+
+def _unlinkable(cause: str) -> CompileError:
+    return CompileError(
+        f"its machine code cannot be linked on this system: {cause}. That is a fault in numba-ka: please "
+        "report it, with the output of `python -m numba_ka info`."
+    )
 
 
 def _unload(tracker: llvm.ResourceTracker, _engine_to_outlive_it: llvm.LLJIT) -> None:

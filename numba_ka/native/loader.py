@@ -33,14 +33,14 @@ class Library(NamedTuple):
         text = translate(sources, processor.triple, self.exports, self.c_functions)
         return jit.compile_object(text, processor, 2) if self.hot else jit.compile_quickly(text, processor)
 
-    def load(self, imports: dict[str, int] | None = None) -> dict[str, int]:
-        """The exports' addresses, good for ever. `imports` defaults to what Python and the system have."""
+    def load(self, imports: Mapping[str, int] | None = None) -> dict[str, int]:
+        """The exports' addresses, good for ever. `imports` go before what Python and the system have."""
         key = f"native {self.modules} {self.exports} {jit.host()}"
         image = disk_cache.load(key)
         if image is None:
             image = self.compile(jit.host())
             disk_cache.store(key, image)
-        code = jit.Loaded(image, self.exports, imports or jit.system_symbols(self.c_functions))
+        code = jit.Loaded(image, self.exports, imports)
         keep_forever(code)
         return code.addresses
 
