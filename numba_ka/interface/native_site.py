@@ -34,6 +34,9 @@ class NativeSite(Protocol):
     function: int
     address: int
 
+    def install(self, head: int) -> None:
+        """Write `function` and `address` at `head`, so that a thread that sees the first sees the second."""
+
     def refresh(self) -> None:
         """Take in the environment as it is now. Until then, a change of it leaves each launch to Python."""
 

@@ -19,7 +19,7 @@ from numba_ka.native.dict_versions import version_address
 from numba_ka.native.loader import keep_forever, length_address
 from numba_ka.numba_bridge import threads
 from numba_ka.targets.cpu.entry import Entry
-from numba_ka.targets.cpu.native.library import call_site_function, library
+from numba_ka.targets.cpu.native.library import call_site_functions, library
 from numba_ka.targets.cpu.native.records import ARRAY, MISFIT, Candidate, Process, Rule, Site, Source
 from numba_ka.targets.cpu.pool import MAX_THREADS, pool, threads_within
 
@@ -27,6 +27,11 @@ MAX_CANDIDATES = 64  # none is ever dropped, since another thread may be in it
 
 _NOT_GIVEN = -1
 _NEVER_SEEN = -1
+
+
+def _publish(address: int, word: int) -> None:
+    store = ctypes.PYFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(call_site_functions()["ka_publish"])
+    store(address, word)
 
 
 class _Process:
@@ -63,7 +68,7 @@ class _Process:
                 record.cpu_by_default = os.environ.get(registry.VARIABLE, "") in ("", "cpu", "cpu:0")
                 record.usual_threads, record.most_threads = threads_within(None), threads_within(MAX_THREADS)
                 record.thread_getter, record.numba_threads = threads.native_limit()
-                record.versions_seen = versions
+                _publish(record.address + Process.versions_seen.offset, versions)
 
 
 _process = cache(_Process)
@@ -73,12 +78,16 @@ class CpuSite:
     """A `NativeSite`. Make it, and add to it, under the compile lock."""
 
     def __init__(self, follows_choice: bool) -> None:
-        self.function, self.raise_failure = call_site_function(), library().raise_failure
+        self.function, self.raise_failure = call_site_functions()["ka_call"], library().raise_failure
         self.refresh = _process().refresh
         self._record = Site(process=_process().record.address, follows_choice=follows_choice)
         self.address = self._record.address
         self._candidates: list[Candidate] = []  # in the order in which they are tried
         self._owners: list[object] = []
+
+    def install(self, head: int) -> None:
+        ctypes.c_int64.from_address(head + 8).value = self.address
+        _publish(head, self.function)
 
     def wants(self, status: int) -> bool:
         return not self._candidates or (status == MISFIT and len(self._candidates) < MAX_CANDIDATES)
@@ -101,17 +110,18 @@ class CpuSite:
         )
         self._owners += entry, [view for path, view in launch.arrays.items() if path not in places.arguments]
         if self._candidates and not launch.all_sizes_fixed:  # it would also take the launches of faster code
-            self._candidates[-1].successor = candidate.address
+            _publish(self._candidates[-1].address + Candidate.successor.offset, candidate.address)
             self._candidates.append(candidate)
         else:
             candidate.successor = self._record.next_candidate
             self._candidates.insert(0, candidate)
-            self._record.next_candidate = candidate.address
+            _publish(self.address + Site.next_candidate.offset, candidate.address)
 
     def repeat(self, bound: Callable[[], None]) -> None:
         if state := library().state_of("run_bound", bound):
             self._owners.append(bound)
-            self._record.packed_handler, self._record.packed = id(state[1]), state[0]
+            self._record.packed_handler = id(state[1])
+            _publish(self.address + Site.packed.offset, state[0])
 
 
 def _sources(entry: Entry, launch: Launch, places: Places) -> list[tuple[int, int]]:

@@ -6,7 +6,7 @@
 import ctypes
 
 from numba_ka.native.float_controls import swap_float_mode
-from numba_ka.native.words import Word, c, call_int, set_float_mode, stack
+from numba_ka.native.words import Word, atomic_exchange, atomic_load, c, call_int, set_float_mode, stack
 from numba_ka.numba_bridge.call_words import OWN_MEMORY
 from numba_ka.targets.cpu.native.entry import enter, foreign_flag
 from numba_ka.targets.cpu.native.guard import is_foreign
@@ -16,25 +16,30 @@ from numba_ka.targets.cpu.native.work_distribution import POLL, is_main_thread, 
 SOURCE_BYTES = ctypes.sizeof(Source)
 
 
+def ka_publish(address: Word, word: Word) -> None:
+    """A store that follows all before it. On Arm, a thread without the GIL could see Python's own earlier."""
+    atomic_exchange(address[0], word)
+
+
 def ka_call(site: Word, words: Word, failure: Word) -> Word:
     """The `function` of a `NativeSite`."""
     process = site.process
-    if process.environment_version[0] + process.numba_version[0] != process.versions_seen:
+    if process.environment_version[0] + process.numba_version[0] != atomic_load(process.versions_seen):
         return ELSEWHERE
     if site.follows_choice and not is_cpu_chosen(process):
         return ELSEWHERE
     if is_interrupted(process, failure):
         return RAISED
     mode = swap_float_mode(0)
-    if site.packed:
+    if atomic_load(site.packed):
         status = run_packed(site.packed, site.packed_handler, failure, allowed_threads(process))
     else:
         status = MISFIT
-        candidate = site.next_candidate
+        candidate = atomic_load(site.next_candidate)
         while candidate and status == MISFIT:
             if has_constants(candidate, words):
                 status = try_candidate(process, candidate, words, failure)
-            candidate = candidate.successor
+            candidate = atomic_load(candidate.successor)
     if mode:
         set_float_mode(mode)
     return status

@@ -66,6 +66,6 @@ def library() -> Natives:
 
 
 @cache
-def call_site_function() -> int:
+def call_site_functions() -> dict[str, int]:
     """In a library of its own, which would add half to the compile time of the other. No code has state."""
-    return Library((*source().modules, f"{__package__}.call_sites"), ("ka_call",)).load()["ka_call"]
+    return Library((*source().modules, f"{__package__}.call_sites"), ("ka_call", "ka_publish")).load()
