@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Mapping
 
 from llvmlite import ir
 
 WORD, INT, BIT, POINTER = ir.IntType(64), ir.IntType(32), ir.IntType(1), ir.PointerType()
 
-_C_TYPES = {"w": WORD, "i": INT, "v": ir.VoidType()}
+_C_TYPES = {"w": WORD, "i": INT, "l": ir.IntType(8 * ctypes.sizeof(ctypes.c_ulong)), "v": ir.VoidType()}
 _ORDER = "seq_cst"
 _STANDARD_MXCSR, _MXCSR_FLAGS = 0x1F80, 0x3F  # the flags record exceptions, and control nothing
 _PAUSES = {
@@ -34,7 +35,9 @@ class Intrinsics:
             self.builder.trunc(value, kind) for value, kind in zip(arguments, parameters, strict=True)
         ]
         value = self.builder.call(self.declare(name, result, parameters), converted)
-        return WORD(0) if isinstance(result, ir.VoidType) else self.builder.sext(value, WORD)
+        if isinstance(result, ir.VoidType):
+            return WORD(0)
+        return (self.builder.sext if self.c_functions[name][0] == "i" else self.builder.zext)(value, WORD)
 
     def atomic(self, name: str, place: ir.Value, *operands: ir.Value) -> ir.Value:
         if name == "atomic_load":

@@ -40,7 +40,7 @@ atomic_exchange: Any = None  # (place, x) -> the old value
 atomic_replace: Any = None  # (place, old, new) -> whether it held `old`
 c: Any = None  # c.name(...) calls one of its library's C functions, by default these
 
-# The result, then the parameters: a word, a C int, or void.
+# The result, then the parameters: a word, a C int, an unsigned long (32 bits on Windows), or void.
 C_FUNCTIONS = {
     "malloc": "ww",
     "free": "vw",
@@ -73,8 +73,8 @@ C_FUNCTIONS = {
     "PyObject_Vectorcall": "wwwww",
     "PySequence_Tuple": "ww",
     "PyThread_acquire_lock_timed": "iwwi",
-    "PyThread_get_thread_ident": "w",
-    "PyThread_get_thread_native_id": "w",
+    "PyThread_get_thread_ident": "l",
+    "PyThread_get_thread_native_id": "l",
     "PyThread_release_lock": "vw",
-    "PyType_GetFlags": "iw",
+    "PyType_GetFlags": "lw",
 }

@@ -2,42 +2,56 @@
 
 import ctypes
 import platform
+import sys
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import numba_ka as ka
+from numba_ka.native.float_mode import is_standard
+
+IS_X86 = platform.machine() in ("x86_64", "AMD64")
 
 pytestmark = pytest.mark.skipif(
-    platform.libc_ver()[0] != "glibc" or platform.machine() not in ("x86_64", "aarch64"),
-    reason="knows the layout of fenv_t",
+    not (IS_X86 or platform.machine() in ("aarch64", "arm64")), reason="knows the layout of fenv_t"
 )
 
-if platform.machine() == "x86_64":
-    CONTROL_WORD, STATUS = 7, 0x3F
+if sys.platform == "win32":
+    MODES = {"flush": 1 << 24, "upward": 0x200, "toward zero": 0x300}
+elif IS_X86:
     MODES = {"flush": 0x8040, "upward": 0x4000, "toward zero": 0x6000}
+    CONTROL_WORD = 1 if sys.platform == "darwin" else 7
 else:
-    CONTROL_WORD, STATUS = 0, 0
     MODES = {"flush": 1 << 24, "upward": 1 << 22, "toward zero": 3 << 22}
+    CONTROL_WORD = 2 if sys.platform == "darwin" else 0
 
 
-def environment():
-    words = (ctypes.c_uint32 * 8)()
-    ctypes.CDLL("libm.so.6").fegetenv(words)
-    return words
+def swap_controls(new):
+    """Sets the bits that `MODES` names, and gives those that were set."""
+    mask = MODES["flush"] | MODES["toward zero"]
+    if sys.platform == "win32":
+        control = ctypes.CDLL("ucrtbase")._controlfp
+        old = control(0, 0)
+        control(new, mask)
+    else:
+        libm, words = ctypes.CDLL(None), (ctypes.c_uint32 * 8)()
+        libm.fegetenv(words)
+        old = words[CONTROL_WORD]
+        words[CONTROL_WORD] = old & ~mask | new
+        libm.fesetenv(words)
+    return old & mask
 
 
 @contextmanager
 def float_mode(name):
-    before, changed = environment(), environment()
-    changed[CONTROL_WORD] |= MODES[name]
-    ctypes.CDLL("libm.so.6").fesetenv(changed)
+    before = swap_controls(MODES[name])
     try:
+        assert not is_standard()
         yield
-        assert (environment()[CONTROL_WORD] ^ changed[CONTROL_WORD]) & ~STATUS == 0
     finally:
-        ctypes.CDLL("libm.so.6").fesetenv(before)
+        left = swap_controls(before)
+    assert left == MODES[name]
 
 
 SMALL, ONE, NUDGE = np.float32(2e-38), np.float32(1), np.float32(2**-30)

@@ -42,7 +42,8 @@ def _emit(llvm: Any, text: str, as_text: bool) -> tuple[bool, Any]:
     try:
         module = llvm.parse_assembly(text)
         module.verify()
-        machine = llvm.Target.from_triple(TRIPLE).create_target_machine(opt=0)
+        # With its own default, llvmlite on Windows would append "-elf" to the triple.
+        machine = llvm.Target.from_triple(TRIPLE).create_target_machine(opt=0, codemodel="default")
         return True, machine.emit_assembly(module) if as_text else machine.emit_object(module)
     except RuntimeError as error:
         return False, str(error)

@@ -37,7 +37,8 @@ from numba_ka.targets.cpu.native.updates import begin_updates, end_updates, run_
 
 LINUX = sys.platform == "linux"
 WINDOWS = sys.platform == "win32"
-CLOCK = getattr(time, "CLOCK_MONOTONIC", 0)
+# On macOS, the monotonic clock counts whole microseconds.
+CLOCK = getattr(time, "CLOCK_UPTIME_RAW" if sys.platform == "darwin" else "CLOCK_MONOTONIC", 0)
 ROUGH_CLOCK = 6 if LINUX else CLOCK  # CLOCK_MONOTONIC_COARSE
 
 JOB_WORDS = ctypes.sizeof(Job) // 8

@@ -79,7 +79,11 @@ class Machine(NamedTuple):
         widths = (
             f'"prefer-vector-width"="{self.register_bits}" "min-legal-vector-width"="{self.register_bits}"'
         )
-        return f'nounwind "no-builtins" "probe-stack"="inline-asm" {widths}'
+        # For Windows, LLVM probes unasked, and would take this attribute for the name of a function.
+        probes = "" if "windows" in self.triple else '"probe-stack"="inline-asm"'
+        # On Apple's Arm, code reaches a jump table only within 4 GB, and the linker puts data anywhere.
+        tables = '"no-jump-tables"="true"' if self.arm and "apple" in self.triple else ""
+        return f'nounwind "no-builtins" {probes} {tables} {widths}'
 
     def masks_cheaply(self, bits: int, store: bool) -> bool:
         """Whether a masked access of such elements costs about what a plain one does."""

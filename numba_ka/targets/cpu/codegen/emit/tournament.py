@@ -63,7 +63,7 @@ class _Record:
 
     def __init__(self, context: Context, versions: int) -> None:
         code = self.code = context.code
-        self.versions, self.x86 = versions, context.machine.x86
+        self.versions, self.machine = versions, context.machine
         name = code.fresh("records")[1:]
         size = _RECORD_BYTES << _THREAD_BITS
         code.globals[name] = f"@{name} = internal global [{size} x i8] zeroinitializer, align 64"
@@ -72,7 +72,9 @@ class _Record:
         self.address = code.offset(Reg("ptr", 0, "@" + name), code.binary("mul", thread, _RECORD_BYTES))
 
     def clock(self) -> Reg:
-        return self.code.call("llvm.readcyclecounter" if self.x86 else "llvm.readsteadycounter", "i64", 0)
+        """On Arm the steady counter is always 0. Some other processors trap a read of the cycles."""
+        counter = "cycle" if self.machine.x86 or self.machine.arm else "steady"
+        return self.code.call(f"llvm.read{counter}counter", "i64", 0)
 
     def _read(self, element: str, offset: Reg | int) -> Reg:
         pointer = self.code.offset(self.address, offset)
