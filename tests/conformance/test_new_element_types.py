@@ -8,7 +8,6 @@ from numba_ka import element_types
 from numba_ka.element_types import Conversions, DLPackCode, ElementType
 from numba_ka.interface import torch_tensors
 from numba_ka.ir.ops import define
-from numba_ka.runtime import arguments
 from numba_ka.targets.cuda import arrays as cuda_arrays
 from numba_ka.targets.cuda import dlpack
 
@@ -44,7 +43,7 @@ ROW = ElementType("bfloat16", "f", "i16", DLPackCode.BFLOAT, 8, CONVERSIONS, mod
 @pytest.fixture
 def row(monkeypatch, tmp_path):
     """The row is there for one test. Kernels that use it are made within the test, and cached apart."""
-    verdicts = arguments._dtype_problem, torch_tensors._numpy_dtype
+    verdicts = element_types.dtype_problem, torch_tensors._numpy_dtype
     monkeypatch.setitem(element_types.ELEMENT_TYPES, ROW.name, ROW)
     monkeypatch.setenv("KA_CACHE_DIR", str(tmp_path))
     for cache in verdicts:

@@ -1,5 +1,7 @@
 """With `fma=False`, arithmetic has the bits that NumPy gives."""
 
+import re
+
 import numba
 import numpy as np
 import pytest
@@ -81,7 +83,10 @@ def test_the_driver_is_told_not_to_fuse(backend):
 
     for fma in (True, False):
         text = ka.kernel(scale, fma=fma).inspect(np.ones(4), ndrange=1, backend=backend).asm
-        assert ("ContractionOff" in text) != fma
+        if ka.backend(backend).profile.format == "spirv":
+            assert ("ContractionOff" in text) != fma
+        else:
+            assert "FP_CONTRACT OFF" in text and (fma or not re.search(r"\b(fma|mad)\(", text))
 
 
 @intrinsic

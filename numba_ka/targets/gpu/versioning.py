@@ -12,6 +12,7 @@ from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.remainders import find_remainders
 from numba_ka.ir.passes.reuse_loads import reuse_loads
+from numba_ka.ir.passes.simplify import simplify_with_ranges
 from numba_ka.ir.passes.unroll import moves_along_row, unroll_constant_loops
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import Specialization
@@ -48,6 +49,9 @@ def version_and_coarsen(
     expand_where(function, specialization, lambda instr: instr.op == "floor_rem")
     merge_expectations(function)
     _branch_to(function, general)
+    if arrangement is not single:  # past the tests, neighbouring items are seen to read the same elements
+        simplify_with_ranges(function, specialization)
+        reuse_loads(function, specialization)
     return arrangement
 
 

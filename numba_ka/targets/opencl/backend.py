@@ -170,10 +170,10 @@ class OpenCLBackend(DeviceBackend):
         self._start_emitter()
         from numba_ka.targets.opencl.compiler import lower
 
-        program = request.program()
+        program = request.program(module := request.module())
         lowered = lower(program, self.profile)
         text = str(lowered.code.source)
-        llvm, asm = ("", text) if self.profile.format == "c" else (text, emitter.assembly(text))
+        llvm, asm = (module.llvm, text) if self.profile.format == "c" else (text, emitter.assembly(text))
         return Inspection(program.typed, llvm, asm, lowered.report)
 
     # Arrays.
