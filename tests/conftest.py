@@ -36,10 +36,16 @@ def backend_names():
     return [name for name in named if name] or list(ka.backends())
 
 
-def applies(test, name):
+@functools.cache
+def kinds_of(name):
     kind = name.partition(":")[0]
-    wanted = all(kind in marker.args for marker in test.iter_markers("only_on"))
-    return wanted and not any(kind in marker.args for marker in test.iter_markers("not_on"))
+    return {kind, *(other_devices.kinds_of(name) if kind == "opencl" else ())}
+
+
+def applies(test, name):
+    kinds = kinds_of(name)
+    wanted = all(kinds.intersection(marker.args) for marker in test.iter_markers("only_on"))
+    return wanted and not any(kinds.intersection(marker.args) for marker in test.iter_markers("not_on"))
 
 
 def pytest_generate_tests(metafunc):

@@ -13,7 +13,7 @@ from numba_ka.algorithms import sort_cpu
 
 from .support import assert_same, compose, composed, invertible_maps, numbers
 
-pytestmark = [pytest.mark.only_on("cpu", "cuda"), pytest.mark.usefixtures("backend")]
+pytestmark = [pytest.mark.only_on("cpu", "cuda", "opencl-gpu"), pytest.mark.usefixtures("backend")]
 
 EXTENTS = (0, 1, 2, 3, 7, 9, 33, 70, 300, 2100, 40_000)
 

@@ -1,25 +1,13 @@
-"""A pytest plug-in that stands in for a GPU: each launch compiles to PTX, which is assembled and read.
+"""A pytest plug-in that stands in for a GPU: each launch compiles to PTX, which is assembled and read."""
 
-Nothing runs, so the tests' own verdicts mean nothing. Their array checks are switched off, so that they get
-to their later kernels, and only what this module finds can fail a test.
-"""
-
-import contextlib
 import re
 
-import numpy as np
-import pytest
-
-from numba_ka.errors import CompileError
-from numba_ka.interface import registry
-from numba_ka.interface.arrays import ArrayView
-from numba_ka.interface.base import Executable
-from numba_ka.interface.request import check_memory
 from numba_ka.ir.variants import INTEGER_MATH
 from numba_ka.targets.cuda import BACKEND, toolkit
 from numba_ka.targets.cuda.codegen import generate
+from tests import shadow
 
-assembled, failures = [], []
+pytest_plugins = ["tests.shadow"]
 
 
 def check(program, overlaps):
@@ -44,46 +32,9 @@ def check(program, overlaps):
         assert not re.search(r"\s(add|sub|mul)\.f(32|64)|fma\.|\.approx|\.full", ptx), "may fuse"
 
 
-class Idle(Executable):
-    def launch(self, launch):
-        pass
-
-
-class Shadow(BACKEND):
-    def build(self, request):
-        program = request.program()
-        check_memory(program.facts, self)
-        try:
-            check(program, request.variant)
-        except Exception as failure:  # kept apart, since the test may expect an exception of this kind
-            failures.append(f"{request.name}: {failure!r}")
-            raise CompileError("see the failures") from failure
-        assembled.append(request.name)
-        return Idle(request.name, program.facts)
-
-    def upload(self, data, launch):
-        return ArrayView.of_numpy(data)
-
-    def download(self, source, data, launch):
-        pass
-
-    def wait(self, launch):
-        pass
+class Assembling(shadow.Shadow, BACKEND):
+    check = staticmethod(check)
 
 
 def pytest_configure():
-    registry._opened["cuda", 0] = Shadow(None)
-    np.testing.assert_array_equal = np.testing.assert_allclose = lambda *args, **keywords: None
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    with contextlib.suppress(Exception, pytest.fail.Exception):
-        yield
-    found = "\n".join(failures)
-    failures.clear()
-    assert not found
-
-
-def pytest_terminal_summary(terminalreporter):
-    terminalreporter.write_line(f"{len(assembled)} kernels were assembled for sm_90")
+    shadow.install("cuda", Assembling(None))

@@ -20,4 +20,4 @@ def test_conformance_kernels_assemble():
     variables = os.environ | {"KA_TEST_BACKENDS": "cuda"}
     run = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True, timeout=900)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert int(re.search(r"(\d+) kernels were assembled", run.stdout)[1]) > 100
+    assert int(re.search(r"(\d+) kernels were compiled", run.stdout)[1]) > 100

@@ -40,3 +40,13 @@ def any_device():
         pytest.skip("no OpenCL device")
     with ka.use(names[0]) as chosen:
         yield chosen
+
+
+@pytest.fixture
+def cpu_device():
+    """One that takes both formats, and has every optional feature."""
+    found = [device for device in map(ka.backend, opencl_names()) if device.profile.format == "spirv"]
+    if not (found := [device for device in found if not device.capabilities.gpu]):
+        pytest.skip("no CPU runtime that takes SPIR-V")
+    with ka.use(found[0]) as chosen:
+        yield chosen

@@ -23,6 +23,15 @@ DISGUISES = {
 COMPLAINT = re.compile(r"^\S.*\n\tKernel: .*(\n\t.*)*", re.MULTILINE)
 
 
+def kinds_of(name):
+    """What `only_on` and `not_on` may call the device, besides "opencl"."""
+    try:
+        device = ka.backend(name)
+    except ka.BackendUnavailable:  # each of its tests then fails
+        return []
+    return ["oclgrind"] if device.platform == "Oclgrind" else ["opencl-gpu"] * device.capabilities.gpu
+
+
 def pytest_configure(config):
     if name := os.environ.get("KA_TEST_DEVICE"):
         from numba_ka.targets.opencl import features

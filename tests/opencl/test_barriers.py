@@ -8,7 +8,7 @@ import pytest
 import numba_ka as ka
 
 from .nests import check_nest
-from .test_devices import lacking
+from .support import lacking
 
 SEEDS = range(*map(int, os.environ.get("KA_NEST_SEEDS", "0:6").split(":")))
 WRONG_ON_POCL_AS_WRITTEN = (72, 100)

@@ -1,6 +1,5 @@
 """Finding devices, and the errors for those that lack something."""
 
-import dataclasses
 import os
 import subprocess
 import sys
@@ -11,11 +10,12 @@ import pyopencl as cl
 import pytest
 
 import numba_ka as ka
-from numba_ka.targets.opencl import BACKEND, devices
+from numba_ka.targets.opencl import devices
 from tests.conformance.support import marked_line
 from tests.product.support import python, require
 
 from .conftest import opencl_names
+from .support import lacking, stand_in
 
 
 def run_python(code, **variables):
@@ -25,19 +25,6 @@ def run_python(code, **variables):
     )
     assert result.returncode == 0, result.stderr
     return result.stdout
-
-
-def lacking(device, **changes):
-    """A back end for the same device that believes it has less."""
-    twin = BACKEND(int(device.name.partition(":")[2] or 0))
-    twin.profile = dataclasses.replace(twin.profile, **changes)
-    return twin
-
-
-def stand_in(name, kind, il_version):
-    platform = SimpleNamespace(name="Vendor")
-    fields = {"type": kind, "il_version": il_version, "address_bits": 64, "endian_little": True}
-    return type("Device", (), {"name": name, "platform": platform, **fields})()
 
 
 @pytest.fixture
@@ -77,16 +64,17 @@ print([ka.backend(f"opencl:{n}").platform for n in range(family.device_count())]
     assert "Intel" in output and output.endswith("True\n")
 
 
-def test_gpus_come_first_and_unusable_devices_last(install):
-    cpu = stand_in("cpu", cl.device_type.CPU, "SPIR-V_1.0 SPIR-V_1.2")
-    old = stand_in("old gpu", cl.device_type.GPU, "")
-    gpu = stand_in("gpu", cl.device_type.GPU, "SPIR-V_1.4")
-    install(cpu, old, gpu)
-    assert [devices.usable_device(0), devices.usable_device(1)] == [gpu, cpu]
-    with pytest.raises(ka.BackendUnavailable, match=r"'old gpu' \(Vendor\) does not take SPIR-V.*pocl-cpu"):
-        devices.usable_device(2)
-    with pytest.raises(ka.BackendUnavailable, match="no OpenCL device 3; 0 is 'gpu'"):
-        devices.usable_device(3)
+def test_devices_that_take_spirv_come_first_then_gpus_and_unusable_devices_last(install, monkeypatch):
+    monkeypatch.setenv("KA_OPENCL_FORMAT", "c")  # which changes no name
+    cpu = stand_in(type=cl.device_type.CPU, il_version="SPIR-V_1.0 SPIR-V_1.2")
+    old = stand_in(name="old gpu", opencl_c_version="OpenCL C 1.1")
+    gpu, c_cpu, c_gpu = stand_in(il_version="SPIR-V_1.4"), stand_in(type=cl.device_type.CPU), stand_in()
+    install(c_cpu, cpu, old, c_gpu, gpu)
+    assert [devices.usable_device(index) for index in range(4)] == [gpu, cpu, c_gpu, c_cpu]
+    with pytest.raises(ka.BackendUnavailable, match=r"'old gpu' \(Vendor\) takes neither.*opencl-pocl"):
+        devices.usable_device(4)
+    with pytest.raises(ka.BackendUnavailable, match="no OpenCL device 5; 0 is 'gpu'"):
+        devices.usable_device(5)
 
 
 def test_no_runtime(install):

@@ -16,7 +16,7 @@ from numba_ka.specialization import Options
 from numba_ka.targets.opencl import compiler, emitter
 from tests.conformance.support import check_like_python
 
-from .test_devices import lacking
+from .support import lacking
 
 
 @ka.kernel(cache=False)
@@ -28,7 +28,7 @@ def capabilities(inspection):
     return set(re.findall(r"OpCapability (\w+)", inspection.asm))
 
 
-def test_float32_kernel_needs_no_float64(any_device):
+def test_float32_kernel_needs_no_float64(cpu_device):
     @ka.kernel
     def step(x, halves, dt, n):
         i = ka.index()
@@ -43,11 +43,11 @@ def test_float32_kernel_needs_no_float64(any_device):
     }
     for dt, weights in [(0.7, np.tile([1 / 3, 0.35], 4)), (0.25, 0.5)]:
         result = x.copy()
-        step(result, halves, dt, 3, ndrange=8, backend=lacking(any_device, float64=False))
+        step(result, halves, dt, 3, ndrange=8, backend=lacking(cpu_device, float64=False))
         np.testing.assert_allclose(result, x * weights + int(dt * 3) + math.exp(-dt), rtol=1e-6)
 
 
-def test_the_host_computes_as_the_device_would(any_device):
+def test_the_host_computes_as_the_device_would(cpu_device):
     floats = ["a / n", "a // b", "a % b", "-a * b + n", "max(a, b)", "abs(b)", "a**2", "n / 7 + (n << 2)"]
     floats += [f"math.{name}(a)" for name in ("sqrt", "log", "asin", "erf", "gamma", "lgamma", "tanh")]
     floats += ["math.remainder(a, b)", "math.fmod(a, b)", "math.atan2(a, b)", "math.copysign(a, b)"]
@@ -79,7 +79,7 @@ def test_every_float16_converts_exactly(device):
 
 
 def test_division_and_square_root_are_correctly_rounded(device):
-    if device.profile.runtime == "other" and not device.build_options:
+    if device.capabilities.gpu and not device.profile.exact_division:
         pytest.skip("the device does not offer it")
 
     @ka.kernel
@@ -194,7 +194,7 @@ def test_a_kernel_may_have_any_name(device):
     np.testing.assert_array_equal(x, np.arange(x.size) ^ 1)
 
 
-def test_what_kills_llvm_is_a_compile_error(any_device, monkeypatch):
+def test_what_kills_llvm_is_a_compile_error(cpu_device, monkeypatch):
     write = compiler.write_module
     fatal = "  %bad = call i32 @llvm.read_register.i32(metadata !0)\n  ret void"
     monkeypatch.setattr(compiler, "write_module", lambda *args: write(*args).replace("  ret void", fatal))
@@ -207,7 +207,7 @@ def test_what_kills_llvm_is_a_compile_error(any_device, monkeypatch):
     assert x.tolist() == [1] * 4
 
 
-def test_the_emitter_is_replaced_when_it_dies(any_device):
+def test_the_emitter_is_replaced_when_it_dies(cpu_device):
     emitter.start()
     emitter._server.kill()
     x = np.zeros(4, np.uint8)

@@ -1,6 +1,7 @@
 import pytest
 
 from numba_ka.targets.opencl.legalize import legalize_arithmetic, legalize_memory
+from numba_ka.targets.opencl.profile import Profile
 from tests.ir.passes.interpreter import row, run_group
 from tests.ir.passes.support import check, check_unchanged, transformed
 
@@ -26,6 +27,7 @@ def test_aligned_accesses_stay():
     check_unchanged(legalize_memory, "%a: i32 = load[4] %p\n%b: i32 = atomic[add] %q, %a\nret")
 
 
+SPIRV = Profile(gpu=False)
 PRODUCT = "%m: float = fmul contract %f, 2.0:float\n"
 
 
@@ -53,7 +55,7 @@ PRODUCT = "%m: float = fmul contract %f, 2.0:float\n"
     ],
 )
 def test_arithmetic_takes_a_form_that_spirv_has(before, after):
-    check(legalize_arithmetic, before + "\nret %a", after + "\nret %a", "fma")
+    check(legalize_arithmetic, before + "\nret %a", after + "\nret %a", "fma", SPIRV)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +63,9 @@ def test_arithmetic_takes_a_form_that_spirv_has(before, after):
     [("bswap", 0x0102030405060708, 0x0807060504030201), ("bitreverse", 0b1011 << 56, 0b1101 << 4)],
 )
 def test_reversals_are_made_of_shifts(name, given, result):
-    function = transformed(legalize_arithmetic, f"%a: i64 = math[{name}] %k\nstore[8] %p, %a\nret", None)
+    function = transformed(
+        legalize_arithmetic, f"%a: i64 = math[{name}] %k\nstore[8] %p, %a\nret", None, SPIRV
+    )
     assert run_group(function, row(1), {(3,): given})[0,] == {0: result}
 
 
@@ -69,9 +73,22 @@ def test_reversals_are_made_of_shifts(name, given, result):
     "rest", ["%a: float = fadd %m, %f\nret %a", "%a: float = fadd contract %m, %f\nret %a, %m"]
 )
 def test_a_product_that_must_be_rounded_is_not_fused(rest):
-    check_unchanged(legalize_arithmetic, PRODUCT + rest, "fma")
+    check_unchanged(legalize_arithmetic, PRODUCT + rest, "fma", SPIRV)
 
 
 def test_floats_are_exchanged_as_bits():
     after = "%new: i32 = bitcast %f\n%old: i32 = atomic[xchg] %p, %new\n%a: float = bitcast %old\nret %a"
     check(legalize_memory, "%a: float = atomic[xchg] %p, %f\nret %a", after)
+
+
+def test_a_gpu_fuses_a_product_that_has_other_uses():
+    after = PRODUCT + "%a: float = mad %f, 2.0:float, %f\nret %a, %m"
+    check(
+        legalize_arithmetic, PRODUCT + "%a: float = fadd contract %m, %f\nret %a, %m", after, "mad", Profile()
+    )
+
+
+def test_c_gets_a_conversion_that_is_defined_for_every_float():
+    before = "%whole: i32 = fptosi %f\n%a: i32 = freeze %whole\nret %a"
+    after = "%whole: i32 = fptosi %f\n%a: i32 = saturated %f\nret %a"
+    check(legalize_arithmetic, before, after, None, Profile(format="c"))

@@ -1,4 +1,4 @@
-from numba_ka.targets.opencl.work_sizes import WorkSizes, place_items
+from numba_ka.targets.opencl.work_sizes import WorkSizes, place_items, read_registers
 from tests.ir.passes.support import check
 
 
@@ -20,3 +20,8 @@ def test_leading_axes_share_the_third_dimension():
 def test_a_flat_group_has_one_dimension():
     after = "%x: i64 = local_id[0]\n%j: i64 = urem %x, 5:i64\nret %j"
     check(place_items, "%j: i64 = local_id[1]\nret %j", after, (3, 5), WorkSizes((15, 1), True, 15))
+
+
+def test_registers_are_asked_of_opencl():
+    after = "%wide: i64 = local_size[1]\n%a: i32 = trunc %wide\nret %a"
+    check(read_registers, "%a: i32 = register[ntid.y] 257:i32\nret %a", after)

@@ -133,15 +133,16 @@ class Body:
                 texts[phi], needs[phi] = spare, set()
             for phi in free:
                 del needs[phi]
+                if isinstance(value := pending[phi], Instr) and value in self._reads:
+                    yield from self._quote(value.location)
                 yield f"{self._known[phi].text} = {texts[phi]};"
         if edge.way:
             yield f"goto {self._labels[edge.target]};" if edge.way == "goto" else f"{edge.way};"
 
     def _quote(self, location: Location) -> Iterator[str]:
-        frame = next((frame for frame in location[::-1] if not frame.filename.startswith(_PACKAGE)), None)
-        if frame is not None and frame[:2] != self._quoted:
-            self._quoted = frame[:2]
-            text = f"{os.path.basename(frame.filename)}:{frame.line}: {linecache.getline(*frame[:2]).strip()}"
+        if (place := _users_line(location)) and place != self._quoted:
+            self._quoted = place
+            text = f"{os.path.basename(place[0])}:{place[1]}: {linecache.getline(*place).strip()}"
             plain = "".join(letter if " " <= letter <= "~" else "?" for letter in text)
             yield "// " + plain.rstrip(" :\\/")  # a last `\` or `??/` would join the next line to it
 
@@ -188,14 +189,14 @@ class Body:
                 yield from (place for _, place in self._users[user])
 
     def _is_inlined(self, instr: Instr, value: Expr, block: Block) -> bool:
-        users, places = self._users[instr], list(self._places(instr))
+        """Into its only use, in the same block and line."""
+        if instr.op not in PURE or len(self._users[instr]) != 1 or len(value.text) > _LONGEST_INLINED:
+            return False
+        user, places = self._users[instr][0][0], list(self._places(instr))
         return (
-            instr.op in PURE
-            and len(users) == 1
-            and len(places) == 1 + (users[0][0].op == ELEMENT)
-            and all(place is block for place in places)
-            and len(value.text) <= _LONGEST_INLINED
-            and not expressions.repeats_or_skips_operands(users[0][0])
+            places == [block] * (1 + (user.op == ELEMENT))
+            and (user.op == "phi" or _users_line(instr.location) in (None, _users_line(user.location)))
+            and not expressions.repeats_or_skips_operands(user)
         )
 
     def _expression(self, instr: Instr) -> Expr:
@@ -239,6 +240,11 @@ class Body:
         sine, cosine = (self._outer_variable(type).text for type in result_types(instr.type))
         self._known[instr] = Expr(f"{sine} {cosine}", "void")
         return f"{sine} = sincos({self._operand(instr.args[0]).text}, &{cosine});"
+
+
+def _users_line(location: Location) -> tuple[str, int] | None:
+    """The innermost one outside the library."""
+    return next((frame[:2] for frame in location[::-1] if not frame.filename.startswith(_PACKAGE)), None)
 
 
 def _indented(lines: Iterator[str] | list[str]) -> list[str]:
