@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import mmap
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -161,6 +163,10 @@ class MemoryManager(_Served):
 
     def get_memory_info(self) -> MemoryInfo:
         """The host's. Where the system does not say what is free, all is."""
+        if sys.platform == "win32":
+            status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which starts with its size
+            ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+            return MemoryInfo(status[2], status[1])
         total = os.sysconf("SC_PHYS_PAGES")
         free = os.sysconf("SC_AVPHYS_PAGES") if "SC_AVPHYS_PAGES" in os.sysconf_names else total
         return MemoryInfo(free * mmap.PAGESIZE, total * mmap.PAGESIZE)
