@@ -44,7 +44,6 @@ EXCLUSIONS: dict[str, list[str]] = {
     ],
     "Writes to a captured array": [r"is global to the kernel"],
     "Errors": [
-        r"(TypingError|LoweringError|Exception) not raised",
         _tests(
             r"coerce_input_types_unsafe_complex explicit_signatures_ambiguous_resolution "
             "explicit_signatures_(device|mixed|signatures|strings|tuples) "
@@ -64,6 +63,7 @@ EXCLUSIONS: dict[str, list[str]] = {
             "devicearray_contiguous_(copy_device|slice) devicearray_transpose_wrongdim",
             "Error not raised",
         ),
+        _tests(r"typing_vs_impl_signature_mismatch_\w+", "TypingError not raised"),
         _tests("gpu_array_interleaved", "Should raise exception"),
         _tests("coerce_input_types_unsafe explicit_signatures_unsafe", "Unexpected success"),
         _tests("devicearray_typing_order_broadcasted", "'C' != 'A'"),
@@ -74,6 +74,8 @@ EXCLUSIONS: dict[str, list[str]] = {
     "Compiling": [
         r"test_caching\.py.*: AssertionError: \d+ != \d+ : \[",  # counts the files of `cache=True`
         _tests(r"cannot_cache_\w+", "not raised"),
+        r"AssertionError: TypingError not raised",  # by a decorator with a signature
+        _tests("record_alignment_error", "Exception not raised"),
     ],
     "Globals": [
         _tests("recompile", "15 and 6"),

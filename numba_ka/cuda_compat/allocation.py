@@ -21,6 +21,7 @@ from numba_ka.cuda_compat.arrays import (
     over,
     tracks_writes,
 )
+from numba_ka.cuda_compat.devices import Stream
 from numba_ka.cuda_compat.gpu_arrays import GpuArray
 from numba_ka.interface.arrays import dlpack_device, host_array
 
@@ -123,4 +124,6 @@ def as_cuda_array(obj: Any, sync: bool = True) -> Any:
 
 def from_cuda_array_interface(desc: dict[str, Any], owner: Any = None, sync: bool = True) -> Any:
     memory = described_memory(desc)
-    return GpuArray(desc, owner) if memory is None else over(memory, desc.get("stream") or 0)
+    if memory is None:
+        return GpuArray(desc, owner)
+    return over(memory, Stream(desc["stream"], external=True) if desc.get("stream") else 0)

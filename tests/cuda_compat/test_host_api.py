@@ -155,6 +155,9 @@ def test_the_array_interface_is_served_only_where_no_gpu_could_get_it():
         cuda.jit(double)[1, 2](foreign)
         cuda.as_cuda_array(foreign)[1] = 7
         assert array.copy_to_host().tolist() == [0, 7, 2, 6]
+        on_stream = array.bind(stream := cuda.stream())
+        imported = cuda.from_cuda_array_interface(on_stream.__cuda_array_interface__).stream
+        assert (imported.external, int(imported)) == (True, int(stream))
 
         @cuda.jit
         def capturing(out):
