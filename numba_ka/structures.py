@@ -86,6 +86,16 @@ def _field_names(value: Any) -> list[str]:
     return [name for name in names if name.isidentifier() and not iskeyword(name) and not _is_special(name)]
 
 
+def empty_slots(value: Any) -> list[str]:
+    return [name for name in _field_names(value) if not hasattr(value, name)]
+
+
+def takes_attributes(value: object) -> bool:
+    """A plain subclass of a frozen dataclass protects only the declared fields."""
+    cls = type(value)
+    return is_frozen_dataclass(cls) and "__dataclass_params__" not in vars(cls) and hasattr(value, "__dict__")
+
+
 def declared_fields(dataclass: Any) -> tuple[str, ...]:
     return tuple([field.name for field in dataclasses.fields(dataclass)])
 
@@ -111,7 +121,7 @@ def own_attributes(cls: Any) -> dict[str, Any]:
     found = {
         name: property(member.func) if isinstance(member, cached_property) else member
         for name, member in _members(original).items()
-        if callable(member) or not _is_special(name)
+        if (callable(member) or not _is_special(name)) and not isinstance(member, MemberDescriptorType)
     }
     declared = dataclasses.fields(original) if is_frozen_dataclass(original) else ()
     if tuple(field.name for field in declared if field.compare) != cls._fields or cls._omitted:

@@ -60,6 +60,7 @@ class Describer:
         self.objects: list[Any] = []
         self.numbers: dict[int, int] = {}  # by `id`
         self.met_again: list[int] = []
+        self.namespaces: list[dict[str, Any]] = []  # of the dataclasses whose attributes can change
         self.with_contents = False  # of arrays
 
     def add(self, value: object) -> None:
@@ -96,6 +97,8 @@ class Describer:
                 self.add(value)
             number = int(value) if isinstance(value, int) else None
             return "member", self.describe((kind, value._name_, value._value_, number))
+        if structures.takes_attributes(value):
+            self.namespaces.append(vars(value))
         if isinstance(value := as_tuple(value), tuple):
             if tuple_excess(value) is None:
                 return self._describe_tuple(value)

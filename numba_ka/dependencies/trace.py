@@ -12,7 +12,7 @@ from numba_ka.dependencies import snapshot
 from numba_ka.dependencies.descriptions import Describer, Identity, digest, is_array
 from numba_ka.dependencies.global_arrays import GlobalArray
 from numba_ka.dependencies.reads import Reading, choice, contents, everything, global_array
-from numba_ka.dependencies.watches import Watches, alike
+from numba_ka.dependencies.watches import Watches, alike, watch_items
 from numba_ka.numba_bridge import library
 
 V = TypeVar("V")
@@ -140,6 +140,8 @@ class Trace:
                 value = earlier.value if alike(value, earlier.value) else value
         first, describer.with_contents = len(describer.objects), read.kind in (contents, everything)
         outcome = "objection" if isinstance(value, Exception) else describer.describe(value)
+        while describer.namespaces:
+            watches = watches | watch_items(describer.namespaces.pop())
         if of_arguments := earlier is not None or not self._of_arguments.isdisjoint(describer.met_again):
             self._of_arguments.update(range(first, len(describer.objects)))
         self.steps.append(

@@ -58,7 +58,7 @@ _VOCABULARY = (
         f"small_arrays.{name}"
         for name in (
             *("creation", "elementwise", "assignment", "gathers", "reductions", "products", "joining"),
-            *("elimination", "rotations", "norms", "ordering", "atomics", "printing"),
+            *("elimination", "rotations", "norms", "ordering", "rearranging", "atomics", "printing"),
         )
     ),
 )

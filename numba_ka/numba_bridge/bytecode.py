@@ -209,6 +209,7 @@ def interpret(function: FunctionType, hooks: Hooks) -> Any:
     reader = None
     try:
         instructions = bytecode.ByteCode(identity)
+        instructions.exception_entries = ()  # nothing is caught, but a comprehension has a handler
         _share_endings(instructions)
         _drop_causes(instructions, code)
         _keep_generator_calls(instructions)

@@ -101,8 +101,11 @@ class _Source:
         casts: dict[str, Callable[[Any], Any] | None] = {}
         if jitclasses.is_jitclass(type(given)):
             casts = jitclasses.fields(type(given))
-        elif hasattr(given, "__dict__"):
-            self._require(f"{variable}.__dict__.keys() == {self.refer(set(vars(given)))}")
+        else:
+            for name in structures.empty_slots(given):
+                self._require(f"not hasattr({variable}, {name!r})")
+            if hasattr(given, "__dict__"):
+                self._require(f"{variable}.__dict__.keys() == {self.refer(set(vars(given)))}")
         expressions = ""
         for name, item in zip(seen._fields, seen, strict=True):
             place = (

@@ -20,6 +20,14 @@ class KernelMethod:
     def __repr__(self) -> str:
         return f"<ka.kernel {self.__func__.__qualname__} of a {type(self.__self__).__name__}>"
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, KernelMethod):
+            return NotImplemented
+        return other.__func__ is self.__func__ and other.__self__ is self.__self__
+
+    def __hash__(self) -> int:
+        return hash((self.__func__, id(self.__self__)))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return KernelMethod, (self.__func__, self.__self__)
 

@@ -14,14 +14,14 @@ from numba_ka.language._stub import intrinsic
 from numba_ka.numba_bridge import statements
 from numba_ka.numba_bridge.bytecode import Hooks, Unreadable
 from numba_ka.source import Frame
-from numba_ka.typing.types import Refusal, check_limit, list_refusal
+from numba_ka.typing.types import Refusal, check_limit, heap_refusal
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _REFUSED = {
     "IMPORT_NAME": "`import` cannot run in a kernel. Move it to the top of the module.",
     "DICT_MERGE": "a call in a kernel cannot use `**`. Name each argument.",
     "MATCH_MAPPING": "a kernel has no dicts, so no `case` can match one. Use a named tuple.",
-    "LOAD_FAST_AND_CLEAR": list_refusal("a comprehension").message,
+    **dict.fromkeys(("SET_ADD", "MAP_ADD"), heap_refusal("a set or dict").message),
     "LOAD_BUILD_CLASS": "a class cannot be defined in a kernel. Move it to the top of the module.",
 }
 

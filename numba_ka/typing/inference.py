@@ -22,6 +22,7 @@ from numba_ka.typing.types import (
     Conflict,
     Cursor,
     Known,
+    List,
     Nest,
     Refusal,
     TooLarge,
@@ -29,6 +30,7 @@ from numba_ka.typing.types import (
     Type,
     describe,
     expect,
+    is_number,
     references_in,
     widened,
 )
@@ -88,12 +90,19 @@ def cell_name(index: int) -> str:
 
 
 def conflict_refusal(subject: str, conflict: Conflict) -> Refusal:
+    if all(isinstance(type_, List) for type_ in conflict.types):
+        return Refusal(
+            "a kernel has no heap, so the length of a list must be known at compile time. "
+            "Use np.where(), a loop, or a generator, as in sum(... for ... if ...)."
+        )
     kinds = list(dict.fromkeys(map(describe, conflict.types)))
     if len(kinds) == 1:
         kinds = [f"one {kinds[0]}", "another"]
+    remedy = "Give it one type, or make the choice depend on a `ka.Static` argument."
+    if any(map(is_number, conflict.types)) and any(isinstance(type_, Array) for type_ in conflict.types):
+        remedy += " A total of arrays must start as an array, such as np.zeros(3)."
     return Refusal(
-        f"{subject} may be {' or '.join(kinds)}, depending on values known only at run time. "
-        "Give it one type, or make the choice depend on a `ka.Static` argument."
+        f"{subject} may be {' or '.join(kinds)}, depending on values known only at run time. {remedy}"
     )
 
 
@@ -198,11 +207,24 @@ class Inference:
             and operands[0].tag is not None
         ):
             raise MustUnroll(step, operands[0].tag)
+        if step.function is Syntax.HAS_NEXT and step.is_written_out:
+            raise MustUnroll(step, self._rounds(operands[0]))
         if step.function is Syntax.HAS_NEXT and isinstance(operands[0], Nest):
             raise MustNest(step, len(expect(operands[0].members[0], Composite).members))
         if step.function is Syntax.COPY:
             return Operation(operands[0], lambda code, value: value)
         return self.typer.resolve(step.function, spread(step, operands, _members), step.keywords)
+
+    def _rounds(self, cursor: Type) -> int:
+        """Of a comprehension's loop."""
+        length = self.typer.result(len, cursor.members[-1]) if isinstance(cursor, Cursor) else None
+        if isinstance(length, Known):
+            return int(length.value)
+        self.typer.demands.lacks_a_number = True
+        raise Refusal(
+            "a kernel has no heap, so the length of a comprehension must be known at compile time. "
+            "Loop over a tuple, a small array or a constant range, or use a generator expression."
+        )
 
     def _read(self, operand: str | Known, variables: Variables) -> Type:
         if isinstance(operand, Known):

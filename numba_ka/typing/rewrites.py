@@ -8,6 +8,7 @@ from types import FunctionType
 
 from numba_ka import limits
 from numba_ka.typing.bytecode import is_generator_expression
+from numba_ka.typing.comprehensions import with_comprehensions
 from numba_ka.typing.steps import Block, Body, Load, Step, Syntax
 from numba_ka.typing.types import Known, check_limit
 from numba_ka.typing.windows import with_windows
@@ -24,7 +25,7 @@ def read_body(function: FunctionType) -> Body:
         body = _as_fold(body)
     if casts := getattr(function, CASTS, None):
         body = _with_casts(body, casts)
-    return _with_assignment_checks(with_windows(_with_spreads(body)))
+    return _with_assignment_checks(with_windows(with_comprehensions(_with_spreads(body))))
 
 
 def _with_spreads(body: Body) -> Body:

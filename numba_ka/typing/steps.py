@@ -60,6 +60,7 @@ class Step:
     keywords: tuple[str, ...] = ()
     starred: bool = False
     copies: int = 1  # how many of it the unrolled loops around it make
+    is_written_out: bool = False  # the test of a comprehension's loop
 
     @property
     def variables(self) -> list[str]:

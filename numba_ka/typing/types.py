@@ -51,13 +51,6 @@ def heap_refusal(what: str) -> Refusal:
     )
 
 
-def list_refusal(what: str) -> Refusal:
-    return Refusal(
-        f"{what} needs heap allocation, which a kernel cannot do. "
-        "Use a generator expression, as in sum(... for ...) or np.array(tuple(... for ...))."
-    )
-
-
 class _WeakFloat(nb.Float):
     def __str__(self) -> str:
         return "float"
@@ -224,7 +217,7 @@ class Unrolled(Tuple):
 
 
 class List(Composite):
-    """A list display. It cannot change, and serves where NumPy takes one for an array."""
+    """A list display or comprehension. It cannot change, and serves where NumPy takes one for an array."""
 
 
 class Optional(Composite):

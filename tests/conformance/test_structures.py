@@ -319,3 +319,43 @@ def test_a_kernel_without_self_takes_no_instance(backend):
         eq(x, value)
     simulation.reset(x, ndrange=2)
     eq(x, 1)
+
+
+def test_a_slot_may_be_filled_between_launches(backend):
+    class Counter:
+        __slots__ = ("extra", "start")
+
+        @ka.kernel
+        def read(self, out):
+            out[0] = self.start + (self.extra if hasattr(self, "extra") else 0)
+
+    counter, out = Counter(), np.zeros(1)
+    counter.start = 1
+    for _ in range(3):
+        counter.read(out, ndrange=1)
+    assert out[0] == 1
+    counter.extra = 2
+    counter.read(out, ndrange=1)
+    assert out[0] == 3
+    assert counter.read == counter.read != Counter().read
+
+
+def test_a_plain_subclass_of_a_frozen_dataclass_is_watched(backend):
+    @dataclasses.dataclass(frozen=True)
+    class Frozen:
+        a: float
+
+    class Open(Frozen):
+        b = 1.0
+
+    settings, out = Open(10.0), np.zeros(1)
+
+    @ka.kernel
+    def read(out):
+        out[0] = settings.a + settings.b
+
+    for b in (1.0, 2.0, 3.0):
+        for _ in range(2):
+            read(out, ndrange=1)
+        assert out[0] == 10 + b
+        settings.b = b + 1

@@ -101,6 +101,7 @@ def test_float32_code_has_no_double_and_no_overflow_flags():
         x[0] = acc
 
     text = compile_kernel(kernel, np.ones(2, "f4"), 2, fastmath=True).llvm
+    text = text[text.index("define") :]  # llvmlite lists every named type of the process first
     for word in ("double", "nsw", "nuw", "nnan", "ninf", "inttoptr", "ptrtoint", "overflow"):
         assert word not in text
     assert "reassoc" in text

@@ -151,8 +151,8 @@ def _matrix_transpose(x: Any, /) -> Any:
 def _check_contiguous(array: Array, what: str) -> None:
     if array.layout != "C":
         raise Refusal(
-            f"{what} is free only for a C-contiguous array. "
-            "Index `array.flat` instead, take a .copy() of a small array, or pass a contiguous one."
+            f"{what} needs a C-contiguous array, or a small one and a constant shape. "
+            "Index `array.flat` instead, or pass a contiguous array."
         )
 
 

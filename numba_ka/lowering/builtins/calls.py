@@ -37,6 +37,7 @@ from numba_ka.typing.types import (
     Array,
     Generator,
     Known,
+    List,
     Optional,
     Partial,
     Refusal,
@@ -169,6 +170,8 @@ def resolve_call(
     if any(isinstance(argument, Generator) for argument in arguments):
         return None
     is_arithmetic = is_operator(function) and function not in (operator.getitem, operator.setitem)
+    if is_arithmetic and any(isinstance(argument, List) for argument in arguments):
+        return None
     if (is_arithmetic or isinstance(function, np.ufunc)) and any(isinstance(a, Array) for a in arguments):
         raise Refusal(
             f"{name_of(function)} on a whole array needs heap allocation for its result, which a kernel "

@@ -23,6 +23,7 @@ from numba_ka.typing.operations import Operation, implements, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
+    NONE,
     Array,
     Conflict,
     Generator,
@@ -40,6 +41,7 @@ from numba_ka.typing.types import (
     is_integer,
     is_integral,
     is_real,
+    references_in,
 )
 
 _CHOICES_AN_OPERATION = 2  # a run-time index chooses among all of a tuple's items
@@ -170,16 +172,29 @@ def _unrolled(typer: Typer, compute: Callable[..., Any], *arguments: Type) -> Op
     return Operation(Known(result) if isinstance(result, int) else result, emit)
 
 
+def _is_flat(items: Type) -> bool:
+    """NumPy would make one array of a tuple of rows, and reduce all its axes."""
+    return isinstance(items, Tuple) and not any(isinstance(m, Array | Tuple | List) for m in items.members)
+
+
 def _declare_reduction(spellings: Sequence[Any], combine: Any, start: int | None, each: Any = None) -> None:
     def compute(apply: Callable[..., Any], items: Any, *initial: Any) -> Any:
         members = [*initial, *(apply(each, member) if each else member for member in items.members)]
+        if (
+            start is not None
+            and len(members) == 1
+            and isinstance(getattr(members[0], "type", members[0]), Array)
+        ):
+            members.insert(0, start)  # the result is a new array
         return functools.reduce(lambda a, b: apply(combine, a, b), members) if members else start
 
-    @rule(*spellings, on=[Tuple])
     def reduction(typer: Typer, items: Tuple, /) -> Operation:
         if start is None and not items.members:
             raise Refusal(f"{combine.__name__}() of an empty tuple has no value.")
         return _unrolled(typer, compute, items)
+
+    for function in spellings:
+        rule(function, on=[_is_flat if function.__module__ == "numpy" else Tuple])(reduction)
 
 
 _declare_reduction([sum, np.sum], operator.add, 0)
@@ -208,8 +223,19 @@ def _greatest(first: Any, second: Any, third: Any, *others: Any) -> Any:
     return max((first, second, third) + others)  # noqa: RUF005
 
 
+def _check_no_arrays(*compared: Type) -> None:
+    if any(isinstance(found, Array) and found.ndim for side in compared for found in references_in(side)):
+        raise Refusal(
+            "comparing items that are arrays gives neither true nor false. "
+            "Compare them one by one, with np.array_equal()."
+        )
+
+
 @rule(operator.contains, on=[Tuple])
 def _contains(typer: Typer, items: Tuple, value: Type) -> Operation:
+    if value != NONE:
+        _check_no_arrays(items, value)
+
     def compute(apply: Callable[..., Any], items: Any, value: Any) -> Any:
         found = False
         for member in items.members:
@@ -234,6 +260,7 @@ def _declare_comparison(function: Any) -> None:
     def comparison(typer: Typer, left: Tuple, right: Tuple) -> Operation:
         if function is operator.eq and len(left.members) != len(right.members):
             return Operation(Known(False))
+        _check_no_arrays(left, right)
         return _unrolled(typer, compute, left, right)
 
 

@@ -102,7 +102,7 @@ def _meet(a: Any, b: Any) -> bool:
     return _is_below(a, a_low, b, b_high) and _is_below(b, b_low, a, a_high)
 
 
-def _offset(array: Any, place: int) -> int:
+def flat_offset(array: Any, place: int) -> int:
     offset = 0
     for extent, stride in reversed(zip(array.shape, array.strides)):  # type: ignore[call-overload]  # noqa: B905
         offset += place % extent * stride
@@ -120,9 +120,9 @@ def _must_run_backward(target: Any, source: Any) -> bool:
             return is_ahead == (target.strides[0] > 0)
     spoils_later = spoils_earlier = False
     for written in range(target.size):
-        start = _offset(target, written)
+        start = flat_offset(target, written)
         for read in range(target.size):
-            other = _offset(source, read)
+            other = flat_offset(source, read)
             ends_after = _is_below(source, other, target, start + target.itemsize)
             if ends_after and _is_below(target, start, source, other + source.itemsize):
                 spoils_later |= read > written

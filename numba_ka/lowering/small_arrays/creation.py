@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -43,7 +44,6 @@ from numba_ka.typing.types import (
     is_integer,
     is_number,
     is_real,
-    list_refusal,
 )
 
 Element = Type | np.dtype[Any]
@@ -59,9 +59,37 @@ def _extend(typer: Typer, items: List, more: Tuple) -> Operation:
     return Operation(List(items.members + more.members), lambda code, *values: values)
 
 
+def _declare_as_tuple(function: Any, *guards: Any) -> None:
+    @rule(function, on=[List, *guards])
+    def read(typer: Typer, items: List, /, *others: Type, **keywords: Type) -> Operation:
+        same = Tuple(items.members)
+        operation = typer.resolve(function, (same, *others, *keywords.values()), tuple(keywords))
+        return operation.taking(lambda code, value, *rest: [TypedValue(same, value.parts), *rest])
+
+
+for _function in (
+    Syntax.ITERATE,
+    Syntax.UNPACK,
+    operator.contains,
+    len,
+    bool,
+    sum,
+    min,
+    max,
+    any,
+    all,
+    math.prod,
+):
+    _declare_as_tuple(_function)
+_declare_as_tuple(operator.getitem, is_integer)
+
+
 @rule(getattr, on=[List], first=True)
 def _change_list(typer: Typer, items: List, name: Type, /) -> Operation:
-    raise list_refusal("a comprehension, or a list that changes,")
+    raise Refusal(
+        "a list that changes needs heap allocation, which a kernel cannot do. "
+        "Use a comprehension, or assign to the elements of an array."
+    )
 
 
 def element_of(array: Array) -> Element:
@@ -160,7 +188,7 @@ def cast(typer: Typer, function: Any, arguments: tuple[Type, ...]) -> Operation 
     """`np.float32(array)` and the like."""
     is_cast = element_types.is_scalar_class(function) and issubclass(function, np.generic)
     if is_cast and len(arguments) == 1 and is_array_like(arguments[0]):
-        return _array(typer, arguments[0], Known(function))
+        return _as_array(typer, arguments[0], Known(function))
     return None
 
 
@@ -258,6 +286,8 @@ def _arange(typer: Typer, start: Type, stop: Type = NONE, step: Type = NONE, dty
 
 @implements(np.linspace)
 def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    is_scalar = np.asarray(start).ndim + np.asarray(stop).ndim == 0
+    shapes.require(is_scalar, "in a kernel, np.linspace() goes from a number to a number.")
     step = (stop - start) / max(num - bool(endpoint), 1)
     is_closed = bool(endpoint) and num > 1
     shape = np.empty(num, np.bool_).shape

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from numba_ka.lowering.builtins.calls import resolve_call
 from numba_ka.lowering.builtins.counted_loops import tabulate
+from numba_ka.lowering.builtins.indexing import ASSIGN
 from numba_ka.lowering.emit import access, elements
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.rule_warnings import checked_apply
@@ -22,7 +23,7 @@ from numba_ka.typing.explanations import name_of
 from numba_ka.typing.extents import constants, shape_text
 from numba_ka.typing.operations import Attribute, MethodName, Operation, implements, rule
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import FRESH, Array, Refusal, Tuple, Type, is_number
+from numba_ka.typing.types import FRESH, NONE, Array, Refusal, Tuple, Type, is_integral, is_number
 
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "xor", "and_", "or_")
 IN_PLACE = {getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name) for name in _BINARY}
@@ -36,9 +37,11 @@ _OPERATORS = (
 )
 # These are no ufuncs in NumPy, but act like them.
 _FUNCTIONS = (np.where, np.clip, np.round, np.around, np.sinc, np.isclose, np.angle)
+# The other functions that take an `out`, and how many arguments come before it.
+_INPUTS: dict[Any, int] = {np.dot: 2, np.outer: 2, np.clip: 3, np.round: 2, np.around: 2}
 
 
-def _is_among(function: Any, functions: Sequence[Any]) -> bool:
+def _is_among(function: Any, functions: Iterable[Any]) -> bool:
     return any(function is other for other in functions)
 
 
@@ -54,6 +57,10 @@ def resolve_with_arrays(
     """The calls that no rule covers."""
     if _is_among(function, [*IN_PLACE]) and is_number(arguments[0]) and isinstance(arguments[1], Array):
         function = IN_PLACE[function]
+    if operation := _with_out(typer, function, arguments, keywords):
+        return operation
+    if _takes_numbers(function) and any(map(_is_0d, arguments)):
+        return _on_elements(typer, function, arguments, keywords)
     has_array = any(isinstance(argument, Array) for argument in arguments)
     applies = _is_ufunc(function) or (has_array and _is_among(function, _OPERATORS))
     if applies and any(map(is_array_like, arguments)):
@@ -61,13 +68,67 @@ def resolve_with_arrays(
     return cast(typer, function, tuple(arguments)) or resolve_call(typer, function, arguments, keywords)
 
 
+def _takes_numbers(function: Any) -> bool:
+    is_math = getattr(function, "__module__", None) in ("math", "cmath")
+    return is_math or _is_among(function, (int, float, complex, min, max))
+
+
+def _is_0d(type_: Type) -> bool:
+    return isinstance(type_, Array) and type_.ndim == 0 and type_.dtype.names is None
+
+
+def _on_elements(
+    typer: Typer, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation:
+    """Python's functions take a 0-d array as the number in it."""
+    numbers = [access.element_type(a) if isinstance(a, Array) and _is_0d(a) else a for a in arguments]
+    return typer.resolve(function, numbers, keywords).taking(
+        lambda code, *values: [elements.load(code, v, []) if _is_0d(v.type) else v for v in values]
+    )
+
+
+def _with_out(
+    typer: Typer, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...]
+) -> Operation | None:
+    """`f(x, out=y)` is `y[...] = f(x)`, and gives `y`."""
+    if _is_among(function, _INPUTS):
+        inputs = _INPUTS[function]
+    elif isinstance(function, np.ufunc) or ufunc_dispatcher(function) is not None:
+        inputs = function.nin
+    else:
+        return None
+    positional = len(arguments) - len(keywords)
+    if "out" not in keywords and positional <= inputs:
+        return None
+    place = positional + keywords.index("out") if "out" in keywords else inputs
+    out, others = arguments[place], [*arguments[:place], *arguments[place + 1 :]]
+    is_single = getattr(function, "nout", 1) == 1 and positional <= inputs + ("out" not in keywords)
+    if not is_single or not (isinstance(out, Array) or out == NONE):
+        raise Refusal(
+            f"in a kernel, the `out` of {name_of(function)} is one array. Assign the result instead."
+        )
+    call = typer.resolve(function, others, tuple(name for name in keywords if name != "out"))
+    call = call.taking(lambda code, *values: [*values[:place], *values[place + 1 :]])
+    if not isinstance(out, Array):
+        return call
+    number = access.element_type(call.result) if isinstance(call.result, Array) else call.result
+    if out.dtype.kind in "biu" and not is_integral(number):
+        raise Refusal(
+            f"{name_of(function)} gives floats here, which an `out` of {out.dtype} cannot hold. "
+            "Write `out[...] = ` before the call to cut them short."
+        )
+    assignment = typer.resolve(ASSIGN, (out, call.result))
+
+    def emit(code: Emitter, *values: TypedValue) -> TypedValue:
+        code.run(assignment, [values[place], code.run(call, values)])
+        return values[place]
+
+    return Operation(out, emit)
+
+
 def elementwise(
     typer: Typer, function: Any, arguments: Sequence[Type], keywords: tuple[str, ...] = ()
 ) -> Operation:
-    if "out" in keywords or len(arguments) - len(keywords) > getattr(function, "nin", len(arguments)):
-        raise Refusal(
-            f"in a kernel, {name_of(function)} takes no `out`. Write `out[...] = ` before the call."
-        )
     if function is np.where and len(arguments) == 1:
         raise Refusal("np.where(mask) has no constant shape. Use np.where(mask, a, b), or a loop.")
 
@@ -151,6 +212,11 @@ def _real(array: Any) -> Any:
 @implements(Attribute("imag"), np.imag, on=[_is_real_array])
 def _imaginary(array: Any) -> Any:
     return np.zeros_like(array)
+
+
+@implements(np.allclose, on=[is_array_like])
+def _all_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    return np.all(np.isclose(a, b, rtol, atol, equal_nan))
 
 
 @implements(np.interp, on=[is_array_like])

@@ -13,7 +13,7 @@ from numba_ka.lowering.small_arrays.products import total
 from numba_ka.lowering.small_arrays.shapes import fixed, is_array_like, require
 from numba_ka.typing.operations import Operation, implements, rule
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Array, element_number
+from numba_ka.typing.types import Array, Refusal, Type, element_number
 
 MATRIX = [is_array_like]
 # Cofactors lose at most this many times the rounding error, or else they are not used.
@@ -146,3 +146,16 @@ def _cholesky(a: Any, /, *, upper: Any = False) -> Any:
             factor[column, row] = 0 if row > column else rest
             factor[row, column] = np.sqrt(rest.real) if row == column else rest / factor[column, column].real
     return factor.T.copy() if upper else factor
+
+
+@rule(
+    *(
+        getattr(np.linalg, n)
+        for n in ("cond", "eig", "eigvals", "lstsq", "matrix_rank", "pinv", "qr", "slogdet")
+    )
+)
+def _needs_lapack(typer: Typer, *arguments: Type, **keywords: Type) -> None:
+    raise Refusal(
+        "a kernel does not have this function of np.linalg. Write it in terms of those that it has: "
+        "norm, det, inv, solve, cholesky, eigh, eigvalsh, svd and svdvals."
+    )

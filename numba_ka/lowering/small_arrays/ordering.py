@@ -1,4 +1,4 @@
-"""Sorting and running sums of a small vector."""
+"""Sorting a small vector, and running sums."""
 
 from __future__ import annotations
 
@@ -46,9 +46,10 @@ def _argsort(a: Any) -> Any:
 
 
 @implements(np.cumsum, MethodName("cumsum"), on=[is_array_like])
-def _cumsum(a: Any) -> Any:
-    values = np.array(a).ravel()
+def _cumsum(a: Any, axis: Any = None) -> Any:
+    values = np.array(a).ravel() if axis is None else np.array(a)
     sums = values.astype(values.sum().dtype) if values.dtype.kind in "biu" else values * 1
-    for k in range(1, len(sums)):
-        sums[k] += sums[k - 1]
+    rows = sums.swapaxes(0, 0 if axis is None else axis)
+    for k in range(1, len(rows)):
+        rows[k] += rows[k - 1]
     return sums

@@ -175,6 +175,16 @@ def _diag(v: Any, k: Any = 0) -> Any:
     return matrix
 
 
+@implements(np.fill_diagonal, on=[lambda a: isinstance(a, Array) and a.ndim == 2])
+def _fill_diagonal(a: Any, val: Any) -> None:
+    diagonal, values = _writable_diagonal(a, 0), np.asarray(val)
+    if values.ndim == 0:
+        diagonal[:] = val
+    elif values.size > 0:
+        for k in range(len(diagonal)):
+            diagonal[k] = values.flat[k % values.size]
+
+
 @implements(np.trace, MethodName("trace"), on=[is_array_like])
 def _trace(a: Any, offset: Any = 0) -> Any:
     return np.diagonal(a, offset).sum()

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.conformance.support import kernel_from
 
-from .support import check_expressions, sample
+from .support import check_body, check_expressions, sample
 
 
 def test_making_arrays(backend):
@@ -176,6 +176,70 @@ def test_indexing(backend):
         k=sample(3, dtype=np.int64),
         long=sample(1100),
     )
+
+
+def test_comprehensions(backend):
+    check_expressions(
+        [
+            *("[x * 2 for x in v]", "[[a * b for a in v] for b in m[0]]", "[v[i] for i in range(3)] + [i]"),
+            *("[a * b for a in range(3) for b in range(a)]", "[v[j] for j in range(len(v)) if j != 1]"),
+            *("[x if x > 0 else 0 for x in v]", "[x for x in v] if i % 2 else [-x for x in v]"),
+            *("np.stack([row / row[0] for row in m])", "[*[n * x for n, x in enumerate(v)], *[1, i]]"),
+            *("[sum(m[i, j] for j in range(3)) for i in range(2)][i % 2]", "sum([v, v])"),
+            *("[*v, 1 if i else 2, *v]", "max([y * y for y in [x + 1 for x in v]])"),
+        ],
+        v=sample(3),
+        m=sample(2, 3),
+    )
+
+
+def test_rearranging(backend):
+    check_expressions(
+        [
+            *("m.T.ravel()", "np.reshape(m.T, (2, 3))", "m[:, ::2].reshape(-1)", "m[:1, :1].reshape(())"),
+            *("np.ascontiguousarray(m.T)", "np.flip(m)", "np.flip(m, -1)", "m.swapaxes(0, -1)"),
+            *("np.expand_dims(m, (0, 2))", "m[None, :, :1].squeeze()", "np.squeeze(m[None, :1], 0)"),
+            *("np.atleast_2d(m[0])", "np.atleast_1d(m)", "np.cumsum(m, axis=1)"),
+            *("np.sum((m[0], m[1]))", "np.max((m[0], m[1]))", "np.prod(((1, 2), (3, i)))"),
+        ],
+        m=sample(2, 3),
+    )
+
+
+def test_reshaping_gives_a_view_exactly_where_numpy_does(backend):
+    def body(i, m, out):
+        a = m[i] * 1
+        a.T.ravel()[1] = 1
+        a[:, 0].ravel()[1] = 2
+        a.transpose(0, 1).ravel()[2] = 3
+        a.T.reshape(3, 4)[1, 1] = 4
+        a.T.reshape(2, 2, 3)[1, 0, 2] = 5
+        a[:, ::2].reshape(-1)[2] = 6
+        a[::-1, ::-1].reshape(2, 6)[1, 0] = 7
+        a[:, 1:].reshape(-1)[0] = 8
+        np.float64(a)[0, 0] = 9
+        sum((a,))[0, 1] = 10
+        before = m[i].T.ravel()
+        m[i] = a
+        out[i] = before
+
+    check_body(body, sample(3, 4), sample(12))
+
+
+def test_out(backend):
+    def body(i, v, m, k):
+        np.add(v[i], m[i, 0], out=v[i])
+        np.dot(m[i], v[i], m[i, 1])
+        np.negative(v[i, ::-1], v[i])
+        np.matmul(m[i], m[i], out=m[i])
+        np.clip(m[i], -1, 2, out=m[i])[0, 0] = 5
+        np.greater(v[i], np.sqrt(abs(v[i]), out=None), out=k[i])
+
+    check_body(body, sample(3), sample(3, 3), sample(3, dtype=np.int32))
+
+
+def test_pythons_functions_take_a_0d_array_as_a_number(backend):
+    check_expressions(["float(np.array(x)) + math.sin(np.array(x)) + max(np.array(i), 3)"], x=sample())
 
 
 def test_float32_stays_float32(backend):
