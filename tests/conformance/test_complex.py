@@ -2,6 +2,8 @@
 
 import cmath
 import itertools
+import math
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -60,16 +62,43 @@ def check(results):
     assert not failures, "\n".join(failures)
 
 
+def reference(name, z):
+    """The right values, and which of them are known."""
+    if np.finfo(np.longdouble).max > np.finfo(np.float64).max or name in ("abs", "angle"):
+        return getattr(np, name)(z.astype(np.clongdouble)), np.ones(z.shape, bool)
+    return by_cmath(name, z)
+
+
+def divided(z, real):
+    """Python's own division loses the sign of a zero."""
+    return complex(z.real / real, z.imag / real)
+
+
+def by_cmath(name, z):
+    """For Windows and Apple's Arm, where NumPy has no wider type and goes wrong near the limits."""
+    others = {
+        "log2": lambda z: divided(cmath.log(z), math.log(2)),
+        "sign": lambda z: (
+            divided(scaled := divided(z, max(abs(z.real), abs(z.imag))), abs(scaled)) if z else 0
+        ),
+    }
+    function = others.get(name) or getattr(cmath, name.replace("arc", "a"))
+    values, known = np.zeros(z.shape, complex), np.zeros(z.shape, bool)
+    for case in np.flatnonzero(np.isfinite(z)):
+        with suppress(OverflowError, ValueError):
+            values[case], known[case] = function(complex(z[case])), True
+    return values, known
+
+
 @precisions
 def test_functions(backend, dtype):
-    z = wide_grid(dtype)
-    wide, results = z.astype(np.clongdouble), {}
+    z, results = wide_grid(dtype), {}
     for name, actual in zip(UNARY, computed([f"np.{name}(z)" for name in UNARY], z), strict=True):
-        expected = getattr(np, name)(wide)
+        expected, known = reference(name, z)
         # C leaves some signs open where a part is NaN, or is an infinite angle.
         is_periodic = name in ("exp", "sinh", "cosh", "tanh", "sin", "cos", "tan")
         signs_matter = np.isfinite(z) if is_periodic else ~np.isnan(z)
-        results[name] = agrees(actual, expected, signs_matter), z, actual, expected
+        results[name] = agrees(actual, expected, signs_matter) | ~known, z, actual, expected
     check(results)
 
 
