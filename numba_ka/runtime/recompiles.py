@@ -5,12 +5,13 @@ from __future__ import annotations
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from numbers import Number
 from typing import Any, NamedTuple
 
 from numba_ka.dependencies import reads
 from numba_ka.dependencies.libraries import package_of
 from numba_ka.dependencies.trace import Step, Trace
-from numba_ka.errors import PerformanceWarning
+from numba_ka.errors import PerformanceWarning, PortabilityWarning
 from numba_ka.interface.launch import Path
 from numba_ka.runtime.prepare import Prepared
 from numba_ka.source import caller_level
@@ -37,9 +38,12 @@ class Recompiles:
         # Hashes, which keep no object alive.
         self._values: defaultdict[Cause, set[int]] = defaultdict(set)
         self._has_warned = False
+        self._first: dict[Hashable, Hashable] = {}  # each variable's number, or None once it is reported
 
     def note(self, prepared: Prepared, trace: Trace, extents: Extents) -> None:
         """A launch has had to compile, or to load code from disk."""
+        if prepared.launch.specialization.options.freeze_globals:
+            self._warn_of_rebinding(trace)
         if self._has_warned:
             return
         values: defaultdict[Cause, list[Hashable]] = defaultdict(list)
@@ -50,6 +54,21 @@ class Recompiles:
         if causes := [cause for cause, seen in self._values.items() if len(seen) >= MOST_VALUES]:
             self._has_warned = True
             warnings.warn(_message(trace.roots[0].__name__, causes), PerformanceWarning, caller_level())
+
+    def _warn_of_rebinding(self, trace: Trace) -> None:
+        """numba.cuda never reads a variable again, so there the program has another result."""
+        for step in trace.steps:
+            is_variable = step.read.kind in (reads.global_variable, reads.closure_variable)
+            if not (is_variable and isinstance(step.value, Number)):
+                continue
+            key, cause = tuple(trace.operands(step.read)), _cause_of_read(step, trace)
+            if cause and self._first.setdefault(key, step.outcome) not in (step.outcome, None):
+                self._first[key] = None
+                message = (
+                    f"kernel {trace.roots[0].__name__!r} sees a new value of {cause.subject}. Under "
+                    "numba.cuda it would keep the value that it was compiled with. Pass it as an argument."
+                )
+                warnings.warn(message, PortabilityWarning, caller_level())
 
 
 def _message(kernel: str, causes: list[Cause]) -> str:
