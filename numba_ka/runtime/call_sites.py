@@ -128,8 +128,7 @@ class _Site:
             cpu: Any = registry.backend("cpu")
             self._native = native = cpu.native_site(follows_choice)
             native.refresh()
-            self._head[1] = native.address
-            self._head[0] = native.function
+            native.install(self.head)
         return self._native
 
 
