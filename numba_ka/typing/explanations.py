@@ -7,6 +7,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from numba_ka.language._stub import public_name
 from numba_ka.numba_bridge.statements import OPERATOR_SYMBOLS
 from numba_ka.typing.operations import Attribute, MethodName
@@ -74,6 +76,10 @@ def remedy(function: Any, arguments: Sequence[Type]) -> str:
     if on_a_number and is_number(arguments[0]):
         return f" {on_a_number}"
     is_math = getattr(function, "__module__", None) in ("math", "cmath")
+    ufunc = {"min": "minimum", "max": "maximum"}.get(name := getattr(function, "__name__", ""), name)
+    has_ufunc = (is_math or function in (min, max, round)) and hasattr(np, ufunc)
+    if has_ufunc and any(isinstance(argument, Array) for argument in arguments):
+        return f" Index the array, or use np.{ufunc}() on a small one."
     if not is_operator(function) and not is_math:
         return ""
     if any(isinstance(argument, Array) for argument in arguments):

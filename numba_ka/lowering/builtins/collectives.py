@@ -297,7 +297,8 @@ def _declare_reduction(scope: str, name: str, op: Any) -> None:
     @rule(getattr(getattr(ka, scope), name))
     def reduction(typer: Typer, value: Type) -> Operation:
         if op is operator.add and not is_number(value):
-            raise Refusal(f"ka.{scope}.sum() takes a number, not {describe(value)}. Use ka.{scope}.reduce().")
+            remedy = f"Use ka.{scope}.reduce()" if isinstance(value, Tuple) else "Loop over its elements"
+            raise Refusal(f"ka.{scope}.sum() takes a number, not {describe(value)}. {remedy}.")
         if op not in (operator.or_, operator.and_):
             return _reduce_with(typer, scope, value, op)
         truth = typer.resolve(bool, [value])

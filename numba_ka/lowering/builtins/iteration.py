@@ -13,6 +13,7 @@ from numba_ka.lowering.emit.access import position
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.rule_warnings import check_range_item
 from numba_ka.lowering.emit.values import I64, TypedValue, int64, make
+from numba_ka.typing.extents import Long, Pending
 from numba_ka.typing.operations import Attribute, Operation, implements, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
@@ -379,8 +380,12 @@ def _unpack(typer: Typer, sequence: Type, count: Known) -> Operation:
     places = [Known(place) for place in range(count.value)]
     items = Tuple(tuple(typer.result(operator.getitem, sequence, place) for place in places))
 
+    # An argument's extent is the same for all items, and often a constant, so its check is nearly free.
+    is_row = isinstance(sequence, Array) and isinstance(sequence.shape[0], Pending | Long)
+    is_checked = is_row and typer.specialization.options.number_rules == "ka"
+
     def emit(code: Emitter, value: TypedValue, _: TypedValue) -> TypedValue:
-        if code.checks_bounds:
+        if code.checks_bounds or is_checked:
             differs = code.scalar(code.apply(operator.ne, code.apply(len, value), count.value), nb.boolean)
             code.raise_if(differs, ValueError, f"expected {count.value} values to unpack")
         return make(items, [code.apply(operator.getitem, value, TypedValue(place)) for place in places])

@@ -12,7 +12,18 @@ from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import I32, I64, TypedValue, make
 from numba_ka.typing.operations import Operation, implements, rule
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import NONE, Known, Refusal, Tuple, Type, describe, is_integer, is_number, widened
+from numba_ka.typing.types import (
+    NONE,
+    Array,
+    Known,
+    Refusal,
+    Tuple,
+    Type,
+    describe,
+    is_integer,
+    is_number,
+    widened,
+)
 
 
 def numbers_in(item: Any) -> list[Any]:
@@ -21,7 +32,8 @@ def numbers_in(item: Any) -> list[Any]:
     if isinstance(type_, Tuple):
         return [number for member in item.members for number in numbers_in(member)]
     if not is_number(type_):
-        raise Refusal(f"a collective works on numbers and tuples of them, not {describe(type_)}.")
+        remedy = " Put tuple() around a small vector." if isinstance(type_, Array) else ""
+        raise Refusal(f"a collective works on numbers and tuples of them, not {describe(type_)}.{remedy}")
     return [item]
 
 

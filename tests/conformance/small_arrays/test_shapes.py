@@ -97,6 +97,15 @@ def test_a_length_that_turns_out_wrong_is_an_error(backend, line, message):
         kernel_from("out, long, v", [line])(np.zeros((1, 3)), np.ones(50), np.ones(3), ndrange=1)
 
 
+def test_a_row_is_unpacked_only_into_as_many_names(backend):
+    kernel = kernel_from("x", ["a, b, c = x[i]", "x[i, 0] = a + b + c"])
+    kernel(x := np.ones((2, 3)), ndrange=2)
+    assert x[:, 0].tolist() == [3, 3]
+    for columns in (2, 4):
+        with pytest.raises(ValueError, match="expected 3 values"):
+            kernel(np.ones((2, columns)), ndrange=2)
+
+
 REFUSED = {
     "out[:] = long + long": r"shape \(2000,\).*limit is 1,024.*loop",
     "np.zeros((40, 40))": r"shape \(40, 40\).*1,600 elements",
@@ -127,6 +136,9 @@ REFUSED = {
     "out[0, 0] = (v, 1) == (v, 1)": "np.array_equal",
     "out[0, 0] = 1.0 in (v, v)": "np.array_equal",
     "total = v if i else 0; out[0] = total": "start as an array",
+    "max(v, 0)": "np.maximum",
+    "math.sqrt(v)": "np.sqrt",
+    "ka.group.broadcast(v, 0)": r"tuple\(\)",
     "np.linspace(v, 1, 2)": "from a number to a number",
     "np.linalg.qr(m)": "does not have.*cholesky",
     "out[0, 0] = 1 if v > 0 else 2": r"\.any\(\)",
