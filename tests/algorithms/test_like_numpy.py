@@ -97,7 +97,7 @@ def test_float16_sums_round_once():
 
 
 @pytest.mark.parametrize("values", ["tenths", "random"])
-def test_float_sums_are_accurate_and_repeatable(values):
+def test_float_sums_are_accurate_and_repeatable(backend, values):
     size = 2**22 + 3
     x = (
         np.full(size, 0.1, np.float32)
@@ -105,7 +105,8 @@ def test_float_sums_are_accurate_and_repeatable(values):
         else np.random.default_rng(0).random(size, np.float32)
     )
     exact, total = x.sum(dtype=np.float64), algorithms.sum(x)
-    assert abs(total - exact) <= max(abs(x.sum() - exact), 2 * np.spacing(total))
+    roundings = 2 if ka.backend(backend).capabilities.float64 else 4
+    assert abs(total - exact) <= max(abs(x.sum() - exact), roundings * np.spacing(total))
     assert all(algorithms.sum(x) == total for _ in range(5))
     exact = x.cumsum(dtype=np.float64)
     assert abs(algorithms.cumsum(x) - exact).max() <= abs(x.cumsum() - exact).max()

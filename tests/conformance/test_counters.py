@@ -97,3 +97,19 @@ def test_a_long_chain_of_uniform_steps_crosses_a_barrier(backend):
     for _ in range(400):
         k = (k * 5 + 1) % 1009
     assert out.tolist() == [k + 2] * 4
+
+
+def test_a_chain_of_remainders_as_an_index(backend):
+    """NVIDIA's OpenCL compiler doubles its work at each link that it can see."""
+
+    @ka.kernel
+    def walk(table: ka.Const, out):
+        i = ka.index()
+        row = i % 4
+        for _ in range(64):
+            row = (row + 1) % 3
+        out[i] = table[row, min(3 * i, 20)]
+
+    table, out, i = np.arange(63).reshape(3, 21), np.zeros(10, int), np.arange(10)
+    walk(table, out, ndrange=10)
+    np.testing.assert_array_equal(out, table[(i % 4 + 64) % 3, np.minimum(3 * i, 20)])

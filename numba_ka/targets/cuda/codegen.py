@@ -15,9 +15,9 @@ from numba_ka.ir.program import Program
 from numba_ka.targets.cuda import toolkit
 from numba_ka.targets.cuda.emit import KernelWriter
 from numba_ka.targets.cuda.kernel_abi import KernelAbi, varies
-from numba_ka.targets.cuda.llvm_workarounds import hide_deep_clamps, hide_search_results
 from numba_ka.targets.gpu.grid import FIRST_BLOCK
 from numba_ka.targets.gpu.nvidia.assembler_workarounds import repair
+from numba_ka.targets.gpu.nvidia.llvm_workarounds import hide_deep_clamps, hide_search_results
 from numba_ka.targets.gpu.nvidia.pipeline import lower_for_warps
 
 _TRIPLE = "nvptx64-nvidia-cuda"

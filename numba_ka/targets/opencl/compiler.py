@@ -18,6 +18,7 @@ from numba_ka.ir.program import Program
 from numba_ka.ir.reports.buffer_layout import BUFFER
 from numba_ka.targets.gpu.acquire import acquire_after_atomics
 from numba_ka.targets.gpu.narrow_atomics import widen_atomics
+from numba_ka.targets.gpu.nvidia.llvm_workarounds import hide_deep_clamps, hide_division_chains
 from numba_ka.targets.gpu.nvidia.pipeline import lower_for_warps
 from numba_ka.targets.gpu.position import lower_positions
 from numba_ka.targets.opencl import emitter, intel_workarounds, pocl_workarounds, tuning
@@ -111,7 +112,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
 
 
 def _lower_for_warps(program: Program, profile: Profile) -> _Plan:
-    lowering = lower_for_warps(program, profile.architecture)
+    lowering = lower_for_warps(program, profile.architecture, (hide_deep_clamps, hide_division_chains))
     legalize_memory(program.function)
     barriers = "dispatched" if lowering.dispatched else "as written"
     return _Plan(Blocks(lowering.arrangement), barriers, not lowering.dispatched)
@@ -179,6 +180,7 @@ def _work_sizes(program: Program, profile: Profile, native_subgroups: bool) -> W
 
 def _options(profile: Profile, layout: Layout) -> tuple[str, ...]:
     options = ["-cl-fp32-correctly-rounded-divide-sqrt"] * profile.exact_division
+    options += ["-w"] * (profile.format == "c")  # some drivers print a count of their warnings
     registers = _NVIDIA_REGISTERS // layout.most_items
     if profile.has_warps and layout.local is None and registers < _MOST_REGISTERS:
         options.append(f"-cl-nv-maxrregcount={registers}")

@@ -1,4 +1,8 @@
-from numba_ka.targets.cuda.llvm_workarounds import hide_deep_clamps, hide_search_results
+from numba_ka.targets.gpu.nvidia.llvm_workarounds import (
+    hide_deep_clamps,
+    hide_division_chains,
+    hide_search_results,
+)
 from tests.ir.passes.support import check, check_unchanged
 
 EIGHT = "%c0: i64 = add %k, 1:i64\n" + "".join(f"%c{n + 1}: i64 = math[smin] %c{n}, %k\n" for n in range(8))
@@ -11,6 +15,21 @@ def test_the_ninth_clamp_of_a_chain_is_hidden():
 
 def test_clamps_side_by_side_stay():
     check_unchanged(hide_deep_clamps, EIGHT + "%b: i64 = math[umax] %c7, %k\nret %b, %c8")
+
+
+def test_a_remainder_that_a_loop_carries_is_hidden():
+    loop = """
+        br round
+    round:
+        %slot: i64 = phi start %k, round %next
+        %other: i64 = urem %slot, 5:i64
+        store[8] %p, %other
+        {}
+        br %c, round, end
+    end:
+        ret"""
+    hidden = "%wrapped: i64 = urem %slot, 3:i64\n%next: i64 = opaque %wrapped"
+    check(hide_division_chains, loop.format("%next: i64 = urem %slot, 3:i64"), loop.format(hidden))
 
 
 def test_the_index_that_a_search_ends_with_is_opaque():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from numba_ka.ir.model import BITS, FLOATS, Instr
-from numba_ka.targets.gpu.nvidia.ops import ACQUIRE, ADD_DISTANCE, ADD_FLOATS, CONVERGED, PINNED
+from numba_ka.targets.gpu.nvidia.ops import ACQUIRE, ADD_DISTANCE, ADD_FLOATS, CONVERGED, OPAQUE, PINNED
 from numba_ka.targets.opencl.c.builtins import Builtins
 from numba_ka.targets.opencl.c.expressions import Expr, binary, c_type, call, cast
 from numba_ka.targets.opencl.ops import SATURATED
@@ -48,6 +48,9 @@ class NvidiaBuiltins(Builtins):
             return self.ptx(f"add_float{count}", "void", text, *args)
         if op == ACQUIRE:
             return self.ptx("acquire", "void", "fence.acq_rel.gpu;")
+        if op == OPAQUE:
+            value = cast(args[0], c_type(type))
+            return self.ptx(f"opaque_{value.type}", value.type, f"mov.b{bits} %0, %1;", value, pure=True)
         if op == PINNED:
             return self.ptx(f"pinned_{type}", type, f"mov.b{bits} %0, %1;", *args)
         if op == ADD_DISTANCE:
