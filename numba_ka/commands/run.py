@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import importlib.util
 import os
 import sys
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 import numba_ka as ka
+
+if TYPE_CHECKING:
+    from numba_ka.targets.debug.summary import Summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,29 +53,47 @@ def _backend(parser: argparse.ArgumentParser, options: argparse.Namespace) -> st
     return name
 
 
+class _Ending:
+    """The last exit handler, so that the program's threads, children and own handlers are served too."""
+
+    def __init__(self) -> None:
+        self.stack = ExitStack()
+        self.summary: Summary | None = None
+        self.has_failed = True
+        self._process = os.getpid()
+        atexit.register(self._conclude)
+
+    def _conclude(self) -> None:
+        from numba_ka.targets.debug.session import fail_at_exit
+
+        self.stack.close()
+        if self.summary is not None and self._process == os.getpid():
+            sys.stdout.flush()
+            print(self.summary, file=sys.stderr)
+            if self.summary.findings and not self.has_failed:
+                fail_at_exit()
+
+
 def run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
-    from numba_ka.cuda_compat.runner import run_program, serving_program
+    ending = _Ending()  # before multiprocessing registers the handler that waits for its children
+
+    from numba_ka.cuda_compat.runner import become_program, serving_program
     from numba_ka.targets.debug import session
 
-    summary = None
     try:
-        with ExitStack() as stack:
-            try:
-                backend = _backend(parser, options)
-                _check_program(parser, options.script, options.is_module)
-                policy = session.requested(options.keep_going or None, options.waive)
-                stack.enter_context(serving_program(backend, options.serve, options.real_gpu))
-            except ka.KernelError as error:
-                parser.exit(1, f"{parser.prog}: {error}\n")
-            if policy.keep_going or policy.waivers:
-                found = stack.enter_context(session.whole_program(policy))
-                summary = found if policy.keep_going else None
-            run_program(options.script, options.arguments, is_module=options.is_module)
+        backend = _backend(parser, options)
+        _check_program(parser, options.script, options.is_module)
+        policy = session.requested(options.keep_going or None, options.waive)
+        ending.stack.enter_context(serving_program(backend, options.serve, options.real_gpu))
+    except ka.KernelError as error:
+        parser.exit(1, f"{parser.prog}: {error}\n")
+    if policy.keep_going or policy.waivers:
+        found = ending.stack.enter_context(session.whole_program(policy))
+        ending.summary = found if policy.keep_going else None
+    try:
+        become_program(options.script, options.arguments, is_module=options.is_module)
     except SystemExit as stop:
-        if summary is None or stop.code not in (0, None):
+        if stop.code not in (0, None):
             raise
-    finally:
-        if summary is not None:
-            sys.stdout.flush()
-            print(summary, file=sys.stderr)
-    return int(bool(summary and summary.findings))
+    ending.has_failed = False
+    return 0

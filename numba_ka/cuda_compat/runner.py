@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import multiprocessing.spawn
 import os
+import pkgutil
 import runpy
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 from unittest import mock
 
@@ -54,22 +57,28 @@ def _passed_to_children(inheritance: _Inheritance) -> AbstractContextManager[Any
     )
 
 
-def run_program(name: str, argv: Sequence[str] = (), *, is_module: bool = False) -> None:
-    """Do as `python name *argv` or `python -m name *argv` would. Exceptions and `SystemExit` pass."""
-    before = sys.argv, sys.path[:]
+def become_program(name: str, argv: Sequence[str], *, is_module: bool) -> None:
+    """Do as `python name *argv` or `python -m name *argv` would. Exceptions and `SystemExit` pass.
+
+    Nothing is undone, since the program's threads and exit handlers outlast this call.
+    """
     sys.argv = [name, *argv]
-    try:
-        if is_module:
-            runpy.run_module(name, run_name="__main__", alter_sys=True)
-        else:
-            sys.path.insert(0, os.path.dirname(os.path.realpath(name)))
-            runpy.run_path(name, run_name="__main__")
-    finally:
-        sys.argv, sys.path[:] = before
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    run_module = runpy._run_module_as_main  # type: ignore[attr-defined]  # what `python -m` calls
+    if is_module:
+        run_module(name)
+    elif pkgutil.get_importer(name):  # a folder or an archive
+        sys.path.insert(0, name)
+        run_module("__main__", False)
+    else:
+        sys.path.insert(0, os.path.dirname(os.path.realpath(name)))
+        main.__file__ = name
+        exec(compile(Path(name).read_bytes(), name, "exec", dont_inherit=True), vars(main))
 
 
 def run_script(path: str | os.PathLike[str], argv: Sequence[str] = (), backend: str | None = None) -> None:
-    """`run_program` within `serving_program`."""
-    os.stat(path)  # a missing file is reported before Numba is loaded
-    with serving_program(backend):
-        run_program(os.fspath(path), argv)
+    """Run a script within `serving_program`, and then restore this process."""
+    name, folder = os.fspath(path), os.path.dirname(os.path.realpath(path))
+    os.stat(name)  # a missing file is reported before Numba is loaded
+    with serving_program(backend), mock.patch.multiple(sys, argv=[name, *argv], path=[folder, *sys.path]):
+        runpy.run_path(name, run_name="__main__")

@@ -63,6 +63,25 @@ def test_run_goes_on_in_threads_and_children_and_then_fails(program):
     assert program.run("--keep-going", "main.py", "5").returncode == 5
 
 
+def test_run_serves_what_outlasts_the_script(program, tmp_path):
+    (tmp_path / "folder").mkdir()
+    text = """
+        import atexit, pickle, sys, threading
+        from kernels import launch
+        def work():
+            threading.main_thread().join() if threading.current_thread().name == "late" else None
+            print(launch(), pickle.loads(pickle.dumps(work)) is work, sys.argv[1:])
+        threading.Thread(target=work, name="late").start()
+        atexit.register(work)
+    """
+    program.write(text, "folder/__main__")
+    program.write(text)
+    for name in "main.py", "folder":
+        done = program.run("--keep-going", name, "-x")
+        assert (done.returncode, done.stdout) == (1, "1.0 True ['-x']\n" * 2), done.stderr
+        assert OTHER.format(14, "2 launches") in done.stderr
+
+
 @pytest.mark.parametrize("method", sorted({*multiprocessing.get_all_start_methods()} - {"fork"}))
 def test_a_child_that_is_not_forked_is_served_too(program, method):
     program.write(f"""

@@ -70,7 +70,7 @@ class _Process(Session):
         if self._process == os.getpid():
             print(self.summary, file=sys.stderr)
             if self.summary.findings:
-                _fail_at_exit()
+                fail_at_exit()
 
 
 class _Plain(Session):
@@ -79,7 +79,7 @@ class _Plain(Session):
             _process_session(os.getpid()).add(found)
 
 
-def _fail_at_exit() -> None:
+def fail_at_exit() -> None:
     """Python's exit handlers cannot set the status. C's can, after Python has closed its files."""
     try:
         c = ctypes.CDLL(None)
