@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import numba_ka as ka
+
 from .support import check_expressions, check_like_python, kernel_from
 
 ITEMS = 40
