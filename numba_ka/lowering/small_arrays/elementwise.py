@@ -214,7 +214,7 @@ def _imaginary(array: Any) -> Any:
     return np.zeros_like(array)
 
 
-@implements(np.allclose, on=[is_array_like])
+@implements(np.allclose, on=[is_array_like, is_array_like])
 def _all_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     return np.all(np.isclose(a, b, rtol, atol, equal_nan))
 

@@ -128,7 +128,7 @@ def _swap_axes(a: Any, axis1: Any, axis2: Any) -> Any:
     return a.transpose(tuple(other if k == one else one if k == other else k for k in range(a.ndim)))
 
 
-@implements(np.expand_dims, on=[is_array_like])
+@implements(np.expand_dims, on=[is_array_like, is_constant])
 def _expand(a: Any, axis: Any) -> Any:
     array = np.asarray(a)
     ndim = array.ndim + (len(axis) if isinstance(axis, tuple) else 1)

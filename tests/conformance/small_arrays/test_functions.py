@@ -226,6 +226,13 @@ def test_reshaping_gives_a_view_exactly_where_numpy_does(backend):
     check_body(body, sample(3, 4), sample(12))
 
 
+def test_what_needs_no_new_array_takes_any_length(backend):
+    check_expressions(
+        ["np.allclose(long, 0.0, atol=3.5)", "np.expand_dims(long, i % 2).shape[1]", "np.flip(long)[1]"],
+        long=sample(1100),
+    )
+
+
 def test_out(backend):
     def body(i, v, m, k):
         np.add(v[i], m[i, 0], out=v[i])
