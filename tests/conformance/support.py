@@ -107,6 +107,11 @@ def random_integers(count, low=-1000, high=1000, dtype=np.int64):
     return np.random.default_rng(count).integers(low, high, count).astype(dtype)
 
 
+def is_interpreted(backend):
+    """Then a test takes a size that is quick to run."""
+    return backend == "python" or ka.backend(backend).platform == "Oclgrind"
+
+
 def skip_if_too_large(backend, groupsize):
     if backend.partition(":")[0] not in ("cpu", "debug", "python", "cuda"):
         limit = ka.backend(backend).limits.group_items

@@ -5,7 +5,7 @@ import pytest
 
 import numba_ka as ka
 
-from .support import assert_rows, kernel_from, random_integers
+from .support import assert_rows, is_interpreted, kernel_from, random_integers
 
 ARITHMETIC = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum}
 BITWISE = {"and_": np.bitwise_and, "or_": np.bitwise_or, "xor": np.bitwise_xor}
@@ -60,7 +60,7 @@ def test_contended_atomics_give_each_item_its_own_old_value(backend):
             while (found := ka.atomic.cas(counters, 4, seen, seen + i)) != seen:
                 seen = found
 
-    items = 300 if backend == "python" else 150_000
+    items = 300 if is_interpreted(backend) else 150_000
     counters, out = np.zeros(5, np.int32), np.zeros((4, items), np.int32)
     queue(counters, out, ndrange=items)
     np.testing.assert_array_equal(np.sort(out[0]), np.arange(items))
@@ -104,7 +104,7 @@ def test_last_group_sees_what_the_others_published(backend):
             for k in range(me, groups, 16):
                 ka.atomic.add(out, 0, partial[k])
 
-    groups = 20 if backend == "python" else 4000
+    groups = 20 if is_interpreted(backend) else 4000
     x, out = random_integers(16 * groups), np.zeros(1, np.int64)
     total(x, np.zeros(groups, np.int64), np.zeros(1, np.int32), out, ndrange=x.size)
     assert out[0] == x.sum()

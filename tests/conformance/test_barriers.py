@@ -5,7 +5,7 @@ import pytest
 
 import numba_ka as ka
 
-from .support import assert_rows, by_group, marked_line, random_integers, skip_if_too_large
+from .support import assert_rows, by_group, is_interpreted, marked_line, random_integers, skip_if_too_large
 
 
 @ka.function
@@ -57,7 +57,7 @@ def tree_sum(x: ka.Const, out):
 )
 def test_tree_sum(backend, groupsize, items):
     skip_if_too_large(backend, groupsize)
-    x = random_integers(min(items, 2100) if backend == "python" else items, dtype=np.int32)
+    x = random_integers(min(items, 2100) if is_interpreted(backend) else items, dtype=np.int32)
     out = np.zeros(-(-x.size // groupsize), np.int32)
     tree_sum(x, out, ndrange=x.size, groupsize=groupsize)
     np.testing.assert_array_equal(out, np.add.reduceat(x, np.arange(0, x.size, groupsize)))

@@ -65,6 +65,7 @@ def sums(x, out, tenth, seven_tenths, tiny):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.not_on("oclgrind")  # which interprets a kernel in the thread that waits for it
 def test_first_repeated_and_bound_launches(backend, mode):
     kernel, device = ka.kernel(cache=False)(sums), ka.backend(backend)
     expected = np.array([SMALL / 4, 1, 1] * 2 + [0.1, 0.7, SUBNORMAL], np.float32)

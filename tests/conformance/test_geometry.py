@@ -102,7 +102,7 @@ def test_zero_extent_does_nothing(backend, ndrange):
     assert not out.any() and not visits.any()
 
 
-@pytest.mark.not_on("python")
+@pytest.mark.not_on("python", "oclgrind")
 def test_more_than_65535_groups_along_any_axis(backend):
     for ndrange in [(70_001, 1, 2), (1, 70_001, 2), (1, 2, 70_001)]:
         check_positions(positions, ndrange, (1, 1, 1), groupsize=1)

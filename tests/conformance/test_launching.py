@@ -94,6 +94,7 @@ def test_inspect_compiles_without_running(backend):
     assert backend == "python" or ("fadd" in texts.llvm and texts.asm.strip())
 
 
+@pytest.mark.not_on("oclgrind")  # which aborts
 def test_threads_launch_at_once(backend):
     def count_up(amount):
         x = np.zeros(200 if backend == "python" else 20_001)

@@ -5,7 +5,7 @@ import pytest
 
 import numba_ka as ka
 
-from .support import assert_rows, by_group, random_integers, skip_if_too_large
+from .support import assert_rows, by_group, is_interpreted, random_integers, skip_if_too_large
 
 HALO = 2
 
@@ -148,7 +148,7 @@ def test_thousands_of_groups_each_have_their_own_tile(backend):
         if i < out.shape[0] and j < out.shape[1]:
             out[i, j] = tile[column, row]
 
-    rows, columns = (21, 35) if backend == "python" else (515, 701)
+    rows, columns = (21, 35) if is_interpreted(backend) else (515, 701)
     x, out = np.arange(rows * columns).reshape(rows, columns), np.zeros((columns, rows), np.int64)
     transpose(x, out, ndrange=x.shape)
     np.testing.assert_array_equal(out, x.T)

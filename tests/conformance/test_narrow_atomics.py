@@ -5,7 +5,7 @@ import pytest
 
 import numba_ka as ka
 
-from .support import assert_rows, kernel_from, random_integers
+from .support import assert_rows, is_interpreted, kernel_from, random_integers
 
 UPDATES = {
     **{"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum},
@@ -75,7 +75,7 @@ def test_scattered_updates_of_arrays_that_are_never_read(backend, dtype):
         ka.atomic.xor(shifted, i, x[i])
         ka.atomic.sub(total, 0, x[i])
 
-    items = 200 if backend == "python" else 300_001
+    items = 200 if is_interpreted(backend) else 300_001
     where, x = random_integers(items, 0, 301), numbers(items, dtype)
     shapes = (301, (301, 3), 602, items + 1, 1)
     got, wanted = ([np.ones(shape, dtype) for shape in shapes] for _ in range(2))
@@ -91,6 +91,7 @@ def test_scattered_updates_of_arrays_that_are_never_read(backend, dtype):
         np.testing.assert_array_equal(actual, expected)
 
 
+@pytest.mark.not_on("oclgrind")  # to which an atomic on a word races with a store to one of its bytes
 def test_neighbours_in_a_word_keep_what_others_store(backend):
     @ka.kernel(groupsize=8)
     def mix(cells, tickets):
@@ -100,7 +101,7 @@ def test_neighbours_in_a_word_keep_what_others_store(backend):
         if i < cells.size:
             cells[cells.size - 1 - i].plain = i + 1
 
-    size, rounds = (7, 20) if backend == "python" else (201, 250)
+    size, rounds = (7, 20) if is_interpreted(backend) else (201, 250)
     cells = np.zeros(size, np.dtype([("plain", "u1"), ("count", "u1"), ("weight", "f2")], align=True))
     tickets = np.zeros(size * rounds, np.uint8)
     mix(cells, tickets, ndrange=tickets.size)
@@ -157,7 +158,7 @@ def test_complex_sums_and_whole_exchanges_under_contention(backend):
         ka.atomic.sub(sums, 3, 1)
         seen[i] = ka.atomic.exch(cell, 0, complex(i + 1, -i - 1))
 
-    items = 300 if backend == "python" else 60_000
+    items = 300 if is_interpreted(backend) else 60_000
     sums, cell, seen = np.zeros(4, np.complex128), np.zeros(1, np.complex64), np.zeros(items, np.complex64)
     contend(sums, cell, seen, ndrange=items)
     assert sums.tolist() == [items // 3 * (1 + 2j)] * 3 + [-items]

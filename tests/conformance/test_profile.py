@@ -62,6 +62,7 @@ def test_host_arrays_njit_and_errors(backend):
     assert (row.launches, row.bytes_copied) == (5, 5 * each) and (x == 4).all()
 
 
+@pytest.mark.not_on("oclgrind")  # which aborts
 def test_nested_profiles_hear_all_threads(backend):
     def work(_):
         for _ in range(25):
@@ -77,7 +78,7 @@ def test_nested_profiles_hear_all_threads(backend):
     assert [row.launches for row in (*outer.rows, *inner.rows)] == [150, 100]
 
 
-@pytest.mark.not_on("python")
+@pytest.mark.not_on("python", "oclgrind")
 def test_seconds_are_the_devices(backend):
     @ka.kernel
     def spin(x, rounds):

@@ -89,7 +89,7 @@ def test_normal_follows_its_formula(backend):
     np.testing.assert_allclose(double, expected, rtol=0, atol=1e-14)
 
 
-@pytest.mark.not_on("python", "debug")
+@pytest.mark.not_on("python", "debug", "oclgrind")
 def test_moments(backend):
     @ka.kernel
     def draw(u, z):

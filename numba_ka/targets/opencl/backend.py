@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -181,7 +182,7 @@ class OpenCLBackend(DeviceBackend):
     def empty(self, shape: Shape, dtype: DTypeLike = np.float64) -> Any:
         model = np.broadcast_to(np.empty((), dtype), shape)  # checks both as NumPy does
         with self._failing(f"allocate {model.nbytes:,} bytes"):
-            return Array(self.queue, model.shape, model.dtype)
+            return Array(self.queue, model.shape, model.dtype, allocator=partial(_buffer, self.context))
 
     def zeros(self, shape: Shape, dtype: DTypeLike = np.float64) -> Any:
         array = self.empty(shape, dtype)
@@ -207,9 +208,9 @@ class OpenCLBackend(DeviceBackend):
         return arrays.view_of(array)
 
     def upload(self, data: np.ndarray[Any, Any], launch: Launch) -> ArrayView:
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        queue = self.queue_for(launch)
         with self._failing(f"allocate {data.nbytes:,} bytes"):
-            buffer = cl.Buffer(self.queue_for(launch).context, flags, hostbuf=data)
+            cl.enqueue_copy(queue, buffer := _buffer(queue.context, data.nbytes), data)
         return ArrayView(0, data.shape, data.strides, data.dtype, False, buffer, buffer.int_ptr)
 
     def download(self, source: ArrayView, data: np.ndarray[Any, Any], launch: Launch) -> None:
@@ -247,6 +248,11 @@ class OpenCLBackend(DeviceBackend):
                     return
                 source = arrays.read(self._queue_of(source), source)
             arrays.write(queue, destination, source)
+
+
+def _buffer(context: Any, size: int) -> Any:
+    """In whole words, since an atomic on 8 or 16 bits acts on the word around them."""
+    return cl.Buffer(context, cl.mem_flags.READ_WRITE, size + -size % 4)
 
 
 def _whole(device: Any) -> Any:
