@@ -55,6 +55,8 @@ GEOMETRIES = [
 @pytest.mark.parametrize(("ndrange", "groupsize"), GEOMETRIES, ids=str)
 def test_only_running_items_take_part_in_order(backend, ndrange, groupsize):
     skip_if_too_large(backend, groupsize)
+    if ka.backend(backend).platform == "Oclgrind" and groupsize == (1024,):
+        pytest.skip("its race check takes minutes on so large a group")
     places = np.indices(ndrange).reshape(len(ndrange), -1)
     group = np.ravel_multi_index(places // np.array(groupsize)[:, None], ndrange)
     i = np.arange(group.size)
