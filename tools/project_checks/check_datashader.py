@@ -14,7 +14,8 @@ only_checked = pytest.mark.skipif(ka.backend().name != "debug", reason="it reads
 
 def rasterised(xp, rows, columns):
     y, x = np.indices((rows, columns), float)
-    coordinates = {"X": (("y", "x"), x + 0.2 * y), "Y": (("y", "x"), y + 0.1 * x)}
+    # Exact in binary: its two paths sum the corners in different orders, and then truncate them to pixels.
+    coordinates = {"X": (("y", "x"), x + 0.25 * y), "Y": (("y", "x"), y + 0.125 * x)}
     mesh = xarray.DataArray(xp.asarray(x * y + 1), coordinates, ("y", "x"), name="Z")
     return datashader.Canvas(24, 24).quadmesh(mesh, "X", "Y", datashader.max("Z")).data
 
