@@ -145,14 +145,12 @@ class Declared:
     def _choose(self, given: tuple[Any, ...]) -> Any:
         from numba import types
 
-        from numba_ka.numba_bridge.types import only_best_signature
+        from numba_ka.numba_bridge.types import best_signature, is_a_guess
 
         loose = {types.none(*map(_any_layout, signature.args)): signature for signature in self._signatures}
-        try:
-            chosen, problem = only_best_signature(list(loose), given), ""
-        except TypeError:
-            chosen, problem = None, ", which several fit equally well"
-        if chosen is None:
+        chosen = best_signature(list(loose), given)
+        if chosen is None or is_a_guess(list(loose), given):
+            problem = "" if chosen is None else ", which several fit equally well"
             declared = " or ".join(f"({', '.join(map(str, s.args))})" for s in self._signatures)
             raise LaunchError(
                 f"it is declared for {declared}, but got ({', '.join(map(str, given))}){problem}; "

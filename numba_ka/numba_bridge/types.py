@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numba.core import errors, sigutils, typing
+from numba.core.typeconv import Conversion
 from numba.np import numpy_support
 
 # What `as_dtype` raises for a type that NumPy lacks.
@@ -42,9 +43,16 @@ def best_signature(signatures: Sequence[Any], arguments: Sequence[Any]) -> Any:
     return _context.resolve_overload(None, signatures, arguments, {})
 
 
-def only_best_signature(signatures: Sequence[Any], arguments: Sequence[Any]) -> Any:
-    """As `best_signature`, but TypeError means that several fit equally well."""
-    return _context.resolve_overload(None, signatures, arguments, {}, allow_ambiguous=False)
+def is_a_guess(signatures: Sequence[Any], arguments: Sequence[Any]) -> bool:
+    """Whether the best of them may lose bits of an argument that an equally good one takes otherwise."""
+    best = best_signature(signatures, arguments)
+    # Of several that fit equally well, the first is chosen.
+    tied = [other for other in signatures if best_signature([other, best], arguments) == other]
+    return any(
+        own != theirs and _context.can_convert(given, own) == Conversion.unsafe
+        for other in tied
+        for given, own, theirs in zip(arguments, best.args, other.args, strict=True)
+    )
 
 
 def takes_keywords(signature: Any) -> bool:
