@@ -77,6 +77,23 @@ def test_data_moves_only_by_a_copy(torch):
     assert torch.from_dlpack(on_device).is_cuda
 
 
+def test_a_new_tensor_gets_its_gradient(torch):
+    for make in torch.tensor, torch.asarray:
+        for data in [3.0], np.array([3.0]), cuda.to_device(np.array([3.0])):
+            x = make(data, device="cuda", requires_grad=True)
+            x.square().sum().backward()
+            assert (x.is_cuda, x.grad.tolist()) == (True, [6])
+
+
+def test_cupy_shares_only_a_cuda_tensor(torch):
+    from numba_ka.cuda_compat.frameworks.cupy_array import function
+
+    tensors = torch.zeros(1), torch.zeros(1, device="cuda")
+    for tensor in tensors:
+        function(np.asarray)(tensor).fill(1)
+    assert [tensor.item() for tensor in tensors] == [0, 1]
+
+
 def test_other_threads_see_the_same(torch):
     x = torch.ones(2, device="cuda")
     with ThreadPoolExecutor(1) as pool:

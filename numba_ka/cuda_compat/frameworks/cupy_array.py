@@ -175,7 +175,7 @@ class _Call:
             return type(value)(self._lend(item, lent) for item in value)
         if isinstance(value, HostMemory):
             memory = value.memory
-        elif not torch_tensors.is_tensor(value) or (memory := host_array(value)) is None:  # type: ignore[assignment]
+        elif not (torch_tensors.is_tensor(value) and value.is_cuda) or (memory := host_array(value)) is None:  # type: ignore[assignment]
             return value
         if self._may_write:
             unwritten.forget(memory)

@@ -76,10 +76,10 @@ def _is_gpu(place: Any) -> bool | None:
 def _moved(source: Any, result: torch.Tensor, to_gpu: bool) -> torch.Tensor:
     """Data goes between the host and the GPU only by a copy."""
     if isinstance(source, torch.Tensor):
-        must_copy = _storage(result) is _storage(source) and _is_marked(source) != to_gpu
-    else:
-        must_copy = to_gpu
-    result = result.clone() if must_copy else result
+        if _storage(result) is _storage(source) and _is_marked(source) != to_gpu:
+            result = result.clone()
+    elif to_gpu:  # a new tensor is a leaf, or it would get no gradient
+        result = result.detach().clone().requires_grad_(result.requires_grad)
     if to_gpu:
         _mark(result)
     return result
@@ -100,14 +100,14 @@ def _cuda(tensor: torch.Tensor, device: Any = None, non_blocking: bool = False, 
     return _to(tensor, _GPU if device is None else device, **keywords)
 
 
-def _type(tensor: torch.Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+def _type(tensor: torch.Tensor, dtype: Any = None, non_blocking: bool = False, **keywords: Any) -> Any:
     """The old types, such as torch.cuda.FloatTensor, say where as well as what."""
     if dtype is None:
         return tensor.type().replace("torch.", "torch.cuda.") if _is_marked(tensor) else tensor.type()
     if isinstance(dtype, torch.dtype):
-        return _to(tensor, dtype)
+        return _to(tensor, dtype, **keywords)
     name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
-    return _moved(tensor, tensor.type(name.replace(".cuda.", ".")), ".cuda." in name)
+    return _moved(tensor, tensor.type(name.replace(".cuda.", "."), **keywords), ".cuda." in name)
 
 
 def _parse_to(*args: Any, **keywords: Any) -> Any:
@@ -146,9 +146,8 @@ def _compute(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> 
     if function in _CONVERTING and (args or _CONVERTING[function] in keywords):
         source, *rest = args or [keywords.pop(_CONVERTING[function])]
         if isinstance(source, HostMemory):  # a served array of numba.cuda's or CuPy's
-            source, to_gpu = _from_dlpack(source), asked is not False
-            if function is torch.tensor:  # which warns of a tensor
-                function, source = torch.asarray, source.clone()
+            source = source.memory if function is torch.tensor else _from_dlpack(source)
+            to_gpu = asked is not False
         return _moved(source, function(source, *rest, **keywords), to_gpu)
     result = function(*args, **keywords)
     for output in _tensors(result) if to_gpu else ():
