@@ -26,6 +26,7 @@ def numbers(count, dtype):
     return whole % 3 > 0 if kind == "b" else whole.astype(dtype)
 
 
+@pytest.mark.shares_words
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_operation_in_every_memory(backend, dtype):
     updates = {name: f for name, f in UPDATES.items() if name not in LEFT_OUT.get(np.dtype(dtype).kind, ())}
@@ -91,7 +92,7 @@ def test_scattered_updates_of_arrays_that_are_never_read(backend, dtype):
         np.testing.assert_array_equal(actual, expected)
 
 
-@pytest.mark.not_on("oclgrind")  # to which an atomic on a word races with a store to one of its bytes
+@pytest.mark.shares_words
 def test_neighbours_in_a_word_keep_what_others_store(backend):
     @ka.kernel(groupsize=8)
     def mix(cells, tickets):

@@ -33,6 +33,10 @@ def kinds_of(name):
 
 
 def pytest_configure(config):
+    config.addinivalue_line(
+        "markers",
+        "shares_words: it stores beside a narrow atomic, which Oclgrind takes for a race on their word",
+    )
     if name := os.environ.get("KA_TEST_DEVICE"):
         from numba_ka.targets.opencl import features
 
@@ -51,8 +55,11 @@ def pytest_runtest_call():
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
+def pytest_runtest_makereport(item):
     report = yield
-    if report.when == "call" and report.passed and (complaint := COMPLAINT.search(report.capstderr)):
-        report.outcome, report.longrepr = "failed", f"Oclgrind: {complaint[0]}"
+    complaints = [found[0] for found in COMPLAINT.finditer(report.capstderr)]
+    if item.get_closest_marker("shares_words"):
+        complaints = [text for text in complaints if not ("data race" in text and "atomic_" in text)]
+    if report.when == "call" and report.passed and complaints:
+        report.outcome, report.longrepr = "failed", f"Oclgrind: {complaints[0]}"
     return report

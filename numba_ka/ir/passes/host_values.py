@@ -83,6 +83,8 @@ def move_float64_to_host(function: Function) -> HostValues:
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr not in uniform or instr.type == "double" or all(a.type != "double" for a in instr.args):
             return None
+        if instr.op == "bitcast" and isinstance(constant := instr.args[0], Const):  # as `print` makes
+            return Const(type=instr.type, value=_evaluate(instr, [constant.value]))
         parameter = Parameter("value", "i8" if instr.type == "i1" else instr.type, (-2, len(host.results)))
         for step in operands_first(instr, copies):
             copies[step] = Instr(step.op, step.type, (copies.get(a, a) for a in step.args), step.attr)

@@ -25,6 +25,7 @@ def arrays(program, seed):
 
 
 @pytest.mark.slow
+@pytest.mark.not_on("oclgrind")  # some take minutes there
 @pytest.mark.parametrize("seed", SEEDS)
 def test_same_as_numpy(backend, seed):
     program = Program(seed)

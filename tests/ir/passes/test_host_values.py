@@ -29,3 +29,9 @@ def test_an_items_choice_is_made_between_rounded_values():
 def test_work_on_data_stays():
     body = "%x: double = load[8] %p\n%wide: double = fmul %x, %dt\n%a: float = fptrunc %wide\nret %a"
     assert not check_unchanged(move_float64_to_host, STEP + body).results
+
+
+def test_the_bits_of_a_constant_need_no_parameter():
+    assert not check(
+        move_float64_to_host, "%a: i64 = bitcast 2.0:double\nret %a", f"ret {1 << 62}:i64"
+    ).results
