@@ -2,13 +2,27 @@
 
 import pytest
 
+import numba_ka as ka
 from benchmarks import applications, kernels
+
+# For their arrays, or for Python floats that vary by item.
+NEED_FLOAT64 = {
+    *("stencil_3d", "fem_assembly", "cholesky", "point_in_polygon", "kepler_orbits", "cross_sections"),
+    *("lennard_jones", "perlin_noise", "staggered_fermions", "bilateral_filter", "volume_rendering"),
+}
 
 
 def check(case, backend):
     problem = case.problem("tiny")
     args = problem.host_args()
-    case.kernel(*args, ndrange=problem.ndrange, backend=backend)
+    if case.name in NEED_FLOAT64 and not ka.backend(backend).capabilities.float64:
+        with pytest.raises(ka.CompileError, match="computes in float64"):
+            case.kernel(*args, ndrange=problem.ndrange, backend=backend)
+        return
+    try:
+        case.kernel(*args, ndrange=problem.ndrange, backend=backend)
+    except ka.CompileError as error:  # which on a small device would skip the test
+        pytest.fail(str(error))
     problem.check(args)
 
 

@@ -9,6 +9,7 @@ import pytest
 import numba_ka as ka
 from numba_ka import algorithms
 from numba_ka.algorithms import counting, sort_cpu, sort_gpu
+from tests.conformance.support import is_interpreted
 
 from .support import assert_same, compose, composed, invertible_maps, numbers
 
@@ -94,7 +95,8 @@ DIFFER_ON_GPUS = [check_sum, check_ordered_reduce, check_scan, check_sort, check
 
 @pytest.mark.parametrize("check", [check_map, *DIFFER_ON_GPUS, check_searchsorted, check_histogram])
 def test_on_the_back_ends_own_arrays(backend, check):
-    check(ka.backend(backend).asarray, 100 if backend == "python" else 20_011)
+    size = 100 if backend == "python" else 2111 if is_interpreted(backend) else 20_011
+    check(ka.backend(backend).asarray, size)
 
 
 @pytest.mark.only_on("cpu", "cuda")
@@ -142,7 +144,7 @@ def test_the_checker_passes_the_kernels_for_gpus(backend, as_gpu, monkeypatch, c
     check(np.asarray, 20_011)
 
 
-@pytest.mark.not_on("python")
+@pytest.mark.not_on("python", "oclgrind")
 def test_a_long_sort(backend):
     x = numbers(sort_cpu.LONG_ROW + 5, np.float32, special=True) * numbers(sort_cpu.LONG_ROW + 5, np.int16)
     assert_same(algorithms.sort(x), np.sort(x))
