@@ -132,10 +132,10 @@ class DeviceArray(HostMemory):
     __cuda_ndarray__ = True
     stream: Any = 0
 
-    def __new__(cls, *args: Any, **keywords: Any) -> Any:
+    def __new__(cls, *args: Any, gpu_data: Any = None, **keywords: Any) -> Any:
         """Numba's ufuncs broadcast an operand by making an array over its `gpu_data`."""
-        if isinstance(keywords.get("gpu_data"), ForeignMemory):
-            return keywords.pop("gpu_data").restrided(*args, **keywords)
+        if isinstance(gpu_data, ForeignMemory):
+            return gpu_data.restrided(*args, **keywords)
         return super().__new__(cls)
 
     def __init__(

@@ -206,3 +206,14 @@ def test_a_plain_store_to_the_element_itself_is_a_race(backend):
 def test_refusals(line, dtype, message):
     with pytest.raises(ka.CompileError, match=message):
         kernel_from("x", [line])(np.zeros(2, dtype), ndrange=2)
+
+
+def test_a_float16_nan_that_was_loaded_can_be_swapped(backend):
+    @ka.kernel
+    def fill(x):
+        i = ka.index()
+        ka.atomic.cas(x, i, ka.atomic.load(x, i) if i < 3 else np.nan, 2)
+
+    x = np.array([0x7E00, 0xFE01, 0x7C01, 0x7FFF, 0x3C00], np.uint16).view(np.float16)
+    fill(x, ndrange=5)
+    assert x.tolist() == [2, 2, 2, 2, 1]

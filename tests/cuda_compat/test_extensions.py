@@ -7,10 +7,13 @@ from llvmlite import ir
 from numba import types
 
 import numba_ka as ka
+from numba_ka.targets.cuda import toolkit
 
 pytest.importorskip("numba_cuda")
 
 from numba.cuda import cgutils, extending
+
+toolkit.numba_cuda()  # which lets it load under NumPy 2.5
 
 
 def which(x):

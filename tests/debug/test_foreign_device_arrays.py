@@ -60,7 +60,7 @@ def test_faults_are_found(copies):
 def test_served_host_calls_take_them(framework):
     to_gpu, to_host = framework()
     table = to_gpu(np.ones((2, 4)))
-    with serving_program("debug"):
+    with serving_program("debug"), ka.use("debug"):
         view, row = cuda.as_cuda_array(table), cuda.device_array(4)
         row.copy_to_device(view[1])
         add_row[1, (4, 2)](view, row)
@@ -76,3 +76,10 @@ def test_served_host_calls_take_them(framework):
         assert add(table, view[1]).copy_to_host().tolist() == [[3, 7, 6, 6], [4, 12, 10, 10]]
         assert view.size == cuda.device_array_like(view).size == 8
     assert to_host(table).tolist() == [[1, 1, 1, 1], [2, 6, 5, 5]]
+
+
+def test_a_launch_may_ask_for_the_gpu_while_host_calls_are_served():
+    table = np.ones((2, 4))
+    with serving_program("debug"):
+        add_row[1, (4, 2)](table, np.arange(4.0), backend="cuda")
+    assert table.tolist() == [[1, 2, 3, 4]] * 2

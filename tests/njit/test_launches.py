@@ -261,22 +261,20 @@ def test_an_error_can_be_caught_in_njit():
 
     inner, bound = numba.njit(lambda x: check(x, ndrange=1)), check.bind(-np.ones(1), ndrange=1)
 
+    # Under Python 3.12, Numba catches nothing in the second of two `try` blocks in a loop.
     @numba.njit
     def failures(x):
         count = 0
         for k in range(x.size):
             try:
                 inner(x[k:])
+                count += 10
                 bound()
             except Exception:
                 count += 1
-            try:
-                inner(x[k:])
-            except Exception:
-                count += 10
         return count
 
-    assert failures(np.array([-1.0, 1.0, -1.0])) == 23
+    assert failures(np.array([-1.0, 1.0, -1.0])) == 13
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="Numba keeps the keywords")

@@ -10,6 +10,8 @@ def lacking(device, **changes):
     """A back end for the same device that believes it has less."""
     twin = BACKEND(int(device.name.partition(":")[2] or 0))
     twin.profile = dataclasses.replace(twin.profile, **changes)
+    if not twin.profile.has_warps:
+        twin.traits = dataclasses.replace(twin.traits, native_reductions=False, lane_masks=False)
     return twin
 
 

@@ -62,7 +62,8 @@ def test_items_that_have_returned_follow_a_loop_whose_bound_they_never_read(devi
     rotate(x, rounds, n, ndrange=8 * 4000)
     repeats = np.repeat(rounds, 8)[:n]
     np.testing.assert_array_equal(x, (np.arange(n) ^ repeats % 2) + repeats)
-    assert rotate.inspect(x, rounds, n, ndrange=8 * 4000).report == "barriers: predicated"
+    form = "as written" if device.profile.has_warps else "predicated"
+    assert rotate.inspect(x, rounds, n, ndrange=8 * 4000).report == f"barriers: {form}"
 
 
 @ka.function
@@ -90,9 +91,9 @@ def two_level_sum(out):
 
 @pytest.mark.parametrize("emulated", [False, True])
 def test_one_subgroup_works_while_the_others_wait(device, emulated):
-    if not (emulated or device.profile.native_subgroups):
+    if not (emulated or device.profile.native_subgroups or device.profile.has_warps):
         pytest.skip("the device has no suitable subgroups")
-    device = lacking(device, native_subgroups=not emulated)
+    device = lacking(device, native_subgroups=False, architecture=0) if emulated else device
     out = np.zeros((4, 24), np.int64)
     two_level_sum(out, ndrange=out.shape, backend=device)
     np.testing.assert_array_equal(out.ravel(), 96 * 95 // 2 + np.arange(96) // 32 * 32 + 5)

@@ -99,7 +99,7 @@ def test_device_without_64_bit_atomics(any_device):
         ka.atomic.add(total, 0, 1)  # here
         assert total.size == 1
 
-    small, total = lacking(any_device, atomics64=False), np.zeros(1, np.int32)
+    small, total = lacking(any_device, atomics64=False, architecture=0), np.zeros(1, np.int32)
     count(total, ndrange=100, backend=small)
     assert total[0] == 100
     with pytest.raises(ka.CompileError, match="64-bit atomics") as caught:

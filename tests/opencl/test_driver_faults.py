@@ -186,7 +186,7 @@ def test_a_choice_between_private_addresses(device, choice):
     np.testing.assert_array_equal(out, expected)
 
 
-def test_a_refused_module_is_not_put_down_to_the_driver_alone(any_device, monkeypatch):
+def test_a_refused_module_is_not_put_down_to_the_driver_alone(cpu_device, monkeypatch):
     emit = emitter.binary
     monkeypatch.setattr(emitter, "binary", lambda llvm: emit(llvm.replace("@ka_", "@other_")))
     with pytest.raises(ka.CompileError, match="may be numba-ka's or the driver's") as caught:

@@ -213,11 +213,18 @@ def _exchange(typer: Typer, array: Type, index: Type, value: Type) -> Operation:
 def _compare_and_swap(typer: Typer, array: Type, index: Type, expected: Type, value: Type) -> Operation:
     def act(element: _Element, is_private: bool, wanted: TypedValue, new: TypedValue) -> TypedValue:
         bits, code = [element.bits_of(wanted), element.bits_of(new)], element.code
-        if not is_private and element.row.kind != "b":
+        is_widened = element.row.kind == "f" and element.row.bits < 32  # a NaN's bits do not survive that
+        if not (is_private or is_widened or element.row.kind == "b"):
             return element.value_of(element.on_bits("atomic_cas", *bits))
 
         def swapped(old: TypedValue) -> TypedValue:
             matches = element.builder.icmp_signed("==", element.bits_of(old), bits[0])
+            if is_widened:
+                nans = (
+                    element.builder.fcmp_unordered("uno", number.parts[0], number.parts[0])
+                    for number in (old, wanted)
+                )
+                matches = element.builder.or_(matches, element.builder.and_(*nans))
             return code.select(matches, element.value_of(bits[1]), old)
 
         if not is_private:  # a bool that loads as true must match True, whatever its byte

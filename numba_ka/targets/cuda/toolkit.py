@@ -111,7 +111,8 @@ def new_array(shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[
     """In the current context."""
     module = numba_cuda().cudadrv
     try:
-        return module.devicearray.DeviceNDArray(shape, strides, dtype)
+        with originals():
+            return module.devicearray.DeviceNDArray(shape, strides, dtype)
     except module.driver.CudaAPIError as error:
         raise LaunchError(
             f"the GPU cannot allocate an array of shape {shape}, dtype {dtype}: {error}"

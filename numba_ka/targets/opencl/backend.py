@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,6 +54,8 @@ class OpenCLBackend(DeviceBackend):
         self.name = f"opencl:{index}" if index else "opencl"
         self.platform, self.device = device.platform.name.strip(), device.name.strip()
         self.profile = profile = features.profile_of(device)
+        if profile.runtime == "pocl" and int(device.driver_version.partition(".")[0]) < 4:
+            os.environ.setdefault("POCL_FULL_REPLICATION_THRESHOLD", "0")  # see docs/driver-faults.md
         self.limits = Limits(profile.group_items, profile.shared_bytes, _PRIVATE_BYTES)
         self.capabilities = Capabilities(
             profile.float64, profile.atomics64, profile.gpu, profile.device_fences
