@@ -84,5 +84,8 @@ def target_machine(processor: Processor, level: int = 3) -> llvm.TargetMachine:
     else:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
+    if processor.triple.startswith("aarch64"):
+        # At 0, LLVM's other selector reaches constants only within 4 GB, and the linker puts them anywhere.
+        level = max(level, 1)
     target = llvm.Target.from_triple(processor.triple)
     return target.create_target_machine(processor.cpu, processor.features, opt=level, jit=True)

@@ -48,3 +48,11 @@ def test_versions_are_timed_by_a_real_clock_on_arm(monkeypatch, processor):
     monkeypatch.setattr(jit, "host", lambda: processor)
     asm = follow.inspect(np.full(64, -1), np.ones(64), np.ones(64), ndrange=64, backend="cpu").asm
     assert "CNTVCT_EL0" in asm
+
+
+@pytest.mark.parametrize("processor", [LINUX_ARM, APPLE_ARM], ids=["linux", "apple"])
+def test_unoptimised_code_on_arm_reaches_no_constant_by_distance(processor):
+    text = "define void @f(ptr %p) {\n store <4 x i32> <i32 1, i32 20, i32 300, i32 7>, ptr %p\n ret void\n}"
+    machine = jit.target_machine(processor, 0)
+    with jit.optimized(text, machine, 0) as module:
+        assert not re.search(r"adrp(?!.*GOT)", machine.emit_assembly(module))
