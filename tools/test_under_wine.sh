@@ -10,6 +10,7 @@ if [ ! -e "$home/ready" ]; then
     rm -rf "$home"
     unpack_debian "$home/debian" amd64 wine64 libwine libz-mingw-w64
     rm "$home/debian/usr/lib/wine/wineserver"  # a wrapper that knows only the system's folders
+    install -Dt "$home/prefix/drive_c/windows/system32" "$home/debian/usr/x86_64-w64-mingw32/lib/zlib1.dll"
     micromamba create -q -y -p "$home/python" --platform win-64 -c conda-forge python=3.11
     # pip reads the markers of dependencies as for this system, so it would miss these two.
     unpack_wheels "$home/python/Lib/site-packages" --platform win_amd64 colorama tzdata
@@ -19,7 +20,6 @@ set -o pipefail
 home=$(dirname "$0")
 export WINEPREFIX=$home/prefix WINEDEBUG=-all WINESERVER=$home/debian/usr/lib/wine/wineserver64
 export LD_LIBRARY_PATH=$home/debian/usr/lib/x86_64-linux-gnu:$home/debian/lib/x86_64-linux-gnu
-export WINEPATH=Z:$home/debian/usr/x86_64-w64-mingw32/lib  # for zlib1.dll
 export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml="  # Microsoft's C library, and no prompts to install more
 # Python starts under Wine only if all three streams are pipes.
 : | "$home/debian/usr/lib/wine/wine64" "$home/python/python.exe" "$@" 2>&1 | cat
