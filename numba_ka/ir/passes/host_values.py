@@ -33,6 +33,8 @@ from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.variants import EXACT_MATH, LIBRARY_MATH
 from numba_ka.specialization import Parameter
 
+HOST_VALUES = -2  # starts their paths, and no argument's
+
 _NUMPY_TYPES: dict[str, Any] = {"float": np.float32, "double": np.float64}
 _PACKING = {"float": "<f", "double": "<d", "i32": "<i", "i64": "<q"}
 _FLOAT_OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -85,7 +87,9 @@ def move_float64_to_host(function: Function) -> HostValues:
             return None
         if instr.op == "bitcast" and isinstance(constant := instr.args[0], Const):  # as `print` makes
             return Const(type=instr.type, value=_evaluate(instr, [constant.value]))
-        parameter = Parameter("value", "i8" if instr.type == "i1" else instr.type, (-2, len(host.results)))
+        parameter = Parameter(
+            "value", "i8" if instr.type == "i1" else instr.type, (HOST_VALUES, len(host.results))
+        )
         for step in operands_first(instr, copies):
             copies[step] = Instr(step.op, step.type, (copies.get(a, a) for a in step.args), step.attr)
             host.steps.append(copies[step])

@@ -10,6 +10,7 @@ from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.specialization import Parameter
 from numba_ka.targets.opencl.profile import Profile
 
+TABLES = -3  # starts their paths, and no argument's
 _MOST_CONSTANT_TABLES = 8  # each may count as a constant argument, of which a device need allow no more
 
 
@@ -26,7 +27,7 @@ def move_tables_to_buffers(function: Function, profile: Profile) -> dict[Paramet
         if table not in scattered and size <= room and places:
             room, places = room - size, places - 1
             continue
-        parameter = Parameter("data", "ptr", (-3, len(contents)))  # no argument has this path
+        parameter = Parameter("data", "ptr", (TABLES, len(contents)))
         moved[table], contents[parameter] = function.param(parameter), table.data.ljust(size or 1, b"\0")
     function.replace(moved)
     return contents

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from numba_ka.ir.model import Buffer, Function, Param, Value
+from numba_ka.ir.passes.host_values import HOST_VALUES
 from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
 from numba_ka.specialization import Parameter
 from numba_ka.targets.gpu.grid import FIRST_BLOCK
@@ -18,8 +19,10 @@ from numba_ka.targets.opencl.c.expressions import Expr, c_type
 from numba_ka.targets.opencl.c.inline_ptx import LANES, NvidiaBuiltins
 from numba_ka.targets.opencl.heading import Heading
 from numba_ka.targets.opencl.profile import SUBGROUP_SIZE, Profile
+from numba_ka.targets.opencl.tables import TABLES
 
 _PLAIN_NAME = "(?!(ka|any|ptx)$)[A-Za-z][A-Za-z0-9]*"  # no suffix makes it the same as another name
+_MADE = {HOST_VALUES: "host", TABLES: "table"}
 
 
 def write_source(
@@ -98,7 +101,7 @@ def _describe(parameter: Parameter, names: Sequence[str]) -> str:
     if parameter in FIRST_BLOCK:
         return f"ka_first_group{parameter.axis}"
     role, path = parameter.role, parameter.path
-    owner = "_".join(["ka", *map(str, path)]).replace("-", "x")
+    owner = "_".join(["ka", *(_MADE.get(step, str(step)) for step in path)])
     if path and 0 <= path[0] < len(names):
         name = re.sub("_+(.)", lambda word: word[1].upper(), names[path[0]])
         owner = "_".join([name, *map(str, path[1:])]) if re.fullmatch(_PLAIN_NAME, name) else owner
