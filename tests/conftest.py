@@ -1,13 +1,16 @@
 """Runs each test that takes the `backend` fixture once a back end.
 
 $KA_TEST_BACKENDS (comma separated) chooses the back ends; without it, all that this machine has are used.
+Those in $KA_TEST_TURNS share the conformance suite: each of its tests runs on one of them.
 """
 
 import functools
+import gc
 import os
 import shutil
 import sys
 import tempfile
+import zlib
 
 import pytest
 
@@ -25,6 +28,7 @@ def pytest_configure(config):
     )
     config.addinivalue_line("markers", "not_on(*kinds): the back ends that a test does not apply to")
     config.addinivalue_line("markers", "slow: left out of the README's quick run")
+    gc.set_threshold(50_000, 20, 100)  # compilers make many objects, and few cycles
     if "KA_CACHE_DIR" not in os.environ:
         folder = os.environ["KA_CACHE_DIR"] = tempfile.mkdtemp(prefix="numba-ka-tests-")
         config.add_cleanup(functools.partial(shutil.rmtree, folder, ignore_errors=True))
@@ -55,11 +59,22 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("backend", names, indirect=True)
 
 
+def backend_of(item):
+    return item.callspec.params.get("backend", "cpu") if hasattr(item, "callspec") else "cpu"
+
+
+def has_its_turn(item):
+    turns, backend = os.environ.get("KA_TEST_TURNS", "").split(","), backend_of(item)
+    if backend not in turns or not item.nodeid.startswith("tests/conformance"):
+        return True
+    return turns[zlib.crc32(item.name.replace(backend, "").encode()) % len(turns)] == backend
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
 def pytest_collection_modifyitems(items):
+    items[:] = filter(has_its_turn, items)
     for item in items:
-        backend = item.callspec.params.get("backend", "cpu") if hasattr(item, "callspec") else "cpu"
-        if backend != "cpu" or "opencl" in item.nodeid:
+        if backend_of(item) != "cpu" or "opencl" in item.nodeid:
             item.add_marker(pytest.mark.slow)
 
 

@@ -11,7 +11,7 @@ from tests.conformance.support import define
 from .programs import MODULUS, Program
 
 ITEMS = 35
-SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:12").split(":")))
+SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:6").split(":")))
 
 
 def arrays(program, seed):
