@@ -100,6 +100,7 @@ class Traits:
     checks_variables: bool = False  # report a read of an unassigned number, as a `checked` target does
     primitives: tuple[str, ...] = USUAL_PRIMITIVES  # any other is expanded, or else refused by name
     registers: Registers | None = None  # with none, private arrays stay memory and loops stay loops
+    unrolled_elements: int = 1  # without `registers`, an operation on a larger array is a loop
 
 
 @dataclass(frozen=True)

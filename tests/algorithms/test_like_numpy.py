@@ -253,6 +253,7 @@ def test_scratch_as_a_multiple_of_the_input(call, most):
     assert peak - result.nbytes <= most * x.nbytes
 
 
+FACTORS = [2.0]
 X = np.ones((2, 3), np.float32)
 
 
@@ -277,7 +278,7 @@ X = np.ones((2, 3), np.float32)
         (lambda: algorithms.map(abs, X, out=np.ones((2, 3), int)), TypeError, "int64"),
         (lambda: algorithms.map(abs, X, out=np.broadcast_to(X, X.shape)), ValueError, "read-only"),
         (lambda: algorithms.map(lambda a: (a, a), X), ka.CompileError, "one number"),
-        (lambda: algorithms.map(lambda a: a * X[0, 0], X), ka.CompileError, "test_like_numpy.py"),
+        (lambda: algorithms.map(lambda a: a * FACTORS[0], X), ka.CompileError, "test_like_numpy.py"),
         (lambda: algorithms.searchsorted(X, 1), ValueError, "1-d"),
         (lambda: algorithms.searchsorted(X[0], 1, "up"), ValueError, "side"),
         (lambda: algorithms.histogram(X, 0, (0, 1)), ValueError, "positive"),

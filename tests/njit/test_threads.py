@@ -3,6 +3,7 @@
 import contextvars
 import ctypes
 import os
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -142,8 +143,12 @@ def test_ctrl_c_ends_launches_too_short_to_let_go_of_the_gil():
             if step == 10:
                 trip()
 
-    with pytest.raises(KeyboardInterrupt):
-        run(np.zeros(1))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run(np.zeros(1))
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.slow

@@ -179,6 +179,7 @@ def test_an_unknown_symbol_is_an_error_and_not_a_crash():
         jit.Loaded(jit.compile_object(text, jit.host()), ["f"])
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="llvmlite makes only ELF there")
 def test_the_native_code_compiles_for_arm():
     assert (
         source().compile(jit.Processor("arm64-apple-darwin", "apple-m1", "")).startswith(b"\xcf\xfa\xed\xfe")

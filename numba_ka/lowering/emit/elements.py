@@ -69,7 +69,8 @@ def allocate(code: Emitter, array: Array, *, unwritten: bool = False) -> TypedVa
 
 def is_unrolled(code: Emitter, count: int) -> bool:
     """Code that keeps its arrays in memory anyway is better off short."""
-    return count <= (MOST_UNROLLED if code.specialization.traits.registers else 1)
+    traits = code.specialization.traits
+    return count <= (MOST_UNROLLED if traits.registers else traits.unrolled_elements)
 
 
 def count_up(code: Emitter, stop: Any, body: Callable[[Any], object]) -> None:
