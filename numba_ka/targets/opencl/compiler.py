@@ -140,6 +140,7 @@ def _lower_portably(program: Program, profile: Profile) -> _Plan:
     if profile.runtime == "intel-cpu":
         intel_workarounds.hide_states(function)
         intel_workarounds.hide_strides(function)
+        intel_workarounds.join_chosen_arrays(function)
     if arrangement is None:
         layout = _work_sizes(program, profile, native_subgroups)
         return _Plan(layout, barriers, native_subgroups, loops_by_item)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import accumulate
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import FLOATS, Const, Function, Instr, Value, defined_by
+from numba_ka.ir.model import FLOATS, Buffer, Const, Function, Instr, Value, defined_by, i64
 from numba_ka.ir.ops import PURE, SUBGROUP_OPS
 from numba_ka.ir.passes.address_spaces import space_of
 from numba_ka.targets.opencl.legalize import word_for
@@ -100,6 +101,26 @@ def hide_negations(function: Function) -> None:
         return builder.reinterpret(builder.binary("xor", bits, sign), instr.type)
 
     rewrite(function, expand)
+
+
+@ir_pass
+def join_chosen_arrays(function: Function) -> None:
+    """Even with volatile accesses, the vectoriser can mix up private arrays that an item chooses between.
+
+    So those become parts of one.
+    """
+    points_to = PointsTo(function)
+    pointers = (instr for instr in function.instructions() if instr.type == "ptr")
+    chosen = {root for pointer in pointers if len(roots := points_to.of(pointer)) > 1 for root in roots}
+    parts = [buffer for buffer in function.buffers("private") if buffer in chosen]
+    if len(parts) < 2:
+        return
+    alignment = max(part.alignment for part in parts)
+    *starts, size = accumulate((part.size + -part.size % alignment for part in parts), initial=0)
+    whole, code = Buffer("private", size, alignment), Builder([])
+    places = (code.emit("ptradd", "ptr", whole, i64(start)) for start in starts)
+    function.replace(dict(zip(parts, places, strict=True)))
+    function.blocks[0].instrs[:0] = code.instrs
 
 
 def volatile_accesses(function: Function) -> set[Instr]:

@@ -1,4 +1,10 @@
-from numba_ka.targets.opencl.intel_workarounds import hide_negations, hide_states, hide_strides
+from numba_ka.ir.text_reader import read_text
+from numba_ka.targets.opencl.intel_workarounds import (
+    hide_negations,
+    hide_states,
+    hide_strides,
+    join_chosen_arrays,
+)
 from tests.ir.passes.support import check, check_unchanged, counted_loop
 
 ZERO = "%zero: i64 = global_offset[0]\n"
@@ -54,3 +60,19 @@ def test_the_first_state_of_a_loop_around_a_barrier_is_hidden():
 
 def test_a_counter_stays():
     check_unchanged(hide_states, counted_loop("0:i64", "8:i64", "barrier"))
+
+
+def test_private_arrays_that_are_chosen_between_become_one():
+    function = read_text("""
+        %c: i1 = param value path=0
+        %a: ptr = buffer private size=24 align=8
+        %b: ptr = buffer private size=16 align=16
+        %alone: ptr = buffer private size=4 align=4
+    start:
+        %chosen: ptr = select %c, %a, %b
+        store[8] %chosen, 1:i64
+        store[4] %alone, 1:i32
+        ret""")
+    join_chosen_arrays(function)
+    assert [(buffer.size, buffer.alignment) for buffer in function.buffers()] == [(48, 16), (4, 4)]
+    assert [instr.args[1].value for instr in function.instructions() if instr.op == "ptradd"] == [0, 32]
