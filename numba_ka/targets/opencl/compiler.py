@@ -34,6 +34,7 @@ from numba_ka.targets.opencl.legalize import (
     legalize_memory,
     legalize_unshared_atomics,
 )
+from numba_ka.targets.opencl.missed_joins import may_miss_a_join
 from numba_ka.targets.opencl.module import write_module
 from numba_ka.targets.opencl.optional_barriers import withhold_loop_barriers
 from numba_ka.targets.opencl.profile import Profile
@@ -57,6 +58,7 @@ class _Plan(NamedTuple):
     barriers: str
     native_subgroups: bool
     loops_by_item: bool = False
+    scalar: bool = False
 
 
 def compile_program(program: Program, profile: Profile) -> KernelCode:
@@ -66,10 +68,12 @@ def compile_program(program: Program, profile: Profile) -> KernelCode:
 
 def lower(program: Program, profile: Profile) -> Lowered:
     uses_subgroups = program.function.uses(*SUBGROUP_OPS)
-    program = replace(program, function=program.function.copy())
+    original, program = program, replace(program, function=program.function.copy())
     function, specialization = program.function, program.specialization
     host = move_float64_to_host(function)
     plan = (_lower_for_warps if profile.has_warps else _lower_portably)(program, profile)
+    if plan.scalar and plan.native_subgroups:  # which are the runtime's vectors
+        return lower(original, replace(profile, native_subgroups=False))
     tables = move_tables_to_buffers(function, profile)
     separate_address_spaces(function)
     legalize_unshared_atomics(function)
@@ -88,13 +92,15 @@ def lower(program: Program, profile: Profile) -> Lowered:
     check_sizes(function, profile)
 
     read_only = _read_only(function, program)
+    vectorised_by_intel = profile.runtime == "intel-cpu" and not plan.scalar
     heading = Heading(
         symbol_for(program.name),
         plan.layout.local,
         _unaliased(function, program, read_only),
         read_only,
         plan.native_subgroups and not profile.has_warps,
-        intel_workarounds.volatile_accesses(function) if profile.runtime == "intel-cpu" else set(),
+        plan.scalar,
+        intel_workarounds.volatile_accesses(function) if vectorised_by_intel else set(),
         specialization.options.fma,
     )
     if profile.format == "c":
@@ -103,6 +109,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
         source, options = write_module(function, heading, profile), ()
     notes = [f"barriers: {plan.barriers}"] * (function.uses("barrier") and program.facts.uses_groups)
     notes += [f"subgroups: {'native' if plan.native_subgroups else 'emulated'}"] * uses_subgroups
+    notes += ["items: one by one, since the runtime may vectorise these branches wrongly"] * plan.scalar
     notes += [f"float64 expressions computed by the host: {len(host.results)}"] * bool(host.results)
     parameters = tuple(param.parameter for param in function.params)
     options += _options(profile, plan.layout)
@@ -140,10 +147,12 @@ def _lower_portably(program: Program, profile: Profile) -> _Plan:
     if profile.runtime == "intel-cpu":
         intel_workarounds.hide_states(function)
         intel_workarounds.hide_strides(function)
+        intel_workarounds.hide_counts(function)
         intel_workarounds.join_chosen_arrays(function)
     if arrangement is None:
         layout = _work_sizes(program, profile, native_subgroups)
-        return _Plan(layout, barriers, native_subgroups, loops_by_item)
+        scalar = profile.runtime == "intel-cpu" and may_miss_a_join(function)
+        return _Plan(layout, barriers, native_subgroups, loops_by_item, scalar)
     lower_positions(function, specialization, arrangement)
     return _Plan(Blocks(arrangement), barriers, native_subgroups, loops_by_item)
 

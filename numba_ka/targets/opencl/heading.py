@@ -14,6 +14,7 @@ class Heading(NamedTuple):
     unaliased: list[Param]
     read_only: list[Param]
     native_subgroups: bool  # Intel's
+    scalar: bool  # the driver is to run the items one by one, which a hint of a vector type asks for
     volatile: set[Instr]
     may_fuse: bool
 

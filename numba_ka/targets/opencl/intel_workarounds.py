@@ -10,9 +10,10 @@ from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import FLOATS, Buffer, Const, Function, Instr, Value, defined_by, i64
+from numba_ka.ir.model import FLOATS, INTEGERS, Buffer, Const, Function, Instr, Value, defined_by, i64
 from numba_ka.ir.ops import PURE, SUBGROUP_OPS
 from numba_ka.ir.passes.address_spaces import space_of
+from numba_ka.ir.passes.unroll import holds_barrier
 from numba_ka.targets.opencl.legalize import word_for
 from numba_ka.targets.opencl.ops import ELEMENT, GLOBAL_OFFSET
 
@@ -57,7 +58,7 @@ def hide_states(function: Function) -> None:
     """
     tested = {i.args[0] for i in function.instructions() if i.op == "icmp" and isinstance(i.args[1], Const)}
     for header, loop in ControlFlow(function).loops.items():
-        if not any(instr.op == "barrier" for block in loop.blocks for instr in block.instrs):
+        if not holds_barrier(loop):
             continue
         for phi in header.phis:
             is_state = phi.type != "ptr" and any(defined_by(arg, *_MERGES) for arg in phi.args)
@@ -72,6 +73,23 @@ def hide_states(function: Function) -> None:
 
 def _merges(instr: Instr, found: set[Value]) -> bool:
     return instr.op in _MERGES
+
+
+@ir_pass
+def hide_counts(function: Function) -> None:
+    """The runtime loses rounds where loops in a row each count in memory, by a step that becomes a constant.
+
+    It finds such steps by peeling and unrolling, so this hides each integer that a loop stores.
+    """
+    flow = ControlFlow(function)
+    plain = {loop for loop in flow.loops.values() if not holds_barrier(loop)}
+    repeated = {instr for block, loop in flow.loop_of.items() if loop in plain for instr in block.instrs}
+
+    def expand(instr: Instr, builder: Builder) -> None:
+        if instr.op == "store" and instr in repeated and instr.args[1].type in INTEGERS:
+            instr.args[1] = _hidden(builder, instr.args[1])
+
+    rewrite(function, expand)
 
 
 @ir_pass

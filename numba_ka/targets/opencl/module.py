@@ -75,6 +75,9 @@ def write_module(function: Function, heading: Heading, profile: Profile) -> str:
     if heading.native_subgroups:
         attachments += " !intel_reqd_sub_group_size !2"
         metadata.append(f"!2 = !{{i32 {SUBGROUP_SIZE}}}")
+    if heading.scalar:
+        attachments += " !vec_type_hint !3"
+        metadata.append("!3 = !{<4 x float> undef, i32 0}")
     opening = f"define spir_kernel void @{symbol}({', '.join(parameters)}) convergent{attachments} {{"
     start = ["start:", *allocations, *prologue, f"  br label {writer.name(function.blocks[0])}"]
     lines = [f'target triple = "{TRIPLE}"', *variables, opening, *start, body, "}"]

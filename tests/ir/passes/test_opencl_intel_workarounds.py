@@ -1,5 +1,6 @@
 from numba_ka.ir.text_reader import read_text
 from numba_ka.targets.opencl.intel_workarounds import (
+    hide_counts,
     hide_negations,
     hide_states,
     hide_strides,
@@ -60,6 +61,17 @@ def test_the_first_state_of_a_loop_around_a_barrier_is_hidden():
 
 def test_a_counter_stays():
     check_unchanged(hide_states, counted_loop("0:i64", "8:i64", "barrier"))
+
+
+def test_an_integer_that_a_loop_stores_is_hidden():
+    after = ZERO + "%hidden: i64 = or %i, %zero\nstore[8] %p, %hidden"
+    check(hide_counts, counted_loop("0:i64", "%n"), counted_loop("0:i64", "%n", after))
+
+
+def test_other_stores_stay():
+    check_unchanged(hide_counts, "store[8] %p, %n\nret")
+    check_unchanged(hide_counts, counted_loop("0:i64", "%n", "store[4] %p, %f"))
+    check_unchanged(hide_counts, counted_loop("0:i64", "%n", "store[8] %p, %i\nbarrier"))
 
 
 def test_private_arrays_that_are_chosen_between_become_one():

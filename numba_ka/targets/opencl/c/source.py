@@ -55,6 +55,8 @@ def write_source(
         attributes.append("reqd_work_group_size({}, {}, {})".format(*heading.local, 1, 1))
     if heading.native_subgroups:
         attributes.append(f"intel_reqd_sub_group_size({SUBGROUP_SIZE})")
+    if heading.scalar:
+        attributes.append("vec_type_hint(float4)")
     values = (value for instr in function.instructions() for value in (instr, *instr.args))
     extensions = [*builtins.extensions, *["cl_khr_fp64"] * any(value.type == "double" for value in values)]
     lines = [
