@@ -8,6 +8,7 @@ import pytest
 import numba_ka as ka
 from tests.conformance.support import by_group, kernel_from
 from tests.opencl.jumps import Jumps, check_source
+from tests.opencl.nests import indented
 
 SHAPES = {
     "a search with an else": """
@@ -99,7 +100,7 @@ LOOP = ["for k in range(x[i]):", "    x[i] += k * x[k]"]
         (["if x[i] > 0:", "    for k in range(n):", "        x[i] += x[k]", "else:", "    x[0] = 1"], False),
         ([*LOOP, "ka.synchronize()", *LOOP], False),
         ([*LOOP, *LOOP], True),
-        (["for _ in range(n):", *(f"    {line}" for line in LOOP)], True),
+        (["for _ in range(n):", *indented(LOOP)], True),
         (["for k in range(n):", "    if i % 2:", "        x[k] = i"], True),
     ],
 )

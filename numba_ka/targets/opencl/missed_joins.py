@@ -1,4 +1,4 @@
-"""Finds the kernels that Intel's CPU runtime may not vectorise.
+"""Finds the kernels that Intel's CPU runtime must not vectorise.
 
 Where items part at a branch and both ways hold further branches or loops, its vectoriser can overlook the
 place at which they meet again. Values that differ only by the way taken, such as two constants, are then the
@@ -12,6 +12,7 @@ from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.model import Block, Function, Instr, Value
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.unroll import holds_barrier
+from numba_ka.targets.opencl.optional_barriers import is_barrier
 
 
 def may_miss_a_join(function: Function) -> bool:
@@ -55,14 +56,13 @@ def _is_long(arm: Block, join: Block, flow: ControlFlow) -> bool:
 
 def _reached_before_a_barrier(starts: list[Block]) -> set[Block]:
     """No jump is threaded through a barrier."""
-    found: set[Block] = set()
-    pending = [block for block in starts if block.instrs]
-    while pending:
-        block = pending.pop()
-        if block not in found and not any(instr.op == "barrier" for instr in block.instrs):
-            found.add(block)
-            pending += block.successors
-    return found
+    root = Block()
+
+    def onward(block: Block) -> list[Block]:
+        targets = starts if block is root else block.successors
+        return [target for target in targets if target.instrs and not any(map(is_barrier, target.instrs))]
+
+    return set(reverse_postorder(root, onward))
 
 
 def _may_be_unswitched(loop: Loop, flow: ControlFlow, uniformity: Uniformity) -> bool:
