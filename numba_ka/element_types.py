@@ -6,8 +6,10 @@ A new one is a row here, and a row in the op table for each of its two conversio
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
+from fractions import Fraction
 from functools import cached_property, lru_cache
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
@@ -52,11 +54,28 @@ class ElementType:
         try:
             return np.dtype(getattr(import_module(self.module), self.name))
         except ImportError as error:
-            raise LaunchError(f"{self.name} needs the package {self.module}; install it") from error
+            raise LaunchError(
+                f"{self.name} needs the package {self.module}; run `pip install {self.module}`"
+            ) from error
 
     @property
     def bits(self) -> int:
         return (_FLOAT_BITS.get(self.stored) or int(self.stored[1:])) * (2 if self.kind == "c" else 1)
+
+    @property
+    def largest_exponent(self) -> int:
+        """Of a real float, and also the bias of its exponent."""
+        return (1 << self.bits - self.digits - 1) - 1
+
+    def nearest(self, number: float) -> Any:
+        """The nearest scalar of a storage type. ml_dtypes would round twice, by way of float32."""
+        if number and math.isfinite(number):
+            exponent = max(math.frexp(number)[1], 2 - self.largest_exponent)
+            unit = Fraction(2) ** (exponent - self.digits)
+            magnitude = round(abs(Fraction(number)) / unit) * unit
+            overflows = magnitude >= 2 ** (self.largest_exponent + 1)
+            number = math.copysign(math.inf if overflows else magnitude, number)
+        return self.dtype.type(float(number))
 
     @property
     def computed(self) -> ElementType:
@@ -78,12 +97,25 @@ ELEMENT_TYPES = {
         ElementType(
             "float16", "f", "i16", DLPackCode.FLOAT, 11, Conversions("float32", "from_half", "to_half")
         ),
+        ElementType(
+            "bfloat16",
+            "f",
+            "i16",
+            DLPackCode.BFLOAT,
+            8,
+            Conversions("float32", "from_bfloat", "to_bfloat"),
+            module="ml_dtypes",
+        ),
         ElementType("float32", "f", "float", DLPackCode.FLOAT, 24),
         ElementType("float64", "f", "double", DLPackCode.FLOAT, 53),
         ElementType("complex64", "c", "float", DLPackCode.COMPLEX, 24),
         ElementType("complex128", "c", "double", DLPackCode.COMPLEX, 53),
     )
 }
+# Each target carries these out itself, or has them expanded.
+CONVERSION_OPS = tuple(
+    op for row in ELEMENT_TYPES.values() if (pair := row.conversions) for op in (pair.widen, pair.narrow)
+)
 # A dtype works its name out anew each time that it is asked.
 _names: dict[type, str] = {}
 

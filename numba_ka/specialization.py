@@ -75,7 +75,8 @@ class Options:
 # What a target implements unless its traits say otherwise. The op table describes each.
 USUAL_PRIMITIVES = (
     *("global_id", "local_id", "group_id", "barrier", "subgroup_barrier", "shuffle", "ballot", "fence"),
-    *("atomic", "atomic_cas", "atomic_load", "atomic_store", "report", "math", "from_half", "to_half"),
+    *("atomic", "atomic_cas", "atomic_load", "atomic_store", "report", "math"),
+    *element_types.CONVERSION_OPS,
 )
 
 

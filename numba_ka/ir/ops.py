@@ -14,9 +14,9 @@ from typing import Any, Literal
 
 from numba_ka.ir import variants
 from numba_ka.ir.edit import Cursor
+from numba_ka.ir.expansions import short_floats
 from numba_ka.ir.expansions.atomics import expand_atomic
 from numba_ka.ir.expansions.groups import expand_group_reduce, expand_whole_group_reduce
-from numba_ka.ir.expansions.half import expand_from_half, expand_to_half
 from numba_ka.ir.expansions.remainders import expand_floor_rem
 from numba_ka.ir.expansions.subgroups import expand_shuffle_xor, expand_subgroup_reduce, expand_tree_reduce
 from numba_ka.ir.model import BITS, INTEGERS, Flags, Instr, Reduction, Slot, Value, constant_of
@@ -245,8 +245,10 @@ _row("report", "(i64...)", "A print or an error at a site, with words for the ho
      attr=int, attr_optional=True, host=True)
 _row("math", "(N...) -> N", "The function that the variant names.",
      attr=variants.MATH_FUNCTIONS, flags=Flags.FAST_MATH, valid=_suits_function)
-_row("from_half", "(i16) -> float", "float16 exists only as bits.", expand=expand_from_half)
-_row("to_half", "(F) -> i16", "Rounds once, to nearest even.", expand=expand_to_half)
+_row("from_half", "(i16) -> float", "float16 exists only as bits.", expand=short_floats.expand_from_half)
+_row("to_half", "(F) -> i16", "Rounds once, to nearest even.", expand=short_floats.expand_to_half)
+_row("from_bfloat", "(i16) -> float", "bfloat16 exists only as bits.", expand=short_floats.expand_from_bfloat)
+_row("to_bfloat", "(F) -> i16", "Rounds once, to nearest even.", expand=short_floats.expand_to_bfloat)
 
 # For a target that is `checked`. Each has a site, as `report` has.
 _row = partial(define, owner="primitive", kind="check", attr=int, attr_optional=True, host=True)

@@ -119,7 +119,11 @@ def test_torch(torch):
 def test_torch_tensors_that_a_kernel_cannot_read(torch):
     a = torch.ones(4, dtype=torch.complex64, device="cuda")
     add(a, a, torch.empty_like(a), ndrange=4)
-    for bad, text in [(a.conj(), "resolve_conj"), (a.real.bfloat16(), "bfloat16"), (a.to_sparse(), "sparse")]:
+    for bad, text in [
+        (a.conj(), "resolve_conj"),
+        (a.real.to(torch.float8_e5m2), "float8"),
+        (a.to_sparse(), "sparse"),
+    ]:
         with pytest.raises(ka.LaunchError, match=text):
             add(bad, a, torch.empty_like(a), ndrange=4)
 

@@ -13,7 +13,7 @@ from numba_ka.ir.model import Block, Function, i64
 from numba_ka.ir.program import Facts, Program
 from numba_ka.ir.variants import EXACT_MATH, INTEGER_MATH, LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, Parameter, Specialization
-from numba_ka.targets.cuda import toolkit
+from numba_ka.targets.cuda import codegen, toolkit
 from numba_ka.targets.cuda.codegen import generate
 
 from .kernels import add, scale_fields, tally
@@ -178,3 +178,20 @@ def test_barriers_that_items_reach_in_different_rounds_become_one_that_all_reach
     ptx = ptx_of(skewed, F32, 6, ndrange=F32.size)
     assert "bar.sync" in ptx and not re.search(r"barrier\.sync|shfl", ptx)
     assert ptx.count("vote.sync") == 1, "a warp must leave the loop before the barrier as one"
+
+
+@pytest.mark.parametrize(("architecture", "sources"), [(75, set()), (80, {"f32"}), (90, {"f32", "f64"})])
+def test_bfloat16_is_rounded_by_an_instruction_where_there_is_one(architecture, sources, monkeypatch):
+    @ka.kernel
+    def convert(short, singles, doubles):
+        i = ka.index()
+        short[0, i] = short[0, i] * singles[i]
+        short[1, i] = doubles[i]
+        short[2, i] = i
+        ka.atomic.add(short, (3, 0), -abs(singles[i]))
+
+    monkeypatch.setattr(codegen, "_ARCHITECTURES", (architecture,))
+    short = np.zeros((4, F32.size), pytest.importorskip("ml_dtypes").bfloat16)
+    ptx = convert.inspect(short, F32, np.zeros(F32.size), ndrange=F32.size, backend="cuda").asm
+    assert set(re.findall(r"cvt\.rn\.bf16(?:x2)?\.(\w+)", ptx)) == sources
+    assert f".target sm_{architecture}" in ptx and toolkit.assemble(ptx, architecture).startswith(b"\x7fELF")

@@ -156,7 +156,7 @@ def test_a_tensor_without_its_values_in_memory_is_refused(torch, device):
         (ones().to_sparse(), "sparse"),
         (ones(dtype=torch.complex64).conj(), "resolve_conj"),
         (ones(dtype=torch.complex64).conj().imag, "resolve_neg"),
-        (ones(dtype=torch.bfloat16), "bfloat16"),
+        (torch.zeros(4, dtype=torch.float8_e5m2), "float8_e5m2"),
     ]
     for bad, text in refused:
         for use in (launch, ka.algorithms.sum, ka.to_numpy, lambda x: ka.copyto(x, 0)):

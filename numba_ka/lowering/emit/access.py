@@ -16,7 +16,7 @@ from numba_ka.lowering.emit.checks import mark_access
 from numba_ka.lowering.emit.conversions import check_convertible
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.reports import report_error
-from numba_ka.lowering.emit.values import I8, I64, TypedValue, make, named_type
+from numba_ka.lowering.emit.values import I1, I8, I64, TypedValue, make, named_type
 from numba_ka.typing.explanations import uncalled
 from numba_ka.typing.types import (
     Array,
@@ -34,6 +34,8 @@ from numba_ka.typing.types import (
     loaded_type,
     number_type,
 )
+
+_FLOAT32_DIGITS = 24
 
 
 def element_alignment(alignment: int, *offsets: int) -> int:
@@ -161,14 +163,22 @@ def narrow(code: Emitter, row: ElementType, value: TypedValue) -> Any:
     assert row.conversions
     stored, number = named_type(row.stored), number_type(value.type)
     if isinstance(value.type, Known):
-        with np.errstate(over="ignore"):
-            return stored(int(row.dtype.type(float(value.type.value)).view(f"i{row.bits // 8}")))
-    if not isinstance(number, nb.Float):
-        # float32 will do where each integer that it rounds is beyond the type's range anyway.
-        exponent_limit = 2 ** (row.bits - row.digits - 1)
-        number = nb.float32 if exponent_limit <= 24 else nb.float64
-    item = code.scalar(value, number)
+        return stored(int(row.nearest(np.asarray(value.type.value).item()).view(f"i{row.bits // 8}")))
+    # float32 rounds an integer of over 24 bits, which does no harm if that is beyond the type's range anyway.
+    if isinstance(number, nb.Integer) and min(number.bitwidth, row.largest_exponent + 1) > _FLOAT32_DIGITS:
+        value = make(number, _rounded_to_odd(code, code.scalar(value, number), number.signed))
+    item = code.scalar(value, number if isinstance(number, nb.Float) else nb.float32)
     return code.primitive(f"{row.conversions.narrow}.{item.type}", stored, item)
+
+
+def _rounded_to_odd(code: Emitter, integer: Any, signed: bool) -> Any:
+    """An integer that float32 holds. Its last bit stands for those dropped, so it makes no new tie."""
+    builder, word = code.builder, integer.type
+    magnitude = builder.xor(integer, builder.ashr(integer, word(word.width - 1))) if signed else integer
+    zeros = builder.ctlz(builder.or_(magnitude, word(1)), I1(0))
+    dropped = builder.lshr(word((1 << word.width - _FLOAT32_DIGITS) - 1), zeros)
+    sticky = builder.add(builder.and_(integer, dropped), dropped)
+    return builder.and_(builder.or_(integer, sticky), builder.not_(dropped))
 
 
 def store(code: Emitter, holder: Reference, address: Any, value: TypedValue) -> None:

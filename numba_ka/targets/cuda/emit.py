@@ -172,8 +172,9 @@ class KernelWriter(Writer):
             return self.call(f"__nv_{instr.variant}{'f' * (type == 'float')}", type, typed)
         if op == "from_half":
             return f"fpext half {self.temporary(f'bitcast {typed[0]} to half')} to float"
-        if op == "to_half":
-            return f"bitcast half {self.temporary(f'fptrunc {typed[0]} to half')} to i16"
+        if op in ("to_half", "to_bfloat"):
+            short = op.removeprefix("to_")
+            return f"bitcast {short} {self.temporary(f'fptrunc {typed[0]} to {short}')} to i16"
         if op == "fence":
             return 'fence syncscope("device") seq_cst'
         if op == ACQUIRE:

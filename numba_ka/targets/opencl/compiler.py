@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from numba_ka.element_types import CONVERSION_OPS
 from numba_ka.errors import LaunchError
 from numba_ka.ir.model import Function, Param
 from numba_ka.ir.ops import ATOMICS, SUBGROUP_OPS, ops_where
@@ -132,7 +133,7 @@ def _lower_portably(program: Program, profile: Profile) -> _Plan:
     lower_reports(function, program.facts)
     arrangement = tuning.arrange_threads(program, profile)
     native_subgroups = lower_subgroups(function, specialization, profile)
-    expand_where(function, specialization, lambda instr: instr.op in ("from_half", "to_half"))
+    expand_where(function, specialization, lambda instr: instr.op in CONVERSION_OPS)
     loops_by_item = tuning.has_loops_by_item(function)
     if profile.gpu:
         acquire_after_atomics(function, "fence")

@@ -45,8 +45,6 @@ _EXACT = {
     "sext": "{s0}",
     "srem": "-(-{0} % $abs({1})) if {0} < 0 else {0} % $abs({1})",
     "result": "{0}[{attr}]",
-    "from_half": "$int16({0}).view($float16).item()",
-    "to_half": "$float16({0}).view($int16).item()",
     **dict.fromkeys(("freeze", "fpext", "addrspacecast", "converted"), "{0}"),
     "smin": "$min({0}, {1})",
     "smax": "$max({0}, {1})",

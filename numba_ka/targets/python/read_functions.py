@@ -6,12 +6,13 @@ import itertools
 import re
 from typing import Any
 
+from numba_ka.element_types import CONVERSION_OPS
 from numba_ka.ir.llvm import syntax
 from numba_ka.ir.llvm.passes import parsed, run_named
 from numba_ka.ir.llvm.reader import DEFINITION, Operand, Reader, build_operand, scalars_of
 from numba_ka.ir.llvm.syntax import Tokens
 from numba_ka.ir.model import Const, Function
-from numba_ka.ir.passes.expand import expand_primitives
+from numba_ka.ir.passes.expand import expand_primitives, expand_where
 from numba_ka.specialization import Parameter, Specialization
 from numba_ka.targets.python.debugger_marks import MARK_PREFIX
 from numba_ka.targets.python.ops import INVOKE, MARK, UNREACHABLE
@@ -33,6 +34,7 @@ def read_functions(text: str, specialization: Specialization) -> dict[str, Funct
             function = _CallReader(definitions, set(found)).read(header, body.split("\n"), parameters)
             function.name, functions[name] = name, function
             expand_primitives(function, specialization)
+            expand_where(function, specialization, lambda instr: instr.op in CONVERSION_OPS)
     return functions
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
+from numba_ka.element_types import CONVERSION_OPS
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.model import Function, Instr
 from numba_ka.ir.ops import ACQUIRING
@@ -95,8 +96,9 @@ def _gains_most(loop: Loop) -> bool:
 
 def _lacks(machine: Machine, instr: Instr) -> bool:
     """From float64, the way through float32 would round twice."""
-    converts = instr.op in ("from_half", "to_half")
-    return converts and (not machine.converts_half or instr.args[0].type == "double")
+    if instr.op in ("from_half", "to_half"):
+        return not machine.converts_half or instr.args[0].type == "double"
+    return instr.op in CONVERSION_OPS
 
 
 def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:

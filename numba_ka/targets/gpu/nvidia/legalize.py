@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+
+from numba_ka.element_types import CONVERSION_OPS
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
@@ -14,6 +17,12 @@ from numba_ka.targets.gpu.nvidia.ops import ACQUIRE
 
 _REDUCTIONS = ("group_reduce", "whole_group_reduce", "subgroup_reduce")
 _FIRST_WITH_REDUX = 80
+# The first architecture with an instruction, by op and operand. A shift widens a bfloat16 as quickly.
+_CONVERSIONS = {
+    **dict.fromkeys((("from_half", "i16"), ("to_half", "float"), ("to_half", "double")), 0),
+    ("to_bfloat", "float"): 80,
+    ("to_bfloat", "double"): 90,
+}
 
 
 @ir_pass
@@ -28,6 +37,8 @@ def legalize(function: Function, specialization: Specialization, architecture: i
             return _needs_loop(instr, points_to)
         if instr.op == "tree_reduce":
             return instr.type != "i32" or architecture < _FIRST_WITH_REDUX
+        if instr.op in CONVERSION_OPS:
+            return architecture < _CONVERSIONS.get((instr.op, instr.args[0].type), math.inf)
         return instr.op in _REDUCTIONS
 
     expand_where(function, specialization, lacks)

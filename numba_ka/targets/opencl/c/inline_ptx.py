@@ -10,6 +10,7 @@ from numba_ka.targets.opencl.ops import SATURATED
 
 LANES = "meeting_lanes"  # a variable: those that a warp instruction waits for, unless they have exited
 _CONSTRAINTS = {"short": "h", "int": "r", "long": "l", "float": "f", "double": "d"}
+_NARROWED = {"to_half": "f16", "to_bfloat": "bf16"}
 _REDUCTIONS = {
     **{"add": "add.s32", "and": "and.b32", "or": "or.b32"},
     **{"smin": "min.s32", "smax": "max.s32", "umin": "min.u32", "umax": "max.u32"},
@@ -61,10 +62,9 @@ class NvidiaBuiltins(Builtins):
             return self.ptx(f"{args[0].type}_to_{c_type(type)}", c_type(type), text, *args, pure=True)
         if op == "from_half":
             return self.ptx("from_half", "float", "cvt.f32.f16 %0, %1;", cast(args[0], "short"), pure=True)
-        if op == "to_half":
-            return self.ptx(
-                f"{args[0].type}_to_half", "short", f"cvt.rn.f16.f{bits} %0, %1;", *args, pure=True
-            )
+        if op in _NARROWED:
+            text = f"cvt.rn.{_NARROWED[op]}.f{bits} %0, %1;"
+            return self.ptx(f"{args[0].type}_{op}", "short", text, *args, pure=True)
         return self._collective(instr, args) or super().expression(instr, args)
 
     def _collective(self, instr: Instr, args: list[Expr]) -> Expr | None:

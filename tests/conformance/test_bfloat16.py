@@ -1,56 +1,16 @@
-"""A new storage type is one row and its two conversions. The example is the upper half of a float32."""
+"""bfloat16, the upper half of a float32, is a storage type like float16."""
 
 import numpy as np
 import pytest
 
 import numba_ka as ka
 from numba_ka import element_types
-from numba_ka.element_types import Conversions, DLPackCode, ElementType
 from numba_ka.interface import torch_tensors
-from numba_ka.ir.ops import define
 from numba_ka.targets.cuda import arrays as cuda_arrays
 from numba_ka.targets.cuda import dlpack
 
-bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
-
-
-def expand_widen(instr, code, specialization):
-    return code.emit("bitcast", "float", code.binary("shl", code.resize(instr.args[0], "i32", "zext"), 16))
-
-
-def expand_narrow(instr, code, specialization):
-    (number,) = instr.args
-    single = number if number.type == "float" else code.emit("fptrunc", "float", number)
-    bits = code.emit("bitcast", "i32", single)
-    if number.type == "double":  # round to odd, so that only the second rounding counts
-        got, wanted = code.math("fabs", code.emit("fpext", "double", single)), code.math("fabs", number)
-        is_above, is_inexact = (code.emit("fcmp", "i1", got, wanted, attr=test) for test in ("ogt", "one"))
-        bits = code.binary("sub", bits, code.resize(is_above, "i32", "zext"))
-        bits = code.binary("or", bits, code.resize(is_inexact, "i32", "zext"))
-    odd = code.binary("and", code.binary("lshr", bits, 16), 1)
-    rounded = code.binary("add", code.binary("add", bits, 0x7FFF), odd)
-    is_nan = code.compare("ugt", code.binary("and", bits, 0x7FFFFFFF), 0x7F800000)
-    result = code.select(is_nan, code.binary("or", bits, 0x400000), rounded)
-    return code.resize(code.binary("lshr", result, 16), "i16")
-
-
-define("from_upper_half", "(i16) -> float", "Exact.", owner="primitive", expand=expand_widen)
-define("to_upper_half", "(F) -> i16", "Rounds once.", owner="primitive", expand=expand_narrow)
-CONVERSIONS = Conversions("float32", "from_upper_half", "to_upper_half")
-ROW = ElementType("bfloat16", "f", "i16", DLPackCode.BFLOAT, 8, CONVERSIONS, module="ml_dtypes")
-
-
-@pytest.fixture
-def row(monkeypatch, tmp_path):
-    """The row is there for one test. Kernels that use it are made within the test, and cached apart."""
-    verdicts = element_types.dtype_problem, torch_tensors._numpy_dtype
-    monkeypatch.setitem(element_types.ELEMENT_TYPES, ROW.name, ROW)
-    monkeypatch.setenv("KA_CACHE_DIR", str(tmp_path))
-    for cache in verdicts:
-        cache.cache_clear()
-    yield
-    for cache in verdicts:
-        cache.cache_clear()
+ml_dtypes = pytest.importorskip("ml_dtypes")
+bfloat16 = ml_dtypes.bfloat16
 
 
 def assert_same(actual, expected):
@@ -68,7 +28,7 @@ def nearest(numbers):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
-def test_it_is_loaded_stored_and_rounded(backend, row):
+def test_it_is_loaded_stored_and_rounded(backend):
     @ka.kernel
     def convert(stored, singles, doubles, integers, widened, narrowed):
         i = ka.index()
@@ -93,7 +53,7 @@ def test_it_is_loaded_stored_and_rounded(backend, row):
     assert_same(narrowed, [singles.astype(bfloat16), nearest(doubles), nearest(integers)])
 
 
-def test_it_is_a_scalar_a_constant_a_field_and_a_buffer(backend, row, capfd):
+def test_it_is_a_scalar_a_constant_a_field_and_a_buffer(backend, capfd):
     minus_zero, record = bfloat16(-0.0), np.dtype([("tag", "u1"), ("weight", bfloat16)])
 
     @ka.kernel
@@ -118,14 +78,14 @@ def test_it_is_a_scalar_a_constant_a_field_and_a_buffer(backend, row, capfd):
 
 
 @pytest.mark.not_on("python", "debug")
-def test_the_algorithms_take_it(backend, row):
+def test_the_algorithms_take_it(backend):
     x = np.float32([3, -np.inf, np.nan, 0.5, -2, 1e30, -np.nan, 1e-30]).astype(bfloat16)
     assert_same(abs(ka.algorithms.sort(x)), abs(np.sort(x.astype(np.float32))))
     total = ka.algorithms.sum(np.ones(1000, bfloat16))  # partial sums of 8 bits would stop at 256
     assert (total.dtype, float(total)) == (bfloat16, 1000)
 
 
-def test_torch_and_dlpack_name_it(row):
+def test_torch_and_dlpack_name_it():
     torch = pytest.importorskip("torch")
 
     @ka.kernel
@@ -146,7 +106,7 @@ def test_the_cuda_array_interface_names_it_by_the_array_s_own_dtype():
         assert cuda_arrays._interface_dtype(view, view.__array_interface__) == view.dtype
 
 
-@pytest.mark.parametrize("name", ["bfloat16", "float8_e5m2"])  # the dtype of the second has the kind "f"
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2"])  # the second's dtype has the kind "f"
 def test_a_type_without_a_row_is_refused(name):
     @ka.kernel
     def clear(x):
@@ -156,8 +116,10 @@ def test_a_type_without_a_row_is_refused(name):
         clear(np.ones(1, name), ndrange=1, backend="cpu")
 
 
-def test_each_row_agrees_with_numpy():
+def test_each_row_agrees_with_its_dtype():
     for row in element_types.ELEMENT_TYPES.values():
-        digits = np.finfo(row.dtype).nmant + 1 if row.kind in "fc" else 0
-        assert (row.kind, row.bits, row.digits) == (row.dtype.kind, 8 * row.dtype.itemsize, digits)
-        assert dlpack.export(np.zeros(1, row.dtype), None).dtype == row.dtype
+        digits = ml_dtypes.finfo(row.dtype).nmant + 1 if row.kind in "fc" else 0
+        assert (row.bits, row.digits) == (8 * row.dtype.itemsize, digits)
+        if row.module == "numpy":
+            assert row.kind == row.dtype.kind
+            assert dlpack.export(np.zeros(1, row.dtype), None).dtype == row.dtype
