@@ -148,6 +148,15 @@ def digits_of(dtype: np.dtype[Any]) -> int:
     return of(dtype).digits
 
 
+def product_sum(a: ElementType, b: ElementType, out: ElementType) -> ElementType:
+    """What a matrix product of `a` and `b` is summed in, on its way to `out`."""
+    if {a.kind, b.kind} & {"f", "c"}:
+        return of(np.result_type(a.computed.dtype, b.computed.dtype))
+    if a.name == b.name == "int8" or (out.kind in "biu" and out.bits <= 32):
+        return ELEMENT_TYPES["int32"]
+    return ELEMENT_TYPES["int64" if "i" in (a.kind, b.kind) else "uint64"]
+
+
 def is_storage(dtype: np.dtype[Any]) -> bool:
     row = find(dtype)
     return row is not None and row.conversions is not None

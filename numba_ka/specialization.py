@@ -102,6 +102,8 @@ class Traits:
     primitives: tuple[str, ...] = USUAL_PRIMITIVES  # any other is expanded, or else refused by name
     registers: Registers | None = None  # with none, private arrays stay memory and loops stay loops
     unrolled_elements: int = 1  # without `registers`, an operation on a larger array is a loop
+    matmul: tuple[Any, ...] = ()  # "module:function" for `lower_matmul`, and any details that it takes
+    calls_definitions: bool = False  # it runs the front end's functions, so a product must be one of them
 
 
 @dataclass(frozen=True)

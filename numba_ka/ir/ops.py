@@ -273,6 +273,9 @@ _row("joined", "(address ptr, T, i64, i64...) -> ptr",
      state="reads", forwards=True)
 _row("converted", "(address ptr, address ptr) -> ptr", "The first: a copy that replaces the second.",
      state="writes", forwards=True)
+_row("group_matmul", "(read ptr, i64, i64, read ptr, i64, i64, update ptr, i64, i64, i64, i64, i64, i1)",
+     "The group's matrix product, between two barriers. `ir/matmul.py` names its parts.",
+     attr=str, meets=Scope.GROUP, orders=Scope.GROUP)
 _row("exit", "()", "Ends the item, from any depth of calls.", state="writes")
 _row("running_rank", "() -> i64", "The running items before this one. Follows a barrier.", state="reads")
 _row("running_count", "() -> i64", "The running items. None may end before the next barrier.", state="reads")

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from numba_ka.errors import KernelError
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import checkpoint
 from numba_ka.ir.llvm.passes import parsed, run_named
 from numba_ka.ir.llvm.reader import read_function
-from numba_ka.ir.model import Flags, Function, Param
+from numba_ka.ir.matmul import MatmulTypes
+from numba_ka.ir.model import TRUE, Flags, Function, Param
 from numba_ka.ir.ops import MEETINGS, pointers_written
 from numba_ka.ir.passes import declarations
 from numba_ka.ir.passes.array_joins import resolve_joins
@@ -15,6 +18,7 @@ from numba_ka.ir.passes.expand import expand_primitives
 from numba_ka.ir.passes.float_shortcuts import clamp_before_converting
 from numba_ka.ir.passes.forward_stores import forward_stores
 from numba_ka.ir.passes.fresh_buffers import place_fresh_arrays
+from numba_ka.ir.passes.lower_matmul import lower_matmul
 from numba_ka.ir.passes.narrow_floats import narrow_floats
 from numba_ka.ir.passes.registers import keep_in_registers
 from numba_ka.ir.passes.reuse_loads import reuse_loads
@@ -22,30 +26,24 @@ from numba_ka.ir.passes.running_items import lower_running
 from numba_ka.ir.passes.scalar_replacement import replace_private_arrays
 from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
 from numba_ka.ir.program import ENTRY_NAME, Facts, FrontEndModule, Program
+from numba_ka.ir.reports.sites import Site
 from numba_ka.source import Location
 from numba_ka.specialization import Specialization, argument_parameters
 
 
 def build_program(module: FrontEndModule, specialization: Specialization) -> Program:
+    sites = dict(module.sites)
     try:
-        function = read_function(
-            _flatten(module.llvm), ENTRY_NAME, argument_parameters(specialization.arguments)
-        )
-        function.name = module.name
-        if not specialization.options.fma:
-            for instr in function.instructions():  # here, since an intrinsic may bring flags of its own
-                instr.flags &= ~Flags.FAST_MATH
+        function = _read(module, specialization)
         specialization = specialization.with_global_arrays(module.global_arrays)
-        checkpoint(function, "read")
-        expand_primitives(function, specialization)
-        declarations.resolve_geometry(function, specialization)
-        simplify(function)
-        declarations.resolve_buffers(function)
-        resolve_joins(function, specialization)
+        _resolve(function, specialization)
+        remarks: tuple[str, ...] = ()
+        if function.uses("group_matmul"):
+            remarks = lower_matmul(function, specialization, partial(_matmul_definition, module, sites))
+            simplify(function)
     except KernelError as error:
         error.kernel = module.name
         raise
-    _place_small_arrays(function, specialization)
     uses_groups = function.uses(*MEETINGS, "local_id", "group_id") or bool(function.buffers("shared"))
     if uses_groups:
         declarations.expand_global_ids(function, specialization.groupsize)
@@ -62,7 +60,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         reuse_loads(function, specialization)
         narrow_floats(function)
     declarations.narrow_on_host(function)
-    reports = declarations.number_reports(function, module.sites)
+    reports = declarations.number_reports(function, sites)
     _keep_needed_parameters(function, specialization, uses_groups)
     facts = Facts(
         parameters=tuple(param.parameter for param in function.params),
@@ -73,7 +71,38 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         private_bytes=private_bytes,
         extents=module.extents,
     )
-    return Program(module.name, specialization, function, facts, module.typed)
+    return Program(module.name, specialization, function, facts, module.typed, remarks=remarks)
+
+
+def _read(module: FrontEndModule, specialization: Specialization) -> Function:
+    function = read_function(_flatten(module.llvm), ENTRY_NAME, argument_parameters(specialization.arguments))
+    function.name = module.name
+    if not specialization.options.fma:
+        for instr in function.instructions():  # here, since an intrinsic may bring flags of its own
+            instr.flags &= ~Flags.FAST_MATH
+    checkpoint(function, "read")
+    return function
+
+
+def _resolve(function: Function, specialization: Specialization) -> None:
+    expand_primitives(function, specialization)
+    declarations.resolve_geometry(function, specialization)
+    simplify(function)
+    declarations.resolve_buffers(function)
+    resolve_joins(function, specialization)
+    _place_small_arrays(function, specialization)
+
+
+def _matmul_definition(kernel: FrontEndModule, sites: dict[int, Site], types: MatmulTypes) -> Function:
+    assert kernel.define_matmul
+    module, specialization = kernel.define_matmul(types)
+    sites.update(module.sites)
+    function = _read(module, specialization)
+    for block in function.blocks:
+        if block.terminator.op == "ret" and all(instr.op != "exit" for instr in block.instrs):
+            block.terminator.args = [TRUE]
+    _resolve(function, specialization)
+    return function
 
 
 def _flatten(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from numba_ka.source import Location
 from numba_ka.specialization import GlobalArraySpec, Parameter, Specialization
 
 if TYPE_CHECKING:
+    from numba_ka.ir.matmul import MatmulTypes
     from numba_ka.ir.model import Function
     from numba_ka.ir.reports.sites import Site
 
@@ -26,6 +27,8 @@ class FrontEndModule:
     sites: Mapping[int, Site]  # by the first operand of `report` and `check`
     extents: tuple[tuple[Parameter, int], ...] = ()
     global_arrays: tuple[GlobalArraySpec, ...] = ()  # which it reads through `launch_word`
+    # Compiles the portable `group_matmul`, as a kernel, for any types that a pass may ask for.
+    define_matmul: Callable[[MatmulTypes], tuple[FrontEndModule, Specialization]] | None = None
 
 
 @dataclass(frozen=True)
@@ -51,3 +54,4 @@ class Program:
     facts: Facts
     typed: str
     parameter_names: tuple[str, ...] = ()  # of the kernel's function, for readable code
+    remarks: tuple[str, ...] = ()  # for `inspect`: what the shared passes chose

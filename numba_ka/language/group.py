@@ -6,11 +6,11 @@ Values combine in the order of their local indices, with any association.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from numba_ka.language._stub import intrinsic
 
-__all__ = ["all", "any", "broadcast", "max", "min", "reduce", "scan", "sum"]
+__all__ = ["all", "any", "broadcast", "matmul", "max", "min", "reduce", "scan", "sum"]
 
 T = TypeVar("T")
 
@@ -60,4 +60,13 @@ def scan(value: T, op: Callable[[T, T], T]) -> T:
 @intrinsic
 def broadcast(value: T, local_index: int) -> T:
     """The value of the item whose `ka.index(ka.Local)` is `local_index`. That item must be running."""
+    raise NotImplementedError
+
+
+@intrinsic
+def matmul(a: Any, b: Any, out: Any, accumulate: bool = False) -> None:
+    """The group computes `out = a @ b`, or with `accumulate` `out += a @ b`, between two barriers.
+
+    All running items pass the same 2-d views, of global or shared memory. `out` overlaps neither input.
+    """
     raise NotImplementedError

@@ -6,6 +6,8 @@ import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any
@@ -15,11 +17,13 @@ import numpy as np
 from numba_ka import limits
 from numba_ka.dependencies import observed
 from numba_ka.errors import CompileError
+from numba_ka.ir.matmul import MatmulTypes
 from numba_ka.ir.program import FrontEndModule
 from numba_ka.lowering.builtins.python_objects import declare_evaluated
 from numba_ka.lowering.emit.entry import argument_type, type_entry, write_entry
 from numba_ka.lowering.emit.functions import Unit
 from numba_ka.lowering.emit.listing import typed_listing
+from numba_ka.lowering.library import matmul
 from numba_ka.lowering.small_arrays.elementwise import resolve_with_arrays
 from numba_ka.numba_bridge.target import compiler_lock
 from numba_ka.source import Frame
@@ -80,7 +84,14 @@ def translate(
         observed.frozen_arrays()
     listing, arrays = typed_listing(unit.functions), typer.global_arrays
     extents = specialization.extents_of(sorted(axis for axis in typer.fixed_axes if not arrays.owns(axis)))
-    return FrontEndModule(function.__name__, str(unit.module), listing, unit.sites, extents, arrays.specs)
+    llvm, define = str(unit.module), partial(_define_matmul, specialization)
+    return FrontEndModule(function.__name__, llvm, listing, unit.sites, extents, arrays.specs, define)
+
+
+def _define_matmul(kernel: Specialization, types: MatmulTypes) -> tuple[FrontEndModule, Specialization]:
+    options = Options(fastmath=kernel.options.fastmath, fma=kernel.options.fma)
+    specialization = replace(kernel, arguments=matmul.definition_arguments(types), options=options)
+    return translate(matmul.definition, specialization), specialization
 
 
 def result_dtype(

@@ -62,16 +62,20 @@ class InspectionRequest(Request):
     """Keeps the text of the program that it hands out, before the back end has changed it."""
 
     texts: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
     def program(self, module: FrontEndModule | None = None) -> Program:
         from numba_ka.ir.text_writer import write_text
 
         program = super().program(module)
         self.texts.append(write_text(program.function))
+        self.remarks[:] = program.remarks
         return program
 
     def inspect(self, backend: Backend) -> Inspection:
-        return replace(backend.inspect(self), ir="".join(self.texts[:1]))
+        found = backend.inspect(self)
+        report = "\n".join(filter(None, [*self.remarks, found.report]))
+        return replace(found, ir="".join(self.texts[:1]), report=report)
 
 
 def disk_key(request: Request, backend: Backend) -> str | None:

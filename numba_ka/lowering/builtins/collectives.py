@@ -62,7 +62,7 @@ def _buffer_for(value: Any, length: int) -> Any:
 
 
 @intrinsic
-def _rank_and_count() -> tuple[int, int]:
+def rank_and_count() -> tuple[int, int]:
     raise NotImplementedError
 
 
@@ -110,7 +110,7 @@ def _write(typer: Typer, buffer: Buffer, index: Type, value: Type) -> Operation:
     return Operation(NONE, emit, (buffer, index, buffer.tag))
 
 
-@rule(_rank_and_count)
+@rule(rank_and_count)
 def _running(typer: Typer) -> Operation:
     names = ("running_rank", "running_count")
     return Operation(Tuple((nb.int64, nb.int64)), lambda code: [code.primitive(name, I64) for name in names])
@@ -119,7 +119,7 @@ def _running(typer: Typer) -> Operation:
 def _gather(value: Any) -> Any:
     buffer = _buffer_for(value, math.prod(ka.groupsize()))
     ka.synchronize()
-    rank, count = _rank_and_count()
+    rank, count = rank_and_count()
     buffer[rank] = value
     ka.synchronize()
     return buffer, rank, count
@@ -178,7 +178,7 @@ def _post_subgroup_totals(scanned: Any) -> Any:
     totals, posted = _buffer_for(scanned, subgroups), ka.shared(1, np.uint32)
     is_last = ka.subgroup.lane() == last_lane(ka.subgroup.ballot(True))
     ka.synchronize()
-    rank, count = _rank_and_count()
+    rank, count = rank_and_count()
     if is_last:
         totals[ka.subgroup.index()] = scanned
     if count < size and rank == 0:
@@ -214,7 +214,7 @@ def _scan_by_shuffles(value: Any, op: Any) -> Any:
 def _settle_group(value: Any, op: Any) -> Any:
     """As `settle_lanes`, for a group."""
     ka.synchronize()
-    rank, _ = _rank_and_count()
+    rank, _ = rank_and_count()
     value = without_nan(value, op, rank == 0)
     if needs_turns(value, ka.group.any):
         best = _buffer_for(value, 1)

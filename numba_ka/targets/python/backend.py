@@ -23,7 +23,13 @@ class PythonBackend(HostBackend):
     name = "python"
     limits = Limits(group_items=1024, shared_bytes=16 * 2**20, private_bytes=512 * 2**10)
     # A debugger would stop at each round of a loop over a small array's elements.
-    traits = Traits(subgroup_size=32, serial_collectives=True, checks_variables=True, unrolled_elements=16)
+    traits = Traits(
+        subgroup_size=32,
+        serial_collectives=True,
+        checks_variables=True,
+        unrolled_elements=16,
+        calls_definitions=True,
+    )
 
     def __init__(self) -> None:
         self.platform = f"{platform.python_implementation()} {platform.python_version()}"
