@@ -84,15 +84,19 @@ def typed_function(f: Function, operands: Sequence[Operand]) -> tuple[Function, 
     return f, dtype
 
 
+def overlap(place: Place, one: Operand, other: Operand) -> bool:
+    """Whether two arrays may share memory."""
+    first, second = place.locate(one), place.locate(other)
+    return first.space == second.space and max(first.span[0], second.span[0]) < min(
+        first.span[1], second.span[1]
+    )
+
+
 def _clashes(place: Place, out: Operand, operand: Operand) -> bool:
     """Whether one item might overwrite what another has yet to read."""
-    if operand.is_scalar:
+    if operand.is_scalar or not overlap(place, out, operand):
         return False
     target, source = place.locate(out), place.locate(operand)
-    if target.space != source.space or max(target.span[0], source.span[0]) >= min(
-        target.span[1], source.span[1]
-    ):
-        return False
     same_start = (target.address, out.dtype.itemsize) == (source.address, operand.dtype.itemsize)
     return not same_start or out.layout.broadcast(out.shape) != operand.layout.broadcast(out.shape)
 
@@ -108,13 +112,21 @@ def _is_copied(out: Any) -> bool:
     return False
 
 
-def _check_out(place: Place, out: Operand, shape: Shape, dtype: DType) -> None:
-    if np.broadcast_shapes(shape, out.shape) != out.shape:
+def checked_out(place: Place, array: Any, shape: Shape, dtype: DType, remedy: str) -> Operand:
+    """The call's last argument, `array`, which is about to be written. `remedy` is for a narrow dtype."""
+    out = place.given[-1]
+    if out.is_scalar or _is_copied(array):
+        raise TypeError(f"{place.name} takes an array as `out`, not a {type(array).__name__}")
+    pairs = zip(shape[::-1], out.shape[::-1], strict=False)
+    if len(shape) > len(out.shape) or any(extent not in (1, room) for extent, room in pairs):
         raise ValueError(f"{place.name} gives the shape {shape}, but `out` has the shape {out.shape}")
     if not np.can_cast(dtype, out.dtype, "same_kind"):
-        raise TypeError(f"{place.name} gives {dtype}, but `out` holds {out.dtype}; cast the result in `f`")
+        raise TypeError(f"{place.name} gives {dtype}, but `out` holds {out.dtype}; {remedy}")
     if place.locate(out).readonly:
         raise ValueError(f"{place.name} cannot write to `out`, which is read-only")
+    if torch_tensors.is_tensor(array):  # the kernel gets a view that autograd does not know
+        torch_tensors.note_writes(place.name, (array,))
+    return out
 
 
 def _result_like(place: Place, operands: Sequence[Operand], shape: Shape, dtype: DType) -> Operand:
@@ -143,12 +155,7 @@ def map(f: Function, *arrays: Any, out: Any = None, backend: Choice = None) -> A
         operands = place.operands()
         return place.result(map_into(place, _result_like(place, operands, shape, dtype), f, *operands))
 
-    target = place.given[-1]
-    if target.is_scalar or _is_copied(out):
-        raise TypeError(f"{place.name} takes an array as `out`, not a {type(out).__name__}")
-    _check_out(place, target, shape, dtype)
-    if torch_tensors.is_tensor(out):  # the kernel gets a view that autograd does not know
-        torch_tensors.note_writes(place.name, (out,))
+    target = checked_out(place, out, shape, dtype, "cast the result in `f`")
     operands = [place.reachable(operand) for operand in given]
     if not place.backend.on_host and isinstance(target.data, np.ndarray):
         ka.copyto(target.data, map_into(place, place.empty(shape, dtype), f, *operands).data)

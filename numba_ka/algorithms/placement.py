@@ -203,9 +203,9 @@ class Place:
         """The arguments, where the back end can reach them. Scalars stay scalars."""
         return [self.reachable(operand) for operand in self.given]
 
-    def arrays(self) -> list[Operand]:
-        """The arguments, as arrays of numbers that the back end can reach."""
-        return list(map(self._as_array, self.given))
+    def arrays(self, count: int | None = None) -> list[Operand]:
+        """The arguments, or the first few, as arrays of numbers that the back end can reach."""
+        return list(map(self._as_array, self.given[:count]))
 
     def _as_array(self, operand: Operand) -> Operand:
         if operand.dtype.names:

@@ -1,0 +1,175 @@
+"""`matmul`: a group for each tile of each matrix of the result."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import numba_ka as ka
+from numba_ka import element_types
+from numba_ka.algorithms.elementwise import checked_out, map_into, overlap
+from numba_ka.algorithms.layouts import Layout, Shape, axes_of, collapsed, covering, layouts_of
+from numba_ka.algorithms.placement import Choice, DType, Operand, Place
+from numba_ka.interface.torch_compile import untraced
+
+_TINY = 256  # multiply-adds, of a product that is not worth a group
+_HOST_COLUMNS = 256  # what the CPU's code packs of `b` at a time
+_HOST_WORK = 2**20  # multiply-adds, of the least tile that is worth a thread
+
+
+class Tiling(NamedTuple):
+    rows: int
+    columns: int
+    items: int  # of a group
+
+
+def _multiply_tile(a: Any, b: Any, out: Any, height: int, width: int) -> None:
+    group = ka.indices(ka.Group)
+    batch, top, left = group[:-2], group[-2] * height, group[-1] * width
+    target = out[batch][top : top + height, left : left + width]
+    ka.group.matmul(a[batch][top : top + height], b[batch][:, left : left + width], target)
+
+
+@ka.kernel
+def multiply_tiles(a: ka.Const[Any], b: ka.Const[Any], out: Any, height: int, width: int) -> None:
+    _multiply_tile(a, b, out, height, width)
+
+
+@ka.kernel
+def multiply_fixed_tiles(
+    a: ka.Const[Any], b: ka.Const[Any], out: Any, height: ka.Static[int], width: ka.Static[int]
+) -> None:
+    _multiply_tile(a, b, out, height, width)
+
+
+@ka.kernel
+def multiply_elements(a: ka.Const[Any], b: ka.Const[Any], out: Any, number: Any) -> None:
+    index = ka.indices()
+    row, column = a[index[:-1]], b[index[:-2]][:, index[-1]]
+    total = number(0)
+    for p in range(row.size):
+        total = number(total + number(row[p]) * number(column[p]))
+    out[index] = total
+
+
+def _tiling(place: Place, dtype: DType, m: int, n: int, k: int) -> Tiling:
+    """For a back end whose items share the work."""
+    if place.backend.name.startswith("cuda"):
+        return Tiling(128, 128, 256)
+    return Tiling(64, 64, 256 if place.gpu else 64)
+
+
+@lru_cache(maxsize=256)
+def _host_tiling(threads: int, matrices: int, m: int, n: int, k: int) -> Tiling:
+    """Each tile packs its columns of `b` anew, so tiles are as tall as keeps all threads equally busy."""
+    across = covering(n, _HOST_COLUMNS)
+    strips = matrices * across
+    down = 1 if strips >= 8 * threads else threads // math.gcd(strips, threads)
+    down = max(min(down, m // 48, m * min(n, _HOST_COLUMNS) * k // _HOST_WORK), 1)
+    return Tiling(6 * covering(m, 6 * down), 64 * covering(n, 64 * across), 1)
+
+
+def _as_matrices(name: str, a: Layout, b: Layout) -> tuple[Layout, Layout, Shape]:
+    """Both with the same batch axes and two more, and the shape of the result."""
+    shapes = f"{name} cannot multiply shapes {a.shape} and {b.shape}"
+    if not a.shape or not b.shape:
+        raise ValueError(f"{shapes}: each needs an axis; use `map` to scale an array")
+    rows, columns = a.shape[-2:-1], b.shape[-1:] * (len(b.shape) > 1)
+    a = a if rows else Layout((1, *a.shape), (0, *a.strides))
+    b = b if columns else Layout((*b.shape, 1), (*b.strides, 0))
+    if a.shape[-1] != b.shape[-2]:
+        raise ValueError(f"{shapes}: `a` must have a column for each row of `b`")
+    try:
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    except ValueError:
+        raise ValueError(f"{shapes}: the axes before their last two do not broadcast") from None
+    return _batched(a, batch), _batched(b, batch), batch + rows + columns
+
+
+def _batched(layout: Layout, batch: Shape) -> Layout:
+    outer = Layout(layout.shape[:-2], layout.strides[:-2]).broadcast(batch)
+    return Layout(batch + layout.shape[-2:], outer.strides + layout.strides[-2:])
+
+
+@lru_cache(maxsize=256)
+def _merged(a: Layout, b: Layout, out: Layout) -> tuple[Layout, ...]:
+    """With the fewest batch axes. Matrices of `a` that lie end to end and share `b` become one."""
+    batch = range(len(out.shape) - 2)
+    outer = [*batch, len(batch)]
+    b_by_rows = Layout(out.shape[:-1], (*b.strides[:-2], 0))
+    axes = collapsed(axes_of([a.picked(outer), b_by_rows, out.picked(outer)]), 3)
+    if axes[-1].strides[1]:  # a batch axis, since each matrix has one row
+        axes.append(axes[-1]._replace(extent=1, strides=(0, 0, 0)))
+    left, right, result = layouts_of(axes)
+    return (
+        Layout(left.shape + a.shape[-1:], left.strides + a.strides[-1:]),
+        Layout(right.shape[:-1] + b.shape[-2:], right.strides[:-1] + b.strides[-2:]),
+        Layout(result.shape + out.shape[-1:], result.strides + out.strides[-1:]),
+    )
+
+
+def _multiply(place: Place, a: Operand, b: Operand, out: Operand, vectors: tuple[bool, bool]) -> Operand:
+    """`vectors` says whether `out` lacks the axis of rows, and that of columns."""
+    if not out.size:
+        return out
+    strides = list(out.layout.strides)
+    strides += [0] * vectors[1]
+    if vectors[0]:
+        strides.insert(-1, 0)
+    layouts = _merged(a.layout, b.layout, Layout(a.shape[:-1] + b.shape[-1:], tuple(strides)))
+    views = [operand.view(layout) for operand, layout in zip((a, b, out), layouts, strict=True)]
+    (*batch, m, n), k, backend = layouts[2].shape, a.shape[-1], place.backend
+    if m * n * k <= _TINY:
+        total = element_types.product_sum(*(element_types.of(operand.dtype) for operand in (a, b, out)))
+        multiply_elements(*views, total.dtype.type, ndrange=layouts[2].shape, backend=backend)
+        return out
+    if backend.on_host and hasattr(backend, "threads"):
+        kernel, tiling = multiply_tiles, _host_tiling(backend.threads, math.prod(batch), m, n, k)
+    else:
+        kernel, tiling = multiply_fixed_tiles, _tiling(place, a.dtype, m, n, k)
+    ndrange = (*batch, covering(m, tiling.rows), covering(n, tiling.columns) * tiling.items)
+    kernel(*views, tiling.rows, tiling.columns, ndrange=ndrange, groupsize=(tiling.items,), backend=backend)
+    return out
+
+
+def _result_dtype(a: DType, b: DType) -> DType:
+    try:
+        return np.result_type(a, b)
+    except TypeError:  # NumPy cannot promote bfloat16 with everything
+        return np.result_type(element_types.of(a).computed.dtype, element_types.of(b).computed.dtype)
+
+
+@untraced
+def matmul(a: Any, b: Any, out: Any = None, *, backend: Choice = None) -> Any:
+    """The matrix product, as from `numpy.matmul`: axes before the last two are batches, and broadcast.
+
+    `out`, if given, takes the result and is returned. A wider one gets the sums before they are narrowed.
+    """
+    place = Place("matmul", (a, b) if out is None else (a, b, out), backend)
+    left, right = place.arrays(2)
+    vectors = len(left.shape) == 1, len(right.shape) == 1
+    dtype = _result_dtype(left.dtype, right.dtype)
+    if dtype.kind == "f" and left.dtype.kind + right.dtype.kind in ("iu", "ui"):  # no integer holds both
+        left = map_into(place, place.empty(left.shape, dtype), None, left)
+    rows, columns, shape = _as_matrices(place.name, left.layout, right.layout)
+    left, right = left.seen_as(rows), right.seen_as(columns)
+    if out is None:
+        return place.result(_multiply(place, left, right, place.empty(shape, dtype), vectors))
+
+    target = checked_out(place, out, shape, dtype, "pass a wider one")
+    if target.shape != shape:
+        raise ValueError(f"{place.name} gives the shape {shape}, but `out` has the shape {target.shape}")
+    is_away = not place.backend.on_host and isinstance(target.data, np.ndarray)
+    counts = dtype.kind == "b" != target.dtype.kind  # where NumPy gives 0 or 1
+    if not (is_away or counts or overlap(place, target, left) or overlap(place, target, right)):
+        _multiply(place, left, right, target, vectors)
+        return out
+    result = _multiply(place, left, right, place.empty(shape, dtype if counts else target.dtype), vectors)
+    if is_away:
+        ka.copyto(target.data, result.data)
+    else:
+        map_into(place, target, None, result)
+    return out
