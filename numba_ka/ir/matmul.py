@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from numba_ka import element_types
 from numba_ka.element_types import ELEMENT_TYPES, ElementType
+from numba_ka.errors import format_location
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Instr, Value
+from numba_ka.source import Location
 
 _SWITCHES = ("unaligned", "atomic")
 
@@ -70,6 +72,11 @@ class Matmul(NamedTuple):
     @property
     def operands(self) -> Sequence[Value]:
         return (*self.a, *self.b, *self.out, self.m, self.n, self.k, self.accumulate)
+
+    def remark(self, how: str, location: Location) -> str:
+        """For `inspect`."""
+        a, b, out = (row.name for row in self.types[:3])
+        return f"ka.group.matmul, {a} by {b} into {out}: {how}.\n{format_location(location)}"
 
     def emit(self, builder: Builder) -> Instr:
         return builder.emit("group_matmul", "void", *self.operands, attr=str(self.types))

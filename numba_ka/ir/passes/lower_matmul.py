@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import cache
 from pkgutil import resolve_name
 
-from numba_ka.errors import format_location
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Cursor, rewrite
 from numba_ka.ir.matmul import Matmul, MatmulTypes
@@ -15,6 +14,8 @@ from numba_ka.specialization import Specialization
 
 # Writes the portable definition of a product at the cursor.
 Define = Callable[[Matmul, Cursor], None]
+# Writes all that a product does, both barriers included, and says how, unless its target will say so later.
+Lower = Callable[[Matmul, Cursor, Define], str | None]
 
 
 @ir_pass
@@ -23,11 +24,15 @@ def lower_matmul(
 ) -> tuple[str, ...]:
     """Gives a remark for each product. A `definition` ends in `ret` with an operand where it has not failed.
 
-    `Traits.matmul` names a function `(product, cursor, specialization, define, *details) -> remark`. It
-    writes all that the op does, both barriers included, and calls `define` for the cases that it leaves.
+    `Traits.matmul` names a function `(function, specialization, *details) -> Lower`. That may write the op
+    again, for the target to expand later, and calls `define` for the cases that it leaves.
     """
     definition = cache(definition)  # so that products of the same types share its buffers
     remarks: dict[str, None] = {}
+    lower: Lower = _portably
+    if specialization.traits.matmul:
+        name, *details = specialization.traits.matmul
+        lower = resolve_name(name)(function, specialization, *details)
 
     def define(product: Matmul, cursor: Cursor) -> None:
         _splice(definition(product.types), product, cursor)
@@ -35,20 +40,18 @@ def lower_matmul(
     def expand(instr: Instr, cursor: Cursor) -> Value | None:
         if instr.op != "group_matmul":
             return None
-        product, remark = Matmul.of(instr), "the portable definition"
-        if specialization.traits.matmul:
-            name, *details = specialization.traits.matmul
-            remark = resolve_name(name)(product, cursor, specialization, define, *details)
-        else:
-            define(product, cursor)
-        a, b, out = (row.name for row in product.types[:3])
-        remarks[f"ka.group.matmul, {a} by {b} into {out}: {remark}.\n{format_location(instr.location)}"] = (
-            None
-        )
+        product = Matmul.of(instr)
+        if how := lower(product, cursor, define):
+            remarks[product.remark(how, instr.location)] = None
         return FALSE  # only drops the instruction
 
     rewrite(function, expand)
     return tuple(remarks)
+
+
+def _portably(product: Matmul, cursor: Cursor, define: Define) -> str:
+    define(product, cursor)
+    return "the portable definition"
 
 
 def _splice(definition: Function, product: Matmul, cursor: Cursor) -> None:
