@@ -30,7 +30,13 @@ class CpuBackend(HostBackend):
 
     name = "cpu"
     limits = Limits(group_items=1024, shared_bytes=16 * 2**20, private_bytes=512 * 2**10)
-    traits = Traits(subgroup_size=32, native_reductions=True, serial_collectives=True, registers=REGISTERS)
+    traits = Traits(
+        subgroup_size=32,
+        native_reductions=True,
+        serial_collectives=True,
+        registers=REGISTERS,
+        matmul=(f"{__package__}.codegen.matmul.lowering:lower",),
+    )
     fixes_sizes = True
 
     def __init__(self) -> None:

@@ -27,7 +27,7 @@ class DebugBackend(CpuBackend):
     """The CPU's code with checks for bounds, races, uninitialised reads, barriers and arithmetic faults."""
 
     name = "debug"
-    traits = replace(CpuBackend.traits, checked=True, registers=None)
+    traits = replace(CpuBackend.traits, checked=True, registers=None, matmul=())
     fixes_sizes = False
 
     @property

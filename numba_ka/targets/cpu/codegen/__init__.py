@@ -10,9 +10,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
-from numba_ka.element_types import CONVERSION_OPS
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
-from numba_ka.ir.model import Function, Instr
+from numba_ka.ir.model import Function
 from numba_ka.ir.ops import ACQUIRING
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.float_shortcuts import shorten_fmod
@@ -34,6 +33,7 @@ from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg
+from numba_ka.targets.cpu.codegen.lanes.arithmetic import lacks
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
 from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
 from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
@@ -73,7 +73,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         if machine.fma:
             shorten_fmod(function)
         narrow_steps(function, program.specialization)
-    expand_where(function, program.specialization, partial(_lacks, machine))
+    expand_where(function, program.specialization, partial(lacks, machine))
     updates = UpdateTables(context, function)
     barriers: tuple[Location, ...] = ()
     if program.facts.uses_groups:
@@ -92,13 +92,6 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
 def _gains_most(loop: Loop) -> bool:
     """A step that is known turns a gather between barriers, or the scatters along a row, into shuffles."""
     return holds_barrier(loop) or moves_along_row(loop, ("store",))
-
-
-def _lacks(machine: Machine, instr: Instr) -> bool:
-    """From float64, the way through float32 would round twice."""
-    if instr.op in ("from_half", "to_half"):
-        return not machine.converts_half or instr.args[0].type == "double"
-    return instr.op in CONVERSION_OPS
 
 
 def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:

@@ -32,6 +32,7 @@ class Context:
     scratch_bytes: int = 0
     privatised: dict[Value, Instr] = field(default_factory=dict)  # each such array, and one of its atomics
     logs: dict[tuple[Value, int], Log] = field(default_factory=dict)  # by array, and elements an entry
+    workspaces: dict[object, list[Reg]] = field(default_factory=dict)  # areas for matrix products
     alone: Reg | None = None  # where a word says that atomics need no lock
     epilogue: list[Callable[[], None]] = field(default_factory=list)  # writes what must precede any return
     streamable: set[Value] = field(default_factory=set)  # this and the rest are for `streaming`

@@ -1,6 +1,6 @@
 """The ops that only the CPU's code generator has."""
 
-from numba_ka.ir.ops import Scope, define
+from numba_ka.ir.ops import OPS, Scope, define
 
 PREFETCH = define(
     "prefetch", "(address ptr)", "Asks for a cache line. Any address is safe.", owner="cpu", state="writes"
@@ -13,4 +13,11 @@ CALL = define(
     attr=str,
     host=True,
     orders=Scope.DEVICE,
+)
+PACKED_MATMUL = define(
+    "packed_matmul",
+    OPS["group_matmul"].signature.text,
+    "A whole `group_matmul` by one item, without its barriers.",
+    owner="cpu",
+    attr=str,
 )

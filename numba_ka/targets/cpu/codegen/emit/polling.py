@@ -88,7 +88,7 @@ def _poll(context: Context) -> Reg:
         # LLVM would also clear the upper halves of the vectors just after it has restored them.
         features = ",".join(filter(None, [context.machine.features, "-vzeroupper"]))
         attributes += f' "no_caller_saved_registers" "target-features"="{features}"'
-    if "ka_poll" not in code.globals:
+    if _POLL_RECORD not in code.stack:
         code.globals["ka_poll"] = _POLL.format(
             convention=convention, attributes=attributes, index=POLL_REPORT
         )

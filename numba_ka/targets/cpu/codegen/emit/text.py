@@ -218,8 +218,8 @@ class Code:
     def store(self, value: Reg, pointer: Reg, alignment: int = 0) -> None:
         self.do(f"store {value}, {pointer}, align {alignment or byte_size(value.element)}")
 
-    def prefetch(self, pointer: Reg) -> None:
-        self.call("llvm.prefetch.p0", "void", 0, pointer, "i32 0", "i32 3", "i32 1")
+    def prefetch(self, pointer: Reg, level: int = 1) -> None:
+        self.call("llvm.prefetch.p0", "void", 0, pointer, "i32 0", f"i32 {4 - level}", "i32 1")
 
     def allocate(self, type: str) -> Reg:
         pointer = Reg("ptr", 0, self.fresh("s"))
@@ -310,7 +310,7 @@ class Code:
 
     @contextmanager
     def count(
-        self, start: Reg, stop: Reg, step: int, unroll: bool = True, fully: bool = False
+        self, start: Reg, stop: Reg, step: Reg | int, unroll: bool = True, fully: bool = False
     ) -> Iterator[Reg]:
         """A loop that runs at least once. To be written out `fully`, it needs constant bounds."""
         counter = self.initialised(start)
@@ -318,7 +318,7 @@ class Code:
         with self.scope():
             value = self.get(counter)
             yield value
-        following = self.let(value.element, 0, f"add nsw {value}, {step}")
+        following = self.binary("add nsw", value, step)
         self.set(counter, following)
         again = self.compare("slt", following, stop)
         self.do(

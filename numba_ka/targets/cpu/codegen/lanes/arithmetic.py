@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from numba_ka.element_types import CONVERSION_OPS
+from numba_ka.ir.edit import Cursor
 from numba_ka.ir.llvm.writer import intrinsic_for, operation
-from numba_ka.ir.model import Flags, Instr, constant_of
-from numba_ka.ir.ops import DIVISIONS
+from numba_ka.ir.model import Block, Flags, Function, Instr, Value, constant_of
+from numba_ka.ir.ops import DIVISIONS, OPS
 from numba_ka.targets.cpu import vecmath
 from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
-from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, spell
+from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant, spell
 from numba_ka.targets.cpu.codegen.lanes.division import divide, fit_32_bits, raised
 from numba_ka.targets.cpu.codegen.lanes.square_root import square_root
 
@@ -54,6 +57,27 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
         return library_call(*operands)
     context.remarks.add(instr, f"scalar: {instr.variant} has no vector form")
     return each_lane(code, lanes, mask, operands, element, library_call)
+
+
+def lacks(machine: Machine, instr: Instr) -> bool:
+    """From float64, the way through float32 would round twice."""
+    if instr.op in ("from_half", "to_half"):
+        return not machine.converts_half or instr.args[0].type == "double"
+    return instr.op in CONVERSION_OPS
+
+
+def convert_storage(context: Context, op: str, value: Reg, element: str) -> Reg:
+    """One of the `CONVERSION_OPS`, for code that is not written from the IR."""
+    operand, cursor = Instr("phi", value.element), Cursor(Function([], []), Block())
+    conversion, expand = Instr(op, element, [operand]), OPS[op].expand
+    if expand and lacks(context.machine, conversion):
+        expand(conversion, cursor, context.specialization)
+    steps = cursor.instrs or [conversion]
+    known: dict[Value, Reg] = {operand: value}
+    for step in steps:
+        operands = [known.get(arg) or constant(arg.type, constant_of(arg), value.lanes) for arg in step.args]
+        known[step] = apply(context, step, step.type, operands)
+    return known[steps[-1]]
 
 
 def idiom(code: Code, name: str, left: Reg, right: Reg) -> Reg:

@@ -9,12 +9,13 @@ from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.interleave_groups import find_interleave_groups
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.matmul import MatmulTypes
 from numba_ka.ir.model import Function, Instr, Value, operands_first
 from numba_ka.ir.ops import ACCESSES, ATOMICS, DIVISIONS, OPS, PURE, SUBGROUP_OPS
 from numba_ka.specialization import USUAL_PRIMITIVES, Specialization
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
-from numba_ka.targets.cpu.codegen.emit.ops import CALL, PREFETCH
+from numba_ka.targets.cpu.codegen.emit.ops import CALL, PACKED_MATMUL, PREFETCH
 from numba_ka.targets.cpu.codegen.emit.polling import Tolls
 from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
 from numba_ka.targets.cpu.codegen.emit.text import Reg
@@ -24,6 +25,7 @@ from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.subgroups import emit_subgroup_operation
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.lanes.widths import Widths
+from numba_ka.targets.cpu.codegen.matmul.product import call_product
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_strided
 from numba_ka.targets.cpu.codegen.memory.atomics import emit_atomic
 from numba_ka.targets.cpu.codegen.memory.interleaved import InterleavedAccesses
@@ -170,6 +172,8 @@ class Body:
             emit_subgroup_operation(values, instr, mask)
         elif op == PREFETCH:
             values.code.prefetch(memory.last_address(instr.args[0]))
+        elif op == PACKED_MATMUL:
+            _multiply(values, instr, mask)
         elif op == "fence":
             values.code.do("fence seq_cst")
         else:
@@ -183,6 +187,13 @@ def _remark(values: Values, instr: Instr) -> None:
         values.context.remarks.add(instr, "once for each vector: the same for all its items")
     else:
         values.context.remarks.add(instr, f"vectorised, {values.lanes} items at a time")
+
+
+def _multiply(values: Values, instr: Instr, mask: Reg | None) -> None:
+    def call(*operands: Reg) -> None:
+        call_product(values.context, MatmulTypes.parse(instr.variant), operands)
+
+    each_lane(values.code, values.lanes, mask, [values.operand(arg) for arg in instr.args], "void", call)
 
 
 def _call_for_each_item(values: Values, instr: Instr, mask: Reg | None) -> None:
