@@ -1,7 +1,7 @@
-"""Tiled attention with an online softmax, which never stores the matrix of scores.
+"""Attention with an online softmax, which never stores the whole matrix of scores.
 
-A group owns TILE queries of one head and walks over the keys a tile at a time. The running maximum, total and
-output live across barriers in nested loops. No size needs to be a multiple of TILE.
+A group owns a tile of one head's queries, an item for each, and walks over the keys a tile at a time.
+The group computes the two products, and between them each item turns its own scores into weights.
 """
 
 import math
@@ -10,66 +10,49 @@ import numpy as np
 
 import numba_ka as ka
 
-TILE = 16
+TILES = {"cpu": (128, 192), "cuda": (128, 64)}  # queries and keys
 
 
 @ka.function
-def load_tile(tile, matrix, top, left):
-    """The group copies a tile of a matrix, with zeros beyond its edges."""
-    _, y, x = ka.indices(ka.Local)
-    inside = top + y < matrix.shape[0] and left + x < matrix.shape[1]
-    tile[y, x] = matrix[top + y, left + x] if inside else 0.0
+def row_for_each_item(columns, dtype):
+    """Neighbouring items' elements lie side by side."""
+    return ka.shared((columns, ka.groupsize()[1]), dtype).T
 
 
-@ka.kernel(groupsize=(TILE, TILE), full_groups=True)
-def attend(q: ka.Const, k: ka.Const, v: ka.Const, out, value_tiles: ka.Static):
-    head, query, _ = ka.indices()
-    _, y, x = ka.indices(ka.Local)
-    keys, features = k.shape[1:]
-    left = ka.shared((TILE, TILE), q.dtype)
-    right = ka.shared((TILE, TILE), q.dtype)
-    scores = ka.shared((TILE, TILE), q.dtype)
-    output = ka.private(value_tiles, q.dtype)  # columns x, x + TILE, ... of this query's row
-    output[:] = 0
-    peak, total = -math.inf, 0.0
+@ka.kernel(full_groups=True)
+def attend(q: ka.Const, k: ka.Const, v: ka.Const, out, keys: ka.Static, width: ka.Static):
+    (head, query), me = ka.indices(), ka.index(ka.Local)
+    queries = q[head, ka.indices(ka.Group)[1] * ka.groupsize()[1] :][: ka.groupsize()[1]]
+    scores = row_for_each_item(keys, np.float32)[: len(queries)]
+    weights = row_for_each_item(keys, v.dtype)[: len(queries)]
+    output = row_for_each_item(width, np.float32)[: len(queries)]
+    scale, peak, total = np.float32(math.log2(math.e) / math.sqrt(q.shape[2])), np.float32(-math.inf), 0.0
 
-    for first_key in range(0, keys, TILE):
-        score = 0.0
-        for first_feature in range(0, features, TILE):
-            load_tile(left, q[head], query - y, first_feature)
-            load_tile(right, k[head], first_key, first_feature)
-            ka.synchronize()
-            for f in range(TILE):
-                score += left[y, f] * right[x, f]
-            ka.synchronize()
-        score = score / math.sqrt(features) if first_key + x < keys else -math.inf
-        scores[y, x] = score
-        ka.synchronize()
+    for first in range(0, k.shape[1], keys):
+        count = min(keys, k.shape[1] - first)
+        ka.group.matmul(queries, k[head, first : first + count].T, scores[:, :count])
+        if me < len(queries):
+            before = peak
+            for key in range(count):
+                peak = max(peak, scores[me, key])
+            shrink = math.exp2((before - peak) * scale)  # of all that was summed under the old maximum
+            total *= shrink
+            for key in range(count):
+                weights[me, key] = weight = math.exp2((scores[me, key] - peak) * scale)
+                total += weight
+            for column in range(width if first else 0):
+                output[me, column] *= shrink
+        ka.group.matmul(weights[:, :count], v[head, first : first + count], output, accumulate=first > 0)
 
-        # When the maximum grows, all that was summed so far shrinks by the same factor.
-        new_peak = max(peak, scores[y].max())
-        shrink = math.exp(peak - new_peak)
-        peak = new_peak
-        left[y, x] = math.exp(score - peak)
-        ka.synchronize()
-        total = total * shrink + left[y].sum()
-
-        for part in range(value_tiles):
-            load_tile(right, v[head], first_key, part * TILE)
-            ka.synchronize()
-            output[part] = output[part] * shrink + np.dot(left[y], right[:, x])
-            ka.synchronize()
-
-    for part in range(value_tiles):
-        if query < out.shape[1] and part * TILE + x < out.shape[2]:
-            out[head, query, part * TILE + x] = output[part] / total
+    for column in range(width if me < len(queries) else 0):
+        out[head, query, column] = output[me, column] / total
 
 
-def attention(q, k, v):
-    """softmax(q kᵀ / √features) v, for arrays of shape (heads, length, features)."""
-    heads, queries, _ = q.shape
-    out = np.empty((heads, queries, v.shape[2]), q.dtype)
-    attend(q, k, v, out, math.ceil(v.shape[2] / TILE), ndrange=(heads, queries, TILE))
+def attention(q, k, v, out=None, backend=None):
+    """softmax(q kᵀ / √features) v, for float32 or 16-bit arrays of shape (heads, length, features)."""
+    out = np.empty((*q.shape[:2], v.shape[2]), q.dtype) if out is None else out
+    queries, keys = TILES.get(ka.backend(backend).name.partition(":")[0], (32, 32))
+    attend(q, k, v, out, keys, v.shape[2], ndrange=q.shape[:2], groupsize=(1, queries), backend=backend)
     return out
 
 

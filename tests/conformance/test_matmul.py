@@ -37,7 +37,9 @@ def check_products(shapes, dtypes, groupsize, *, seed=0, ragged=False):
     sizes = np.column_stack([shapes, rng.integers(0, 2, groups)])
     forms = np.dstack([rng.choice([1, 1, 1, 1, -1, 2], (groups, 3, 2)), rng.integers(0, 2, (groups, 3))])
     exact = [rng.integers(-3, 4, shape) for shape in [(side, side), (side, side), (groups, side, side)]]
-    exact = [x + 1j * x.swapaxes(-1, -2) if "complex" in name else x for x, name in zip(exact, dtypes, strict=True)]
+    exact = [
+        x + 1j * x.swapaxes(-1, -2) if "complex" in name else x for x, name in zip(exact, dtypes, strict=True)
+    ]
     a, b, out = (x.astype(dtype_named(name)) for x, name in zip(exact, dtypes, strict=True))
     items, runs = groups * groupsize, None
     if ragged:
@@ -48,7 +50,9 @@ def check_products(shapes, dtypes, groupsize, *, seed=0, ragged=False):
     view = view_of.py_func
     for g, (m, n, k, accumulate) in enumerate(sizes):
         target = view(exact[2][g], m, n, forms[g, 2])
-        target[:] = accumulate * target + view(exact[0], m, k, forms[g, 0]) @ view(exact[1], k, n, forms[g, 1])
+        target[:] = accumulate * target + view(exact[0], m, k, forms[g, 0]) @ view(
+            exact[1], k, n, forms[g, 1]
+        )
         np.testing.assert_array_equal(out[g], exact[2][g].astype(out.dtype), f"{sizes[g]} {forms[g]}")
 
 
@@ -112,7 +116,11 @@ def test_it_is_a_barrier_before_and_after(backend):
     @ka.kernel(groupsize=(8, 8))
     def cube(x: ka.Const, out):
         (i, j), (y, z) = ka.indices(), ka.indices(ka.Local)
-        base, square, power = ka.shared((8, 8), np.float32), ka.shared((8, 8), np.float32), ka.shared((8, 8), np.float32)
+        base, square, power = (
+            ka.shared((8, 8), np.float32),
+            ka.shared((8, 8), np.float32),
+            ka.shared((8, 8), np.float32),
+        )
         base[7 - y, 7 - z] = x[i - y + 7 - y, j - z + 7 - z]
         ka.group.matmul(base, base, square)
         ka.group.matmul(square, base, power)
@@ -121,7 +129,9 @@ def test_it_is_a_barrier_before_and_after(backend):
 
     x, out = np.float32(np.random.default_rng(0).integers(-3, 4, (16, 8))), np.empty((16, 8), np.float32)
     cube(x, out, ndrange=x.shape)
-    np.testing.assert_array_equal(out.reshape(2, 8, 8), np.linalg.matrix_power(x.reshape(2, 8, 8), 3).swapaxes(1, 2))
+    np.testing.assert_array_equal(
+        out.reshape(2, 8, 8), np.linalg.matrix_power(x.reshape(2, 8, 8), 3).swapaxes(1, 2)
+    )
 
 
 def test_without_fma_the_terms_are_added_in_order(backend):

@@ -1,9 +1,8 @@
 """The packed matrix product: the edges of its blocks, and the code for other processors."""
 
-import numpy as np
 import pytest
 
-from tests.conformance.test_matmul import check_products, multiply
+from tests.conformance.test_matmul import check_products
 
 
 @pytest.mark.parametrize("dtypes", ["float32 float32 float32", "float16 float16 float16"])

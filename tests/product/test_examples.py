@@ -32,9 +32,9 @@ def test_bsplines_reproduce_polynomials(backend):
 
 def test_attention_with_ragged_sizes_and_scores_that_would_overflow(backend):
     rng = np.random.default_rng(0)
-    heads, queries = (1, 3) if backend == "python" else (2, 21)
+    heads, queries, keys = (1, 3, 35) if backend == "python" else (2, 131, 200)
     q, k, v = (
-        rng.standard_normal((heads, *shape), np.float32) for shape in [(queries, 19), (18, 19), (18, 17)]
+        rng.standard_normal((heads, *shape), np.float32) for shape in [(queries, 19), (keys, 19), (keys, 17)]
     )
     q[:, 0] *= 200
     np.testing.assert_allclose(attention.attention(q, k, v), attention.attention_in_numpy(q, k, v), atol=1e-4)

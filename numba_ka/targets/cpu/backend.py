@@ -35,7 +35,7 @@ class CpuBackend(HostBackend):
         native_reductions=True,
         serial_collectives=True,
         registers=REGISTERS,
-        matmul=(f"{__package__}.codegen.matmul.lowering:lower",),
+        matmul=(f"{__package__}.codegen.matmul.lowering:lowering",),
     )
     fixes_sizes = True
 

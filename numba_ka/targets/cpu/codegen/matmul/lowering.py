@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from numba_ka.ir.edit import Cursor
 from numba_ka.ir.matmul import Matmul, MatmulTypes
-from numba_ka.ir.passes.lower_matmul import Define
+from numba_ka.ir.model import Function
+from numba_ka.ir.passes.lower_matmul import Define, Lower
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.ops import PACKED_MATMUL
 from numba_ka.targets.cpu.codegen.matmul.blocking import Blocking
 
 
-def lower(product: Matmul, cursor: Cursor, specialization: Specialization, define: Define) -> str:
+def lowering(function: Function, specialization: Specialization) -> Lower:
+    return partial(_lower, specialization)
+
+
+def _lower(specialization: Specialization, product: Matmul, cursor: Cursor, define: Define) -> str:
     if reason := _obstacle(product.types, specialization):
         define(product, cursor)
         return f"the portable definition, since {reason}"

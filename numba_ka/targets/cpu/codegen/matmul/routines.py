@@ -46,9 +46,9 @@ def words(names: str) -> list[Reg]:
 @contextmanager
 def steps(code: Code, start: Word, stop: Word, step: Word = 1) -> Iterator[Reg]:
     """As `range`."""
-    with code.when(code.compare("slt", word(start), stop)):
-        with code.count(word(start), word(stop), step, unroll=False) as position:
-            yield position
+    runs = code.compare("slt", word(start), stop)
+    with code.when(runs), code.count(word(start), word(stop), step, unroll=False) as position:
+        yield position
 
 
 def length(code: Code, start: Reg, stop: Reg, most: Word) -> Reg:
