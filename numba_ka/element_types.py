@@ -68,7 +68,7 @@ class ElementType:
         return (1 << self.bits - self.digits - 1) - 1
 
     def nearest(self, number: float) -> Any:
-        """The nearest scalar of a storage type. ml_dtypes would round twice, by way of float32."""
+        """The nearest scalar of a storage type. ml_dtypes before 0.7 would round twice."""
         if number and math.isfinite(number):
             exponent = max(math.frexp(number)[1], 2 - self.largest_exponent)
             unit = Fraction(2) ** (exponent - self.digits)
@@ -165,6 +165,11 @@ def is_storage(dtype: np.dtype[Any]) -> bool:
 def is_scalar(value: object) -> bool:
     """Whether `value` is a number of Python's, of NumPy's, or of a type in the table."""
     return isinstance(value, _NUMBERS) or (isinstance(value, np.generic) and find(value.dtype) is not None)
+
+
+def is_float(value: object) -> bool:
+    """Whether `value` is a real float of Python's, of NumPy's, or of a type in the table."""
+    return isinstance(value, float) or (isinstance(value, np.generic) and kind_of(value.dtype) == "f")
 
 
 def is_scalar_class(value: object) -> bool:

@@ -14,6 +14,7 @@ from numba_ka.algorithms.layouts import axes_of, collapsed, covering, in_memory_
 from numba_ka.algorithms.placement import Choice, DType, Operand, Place, scalar
 from numba_ka.algorithms.reductions import reduce_operands
 from numba_ka.algorithms.searching import bisect
+from numba_ka.element_types import kind_of
 from numba_ka.interface import transfer
 from numba_ka.interface.torch_compile import untraced
 
@@ -119,7 +120,7 @@ def _bounds_in(dtype: DType, edges: np.ndarray[Any, Any]) -> np.ndarray[Any, Any
     Bins that start beyond all integers of the dtype are left out.
     """
     starts, end = edges[:-1].astype(np.float64), np.float64(edges[-1])
-    if dtype.kind == "f":
+    if kind_of(dtype) == "f":
         with np.errstate(over="ignore"):
             lows, high = starts.astype(np.float32), np.float32(end)
         lows = np.where(lows < starts, np.nextafter(lows, np.float32(np.inf)), lows)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from numba_ka.cuda_compat.arguments import unwrap
+from numba_ka.element_types import is_storage
 from numba_ka.errors import CompileError, LaunchError
 from numba_ka.interface.arrays import host_array
 from numba_ka.interface.base import DeviceBackend
@@ -51,7 +52,7 @@ def _other_kind(value: Any) -> Any:
 def _type_of(value: Any) -> Any:
     from numba import typeof, types
 
-    from numba_ka.numba_bridge import types as numba_types
+    from numba_ka.lowering.extensions.data_models import element_type
 
     if isinstance(value, tuple):
         return types.BaseTuple.from_types(list(map(_type_of, value)), type(value))
@@ -59,8 +60,8 @@ def _type_of(value: Any) -> Any:
     if array is None and isinstance(home := locate(value), DeviceBackend):
         array = home.view(value, None)
     if array is None:
-        return types.float32 if isinstance(value, np.float16) else typeof(value)
-    element = types.float16 if array.dtype == np.float16 else numba_types.from_dtype(array.dtype)
+        return types.float32 if isinstance(value, np.generic) and is_storage(value.dtype) else typeof(value)
+    element = element_type(array.dtype)
     return element if array.dtype.names and not array.shape else types.Array(element, len(array.shape), "A")
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from numba_ka.errors import LaunchError
-from numba_ka.interface import conditions, labelled, managed_memory, torch_tensors
+from numba_ka.interface import capsules, conditions, labelled, managed_memory, torch_tensors
 from numba_ka.interface.conditions import ArrayWords
 
 HOST = "host"
@@ -145,12 +145,14 @@ def record_view(record: np.void) -> np.ndarray[Any, Any]:
 
 
 def _from_dlpack(x: Any) -> np.ndarray[Any, Any]:
+    producer: Any = capsules.ForNumpy(x)
     try:
         try:
-            return np.from_dlpack(x, copy=False)
+            array = np.from_dlpack(producer, copy=False)
         except TypeError:  # a producer from before DLPack 1.0, whose exports NumPy takes as read-only
-            return np.from_dlpack(x)
+            array = np.from_dlpack(producer)
         except (BufferError, ValueError):
-            return _as_copy(np.from_dlpack(x))
+            array = _as_copy(np.from_dlpack(producer))
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise LaunchError(f"this {type(x).__name__} cannot be shared through DLPack: {error}") from error
+    return array.view(producer.hidden.dtype) if producer.hidden else array

@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from numba_ka.element_types import is_float
 from numba_ka.interface import conditions
 from numba_ka.interface.arrays import ArrayView
 from numba_ka.interface.conditions import INTEGER_CUTS, ArrayWords, Condition, GeometryWords
@@ -261,6 +262,6 @@ def _kinds(value: Any, spec: ArgumentSpec | None, path: Path) -> Iterator[Kind]:
 
 def _matches_by_value(constant: object) -> bool:
     """Whether an equal constant of the same type compiles alike. The two zeros of a float do not."""
-    if isinstance(constant, float | np.floating):
+    if is_float(constant):
         return bool(constant != 0)
     return isinstance(constant, int | str | np.integer | np.dtype)

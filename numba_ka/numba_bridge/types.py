@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numba.core import errors, sigutils, typing
+from numba.core import errors, sigutils, types, typing
 from numba.core.typeconv import Conversion
 from numba.np import numpy_support
 
@@ -16,8 +16,26 @@ NoDtype = errors.NumbaError
 _context = typing.Context()  # nothing is registered with it
 
 
+class ForeignFloat(types.Float):
+    """A float that Numba lacks, for overloads to see. Its name is that of its dtype."""
+
+    def __init__(self, name: str, bitwidth: int) -> None:
+        types.Number.__init__(self, name)  # `Float` would read the width from the name
+        self.bitwidth = bitwidth
+
+
 def from_dtype(dtype: np.dtype[Any]) -> Any:
     return numpy_support.from_dtype(dtype)
+
+
+def record_of(dtype: np.dtype[Any], field_type: Callable[[np.dtype[Any]], Any]) -> Any:
+    """The type of a record that `from_dtype` refuses for one of its fields."""
+    fields = []
+    for name, (field, offset, *_) in (dtype.fields or {}).items():
+        element = field_type(field.base)
+        type_ = types.NestedArray(element, field.shape) if field.shape else element
+        fields.append((name, {"type": type_, "offset": offset}))
+    return types.Record(fields, dtype.itemsize, dtype.isalignedstruct)
 
 
 def as_dtype(type_: Any) -> np.dtype[Any]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
+from numba_ka.interface import capsules
 from numba_ka.targets.cuda import dlpack
 
 pytestmark = pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs DLPack 1.0")
@@ -21,7 +22,7 @@ class Altered:
 
     def __dlpack__(self, **options):
         capsule = self.array.__dlpack__(**options)
-        address = dlpack._capsule_pointer(capsule, b"dltensor_versioned")
+        address = capsules._capsule_pointer(capsule, b"dltensor_versioned")
         ctypes.c_uint8.from_address(address + self.offset).value = self.byte
         return capsule
 

@@ -47,6 +47,18 @@ def test_float32_kernel_needs_no_float64(cpu_device):
         np.testing.assert_allclose(result, x * weights + int(dt * 3) + math.exp(-dt), rtol=1e-6)
 
 
+@pytest.mark.parametrize("module", ["numpy.float16", "ml_dtypes.bfloat16"])
+def test_storing_a_python_number_in_16_bits_needs_no_float64(cpu_device, module):
+    @ka.kernel
+    def store(x, real, whole):
+        x[0], x[1] = real / 2, whole + ka.index()
+
+    package, name = module.split(".")
+    x = np.zeros(2, getattr(pytest.importorskip(package), name))
+    store(x, 3.0, 40, ndrange=1, backend=lacking(cpu_device, float64=False))
+    assert x.tolist() == [1.5, 40]
+
+
 def test_the_host_computes_as_the_device_would(cpu_device):
     floats = ["a / n", "a // b", "a % b", "-a * b + n", "max(a, b)", "abs(b)", "a**2", "n / 7 + (n << 2)"]
     floats += [f"math.{name}(a)" for name in ("sqrt", "log", "asin", "erf", "gamma", "lgamma", "tanh")]

@@ -8,6 +8,7 @@ import numpy as np
 from numba import types as nb
 
 from numba_ka.cuda_compat.vocabulary.names import declares
+from numba_ka.element_types import kind_of
 from numba_ka.language import atomic
 from numba_ka.lowering.emit.values import TypedValue
 from numba_ka.typing.operations import Operation
@@ -76,7 +77,7 @@ def _declare_looping(name: str, combine: Any, kind: str, otherwise: Any = None) 
 
     @declares(f"atomic.{name}", on=[Array])
     def looping(typer: Typer, ary: Array, idx: Type, val: Type) -> Operation:
-        if ary.dtype.kind == kind and (kind == "f" or ary.dtype.itemsize >= 4):
+        if kind_of(ary.dtype) == kind and (kind == "f" or ary.dtype.itemsize >= 4):
             loop = _at(typer, _update, ary, idx, val, Known(combine))
             return loop.taking(lambda code, *values: [*values, TypedValue(Known(combine))])
         if otherwise is None:

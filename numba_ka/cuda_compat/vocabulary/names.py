@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _LEFT_OUT = {
     "cg": "cooperative groups are not supported, since blocks may run one after another. "
     "Split the kernel in two where it synchronises the grid.",
-    "bf16": "bfloat16 is not supported. Use float16 or float32.",
+    "bf16": "numba.cuda's bfloat16 is not supported. Use ml_dtypes.bfloat16, or compute in float32.",
     "fp8": "8-bit floats are not supported. Use float16 or float32.",
     "libdevice": "this part of libdevice exists only on NVIDIA GPUs. Write it with `math`.",
 }

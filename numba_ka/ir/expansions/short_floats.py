@@ -41,9 +41,9 @@ def expand_to_bfloat(instr: Instr, builder: Builder, specialization: Specializat
     if number.type == "double":
         return _narrowed(builder, number, kept=7, short_bias=127)
     # The exponents agree, so subnormals and overflow need no care. A NaN's payload could carry away.
-    bits = builder.emit("bitcast", "i32", number)
-    is_nan = builder.compare("sgt", builder.binary("and", bits, 2**31 - 1), 0xFF << 23)
-    result = builder.select(is_nan, builder.binary("or", bits, 1 << 22), _rounded(builder, bits, 16))
+    rounded = _rounded(builder, builder.emit("bitcast", "i32", number), 16)
+    is_nan = builder.emit("fcmp", "i1", number, number, attr="uno")
+    result = builder.select(is_nan, Const("i32", 0x7FC0 << 16), rounded)
     return builder.resize(builder.binary("lshr", result, 16), "i16")
 
 

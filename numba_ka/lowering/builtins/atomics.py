@@ -222,7 +222,7 @@ def _compare_and_swap(typer: Typer, array: Type, index: Type, expected: Type, va
             if is_widened:
                 nans = (
                     element.builder.fcmp_unordered("uno", number.parts[0], number.parts[0])
-                    for number in (old, wanted)
+                    for number in (old, element.value_of(bits[0]))
                 )
                 matches = element.builder.or_(matches, element.builder.and_(*nans))
             return code.select(matches, element.value_of(bits[1]), old)

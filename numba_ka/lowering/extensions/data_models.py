@@ -43,10 +43,15 @@ _UNSHAREABLE = nb.Opaque("kernel value")
 _READ_ONLY = "this is a view of a ka.Const array, or one that NumPy would not write"
 
 
-def _element_type(dtype: np.dtype[Any]) -> Any:
+def element_type(dtype: np.dtype[Any]) -> Any:
     if element_types.is_storage(dtype):
-        return getattr(nb, dtype.name, None) or nb.Opaque(dtype.name)
-    return numba_types.from_dtype(dtype)
+        return getattr(nb, dtype.name, None) or numba_types.ForeignFloat(dtype.name, 8 * dtype.itemsize)
+    try:
+        return numba_types.from_dtype(dtype)
+    except numba_types.NoDtype:
+        if dtype.names is None:
+            raise
+        return numba_types.record_of(dtype, element_type)
 
 
 def _constant_type(value: Any) -> Any:
@@ -55,9 +60,9 @@ def _constant_type(value: Any) -> Any:
     if type(value) in (int, bool, str) and not is_huge(Known(value)):
         return nb.literal(value)
     if isinstance(value, np.dtype):
-        return nb.DType(_element_type(value))
+        return nb.DType(element_type(value))
     if element_types.is_scalar_class(value):
-        return nb.NumberClass(_element_type(np.dtype(value)))
+        return nb.NumberClass(element_type(np.dtype(value)))
     if isinstance(value, nb.Type):
         return nb.NumberClass(value) if isinstance(value, nb.Number | nb.Boolean) else nb.TypeRef(value)
     return strong_type(Known(value)) if is_number(Known(value)) else _UNSHAREABLE
@@ -72,10 +77,10 @@ def numba_type(type_: Type) -> Any:
     if isinstance(type_, Array):
         aligned = type_.alignment >= type_.dtype.alignment
         return nb.Array(
-            _element_type(type_.dtype), type_.ndim, type_.layout, bool(type_.read_only), None, aligned
+            element_type(type_.dtype), type_.ndim, type_.layout, bool(type_.read_only), None, aligned
         )
     if isinstance(type_, Record):
-        return _element_type(type_.dtype)
+        return element_type(type_.dtype)
     if isinstance(type_, Tuple):
         return nb.BaseTuple.from_types([nb.unliteral(numba_type(m)) for m in type_.members], type_.tag)
     if isinstance(type_, Optional):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka.element_types import is_float
 from numba_ka.interface import fit
 from numba_ka.interface.launch import Launch, Path
 from numba_ka.native import float_mode
@@ -66,7 +67,7 @@ class KindTests:
             self._require(f"len({name}) == {len(sample)}")
             self.lines.append(f"({''.join(f'{name}_{n}, ' for n in range(len(sample)))}) = {name}")
         elif form == "equal":
-            self._reads_floats |= isinstance(sample, float | np.floating)
+            self._reads_floats |= is_float(sample)
             self._require(f"{name} == {self._refer(sample)}")
         elif form == "number" and spec.dtype.kind in "iu":
             least, most = fit.integer_range(int(sample))

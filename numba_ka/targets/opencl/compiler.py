@@ -71,6 +71,10 @@ def lower(program: Program, profile: Profile) -> Lowered:
     uses_subgroups = program.function.uses(*SUBGROUP_OPS)
     original, program = program, replace(program, function=program.function.copy())
     function, specialization = program.function, program.specialization
+    if not profile.float64:  # the host can then round a launch's numbers to a storage type too
+        expand_where(
+            function, specialization, lambda i: i.op in CONVERSION_OPS and i.args[0].type == "double"
+        )
     host = move_float64_to_host(function)
     plan = (_lower_for_warps if profile.has_warps else _lower_portably)(program, profile)
     if plan.scalar and plan.native_subgroups:  # which are the runtime's vectors
