@@ -40,7 +40,7 @@ def assume_interior(body: Body) -> tuple[Function, list[Assumption]] | None:
     replacements: dict[Value, Value] = {}
     bounds: dict[frozenset[tuple[Value, int]], int] = {}
     for instr in body.home:
-        if found := _speculate(body, instr, replacements):
+        if (found := _speculate(body, instr, replacements)) and _may_hold(body, found[1]):
             replacements[instr], (terms, bound) = found
             bounds[terms] = min(bound, bounds.get(terms, bound))
     if not bounds:
@@ -51,6 +51,12 @@ def assume_interior(body: Body) -> tuple[Function, list[Assumption]] | None:
     simplify(function)
     normalize(function)
     return function, [Assumption(terms, bound) for terms, bound in bounds.items()]
+
+
+def _may_hold(body: Body, assumption: Assumption) -> bool:
+    """Not so for the test that ends a loop. No group would run the version that assumed it."""
+    least = sum(min(factor * end for end in body.ranges.of(value)) for value, factor in assumption.terms)
+    return least <= assumption.bound
 
 
 def _speculate(body: Body, instr: Instr, replacements: dict[Value, Value]) -> tuple[Value, Assumption] | None:
