@@ -126,8 +126,9 @@ def _multiply(place: Place, a: Operand, b: Operand, out: Operand, vectors: tuple
         total = element_types.product_sum(*(element_types.of(operand.dtype) for operand in (a, b, out)))
         multiply_elements(*views, total.dtype.type, ndrange=layouts[2].shape, backend=backend)
         return out
-    if backend.on_host and hasattr(backend, "threads"):
-        kernel, tiling = multiply_tiles, _host_tiling(backend.threads, math.prod(batch), m, n, k)
+    if backend.on_host and backend.traits.matmul and not {o.dtype.kind for o in (a, b, out)} & {"b", "c"}:
+        threads = getattr(backend, "threads", 1)
+        kernel, tiling = multiply_tiles, _host_tiling(threads, math.prod(batch), m, n, k)
     else:
         kernel, tiling = multiply_fixed_tiles, _tiling(place, a.dtype, m, n, k)
     ndrange = (*batch, covering(m, tiling.rows), covering(n, tiling.columns) * tiling.items)

@@ -23,7 +23,8 @@ from numba_ka.lowering.builtins.python_objects import declare_evaluated
 from numba_ka.lowering.emit.entry import argument_type, type_entry, write_entry
 from numba_ka.lowering.emit.functions import Unit
 from numba_ka.lowering.emit.listing import typed_listing
-from numba_ka.lowering.library import matmul
+from numba_ka.lowering.library.matmul import definition_arguments
+from numba_ka.lowering.library.matmul_definition import definition
 from numba_ka.lowering.small_arrays.elementwise import resolve_with_arrays
 from numba_ka.numba_bridge.target import compiler_lock
 from numba_ka.source import Frame
@@ -90,8 +91,8 @@ def translate(
 
 def _define_matmul(kernel: Specialization, types: MatmulTypes) -> tuple[FrontEndModule, Specialization]:
     options = Options(fastmath=kernel.options.fastmath, fma=kernel.options.fma)
-    specialization = replace(kernel, arguments=matmul.definition_arguments(types), options=options)
-    return translate(matmul.definition, specialization), specialization
+    specialization = replace(kernel, arguments=definition_arguments(types), options=options)
+    return translate(definition, specialization), specialization
 
 
 def result_dtype(

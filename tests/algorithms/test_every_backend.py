@@ -60,6 +60,11 @@ def check_histogram(put, size):
         assert_same(actual, expected)
 
 
+def check_matmul(put, size):
+    a, b = (np.arange(7 * extent, dtype=np.float32).reshape(-1, 7) % 5 for extent in (size // 10, 19))
+    assert_same(algorithms.matmul(put(a), put(b).T), a @ b.T)
+
+
 @pytest.mark.only_on("cpu")
 @pytest.mark.parametrize("dtype", ["u1", "i8", "u8", "f4"])
 def test_a_histogram_needs_neither_float64_nor_wide_atomics(backend, monkeypatch, dtype):
@@ -93,7 +98,9 @@ def test_a_count_in_halves_carries(backend):
 DIFFER_ON_GPUS = [check_sum, check_ordered_reduce, check_scan, check_sort, check_argsort]
 
 
-@pytest.mark.parametrize("check", [check_map, *DIFFER_ON_GPUS, check_searchsorted, check_histogram])
+@pytest.mark.parametrize(
+    "check", [check_map, *DIFFER_ON_GPUS, check_searchsorted, check_histogram, check_matmul]
+)
 def test_on_the_back_ends_own_arrays(backend, check):
     size = 100 if backend == "python" else 2111 if is_interpreted(backend) else 20_011
     check(ka.backend(backend).asarray, size)

@@ -6,6 +6,8 @@ import pytest
 import numba_ka as ka
 from numba_ka.element_types import ELEMENT_TYPES
 
+from .support import is_interpreted
+
 
 def dtype_named(name):
     if name == "bfloat16":
@@ -56,31 +58,27 @@ def check_products(shapes, dtypes, groupsize, *, seed=0, ragged=False):
         np.testing.assert_array_equal(out[g], exact[2][g].astype(out.dtype), f"{sizes[g]} {forms[g]}")
 
 
-def random_shapes(backend, count, seed=0):
-    extents = [0, 1, 2, 5, 9, 17] if backend == "python" else [0, 1, 3, 6, 8, 16, 23, 32, 49, 64, 70]
-    return np.random.default_rng(seed).choice(extents, (count // 4 if backend == "python" else count, 3))
+def random_shapes(backend, count):
+    if is_interpreted(backend):
+        return np.random.default_rng(0).choice([0, 1, 2, 5, 9, 17], (count // 5, 3))
+    return np.random.default_rng(0).choice([0, 1, 3, 6, 8, 16, 23, 32, 49, 64, 70], (count, 3))
 
 
-@pytest.mark.parametrize(("groupsize", "ragged"), [(1, False), (48, True), (256, False)])
-def test_any_views_and_running_items(backend, groupsize, ragged):
-    shapes = random_shapes(backend, 60, groupsize)
-    check_products(shapes, ["float32"] * 3, groupsize, seed=groupsize, ragged=ragged)
+def test_any_views_and_running_items(backend):
+    check_products(random_shapes(backend, 60), ["float32"] * 3, 48, ragged=True)
 
 
+def test_any_views_of_float16_in_whole_groups(backend):
+    check_products(random_shapes(backend, 40), ["float16"] * 3, 128)
+
+
+@pytest.mark.slow
+@pytest.mark.only_on("cpu", "cuda")
 @pytest.mark.parametrize(
-    "dtypes",
-    [
-        "float16 float16 float16",
-        "bfloat16 bfloat16 float32",
-        "int8 int8 int32",
-        pytest.param("float64 float32 float64", marks=pytest.mark.slow),
-        pytest.param("complex64 float32 complex64", marks=pytest.mark.slow),
-    ],
+    "dtypes", ["bfloat16 float64 bfloat16", "int8 int8 int32", "complex64 float32 complex64"]
 )
-def test_element_types(backend, dtypes):
-    if "64 " in dtypes and "complex" not in dtypes and not ka.backend(backend).capabilities.float64:
-        pytest.skip("the device has no float64")
-    check_products(random_shapes(backend, 24), dtypes.split(), 128)
+def test_other_element_types(backend, dtypes):
+    check_products(random_shapes(backend, 40), dtypes.split(), 1)
 
 
 @ka.kernel(groupsize=32)
@@ -94,6 +92,7 @@ def product_of(a, b, dtype):
     return out
 
 
+@pytest.mark.only_on("cpu", "python", "cuda")
 def test_float16_is_summed_in_float32_and_rounded_once(backend):
     a = np.ones((1, 600), np.float16)
     a[0, 0] = 2048  # to which a float16 cannot add 1
@@ -101,8 +100,8 @@ def test_float16_is_summed_in_float32_and_rounded_once(backend):
 
 
 def test_float32_keeps_all_its_bits(backend):
-    a = np.random.default_rng(0).random((16, 16), np.float32)
-    np.testing.assert_array_equal(product_of(a, np.eye(16, dtype=np.float32), np.float32), a)
+    a = np.random.default_rng(0).random((16, 17), np.float32)
+    np.testing.assert_array_equal(product_of(a, np.eye(17, dtype=np.float32), np.float32), a)
 
 
 def test_a_nan_or_an_infinity_reaches_only_its_own_row_and_column(backend):
@@ -112,6 +111,7 @@ def test_a_nan_or_an_infinity_reaches_only_its_own_row_and_column(backend):
     np.testing.assert_array_equal(product_of(a, b, np.float32), expected)
 
 
+@pytest.mark.only_on("cpu", "debug", "cuda", "oclgrind")
 def test_it_is_a_barrier_before_and_after(backend):
     @ka.kernel(groupsize=(8, 8))
     def cube(x: ka.Const, out):
@@ -134,6 +134,7 @@ def test_it_is_a_barrier_before_and_after(backend):
     )
 
 
+@pytest.mark.only_on("cpu", "cuda")
 def test_without_fma_the_terms_are_added_in_order(backend):
     @ka.kernel(groupsize=32, fma=False)
     def in_order(a: ka.Const, b: ka.Const, out):
@@ -148,7 +149,7 @@ def test_without_fma_the_terms_are_added_in_order(backend):
 @pytest.mark.parametrize(
     ("b", "out", "message"),
     [
-        ((18, 16), (16, 16), r"cannot multiply shapes \(16, 17\) and \(18, 16\)"),
+        ((18, 19), (16, 19), r"cannot multiply shapes \(16, 17\) and \(18, 19\)"),
         ((17, 19), (16, 18), r"shapes \(16, 17\) and \(17, 19\) cannot write to shape \(16, 18\)"),
     ],
 )

@@ -1,4 +1,4 @@
-"""`ka.group.matmul`: its rule, and its definition in the kernel language."""
+"""`ka.group.matmul`: what it takes, the test of its shapes, and its op."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from numba_ka import element_types
 from numba_ka import language as ka
 from numba_ka.ir.matmul import MatmulTypes
 from numba_ka.language._stub import intrinsic
-from numba_ka.lowering.builtins.collectives import rank_and_count
 from numba_ka.lowering.emit import access
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import VOID, TypedValue
+from numba_ka.lowering.library.matmul_definition import definition
 from numba_ka.specialization import ArgumentSpec, ArraySpec, ScalarSpec, StaticSpec
 from numba_ka.typing.operations import Operation, rule
 from numba_ka.typing.typer import Typer
@@ -99,22 +99,3 @@ def definition_arguments(types: MatmulTypes) -> tuple[ArgumentSpec, ...]:
     )
     constants = (StaticSpec(value, None) for value in (types.total.dtype.type, types.atomic))
     return (*views, ScalarSpec(np.dtype(bool)), *constants)
-
-
-def definition(a: Any, b: Any, out: Any, accumulate: Any, number: Any, atomic: Any) -> None:
-    """`number` is the class that the products are summed in."""
-    ka.synchronize()
-    rank, count = rank_and_count()
-    rows, columns = out.shape
-    for element in range(rank, rows * columns, count):
-        i, j = element // columns, element % columns
-        total = number(0)
-        for p in range(a.shape[1]):
-            total = number(total + number(a[i, p]) * number(b[p, j]))
-        if not accumulate:
-            out[i, j] = total
-        elif atomic:
-            ka.atomic.add(out, (i, j), total)
-        else:
-            out[i, j] += total
-    ka.synchronize()
