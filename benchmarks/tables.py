@@ -281,6 +281,47 @@ def algorithms() -> Table:
     )
 
 
+def matmul() -> Table:
+    """ka.algorithms.matmul and the attention example, beside NumPy's BLAS, cuBLAS and torch."""
+    on_cpu, on_gpu, halves = (
+        ["float32", "float64"],
+        ["float16", "bfloat16", "float32"],
+        ["float16", "bfloat16"],
+    )
+    titles = {"ka": "numba-ka", "numpy": "NumPy", "numpy-widest": "NumPy, widest kernel", "torch": "torch"}
+    forms = {"ka-4000": "4000³", "ka-at": "aᵀ", "ka-bt": "bᵀ"}
+    gpu_titles = {"ka-cuda": "numba-ka", "torch-cuda": "torch", **forms, "ka-opencl": "opencl"}
+    blas = Ratio("faster NumPy / ours", ("numpy", "numpy-widest"), "ka", on_cpu)
+    kept = [
+        Ratio(
+            f"speed kept at {title}", ("ka-cuda",), name, on_gpu, (4000 / 4096) ** 3 if "4000" in name else 1
+        )
+        for name, title in forms.items()
+    ]
+
+    def against(peer: str, ours: str, what: str, rows: Sequence[str]) -> Ratio:
+        return Ratio(f"torch / ours{what}", (peer,), ours, rows)
+
+    cpu_rows, gpu_rows = [*on_cpu, "attention"], [*on_gpu, "attention"]
+    grids = [
+        Grid(cpu_rows, titles, [blas, against("torch", "ka", "", cpu_rows)]),
+        Grid(gpu_rows, gpu_titles, [against("torch-cuda", "ka-cuda", "", gpu_rows), *kept]),
+    ]
+    targets = [
+        Target(blas, at_least=0.85),
+        Target(against("torch", "ka", ", attention on the CPU", ["attention"]), at_least=0.7),
+        Target(against("torch-cuda", "ka-cuda", ", 16 bits on the GPU", halves), at_least=0.7),
+        Target(against("torch-cuda", "ka-cuda", ", float32 on the GPU", ["float32"]), at_least=0.8),
+        *(Target(ratio, at_least=0.8) for ratio in kept),
+        Target(against("torch-cuda", "ka-cuda", ", attention on the GPU", ["attention"]), at_least=0.25),
+    ]
+    sizes = (
+        "Products are 2048³ on the CPU and 4096³ on the GPU, where torch calls cuBLAS. "
+        "Attention is 32 x 2048 x 64, in float32 on the CPU and float16 on the GPU."
+    )
+    return Table("matmul", [list(titles), list(gpu_titles)], grids, targets, 1.0, lambda results: sizes)
+
+
 SMALL_ARRAY_ROWS = [
     f"{name}, {dtype}"
     for dtype in ("float32", "float64")
@@ -317,5 +358,6 @@ TABLES = {
     "compile": first_launch,
     "growth": growth,
     "algorithms": algorithms,
+    "matmul": matmul,
     "debug": debug,
 }

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
+from unittest import mock
 
 from benchmarks.contestants.entry import Entry
 from benchmarks.suites.stopwatch import finalists
@@ -64,6 +65,7 @@ class _Runner:
 class Heats:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
+        self.environments: dict[str, dict[str, str]] = {}  # for libraries that read them as they load
         self._processes: dict[str, ProcessPoolExecutor] = {}
         self._finished: dict[tuple[object, ...], dict[str, Laps]] = {}
 
@@ -90,7 +92,8 @@ class Heats:
             spawn, threads = multiprocessing.get_context("spawn"), thread_count()
             self._processes[contestant] = ProcessPoolExecutor(1, spawn, _Runner.start, (threads,))
         try:
-            return self._processes[contestant].submit(function, *args).result()
+            with mock.patch.dict(os.environ, self.environments.get(contestant, {})):
+                return self._processes[contestant].submit(function, *args).result()
         except Exception as error:
             laps.error = error
             if isinstance(error, BrokenExecutor):

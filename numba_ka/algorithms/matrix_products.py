@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+from collections.abc import Callable, Hashable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,18 +13,42 @@ import numba_ka as ka
 from numba_ka import element_types
 from numba_ka.algorithms.elementwise import checked_out, map_into, overlap
 from numba_ka.algorithms.layouts import Layout, Shape, axes_of, collapsed, covering, layouts_of
-from numba_ka.algorithms.placement import Choice, DType, Operand, Place
+from numba_ka.algorithms.placement import Choice, DType, Operand, Place, empty_beside, form_of, view_as
+from numba_ka.interface.base import Backend
 from numba_ka.interface.torch_compile import untraced
 
 _TINY = 256  # multiply-adds, of a product that is not worth a group
 _HOST_COLUMNS = 256  # what the CPU's code packs of `b` at a time
 _HOST_WORK = 2**20  # multiply-adds, of the least tile that is worth a thread
+_MOST_KNOWN = 256
 
 
 class Tiling(NamedTuple):
     rows: int
     columns: int
     items: int  # of a group
+
+
+class Plan(NamedTuple):
+    """One launch, for any three arrays of the forms that it was made for."""
+
+    layouts: tuple[Layout, ...]
+    launch: Callable[..., None]
+    constants: tuple[Any, ...]
+
+    def run(self, *arrays: Any) -> None:
+        self.launch(*map(view_as, arrays, self.layouts), *self.constants)
+
+
+class _Known(NamedTuple):
+    plan: Plan
+    backend: Backend
+    threads: int
+    shape: Shape
+    dtype: DType
+
+
+_known: dict[Hashable, _Known] = {}  # by the forms of the inputs
 
 
 def _multiply_tile(a: Any, b: Any, out: Any, height: int, width: int) -> None:
@@ -111,28 +136,35 @@ def _merged(a: Layout, b: Layout, out: Layout) -> tuple[Layout, ...]:
     )
 
 
-def _multiply(place: Place, a: Operand, b: Operand, out: Operand, vectors: tuple[bool, bool]) -> Operand:
+def _plan(place: Place, a: Operand, b: Operand, out: Operand, vectors: tuple[bool, bool]) -> Plan:
     """`vectors` says whether `out` lacks the axis of rows, and that of columns."""
-    if not out.size:
-        return out
     strides = list(out.layout.strides)
     strides += [0] * vectors[1]
     if vectors[0]:
         strides.insert(-1, 0)
     layouts = _merged(a.layout, b.layout, Layout(a.shape[:-1] + b.shape[-1:], tuple(strides)))
-    views = [operand.view(layout) for operand, layout in zip((a, b, out), layouts, strict=True)]
     (*batch, m, n), k, backend = layouts[2].shape, a.shape[-1], place.backend
+    rows = [element_types.of(operand.dtype) for operand in (a, b, out)]
     if m * n * k <= _TINY:
-        total = element_types.product_sum(*(element_types.of(operand.dtype) for operand in (a, b, out)))
-        multiply_elements(*views, total.dtype.type, ndrange=layouts[2].shape, backend=backend)
-        return out
-    if backend.on_host and backend.traits.matmul and not {o.dtype.kind for o in (a, b, out)} & {"b", "c"}:
-        threads = getattr(backend, "threads", 1)
-        kernel, tiling = multiply_tiles, _host_tiling(threads, math.prod(batch), m, n, k)
+        launch = partial(multiply_elements, ndrange=layouts[2].shape, backend=backend)
+        return Plan(layouts, launch, (element_types.product_sum(*rows).dtype.type,))
+    if backend.on_host and backend.traits.matmul and not {row.kind for row in rows} & {"b", "c"}:
+        kernel, tiling = multiply_tiles, _host_tiling(_threads(backend), math.prod(batch), m, n, k)
     else:
         kernel, tiling = multiply_fixed_tiles, _tiling(place, a.dtype, m, n, k)
     ndrange = (*batch, covering(m, tiling.rows), covering(n, tiling.columns) * tiling.items)
-    kernel(*views, tiling.rows, tiling.columns, ndrange=ndrange, groupsize=(tiling.items,), backend=backend)
+    return Plan(
+        layouts, partial(kernel, ndrange=ndrange, groupsize=(tiling.items,), backend=backend), tiling[:2]
+    )
+
+
+def _threads(backend: Backend) -> int:
+    return getattr(backend, "threads", 1)
+
+
+def _multiply(place: Place, a: Operand, b: Operand, out: Operand, vectors: tuple[bool, bool]) -> Operand:
+    if out.size:
+        _plan(place, a, b, out, vectors).run(a.data, b.data, out.data)
     return out
 
 
@@ -149,6 +181,12 @@ def matmul(a: Any, b: Any, out: Any = None, *, backend: Choice = None) -> Any:
 
     `out`, if given, takes the result and is returned. A wider one gets the sums before they are narrowed.
     """
+    # Planning costs more than a small product, so arrays like earlier ones reuse their launch.
+    forms = (form_of(a, backend), form_of(b, backend)) if out is None else (None,)
+    if (known := _known.get(forms)) and known.threads == _threads(known.backend):
+        result = empty_beside(a, known.backend, known.shape, known.dtype)
+        known.plan.run(a, b, result)
+        return result
     place = Place("matmul", (a, b) if out is None else (a, b, out), backend)
     left, right = place.arrays(2)
     vectors = len(left.shape) == 1, len(right.shape) == 1
@@ -158,7 +196,13 @@ def matmul(a: Any, b: Any, out: Any = None, *, backend: Choice = None) -> Any:
     rows, columns, shape = _as_matrices(place.name, left.layout, right.layout)
     left, right = left.seen_as(rows), right.seen_as(columns)
     if out is None:
-        return place.result(_multiply(place, left, right, place.empty(shape, dtype), vectors))
+        new = _multiply(place, left, right, place.empty(shape, dtype), vectors)
+        if None not in forms and left.data is a and right.data is b and shape and new.size:
+            if len(_known) >= _MOST_KNOWN:
+                _known.clear()
+            plan = _plan(place, left, right, new, vectors)
+            _known[forms] = _Known(plan, place.backend, _threads(place.backend), shape, dtype)
+        return place.result(new)
 
     target = checked_out(place, out, shape, dtype, "pass a wider one")
     if target.shape != shape:

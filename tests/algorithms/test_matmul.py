@@ -52,6 +52,11 @@ def test_mixed_signs_of_64_bits_are_summed_as_floats():
     assert_like_numpy(np.full((1, 2), 2**63, np.uint64), np.full((2, 1), 3, np.int64))
 
 
+def test_a_repeated_product_reads_the_new_arrays(backend):
+    for seed in range(3):
+        assert_like_numpy(integers((70, 37), seed=seed), integers((37, 300), seed=seed))
+
+
 def test_out_may_be_strided_or_an_input(backend):
     a, b, out = integers((40, 40)), integers((40, 40), seed=1), np.zeros((40, 80), np.float32)
     expected, view = a @ b, out[:, ::2]

@@ -169,3 +169,16 @@ def test_polls_compile_for_arm(monkeypatch):
     ka.backend("cpu")
     monkeypatch.setattr(jit, "host", lambda: jit.Processor("aarch64-unknown-linux-gnu", "generic", ""))
     assert "ka_poll" in wait_for_flag.inspect(np.arange(4), np.arange(2), ndrange=4, backend="cpu").asm
+
+
+@ka.kernel(groupsize=1)
+def multiply_for_hours(a: ka.Const, out, flags):
+    ka.atomic.store(flags, 0, 1)
+    ka.group.matmul(a, a.T, out)
+
+
+@pytest.mark.only_on("cpu")
+def test_a_long_matrix_product_ends(backend):
+    a, flags = np.broadcast_to(np.float32(1), (200, 2**30)), np.zeros(2, np.int64)
+    with pytest.raises(KeyboardInterrupt), signalled(flags):
+        multiply_for_hours(a, np.zeros((200, 200), np.float32), flags, ndrange=1)

@@ -31,6 +31,7 @@ from numba_ka.targets.cpu.atomics import AtomicsCode
 from numba_ka.targets.cpu.codegen.emit.context import CALLBACK, CALLBACK_CONTEXT, Context
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
+from numba_ka.targets.cpu.codegen.emit.ops import PACKED_MATMUL
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg
 from numba_ka.targets.cpu.codegen.lanes.arithmetic import lacks
@@ -117,6 +118,6 @@ def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:
 
 
 def _cost(function: Function) -> int | None:
-    if ControlFlow(function).loops:
+    if ControlFlow(function).loops or function.uses(PACKED_MATMUL):
         return None
     return sum(cost_of(instr) for instr in function.instructions() if instr.op != "report")  # seldom reached
