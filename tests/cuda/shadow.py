@@ -13,9 +13,11 @@ pytest_plugins = ["tests.shadow"]
 def check(program, overlaps):
     function = program.function
     types = {value.type for instr in function.instructions() for value in (instr, *instr.args)}
-    calls_library, meets = function.uses("math"), function.uses("barrier", "group_reduce")
+    calls_library, meets = function.uses("math"), function.uses("barrier", "group_reduce", "group_matmul")
+    if any("float64" in str(instr.attr) for instr in function.instructions() if instr.op == "group_matmul"):
+        types.add("double")
     calls = {instr.variant for instr in function.instructions() if instr.op == "math"}
-    ptx = generate(program, 90, overlaps).ptx
+    ptx = generate(program, 90, overlaps, BACKEND(None).limits.shared_bytes).ptx
     assert toolkit.assemble(ptx, 90).startswith(b"\x7fELF")
     assert re.search(r"\.(reqntid|maxntid)", ptx), "no launch bounds"
     assert ".extern .func" not in ptx, "an unresolved function"

@@ -163,7 +163,7 @@ def test_every_math_primitive_has_ptx(capability):
     array = ArraySpec(np.dtype(np.float64), 1, "C", True, 8, False)
     specialization = Specialization((array,), (1,), (0,), True, True, True)
     facts = Facts((pointer,), {(0,): ()}, (), True, 0, 0)
-    ptx = generate(Program("everything", specialization, function, facts, ""), capability, ()).ptx
+    ptx = generate(Program("everything", specialization, function, facts, ""), capability, (), 0).ptx
     assert ".extern .func" not in ptx and toolkit.assemble(ptx, capability).startswith(b"\x7fELF")
 
 

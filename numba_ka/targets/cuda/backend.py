@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,7 +49,7 @@ _SPARSE = 4  # a view that spans this many times its size is packed before it cr
 class CudaBackend(DeviceBackend):
     name = "cuda"
     capabilities = Capabilities(gpu=True)
-    traits = TRAITS
+    traits = replace(TRAITS, matmul=("numba_ka.targets.cuda.matmul.choice:choose",))
     wide_alignment = WIDE
     fixes_sizes = True
 
@@ -123,7 +124,7 @@ class CudaBackend(DeviceBackend):
     def compile(self, program: Program, variant: Any) -> tuple[KernelAbi, str]:
         from numba_ka.targets.cuda.codegen import generate
 
-        generated = generate(program, self._capability, variant)
+        generated = generate(program, self._capability, variant, self.limits.shared_bytes)
         need, limit = generated.interface.shared_bytes, self.limits.shared_bytes
         if need > limit:
             raise LaunchError(
@@ -141,7 +142,9 @@ class CudaBackend(DeviceBackend):
         from numba_ka.targets.cuda.codegen import generate
 
         program = request.program()
-        generated = generate(program, self._capability, request.variant, keep_llvm=True)
+        generated = generate(
+            program, self._capability, request.variant, self.limits.shared_bytes, keep_llvm=True
+        )
         return Inspection(program.typed, generated.llvm, generated.ptx, generated.report)
 
     def synchronize(self) -> None:

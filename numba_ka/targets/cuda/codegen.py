@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -15,6 +15,7 @@ from numba_ka.ir.program import Program
 from numba_ka.targets.cuda import toolkit
 from numba_ka.targets.cuda.emit import KernelWriter
 from numba_ka.targets.cuda.kernel_abi import KernelAbi, varies
+from numba_ka.targets.cuda.matmul.passes import expand_products, plan_products
 from numba_ka.targets.gpu.grid import FIRST_BLOCK
 from numba_ka.targets.gpu.nvidia.assembler_workarounds import repair
 from numba_ka.targets.gpu.nvidia.llvm_workarounds import hide_deep_clamps, hide_search_results
@@ -33,12 +34,16 @@ class Generated(NamedTuple):
     report: str
 
 
-def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool = False) -> Generated:
+def generate(
+    program: Program, capability: int, overlaps: Any, shared_limit: int, keep_llvm: bool = False
+) -> Generated:
     """`capability` is a compute capability, such as 90. `overlaps` has the pairs of arrays that overlap."""
     architecture = max(known for known in _ARCHITECTURES if known <= capability)
     program = replace(program, function=program.function.copy())
     function = program.function
-    lowering = lower_for_warps(program, architecture, (hide_deep_clamps, hide_search_results))
+    plans, remarks = plan_products(function, program.specialization, capability, shared_limit)
+    expand = partial(expand_products, specialization=program.specialization, plans=plans)
+    lowering = lower_for_warps(program, architecture, (hide_deep_clamps, hide_search_results, expand))
     arrangement = lowering.arrangement
 
     first = [function.param(parameter) for parameter in FIRST_BLOCK]
@@ -49,7 +54,8 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
     parameters = tuple(param.parameter for param in params[len(first) :])
     interface = KernelAbi(symbol, parameters, arrangement, writer.shared_bytes, writer.dynamic_shared_bytes)
 
-    machine = _machine(architecture)
+    only_hopper = any(plan.method == "wgmma" for plan in plans)
+    machine = _machine(f"sm_{architecture}{'a' * only_hopper}")
     with llvm.parse_assembly(_heading(machine) + text, context=(context := llvm.create_context())) as module:
         module.verify()
         if writer.uses_libdevice:
@@ -57,7 +63,8 @@ def generate(program: Program, capability: int, overlaps: Any, keep_llvm: bool =
         run_standard(module, machine, level=3, interleave_loops=False)
         optimised = str(module) if keep_llvm else ""
         ptx = repair(machine.emit_assembly(module))
-    return Generated(interface, optimised, ptx, _describe(program, writer, lowering.all_meet))
+    report = "\n".join([*remarks, _describe(program, writer, lowering.all_meet)])
+    return Generated(interface, optimised, ptx, report)
 
 
 @cache
@@ -71,8 +78,8 @@ def _target() -> Any:
 
 
 @cache
-def _machine(architecture: int) -> Any:
-    return _target().create_target_machine(f"sm_{architecture}", _PTX_VERSION, opt=3, codemodel="default")
+def _machine(architecture: str) -> Any:
+    return _target().create_target_machine(architecture, _PTX_VERSION, opt=3, codemodel="default")
 
 
 def _heading(machine: Any) -> str:

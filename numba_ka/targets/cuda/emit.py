@@ -22,11 +22,13 @@ from numba_ka.ir.model import (
     Value,
     constant_of,
     defined_by,
+    result_types,
 )
 from numba_ka.ir.ops import ATOMICS, ops_where
 from numba_ka.ir.program import Program
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, leaves
+from numba_ka.targets.cuda.ops import ADDRESS, PTX, PTX_IN_PLACE
 from numba_ka.targets.gpu.grid import WIDE, Arrangement
 from numba_ka.targets.gpu.nvidia.ops import (
     ACQUIRE,
@@ -43,6 +45,8 @@ _STATIC_SHARED_LIMIT = 48 * 1024  # a launch must ask for more
 _RELAXED = 'syncscope("device") monotonic'
 # Under fastmath, for float32. Each has a small relative error for every input, and keeps inf and nan.
 _QUICK = {"exp": "__nv_fast_expf", "sqrt": "llvm.nvvm.sqrt.approx.f", "fdiv": "llvm.nvvm.div.full"}
+_SPACES = {"generic": 0, "global": 1, "shared": 3}
+_REGISTERS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
 _COMMUNICATING = ops_where(lambda op: op.communicates)
 
 
@@ -99,17 +103,18 @@ class KernelWriter(Writer):
 
     def _place_shared(self, buffers: list[Buffer]) -> None:
         self.shared_bytes = sum(buffer.size + -buffer.size % WIDE for buffer in buffers)
-        if self.shared_bytes + WIDE * len(buffers) <= _STATIC_SHARED_LIMIT:
+        alignment = max([WIDE, *(buffer.alignment for buffer in buffers)])
+        if self.shared_bytes + WIDE * len(buffers) <= _STATIC_SHARED_LIMIT and alignment == WIDE:
             for buffer in buffers:
                 self._add_global(buffer, 3, f"global [{max(buffer.size, 1)} x i8] undef")
             return
-        self._globals.append(f"@dynamic = external addrspace(3) global [0 x i8], align {WIDE}")
+        self._globals.append(f"@dynamic = external addrspace(3) global [0 x i8], align {alignment}")
         self._prologue.append("%dynamic = addrspacecast ptr addrspace(3) @dynamic to ptr")
-        offset = 0
+        offset, least = 0, WIDE if alignment > WIDE else 1  # a product has left room for the padding
         for buffer in sorted(buffers, key=lambda buffer: -buffer.alignment):
             self._prologue.append(f"{self.name(buffer)} = getelementptr i8, ptr %dynamic, i64 {offset}")
             self._alignments[buffer] = math.gcd(WIDE, offset)
-            offset += buffer.size + -buffer.size % buffer.alignment
+            offset += buffer.size + -buffer.size % max(buffer.alignment, least)
         self.shared_bytes = self.dynamic_shared_bytes = offset
 
     def _promises(self, param: Param) -> str:
@@ -165,7 +170,7 @@ class KernelWriter(Writer):
             name, bound = instr.variant, constant_of(instr.args[0])
             return f"call range(i32 0, {bound}) i32 @llvm.nvvm.read.ptx.sreg.{name}()"
         if op == OPAQUE:
-            registers = "=l,l" if type == "i64" else "=r,r"
+            registers = f"={_REGISTERS[type]},{_REGISTERS[type]}"
             return f'call {type} asm "mov.b{BITS[type]} $0, $1;", "{registers}"({typed[0]}) memory(none)'
         if op == "math" and instr.variant in LIBRARY_MATH:
             self.uses_libdevice = True
@@ -182,8 +187,15 @@ class KernelWriter(Writer):
         if op == ADD_DISTANCE:
             return self.call("llvm.nvvm.sad.i", type, typed)
         if op == PINNED:
-            registers = "=f,f" if type == "float" else "=d,d"
+            registers = f"={_REGISTERS[type]},{_REGISTERS[type]}"
             return f'call {type} asm sideeffect "mov.b{BITS[type]} $0, $1;", "{registers}"({typed[0]})'
+        if op in (PTX, PTX_IN_PLACE):
+            return _inline_ptx(instr, typed)
+        if op == ADDRESS:
+            pointer = f"ptr addrspace({_SPACES[instr.variant]})"
+            if instr.variant != "generic":
+                typed = [f"{pointer} {self.temporary(f'addrspacecast {typed[0]} to {pointer}')}"]
+            return f"ptrtoint {typed[0]} to {type}"
         if op == SINCOS:
             return self._sincos(instr.args[0])
         if op == CONVERGED:
@@ -259,3 +271,13 @@ class KernelWriter(Writer):
             other = self.temporary(f"call i32 @llvm.nvvm.shfl.sync.{mode}.i32({operands})")
             result = self.temporary(f"insertelement {vector} {result}, i32 {other}, i32 {n}")
         return f"bitcast {vector} {result} to {value.type}"
+
+
+def _inline_ptx(instr: Instr, typed: list[str]) -> str:
+    results = result_types(instr.type)
+    tied = len(results) if instr.op == PTX_IN_PLACE else 0
+    constraints = [f"={_REGISTERS[type]}" for type in results]
+    constraints += [_REGISTERS[arg.type] for arg in instr.args[: len(instr.args) - tied]]
+    constraints += [*map(str, range(tied)), "~{memory}"]
+    text = f'asm sideeffect "{instr.variant}", "{",".join(constraints)}"'
+    return f"call {instr.type} {text}({', '.join(typed)}) convergent"

@@ -134,7 +134,8 @@ def assemble(ptx: str, capability: int) -> bytes:
     numba_cuda()
     from numba.cuda.cudadrv.driver import _Linker
 
-    linker = _Linker(cc=divmod(capability, 10))
+    only_this_card = f".target sm_{capability}a" in ptx
+    linker = _Linker(cc=(*divmod(capability, 10), *"a" * only_this_card))
     linker.add_ptx(ptx.encode())
     try:
         return bytes(linker.complete().code)

@@ -43,9 +43,9 @@ class Lowering(NamedTuple):
 
 
 def lower_for_warps(
-    program: Program, architecture: int, workarounds: Iterable[Callable[[Function], None]] = ()
+    program: Program, architecture: int, own_passes: Iterable[Callable[[Function], None]] = ()
 ) -> Lowering:
-    """Changes the program's function. `workarounds` see it optimised, but not yet legalised."""
+    """Changes the program's function. The target's `own_passes` see it optimised, but not yet legalised."""
     function, specialization = program.function, program.specialization
     grouped = not chooses_blocks(program)
     if grouped:
@@ -72,8 +72,8 @@ def lower_for_warps(
     narrow_integers(function, specialization)
     add_distances(function)
     pair_sines(function)
-    for workaround in workarounds:
-        workaround(function)
+    for own_pass in own_passes:
+        own_pass(function)
     mark_unrolling(function)
     if all_meet:
         mark_whole_groups(function)
