@@ -14,38 +14,43 @@ TILES = {"cpu": (128, 192), "cuda": (128, 64)}  # queries and keys
 
 
 @ka.function
-def row_for_each_item(columns, dtype):
+def row_for_each_item(columns, dtype, padding):
     """Neighbouring items' elements lie side by side."""
-    return ka.shared((columns, ka.groupsize()[1]), dtype).T
+    return ka.shared((columns, ka.groupsize()[1] + padding), dtype).T
 
 
 @ka.kernel(full_groups=True)
 def attend(q: ka.Const, k: ka.Const, v: ka.Const, out, keys: ka.Static, width: ka.Static):
     (head, query), me = ka.indices(), ka.index(ka.Local)
     queries = q[head, ka.indices(ka.Group)[1] * ka.groupsize()[1] :][: ka.groupsize()[1]]
-    scores = row_for_each_item(keys, np.float32)[: len(queries)]
-    weights = row_for_each_item(keys, v.dtype)[: len(queries)]
-    output = row_for_each_item(width, np.float32)[: len(queries)]
-    scale, peak, total = np.float32(math.log2(math.e) / math.sqrt(q.shape[2])), np.float32(-math.inf), 0.0
+    # The padding spreads a product's stores over the banks of a GPU's shared memory.
+    product = row_for_each_item(max(keys, width), np.float32, 8)[: len(queries)]
+    weights = row_for_each_item(keys, v.dtype, 0)[: len(queries)]
+    scores, output = ka.private(keys, np.float32), np.zeros(width, np.float32)
+    scale, peak = np.float32(math.log2(math.e) / math.sqrt(q.shape[2])), np.float32(-math.inf)
+    total = shrink = 0.0
 
     for first in range(0, k.shape[1], keys):
-        count = min(keys, k.shape[1] - first)
-        ka.group.matmul(queries, k[head, first : first + count].T, scores[:, :count])
+        count, before = min(keys, k.shape[1] - first), peak
+        ka.group.matmul(queries, k[head, first : first + count].T, product[:, :count])
         if me < len(queries):
-            before = peak
-            for key in range(count):
-                peak = max(peak, scores[me, key])
+            product[me, count:keys] = -math.inf  # so that the loops are constant, and `scores` is registers
+            for key in range(keys):
+                scores[key] = product[me, key]
+                peak = max(peak, scores[key])
             shrink = math.exp2((before - peak) * scale)  # of all that was summed under the old maximum
             total *= shrink
-            for key in range(count):
-                weights[me, key] = weight = math.exp2((scores[me, key] - peak) * scale)
+            for key in range(keys):
+                weights[me, key] = weight = math.exp2((scores[key] - peak) * scale)
                 total += weight
-            for column in range(width if first else 0):
-                output[me, column] *= shrink
-        ka.group.matmul(weights[:, :count], v[head, first : first + count], output, accumulate=first > 0)
+        ka.group.matmul(weights[:, :count], v[head, first : first + count], product[:, :width])
+        if me < len(queries):
+            for column in range(width):
+                output[column] = output[column] * shrink + product[me, column]
 
-    for column in range(width if me < len(queries) else 0):
-        out[head, query, column] = output[me, column] / total
+    if me < len(queries):
+        for column in range(width):
+            out[head, query, column] = output[column] * (1 / total)
 
 
 def attention(q, k, v, out=None, backend=None):

@@ -14,12 +14,15 @@ from numba_ka import element_types
 from numba_ka.algorithms.elementwise import checked_out, map_into, overlap
 from numba_ka.algorithms.layouts import Layout, Shape, axes_of, collapsed, covering, layouts_of
 from numba_ka.algorithms.placement import Choice, DType, Operand, Place, empty_beside, form_of, view_as
+from numba_ka.element_types import ElementType
 from numba_ka.interface.base import Backend
 from numba_ka.interface.torch_compile import untraced
 
 _TINY = 256  # multiply-adds, of a product that is not worth a group
 _HOST_COLUMNS = 256  # what the CPU's code packs of `b` at a time
 _HOST_WORK = 2**20  # multiply-adds, of the least tile that is worth a thread
+_CUDA_GROUPS = 100  # about one for each processor of a large card
+_BAND = 8  # rows of tiles
 _MOST_KNOWN = 256
 
 
@@ -27,6 +30,15 @@ class Tiling(NamedTuple):
     rows: int
     columns: int
     items: int  # of a group
+
+
+_CUDA_TILINGS = [
+    Tiling(128, 256, 256),
+    Tiling(128, 128, 128),
+    Tiling(64, 128, 128),
+    Tiling(64, 64, 128),
+    Tiling(32, 32, 64),
+]
 
 
 class Plan(NamedTuple):
@@ -51,23 +63,27 @@ class _Known(NamedTuple):
 _known: dict[Hashable, _Known] = {}  # by the forms of the inputs
 
 
-def _multiply_tile(a: Any, b: Any, out: Any, height: int, width: int) -> None:
-    group = ka.indices(ka.Group)
-    batch, top, left = group[:-2], group[-2] * height, group[-1] * width
+def _multiply_tile(a: Any, b: Any, out: Any, i: int, j: int, height: int, width: int) -> None:
+    batch, top, left = ka.indices(ka.Group)[:-2], i * height, j * width
     target = out[batch][top : top + height, left : left + width]
     ka.group.matmul(a[batch][top : top + height], b[batch][:, left : left + width], target)
 
 
 @ka.kernel
 def multiply_tiles(a: ka.Const[Any], b: ka.Const[Any], out: Any, height: int, width: int) -> None:
-    _multiply_tile(a, b, out, height, width)
+    i, j = ka.indices(ka.Group)[-2:]
+    _multiply_tile(a, b, out, i, j, height, width)
 
 
 @ka.kernel
 def multiply_fixed_tiles(
     a: ka.Const[Any], b: ka.Const[Any], out: Any, height: ka.Static[int], width: ka.Static[int]
 ) -> None:
-    _multiply_tile(a, b, out, height, width)
+    """Groups go down the columns of a band of tiles, so that those that run together share their inputs."""
+    (i, j), (down, across) = ka.indices(ka.Group)[-2:], ka.num_groups()[-2:]
+    first = i - i % _BAND
+    j, i = divmod((i - first) * across + j, min(_BAND, down - first))
+    _multiply_tile(a, b, out, first + i, j, height, width)
 
 
 @ka.kernel
@@ -80,11 +96,22 @@ def multiply_elements(a: ka.Const[Any], b: ka.Const[Any], out: Any, number: Any)
     out[index] = total
 
 
-def _tiling(place: Place, dtype: DType, m: int, n: int, k: int) -> Tiling:
-    """For a back end whose items share the work."""
-    if place.backend.name.startswith("cuda"):
-        return Tiling(128, 128, 256)
-    return Tiling(64, 64, 256 if place.gpu else 64)
+def _tiling(backend: Backend, rows: list[ElementType], matrices: int, m: int, n: int) -> Tiling:
+    """For a back end whose items share the work. On CUDA, the largest tile that keeps the card busy."""
+    if not backend.name.startswith("cuda"):
+        return Tiling(64, 64, 256 if backend.capabilities.gpu else 64)
+    total, tilings = element_types.product_sum(*rows), list(_CUDA_TILINGS)
+    if total.bits > 32 or total.kind == "c":  # twice the registers
+        del tilings[:2]
+    elif rows[0].bits == 16 and getattr(backend, "compute_capability", None) != (9, 0):
+        del tilings[0]  # `mma` is faster with two groups on a processor
+    elif rows[0].bits == 8:
+        tilings[0] = Tiling(256, 128, 256)  # `b` is usually transposed on its way to the tensor cores
+    for tiling in tilings:
+        groups = matrices * covering(m, tiling.rows) * covering(n, tiling.columns)
+        if groups >= _CUDA_GROUPS and tiling.rows < 2 * m and tiling.columns < 2 * n:
+            break
+    return tiling
 
 
 @lru_cache(maxsize=256)
@@ -151,7 +178,7 @@ def _plan(place: Place, a: Operand, b: Operand, out: Operand, vectors: tuple[boo
     if backend.on_host and backend.traits.matmul and not {row.kind for row in rows} & {"b", "c"}:
         kernel, tiling = multiply_tiles, _host_tiling(_threads(backend), math.prod(batch), m, n, k)
     else:
-        kernel, tiling = multiply_fixed_tiles, _tiling(place, a.dtype, m, n, k)
+        kernel, tiling = multiply_fixed_tiles, _tiling(backend, rows, math.prod(batch), m, n)
     ndrange = (*batch, covering(m, tiling.rows), covering(n, tiling.columns) * tiling.items)
     return Plan(
         layouts, partial(kernel, ndrange=ndrange, groupsize=(tiling.items,), backend=backend), tiling[:2]
