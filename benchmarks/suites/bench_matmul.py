@@ -91,6 +91,7 @@ def test_on_cpu(side_by_side, heats, row, contestant):
     threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), str(ka.backend("cpu").threads))
     widest = {"OPENBLAS_CORETYPE": name} if (name := widest_openblas_kernel()) else {}
     heats.environments = {"numpy": threads, "numpy-widest": threads | widest, "torch": threads}
+    heats.pause = 0.15  # OpenBLAS's threads spin for long
     side_by_side(enter_on_cpu)
 
 

@@ -65,6 +65,7 @@ class _Runner:
 class Heats:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
+        self.pause = _PAUSE
         self.environments: dict[str, dict[str, str]] = {}  # for libraries that read them as they load
         self._processes: dict[str, ProcessPoolExecutor] = {}
         self._finished: dict[tuple[object, ...], dict[str, Laps]] = {}
@@ -78,7 +79,7 @@ class Heats:
                 laps.device = self._call(contestant, laps, _Runner.prepare, enter, row, contestant)
             for _ in range(TURNS):
                 for contestant, laps in heat.items():
-                    time.sleep(_PAUSE)
+                    time.sleep(self.pause)
                     turn = self._call(contestant, laps, _Runner.take_turn, self.seconds / TURNS)
                     for label, times in (turn or {}).items():
                         laps.seconds.setdefault(label, []).extend(times)

@@ -19,7 +19,7 @@ from numba_ka.interface.base import Backend
 from numba_ka.interface.torch_compile import untraced
 
 _TINY = 256  # multiply-adds, of a product that is not worth a group
-_HOST_COLUMNS = 256  # what the CPU's code packs of `b` at a time
+_HOST_COLUMNS = 512  # the most that the CPU's code packs of `b` at a time
 _HOST_WORK = 2**20  # multiply-adds, of the least tile that is worth a thread
 _CUDA_GROUPS = 100  # about one for each processor of a large card
 _BAND = 8  # rows of tiles

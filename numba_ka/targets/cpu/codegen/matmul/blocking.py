@@ -22,8 +22,10 @@ class Blocking(NamedTuple):
 
     @classmethod
     def choose(cls, machine: Machine, element: str) -> Blocking:
-        size = byte_size(element)
-        return cls(element, machine.register_bits // (8 * size), 6, machine.registers // 8, 256, 1024 // size)
+        """Three quarters of the registers hold sums. Processors with AVX-512 have the larger caches."""
+        size, row_bytes = byte_size(element), 2048 if machine.avx512 else 1024
+        lanes = machine.register_bits // (8 * size)
+        return cls(element, lanes, 6, machine.registers // 8, depth=256, columns=row_bytes // size)
 
     @property
     def size(self) -> int:
