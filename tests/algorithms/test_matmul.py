@@ -18,6 +18,7 @@ def assert_like_numpy(a, b):
     np.testing.assert_array_equal(result, expected, strict=True)
 
 
+@pytest.mark.slow
 def test_shapes_follow_numpy(backend):
     for left, right in [
         ((70, 37), (37, 300)),
@@ -48,6 +49,7 @@ def test_dtypes_follow_numpy(backend, left, right):
     assert_like_numpy(abs(integers((9, 70))).astype(left), abs(integers((70, 11))).astype(right))
 
 
+@pytest.mark.slow
 def test_mixed_signs_of_64_bits_are_summed_as_floats():
     assert_like_numpy(np.full((1, 2), 2**63, np.uint64), np.full((2, 1), 3, np.int64))
 

@@ -37,6 +37,7 @@ def test_a_tile_of_sums_stays_in_registers(monkeypatch, processor, tile, multipl
     assert not re.search(r"\(%rsp|\[sp", busiest)
 
 
+@pytest.mark.slow
 def test_the_report_says_why_a_product_is_not_packed():
     x = np.ones((20, 20), bool)
     report = multiply.inspect(x, x, x.copy(), ndrange=32, backend="cpu").report
