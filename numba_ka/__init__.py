@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from numba_ka import algorithms as algorithms
     from numba_ka import testing as testing
     from numba_ka.cuda_compat.kernel import from_cuda as from_cuda
+    from numba_ka.derivatives.launch import jvp as jvp
+    from numba_ka.derivatives.launch import vjp as vjp
+    from numba_ka.dual import Dual as Dual
     from numba_ka.errors import BackendUnavailable as BackendUnavailable
     from numba_ka.errors import BarrierError as BarrierError
     from numba_ka.errors import BoundsError as BoundsError
@@ -40,6 +43,8 @@ if TYPE_CHECKING:
 # Besides these, every name in `numba_ka.language.__all__` is public.
 _EXPORTS = {
     "cuda_compat.kernel": ("from_cuda",),
+    "derivatives.launch": ("jvp", "vjp"),
+    "dual": ("Dual",),
     "errors": (
         *("KernelError", "CompileError", "LaunchError", "BackendUnavailable"),
         *("BarrierError", "RaceError", "UninitializedError", "BoundsError"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -57,6 +57,27 @@ class StaticSpec:
 ArgumentSpec = ArraySpec | ScalarSpec | TupleSpec | StaticSpec
 
 
+class Derivative(NamedTuple):
+    """Which derivative of a kernel is compiled. Its arguments end with one for each of `paths`."""
+
+    reverse: bool
+    paths: tuple[tuple[int, ...], ...]  # of the arrays and scalars that take part
+    first: int  # the position of the first one's derivative
+    single_group_axes: tuple[int, ...] = ()  # along which the launch is one group wide
+
+    def argument_names(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Given those of the kernel's own parameters."""
+        return *names, *(f"{path_name(names, path)}.derivative" for path in self.paths)
+
+
+def path_name(names: Sequence[str], path: Sequence[int]) -> str:
+    return names[path[0]] + "".join(f"[{step}]" for step in path[1:])
+
+
+# What a reverse derivative with a tape takes after all else: three arrays, four integers and two tuples.
+TAPE_ARGUMENTS = ("tape", "needs", "order", "first", "listed", "capacity", "stride", "ndrange", "num_groups")
+
+
 @dataclass(frozen=True)
 class Options:
     """What the kernel's author chose."""
@@ -70,6 +91,7 @@ class Options:
         None  # "module:class" of a dialect's `Typer`, by name so that a cached launch spares it
     )
     fma: bool = True  # a multiply and an add may fuse
+    derivative: Derivative | None = None
 
 
 # What a target implements unless its traits say otherwise. The op table describes each.
@@ -126,6 +148,14 @@ class Specialization:
         """They follow the arguments, and overlap none that is written. The front end finds them."""
         arguments = (*self.arguments, *(spec.array for spec in specs))
         return replace(self, arguments=arguments, small=self.small and all(spec.small for spec in specs))
+
+    def with_tape(self) -> Specialization:
+        """`ndrange` is then that of a batch of groups, and no constant."""
+        arrays = (ArraySpec(np.dtype(code), 1, "C", True, int(code[1]), False) for code in ("u8", "i4", "i8"))
+        number = ScalarSpec(np.dtype(np.int64), small=self.small)
+        axes = TupleSpec((number,) * len(self.groupsize))
+        sizes = tuple(size for size in self.sizes if size[0].role != "ndrange")
+        return replace(self, arguments=(*self.arguments, *arrays, *[number] * 4, axes, axes), sizes=sizes)
 
     def extents_of(self, axes: Iterable[Parameter]) -> Extents:
         return tuple([(axis, min(self.shapes[axis.path][axis.axis], LONG_EXTENT)) for axis in axes])

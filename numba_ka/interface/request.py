@@ -35,14 +35,16 @@ class Request:
     def program(self, module: FrontEndModule | None = None) -> Program:
         from numba_ka.ir.pipeline import build_program
 
-        program = build_program(module or self.module(), self.specialization)
+        module = module or self.module()
+        program = build_program(module, self.specialization)
         if not program.facts.uses_groups:
             program.specialization = for_any_ndrange(program.specialization)
         # A write through a pointer of unknown origin counts for all arrays, but cannot be to a global one.
         count = len(self.specialization.arguments)
-        written = {path: location for path, location in program.facts.written.items() if path[0] < count}
+        tables = range(count, count + len(module.global_arrays))
+        written = {path: place for path, place in program.facts.written.items() if path[0] not in tables}
         program.facts = replace(program.facts, written=written)
-        program.parameter_names = self.function.__code__.co_varnames[:count]
+        program.parameter_names = self.function.__code__.co_varnames[: len(module.parameter_names)]
         return program
 
     def compile(self, backend: Backend) -> tuple[object, Facts]:

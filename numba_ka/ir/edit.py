@@ -96,6 +96,21 @@ class Cursor(Builder):
         self.jump(after)
         self.move_to(after)
 
+    @contextmanager
+    def counting(self, start: Value, stop: Value, step: Value) -> Iterator[Value]:
+        """As `for counter in range(start, stop, step)`, with a positive step."""
+        before, header, body, after = self.block, self.new_block(), self.new_block(), self.new_block()
+        self.jump(header)
+        self.move_to(header)
+        counter = self.phi({before: start})
+        self.branch(self.compare("slt", counter, stop), body, after)
+        self.move_to(body)
+        yield counter
+        counter.args.append(self.binary("add", counter, step))
+        counter.blocks.append(self.block)
+        self.jump(header)
+        self.move_to(after)
+
     def once(self, key: Hashable, make: Callable[[Cursor], Value]) -> Value:
         """What the expansions of one rewrite share. `make` runs once, and writes before all other code."""
         if key not in self._start._made:

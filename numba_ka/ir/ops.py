@@ -276,6 +276,11 @@ _row("converted", "(address ptr, address ptr) -> ptr", "The first: a copy that r
 _row("group_matmul", "(read ptr, i64, i64, read ptr, i64, i64, update ptr, i64, i64, i64, i64, i64, i1)",
      "The group's matrix product, between two barriers. `ir/matmul.py` names its parts.",
      attr=str, meets=Scope.GROUP, orders=Scope.GROUP)
+_row("stop_gradient", "(F) -> F", "The same value, as a constant. This and the next four serve derivatives.")
+_row("differential", "(F, F, F) -> F", "The first, with the second's derivative times the third added to its own.")
+_row("opaque", "(F) -> F", "The same value, whose derivative is refused.", attr=("argument", "phase"))
+_row("indexed", "(address ptr, i64, i64) -> ptr", "Adds a place on an axis times its stride.", forwards=True)
+_row("punned", "(address ptr)", "The source accesses this array as another type too.", state="writes")
 _row("exit", "()", "Ends the item, from any depth of calls.", state="writes")
 _row("running_rank", "() -> i64", "The running items before this one. Follows a barrier.", state="reads")
 _row("running_count", "() -> i64", "The running items. None may end before the next barrier.", state="reads")
@@ -283,6 +288,9 @@ _row("running_count", "() -> i64", "The running items. None may end before the n
 _row = partial(define, owner="passes")
 _row("floor_rem", "(I, I) -> I", "Python's `%`, by a positive number.", kind="integer", traps=True,
      expand=expand_floor_rem)
+_row("push", "(T)", "Puts a value on a reverse sweep's tape.", attr=int, state="writes")
+_row("pop", "() -> T", "Takes off what the `push` of the same number put there.", attr=int, state="reads")
+_row("turn", "()", "The forward sweep ends, and the reverse sweep starts.", state="writes")
 _row("expect", "(i1)", "If false, the item starts again in the kernel's general version.", state="writes")
 
 _row = partial(define, owner="states")

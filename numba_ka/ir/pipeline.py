@@ -7,6 +7,7 @@ from functools import partial
 from numba_ka.errors import KernelError
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import checkpoint
+from numba_ka.ir.derivatives.transform import differentiate
 from numba_ka.ir.llvm.passes import parsed, run_named
 from numba_ka.ir.llvm.reader import read_function
 from numba_ka.ir.matmul import MatmulTypes
@@ -32,19 +33,28 @@ from numba_ka.specialization import Specialization, argument_parameters
 
 
 def build_program(module: FrontEndModule, specialization: Specialization) -> Program:
-    sites = dict(module.sites)
+    sites, remarks, derivative = dict(module.sites), list[str](), None
+
+    def lower_products(function: Function) -> None:
+        if function.uses("group_matmul"):
+            remarks.extend(lower_matmul(function, specialization, partial(_matmul_definition, module, sites)))
+            simplify(function)
+
     try:
         function = _read(module, specialization)
         specialization = specialization.with_global_arrays(module.global_arrays)
         _resolve(function, specialization)
-        remarks: tuple[str, ...] = ()
-        if function.uses("group_matmul"):
-            remarks = lower_matmul(function, specialization, partial(_matmul_definition, module, sites))
-            simplify(function)
+        had_groups = _uses_groups(function)
+        if specialization.options.derivative:
+            derivative = differentiate(
+                function, specialization, sites, module.parameter_names, lower_products
+            )
+            specialization = specialization.with_tape() if derivative.tape_word else specialization
+        lower_products(function)
     except KernelError as error:
         error.kernel = module.name
         raise
-    uses_groups = function.uses(*MEETINGS, "local_id", "group_id") or bool(function.buffers("shared"))
+    uses_groups = had_groups or _uses_groups(function)
     if uses_groups:
         declarations.expand_global_ids(function, specialization.groupsize)
         lower_running(function, specialization)
@@ -70,8 +80,13 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         shared_bytes=_total_bytes(function, "shared"),
         private_bytes=private_bytes,
         extents=module.extents,
+        derivative=derivative,
     )
-    return Program(module.name, specialization, function, facts, module.typed, remarks=remarks)
+    return Program(module.name, specialization, function, facts, module.typed, remarks=tuple(remarks))
+
+
+def _uses_groups(function: Function) -> bool:
+    return function.uses(*MEETINGS, "local_id", "group_id") or bool(function.buffers("shared"))
 
 
 def _read(module: FrontEndModule, specialization: Specialization) -> Function:

@@ -29,6 +29,14 @@ class FrontEndModule:
     global_arrays: tuple[GlobalArraySpec, ...] = ()  # which it reads through `launch_word`
     # Compiles the portable `group_matmul`, as a kernel, for any types that a pass may ask for.
     define_matmul: Callable[[MatmulTypes], tuple[FrontEndModule, Specialization]] | None = None
+    parameter_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class DerivativeFacts:
+    kernel_writes: frozenset[tuple[int, ...]]  # the arrays that the kernel itself may write
+    copied: frozenset[tuple[int, ...]] = frozenset()  # those that a reverse sweep writes too: it needs copies
+    tape_word: int = 0  # the bytes in each word of the tape, if the launch must pass one
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,7 @@ class Facts:
     shared_bytes: int
     private_bytes: int
     extents: tuple[tuple[Parameter, int], ...] = ()  # those of the arguments that the code is only right for
+    derivative: DerivativeFacts | None = None
 
 
 @dataclass

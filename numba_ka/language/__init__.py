@@ -1,6 +1,7 @@
 """What a kernel calls: signatures and docstrings, with no compiler behind them."""
 
 from numba_ka.language import atomic, group, random, subgroup
+from numba_ka.language.derivatives import stop_gradient
 from numba_ka.language.helpers import function
 from numba_ka.language.memory import private, shared
 from numba_ka.language.output import print
@@ -27,6 +28,7 @@ __all__ = [
     "private",
     "random",
     "shared",
+    "stop_gradient",
     "subgroup",
     "synchronize",
 ]

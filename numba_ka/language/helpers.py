@@ -18,13 +18,21 @@ R = TypeVar("R")
 class Function(Wrapper, Generic[P, R]):
     """A helper, compiled into each kernel that calls it. Python and `@njit` code can call it too."""
 
-    def __init__(self, py_func: Callable[P, R]) -> None:
+    def __init__(self, py_func: Callable[P, R], partials: Function[P, Any] | None = None) -> None:
         functools.update_wrapper(self, py_func)
-        self.py_func = py_func
+        self.py_func, self.partials = py_func, partials
         follow_autoreload()
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.py_func(*args, **kwargs)
+
+    def derivative(self, partials: Callable[P, Any]) -> Function[P, Any]:
+        """Declare a function of the same arguments that returns the partial derivatives, one an argument.
+
+        `ka.jvp` and `ka.vjp` then use those, and do not look into this helper's code.
+        """
+        self.partials = function(partials)
+        return self.partials
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """As for a kernel, only one that takes `self` is a method."""
@@ -41,7 +49,7 @@ class Function(Wrapper, Generic[P, R]):
         return f"<ka.function {self.py_func.__qualname__}>"
 
     def _constructor_arguments(self) -> tuple[Any, ...]:
-        return (self.py_func,)
+        return (self.py_func,) if self.partials is None else (self.py_func, self.partials)
 
 
 def function(py_func: Callable[P, R]) -> Function[P, R]:

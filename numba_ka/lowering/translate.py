@@ -20,6 +20,7 @@ from numba_ka.errors import CompileError
 from numba_ka.ir.matmul import MatmulTypes
 from numba_ka.ir.program import FrontEndModule
 from numba_ka.lowering.builtins.python_objects import declare_evaluated
+from numba_ka.lowering.declared_derivatives import DerivativeTyper
 from numba_ka.lowering.emit.entry import argument_type, type_entry, write_entry
 from numba_ka.lowering.emit.functions import Unit
 from numba_ka.lowering.emit.listing import typed_listing
@@ -32,7 +33,7 @@ from numba_ka.specialization import ArgumentSpec, Options, Specialization
 from numba_ka.typing.constants import type_of
 from numba_ka.typing.numbers import NumberRules
 from numba_ka.typing.steps import Syntax
-from numba_ka.typing.typer import Typer
+from numba_ka.typing.typer import Typer, own_signature
 from numba_ka.typing.types import (
     Array,
     Refusal,
@@ -85,8 +86,9 @@ def translate(
         observed.frozen_arrays()
     listing, arrays = typed_listing(unit.functions), typer.global_arrays
     extents = specialization.extents_of(sorted(axis for axis in typer.fixed_axes if not arrays.owns(axis)))
+    names = tuple(own_signature(function).parameters)
     llvm, define = str(unit.module), partial(_define_matmul, specialization)
-    return FrontEndModule(function.__name__, llvm, listing, unit.sites, extents, arrays.specs, define)
+    return FrontEndModule(function.__name__, llvm, listing, unit.sites, extents, arrays.specs, define, names)
 
 
 def _define_matmul(kernel: Specialization, types: MatmulTypes) -> tuple[FrontEndModule, Specialization]:
@@ -128,7 +130,8 @@ def _compiling(function: Any, specialization: Specialization) -> Iterator[Typer]
     with compiler_lock, _room_for_nested_helpers():
         try:
             if specialization.options.typer is None:
-                yield Typer(specialization, NumberRules(), resolve_with_arrays)
+                kind = DerivativeTyper if specialization.options.derivative else Typer
+                yield kind(specialization, NumberRules(), resolve_with_arrays)
             else:
                 yield resolve_name(specialization.options.typer)(specialization)
         except Refusal as refusal:

@@ -11,6 +11,7 @@ import numpy as np
 
 from numba_ka import element_types, limits, structures
 from numba_ka.dependencies.libraries import is_library
+from numba_ka.dual import Dual
 from numba_ka.errors import LaunchError
 from numba_ka.interface import fit, labelled
 from numba_ka.interface.arrays import Restrided, host_array, record_view
@@ -22,6 +23,7 @@ _REMEDIES = {
     list: "make it an array with np.asarray(...), or a tuple",
     dict: "pass its values as separate arguments, or as a named tuple or frozen dataclass",
     str: "annotate the parameter with ka.Static",
+    Dual: "launch ka.jvp(kernel) or ka.vjp(kernel) with it, or pass its .value",
     range: "pass its start and stop as numbers",
 }
 
@@ -116,6 +118,8 @@ def _is_array(value: object) -> bool:
 
 
 def _field_problem(value: Any) -> str | None:
+    if isinstance(value, Dual):
+        return None
     if isinstance(value, tuple):
         problem = limits.tuple_excess(value) or next(filter(None, map(_field_problem, value)), None)
         return problem and f"has an item that {problem}"

@@ -77,7 +77,7 @@ class GlobalArrays:
 
     def operands(self, prepared: Prepared) -> list[Any]:
         """For a launch that starts at once. The host uses an array in place, unless the launch writes it."""
-        owners = (prepared.launch.arrays[path].owner for path in self._written)
+        owners = (view.owner for path, view in prepared.launch.arrays.items() if path in self._written)
         written = [owner for owner in owners if isinstance(owner, np.ndarray)]
         arrays = list(map(_on_host, self.arrays))
         overlaps = [any(np.may_share_memory(array, other) for other in written) for array in arrays]

@@ -217,9 +217,12 @@ class Kernel(Wrapper):
     ) -> tuple[State, Prepared]:
         state = self._state
         if state is None or not state.fresh():
-            state = self._state = State(self.py_func)
+            state = self._state = self._new_state()
         arguments = Arguments(state.signature, state.signature.arrange(args, keywords))
         return state, prepare(self.settings, arguments, *launch)
+
+    def _new_state(self) -> State:
+        return State(self.py_func)
 
     @contextmanager
     def _attributing(self) -> Iterator[None]:

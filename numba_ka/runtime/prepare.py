@@ -38,8 +38,9 @@ class Prepared(NamedTuple):
     staging: Staging | host_copies.HostCopies | None
 
     def check_writable(self, executable: Executable) -> None:
+        copied = executable.facts.derivative.copied if executable.facts.derivative else ()
         for path, location in executable.facts.written.items():
-            if self.launch.arrays[path].readonly:
+            if path in self.launch.arrays and path not in copied and self.launch.arrays[path].readonly:
                 problem = "is read-only"
                 if self.arguments.is_copy(path):
                     problem = "can only be exported as a copy, so it is read-only"

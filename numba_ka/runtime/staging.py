@@ -29,7 +29,7 @@ class _Region:
         self._low = min(view.span[0] for view in members.values())
         self._high = max(view.span[1] for view in members.values())
         self._in_place = len(members) == 1 and first.layout != "A"
-        self._compact = len(members) == 1 and not self._in_place and not _may_overlap_itself(first)
+        self._compact = len(members) == 1 and not self._in_place and not may_overlap_itself(first)
         if self._compact:
             self._size = first.owner.nbytes
             packed = first._replace(
@@ -78,7 +78,7 @@ class _Region:
                     view.owner[...] = self._within(image, path)
 
 
-def _may_overlap_itself(view: ArrayView) -> bool:
+def may_overlap_itself(view: ArrayView) -> bool:
     reach = view.dtype.itemsize
     for stride, extent in sorted(zip(map(abs, view.strides), view.shape, strict=True)):
         if extent > 1 and stride < reach:

@@ -68,13 +68,13 @@ class State:
         *("fresh", "function", "signature", "versions"),
     )
 
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: FunctionType, signature: Signature | None = None) -> None:
         self.function = function
         self._watches = reads.code(function)[1] | reads.defaults(function)[1]
         self._admitted = 0
         self._met: dict[Hashable, Sequence[Any]] = {}  # holding the objects keeps their ids unique
         self.fresh = freshness_check(self._watches)
-        self.signature = Signature(function)
+        self.signature = signature or Signature(function)
         self.arity = self.signature.arity
         self.versions: dict[Hashable, Version] = {}
         # Apart, since device arrays override a default back end but contradict a `backend=`.

@@ -342,13 +342,13 @@ def _marked(source: Operation, name: str, marker: str | None) -> Operation:
     if marker == "Static" and is_number(source.result) and not is_constant(source.result):
         raise Refusal(f"`{name}` is declared ka.Static, but its argument is not known at compile time.")
     if marker == "Const":
-        return replace(source, result=_read_only(source.result, f"`{name}` is declared ka.Const"))
+        return replace(source, result=read_only(source.result, f"`{name}` is declared ka.Const"))
     return source
 
 
-def _read_only(type_: Type, reason: str) -> Type:
+def read_only(type_: Type, reason: str) -> Type:
     if isinstance(type_, Composite):
-        return type_.with_members(_read_only(member, reason) for member in type_.members)
+        return type_.with_members(read_only(member, reason) for member in type_.members)
     return replace(type_, read_only=type_.read_only or reason) if isinstance(type_, Reference) else type_
 
 

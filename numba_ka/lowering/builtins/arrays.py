@@ -222,7 +222,13 @@ def _same_size(old: np.dtype[Any], type_: Type) -> np.dtype[Any]:
 @rule(MethodName("view"), on=[Array])
 def _view(typer: Typer, array: Array, dtype: Type) -> Operation:
     result = replace(array, dtype=_same_size(array.dtype, dtype), weak=False)
-    return Operation(result, lambda code, value, _: value.parts)
+
+    def emit(code: Emitter, value: TypedValue, _: TypedValue) -> Any:
+        if result.dtype != array.dtype:
+            access.mark_punned(code, value.ll)
+        return value.parts
+
+    return Operation(result, emit)
 
 
 @rule(MethodName("view"), on=[is_real])

@@ -76,6 +76,8 @@ class _Element:
         return make(self.number, builder.bitcast(bits, named_type(row.stored)))
 
     def on_bits(self, primitive: str, *operands: Any) -> Any:
+        if self.row.kind in "fc":
+            access.mark_punned(self.code, self.address)
         result = VOID if primitive == "atomic_store" else self.word
         return self.code.primitive(f"{primitive}.{self.word}", result, self.address, *operands)
 

@@ -15,12 +15,13 @@ from numba_ka.lowering.builtins.arithmetic import llvm_intrinsic
 from numba_ka.lowering.builtins.iteration import Flat
 from numba_ka.lowering.emit import access
 from numba_ka.lowering.emit.emitter import Emitter
-from numba_ka.lowering.emit.values import I64, TypedValue, make
+from numba_ka.lowering.emit.values import I64, POINTER, TypedValue, make
 from numba_ka.typing import extents
 from numba_ka.typing.operations import Operation, rule
 from numba_ka.typing.steps import Syntax
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import (
+    FRESH,
     NONE,
     Array,
     Known,
@@ -41,6 +42,7 @@ from numba_ka.typing.types import (
 )
 
 ASSIGN = "assignment to a view"
+_OWN = ("ka.private", FRESH)
 _ELLIPSIS = Known(Ellipsis)
 _WHOLE = Slice((NONE, NONE, NONE))
 
@@ -162,21 +164,25 @@ def _view(array: Array, index: Type) -> Operation:
 
     def emit(code: Emitter, source: TypedValue, chosen: TypedValue) -> Any:
         given = index_entries(chosen)
-        offsets, shape, strides = [], [], []
+        address, offsets, shape, strides = source.ll, [], [], []
+        marks_indices = code.specialization.options.derivative and array.origins.isdisjoint(_OWN)
         axes = iter(enumerate(zip(source.shape, source.strides, strict=True)))
         for entry, place in expanded:
             axis, (extent, stride) = (0, (I64(1), I64(0))) if entry == NONE else next(axes)
             if place is not None and entry not in (NONE, _WHOLE):
                 if not isinstance(entry, Slice):
                     first = access.position(code, given[place], source.shape, axis)
-                    offsets.append(access.product(code, first, stride))
+                    if marks_indices:  # from which a derivative tells whose element it is
+                        address = code.primitive("indexed", POINTER, address, first, stride)
+                    else:
+                        offsets.append(access.product(code, first, stride))
                     continue
                 first, extent, step = _slice_bounds(code, given[place], extent)
                 offsets.append(access.product(code, first, stride))
                 stride = access.product(code, stride, step)
             shape.append(extent)
             strides.append(stride)
-        return access.moved(code, source.ll, offsets), shape, strides
+        return access.moved(code, address, offsets), shape, strides
 
     return Operation(replace(array, ndim=len(known), layout=_view_layout(array, entries), shape=known), emit)
 

@@ -16,7 +16,7 @@ from numba_ka.lowering.emit.checks import mark_access
 from numba_ka.lowering.emit.conversions import check_convertible
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.reports import report_error
-from numba_ka.lowering.emit.values import I1, I8, I64, TypedValue, make, named_type
+from numba_ka.lowering.emit.values import I1, I8, I64, VOID, TypedValue, make, named_type
 from numba_ka.typing.explanations import uncalled
 from numba_ka.typing.types import (
     Array,
@@ -76,6 +76,12 @@ def moved(code: Emitter, address: Any, offsets: Sequence[Any]) -> Any:
     for offset in offsets[1:]:
         total = code.builder.add(total, offset)
     return code.builder.gep(address, [total], source_etype=I8)
+
+
+def mark_punned(code: Emitter, address: Any) -> None:
+    """Tells a derivative that this array's floats may be accessed as integers, or the other way round."""
+    if code.specialization.options.derivative:
+        code.primitive("punned", VOID, address)
 
 
 def check_index(type_: Type) -> None:

@@ -39,7 +39,7 @@ _LLVM_TYPES = {str(type_): type_ for type_ in (I8, I16, I32, I64, FLOAT, DOUBLE,
 def type_entry(typer: Typer, function: FunctionType) -> TypedFunction:
     specs = typer.specialization.arguments
     names = own_signature(function).parameters
-    types = [argument_type(spec, name) for name, spec in zip(names, specs, strict=True)]
+    types = [argument_type(spec, name) for name, spec in zip(names, specs, strict=False)]  # not derivatives
 
     def infer(fixed: Axes) -> TypedFunction:
         typer.fix_global_extents(fixed)
@@ -64,7 +64,7 @@ def write_entry(unit: Unit, typed: TypedFunction) -> None:
     writer = unit.writer(typed, entry)
     words = iter(entry.args)
     writer.write(
-        [_argument(writer.code, spec, type_, words) for spec, type_ in zip(specs, types, strict=True)]
+        [_argument(writer.code, spec, type_, words) for spec, type_ in zip(specs, types, strict=False)]
     )
 
 

@@ -69,9 +69,7 @@ def _interp_giving(number: Any) -> Any:
         if last == 0:
             return number(fp[0])
         low = _last_not_above(xp, at, last)
-        return _between(
-            at, np.float64(xp[low]), np.float64(xp[low + 1]), number(fp[low]), number(fp[low + 1])
-        )
+        return between(at, np.float64(xp[low]), np.float64(xp[low + 1]), number(fp[low]), number(fp[low + 1]))
 
     return interp
 
@@ -104,10 +102,10 @@ def _periodic(x: Any, xp: Any, fp: Any, period: Any, number: Any) -> Any:
         above = (point, place) if at < point < above[0] else above
     x0, low = (highest[0] - period, highest[1]) if below[0] == -math.inf else below
     x1, high = (lowest[0] + period, lowest[1]) if above[0] == math.inf else above
-    return _between(at, x0, x1, number(fp[low]), number(fp[high]))
+    return between(at, x0, x1, number(fp[low]), number(fp[high]))
 
 
-def _between(x: Any, x0: Any, x1: Any, y0: Any, y1: Any) -> Any:
+def between(x: Any, x0: Any, x1: Any, y0: Any, y1: Any) -> Any:
     if isinstance(y0, np.complexfloating):
         slope = (y1 - y0) * (1 / (x1 - x0))
         real = _on_line(x, x0, x1, y0.real, y1.real, slope.real)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka import language as ka
 from numba_ka.lowering.builtins.python_objects import evaluate
 from numba_ka.typing.operations import MethodName, Operation, implements, rule
 from numba_ka.typing.typer import Typer
@@ -207,7 +208,7 @@ def _mantissa_and_exponent(value: Any, /) -> Any:
     x = _as_float(value, value)
     info = np.finfo(x.dtype)
     lift = np.where(abs(x) < float(info.tiny), 64, 0)
-    size = abs(x * _power_of_two(lift, x))
+    size = ka.stop_gradient(abs(x * _power_of_two(lift, x)))
     bits = size.view(np.int32 if isinstance(x, np.float32) else np.int64)
     exponent: Any = np.where((x != 0) & math.isfinite(x), (bits >> info.nmant) + info.minexp - lift, 0)
     return math.ldexp(x, -exponent), exponent

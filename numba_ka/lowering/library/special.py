@@ -100,7 +100,7 @@ def _normal_distribution(x: Any) -> Any:
 
 
 @_special("expit")
-def _logistic(x: Any) -> Any:
+def logistic(x: Any) -> Any:
     small = math.exp(-abs(x))
     return np.where(x < 0, small, 1) / (1 + small)
 
@@ -191,7 +191,7 @@ def _digamma_of_positive(x: Any) -> Any:
 
 
 @_special("psi")
-def _digamma(x: Any) -> Any:
+def digamma(x: Any) -> Any:
     result = _digamma_of_positive(np.where(x < 0, 1 - x, x))
     if x < 0:
         return np.where(_is_pole(x), math.nan, result - math.pi / math.tan(math.pi * (x - np.rint(x))))

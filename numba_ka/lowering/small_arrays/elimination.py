@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from numba_ka import language as ka
 from numba_ka.language._stub import intrinsic
 from numba_ka.lowering.builtins.counted_loops import tabulate
+from numba_ka.lowering.builtins.derivatives import differential, differentiating
 from numba_ka.lowering.emit import elements
 from numba_ka.lowering.small_arrays.products import total
 from numba_ka.lowering.small_arrays.shapes import fixed, is_array_like, require
@@ -57,10 +59,10 @@ def _swap_if(swaps: Any, matrix: Any, top: int, row: int, start: int) -> None:
         matrix[top, column], matrix[row, column] = (lower, upper) if swaps else (upper, lower)
 
 
-def _eliminate(a: Any, b: Any) -> Any:
+def _eliminate(a: Any, b: Any, least: float = 0.0) -> Any:
     """Makes `a` upper triangular, with partial pivoting, and treats the rows of `b` alike.
 
-    Says whether the number of swaps was odd.
+    Says whether the number of swaps was odd. `least` is added to a pivot of zero.
     """
     size, is_odd = len(a), False
     for top in range(size):
@@ -69,6 +71,8 @@ def _eliminate(a: Any, b: Any) -> Any:
             _swap_if(swaps, a, top, row, top)
             _swap_if(swaps, b, top, row, 0)
             is_odd ^= swaps
+        if least:
+            a[top, top] += np.where(a[top, top] != 0, 0.0, least)
         pivot = np.where(a[top, top] != 0, a[top, top], 1.0)  # a column of zeros needs no more
         for row in range(top + 1, size):
             factor = a[row, top] / pivot
@@ -104,7 +108,14 @@ def _det(a: Any) -> Any:
     matrix = inexact_copy(square(a, "det"))
     if len(matrix) in (2, 3):
         return total(len(matrix), lambda k: matrix[0, k] * _cofactor(matrix, 0, k))
-    product = -1.0 if _eliminate(matrix, np.zeros_like(matrix[:, :0])) else 1.0
+    if differentiating():  # a zero pivot would hide how the result depends on the zeros below it
+        nearly = _by_pivots(matrix.copy(), float(np.finfo(matrix.dtype).eps) ** 2)
+        return differential(ka.stop_gradient(_by_pivots(matrix, 0.0)), nearly, 1.0)
+    return _by_pivots(matrix, 0.0)
+
+
+def _by_pivots(matrix: Any, least: float) -> Any:
+    product = -1.0 if _eliminate(matrix, np.zeros_like(matrix[:, :0]), least) else 1.0
     return product * np.diagonal(matrix).prod()
 
 

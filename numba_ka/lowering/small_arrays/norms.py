@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from numba_ka.lowering.builtins.counted_loops import accumulate
+from numba_ka.lowering.library.partials import root_of_squares
 from numba_ka.lowering.small_arrays.elimination import squared
 from numba_ka.lowering.small_arrays.products import total
 from numba_ka.lowering.small_arrays.reductions import along
@@ -16,7 +17,7 @@ from numba_ka.typing.operations import implements
 
 
 def _euclidean(array: Any) -> Any:
-    return math.sqrt(total(array.size, lambda k: squared(array.flat[k] * 1.0)))
+    return root_of_squares(total(array.size, lambda k: squared(array.flat[k] * 1.0)))
 
 
 def _of_vector(vector: Any, order: Any) -> Any:

@@ -9,7 +9,9 @@ import numba
 import numpy as np
 
 from numba_ka.lowering.builtins.counted_loops import tabulate
+from numba_ka.lowering.builtins.derivatives import differentiating
 from numba_ka.lowering.small_arrays.elimination import MATRIX, inexact_copy, square, squared
+from numba_ka.lowering.small_arrays.perturbations import perturbed_eigh, perturbed_svd
 from numba_ka.lowering.small_arrays.products import total
 from numba_ka.lowering.small_arrays.shapes import fixed, require
 from numba_ka.typing.operations import implements
@@ -85,6 +87,8 @@ def _eigh(a: Any, UPLO: Any = "L") -> Any:
         if is_diagonal:
             break
     _sort(values, vectors)
+    if differentiating():
+        return EighResult(*perturbed_eigh(tabulate(given.shape, hermitian), values * scale, vectors))
     return EighResult(values * scale, vectors)
 
 
@@ -172,9 +176,13 @@ def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     keys = tabulate((size,), lambda k: -math.sqrt(_column_product(matrix, k, k).real))
     _sort(keys, matrix, right)
     values = keys * -scale
-    if not compute_uv:
+    if not (compute_uv or differentiating()):
         return values
     left = _directions(matrix, epsilon)
+    if differentiating():
+        left, values, right = perturbed_svd(inexact_copy(given.T if is_wide else given), left, values, right)
+    if not compute_uv:
+        return values
     kept = left if full_matrices else left[:, :size].copy()
     if is_wide:
         return SVDResult(np.conjugate(right), values, kept.T.copy())

@@ -42,7 +42,9 @@ class DebugBackend(CpuBackend):
     def build(self, request: Request) -> Executable:
         executable = super().build(request)
         assert isinstance(executable, DebugExecutable)
-        parameters = python_signature(request.function).parameters
+        parameters = tuple(python_signature(request.function).parameters)
+        if derivative := request.specialization.options.derivative:
+            parameters = derivative.argument_names(parameters)
         executable.argument_names = dict(_names(parameters, request.specialization.arguments, ()))
         executable.function = request.function
         is_cuda = cuda_terms.apply_to(request.specialization)

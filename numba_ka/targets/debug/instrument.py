@@ -87,7 +87,11 @@ class _Instrumenter:
 
     def run(self) -> list[Notice]:
         # First, so that an unspecified index is reported as that and not as whatever it leads to.
-        track_absent_lanes(self.program, self.calls)
+        derivative = self.program.specialization.options.derivative
+        if not (
+            derivative and derivative.reverse
+        ):  # which keeps such values, and branches on them, harmlessly
+            track_absent_lanes(self.program, self.calls)
         surprises = Surprises(self.program, self.calls, self.points_to, self.marked)
         pointers = Pointers(self.function, self.numbers)
         for block in self.function.blocks:

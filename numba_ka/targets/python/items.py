@@ -88,6 +88,9 @@ class Item(greenlet):
         self.reply: Any = None
 
     def run(self) -> None:
+        if self.owner.script.parameters is not None:
+            self.owner.function(self, (), *self.owner.words)
+            return
         self.passed = Values((self, (), *self.owner.words))
         tracing.traced(self.owner.function, self.owner.launch.args)
 
@@ -174,7 +177,7 @@ class _Run:
         self.launch = launch
         self.function = function
         self.fault: BaseException | None = None
-        parameters = argument_parameters(launch.specialization.arguments)
+        parameters = script.parameters or argument_parameters(launch.specialization.arguments)
         self.words = [_signed(launch.value(parameter), parameter.type) for parameter in parameters]
         with np.errstate(all="ignore"):
             self.context = contextvars.copy_context()
@@ -240,6 +243,6 @@ def _positions(extents: Sequence[int]) -> Iterator[Position]:
 
 def _signed(value: Any, llvm_type: str) -> Any:
     if not llvm_type.startswith("i"):
-        return value
+        return float(np.float32(value)) if llvm_type == "float" else value
     half = 1 << int(llvm_type[1:]) - 1
     return (value + half) % (2 * half) - half

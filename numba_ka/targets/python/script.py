@@ -10,6 +10,7 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from numba_ka.source import Frame, Location
+from numba_ka.specialization import Parameter
 from numba_ka.targets.python.cuda_prompt import stand_ins
 
 # The calls that led to a place and then the place, each as a position in `Script.frames`.
@@ -42,6 +43,7 @@ class Script:
     routines: list[Routine] = field(default_factory=list)  # the kernel's own comes first
     support: dict[str, Any] = field(default_factory=dict)  # what the routines know as `$name`
     frames: list[Frame] = field(default_factory=list)
+    parameters: tuple[Parameter, ...] | None = None  # if its one routine is a whole program, that takes these
 
     def location(self, chain: Chain) -> Location:
         return tuple(self.frames[place] for place in chain)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from numba_ka.interface.request import Request
 from numba_ka.ir.analysis.cfg import reverse_postorder
 from numba_ka.ir.model import Block, Buffer, Const, Function, Instr, Value, constant_of
 from numba_ka.ir.ops import MEETINGS, OPS
-from numba_ka.ir.program import ENTRY_NAME, Program
+from numba_ka.ir.program import ENTRY_NAME, Facts, Program
 from numba_ka.lowering.emit.values import part_types
 from numba_ka.lowering.translate import translate
 from numba_ka.source import Frame
@@ -45,9 +46,18 @@ def transcribe(request: Request) -> tuple[Script, Program, str]:
         units.append(WatchedUnit(typer))
         return units[0]
 
+    if is_derivative := request.specialization.options.derivative is not None:
+        traits = replace(request.specialization.traits, calls_definitions=False)
+        request = replace(request, specialization=replace(request.specialization, traits=traits))
     module = translate(request.function, request.specialization, make_unit)
     program = request.program(module)
     kernel = _Kernel(request.name, units[0])
+    if is_derivative:
+        kernel.script.parameters = program.facts.parameters
+        kernel.script.routines.append(
+            _Transcriber(kernel, ENTRY_NAME, program.function, program.facts).write()
+        )
+        return kernel.script, program, module.llvm
     functions = read_functions(module.llvm, request.specialization)
     for name in sorted(functions, key=lambda name: name != ENTRY_NAME):
         kernel.script.routines.append(_Transcriber(kernel, name, functions[name]).write())
@@ -79,12 +89,14 @@ class _Kernel:
 
 
 class _Transcriber:
-    def __init__(self, kernel: _Kernel, name: str, function: Function) -> None:
-        self.kernel = kernel
+    """With `facts`, the function is a whole program. A derivative exists only as that, and shows no lines."""
+
+    def __init__(self, kernel: _Kernel, name: str, function: Function, facts: Facts | None = None) -> None:
+        self.kernel, self.facts = kernel, facts
         self.name = name
         self.function = function
         self.typed = kernel.typed[name]
-        self.is_visible = kernel.unit.is_visible(self.typed)
+        self.is_visible = facts is None and kernel.unit.is_visible(self.typed)
         self.slot_count = 0
         self.item, self.calls = self._new_slot(), self._new_slot()
         self.slots: dict[Value | str, str] = {param: self._new_slot() for param in function.params}
@@ -151,7 +163,7 @@ class _Transcriber:
             self.slots[buffer] = str(table.ctypes.data)
         else:
             key = self.kernel.name_of(buffer)
-            self._assign(buffer, self._run(f"{self.item}.allocate('private', {key}, {buffer.size})"))
+            self._assign(buffer, self._run(f"{self.item}.allocate({buffer.space!r}, {key}, {buffer.size})"))
 
     def _shown(self, type_: Type, parts: Sequence[str]) -> str:
         """The object that a debugger shows for a value."""
@@ -237,8 +249,11 @@ class _Transcriber:
                 instr, self._run(f"{self.item}.meet({op!r}, {self._chain(instr)}, {', '.join(args)})")
             )
         elif op == "report":
-            site = self.kernel.unit.sites[constant_of(instr.args[0])]
-            operands = ", ".join([self.kernel.name_of(site), self._chain(instr), *args[1:]])
+            if self.facts:
+                site = self.facts.reports[instr.site][0]
+            else:
+                site, args = self.kernel.unit.sites[constant_of(instr.args[0])], args[1:]
+            operands = ", ".join([self.kernel.name_of(site), self._chain(instr), *args])
             call = self._run(f"{self.item}.report({operands})")
             self.listing.leave(f"raise {call}") if site.fatal else add(call)
         elif op == MARK:

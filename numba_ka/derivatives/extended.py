@@ -1,0 +1,227 @@
+"""The kernel behind a derivative. It takes the derivatives as further arguments, after the kernel's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from numba_ka import language as ka
+from numba_ka.derivatives.batches import Batches
+from numba_ka.derivatives.checks import check_duals, check_memory, pairs_of
+from numba_ka.derivatives.scratch import Scratch
+from numba_ka.errors import LaunchError
+from numba_ka.interface import torch_tensors
+from numba_ka.interface.arrays import ArrayView
+from numba_ka.interface.base import Inspection
+from numba_ka.interface.launch import Path
+from numba_ka.interface.registry import backend_or_offline
+from numba_ka.interface.signature import Signature
+from numba_ka.interface.torch_compile import untraced
+from numba_ka.runtime.binding import BoundLaunch, bind_nothing
+from numba_ka.runtime.kernel import Kernel, kernel
+from numba_ka.runtime.prepare import Prepared
+from numba_ka.runtime.versions import State, Version
+from numba_ka.specialization import Derivative
+
+
+@kernel
+def copy_for_derivative(source: Any, target: Any) -> None:
+    target[ka.indices()[: source.ndim]] = source[ka.indices()[: source.ndim]]
+
+
+class _Signature(Signature):
+    """Its arguments come arranged."""
+
+    def __init__(self, function: FunctionType, derivative: Derivative) -> None:
+        super().__init__(function)
+        self.names = derivative.argument_names(self.names)
+        self.markers += (None,) * len(derivative.paths)
+        self.arity = len(self.names)
+
+    def arrange(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        return args
+
+
+class _Run(NamedTuple):
+    """A launch with some arrays replaced by temporary ones."""
+
+    prepared: Prepared
+    version: Version
+    originals: dict[Path, Any]
+    temporaries: dict[Path, Any]
+
+
+class ExtendedKernel(Kernel):
+    """A launch that needs neither copies nor a tape is an ordinary one, with the fast paths of those."""
+
+    def _new_state(self) -> State:
+        assert self.settings.options.derivative is not None
+        return State(self.py_func, _Signature(self.py_func, self.settings.options.derivative))
+
+    def forget_shortcuts(self) -> None:
+        self._state = None
+
+    def _launch(self, args: tuple[Any, ...], keywords: dict[str, Any], *launch: Any) -> None:
+        with self._attributing():
+            state, given = self._prepare(args, keywords, *launch)
+            check_duals(given)
+            if given.launch.geometry.items == 0:
+                return
+            with Scratch(given.launch) as scratch:
+                run = self._plan(state, given, launch, scratch)
+                if not _is_ordinary(run):
+                    self._execute(run, run.version.global_arrays.operands(run.prepared), scratch)
+                    return
+        super()._launch(args, keywords, *launch)
+
+    @untraced
+    def bind(self, /, *args: Any, **keywords: Any) -> Callable[[], None]:
+        launch = tuple(keywords.values())
+        with self._attributing():
+            state, given = self._prepare(args, {}, *launch)
+            check_duals(given)
+            if given.launch.geometry.items == 0:
+                return bind_nothing()
+            run = self._plan(state, given, launch, Scratch(given.launch))  # which never takes them back
+            snapshot, forms = run.version.global_arrays.snapshot(run.prepared), _forms(given)
+        if _is_ordinary(run):
+            return super().bind(*args, **keywords)
+
+        @untraced
+        def again() -> None:
+            with self._attributing():
+                prepared = self._prepare(_replaced(args, run.temporaries), {}, *launch)[1]
+                if _forms(prepared, run.originals) != {
+                    p: f for p, f in forms.items() if p not in run.originals
+                }:
+                    raise LaunchError(
+                        "an array has changed its form since the launch was bound; bind it again"
+                    )
+                prepared.launch.specialization = run.prepared.launch.specialization
+                with Scratch(prepared.launch) as scratch:
+                    self._execute(run._replace(prepared=prepared), snapshot, scratch)
+
+        return BoundLaunch(again)
+
+    @untraced
+    def compile(self, /, *args: Any, **keywords: Any) -> None:
+        with self._attributing():
+            state, given = self._prepare(args, {}, *keywords.values())
+            check_duals(given)
+            with Scratch(given.launch) as scratch:
+                self._plan(state, given, tuple(keywords.values()), scratch, on_purpose=True)
+
+    @untraced
+    def inspect(self, /, *args: Any, **keywords: Any) -> Inspection:
+        with self._attributing():
+            given = self._prepare(args, {}, *keywords.values(), backend_or_offline)[1]
+            check_duals(given)
+            with Scratch(given.launch) as scratch:
+                temporaries = {path: _temporary(given, path, scratch) for path in _unlike(given)}
+        found = super().inspect(*_replaced(args, temporaries), **keywords)
+        return replace(found, report=found.report)
+
+    def _plan(
+        self,
+        state: State,
+        given: Prepared,
+        launch: tuple[Any, ...],
+        scratch: Scratch,
+        on_purpose: bool = False,
+    ) -> _Run:
+        """The reverse sweep works on a copy of each array that it would write, which only its code tells."""
+        args, packed = given.arguments.args, _unlike(given)
+        prepared, wanted, temporaries = given, set(packed), dict[Path, Any]()
+        while True:
+            if wanted:
+                temporaries |= {path: _temporary(given, path, scratch) for path in wanted}
+                state, prepared = self._prepare(_replaced(args, temporaries), {}, *launch)
+            version = self._versions.find(state, prepared, on_purpose=on_purpose)
+            facts = version.executable.facts.derivative
+            assert facts is not None
+            if not (wanted := set(facts.copied - temporaries.keys())):
+                check_memory(given, facts.kernel_writes, packed)
+                return _Run(prepared, version, {path: _at(args, path) for path in temporaries}, temporaries)
+
+    def _execute(self, run: _Run, global_arrays: list[Any], scratch: Scratch) -> None:
+        prepared, executable = (
+            run.version.global_arrays.attach(run.prepared, global_arrays),
+            run.version.executable,
+        )
+        facts, stream = executable.facts.derivative, prepared.launch.stream
+        assert facts is not None
+        self._mirrors = run.version.global_arrays.mirrors
+        if written := prepared.arguments.tensors_among(executable.facts.written):
+            torch_tensors.note_writes(f"kernel {executable.name!r}", written)
+        batches = Batches(executable, prepared.backend, scratch) if facts.tape_word else None
+
+        def copy(source: Any, target: Any, path: Path) -> None:
+            home, shape = prepared.arguments.homes.get(path), prepared.launch.arrays[path].shape
+            copy_for_derivative(
+                source, target, ndrange=shape, backend=home or "cpu", stream=stream if home else None
+            )
+
+        stale = set(run.temporaries)
+        while True:
+            for path in stale:
+                copy(run.originals[path], run.temporaries[path], path)
+            if prepared.staging is None:
+                (batches or executable).launch(prepared.launch)
+            else:
+                prepared.staging.run(batches or executable, prepared.launch)
+            if batches is None or batches.is_finished:
+                break
+            stale = set(facts.copied)
+        for path in run.temporaries.keys() & executable.facts.written.keys() - facts.copied:
+            copy(run.temporaries[path], run.originals[path], path)
+
+
+def _is_ordinary(run: _Run) -> bool:
+    """A fast path checks layouts and whether anything overlaps, but neither strides nor what overlaps."""
+    facts, launch = run.version.executable.facts.derivative, run.prepared.launch
+    assert facts is not None
+    are_packed = all(launch.arrays[path].layout != "A" for path in pairs_of(run.prepared).values())
+    return not run.temporaries and not facts.tape_word and launch.specialization.disjoint and are_packed
+
+
+def _unlike(prepared: Prepared) -> set[Path]:
+    """The arrays to make contiguous, so that each value and its derivative have the same strides."""
+    views, found = prepared.launch.arrays, set()
+    for pair in pairs_of(prepared).items():
+        arrays = {path: views[path] for path in pair if path in views}
+        if len({_steps(view) for view in arrays.values()}) > 1:
+            found |= {path for path, view in arrays.items() if view.layout != "C"}
+        found |= {path for path, view in arrays.items() if view.words().low_address % view.dtype.alignment}
+    return found
+
+
+def _steps(view: ArrayView) -> tuple[int, ...]:
+    pairs = zip(view.strides, view.shape, strict=True)
+    return () if 0 in view.shape else tuple(stride for stride, extent in pairs if extent > 1)
+
+
+def _forms(prepared: Prepared, without: Any = ()) -> dict[Path, Any]:
+    """All that compiled code may assume of each array."""
+    launch = prepared.launch
+    return {
+        p: (v.dtype, v.words(launch.wide_alignment)) for p, v in launch.arrays.items() if p not in without
+    }
+
+
+def _temporary(prepared: Prepared, path: Path, scratch: Scratch) -> Any:
+    view = prepared.launch.arrays[path]
+    return scratch.empty(prepared.arguments.homes.get(path), view.shape, view.dtype)
+
+
+def _at(items: Any, path: Path) -> Any:
+    return _at(items[path[0]], path[1:]) if path else items
+
+
+def _replaced(items: tuple[Any, ...], others: dict[Path, Any]) -> tuple[Any, ...]:
+    values = list(items)
+    for position in {path[0] for path in others}:
+        within = {path[1:]: other for path, other in others.items() if path[0] == position}
+        values[position] = within[()] if () in within else _replaced(items[position], within)
+    return tuple.__new__(type(items), values)

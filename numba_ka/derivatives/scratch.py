@@ -1,0 +1,56 @@
+"""Arrays that a derivative needs for one launch. They are kept for the next, since allocating is slow."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numba_ka.interface.base import Backend, DeviceBackend
+from numba_ka.interface.launch import Launch
+
+MOST_KEPT_BYTES = 2**30
+_MOST_KEPT = 64  # arrays
+
+
+class _Entry(NamedTuple):
+    key: Hashable
+    size: int
+    array: Any
+    stream: Any  # held, so that its id in the key stays its own
+
+
+_lock = threading.Lock()
+_idle: list[_Entry] = []  # the oldest first
+
+
+class Scratch:
+    """Lends arrays until it exits. Only launches on the same stream get them next, so none need wait."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._lent: list[_Entry] = []
+
+    def __enter__(self) -> Scratch:
+        return self
+
+    def empty(self, home: Backend | None, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """On the host, if it has no `home`."""
+        stream = self._launch.stream
+        key = home, isinstance(home, DeviceBackend) and home.place_of(self._launch), id(stream), shape, dtype
+        with _lock:
+            position = next((n for n, entry in enumerate(_idle) if entry.key == key), None)
+            entry = None if position is None else _idle.pop(position)
+        if entry is None:
+            entry = _Entry(key, math.prod(shape) * dtype.itemsize, (home or np).empty(shape, dtype), stream)
+        self._lent.append(entry)
+        return entry.array
+
+    def __exit__(self, *_: object) -> None:
+        with _lock:
+            _idle.extend(self._lent)
+            while len(_idle) > _MOST_KEPT or sum(entry.size for entry in _idle) > MOST_KEPT_BYTES:
+                del _idle[0]

@@ -1,0 +1,1 @@
+"""Turns a kernel into its derivative. `transform.differentiate` is the way in."""
