@@ -35,7 +35,7 @@ class _Batch(NamedTuple):
 
 
 class Batches(Executable):
-    """Each `launch` runs the groups that have yet to finish, and needs new copies of what the kernel writes."""
+    """Each `launch` runs the groups that have yet to finish, on new copies of what the kernel writes."""
 
     def __init__(self, executable: Executable, backend: Backend, scratch: Scratch) -> None:
         super().__init__(executable.name, executable.facts)

@@ -277,8 +277,9 @@ _row("group_matmul", "(read ptr, i64, i64, read ptr, i64, i64, update ptr, i64, 
      "The group's matrix product, between two barriers. `ir/matmul.py` names its parts.",
      attr=str, meets=Scope.GROUP, orders=Scope.GROUP)
 _row("stop_gradient", "(F) -> F", "The same value, as a constant. This and the next four serve derivatives.")
-_row("differential", "(F, F, F) -> F", "The first, with the second's derivative times the third added to its own.")
-_row("opaque", "(F) -> F", "The same value, whose derivative is refused.", attr=("argument", "phase"))
+_row("differential", "(F, F, F) -> F",
+     "The first, with the second's derivative times the third added to its own.")
+_row("underivable", "(F) -> F", "The same value, whose derivative is refused.", attr=("argument", "phase"))
 _row("indexed", "(address ptr, i64, i64) -> ptr", "Adds a place on an axis times its stride.", forwards=True)
 _row("punned", "(address ptr)", "The source accesses this array as another type too.", state="writes")
 _row("exit", "()", "Ends the item, from any depth of calls.", state="writes")

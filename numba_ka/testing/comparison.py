@@ -46,7 +46,7 @@ def compare(
     if len(targets) < 2:
         raise ValueError("compare needs two back ends or more, as in backends=['cpu', 'debug']")
     kernel, args = unbound(kernel, args)
-    named_args = zip(_positional_names(kernel), args, strict=False)
+    named_args = zip(positional_names(kernel), args, strict=False)
     positional = [(name, with_stand_ins(value, name == "self")) for name, value in named_args]
     keywords = {name: with_stand_ins(value) for name, value in keywords.items()}
     originals = dict(pair for argument in (*positional, *keywords.items()) for pair in arrays_in(*argument))
@@ -87,7 +87,7 @@ def first_difference(
     return None
 
 
-def _positional_names(kernel: Kernel) -> Iterator[str]:
+def positional_names(kernel: Kernel) -> Iterator[str]:
     for parameter in python_signature(kernel.py_func).parameters.values():
         if parameter.kind is parameter.VAR_POSITIONAL:
             yield from map(f"{parameter.name}[{{}}]".format, range(2**31))

@@ -17,7 +17,7 @@ Array = np.ndarray[Any, Any]
 _ALIGNMENT = 64
 
 
-def _members(name: str, value: tuple[Any, ...]) -> list[tuple[str, Any]]:
+def members(name: str, value: tuple[Any, ...]) -> list[tuple[str, Any]]:
     fields = [f"{name}.{field}" for field in getattr(value, "_fields", ())]
     return list(zip(fields or [f"{name}[{index}]" for index in range(len(value))], value, strict=True))
 
@@ -25,7 +25,7 @@ def _members(name: str, value: tuple[Any, ...]) -> list[tuple[str, Any]]:
 def arrays_in(name: str, value: Any) -> Iterator[tuple[str, Array]]:
     """Each array in an argument, on the host, with the name that the kernel would give it."""
     if isinstance(value, tuple):
-        for member in _members(name, value):
+        for member in members(name, value):
             yield from arrays_in(*member)
     elif isinstance(value, np.void):
         yield name, record_view(value)
@@ -39,7 +39,7 @@ def with_arrays(name: str, value: Any, arrays: Mapping[str, Array]) -> Any:
         return arrays[name][()]
     if not isinstance(value, tuple):
         return arrays.get(name, value)
-    items = [with_arrays(*member, arrays) for member in _members(name, value)]
+    items = [with_arrays(*member, arrays) for member in members(name, value)]
     return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
 
 
