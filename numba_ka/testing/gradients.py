@@ -158,8 +158,9 @@ class _Check:
         for output, slope in slopes.items():
             if (wrong := self._differs(tangents[output], slope, noise[output]) & self.finite[output]).any():
                 index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+                element = f"{output}[{', '.join(map(str, index)) or '()'}]"
                 return (
-                    f"along a random change of `{name}`, ka.jvp gives `{output}[{', '.join(map(str, index)) or '()'}]` "
+                    f"along a random change of `{name}`, ka.jvp gives `{element}` "
                     f"the derivative {tangents[output][index]:.9g}, but differences give {slope[index]:.9g}; "
                     f"{wrong.sum():,} of {wrong.size:,} elements differ"
                 )

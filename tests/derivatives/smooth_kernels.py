@@ -50,7 +50,7 @@ class SmoothKernel:
         self.items = self.size * rng.choice([1, 2, 3]) - rng.choice([0, 0, 1, 3])
         self.grouped, self.returns = rng.random() < 0.75, rng.random() < 0.3
         self.modes = dict.fromkeys(SHARED, "own")
-        self.budget = rng.randrange(6, 16)
+        self.budget = rng.randrange(4, 13)
         body = ["i = ka.index()", "if i >= n:", "    return"][: rng.choice([1, 3])]
         body += ["a, b, c = x[i], s * w[i % 5], 0.5", "p = ka.private(4, np.float64)", "p[:] = b"]
         if self.grouped:
@@ -122,10 +122,12 @@ class SmoothKernel:
     def condition(self, place, together=False):
         kind = self.random.random()
         if kind < 0.2:
-            return f"({self.condition(place, together)} {self.random.choice(['and', 'or'])} {self.condition(place, together)})"
+            first, second = self.condition(place, together), self.condition(place, together)
+            return f"({first} {self.random.choice(['and', 'or'])} {second})"
         if kind < 0.55 and not together:
             return f"{self.leaf(place)} > {self.random.uniform(-0.5, 0.5):.3f}"
-        return f"{self.integer(place, together)} % {self.random.choice([2, 3, 5])} {self.random.choice(['==', '!='])} 0"
+        test = self.random.choice(["2 == 0", "3 == 0", "3 != 0", "5 != 0"])
+        return f"{self.integer(place, together)} % {test}"
 
     # Statements
 

@@ -132,9 +132,9 @@ class Recall:
                     self.pushes[number].append(
                         self.cursor.emit("push", "void", variables.get(*key), attr=number)
                     )
+            variables.enter(source, target)
             if entered:
                 variables.forget(key for _, key in self._frame(entered) if key[0] not in target.phis)
-            variables.enter(source, target)
             if target is not regions.end:
                 return target
             self.cursor.jump(turn)
