@@ -149,10 +149,9 @@ class Simulator:
     def cp(self, parts, active, *operands):
         if len(operands) < 4:
             return self._order(self.copies, parts, operands)
-        destination, source, size, (present,) = operands
+        destination, source, size, (zeros,) = operands
         places = self.checked(self.bytes_at(destination[active], size))
-        present = size * ~present if present.dtype == bool else present
-        read = np.arange(size) < present[active, None]
+        read = ~zeros[active]
         data = np.zeros(places.shape, "u1")
         data[read] = self.memory[self.checked(self.bytes_at(source[active], size)[read])]
         self.memory[places] = 0xFF  # NaN, until it arrives

@@ -7,6 +7,7 @@ import pytest
 
 import numba_ka as ka
 from numba_ka.element_types import ELEMENT_TYPES
+from numba_ka.lowering.library import matmul
 from tests.cuda.matmul.kernels import chained, grid, tiled
 
 # The inputs' type, that of `out`, and fastmath.
@@ -114,3 +115,34 @@ def test_staging_counts_towards_the_limit(gpu):
     a, out = np.zeros((2, 64, 64), np.int8)
     with pytest.raises(ka.LaunchError, match=r"with its collectives it needs .* bytes of shared memory"):
         multiply(a, out, gpu.limits.shared_bytes - 1024, ndrange=128, backend=gpu)
+
+
+@pytest.mark.parametrize("name", ["float16", "float64"])
+def test_groups_that_add_to_one_result_as_derivatives_do(card, name, monkeypatch):
+    types_of = matmul._types_of
+    monkeypatch.setattr(matmul, "_types_of", lambda *views: types_of(*views)._replace(atomic=True))
+
+    @ka.kernel(groupsize=128)
+    def multiply(a: ka.Const, b: ka.Const, out):
+        first = 64 * ka.index(ka.Group)
+        ka.group.matmul(a[:, first : first + 64], b[first : first + 64], out, accumulate=True)
+
+    a, b = integers((70, 640), name), integers((640, 90), name)
+    out = np.ones((70, 90), np.result_type(name, np.float32))
+    multiply(a, b, out, ndrange=1280, backend=card)
+    np.testing.assert_array_equal(out, 1 + a.astype("f8") @ b.astype("f8"))
+
+
+def test_views_that_may_be_in_either_memory(card):
+    @ka.kernel(groupsize=128)
+    def cube(a, first, second, in_shared):
+        square = ka.shared((64, 64), np.float16) if in_shared else first
+        ka.group.matmul(a, a, square)
+        ka.group.matmul(square, a, second)
+
+    a = integers((64, 64), "float16", most=1)
+    for in_shared in (False, True):
+        first, second = np.zeros((2, 64, 64), np.float16)
+        cube(a, first, second, in_shared, ndrange=128, backend=card)
+        np.testing.assert_array_equal(second, np.linalg.matrix_power(a.astype("f8"), 3))
+        assert first.any() != in_shared

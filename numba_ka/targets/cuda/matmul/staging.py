@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from numba_ka.ir.model import TRUE, Value
@@ -57,10 +58,11 @@ class Stager:
         tile = Tile(source, count, steps, destination)
         if not self.layout.k_major:
             tile = Tile(source.T, steps, count, destination)
-        whole, write_chunks = self.has_chunks, lambda: self._copy(tile, self.per_chunk)
-        if not self.asynchronous:
-            whole = code.all(whole, (tile.length % self.per_chunk).equals(0))
-            write_chunks = self._fetch(tile, whole)
+        # A copy could read part of a chunk, but compute-sanitizer would report the rest.
+        whole = code.all(self.has_chunks, (tile.length % self.per_chunk).equals(0))
+        write_chunks = (
+            partial(self._copy, tile, self.per_chunk) if self.asynchronous else self._fetch(tile, whole)
+        )
 
         def write() -> None:
             with code.cursor.only_if(steps > 0):
@@ -105,9 +107,8 @@ class Stager:
         opcode = f"cp.async.{'cg' if size == CHUNK else 'ca'}.shared.global"  # only a chunk may pass L1 by
         with self._pieces(tile, elements, _MOST_COPIES if size == CHUNK else _MOST_COPIES // 2) as pieces:
             for source, length, destination in pieces:
-                # The bytes to read, or whether to read none. The rest become zeros.
-                limit = length.clamped(elements) * self.plan.itemsize if elements > 1 else length < 1
-                self.code.ptx(opcode, At(destination), At(source.address), size, limit)
+                writes_zeros = length < 1
+                self.code.ptx(opcode, At(destination), At(source.address), size, writes_zeros)
 
     def _move_elements(self, tile: Tile) -> None:
         """For any strides."""
