@@ -167,6 +167,19 @@ def arguments() -> Table:
     return Table("arguments", [list(titles)], [Grid(["launch"], titles, ratios, unit="µs")], [])
 
 
+def operations() -> Table:
+    """A call of a ka.op under torch and JAX, beside the framework's own and a hand-written custom_op."""
+    titles = {"ka": "ka.op", "native": "native", "glue": "custom_op"}
+    grids = []
+    for framework, peers in ("torch", ["native", "glue"]), ("JAX", ["native"]):
+        rows = [
+            f"{framework} {device} {work}" for device in ("cpu", "cuda") for work in ("forward", "gradients")
+        ]
+        ratios = [Ratio(f"ka.op / {titles[peer]}", ("ka",), peer, rows) for peer in peers]
+        grids.append(Grid(rows, {name: titles[name] for name in ("ka", *peers)}, ratios, unit="µs"))
+    return Table("operations", [list(titles)], grids, [])
+
+
 def dialect() -> Table:
     """A warm launch of a numba.cuda kernel on the CPU, with and without a declared signature."""
     rows = ["3 arguments", "15 arguments"]
@@ -352,6 +365,7 @@ TABLES = {
     "cuda": cuda,
     "launch": launch,
     "arguments": arguments,
+    "operations": operations,
     "dialect": dialect,
     "library": library,
     "scaling": scaling,

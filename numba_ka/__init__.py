@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from numba_ka.errors import PortabilityWarning as PortabilityWarning
     from numba_ka.errors import RaceError as RaceError
     from numba_ka.errors import UninitializedError as UninitializedError
+    from numba_ka.frameworks.operation import Operation as Operation
+    from numba_ka.frameworks.operation import op as op
     from numba_ka.interface.base import Backend as Backend
     from numba_ka.interface.registry import backend as backend
     from numba_ka.interface.registry import backends as backends
@@ -50,6 +52,7 @@ _EXPORTS = {
         *("BarrierError", "RaceError", "UninitializedError", "BoundsError"),
         *("PortabilityWarning", "PerformanceWarning"),
     ),
+    "frameworks.operation": ("op", "Operation"),
     "targets.debug.session": ("checking",),
     "tuning.autotune": ("autotune",),
     "runtime.kernel": ("kernel", "Kernel"),

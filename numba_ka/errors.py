@@ -12,6 +12,7 @@ _LIBRARY_FOLDERS = (
     os.path.join("numba_ka", "lowering", ""),
     os.path.join("numba_ka", "typing", ""),
     os.path.join("numba_ka", "ir", ""),
+    os.path.join("numba_ka", "frameworks", ""),
     os.path.join("numba_ka", "language", ""),
     os.path.join("numba_ka", "cuda_compat", "vocabulary", ""),
     *(os.path.join(os.sep, "numba", part, "") for part in IMPLEMENTATIONS),

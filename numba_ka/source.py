@@ -7,6 +7,8 @@ import sys
 from types import FrameType
 from typing import NamedTuple
 
+_GO_BETWEENS = ("numba_ka", "contextlib", "torch", "jax")
+
 
 class Frame(NamedTuple):
     """One line of one function. `column` only tells apart the calls on that line."""
@@ -27,9 +29,9 @@ Location = tuple[Frame, ...]
 
 
 def _outside(frame: FrameType | None) -> tuple[FrameType | None, int]:
-    """The innermost frame outside this package, and how many frames up it is."""
+    """The innermost frame outside this package and its go-betweens, and how many frames up it is."""
     steps = 0
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in ("numba_ka", "contextlib"):
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _GO_BETWEENS:
         frame, steps = frame.f_back, steps + 1
     return frame, steps
 

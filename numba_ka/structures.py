@@ -62,7 +62,7 @@ def stand_in(value: Any, convert: Callable[[Any], Any], problem: Callable[[Any],
     cls: type = type(value)
     fields, omitted = {}, []
     casts = jitclasses.fields(cls) if jitclasses.is_jitclass(cls) else {}
-    for name in casts or _field_names(value):
+    for name in casts or field_names(value):
         if casts and (found := jitclasses.problem(cls, name)):
             omitted.append((name, found))
         elif hasattr(value, name):
@@ -75,7 +75,7 @@ def stand_in(value: Any, convert: Callable[[Any], Any], problem: Callable[[Any],
     return tuple.__new__(stand_in_class(cls, tuple(fields), tuple(omitted)), fields.values())
 
 
-def _field_names(value: Any) -> list[str]:
+def field_names(value: Any) -> list[str]:
     """All that an instance holds. A dataclass's own fields come first; `__post_init__` may add others."""
     members, held = _members(type(value)), list(getattr(value, "__dict__", ()))
     slots = [name for name, member in members.items() if isinstance(member, MemberDescriptorType)]
@@ -87,7 +87,7 @@ def _field_names(value: Any) -> list[str]:
 
 
 def empty_slots(value: Any) -> list[str]:
-    return [name for name in _field_names(value) if not hasattr(value, name)]
+    return [name for name in field_names(value) if not hasattr(value, name)]
 
 
 def takes_attributes(value: object) -> bool:

@@ -73,6 +73,23 @@ class Restrided:
     strides: tuple[int, ...]
 
 
+class DeviceBuffer:
+    """C-contiguous CUDA memory that a framework lends for work on one stream, and reuses in that order."""
+
+    __slots__ = ("address", "dtype", "readonly", "shape", "stream")
+
+    def __init__(
+        self, address: int, shape: tuple[int, ...], dtype: np.dtype[Any], readonly: bool, stream: int
+    ) -> None:
+        self.address, self.shape, self.dtype = address, shape, dtype
+        self.readonly, self.stream = readonly, stream
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        form = {"shape": self.shape, "typestr": self.dtype.str, "version": 3}
+        return {**form, "data": (self.address, self.readonly), "stream": self.stream or None}
+
+
 def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     """The strides of a C-contiguous array."""
     strides = []

@@ -18,7 +18,7 @@ Description = tuple[int, tuple[int, ...], tuple[int, ...], np.dtype[Any]]  # add
 
 _NO_MEMORY = (
     "the tensor has no memory of its own, as on the meta device, under a torch.func transform or while torch "
-    "traces; pass a plain tensor, or launch from a torch.library.custom_op"
+    "traces; pass a plain tensor, or call the kernel through ka.op"
 )
 
 
@@ -162,7 +162,7 @@ def note_writes(writer: str, tensors: tuple[Any, ...]) -> None:
             warnings.warn(
                 f"{writer} writes to a tensor that requires grad. Autograd cannot see the write, so "
                 "gradients will ignore it. Write under torch.no_grad() or to .detach() if that is meant, or "
-                "else launch from a torch.library.custom_op that has a backward formula.",
+                "else call the kernel through ka.op, which has derivatives.",
                 stacklevel=caller_level(),
             )
         version_bumper()(tensor)

@@ -15,7 +15,7 @@ def absent(what):
     """CI installs everything, so there a test cannot skip."""
     if os.environ.get("CI"):
         pytest.fail(f"{what} is missing, and CI needs it")
-    pytest.skip(f"{what} is missing")
+    pytest.skip(f"{what} is missing", allow_module_level=True)
 
 
 def require(*packages):

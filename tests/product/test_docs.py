@@ -13,7 +13,7 @@ from tests.product.support import ROOT, python
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 BACKEND = re.compile(r"""(?:backend=|ka\.backend\(|ka\.use\(|device=)"(cuda|opencl|python)((?::\d)?)\"""")
-NOT_IN_CI = {"cuda", "cuda:1", "cupy", "jax"}
+NOT_IN_CI = {"cuda", "cuda:1", "cupy"}
 
 
 def page_name(page):

@@ -325,6 +325,12 @@ def _number_dtype(typer: Typer, value: Type) -> Operation:
     return Operation(Known(dtype_of(as_number(value))))
 
 
+@rule(operator.getitem, on=[is_number, lambda index: index == Tuple(())])
+def _number_itself(typer: Typer, number: Type, index: Type) -> Operation:
+    """As for NumPy's scalars, `a[()]` serves both a number and a 0-d array."""
+    return Operation(number, lambda code, value, _: value)
+
+
 @rule(Syntax.DEFINE, takes_none=True)
 def _define(typer: Typer, definition: Known, captured: Tuple, defaults: Tuple, notes: Type) -> Operation:
     closure = Closure((captured, defaults), replace(definition.value, annotations=_annotations(notes)))

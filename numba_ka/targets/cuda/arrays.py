@@ -11,7 +11,7 @@ import numpy as np
 
 from numba_ka.errors import LaunchError
 from numba_ka.interface import managed_memory, torch_tensors
-from numba_ka.interface.arrays import ArrayView, c_strides, dlpack_device
+from numba_ka.interface.arrays import ArrayView, DeviceBuffer, c_strides, dlpack_device
 from numba_ka.targets.cuda import dlpack, driver, toolkit
 from numba_ka.targets.cuda.streams import DEFAULT, LEGACY, handle_of
 
@@ -95,6 +95,13 @@ def _torch_view(tensor: Any, device: int) -> ArrayView:
     )
 
 
+def _buffer_view(buffer: DeviceBuffer, device: int) -> ArrayView:
+    source = Source(buffer, _fixed_home(buffer.stream), pooled=True)
+    strides = c_strides(buffer.shape, buffer.dtype.itemsize)
+    return ArrayView(buffer.address, buffer.shape, strides, buffer.dtype, buffer.readonly, source, device)
+
+
+BUFFER = Family("{0}.address", "{0}.shape, {0}.dtype, {0}.stream", _buffer_view)
 NUMBA = Family(toolkit.ADDRESS_EXPRESSION, "{0}.shape, {0}.strides, {0}.dtype, {0}.stream", _numba_view)
 CUPY = Family("{0}.data.ptr", "{0}.shape, {0}.strides, {0}.dtype", _cupy_view)
 TORCH = Family(
@@ -109,6 +116,8 @@ def family_of(array: object) -> Family | None:
         return CUPY
     if torch_tensors.is_tensor(array):
         return TORCH
+    if isinstance(array, DeviceBuffer):
+        return BUFFER
     return NUMBA if toolkit.is_array(array) else None
 
 
