@@ -89,6 +89,7 @@ def test_items_that_may_be_absent_get_the_portable_definition():
     assert "since some items of a group may return" in found.report and "mma." not in found.asm
 
 
+@pytest.mark.slow
 def test_products_in_shared_memory_share_their_staging():
     a, out = np.zeros((64, 128), np.float16), np.zeros((64, 64), np.float32)
     found = chained().inspect(a, a.T, out, np.float32, ndrange=128, groupsize=128, backend="cuda")
@@ -97,6 +98,7 @@ def test_products_in_shared_memory_share_their_staging():
     assert toolkit.assemble(found.asm, 90).startswith(b"\x7fELF")
 
 
+@pytest.mark.slow
 def test_staging_shrinks_to_what_the_kernel_leaves_and_counts_towards_the_limit():
     @ka.kernel(groupsize=256)
     def multiply(a, out, kilobytes: ka.Static):
