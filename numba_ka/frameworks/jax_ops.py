@@ -25,8 +25,8 @@ from numba_ka.frameworks.xla_launch import Order
 Arrays = Sequence[Any]
 
 _TARGET = "numba_ka_launch"
-_HANDLERS = {platform: xla_ffi.handler(xla_launch.launch, platform == "CUDA") for platform in ("cpu", "CUDA")}
-for _platform, _handler in _HANDLERS.items():
+for _platform in ("cpu", "CUDA"):
+    _handler = xla_ffi.handler(xla_launch.launch, on_gpu=_platform == "CUDA")
     jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(_handler), platform=_platform)
 
 

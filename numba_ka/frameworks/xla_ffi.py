@@ -7,12 +7,16 @@ from collections.abc import Callable
 from ctypes import CFUNCTYPE, POINTER, Structure, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
+from numba_ka.frameworks import xla_entry
+from numba_ka.native.loader import Library, keep_forever
+
 # The addresses of the operands and of the results, the one string attribute, and the stream, if on a GPU.
 Body = Callable[[list[int], list[int], bytes, int | None], None]
 
 _MAJOR, _MINOR = 0, 3  # of the header that this follows
 _METADATA_EXTENSION = 1
 _UNKNOWN_ERROR = 2
+_ENTRY = Library((xla_entry.__name__,), ("enter",), c_functions=xla_entry.C_FUNCTIONS)
 
 
 def _structure(**fields: Any) -> Any:
@@ -59,7 +63,7 @@ class _Extension(Structure):
 
 
 def handler(body: Body, on_gpu: bool) -> Any:
-    """A C function, which must be kept alive. XLA raises an error with the text of whatever `body` raises."""
+    """A C function. XLA raises an error with the text of whatever `body` raises."""
 
     def handle(address: int) -> int | None:
         frame = _Frame.from_address(address)
@@ -74,14 +78,19 @@ def handler(body: Body, on_gpu: bool) -> Any:
                 stream = query.stream
             text = frame.attributes.items[0][0]
             body(_data(frame.operands), _data(frame.results), ctypes.string_at(text.data, text.size), stream)
-        except BaseException as error:  # ctypes would only print it, and XLA would go on
+        except BaseException as error:
             message = f"{type(error).__name__}: {error}".encode(errors="replace")
             return frame.api[0].new_error(
                 byref(_NewError(ctypes.sizeof(_NewError), None, message, _UNKNOWN_ERROR))
             )
         return None
 
-    return _Function(handle)
+    @CFUNCTYPE(None, c_void_p, POINTER(c_void_p))
+    def answer(frame: int, place: Any) -> None:
+        place[0] = handle(frame)
+
+    keep_forever(answer)
+    return _Function(_ENTRY.load({"handle": ctypes.cast(answer, c_void_p).value or 0})["enter"])
 
 
 def _answers_query(frame: Any) -> bool:

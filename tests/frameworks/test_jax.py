@@ -1,5 +1,6 @@
 """Operations under JAX, against JAX's own."""
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -139,6 +140,25 @@ def test_the_choice_of_a_back_end_reaches_xlas_threads(arrays):
 
     with ka.use("debug"), pytest.raises(jax.errors.JaxRuntimeError, match="BoundsError"):
         jax.jit(lambda x: shifted((x @ x)[0]))(*arrays((100, 100))).block_until_ready()
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_on_entering_the_handler_is_an_error(arrays):
+    """A profile function raises where a signal would. XLA runs so small a call in this thread."""
+
+    def interrupt(frame, event, _):
+        if event == "call" and frame.f_code.co_filename.endswith("xla_ffi.py"):
+            raise KeyboardInterrupt
+
+    (x,), function = arrays(3), jax.jit(root)
+    function(x).block_until_ready()
+    sys.setprofile(interrupt)
+    try:
+        with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match="KeyboardInterrupt"):
+            function(x).block_until_ready()
+    finally:
+        sys.setprofile(None)
 
 
 def test_several_devices_and_an_exit_with_work_in_flight():
