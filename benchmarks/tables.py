@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from benchmarks import algorithm_calls as calls
 from benchmarks import applications as apps
-from benchmarks import generated, kernels
+from benchmarks import derivatives, generated, kernels
 from benchmarks.kernels import ALL, CORE
 from benchmarks.markdown import Grid, Ratio, Target
 from benchmarks.results import Results
@@ -335,6 +335,26 @@ def matmul() -> Table:
     return Table("matmul", [list(titles), list(gpu_titles)], grids, targets, 1.0, lambda results: sizes)
 
 
+def gradients() -> Table:
+    """ka.vjp beside the kernel itself and adjoints by hand, on the CPU and a GPU, and beside Warp's."""
+    rows, grids, targets, processes = list(derivatives.PROBLEMS), [], [], []
+    for suffix, where in (("", "the CPU"), ("-cuda", "the GPU")):
+        titles = {f"kernel{suffix}": "kernel", f"vjp{suffix}": "vjp", f"hand{suffix}": "by hand"}
+        kernel, vjp, hand = titles
+        ratios = [
+            Ratio(f"vjp / kernel on {where}", (vjp,), kernel, rows),
+            Ratio(f"vjp / by hand on {where}", (vjp,), hand, derivatives.BY_HAND),
+        ]
+        targets += [Target(ratios[0], at_most=4, mean=True), Target(ratios[1], at_most=1.5)]
+        if not suffix:
+            titles["warp"] = "Warp"
+            ratios.append(Ratio("Warp / vjp", ("warp",), vjp, rows))
+            targets.append(Target(ratios[2], at_least=3))
+        grids.append(Grid(rows, titles, ratios))
+        processes.append(list(titles))
+    return Table("derivatives", processes, grids, targets, seconds=0.2)
+
+
 SMALL_ARRAY_ROWS = [
     f"{name}, {dtype}"
     for dtype in ("float32", "float64")
@@ -373,5 +393,6 @@ TABLES = {
     "growth": growth,
     "algorithms": algorithms,
     "matmul": matmul,
+    "derivatives": gradients,
     "debug": debug,
 }

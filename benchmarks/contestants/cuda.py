@@ -60,11 +60,12 @@ def describe_device() -> str:
     return f"{name}, CUDA {major}.{minor}, CuPy {cupy.__version__}"
 
 
-def event_time(launch: Launch) -> float:
+def event_time(launch: Launch, prepare: Launch = tuple) -> float:
     """The kernel's own time. An untimed launch goes first, so the GPU never waits for the host."""
     cuda = load_cupy().cuda
     start, stop = cuda.Event(), cuda.Event()
     launch()
+    prepare()
     start.record()
     launch()
     stop.record()

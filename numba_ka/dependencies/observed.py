@@ -117,6 +117,11 @@ def attribute(owner: Any, name: str) -> Any:
     return getattr(owner, name, MISSING) if is_library(owner) else _read(True, reads.attribute, owner, name)
 
 
+def declared_partials(helper: Any) -> Any:
+    """What `@helper.derivative` was given, or None."""
+    return _read(is_known(helper), reads.attribute, helper, "partials")
+
+
 def library_attribute(owner: Any = None, name: Any = None) -> None:
     """The user's code reads from a library's module, in which the user may have replaced something."""
     if isinstance(owner, ModuleType) and isinstance(name, str) and is_library(owner) and is_known(owner):

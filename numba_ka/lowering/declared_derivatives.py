@@ -68,7 +68,7 @@ class DerivativeTyper(Typer):
 
     def _partials(self, function: Any, arguments: Sequence[Type], result: Type) -> Any:
         if isinstance(function, Function) and function is not ka.stop_gradient:
-            return observed.attribute(function, "partials")
+            return observed.declared_partials(function)
         if not all(map(is_number, arguments)) or not any(map(is_inexact, arguments)):
             return None
         found = next(

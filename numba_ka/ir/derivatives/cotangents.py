@@ -63,7 +63,7 @@ class Cotangents:
         self.algebra = Algebra(self.cursor, flags)
         self.board = ShuffleBoard(shadows.specialization)
         self.products: dict[Instr, Instr] = {}  # each new one, and the kernel's own whose factor it reads
-        self._pending: dict[Value, Linear] = {}
+        self._pending: dict[Value, list[Linear]] = defaultdict(list)
         self._waiting: dict[Loop, list[Instr]] = defaultdict(list)
         for load, loop in sharing.hoisted.items():
             self._waiting[loop].append(load)
@@ -77,26 +77,24 @@ class Cotangents:
 
     def add(self, value: Value, cotangent: Linear) -> None:
         if value in self.activity:
-            cotangent = self.algebra.cast(cotangent, value.type)
-            self._pending[value] = self.algebra.add(self._pending.get(value), cotangent)
+            self._pending[value].append(self.algebra.cast(cotangent, value.type))
 
     def take(self, value: Value) -> Linear:
         """The whole cotangent. It starts again from zero, for the value of an earlier round."""
-        own = self._pending.pop(value, None)
-        if own is not None and value not in self._crossing:
-            return own
-        earlier = self.variables.get((Cotangents, value), value.type)
-        self.forget(value)
-        return self.algebra.add(own, Linear(earlier))
+        terms = self._pending.pop(value, [])
+        if not terms or value in self._crossing:
+            terms.append(Linear(self.variables.get((Cotangents, value), value.type)))
+            self.forget(value)
+        return self.algebra.total(terms)
 
     def forget(self, *values: Value) -> None:
         self.variables.forget(((Cotangents, value), value.type) for value in values)
 
     def flush(self) -> None:
         """Before the block ends."""
-        for value, cotangent in self._pending.items():
-            self._accumulate((Cotangents, value), cotangent)
-        self._pending = {}
+        for value, terms in self._pending.items():
+            self._accumulate((Cotangents, value), self.algebra.total(terms))
+        self._pending.clear()
 
     def _accumulate(self, key: object, cotangent: Linear) -> None:
         earlier = self.variables.get(key, cotangent.value.type)
@@ -112,10 +110,10 @@ class Cotangents:
         elif is_active and instr.op == "load":
             self._reverse_load(instr)
         elif is_active and rule_of(instr):
-            cotangent = self.take(instr)
+            screened = self.algebra.screen(cotangent := self.take(instr))
             for arg, factor in self.algebra.partials(instr, self.use):
                 if arg in self.activity:
-                    self.add(arg, self.algebra.scale(cotangent, factor))
+                    self.add(arg, self.algebra.scale(cotangent, screened, factor))
         elif is_active:
             self._reverse_exchange(instr)
         elif (scope := OPS[instr.op].orders) in (Scope.GROUP, Scope.SUBGROUP):
@@ -163,7 +161,7 @@ class Cotangents:
             )
             if update:
                 value = update[1].args[update[1].args[0] is update[0]]
-                cotangent = self.algebra.scale(cotangent, -1 if update[1].op == "fsub" else 1)
+                cotangent = self.algebra.negate(cotangent) if update[1].op == "fsub" else cotangent
         elif write in self.sharing.exclusive:
             cotangent = Linear(cursor.emit("load", type, pointer, attr=write.attr))
             cursor.emit("store", "void", pointer, zero(type), attr=write.attr)

@@ -7,7 +7,8 @@ products, and the select that applies it comes only where chains meet or end.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 from numba_ka.ir.edit import Builder
@@ -53,16 +54,24 @@ class Algebra:
     def where(self, d: Linear, condition: Value) -> Linear:
         return d._replace(guard=self.builder.binary("and", d.guard, condition) if d.guard else condition)
 
-    def scale(self, d: Linear, factor: Factor) -> Linear:
+    def screen(self, d: Linear) -> Linear:
+        """What `scale` needs as well. One serves all the products of a derivative."""
+        if d.screened:
+            return d
+        return self.where(d, self._term(d.value).compare("une", 0).value)._replace(screened=True)
+
+    def scale(self, d: Linear, screened: Linear, factor: Factor) -> Linear:
         assert factor is not None
         if isinstance(factor, Term) and factor.value.type == "i1":
             return self.where(d, factor.value)
         number = constant_of(factor.value) if isinstance(factor, Term) else factor
         if number in (1, -1):
-            return d if number == 1 else d._replace(value=(-self._term(d.value)).value)
-        if not d.screened and (number is None or not math.isfinite(number)):
-            d = self.where(d, self._term(d.value).compare("une", 0).value)._replace(screened=True)
+            return d if number == 1 else self.negate(d)
+        d = screened if number is None or not math.isfinite(number) else d
         return d._replace(value=(self._term(d.value) * factor).value)
+
+    def negate(self, d: Linear) -> Linear:
+        return d._replace(value=(-self._term(d.value)).value)
 
     def cast(self, d: Linear, type: str) -> Linear:
         if d.value.type == type:
@@ -72,12 +81,14 @@ class Algebra:
     def exact(self, d: Linear) -> Value:
         return self.builder.select(d.guard, d.value, zero(d.value.type)) if d.guard else d.value
 
-    def add(self, one: Linear | None, other: Linear) -> Linear:
-        if one is None:
-            return other
-        if one[1:] == other[1:]:
-            return one._replace(value=self.sum(one.value, other.value))
-        return Linear(self.sum(self.exact(one), self.exact(other)))
+    def total(self, terms: Iterable[Linear]) -> Linear:
+        """Those with one guard are added first."""
+        sums: dict[object, Linear] = {}
+        for term in terms:
+            earlier = sums.get(term[1:])
+            sums[term[1:]] = term._replace(value=self.sum(earlier.value, term.value)) if earlier else term
+        first, *others = sums.values()
+        return Linear(reduce(self.sum, map(self.exact, sums.values()))) if others else first
 
     def sum(self, one: Value, other: Value) -> Value:
         """The sign of a derivative's zero means nothing, so LLVM may drop the zero that a sum starts from."""

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.derivatives.linear import zero
 from numba_ka.ir.edit import Builder, funnel, split_block
-from numba_ka.ir.model import Block, Const, Function, Instr, Value, defined_by, i64
+from numba_ka.ir.model import Block, Const, Function, Instr, Value, constant_of, defined_by, i64
 from numba_ka.ir.ops import MEETINGS
 from numba_ka.ir.passes.loop_form import normalize, preheader
 
@@ -28,7 +28,7 @@ class Regions:
         self.loops = [loop for header, loop in flow.loops.items() if header in self.live]
         self.home = {instr: block for block in flow.order for instr in block.instrs}
         self.counters: dict[Loop, Instr] = {}  # the rounds so far
-        self.counts: dict[Loop, Instr] = {}  # the same, on leaving
+        self.counts: dict[Loop, Value] = {}  # the same, on leaving
         for loop in self.loops:
             self._count(loop)
         self._places = {instr: n for block in flow.order for n, instr in enumerate(block.instrs)}
@@ -93,9 +93,37 @@ class Regions:
         counter.args = [i64(0), self.add(Instr("add", "i64", [counter, i64(1)]), latch.terminator)]
         sources = self.flow.predecessors[after]
         self.counters[loop] = counter
-        self.counts[loop] = self.add(
+        self.counts[loop] = self._count_in_advance(loop) or self.add(
             Instr("phi", "i64", [counter] * len(sources), blocks=sources), after.instrs[0]
         )
+
+    def _count_in_advance(self, loop: Loop) -> Value | None:
+        """For a loop over a range. It then needs no place on the tape, and stays the same for all items."""
+        branch = loop.header.terminator
+        test = defined_by(branch.args[0], "icmp") if branch.args else None
+        if test is None or self.flow.predecessors[self.exit_of(loop)] != [loop.header]:
+            return None
+        found, limit = self.induction(test.args[0]), test.args[1]
+        if (
+            not found
+            or found[0] is not loop
+            or branch.blocks[1] in loop.blocks
+            or self.is_inside(limit, loop)
+        ):
+            return None
+        _, start, step = found
+        size = constant_of(step) or 0
+        if limit.type != "i64" or not 0 < size * {"slt": 1, "sgt": -1}.get(test.predicate, 0) < 2**32:
+            return None
+        low, high = (start, limit) if size > 0 else (limit, start)
+        builder = Builder([], branch.location)
+        further = builder.binary(
+            "udiv", builder.binary("add", builder.binary("sub", high, low), -1), abs(size)
+        )
+        count = builder.select(builder.compare("slt", low, high), builder.binary("add", further, 1), 0)
+        for instr in builder.instrs:
+            self.add(instr, self.preheader(loop).terminator)
+        return count
 
     def _find_later(self) -> dict[Block, int]:
         """A set of bits for each block. A latch stands for its loop's exits, which follow it in time."""

@@ -19,6 +19,10 @@ class Tangents:
         self.builder = Builder([])
         self.algebra = Algebra(self.builder, flags)
         self.of: dict[Value, Linear] = {}
+        self.screened: dict[Value, Linear] = {}
+
+    def _define(self, value: Value, tangent: Linear) -> None:
+        self.of[value], self.screened[value] = tangent, self.algebra.screen(tangent)
 
     def write(self, sites: dict[int, Site]) -> None:
         builder, blocks = self.builder, self.shadows.function.blocks
@@ -26,22 +30,23 @@ class Tangents:
         for scalar, shadow in self.shadows.scalars.items():
             type = self.shadows.scalar_type(scalar)
             tangent = builder.emit("load", type, shadow, attr=byte_size(type))
-            self.of[scalar] = self.algebra.cast(Linear(tangent), scalar.type)
-        phis = [(phi, block) for block in blocks for phi in block.phis if phi in self.activity]
+            self._define(scalar, self.algebra.cast(Linear(tangent), scalar.type))
+        phis = [phi for block in blocks for phi in block.phis if phi in self.activity]
+        twins = {phi: Instr("phi", phi.type, blocks=phi.blocks) for phi in phis}
         for block in blocks:
-            instrs, block.instrs = block.instrs, builder.instrs
-            for instr in instrs:
+            own, rest, block.instrs = block.phis, block.instrs[len(block.phis) :], builder.instrs
+            builder.instrs += [*own, *(twins[phi] for phi in own if phi in twins)]
+            for phi in filter(twins.__contains__, own):
+                self._define(phi, Linear(twins[phi]))
+            for instr in rest:
                 builder.instrs.append(instr)
                 builder.location = shadow_location(instr)
                 if self.activity.writes_shadow(instr):
                     self._write(instr)
                 elif instr in self.activity:
-                    self.of[instr] = self._tangent(instr)
+                    self._define(instr, self._tangent(instr))
             builder.instrs = []
-        for phi, _ in phis:
-            twin = self.of[phi].value
-            assert isinstance(twin, Instr)
-            twin.blocks = list(phi.blocks)
+        for phi, twin in twins.items():
             for arg, source in zip(phi.args, phi.blocks, strict=True):
                 twin.args.append(self._exact(arg))
                 source.instrs[-1:-1], builder.instrs = builder.instrs, []
@@ -52,14 +57,11 @@ class Tangents:
     def _tangent(self, instr: Instr) -> Linear:
         builder, algebra = self.builder, self.algebra
         if rule_of(instr):
-            total = None
-            for arg, factor in algebra.partials(instr, lambda value: value):
-                if arg in self.of:
-                    total = algebra.add(total, algebra.scale(algebra.cast(self.of[arg], instr.type), factor))
-            assert total is not None
-            return total
-        if instr.op == "phi":
-            return Linear(builder.emit("phi", instr.type))
+            terms = algebra.partials(instr, lambda value: value)
+            total = algebra.total(
+                [algebra.scale(self.of[a], self.screened[a], f) for a, f in terms if a in self.of]
+            )
+            return algebra.cast(total, instr.type)
         if instr.op == "load":
             pointer = self.shadows.pointer(builder, instr.args[0])
             return Linear(builder.emit("load", instr.type, pointer, attr=instr.attr))

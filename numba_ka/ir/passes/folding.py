@@ -17,6 +17,7 @@ from numba_ka.ir.model import (
     INTEGERS,
     TRUE,
     Const,
+    Flags,
     Instr,
     Value,
     constant_of,
@@ -224,8 +225,13 @@ def _fold_whole_float(instr: Instr, builder: Builder) -> Value | None:
     return builder.emit("fpext" if instr.type == "double" else "fptrunc", instr.type, total)
 
 
+def _fold_sum(instr: Instr, builder: Builder) -> Value | None:
+    terms = [arg for arg in instr.args if constant_of(arg) != 0]
+    return terms[0] if len(terms) == 1 and Flags.NSZ in instr.flags else None
+
+
 _RULES: dict[str, Callable[[Instr, Builder], Value | None]] = {
-    **{"select": _fold_select, "icmp": _fold_comparison, "sitofp": _fold_whole_float},
+    **{"select": _fold_select, "icmp": _fold_comparison, "sitofp": _fold_whole_float, "fadd": _fold_sum},
     **dict.fromkeys(("trunc", "zext", "sext"), _fold_resize),
     **dict.fromkeys(("fptrunc", "bitcast"), _fold_round_trip),
 }

@@ -1,6 +1,6 @@
-"""The partial derivatives of those library functions whose own code would give wrong ones.
+"""The partial derivatives of those library functions whose own code would give wrong or slow ones.
 
-Such code takes a float's bits, or treats some points apart, where the function itself is smooth.
+Such code takes a float's bits, treats some points apart where the function is smooth, or loops.
 """
 
 from __future__ import annotations
@@ -40,6 +40,26 @@ _of("scipy.special.ndtr")(lambda x: math.exp(-0.5 * x * x) / math.sqrt(2 * math.
 _of("scipy.special.expit")(lambda x: special.logistic(x) * special.logistic(-x))
 _of("scipy.special.logit")(lambda p: 1 / (p * (1 - p)))
 _of("scipy.special.xlogy")(lambda x, y: (math.log(y), np.where(x == 0, 0, x / y)))
+_of("scipy.special.i0")(lambda x: special.modified_bessel_1(x))
+_of("scipy.special.j0")(lambda x: -special.bessel_1(x))
+_of("scipy.special.i1")(
+    lambda x: special.modified_bessel_0(x) - np.where(x == 0, 0.5, special.modified_bessel_1(x) / x)
+)
+_of("scipy.special.j1")(lambda x: special.bessel_0(x) - np.where(x == 0, 0.5, special.bessel_1(x) / x))
+_of("scipy.special.erfinv")(lambda x: math.sqrt(math.pi) / 2 * math.exp(special.inverse_erf(x) ** 2))
+
+
+@_of("scipy.special.psi")
+def _trigamma(x: Any) -> Any:
+    """Ten steps of the recurrence lead to where the asymptotic series, with Bernoulli's numbers, is exact."""
+    z, total = np.where(x < 0, 1 - x, x), 0.0
+    for _ in range(10):
+        z, total = z + 1, total + 1 / (z * z)
+    u, series = 1 / (z * z), 0.0
+    for number in (7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6):
+        series = (series + number) * u
+    total += (1 + series) / z + u / 2
+    return np.where(x < 0, (math.pi / math.sin(math.pi * (x - np.rint(x)))) ** 2 - total, total)
 
 
 def _share(a: Any, b: Any, scale: float) -> Any:

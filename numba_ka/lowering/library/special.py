@@ -76,7 +76,7 @@ _special("erfc")(math.erfc)
 
 
 @_special("erfinv")
-def _inverse_erf(x: Any) -> Any:
+def inverse_erf(x: Any) -> Any:
     w = -math.log((1 - x) * (1 + x))
     if w < 6:
         return x * _fitted("erfinv_near", w) + 0.0
@@ -205,13 +205,13 @@ def _growing(z: Any, name: str) -> Any:
 
 
 @_special("i0")
-def _modified_bessel_0(x: Any) -> Any:
+def modified_bessel_0(x: Any) -> Any:
     square = x * x
     return 1 + square * _fitted("i0_near", square) if square < 100 else _growing(abs(x), "i0_far")
 
 
 @_special("i1")
-def _modified_bessel_1(x: Any) -> Any:
+def modified_bessel_1(x: Any) -> Any:
     square = x * x
     if square < 100:
         return x * (0.5 + square * _fitted("i1_near", square)) + 0.0
@@ -226,7 +226,7 @@ def _oscillating(z: Any, p_name: str, q_name: str, sine: Any, cosine: Any) -> An
 
 
 @_special("j0")
-def _bessel_0(x: Any) -> Any:
+def bessel_0(x: Any) -> Any:
     z = abs(x)
     if z < 2:
         return 1 + x * x * _fitted("j0_near", x * x)
@@ -236,7 +236,7 @@ def _bessel_0(x: Any) -> Any:
 
 
 @_special("j1")
-def _bessel_1(x: Any) -> Any:
+def bessel_1(x: Any) -> Any:
     z = abs(x)
     if z < 2:
         return x * (0.5 + x * x * _fitted("j1_near", x * x))
