@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from types import FunctionType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from numba_ka import language as ka
 from numba_ka.derivatives.batches import Batches
@@ -69,7 +70,7 @@ class ExtendedKernel(Kernel):
             check_duals(given)
             if given.launch.geometry.items == 0:
                 return
-            with Scratch(given.launch) as scratch:
+            with Scratch(given.backend, given.launch) as scratch:
                 run = self._plan(state, given, launch, scratch)
                 if not _is_ordinary(run):
                     self._execute(run, run.version.global_arrays.operands(run.prepared), scratch)
@@ -84,7 +85,9 @@ class ExtendedKernel(Kernel):
             check_duals(given)
             if given.launch.geometry.items == 0:
                 return bind_nothing()
-            run = self._plan(state, given, launch, Scratch(given.launch))  # which never takes them back
+            run = self._plan(
+                state, given, launch, Scratch(given.backend, given.launch)
+            )  # which never takes them back
             snapshot, forms = run.version.global_arrays.snapshot(run.prepared), _forms(given)
         if _is_ordinary(run):
             return super().bind(*args, **keywords)
@@ -100,7 +103,7 @@ class ExtendedKernel(Kernel):
                         "an array has changed its form since the launch was bound; bind it again"
                     )
                 prepared.launch.specialization = run.prepared.launch.specialization
-                with Scratch(prepared.launch) as scratch:
+                with Scratch(prepared.backend, prepared.launch) as scratch:
                     self._execute(run._replace(prepared=prepared), snapshot, scratch)
 
         return BoundLaunch(again)
@@ -110,7 +113,7 @@ class ExtendedKernel(Kernel):
         with self._attributing():
             state, given = self._prepare(args, {}, *keywords.values())
             check_duals(given)
-            with Scratch(given.launch) as scratch:
+            with Scratch(given.backend, given.launch) as scratch:
                 self._plan(state, given, tuple(keywords.values()), scratch, on_purpose=True)
 
     @untraced
@@ -118,10 +121,9 @@ class ExtendedKernel(Kernel):
         with self._attributing():
             given = self._prepare(args, {}, *keywords.values(), backend_or_offline)[1]
             check_duals(given)
-            with Scratch(given.launch) as scratch:
-                temporaries = {path: _temporary(given, path, scratch) for path in _unlike(given)}
-        found = super().inspect(*_replaced(args, temporaries), **keywords)
-        return replace(found, report=found.report)
+            views, homes = given.launch.arrays, given.arguments.homes
+            packed = {p: homes.get(p, np).empty(views[p].shape, views[p].dtype) for p in _unlike(given)}
+        return super().inspect(*_replaced(args, packed), **keywords)
 
     def _plan(
         self,
@@ -132,17 +134,19 @@ class ExtendedKernel(Kernel):
         on_purpose: bool = False,
     ) -> _Run:
         """The reverse sweep works on a copy of each array that it would write, which only its code tells."""
-        args, packed = given.arguments.args, _unlike(given)
-        prepared, wanted, temporaries = given, set(packed), dict[Path, Any]()
+        args, views, homes = given.arguments.args, given.launch.arrays, given.arguments.homes
+        prepared, temporaries, copied = given, dict[Path, Any](), frozenset[Path]()
         while True:
-            if wanted:
-                temporaries |= {path: _temporary(given, path, scratch) for path in wanted}
+            while wanted := (copied | _unlike(prepared)) - temporaries.keys():
+                temporaries |= {
+                    p: scratch.empty(homes.get(p), views[p].shape, views[p].dtype) for p in wanted
+                }
                 state, prepared = self._prepare(_replaced(args, temporaries), {}, *launch)
             version = self._versions.find(state, prepared, on_purpose=on_purpose)
             facts = version.executable.facts.derivative
             assert facts is not None
-            if not (wanted := set(facts.copied - temporaries.keys())):
-                check_memory(given, facts.kernel_writes, packed)
+            if (copied := facts.copied) <= temporaries.keys():
+                check_memory(given, facts.kernel_writes, set(temporaries))
                 return _Run(prepared, version, {path: _at(args, path) for path in temporaries}, temporaries)
 
     def _execute(self, run: _Run, global_arrays: list[Any], scratch: Scratch) -> None:
@@ -208,11 +212,6 @@ def _forms(prepared: Prepared, without: Any = ()) -> dict[Path, Any]:
     return {
         p: (v.dtype, v.words(launch.wide_alignment)) for p, v in launch.arrays.items() if p not in without
     }
-
-
-def _temporary(prepared: Prepared, path: Path, scratch: Scratch) -> Any:
-    view = prepared.launch.arrays[path]
-    return scratch.empty(prepared.arguments.homes.get(path), view.shape, view.dtype)
 
 
 def _at(items: Any, path: Path) -> Any:

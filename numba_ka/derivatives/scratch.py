@@ -25,13 +25,20 @@ class _Entry(NamedTuple):
 
 _lock = threading.Lock()
 _idle: list[_Entry] = []  # the oldest first
+_recorded: list[_Entry] = []  # those that a CUDA graph refers to
 
 
 class Scratch:
-    """Lends arrays until it exits. Only launches on the same stream get them next, so none need wait."""
+    """Lends arrays until it exits. Only launches in the same queue get them next, so none need wait."""
 
-    def __init__(self, launch: Launch) -> None:
-        self._launch = launch
+    def __init__(self, backend: Backend, launch: Launch) -> None:
+        self._stream = launch.stream
+        self._queue: Hashable = ()
+        if isinstance(backend, DeviceBackend):
+            self._queue = (queue := backend.queue_of(launch)) is not None and (
+                backend.place_of(launch),
+                queue,
+            )
         self._lent: list[_Entry] = []
 
     def __enter__(self) -> Scratch:
@@ -39,18 +46,19 @@ class Scratch:
 
     def empty(self, home: Backend | None, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         """On the host, if it has no `home`."""
-        stream = self._launch.stream
-        key = home, isinstance(home, DeviceBackend) and home.place_of(self._launch), id(stream), shape, dtype
+        key = home, self._queue, shape, dtype
         with _lock:
             position = next((n for n, entry in enumerate(_idle) if entry.key == key), None)
             entry = None if position is None else _idle.pop(position)
         if entry is None:
-            entry = _Entry(key, math.prod(shape) * dtype.itemsize, (home or np).empty(shape, dtype), stream)
+            entry = _Entry(
+                key, math.prod(shape) * dtype.itemsize, (home or np).empty(shape, dtype), self._stream
+            )
         self._lent.append(entry)
         return entry.array
 
     def __exit__(self, *_: object) -> None:
         with _lock:
-            _idle.extend(self._lent)
+            (_recorded if self._queue is False else _idle).extend(self._lent)
             while len(_idle) > _MOST_KEPT or sum(entry.size for entry in _idle) > MOST_KEPT_BYTES:
                 del _idle[0]

@@ -256,6 +256,10 @@ class DeviceBackend(Backend):
         """Equal for launches that can use the same device memory, such as those in one context."""
         return None
 
+    def queue_of(self, launch: Launch) -> Hashable:
+        """Equal for launches that run in turn. None for one that is recorded, to run at any later time."""
+        return id(launch.stream)
+
     def resident(self, values: np.ndarray[Any, Any], place: Any) -> Any:
         """A C-contiguous device copy of a global array, ready for any number of launches in that place."""
         return self.asarray(values)

@@ -47,7 +47,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         had_groups = _uses_groups(function)
         if specialization.options.derivative:
             derivative = differentiate(
-                function, specialization, sites, module.parameter_names, lower_products
+                function, specialization, sites, module.parameter_names, lower_products, remarks
             )
             specialization = specialization.with_tape() if derivative.tape_word else specialization
         lower_products(function)

@@ -1,5 +1,6 @@
 """Atomics and fences, alone and under contention."""
 
+import numba
 import numpy as np
 import pytest
 
@@ -108,3 +109,18 @@ def test_last_group_sees_what_the_others_published(backend):
     x, out = random_integers(16 * groups), np.zeros(1, np.int64)
     total(x, np.zeros(groups, np.int64), np.zeros(1, np.int32), out, ndrange=x.size)
     assert out[0] == x.sum()
+
+
+@pytest.mark.parametrize(("dtype", "fields"), [(np.float32, 3), (np.float64, 6)])
+def test_float_adds_of_all_items_to_the_same_rows(backend, dtype, fields):
+    @ka.kernel(groupsize=64)
+    def totals(x: ka.Const, sums):
+        i = ka.index()
+        for row in range(len(sums) - i // 90):
+            for field in numba.literal_unroll(tuple(range(fields))):
+                ka.atomic.add(sums, (row, field), x[i] * (field + row))
+
+    x, sums = np.arange(100, dtype=dtype), np.zeros((3, fields), dtype)
+    totals(x, sums, ndrange=100)
+    expected = np.add.outer(range(3), range(fields)) * np.array([[x.sum()], [x.sum()], [x[:90].sum()]])
+    np.testing.assert_array_equal(sums, expected)

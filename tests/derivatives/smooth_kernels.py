@@ -8,11 +8,14 @@ only `read`, or all only `add`.
 """
 
 import argparse
+import faulthandler
+import functools
 import itertools
 import random
 import sys
+import threading
 import traceback
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from typing import NamedTuple
 
@@ -24,6 +27,7 @@ from tests.conformance.support import define
 VARIABLES = ("a", "b", "c")
 SHARED = ("t", "u", "y")
 COLUMNS = 3
+PATIENCE = 120  # seconds for one seed
 SQUASHES = ("math.sin({})", "math.tanh({})", "math.cos({})", "math.atan({})", "math.exp(-({}) ** 2)")
 PAIRS = (
     *("({} * {})", "({} + {})", "({} - {})", "({} / (2 + math.sin({})))", "max({}, {} + 0.03)"),
@@ -244,16 +248,25 @@ def check_seed(seed, backend):
 
 
 def outcome(seed, backend):
+    faulthandler.dump_traceback_later(PATIENCE, exit=True)
     try:
         check_seed(seed, backend)
     except Exception as error:
         is_rough = "not smooth there" in str(error)
-        return (
-            "not smooth"
-            if is_rough
-            else f"seed {seed}: {''.join(traceback.format_exception(error, limit=-4))}"
-        )
+        return "not smooth" if is_rough else "".join(traceback.format_exception(error, limit=-4))
+    finally:
+        faulthandler.cancel_dump_traceback_later()
     return "agree"
+
+
+def survive(worker, backend, seed):
+    """Each thread has a process, and replaces it after a crash or a hang."""
+    try:
+        worker.pool = getattr(worker, "pool", None) or ProcessPoolExecutor(1, get_context("spawn"))
+        return worker.pool.submit(outcome, seed, backend).result()
+    except BrokenExecutor:
+        worker.pool = None
+        return f"seed {seed} crashed or hung"
 
 
 def main():
@@ -265,17 +278,14 @@ def main():
     if options.backend == "show":
         return print(SmoothKernel(int(options.seeds)).source)
     seeds, counts = range(*map(int, options.seeds.split(":"))), {"agree": 0, "not smooth": 0, "fail": 0}
-    with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        for done, found in enumerate(pool.map(outcome, seeds, itertools.repeat(options.backend)), 1):
+    run = functools.partial(survive, threading.local(), options.backend)
+    with ThreadPoolExecutor(options.jobs) as threads:
+        for done, found in enumerate(threads.map(run, seeds), 1):
             counts[found if found in counts else "fail"] += 1
-            if found not in counts or done % 50 == 0 or done == len(seeds):
-                print(
-                    *[found][: found not in counts],
-                    options.backend,
-                    counts,
-                    sep="\n" if found not in counts else " ",
-                    flush=True,
-                )
+            if found not in counts:
+                print(found, flush=True)
+            if done % 25 == 0 or done == len(seeds):
+                print(options.backend, counts, flush=True)
     return min(counts["fail"], 1)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from numba_ka.ir.analysis.cfg import Loop
 from numba_ka.ir.analysis.ranges import Ranges
@@ -21,12 +22,20 @@ from numba_ka.ir.model import FLOATS, Flags, Function, Instr, Value, constant_of
 from numba_ka.ir.ops import GROUP_OPS, OPS, PURE, pointers_read
 from numba_ka.ir.passes.mem2reg import promote_variables
 from numba_ka.ir.reports.sites import Site
+from numba_ka.source import Location
+
+
+class Taped(NamedTuple):
+    """A value that each round of a loop pushes."""
+
+    loop: Location
+    runs: float  # the most rounds for one item
 
 
 def write_sweeps(
     activity: Activity, shadows: Shadows, flags: Flags, sites: dict[int, Site]
-) -> dict[int, float]:
-    """Replaces the function's code. For each `pop` that is left, gives the most times that it can run."""
+) -> dict[int, Taped]:
+    """Replaces the function's code. Gives what is on the tape, by the number of its `pop`."""
     regions = activity.memory.regions
     activity.require_repeatable()
     plan = Plan(find_accumulators(activity))
@@ -37,15 +46,17 @@ def write_sweeps(
         if not attempt.revise_plan():
             break
     ranges = Ranges(regions.function, shadows.specialization, regions.flow)
-    runs = {
-        number: math.prod(
-            most_rounds(loop, loop.header, ranges.of) for loop in _nest(attempt.recall.owners[number])
+    owners = {number: attempt.recall.owners[number] for number in sorted(attempt.popped)}
+    taped = {
+        number: Taped(
+            owner.header.terminator.location,
+            math.prod(most_rounds(loop, loop.header, ranges.of) for loop in _nest(owner)),
         )
-        for number in attempt.popped
+        for number, owner in owners.items()
     }
     attempt.slice.keep_only(attempt.function)
     regions.function.blocks = attempt.function.blocks
-    return runs
+    return taped
 
 
 def _nest(loop: Loop | None) -> Iterator[Loop]:
@@ -73,7 +84,7 @@ def _decide_exactly(regions: Regions) -> None:
 
 class _Attempt:
     def __init__(
-        self, writes: Writes, plan: Plan, shadows: Shadows, flags: Flags, sites: Mapping[int, Site]
+        self, writes: Writes, plan: Plan, shadows: Shadows, flags: Flags, sites: dict[int, Site]
     ) -> None:
         kernel = writes.regions.function
         reports = (instr for instr in kernel.instructions() if instr.op == "report")
@@ -81,7 +92,7 @@ class _Attempt:
         self.writes, self.plan = writes, plan
         self.recall = recall = Recall(writes, plan, prints)
         cursor, entry = recall.cursor, recall.variables.start()
-        shadows.name_buffers(cursor, sites)  # type: ignore[arg-type]
+        shadows.name_buffers(cursor, sites)
         shadows.clear_buffers(cursor)
         if any(buffer.space == "shared" for buffer in shadows.buffers):
             cursor.emit("barrier", "void")

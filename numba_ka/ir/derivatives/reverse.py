@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import partial, reduce
 
 from numba_ka.ir.analysis.cfg import Loop
 from numba_ka.ir.derivatives.accumulators import Accumulator
 from numba_ka.ir.derivatives.cotangents import Cotangents
-from numba_ka.ir.derivatives.linear import Linear
+from numba_ka.ir.derivatives.linear import Linear, zero
 from numba_ka.ir.derivatives.recall import Recall
 from numba_ka.ir.derivatives.shadows import Shadows
 from numba_ka.ir.model import FALSE, TRUE, Block, Flags, Instr, Value, i64
@@ -118,6 +119,13 @@ class Sweep:
         self.cotangents.forget(*(instr for instr in inside if instr.type != "void"))
         return head
 
+    def _may_skip(self, loop: Loop) -> bool:
+        """Whether all its cotangents come from an extreme or the like. Most items then have only zeros."""
+        accumulators = self.recall.plan.in_order[loop]
+        if not accumulators or any(accumulator.replaced is None for accumulator in accumulators):
+            return False
+        return not any(map(self.activity.writes_shadow, self.regions.instructions(loop)))
+
     def _in_order(self, loop: Loop) -> None:
         variables, cursor, cotangents = self.variables, self.cursor, self.cotangents
         accumulators, done, phis = self.recall.plan.in_order[loop], Block(), loop.header.phis
@@ -143,6 +151,13 @@ class Sweep:
                 done if target is not loop.header and self.recall.only_tests(loop) else self._heads[source]
             )
 
+        if self._may_skip(loop):
+            carried = (
+                self._carried(result).value for result in self._active(self.regions.exit_of(loop).phis)
+            )
+            tests = (cursor.emit("fcmp", "i1", value, zero(value.type), attr="une") for value in carried)
+            cursor.branch(reduce(partial(cursor.binary, "or"), tests), start := Block(), done)
+            variables.start(start)
         variables.enter(self.regions.preheader(loop), loop.header)
         head = self._start_round(loop)
         self.recall.replay(loop, end_round)

@@ -6,9 +6,12 @@ says how much it needs, so that the host can run it again.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 
+from numba_ka.errors import format_location
 from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.derivatives.pruning import Taped
 from numba_ka.ir.derivatives.shadows import rank_and_count
 from numba_ka.ir.edit import Builder, Cursor, rewrite
 from numba_ka.ir.model import (
@@ -27,6 +30,7 @@ from numba_ka.ir.model import (
 )
 from numba_ka.ir.passes.declarations import expand_global_ids, geometry
 from numba_ka.ir.passes.mem2reg import promote_variables
+from numba_ka.source import Location
 from numba_ka.specialization import SMALL_LIMIT, TAPE_ARGUMENTS, Parameter, Specialization
 
 _MOST_PRIVATE_BYTES = 1024
@@ -34,11 +38,21 @@ _MOST_WORDS = 2**31 - 1  # that a group can ask for. It is beyond the limit in a
 
 
 @ir_pass
-def place_tape(function: Function, specialization: Specialization, runs: Mapping[int, float]) -> int:
+def place_tape(
+    function: Function, specialization: Specialization, taped: Mapping[int, Taped], remarks: list[str]
+) -> int:
     """Gives the bytes in a word of the launch's tape, or 0 if it needs none."""
     pops = [instr for instr in function.instructions() if instr.op == "pop"]
     word = 8 if any(pop.type == "double" for pop in pops) else 4
-    bound = sum(runs[pop.number] * _words(pop.type, word) for pop in pops) * word
+    bound = sum(taped[pop.number].runs * _words(pop.type, word) for pop in pops) * word
+    frames = Counter[Location]()
+    for pop in pops:
+        frames[taped[pop.number].loop] += _words(pop.type, word) * word
+    place = "in private memory" if bound <= _MOST_PRIVATE_BYTES else "on the launch's tape"
+    for location, size in frames.items():
+        remarks.append(
+            f"Each round of this loop keeps {size} bytes an item {place}.\n{format_location(location)}"
+        )
     if bound <= _MOST_PRIVATE_BYTES:
         stack = Buffer("private", max(int(bound), word), word)
         _lower(

@@ -29,6 +29,11 @@ from numba_ka.ir.program import DerivativeFacts
 from numba_ka.ir.reports.sites import Site
 from numba_ka.specialization import Specialization, path_name
 
+_BYSTANDERS = (
+    "Items may return while others have yet to meet, so they stay on for the reverse sweep, and collectives "
+    "go through shared memory. A condition in place of the return is faster."
+)
+
 
 def differentiate(
     function: Function,
@@ -36,6 +41,7 @@ def differentiate(
     sites: dict[int, Site],
     names: Sequence[str],
     lower_products: Callable[[Function], None],
+    remarks: list[str],
 ) -> DerivativeFacts:
     """`names` are those of the kernel's parameters, and `lower_products` replaces each `group_matmul`."""
     derivative = specialization.options.derivative
@@ -45,7 +51,7 @@ def differentiate(
     duals = dual_parameters(function, specialization)
     _convert_scalars_once(function, duals)
     separate_arrays(function, specialization)
-    memory = Memory(Regions(function), specialization, leaves_early)
+    memory = Memory(Regions(function), specialization, leaves_early and not derivative.reverse)
     checkpoint(function, "regions")
     activity = Activity(memory, duals, lambda param: path_name(names, param.parameter.path))
     shadows = Shadows(activity, duals, specialization)
@@ -54,12 +60,14 @@ def differentiate(
         Tangents(activity, shadows, flags).write(sites)
         remove_marks(function)
         return DerivativeFacts(written)
-    runs = write_sweeps(activity, shadows, flags, sites)
+    taped = write_sweeps(activity, shadows, flags, sites)
     remove_marks(function)
     copied = written & _paths_written(function)
+    remarks += [f"The reverse sweep works on a copy of {path_name(names, path)}." for path in sorted(copied)]
+    remarks += [_BYSTANDERS] * leaves_early
     lower_products(function)
     lower_running(function, specialization)
-    return DerivativeFacts(written, copied, place_tape(function, specialization, runs))
+    return DerivativeFacts(written, copied, place_tape(function, specialization, taped, remarks))
 
 
 def _prepare(
@@ -70,7 +78,7 @@ def _prepare(
 ) -> bool:
     """Makes values of what it can, since they are cheaper to reverse than memory.
 
-    Says whether items may still leave before others that have yet to meet.
+    Says whether items may leave before others that have yet to meet. For a reverse sweep, they no longer do.
     """
     derivative = specialization.options.derivative
     assert derivative is not None
@@ -97,7 +105,7 @@ def _prepare(
     if registers := specialization.traits.registers:
         keep_in_registers(function, specialization, registers)
     reuse_loads(function, specialization)
-    return leaves_early and not derivative.reverse
+    return leaves_early
 
 
 def _without_warnings(instr: Instr, builder: Builder) -> Value | None:

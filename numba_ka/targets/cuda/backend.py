@@ -27,7 +27,7 @@ from numba_ka.targets.cuda import arrays, driver, toolkit
 from numba_ka.targets.cuda.device import Device, HostArray
 from numba_ka.targets.cuda.executable import CudaExecutable
 from numba_ka.targets.cuda.kernel_abi import KernelAbi
-from numba_ka.targets.cuda.streams import DEFAULT
+from numba_ka.targets.cuda.streams import DEFAULT, stream_for
 from numba_ka.targets.gpu.grid import WIDE
 from numba_ka.targets.gpu.nvidia.hardware import TRAITS
 
@@ -152,6 +152,12 @@ class CudaBackend(DeviceBackend):
 
     def place_of(self, launch: Launch) -> Hashable:
         return self._gpu  # another, after `cuda.close()`
+
+    def queue_of(self, launch: Launch) -> Hashable:
+        sources = (view.owner for view in launch.arrays.values() if isinstance(view.owner, arrays.Source))
+        stream = stream_for(launch.stream, [source.home() for source in sources])
+        with self._gpu.current():
+            return None if driver.fetch("cuStreamIsCapturing", stream, last=True) else stream
 
     def wait(self, launch: Launch) -> None:
         """A launch with host arrays has finished by now, and left its reports in a buffer of its own."""

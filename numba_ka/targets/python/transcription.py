@@ -16,10 +16,12 @@ from typing import Any
 import numpy as np
 from numba import types as nb
 
+from numba_ka.element_types import CONVERSION_OPS
 from numba_ka.interface.request import Request
 from numba_ka.ir.analysis.cfg import reverse_postorder
 from numba_ka.ir.model import Block, Buffer, Const, Function, Instr, Value, constant_of
 from numba_ka.ir.ops import MEETINGS, OPS
+from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.program import ENTRY_NAME, Facts, Program
 from numba_ka.lowering.emit.values import part_types
 from numba_ka.lowering.translate import translate
@@ -53,6 +55,7 @@ def transcribe(request: Request) -> tuple[Script, Program, str]:
     program = request.program(module)
     kernel = _Kernel(request.name, units[0])
     if is_derivative:
+        expand_where(program.function, program.specialization, lambda instr: instr.op in CONVERSION_OPS)
         kernel.script.parameters = program.facts.parameters
         kernel.script.routines.append(
             _Transcriber(kernel, ENTRY_NAME, program.function, program.facts).write()

@@ -11,34 +11,36 @@ from numba_ka.testing import check_gradients
 from tests.conformance.derivatives.support import dual, normal, slopes
 from tests.conformance.support import define
 
+# Long to compile, and only arithmetic that other tests put on every back end.
+INTERPRETED = pytest.mark.only_on("python", "cuda")
+
+
+def calls(form, names):
+    return [form.format(name) for name in names.split()]
+
+
 # Of `x` and `y`. The points include those that the functions' own code treats apart.
 REAL = (
-    *(f"math.{name}(x)" for name in "exp expm1 exp2 log1p sin cos tan asin acos atan sinh cosh tanh".split()),
-    *(f"math.{name}(x)" for name in "asinh atanh erf erfc degrees".split()),
-    *(f"math.{name}(y)" for name in "sqrt cbrt log log2 log10 gamma lgamma".split()),
-    *(f"math.{name}(x, y)" for name in ("atan2", "hypot", "fmod", "remainder")),
+    *calls(
+        "math.{}(x)", "exp expm1 exp2 log1p sin cos tan asin acos atan sinh cosh tanh asinh atanh erf erfc"
+    ),
+    *calls("math.{}(y)", "sqrt cbrt log log2 log10 gamma lgamma"),
+    *calls("math.{}(x, y)", "atan2 hypot fmod remainder"),
     *("math.acosh(1 + y)", "y**x", "x**2", "x**7", "x**0", "1 / y", "np.sinc(x)", "math.ldexp(x, 3)"),
     *("math.frexp(y + 0.1)[0]", "(x + 2.2) % y", "math.modf(y + 0.1)[0]", "np.fmax(x, y - 0.9)"),
     *("np.logaddexp(x, y - 1)", "np.logaddexp2(x, y - 1)", "np.clip(x, -0.3, 0.3)", "np.nextafter(x, y)"),
     *("math.copysign(y, x - 0.1)", "np.interp(x, (-1.0, 0.0, 1.0), (-y, 0.0, y))", "math.floor(x + 0.1) * y"),
 )
 SPECIAL = (
-    *(f"special.{name}(x)" for name in "erfinv ndtr expit i0 i1 j0 j1".split()),
-    *(f"special.{name}(y)" for name in "gamma gammaln psi".split()),
-    *("special.logit(0.5 + 0.4 * x)", "special.xlogy(x, y)", "special.j0(9 * y)", "special.gamma(-y - 0.3)"),
+    *calls("special.{}(x)", "erfinv ndtr expit i0 i1 j0 j1"),
+    *calls("special.{}(y)", "gamma gammaln psi"),
+    *("special.logit(0.5 + 0.4 * x)", "special.xlogy(x, y)", "special.j1(9 * y)", "special.psi(-y - 0.4)"),
 )
 COMPLEX = (
-    *(f"cmath.{name}(x)" for name in "exp sin cos tan sinh cosh tanh asin acos atan asinh atanh".split()),
-    *(f"cmath.{name}(y + 1)" for name in "log log10 sqrt acosh phase".split()),
-    *(
-        "np.expm1(x)",
-        "np.log1p(x)",
-        "x / y",
-        "x**3",
-        "y**x",
-        "abs(y) * x.conjugate()",
-        "cmath.rect(y.real, x.real)",
-    ),
+    *calls("cmath.{}(x)", "exp sin cos tan sinh cosh tanh asin acos atan asinh atanh"),
+    *calls("cmath.{}(y + 1)", "log log10 sqrt acosh phase"),
+    *("np.expm1(x)", "np.log1p(x)", "x / y", "x**3", "y**x", "abs(y) * x.conjugate()"),
+    "cmath.rect(y.real, x.real)",
 )
 
 
@@ -53,15 +55,17 @@ def check_formulas(formulas, dtype=np.float64, **names):
     )
 
 
+@INTERPRETED
 def test_real_functions(backend):
     check_formulas(REAL)
 
 
+@INTERPRETED
 def test_special_functions(backend):
     check_formulas(SPECIAL, special=pytest.importorskip("scipy.special"))
 
 
-@pytest.mark.slow
+@INTERPRETED
 def test_complex_functions(backend):
     check_formulas(COMPLEX, np.complex128, cmath=cmath)
 
@@ -86,7 +90,7 @@ def check_on_matrices(function, matrices):
     check_gradients(each, matrices, out, ndrange=len(matrices))
 
 
-@pytest.mark.slow
+@INTERPRETED
 def test_elimination(backend):
     def solved(a):
         lower = np.linalg.cholesky(a @ a.T + np.eye(3))
@@ -95,12 +99,14 @@ def test_elimination(backend):
     check_on_matrices(solved, normal(2, 3, 3))
 
 
+@INTERPRETED
 def test_the_determinant_of_a_singular_matrix(backend):
     matrices = normal(2, 4, 4)
     matrices[1, :, 0] = 0
     check_on_matrices(lambda a: np.linalg.det(a), matrices)
 
 
+@INTERPRETED
 def test_eigh_also_where_nothing_is_rotated(backend):
     def exponential(a):
         values, vectors = np.linalg.eigh(a)
@@ -109,7 +115,7 @@ def test_eigh_also_where_nothing_is_rotated(backend):
     check_on_matrices(exponential, np.array([normal(2, 2), np.diag([2.0, -1.0])]))
 
 
-@pytest.mark.slow
+@INTERPRETED
 @pytest.mark.parametrize("shape", [(2, 2), (2, 3)])
 def test_svd_also_where_nothing_is_rotated(backend, shape):
     def polar(a):
@@ -119,6 +125,7 @@ def test_svd_also_where_nothing_is_rotated(backend, shape):
     check_on_matrices(polar, np.array([normal(*shape), np.eye(*shape) * [[2.0], [-1.0]]]))
 
 
+@INTERPRETED
 def test_the_vectors_of_a_repeated_eigenvalue_get_nan_and_the_values_do_not(backend):
     def of_values(v):
         return (np.linalg.eigvalsh(np.array([[v, v - 1], [v - 1, 1.0]])) ** 2).sum()

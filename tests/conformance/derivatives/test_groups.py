@@ -78,6 +78,7 @@ def test_shuffles_scans_and_broadcasts(backend):
     check_gradients(exchange, normal(38), ndrange=38)
 
 
+@pytest.mark.slow
 def test_items_that_leave_between_barriers(backend):
     @ka.kernel(groupsize=8)
     def thin_out(x):

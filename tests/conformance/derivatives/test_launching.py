@@ -34,6 +34,18 @@ def test_a_value_and_its_derivative_may_have_different_strides(backend, on_devic
             np.testing.assert_allclose(*pair)
 
 
+def test_the_derivative_of_an_array_that_is_copied_follows_its_layout(backend):
+    @ka.kernel
+    def square_twice(x):
+        i, j = ka.indices()
+        for _ in range(x.shape[0] - 1):
+            x[i, j] *= x[i, j]
+
+    x = ka.Dual(normal(4, 3).T, np.ones((4, 3)).T)
+    ka.vjp(square_twice)(x, ndrange=(3, 4))
+    np.testing.assert_allclose(x.derivative, 4 * normal(4, 3).T ** 3)
+
+
 def test_one_dual_may_be_read_as_two_arguments_and_columns_may_interleave(backend):
     x, table = dual(normal(3, 4)), dual(np.ones((3, 4, 2)), 1)
     ka.vjp(scale)(x, x, dual(np.ones((3, 4)), 1), ndrange=(3, 4))
@@ -101,5 +113,5 @@ def test_a_group_whose_tape_would_pass_the_limit_is_refused(backend, monkeypatch
 def test_inspect_tells_what_the_reverse_sweep_remembers(backend):
     found = ka.vjp(iterate).inspect(dual(normal(5, 14)), np.ones((5, 14), int), np.zeros(1), ndrange=(5, 14))
     assert found.asm and "math[cos]" in found.ir
-    assert "on the launch's tape" in found.report and "x[i, j] = x[i, j] +" in found.report
+    assert "on the launch's tape" in found.report and "for _ in range(rounds[i, j])" in found.report
     assert "a copy of x" in found.report

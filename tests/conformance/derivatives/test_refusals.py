@@ -34,7 +34,9 @@ REFUSED = {
     "ka.atomic.exch on an array": ["ka.atomic.exch(out, 0, x[i])"],
     "ka.atomic.max on an array": ["ka.atomic.max(out, 0, x[i])"],
     "ka.atomic.store on an array": ["ka.atomic.store(out, i, 0.0)"],
-    "ka.atomic.cas on an array": ["t = ka.shared(4, np.float64)", "t[i] = x[i]", "ka.atomic.cas(t, i, 0.0, 1.0)  #", "out[i] = t[i]"],
+    "ka.atomic.cas on an array": [
+        "t = ka.shared(4, np.float64)", "t[i] = x[i]", "ka.atomic.cas(t, i, 0.0, 1.0)  #", "out[i] = t[i]"
+    ],
     "result of ka.atomic.add": ["out[i] = ka.atomic.add(x, 0, 1.0)"],
     "result of ka.atomic.load": ["out[i] = ka.atomic.load(x, 0)"],
     "reads back from plain a value": ["plain[i] = x[i]", "out[i] = 2 * plain[i]"],

@@ -8,6 +8,7 @@ from numba_ka.ir.model import Buffer
 from numba_ka.ir.verify import verify
 from numba_ka.targets.gpu.nvidia.coalesce import coalesce_rows
 from numba_ka.targets.gpu.nvidia.vector_atomics import join_float_adds
+from numba_ka.targets.gpu.nvidia.warp_sums import sum_in_warps
 from numba_ka.targets.gpu.shared_tables import share_tables
 from numba_ka.targets.gpu.words import load_words, store_words
 from tests.ir.passes.support import LAUNCH, check_unchanged, counted_loop, find, launch, parse, transformed
@@ -91,3 +92,13 @@ def test_a_row_of_bytes_is_stored_as_words_where_it_is_aligned(stride, stores):
     body = "%byte: i8 = trunc %k\n" + fields(stride, range(8), "store[1] %at{n}, %byte")
     function = transformed(store_words, body, ALIGNED)
     assert [store.args[1].type for store in find(function, "store")] == stores
+
+
+@pytest.mark.parametrize(("count", "shuffles"), [(1, 5), (3, 6), (4, 6), (9, 9 + 5)])
+def test_adds_of_a_whole_warp_to_one_row_take_a_few_shuffles(count, shuffles):
+    body = fields(4, range(0, 4 * count, 4), ADD).replace("global_id[0]", "add %n, 1:i64")
+    assert len(find(transformed(sum_in_warps, body, LAUNCH, 256), "shuffle_xor")) == shuffles
+
+
+def test_adds_of_each_lane_to_its_own_row_stay():
+    assert not find(transformed(sum_in_warps, fields(16, [0, 4], ADD), LAUNCH, 256), "shuffle_xor")

@@ -28,6 +28,7 @@ from numba_ka.targets.gpu.nvidia.invariant_operands import use_invariant_operand
 from numba_ka.targets.gpu.nvidia.legalize import legalize
 from numba_ka.targets.gpu.nvidia.sine_pairs import pair_sines
 from numba_ka.targets.gpu.nvidia.vector_atomics import FIRST_WITH_VECTOR_ATOMICS, join_float_adds
+from numba_ka.targets.gpu.nvidia.warp_sums import sum_in_warps
 from numba_ka.targets.gpu.position import lower_positions
 from numba_ka.targets.gpu.shared_tables import share_tables
 from numba_ka.targets.gpu.unroll_hints import mark_unrolling
@@ -63,6 +64,7 @@ def lower_for_warps(
         coalesce_rows(function, specialization, arrangement.threads)
         share_tables(function, arrangement.threads)
         simplify(function)  # so that the addresses of a thread's items show what they share
+    sum_in_warps(function, specialization, arrangement.threads)
     if architecture >= FIRST_WITH_VECTOR_ATOMICS:
         join_float_adds(function, specialization)
     load_words(function, specialization)

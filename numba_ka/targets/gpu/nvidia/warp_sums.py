@@ -1,0 +1,105 @@
+"""Sums in the warp the float atomic adds that all its lanes make to one element, or to a few side by side.
+
+The hardware would take them one after another, and in shared memory by compare-and-swap. The derivative of
+a value that many items read is such an add.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from functools import partial
+
+from numba_ka.ir.analysis.interleave_groups import split_constant
+from numba_ka.ir.analysis.points_to import PointsTo, may_alias
+from numba_ka.ir.analysis.uniformity import Uniformity, differs_by_item
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Cursor, merge_into_last
+from numba_ka.ir.model import Const, Function, Instr, Value, i64
+from numba_ka.ir.ops import PURE
+from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.ir.passes.simplify import simplify
+from numba_ka.specialization import Specialization
+from numba_ka.targets.gpu.nvidia.hardware import WARP
+from numba_ka.targets.gpu.nvidia.ops import CONVERGED
+from numba_ka.targets.gpu.thread_numbers import thread_number
+
+_MOST_TOGETHER = 8
+_Run = tuple[Instr, ...]
+
+
+@ir_pass
+def sum_in_warps(function: Function, specialization: Specialization, threads: int) -> None:
+    """Only those whose result is not used. A block has at most so many threads."""
+    used = function.use_counts()
+    adds = [i for i in function.instructions() if (i.op, i.attr) == ("atomic", "fadd") and not used[i]]
+    if not adds or threads < WARP or function.uses("meeting_lanes"):
+        return
+    last, row = len(specialization.groupsize) - 1, specialization.groupsize[-1]
+
+    def differs_in_warp(instr: Instr) -> bool:
+        """Likely to. The code checks."""
+        if instr.op == "global_id" or (instr.op == "local_id" and row % WARP == 0):
+            return instr.axis == last
+        return differs_by_item(instr)
+
+    uniformity, points_to = Uniformity(function, normalize(function), differs_in_warp), PointsTo(function)
+    chosen = {add for add in adds if uniformity.is_uniform(add.args[0])}
+    runs: list[_Run] = []
+    waiting: dict[Hashable, list[Instr]] = defaultdict(list)
+    for instr in function.instructions():
+        if instr in chosen:
+            waiting[instr.type, split_constant(instr.args[0])[0]].append(instr)
+            continue
+        for key, run in list(waiting.items()) if instr.op not in PURE else ():
+            arrays = [points_to.of(access.args[0]) for access in (instr, run[0]) if access.args]
+            if instr.op != "load" or may_alias(arrays[0], arrays[1], specialization.disjoint):
+                runs += [tuple(run[n : n + _MOST_TOGETHER]) for n in range(0, len(run), _MOST_TOGETHER)]
+                del waiting[key]
+    merge_into_last(function, {run: run for run in runs}, partial(_add_once, threads=threads))
+    simplify(function)
+
+
+def _add_once(cursor: Cursor, run: _Run, threads: int) -> None:
+    start, type = run[0].args[0], run[0].type
+    together, summing, apart, after = (cursor.new_block() for _ in range(4))
+    cursor.branch(cursor.emit(CONVERGED, "i1"), together, apart)
+
+    cursor.move_to(together)  # though perhaps in different rounds of a loop
+    mine = cursor.emit("ptrtoint", "i64", start)
+    differs = cursor.compare("ne", mine, cursor.emit("shuffle", "i64", mine, i64(0)))
+    cursor.branch(cursor.compare("eq", cursor.emit("ballot", "i64", differs), 0), summing, apart)
+
+    cursor.move_to(summing)
+    lane = cursor.binary("and", thread_number(cursor, threads), WARP - 1)
+    total = _transposing_sum(cursor, [add.args[1] for add in run], lane)
+    offset: Value = i64(0)
+    for number, add in enumerate(run[1:], 1):
+        distance = split_constant(add.args[0])[1] - split_constant(start)[1]
+        offset = cursor.select(cursor.compare("eq", lane, number), i64(distance), offset)
+    with cursor.only_if(cursor.compare("ult", lane, len(run))):
+        cursor.emit("atomic", type, cursor.emit("ptradd", "ptr", start, offset), total, attr="fadd")
+    cursor.emit("subgroup_barrier", "void")  # so that the lanes are together for the next
+    cursor.jump(after)
+
+    cursor.move_to(apart)
+    cursor.instrs += [add.copy() for add in run]
+    cursor.jump(after)
+    cursor.move_to(after)
+
+
+def _transposing_sum(cursor: Cursor, values: list[Value], lane: Value) -> Value:
+    """In lane n, the warp's sum of value n. While several are left, each lane passes half of them on."""
+    for distance in (1 << step for step in range(WARP.bit_length() - 1)):
+        is_upper, sums = cursor.compare("ne", cursor.binary("and", lane, distance), 0), list[Value]()
+        for pair in (values[n : n + 2] for n in range(0, len(values), 2)):
+            kept = sent = pair[0]
+            if len(pair) == 2:
+                kept, sent = cursor.select(is_upper, pair[1], pair[0]), cursor.select(is_upper, *pair)
+            sums.append(
+                cursor.binary(
+                    "fadd", kept, cursor.emit("shuffle_xor", sent.type, sent, Const("i32", distance))
+                )
+            )
+        values = sums
+    return values[0]
