@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -14,8 +15,9 @@ from numba_ka.derivatives.scratch import Scratch
 from numba_ka.errors import LaunchError
 from numba_ka.interface.arrays import ArrayView
 from numba_ka.interface.base import Backend, DeviceBackend, Executable
+from numba_ka.interface.geometry import Geometry
 from numba_ka.interface.launch import Launch
-from numba_ka.specialization import SMALL_LIMIT, TAPE_ARGUMENTS
+from numba_ka.specialization import SMALL_LIMIT
 
 TAPE_BYTES = 2**29  # unless one group alone needs more
 MOST_GROUP_BYTES = SMALL_LIMIT - 2**16
@@ -31,7 +33,8 @@ _capacities: WeakKeyDictionary[Executable, int] = WeakKeyDictionary()
 class _Batch(NamedTuple):
     first: int  # among the groups that are yet to run
     groups: int
-    capacity: int
+    capacity: int  # words for each item
+    stride: int  # bytes for each group
 
 
 class Batches(Executable):
@@ -47,47 +50,64 @@ class Batches(Executable):
         )
         assert executable.facts.derivative is not None
         self._word = executable.facts.derivative.tape_word
+        self._home = backend if isinstance(backend, DeviceBackend) else None
         self.is_finished = False
+        self.sample: Launch | None = None  # for a fast path: the launch, if it was a single batch
         self._order: Any = None  # the unfinished groups, the neediest first. At first they are all
         self._needs: Any = None
 
     def launch(self, launch: Launch) -> None:
-        geometry, backend = launch.geometry, self._backend
-        row = self._word * math.prod(map(min, geometry.groupsize, geometry.ndrange))
-        total = geometry.groups if self._order is None else len(self._order)
-        batches = list(self._plan(total, row))
-        largest = max(batch.groups * batch.capacity * row for batch in batches)
-        words = (
-            min(1 << (largest - 1).bit_length(), max(largest, TAPE_BYTES) + 7) // 8
-        )  # few sizes, to be reused
-        home = backend if isinstance(backend, DeviceBackend) else None
-        arrays = {
-            "tape": self._scratch.empty(home, (max(words, 1),), np.dtype(np.uint64)),
-            "needs": self._scratch.empty(home, (total,), np.dtype(np.int32)),
-        }
-        arrays["order"] = arrays["tape"] if self._order is None else backend.asarray(self._order)
-        views = {
-            name: home.view(a, launch.stream) if home else ArrayView.of_numpy(a) for name, a in arrays.items()
-        }
+        batches = self._plan(launch.geometry)
+        is_whole = self._order is None and len(batches) == 1
+        arrays = self._arrays(launch.geometry, batches)
         for batch in batches:
             part = self._with_tape(
-                launch, views, batch, row, is_whole=self._order is None and len(batches) == 1
+                launch, _arguments(arrays, batch, launch.geometry, self._order is not None)
             )
+            self.sample = part if is_whole else None
+            part = part if is_whole else replace(part, geometry=_narrowed(part.geometry, batch))
             self._executable.launch(part)
-            if home:
-                home.wait(part)
-        needs = home.to_numpy(arrays["needs"]) if home else arrays["needs"]
-        if self._order is None:
-            _capacities[self._executable] = max(int(min(needs.max(), _MOST_UNEVEN * needs.mean())), 1)
-        short = np.concatenate(
-            [b.first + np.flatnonzero(needs[b.first :][: b.groups] > b.capacity) for b in batches]
-        )
-        self.is_finished = not short.size
-        if short.size:
-            short = short[np.argsort(-needs[short], kind="stable")]
-            self._order, self._needs = short if self._order is None else self._order[short], needs[short]
+            if self._home:
+                self._home.wait(part)
+        self._collect(arrays[1], batches)
 
-    def _plan(self, total: int, row: int) -> Iterator[_Batch]:
+    def launch_whole(self, geometry: Geometry, run: Callable[[tuple[Any, ...]], bool]) -> bool:
+        """The first launch, by a fast path that takes the tape's arguments, if one batch will do."""
+        if len(batches := self._plan(geometry)) > 1:
+            return False
+        arrays = self._arrays(geometry, batches)
+        if has_run := run(_arguments(arrays, batches[0], geometry, listed=False)):
+            self._collect(arrays[1], batches)
+        return has_run
+
+    def _arrays(self, geometry: Geometry, batches: list[_Batch]) -> tuple[Any, ...]:
+        """The tape, what each group needed of it, and the order of the groups."""
+        largest = max(batch.groups * batch.stride for batch in batches)
+        size = min(1 << (largest - 1).bit_length(), max(largest, TAPE_BYTES) + 7)  # few sizes, to be reused
+        tape = self._scratch.empty(self._home, (max(size // 8, 1),), np.dtype(np.uint64))
+        needs = self._scratch.empty(self._home, (sum(batch.groups for batch in batches),), np.dtype(np.int32))
+        if self._order is None:
+            return tape, needs, self._scratch.empty(self._home, (1,), np.dtype(np.int64))
+        return tape, needs, self._backend.asarray(self._order)
+
+    def _collect(self, reported: Any, batches: list[_Batch]) -> None:
+        """It waits for the device."""
+        needs = self._home.to_numpy(reported) if self._home else reported
+        most = int(needs.max())
+        if self._order is None:
+            _capacities[self._executable] = max(min(most, _MOST_UNEVEN * int(needs.sum()) // len(needs)), 1)
+        self.is_finished = most <= batches[-1].capacity
+        if self.is_finished:
+            return
+        capacities = np.repeat([batch.capacity for batch in batches], [batch.groups for batch in batches])
+        short = np.flatnonzero(needs > capacities)
+        short = short[np.argsort(-needs[short], kind="stable")]
+        self._order, self._needs = short if self._order is None else self._order[short], needs[short]
+        self.is_finished = not short.size
+
+    def _plan(self, geometry: Geometry) -> list[_Batch]:
+        row = self._word * math.prod(map(min, geometry.groupsize, geometry.ndrange))
+        total, batches = geometry.groups if self._order is None else len(self._order), []
         guess = min(_capacities.get(self._executable, _FIRST_CAPACITY), TAPE_BYTES // row or 1)
         threads, first = getattr(self._backend, "threads", 0), 0
         while first < total:
@@ -103,28 +123,43 @@ class Batches(Executable):
             count = max(TAPE_BYTES // size, 1)
             if threads and not self._backend.traits.checked:  # a checker sees no race between batches
                 count = min(count, max(_HOST_BYTES // size, _GROUPS_A_THREAD * threads))
-            yield (batch := _Batch(first, min(count, total - first), capacity))
-            first += batch.groups
+            batches.append(_Batch(first, min(count, total - first), capacity, size))
+            first += count
+        return batches
 
-    def _with_tape(
-        self, launch: Launch, views: dict[str, ArrayView], batch: _Batch, row: int, is_whole: bool
-    ) -> Launch:
-        geometry, start = launch.geometry, len(launch.specialization.arguments)
-        place = {name: start + number for number, name in enumerate(TAPE_ARGUMENTS)}
-        numbers = {"first": batch.first, "listed": int(self._order is not None), "capacity": batch.capacity}
-        scalars: dict[tuple[int, ...], int] = {
-            (place[name],): number for name, number in {**numbers, "stride": batch.capacity * row}.items()
-        }
-        for role in ("ndrange", "num_groups"):
-            scalars |= {(place[role], axis): extent for axis, extent in enumerate(getattr(geometry, role))}
-        if not is_whole:
-            groups = (batch.groups, *[1] * (len(geometry.groupsize) - 1))
-            ndrange = tuple(count * size for count, size in zip(groups, geometry.groupsize, strict=True))
-            geometry = geometry._replace(ndrange=ndrange, num_groups=groups)
+    def _with_tape(self, launch: Launch, arguments: tuple[Any, ...]) -> Launch:
+        arrays, scalars, home = dict(launch.arrays), dict(launch.scalars), self._home
+        for place, argument in enumerate(arguments, len(launch.specialization.arguments)):
+            if isinstance(argument, tuple):
+                scalars |= {(place, axis): extent for axis, extent in enumerate(argument)}
+            elif isinstance(argument, int):
+                scalars[place,] = argument
+            else:
+                arrays[place,] = home.view(argument, launch.stream) if home else ArrayView.of_numpy(argument)
+        specialization = launch.specialization.with_tape()
         return replace(
             launch,
-            arrays=launch.arrays | {(place[name],): view for name, view in views.items()},
-            scalars=launch.scalars | scalars,
-            geometry=geometry,
-            specialization=launch.specialization.with_tape(),
+            args=launch.args + arguments,
+            arrays=arrays,
+            scalars=scalars,
+            specialization=specialization,
         )
+
+
+def _arguments(arrays: tuple[Any, ...], batch: _Batch, geometry: Geometry, listed: bool) -> tuple[Any, ...]:
+    """In the order of `specialization.TAPE_ARGUMENTS`."""
+    return (
+        *arrays,
+        batch.first,
+        int(listed),
+        batch.capacity,
+        batch.stride,
+        geometry.ndrange,
+        geometry.num_groups,
+    )
+
+
+def _narrowed(geometry: Geometry, batch: _Batch) -> Geometry:
+    """Whole groups, in a row."""
+    groups = (batch.groups, *[1] * (len(geometry.groupsize) - 1))
+    return geometry._replace(ndrange=tuple(map(operator.mul, groups, geometry.groupsize)), num_groups=groups)

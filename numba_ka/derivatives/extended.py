@@ -15,11 +15,13 @@ from numba_ka.derivatives.scratch import Scratch
 from numba_ka.errors import LaunchError
 from numba_ka.interface import torch_tensors
 from numba_ka.interface.arrays import ArrayView
-from numba_ka.interface.base import Inspection
-from numba_ka.interface.launch import Path
+from numba_ka.interface.base import DeviceBackend, Inspection
+from numba_ka.interface.geometry import make_geometry
+from numba_ka.interface.launch import Launch, Path
 from numba_ka.interface.registry import backend_or_offline
 from numba_ka.interface.signature import Signature
 from numba_ka.interface.torch_compile import untraced
+from numba_ka.runtime import adapters, host_copies
 from numba_ka.runtime.binding import BoundLaunch, bind_nothing
 from numba_ka.runtime.kernel import Kernel, kernel
 from numba_ka.runtime.prepare import Prepared
@@ -70,12 +72,53 @@ class ExtendedKernel(Kernel):
             check_duals(given)
             if given.launch.geometry.items == 0:
                 return
-            with Scratch(given.backend, given.launch) as scratch:
+            with Scratch.of(given.backend, given.launch) as scratch:
                 run = self._plan(state, given, launch, scratch)
                 if not _is_ordinary(run):
-                    self._execute(run, run.version.global_arrays.operands(run.prepared), scratch)
+                    batches = _batches(run, scratch)
+                    self._execute(run, run.version.global_arrays.operands(run.prepared), batches)
+                    if batches and batches.sample and state.may_recur(run.version):
+                        self._add_shortcut(state, run, batches.sample, backend=launch[2])
                     return
         super()._launch(args, keywords, *launch)
+
+    def _add_shortcut(self, state: State, run: _Run, sample: Launch, backend: Any) -> None:
+        """For launches with a tape, whose arguments the back end's fast path takes like any others."""
+        prepared, version, settings = run.prepared, run.version, self.settings
+        arguments, target, executable = prepared.arguments, prepared.backend, version.executable
+        if (
+            not _is_direct(run)
+            or prepared.staging
+            or version.global_arrays.arrays
+            or arguments.may_be_managed()
+        ):
+            return
+        given = arguments.given + sample.args[len(arguments.given) :]
+        if host_copies.may_take_over(arguments, backend) or not (
+            inner := adapters.make_shortcut(executable, sample, given, [])
+        ):
+            return
+        place = target.place_of(sample) if isinstance(target, DeviceBackend) else None
+
+        def shortcut(args: tuple[Any, ...], ndrange: Any, groupsize: Any, stream: Any) -> bool:
+            try:
+                sizes = settings.groupsize if groupsize is None else groupsize
+                geometry = make_geometry(ndrange, sizes, settings.full_groups)
+            except LaunchError:
+                return False
+            with Scratch((place, "waited for")) as scratch:
+                batches = Batches(executable, target, scratch)
+                if not geometry.items or not batches.launch_whole(
+                    geometry, lambda tape: inner(args + tape, ndrange, groupsize, stream)
+                ):
+                    return False
+                if not batches.is_finished:
+                    with self._attributing():
+                        again = self._prepare(args, {}, ndrange, groupsize, backend, stream)[1]
+                        self._execute(_Run(again, version, {}, {}), [], batches)
+            return True
+
+        state.add(shortcut, version, backend, last=target.fixes_sizes and not sample.all_sizes_fixed)
 
     @untraced
     def bind(self, /, *args: Any, **keywords: Any) -> Callable[[], None]:
@@ -86,7 +129,7 @@ class ExtendedKernel(Kernel):
             if given.launch.geometry.items == 0:
                 return bind_nothing()
             run = self._plan(
-                state, given, launch, Scratch(given.backend, given.launch)
+                state, given, launch, Scratch.of(given.backend, given.launch)
             )  # which never takes them back
             snapshot, forms = run.version.global_arrays.snapshot(run.prepared), _forms(given)
         if _is_ordinary(run):
@@ -103,8 +146,8 @@ class ExtendedKernel(Kernel):
                         "an array has changed its form since the launch was bound; bind it again"
                     )
                 prepared.launch.specialization = run.prepared.launch.specialization
-                with Scratch(prepared.backend, prepared.launch) as scratch:
-                    self._execute(run._replace(prepared=prepared), snapshot, scratch)
+                with Scratch.of(prepared.backend, prepared.launch) as scratch:
+                    self._execute(run._replace(prepared=prepared), snapshot, _batches(run, scratch))
 
         return BoundLaunch(again)
 
@@ -113,7 +156,7 @@ class ExtendedKernel(Kernel):
         with self._attributing():
             state, given = self._prepare(args, {}, *keywords.values())
             check_duals(given)
-            with Scratch(given.backend, given.launch) as scratch:
+            with Scratch.of(given.backend, given.launch) as scratch:
                 self._plan(state, given, tuple(keywords.values()), scratch, on_purpose=True)
 
     @untraced
@@ -149,7 +192,7 @@ class ExtendedKernel(Kernel):
                 check_memory(given, facts.kernel_writes, set(temporaries))
                 return _Run(prepared, version, {path: _at(args, path) for path in temporaries}, temporaries)
 
-    def _execute(self, run: _Run, global_arrays: list[Any], scratch: Scratch) -> None:
+    def _execute(self, run: _Run, global_arrays: list[Any], batches: Batches | None) -> None:
         prepared, executable = (
             run.version.global_arrays.attach(run.prepared, global_arrays),
             run.version.executable,
@@ -159,7 +202,6 @@ class ExtendedKernel(Kernel):
         self._mirrors = run.version.global_arrays.mirrors
         if written := prepared.arguments.tensors_among(executable.facts.written):
             torch_tensors.note_writes(f"kernel {executable.name!r}", written)
-        batches = Batches(executable, prepared.backend, scratch) if facts.tape_word else None
 
         def copy(source: Any, target: Any, path: Path) -> None:
             home, shape = prepared.arguments.homes.get(path), prepared.launch.arrays[path].shape
@@ -182,12 +224,25 @@ class ExtendedKernel(Kernel):
             copy(run.temporaries[path], run.originals[path], path)
 
 
-def _is_ordinary(run: _Run) -> bool:
+def _batches(run: _Run, scratch: Scratch) -> Batches | None:
+    executable = run.version.executable
+    assert executable.facts.derivative is not None
+    return (
+        Batches(executable, run.prepared.backend, scratch) if executable.facts.derivative.tape_word else None
+    )
+
+
+def _is_direct(run: _Run) -> bool:
     """A fast path checks layouts and whether anything overlaps, but neither strides nor what overlaps."""
-    facts, launch = run.version.executable.facts.derivative, run.prepared.launch
-    assert facts is not None
-    are_packed = all(launch.arrays[path].layout != "A" for path in pairs_of(run.prepared).values())
-    return not run.temporaries and not facts.tape_word and launch.specialization.disjoint and are_packed
+    launch = run.prepared.launch
+    paths = {path for pair in pairs_of(run.prepared).items() for path in pair}
+    are_packed = all(view.layout != "A" for path, view in launch.arrays.items() if path in paths)
+    return not run.temporaries and launch.specialization.disjoint and are_packed
+
+
+def _is_ordinary(run: _Run) -> bool:
+    facts = run.version.executable.facts.derivative
+    return facts is not None and not facts.tape_word and _is_direct(run)
 
 
 def _unlike(prepared: Prepared) -> set[Path]:

@@ -31,15 +31,16 @@ _recorded: list[_Entry] = []  # those that a CUDA graph refers to
 class Scratch:
     """Lends arrays until it exits. Only launches in the same queue get them next, so none need wait."""
 
-    def __init__(self, backend: Backend, launch: Launch) -> None:
-        self._stream = launch.stream
-        self._queue: Hashable = ()
-        if isinstance(backend, DeviceBackend):
-            self._queue = (queue := backend.queue_of(launch)) is not None and (
-                backend.place_of(launch),
-                queue,
-            )
+    def __init__(self, queue: Hashable, stream: Any = None) -> None:
+        self._queue, self._stream = queue, stream
         self._lent: list[_Entry] = []
+
+    @classmethod
+    def of(cls, backend: Backend, launch: Launch) -> Scratch:
+        if not isinstance(backend, DeviceBackend):
+            return cls(())
+        queue = backend.queue_of(launch)
+        return cls(None if queue is None else (backend.place_of(launch), queue), launch.stream)
 
     def __enter__(self) -> Scratch:
         return self
@@ -59,6 +60,6 @@ class Scratch:
 
     def __exit__(self, *_: object) -> None:
         with _lock:
-            (_recorded if self._queue is False else _idle).extend(self._lent)
+            (_recorded if self._queue is None else _idle).extend(self._lent)
             while len(_idle) > _MOST_KEPT or sum(entry.size for entry in _idle) > MOST_KEPT_BYTES:
                 del _idle[0]

@@ -225,3 +225,18 @@ def test_complex(backend, dtype):
     expected = {text: About(eval(text, {"z": z, "w": w}), 8) for text in [*texts, "abs(z)", "z.imag"]}
     expected |= {"z == w": False, "z == zs[i]": True, "z * scalar": About(z * dtype(0.3 + 1j), 8)}
     check_expressions(expected, {"zs": z, "ws": w, "scalar": 0.3 + 1j}, ITEMS, ["z, w = zs[i], ws[i]"])
+
+
+def test_the_sine_and_cosine_of_a_sine(backend):
+    @ka.kernel
+    def nested(x, out):
+        i = ka.index()
+        inner = math.sin(x[i])
+        out[i] = math.cos(x[i]) * math.cos(inner)
+        x[i] = math.sin(inner)
+
+    angles, out = np.linspace(0, 3, 40), np.zeros(40)
+    nested(x := angles.copy(), out, ndrange=40)
+    np.testing.assert_allclose(
+        [x, out], [np.sin(np.sin(angles)), np.cos(angles) * np.cos(np.sin(angles))], 1e-13
+    )

@@ -171,6 +171,7 @@ def _finish_arithmetic(function: Function, profile: Profile, plan: _Plan) -> Non
     if steer_pocl:
         pocl_workarounds.pin_loads(function)
     if profile.runtime == "intel-cpu":
+        intel_workarounds.hide_angles(function)
         intel_workarounds.hide_negations(function)
 
 

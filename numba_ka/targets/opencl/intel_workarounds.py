@@ -93,6 +93,18 @@ def hide_counts(function: Function) -> None:
 
 
 @ir_pass
+def hide_angles(function: Function) -> None:
+    """The compiler joins the sine and cosine of one angle, and crashes if either is another pair's angle."""
+
+    def expand(instr: Instr, builder: Builder) -> None:
+        if instr.operation == "cos":
+            instr.args[0] = _hidden(builder, instr.args[0])
+
+    if any(instr.operation == "sin" for instr in function.instructions()):
+        rewrite(function, expand)
+
+
+@ir_pass
 def hide_negations(function: Function) -> None:
     """Across a barrier, the runtime takes a negated float to be the same for all items, and keeps only one.
 

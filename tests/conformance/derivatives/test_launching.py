@@ -104,6 +104,23 @@ def test_the_tape_grows_where_it_must_and_no_group_counts_twice(backend, monkeyp
         np.testing.assert_allclose(shift.derivative, of_shift.sum())
 
 
+def test_a_tape_that_was_long_enough_for_earlier_launches(backend):
+    @ka.kernel(groupsize=4)
+    def powers(x: ka.Const, exponents: ka.Const, out):
+        i = ka.index()
+        power = 1.0
+        for _ in range(exponents[i]):
+            power *= x[i]
+        out[i] = power
+
+    move = ka.backend(backend).asarray
+    for count, last in ((9, 3), (9, 3), (9, 50), (30, 2), (9, 3)):
+        exponents = np.array([2] * (count - 1) + [last])
+        x, out = (ka.Dual(move(np.full(count, 2.0)), move(np.ones(count))) for _ in range(2))
+        ka.vjp(powers)(x, move(exponents), out, ndrange=count)
+        np.testing.assert_array_equal(ka.to_numpy(x.derivative), 1 + exponents * 2.0 ** (exponents - 1))
+
+
 def test_a_group_whose_tape_would_pass_the_limit_is_refused(backend, monkeypatch):
     monkeypatch.setattr(batches, "MOST_GROUP_BYTES", 50_000)
     with pytest.raises(ka.LaunchError, match=r"must remember at least 64,000 bytes.*smaller groups"):

@@ -1,12 +1,13 @@
 from numba_ka.ir.text_reader import read_text
 from numba_ka.targets.opencl.intel_workarounds import (
+    hide_angles,
     hide_counts,
     hide_negations,
     hide_states,
     hide_strides,
     join_chosen_arrays,
 )
-from tests.ir.passes.support import check, check_unchanged, counted_loop
+from tests.ir.passes.support import check, check_unchanged, counted_loop, find, transformed
 
 ZERO = "%zero: i64 = global_offset[0]\n"
 POSITIONS = "%i: i64 = global_id[0]\n%j: i64 = global_id[1]\n%twice: i64 = mul %i, 2:i64\n"
@@ -66,6 +67,16 @@ def test_a_counter_stays():
 def test_an_integer_that_a_loop_stores_is_hidden():
     after = ZERO + "%hidden: i64 = or %i, %zero\nstore[8] %p, %hidden"
     check(hide_counts, counted_loop("0:i64", "%n"), counted_loop("0:i64", "%n", after))
+
+
+def test_a_cosine_beside_a_sine_has_its_angle_hidden():
+    sine, cosine = (
+        "%s: float = math[sin] %f\nstore[4] %p, %s\n",
+        "%x: float = math[cos] %f\nstore[4] %q, %x\nret",
+    )
+    check_unchanged(hide_angles, cosine)
+    angles = [call.args[0] for call in find(transformed(hide_angles, sine + cosine), "math")]
+    assert angles[0] is not angles[1]
 
 
 def test_other_stores_stay():
