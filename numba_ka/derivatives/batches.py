@@ -51,7 +51,7 @@ class Batches(Executable):
         assert executable.facts.derivative is not None
         self._word = executable.facts.derivative.tape_word
         self._home = backend if isinstance(backend, DeviceBackend) else None
-        self.is_finished = False
+        self.is_finished = self.is_staged = False
         self.sample: Launch | None = None  # for a fast path: the launch, if it was a single batch
         self._order: Any = None  # the unfinished groups, the neediest first. At first they are all
         self._needs: Any = None
@@ -67,7 +67,7 @@ class Batches(Executable):
             self.sample = part if is_whole else None
             part = part if is_whole else replace(part, geometry=_narrowed(part.geometry, batch))
             self._executable.launch(part)
-            if self._home:
+            if self._home and self.is_staged:  # such a launch has its reports to itself
                 self._home.wait(part)
         self._collect(arrays[1], batches)
 

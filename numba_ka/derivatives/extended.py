@@ -216,6 +216,8 @@ class ExtendedKernel(Kernel):
             if prepared.staging is None:
                 (batches or executable).launch(prepared.launch)
             else:
+                if batches:
+                    batches.is_staged = True
                 prepared.staging.run(batches or executable, prepared.launch)
             if batches is None or batches.is_finished:
                 break

@@ -149,3 +149,17 @@ def test_more_than_2_to_the_31_elements(backend):
     touch(flat, rows, places, ndrange=4)
     assert flat[places].tolist() == [1, 2, 3, 4]
     assert rows[[-1, -2, -3, -4], range(4)].tolist() == [10] * 4
+
+
+def test_a_load_that_chooses_between_a_constant_array_and_written_ones(backend):
+    @ka.kernel
+    def alternate(first, second, constant: ka.Const, rounds):
+        i = ka.index()
+        source, target = first, second
+        for k in range(rounds):
+            target[i] = source[i] + (constant if k % 3 else source)[i]
+            source, target = target, source
+
+    first, second = np.ones(6), np.zeros(6)
+    alternate(first, second, np.full(6, 10.0), 7, ndrange=6)  # 2, 12, 22, 44, 54, 64, 128
+    assert (first.tolist(), second.tolist()) == ([64] * 6, [128] * 6)

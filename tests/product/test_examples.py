@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from examples import attention, bsplines, find_a_race, heat, molecular_dynamics, mpm, ray_tracer
+from examples import (
+    attention,
+    bsplines,
+    find_a_race,
+    heat,
+    inverse_waves,
+    molecular_dynamics,
+    mpm,
+    ray_tracer,
+)
 from tests.product.support import ROOT, require
 
 
@@ -18,6 +27,15 @@ def test_heat(backend):
         bend = np.diff(expected, 2, axis=0)[:, 1:-1] + np.diff(expected, 2, axis=1)[1:-1]
         expected[1:-1, 1:-1] += heat.RATE * bend
     np.testing.assert_allclose(heat.simulate(plate, 3), expected, rtol=1e-5)
+
+
+def test_the_gradient_of_the_waves_misfit(backend):
+    rng = np.random.default_rng(0)
+    tank, speed = inverse_waves.Tank(rng.normal(size=(2, 5, 5)), steps=4), np.full((5, 5), 0.5)
+    change = 1e-6 * rng.normal(size=speed.shape)
+    low, high = (np.sum(tank.run(speed + sign * change) ** 2) for sign in (-1, 1))
+    gradient = tank.gradient(speed, 2 * tank.run(speed))
+    np.testing.assert_allclose(np.vdot(gradient, change), (high - low) / 2, 1e-6)
 
 
 def test_bsplines_reproduce_polynomials(backend):
@@ -121,6 +139,7 @@ def script(monkeypatch, tmp_path, capsys):
     [
         "heat.py --side 64 --steps 100",
         "bsplines.py --degrees 3",
+        "inverse_waves.py --side 24 --steps 20 --rounds 3",
         "mpm.py --steps 2 --frames 1",
         "ray_tracer.py --height 30 --detail 8",
     ],

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from numba_ka.element_types import CONVERSION_OPS
 from numba_ka.errors import LaunchError
-from numba_ka.ir.model import Function, Param
-from numba_ka.ir.ops import ATOMICS, SUBGROUP_OPS, ops_where
+from numba_ka.ir.analysis.points_to import PointsTo
+from numba_ka.ir.model import Function, Param, Value
+from numba_ka.ir.ops import ATOMICS, SUBGROUP_OPS, ops_where, pointers_read
 from numba_ka.ir.passes.address_spaces import separate_address_spaces
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.host_values import move_float64_to_host
@@ -80,6 +81,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
     if plan.scalar and plan.native_subgroups:  # which are the runtime's vectors
         return lower(original, replace(profile, native_subgroups=False))
     tables = move_tables_to_buffers(function, profile)
+    mixed = _chosen_with_written(function, program)
     separate_address_spaces(function)
     legalize_unshared_atomics(function)
     if profile.gpu and profile.format == "c":
@@ -96,12 +98,12 @@ def lower(program: Program, profile: Profile) -> Lowered:
     check_features(function, profile)
     check_sizes(function, profile)
 
-    read_only = _read_only(function, program)
+    read_only = [param for param in _read_only(function, program) if param not in mixed]
     vectorised_by_intel = profile.runtime == "intel-cpu" and not plan.scalar
     heading = Heading(
         symbol_for(program.name),
         plan.layout.local,
-        _unaliased(function, program, read_only),
+        [param for param in _unaliased(function, program, read_only) if param not in mixed],
         read_only,
         plan.native_subgroups and not profile.has_warps,
         plan.scalar,
@@ -206,6 +208,22 @@ def _options(profile: Profile, layout: Layout) -> tuple[str, ...]:
 def _read_only(function: Function, program: Program) -> list[Param]:
     arrays = (param for param in function.params if param.type == "ptr" and param.parameter != BUFFER)
     return [param for param in arrays if param.parameter.path not in program.facts.written]
+
+
+def _chosen_with_written(function: Function, program: Program) -> set[Value]:
+    """The arrays of each access that may be to a written one or to another. They get no qualifier.
+
+    NVIDIA's compiler may send such a load through the read-only cache, on the word of one of them.
+    """
+    points_to, written = PointsTo(function), program.facts.written
+    choices = {points_to.of(pointer) for instr in function.instructions() for pointer in pointers_read(instr)}
+    return {
+        root
+        for roots in choices
+        if len(roots) > 1
+        and any(isinstance(root, Param) and root.parameter.path in written for root in roots)
+        for root in roots
+    }
 
 
 def _unaliased(function: Function, program: Program, read_only: list[Param]) -> list[Param]:
