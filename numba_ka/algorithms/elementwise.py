@@ -124,9 +124,13 @@ def checked_out(place: Place, array: Any, shape: Shape, dtype: DType, remedy: st
         raise TypeError(f"{place.name} gives {dtype}, but `out` holds {out.dtype}; {remedy}")
     if place.locate(out).readonly:
         raise ValueError(f"{place.name} cannot write to `out`, which is read-only")
-    if torch_tensors.is_tensor(array):  # the kernel gets a view that autograd does not know
-        torch_tensors.note_writes(place.name, (array,))
+    note_write(place.name, array)
     return out
+
+
+def note_write(writer: str, array: Any) -> None:
+    if torch_tensors.is_tensor(array):  # the kernel gets a view that autograd does not know
+        torch_tensors.note_writes(writer, (array,))
 
 
 def _result_like(place: Place, operands: Sequence[Operand], shape: Shape, dtype: DType) -> Operand:

@@ -10,6 +10,7 @@ import math
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +71,11 @@ def form_of(x: Any, asked: Choice) -> tuple[type, Hashable] | None:
     return None if form is None else (type(x), form)
 
 
+def address_of(x: Any) -> int:
+    """Of the first element, for an array that has a form."""
+    return _ecosystem(type(x)).address(x)
+
+
 def scalar(value: Any) -> Operand:
     return Operand(value, Layout((), ()), np.result_type(value))
 
@@ -79,6 +85,7 @@ class _Ecosystem(NamedTuple):
     empty: Callable[[Any, Shape, DType], Any] | None = None  # beside a given array
     only_on_devices: bool = False
     form: Callable[[Any, Choice], Hashable] = lambda array, asked: None
+    address: Callable[[Any], int] = attrgetter("ctypes.data")
 
 
 def _numpy_view(array: Any, shape: Shape, strides: Shape) -> Any:
@@ -129,8 +136,8 @@ def _opencl_empty(model: Any, shape: Shape, dtype: DType) -> Any:
 
 _ECOSYSTEMS = {
     ("numpy", "ndarray"): _Ecosystem(_numpy_view, form=_numpy_form),
-    ("cupy", "ndarray"): _Ecosystem(_cupy_view, _cupy_empty, only_on_devices=True, form=_cupy_form),
-    ("torch", "Tensor"): _Ecosystem(_torch_view, _torch_empty, form=_torch_form),
+    ("cupy", "ndarray"): _Ecosystem(_cupy_view, _cupy_empty, True, _cupy_form, attrgetter("data.ptr")),
+    ("torch", "Tensor"): _Ecosystem(_torch_view, _torch_empty, False, _torch_form, methodcaller("data_ptr")),
     ("pyopencl.array", "Array"): _Ecosystem(Restrided, _opencl_empty, only_on_devices=True),
 }
 
