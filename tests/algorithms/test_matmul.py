@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import numba_ka as ka
 from numba_ka.algorithms import matmul
 
 pytestmark = pytest.mark.only_on("cpu", "cuda")
@@ -66,6 +67,39 @@ def test_out_may_be_strided_or_an_input(backend):
     np.testing.assert_array_equal(out, np.stack([expected, 0 * expected], 2).reshape(40, 80))
     matmul(a, b, out=a)
     np.testing.assert_array_equal(a, expected)
+
+
+@pytest.mark.parametrize("package", ["numpy", "cupy", "torch"])
+def test_a_repeated_product_into_out_still_sees_each_overlap(backend, package):
+    """`out` lies beside an input, on it, or on its first or last row."""
+    if (package == "numpy") != (backend == "cpu"):
+        pytest.skip(f"{backend} has no arrays of {package}")
+    module, options = pytest.importorskip(package), {"device": "cuda"} if package == "torch" else {}
+    side = 260  # so that the CPU reads the inputs again after it has begun to write
+    values = integers((5 * side, side))
+    for start in (0, 1, side, 2 * side - 1, 2 * side, 2 * side + 1, 4 * side - 1, 4 * side, 0):
+        memory = module.asarray(values.copy(), **options)
+        a, b, out = memory[side : 2 * side], memory[3 * side : 4 * side].T, memory[start : start + side]
+        assert matmul(a, b, out=out) is out
+        expected = values[side : 2 * side] @ values[3 * side : 4 * side].T
+        np.testing.assert_array_equal(ka.to_numpy(out), expected)
+
+
+def test_a_repeated_product_still_refuses_a_read_only_out():
+    a, out = integers((40, 40)), np.zeros((40, 40), np.float32)
+    matmul(a, a, out)
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="cannot write to `out`, which is read-only"):
+        matmul(a, a, out)
+
+
+@pytest.mark.slow
+def test_a_long_inner_axis_is_summed_in_parts_and_rounded_once(backend):
+    a, b = abs(integers((2, 5, 20_001), np.float16)), abs(integers((2, 20_001, 70), np.float16))
+    with ka.profile() as profile:
+        result = matmul(a, b)
+    np.testing.assert_array_equal(result, (np.float32(a) @ np.float32(b)).astype(np.float16), strict=True)
+    assert {row.kernel for row in profile.rows} == {"multiply_parts", "add_parts"}
 
 
 def test_a_wider_out_gets_the_whole_sums():

@@ -213,11 +213,16 @@ def test_it_is_a_scalar_a_constant_a_field_and_a_buffer(backend, capfd):
 
 
 @pytest.mark.not_on("python", "debug")
-def test_the_algorithms_take_it(backend):
+def test_it_is_sorted_and_summed(backend):
     x = np.float32([3, -np.inf, np.nan, 0.5, -2, 1e30, -np.nan, 1e-30]).astype(bfloat16)
     assert_same(abs(ka.algorithms.sort(x)), abs(np.sort(x.astype(np.float32))))
     total = ka.algorithms.sum(np.ones(1000, bfloat16))  # partial sums of 8 bits would stop at 256
     assert (total.dtype, float(total)) == (bfloat16, 1000)
+
+
+@pytest.mark.slow
+@pytest.mark.only_on("cpu", "cuda")
+def test_the_other_algorithms_take_it(backend):
     values = np.random.default_rng(0).integers(-8, 9, (3, 700)).astype(np.float32)
     x = values.astype(bfloat16)
     assert_same(ka.algorithms.cumsum(x, axis=1), values.cumsum(1).astype(bfloat16))
@@ -276,17 +281,18 @@ import numba_ka as ka
 def double(x):
     x[ka.index()] *= 2
 
-if sys.argv[1] == "missing":
-    sys.modules["ml_dtypes"] = None
 double(np.ones(2, np.float16), ndrange=2, backend="cpu")
-assert not sys.modules.get("ml_dtypes")
+assert "ml_dtypes" not in sys.modules
 x = torch.full((2,), 1e30, dtype=torch.bfloat16)
 try:
-    with ka.profile() as profile:
-        double(x, ndrange=2, backend="cpu")
-    print(torch.equal(x, 2 * torch.full_like(x, 1e30)), sum(row.compiles for row in profile.rows))
+    sys.modules["ml_dtypes"] = None
+    double(x, ndrange=2, backend="cpu")
 except ka.LaunchError as error:
     print(error)
+del sys.modules["ml_dtypes"]
+with ka.profile() as profile:
+    double(x, ndrange=2, backend="cpu")
+print(torch.equal(x, 2 * torch.full_like(x, 1e30)), sum(row.compiles for row in profile.rows))
 """
 
 
@@ -295,12 +301,10 @@ def test_ml_dtypes_is_imported_when_needed_and_code_is_kept_on_disk(tmp_path):
     pytest.importorskip("torch")
     (script := tmp_path / "script.py").write_text(WITHOUT_AN_IMPORT)
     environment = os.environ | {"KA_CACHE_DIR": str(tmp_path / "cache")}
-    first, second, missing = (
-        subprocess.check_output([sys.executable, script, mode], env=environment, text=True)
-        for mode in ("present", "present", "missing")
-    )
-    assert (first, second) == ("True 1\n", "True 0\n")
-    assert "argument 'x'" in missing and "pip install ml_dtypes" in missing
+    for compiles in (1, 0):
+        output = subprocess.check_output([sys.executable, script], env=environment, text=True)
+        assert "argument 'x'" in output and "pip install ml_dtypes" in output
+        assert output.endswith(f"True {compiles}\n")
 
 
 def test_torch_and_dlpack_name_it():

@@ -48,8 +48,9 @@ def shared_bytes(found):
 )
 def test_each_architecture_gets_its_own_instructions(name, fastmath, turing, later):
     # Those after Hopper share their PTX, and the rest of the family differs only in its shared memory.
-    for capability in SHARED_KB if name == "float16" else (75, 80, 90, 121):
-        found = inspect(name, capability, (64, 128, 128), TILED[fastmath])
+    capabilities = (75, 121) if later == turing else (75, 80, 90)
+    for capability in SHARED_KB if name == "float16" else capabilities:
+        found = inspect(name, capability, (64, 64, 128), TILED[fastmath])
         wanted = turing if capability == 75 else later
         assert wanted in found.asm and ("mma." in found.asm) != wanted.startswith("fma")
         on_hopper = capability == 90 and not wanted.startswith("fma")

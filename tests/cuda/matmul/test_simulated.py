@@ -32,16 +32,18 @@ SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:48").split(":")))
 STAGING, MEMORY = 2**18, 2**23
 
 
-def place(choose, memory, valid, start, shape, dtype):
-    """A view of `memory`, in any order, at any alignment and with any gaps."""
+def place(choose, memory, valid, start, shape, dtype, is_input):
+    """A view of `memory`, in any order, at any alignment and with any gaps. An input may repeat a line."""
     flip, size = choose([False, True]), dtype.itemsize
     lines, length = shape[::-1] if flip else shape
     step = choose([1, 1, 1, 1, 2, -1])
     pitch = abs(step) * length + choose([-length % 16, -length % 16, 0, 3])
-    start += size * (choose([0, 0, 0, 1]) + length * (step < 0))
+    pitch *= choose([1, 1, 1, 1, -1, 0 if is_input else 1])
+    start += size * (choose([0, 0, 0, 1]) + length * (step < 0) - lines * min(pitch, 0))
     view = np.ndarray((lines, length), dtype, memory, start, (pitch * size, step * size))
     np.ndarray((lines, length, size), bool, valid, start, (*view.strides, 1))[:] = True
-    view[:] = np.random.default_rng(start).integers(0 if dtype.kind == "u" else -2, 3, view.shape)
+    low, high = (-128, 128) if dtype == np.int8 else (0 if dtype.kind == "u" else -2, 3)
+    view[:] = np.random.default_rng(start).integers(low, high, view.shape)
     return start, view.T if flip else view
 
 
@@ -66,9 +68,8 @@ def test_a_random_product(seed):
 
     views, arrays = [], []
     for number, (shape, row) in enumerate(zip([(m, k), (k, n), (m, n)], types[:3], strict=True)):
-        start, array = place(
-            choose, memory, valid, STAGING + number * (MEMORY - STAGING) // 3 // 16 * 16, shape, row.dtype
-        )
+        start = STAGING + number * (MEMORY - STAGING) // 3 // 16 * 16
+        start, array = place(choose, memory, valid, start, shape, row.dtype, number < 2)
         strides = (word("i64", s, choose([True, True, s == array.itemsize, False])) for s in array.strides)
         views.append(View(word("ptr", start, False), *strides))
         arrays.append(array)
