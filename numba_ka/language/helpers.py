@@ -31,6 +31,8 @@ class Function(Wrapper, Generic[P, R]):
 
         `ka.jvp` and `ka.vjp` then use those, and do not look into this helper's code.
         """
+        if not isinstance(getattr(partials, "py_func", partials), FunctionType):
+            raise TypeError(f"@helper.derivative takes a Python function, not {type(partials).__name__}")
         self.partials = function(partials)
         return self.partials
 
@@ -57,4 +59,4 @@ def function(py_func: Callable[P, R]) -> Function[P, R]:
     plain: Any = getattr(py_func, "py_func", py_func)
     if not isinstance(plain, FunctionType):
         raise TypeError(f"@ka.function takes a Python function, not {type(py_func).__name__}")
-    return Function(plain)
+    return Function(plain, py_func.partials if isinstance(py_func, Function) else None)

@@ -195,7 +195,7 @@ def _refuse_the_rest(module: ModuleType) -> None:
     for name in module.__all__:
         if isinstance(value := getattr(module, name), ModuleType):
             _refuse_the_rest(value)
-        elif hasattr(value, "__wrapped__") and value not in _meaningful:
+        elif hasattr(value, "__wrapped__") and not hasattr(value, "py_func") and value not in _meaningful:
             value._numba_type_ = RefusedType(
                 public_name(value),
                 f"{public_name(value)}() has a meaning only for the work-items of a kernel, so @njit code "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from numba import types as nb
@@ -13,7 +14,18 @@ from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.values import DOUBLE, FLOAT, TypedValue, make
 from numba_ka.typing.operations import Operation, rule
 from numba_ka.typing.typer import Typer
-from numba_ka.typing.types import Array, Known, Refusal, Tuple, Type, describe, is_number
+from numba_ka.typing.types import (
+    Array,
+    Composite,
+    Known,
+    List,
+    Optional,
+    Refusal,
+    Tuple,
+    Type,
+    describe,
+    is_number,
+)
 
 
 def is_inexact(type_: Type) -> bool:
@@ -43,17 +55,21 @@ def held(code: Emitter, value: TypedValue) -> TypedValue:
     return make(value.type, list(parts))
 
 
-@rule(ka.stop_gradient, on=[lambda type_: not isinstance(type_, Array)])
-def _stop(typer: Typer, value: Type) -> Operation:
-    if is_number(value):
-        return Operation(value, held)
-    if not isinstance(value, Tuple):
-        raise Refusal(f"ka.stop_gradient() takes a number, a tuple or a small array, not {describe(value)}.")
-    stops = [typer.resolve(ka.stop_gradient, [member]) for member in value.members]
+def by_members(whole: Composite, each: Sequence[Operation]) -> Operation:
+    """Applies an operation to each member."""
     return Operation(
-        value.with_members(stop.result for stop in stops),
-        lambda code, items: [code.run(stop, [item]) for stop, item in zip(stops, items.members, strict=True)],
+        whole.with_members(operation.result for operation in each),
+        lambda code, items: [code.run(op, [item]) for op, item in zip(each, items.members, strict=True)],
     )
+
+
+@rule(ka.stop_gradient, on=[lambda type_: not isinstance(type_, Array)], takes_none=True)
+def _stop(typer: Typer, value: Type) -> Operation:
+    if is_number(value) or isinstance(value, Known):
+        return Operation(value, held)
+    if not isinstance(value, Tuple | List | Optional):
+        raise Refusal(f"ka.stop_gradient() takes a number, a tuple or a small array, not {describe(value)}.")
+    return by_members(value, [typer.resolve(ka.stop_gradient, [member]) for member in value.members])
 
 
 @intrinsic

@@ -62,6 +62,15 @@ def _trigamma(x: Any) -> Any:
     return np.where(x < 0, (math.pi / math.sin(math.pi * (x - np.rint(x)))) ** 2 - total, total)
 
 
+@_of(np.sinc)
+def _of_sinc(x: Any) -> Any:
+    """Near zero the two terms cancel, so it takes the Taylor series."""
+    angle, series = math.pi * x, 0.0
+    for divisor in (-93405312000, 518918400, -3991680, 45360, -840, 30, -3):
+        series = series * angle * angle + 1 / divisor
+    return np.where(abs(angle) < 0.5, math.pi * angle * series, (math.cos(angle) - np.sinc(x)) / x)
+
+
 def _share(a: Any, b: Any, scale: float) -> Any:
     """That of exp(a) in exp(a) + exp(b), also where both are infinite."""
     return np.where(a == b, 0.5, 1 / (1 + math.exp((b - a) * scale)))
@@ -90,12 +99,18 @@ _of_complex(np.log1p)(lambda z: 1 / (1 + z))
 _of_complex(cmath.sqrt, np.sqrt)(lambda z: 0.5 / cmath.sqrt(z))
 _of_complex(cmath.sinh, np.sinh)(lambda z: cmath.cosh(z))
 _of_complex(cmath.cosh, np.cosh)(lambda z: cmath.sinh(z))
-_of_complex(cmath.tanh, np.tanh)(lambda z: 1 - cmath.tanh(z) ** 2)
 _of_complex(cmath.asinh, np.arcsinh)(lambda z: 1 / cmath.cosh(cmath.asinh(z)))
 _of_complex(cmath.acos, np.arccos)(lambda z: -1 / cmath.sin(cmath.acos(z)))
 _of_complex(cmath.acosh, np.arccosh)(lambda z: 1 / cmath.sinh(cmath.acosh(z)))
 _of_complex(cmath.atanh, np.arctanh)(lambda z: 1 / ((1 - z) * (1 + z)))
 _of_complex(cmath.rect)(lambda r, phi: (cmath.rect(1, phi), 1j * cmath.rect(r, phi)))
+
+
+@_of_complex(cmath.tanh, np.tanh)
+def _of_tanh(z: Any) -> Any:
+    """1 - tanh(z) ** 2 would lose all its digits in the tails."""
+    decay = cmath.exp(np.where(z.real < 0, 2 * z, -2 * z))
+    return 4 * decay / (1 + decay) ** 2
 
 
 @_of_complex(operator.pow, operator.ipow, pow, np.power)

@@ -16,6 +16,7 @@ from numba_ka.lowering.emit import access
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.rule_warnings import watched
 from numba_ka.lowering.emit.values import I64, TypedValue
+from numba_ka.lowering.library.partials import root_of_squares
 from numba_ka.typing.operations import MethodName, Operation, implements, rule
 from numba_ka.typing.typer import Typer
 from numba_ka.typing.types import FRESH, Array, Known, Tuple, Type, is_number
@@ -211,7 +212,7 @@ def _variance(array: Any) -> Any:
 
 @implements(MethodName("std"), np.std, on=ARRAY)
 def _deviation(array: Any) -> Any:
-    return np.sqrt(array.var())
+    return root_of_squares(array.var())
 
 
 def _check_not_empty(array: Any) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from numba_ka.lowering.builtins.counted_loops import accumulate
+from numba_ka.lowering.builtins.derivatives import differentiating
 from numba_ka.lowering.library.partials import root_of_squares
 from numba_ka.lowering.small_arrays.elimination import squared
 from numba_ka.lowering.small_arrays.products import total
@@ -32,7 +33,8 @@ def _of_vector(vector: Any, order: Any) -> Any:
         return accumulate(len(vector), math.inf, lambda least, k: np.minimum(least, magnitude(k)))
     if order == 0:
         return accumulate(len(vector), 0.0, lambda count, k: count + (magnitude(k) != 0))
-    return accumulate(len(vector), 0.0, lambda sum, k: sum + magnitude(k) ** order) ** (1 / order)
+    norm = accumulate(len(vector), 0.0, lambda sum, k: sum + magnitude(k) ** order) ** (1 / order)
+    return np.where(norm == 0, 0, norm) if differentiating() else norm
 
 
 def _of_matrix(matrix: Any, order: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from numba_ka.language._stub import intrinsic
 from numba_ka.lowering.builtins.counted_loops import tabulate
 from numba_ka.lowering.emit.values import TypedValue
+from numba_ka.lowering.library.partials import root_of_squares
 from numba_ka.lowering.small_arrays import shapes
 from numba_ka.lowering.small_arrays.shapes import is_array_like
 from numba_ka.typing.operations import MethodName, Operation, implements, rule
@@ -81,8 +82,11 @@ def _declare(name: str, *functions: Any) -> None:
         return along(lambda view: whole(view), a, axis, keepdims)
 
     def spread(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
-        variance = along(lambda view: np.var(view) * (view.size / (view.size - ddof)), a, axis, keepdims)
-        return variance if name == "var" else np.sqrt(variance)
+        def of_view(view: Any) -> Any:
+            variance = np.var(view) * (view.size / (view.size - ddof))
+            return variance if name == "var" else root_of_squares(variance)
+
+        return along(of_view, a, axis, keepdims)
 
     keys = (*functions, *[MethodName(name)] * hasattr(np.ndarray, name))
     implements(*keys, on=[is_array_like])(spread if name in ("var", "std") else reduction)

@@ -3,6 +3,7 @@
 import cmath
 import math
 
+import numba
 import numpy as np
 import pytest
 
@@ -72,13 +73,25 @@ def test_complex_functions(backend):
 
 def test_kinks_and_jumps(backend):
     def kinked(v):
-        return abs(v) + math.hypot(v, 0) + np.linalg.norm((v, 2 * v)) + 10 * (v % 1.0) + 100 * np.float16(v)
+        pair = np.array([v, 2 * v])
+        lengths = np.linalg.norm(pair) + np.linalg.norm(pair, 3) + pair.std() + pair.std(ddof=1)
+        return abs(v) + math.hypot(v, 0) + lengths + 10 * (v % 1.0) + 100 * np.float16(v)
 
     assert slopes(kinked, np.float32([0])).tolist() == [110]
 
 
 def test_tails_keep_their_digits(backend):
     np.testing.assert_allclose(slopes(math.tanh, np.float32([-20, 9])), np.cosh([-20, 9]) ** -2.0, 1e-5)
+
+
+@INTERPRETED
+def test_differences_that_would_cancel_keep_their_digits(backend):
+    x = np.array([1e-5, -0.15, 0.17])
+    expected = (np.cos(np.pi * x) - np.sinc(x)) / x
+    np.testing.assert_allclose(slopes(np.sinc, np.float32(x)), expected, 1e-5)
+    np.testing.assert_allclose(slopes(np.sinc, x)[1:], expected[1:], 1e-13)
+    found = slopes(lambda v: cmath.tanh(v + 0j).real, [-30.0, 20.0])
+    np.testing.assert_allclose(found, np.cosh([-30, 20]) ** -2.0)
 
 
 def check_on_matrices(function, matrices):
@@ -140,11 +153,11 @@ def test_the_vectors_of_a_repeated_eigenvalue_get_nan_and_the_values_do_not(back
 
 def test_stop_gradient(backend):
     def partly(v):
-        (first, second), row = ka.stop_gradient((v, 2 * v)), ka.stop_gradient(np.array([v, 1]))
+        (first, second, _), row = ka.stop_gradient((v, 2 * v, None)), ka.stop_gradient(np.array([v, 1]))
         return v * (first + second + row.sum()) + ka.stop_gradient(v).view(np.int64) % 2
 
     assert slopes(partly, [2.0]).tolist() == [9]
-    assert ka.stop_gradient(3.0) == 3
+    assert ka.stop_gradient(3.0) == numba.njit(lambda v: ka.stop_gradient(v))(3.0) == 3
 
 
 def test_declared_derivatives(backend):
@@ -175,6 +188,21 @@ def test_declared_derivatives(backend):
     assert slopes(rough_root, [4.0, 16.0]).tolist() == [0.25, 0.125]
     assert slopes(lambda v: sum(polar(angle=2 * v, turns=3, radius=v)), [1.0]).tolist() == [2211]
     assert slopes(lambda v: length(np.array([v, 2 * v]), (v, 100 * v)), [1.0]).tolist() == [251]
+
+
+@INTERPRETED
+def test_declared_derivatives_of_arrays_lists_and_constants(backend):
+    def declared(function, partials):
+        helper = ka.function(function)
+        helper.derivative(partials)
+        return ka.function(helper)
+
+    turned = declared(
+        lambda a, v: a[::-1] * v, lambda a, v: (np.array([[1.0, 2], [3, 4]]), np.array([5.0, 6]))
+    )
+    listed = declared(lambda v: [0.0, round(v)], lambda v: [7, 0])
+    assert slopes(lambda v: turned(np.array([v, 10 * v]), 100 * v)[1], [1.0]).tolist() == [643]
+    assert slopes(lambda v: listed(v)[0], [1.0]).tolist() == [7]
 
 
 def test_a_derivative_that_is_declared_later_is_used(backend):

@@ -30,6 +30,16 @@ def _(v, w):
     return w
 
 
+@ka.function
+def stepped(v, step=1):
+    return round(v / step)
+
+
+@stepped.derivative
+def _(v, step=2):
+    return 1 / step, None
+
+
 REFUSED = {
     "ka.atomic.exch on an array": ["ka.atomic.exch(out, 0, x[i])"],
     "ka.atomic.max on an array": ["ka.atomic.max(out, 0, x[i])"],
@@ -47,14 +57,15 @@ REFUSED = {
     "in 16 bits": ["t = ka.shared(4, np.float16)", "t[i] = x[i]  #", "ka.synchronize()", "out[i] = t[3 - i]"],
     "gives None for that": ["out[i] = blind(2.0, x[i])"],
     "each of its 2 parameters": ["out[i] = miscounted(2.0, x[i])"],
+    "only floats take part": ["out[i] = stepped(x[i], 3)"],
+    "the helper's parameters and defaults": ["out[i] = stepped(x[i])"],
     "free phase": ["out[i] = np.linalg.eigh(np.array([[1, 0], [x[i] * 1j, 2]]))[1][0, 0].real"],
 }  # fmt: skip
 
 
 def launch(mode, lines, backend="cpu"):
-    kernel = kernel_from(
-        "x, out, plain, counts", lines, {"blind": blind, "miscounted": miscounted}, groupsize=4
-    )
+    helpers = {"blind": blind, "miscounted": miscounted, "stepped": stepped}
+    kernel = kernel_from("x, out, plain, counts", lines, helpers, groupsize=4)
     x, out = dual(normal(4), mode is ka.jvp), dual(np.zeros(4), mode is ka.vjp)
     mode(kernel)(x, out, np.zeros(4), np.zeros(4, np.int64), ndrange=4, backend=backend)
     return (out if mode is ka.jvp else x).derivative.tolist()
