@@ -52,8 +52,8 @@ def check_duals(prepared: Prepared) -> None:
             )
 
 
-def check_memory(prepared: Prepared, kernel_writes: frozenset[Path], packed: set[Path]) -> None:
-    """Refuses the overlaps that would make a derivative wrong. `packed` are the arrays that get copied."""
+def check_memory(prepared: Prepared, kernel_writes: frozenset[Path], temporaries: dict[Path, Any]) -> None:
+    """Refuses the overlaps that would make a derivative wrong. Some arrays get copied to `temporaries`."""
     views, name, pairs = prepared.launch.arrays, prepared.arguments.name, pairs_of(prepared)
     derivative = prepared.launch.specialization.options.derivative
     assert derivative is not None
@@ -65,10 +65,11 @@ def check_memory(prepared: Prepared, kernel_writes: frozenset[Path], packed: set
         matters = path in changed or (path in kernel_writes and (derivative.reverse or path in pairs))
         if matters and may_overlap_itself(view):
             raise LaunchError(f"argument {name(path)} repeats elements, as a broadcast does; pass a copy")
-    summed = {pairs[path] for path in pairs if path not in kernel_writes} - packed
+    summed = {pairs[path] for path in pairs if path not in kernel_writes}
     for one, other in () if prepared.launch.specialization.disjoint else combinations(views, 2):
         both = {one, other}
-        is_harmless = both.isdisjoint(changed | kernel_writes) or both <= summed
+        is_one_sum = both <= summed and temporaries.get(one) is temporaries.get(other)
+        is_harmless = both.isdisjoint(changed | kernel_writes) or is_one_sum
         has_no_part = not derivative.reverse and all(views[path].dtype.kind in "biu" for path in both)
         if not (is_harmless or has_no_part) and _share_memory(views[one], views[other]):
             raise LaunchError(

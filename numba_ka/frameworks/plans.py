@@ -44,6 +44,7 @@ class Plan:
         self, kernel: Kernel, groupsize: Any, ranges: tuple[bool, ...], outputs: int, *pattern: Any
     ) -> None:
         forms, pattern = pattern[: 3 * outputs], pattern[3 * outputs :]
+        self._declared = kernel  # a recipe has its id, which no other kernel may get
         parameters, assembler = Parameters(kernel.py_func), Assembler(pattern, outputs)
         self._builders = [assembler.next() for _ in parameters.names]
         if any(assembler.scalars):

@@ -136,7 +136,11 @@ class _Check:
 
     def first_problem(self) -> str | None:
         with np.errstate(all="ignore"):
-            self.finite = {name: np.isfinite(array) for name, array in self._run(self.kernel, {}).items()}
+            results = self._run(self.kernel, {})
+            self.finite = {name: np.isfinite(array) for name, array in results.items()}
+            written = [self.finite[name][array != self.values[name]] for name, array in results.items()]
+            if any(map(len, written)) and not any(map(np.any, written)):
+                return "none of its results is finite, so nothing can be compared; try other values"
             weights = {name: self._normal(array) * self.finite[name] for name, array in self.values.items()}
             gradients = {name: np.array(weight) for name, weight in weights.items()}
             self._run(vjp(self.kernel), {}, gradients)
@@ -151,7 +155,8 @@ class _Check:
                 break
         else:
             return (
-                f"its differences by `{name}` depend on the step, so it is not smooth there; try other values"
+                f"its differences by `{name}` depend on the step, so it is not smooth there; try other "
+                "values, or step=1e-3 and rtol=1e-2 if the kernel itself rounds to float32"
             )
         tangents = {k: direction.copy() if k == name else np.zeros_like(v) for k, v in self.values.items()}
         self._run(jvp(self.kernel), {}, tangents)

@@ -2,7 +2,9 @@
 
 import collections
 import copy
+import gc
 import pickle
+import weakref
 from functools import partial
 
 import numpy as np
@@ -173,3 +175,16 @@ X = np.ones((2, 2))
 def test_bad_calls(call, message):
     with pytest.raises(ka.LaunchError, match=message):
         call()
+
+
+def test_a_kernel_that_takes_a_0_d_input_stays_alive_so_that_no_other_gets_its_plan():
+    @ka.kernel
+    def first(number, out):
+        out[0] = number
+
+    with ka.use("python"):
+        ka.op(first, outputs=lambda _: {"out": (1, float)}, ndrange=lambda _: 1)(np.array(1.0))
+    alive = weakref.ref(first)
+    del first
+    gc.collect()
+    assert alive()

@@ -39,6 +39,11 @@ def test_a_jump_is_told_from_a_wrong_derivative():
         check_gradients(cubes, np.ones(3), np.ones(3), np.zeros(3), ndrange=3)
 
 
+def test_results_that_are_all_nan_prove_nothing():
+    with pytest.raises(AssertionError, match="none of its results is finite"):
+        check_gradients(cubes, np.full(3, math.inf), np.full(3, 0.5), np.zeros(3), ndrange=3)
+
+
 def test_something_must_take_part():
     with pytest.raises(ValueError, match="needs a float32"):
         check_gradients(cubes, *[np.ones(3, int)] * 3, ndrange=3)

@@ -50,9 +50,51 @@ def test_one_dual_may_be_read_as_two_arguments_and_columns_may_interleave(backen
     x, table = dual(normal(3, 4)), dual(np.ones((3, 4, 2)), 1)
     ka.vjp(scale)(x, x, dual(np.ones((3, 4)), 1), ndrange=(3, 4))
     np.testing.assert_allclose(x.derivative, 2 * x.value)
+    strided = ka.Dual(x.value, np.zeros((3, 8))[:, ::2])
+    ka.vjp(scale)(strided, strided, dual(np.ones((3, 4)), 1), ndrange=(3, 4))
+    np.testing.assert_allclose(strided.derivative, 2 * x.value)
     first, second = (ka.Dual(table.value[..., n], table.derivative[..., n]) for n in (0, 1))
     ka.vjp(scale)(first, x.value, second, ndrange=(3, 4))
     np.testing.assert_allclose(table.derivative, np.stack([1 + x.value, x.value], -1))
+
+
+@ka.kernel
+def multiply_up(x, state):
+    for _ in range(state["rounds"]):
+        state["factor"] += 1
+        x[()] *= state["factor"] * x[()]
+
+
+def states():
+    return np.array([(2, 1.0)], [("rounds", np.int64), ("factor", np.float64)])
+
+
+def test_a_0_d_array_and_a_record_can_be_copied_and_a_dual_may_be_a_subclass(backend):
+    class Named(ka.Dual):
+        pass
+
+    x, state = Named(np.array(2.0), np.ones(())), states()[0]
+    ka.vjp(multiply_up)(x, state, ndrange=1)
+    assert (x.derivative, x.value, state["factor"]) == (48 * 2**3, 2, 1)
+
+
+@pytest.mark.only_on("cpu")
+def test_a_bound_launch_keeps_its_back_end_and_watches_the_arrays_that_it_copies(backend):
+    class Moving:
+        def __init__(self, array):
+            self.array = array
+
+        __array_interface__ = property(lambda self: self.array.__array_interface__)
+
+    x = ka.Dual(Moving(first := np.array(2.0)), np.ones(()))
+    launch = ka.vjp(multiply_up).bind(x, states()[0], ndrange=1)
+    x.value.array = first / 2
+    with ka.use("python"):
+        launch()
+    assert x.derivative == 48
+    x.value.array = np.ones(3)
+    with pytest.raises(ka.LaunchError, match=r"'x' has been deleted, or has changed its shape"):
+        launch()
 
 
 FACTOR = np.array([2.0])
@@ -68,8 +110,11 @@ def test_duals_in_tuples_objects_and_keywords_and_a_bound_launch(backend):
             for _ in range(rounds):
                 state[1][0] = self.stiffness * state[0] * FACTOR[0] * state[1][0]
 
+        pull_back = ka.vjp(pull)
+
     spring, x = Spring(dual(3.0)), dual(np.array([5.0]), 1)
-    launch = ka.vjp(spring.pull).bind((0.5, x), rounds=2, ndrange=1)
+    launch = spring.pull_back.bind((0.5, x), rounds=2, ndrange=1)
+    assert spring.pull_back == ka.vjp(spring.pull)
     FACTOR[0] = 100
     try:
         launch()

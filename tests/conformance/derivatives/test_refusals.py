@@ -113,6 +113,7 @@ def test_arguments_that_do_not_suit():
             out,
         ),
         "but is float32": (ka.Dual(x.value, np.ones(4, np.float32)), out),
+        "second derivatives": (ka.Dual(x, x.derivative), out),
         "but is no array": (ka.Dual(x.value, 0.0), out),
         "'x' and 'out' overlap": (x, ka.Dual(x.value, out.derivative)),
         "'x.derivative' and 'out.derivative' overlap": (x, ka.Dual(out.value, x.derivative)),
