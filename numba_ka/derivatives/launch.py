@@ -125,7 +125,7 @@ class KernelDerivative:
         self, args: tuple[Any, ...], keywords: dict[str, Any], launch: tuple[Any, ...]
     ) -> tuple[ExtendedKernel, tuple[Any, ...]]:
         """The kernel for these Duals, and its arguments: the values, and then the derivatives."""
-        if not self._state.fresh():
+        if self._state.function is not self._kernel.py_func or not self._state.fresh():
             self._state, self._extended = State(self._kernel.py_func), {}
         signature, settings = self._state.signature, self._kernel.settings
         duals: dict[Path, Dual] = {}

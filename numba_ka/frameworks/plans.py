@@ -16,13 +16,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from numba_ka import element_types
-from numba_ka.derivatives.launch import jvp, vjp
 from numba_ka.dual import Dual
 from numba_ka.errors import LaunchError
 from numba_ka.frameworks.inputs import Assembler
+from numba_ka.frameworks.launchers import Launchers
 from numba_ka.frameworks.parameters import Parameters
-from numba_ka.frameworks.pure_kernel import PureKernel
-from numba_ka.frameworks.scalars import SCALAR, reading_scalars
+from numba_ka.frameworks.scalars import SCALAR
 from numba_ka.runtime.kernel import Kernel
 from numba_ka.source import caller
 
@@ -44,34 +43,36 @@ class Plan:
         self, kernel: Kernel, groupsize: Any, ranges: tuple[bool, ...], outputs: int, *pattern: Any
     ) -> None:
         forms, pattern = pattern[: 3 * outputs], pattern[3 * outputs :]
-        self._declared = kernel  # a recipe has its id, which no other kernel may get
         parameters, assembler = Parameters(kernel.py_func), Assembler(pattern, outputs)
         self._builders = [assembler.next() for _ in parameters.names]
-        if any(assembler.scalars):
-            samples = [SCALAR if is_scalar else None for is_scalar in assembler.scalars] + [None] * outputs
-            kernel = reading_scalars(kernel, [build(samples, [0] * len(pattern)) for build in self._builders])
-        self._kernel, self._parameters, self._groupsize, self._ranges = kernel, parameters, groupsize, ranges
+        marks = [SCALAR if is_scalar else None for is_scalar in assembler.scalars] + [None] * outputs
+        samples = [build(marks, [0] * len(pattern)) for build in self._builders] if any(marks) else None
+        self._launchers = Launchers(kernel, samples, [parameters.names.index(name) for name in forms[::3]])
+        self._parameters, self._groupsize, self._ranges = parameters, groupsize, ranges
         self._ranks = forms[1::3]
         self.dtypes = list(map(_dtype, forms[::3], forms[2::3]))
         self.names = [*assembler.names, *forms[::3]]
         self.inputs = len(assembler.names)
-        self.is_derivative = False
+        self._mode: str | None = None
         self.seeded: Sequence[int] = ()
         self.results: Sequence[int] = range(self.inputs, len(self.names))
-        self._run: Any = PureKernel(kernel, [parameters.names.index(name) for name in forms[::3]])
-        self._pure, self._derivatives = self._run, dict[tuple[str, tuple[int, ...]], Plan]()
+        self._derivatives: dict[tuple[str, tuple[int, ...]], Plan] = {}
         # The same in each process, for the frameworks' caches.
         self.key = f"{kernel.__name__}.{zlib.crc32(repr((groupsize, ranges, forms, pattern)).encode()):08x}"
 
     @property
+    def is_derivative(self) -> bool:
+        return self._mode is not None
+
+    @property
     def may_report(self) -> bool:
         """If so, a launch on a GPU must be waited for, or its prints and errors would not arrive."""
-        return self._pure.reports is not False
+        return self._launchers.get(None).reports is not False
 
     def refuse_second_derivative(self) -> NoReturn:
         raise LaunchError(
             "an operation has no second derivative; write the first as a kernel, with its own ka.op",
-            kernel=self._kernel.__name__,
+            kernel=self._launchers.kernel.__name__,
             location=caller(),
         )
 
@@ -80,7 +81,7 @@ class Plan:
         if (mode, active) not in self._derivatives:
             kinds = enumerate(map(element_types.kind_of, self.dtypes), self.inputs)
             plan, floats = copy.copy(self), [place for place, kind in kinds if kind in "fc"]
-            plan.is_derivative, plan._run = True, (jvp if mode == "jvp" else vjp)(self._kernel)
+            plan._mode = mode
             plan.seeded, plan.results = (active, floats) if mode == "jvp" else (floats, active)
             plan.key = f"{self.key}.{mode}({','.join(self.names[place] for place in active)})"
             self._derivatives[mode, active] = _by_key[plan.key] = plan
@@ -112,7 +113,8 @@ class Plan:
             args, keywords = args[: -len(names)], dict(zip(names, args[-len(names) :], strict=True))
         if self._parameters.variadic:
             args += args.pop()
-        self._run(*args, ndrange=ndrange, groupsize=self._groupsize, stream=stream, **keywords)
+        run = self._launchers.get(self._mode)
+        run(*args, ndrange=ndrange, groupsize=self._groupsize, stream=stream, **keywords)
 
 
 def _dtype(name: str, given: Any) -> np.dtype[Any]:

@@ -23,7 +23,8 @@ def run(call: Call) -> Tensors:
 
 def operands(call: Call) -> tuple[Any, ...]:
     _, recipe, inputs, sizes = call
-    tensors = [torch.as_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs.arrays]
+    # A copy, since autograd would not notice a write to NumPy's array.
+    tensors = [torch.as_tensor(x.copy()) if isinstance(x, np.ndarray) else x for x in inputs.arrays]
     device, first = tensors[0].device, 0
     for place, tensor in enumerate(tensors):
         if device.type == "cpu" and tensor.device != device:

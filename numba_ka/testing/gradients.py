@@ -110,6 +110,7 @@ class _Check:
 
         def argument(name: str, value: Any) -> Any:
             value = arrays[name].item() if name in self.scalars else arrays.get(name, value)
+            value = value.copy() if isinstance(value, np.void) else value
             return Dual(value, derivatives[name]) if derivatives and name in derivatives else value
 
         args = [_mapped(name, value, argument) for name, value in self.args.items()]

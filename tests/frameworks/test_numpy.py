@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
+from numba_ka import reloading
 from tests.frameworks.operations import (
     Line,
     binned,
@@ -188,3 +189,21 @@ def test_a_kernel_that_takes_a_0_d_input_stays_alive_so_that_no_other_gets_its_p
     del first
     gc.collect()
     assert alive()
+
+
+def test_an_operation_and_a_derivative_follow_a_reload():
+    @ka.kernel
+    def old(x, out):
+        out[0] = 2 * x[0]
+
+    @ka.kernel
+    def new(x, out):
+        out[0] = 3 * x[0]
+
+    operation, forward = elementwise(old), ka.jvp(old)
+    for factor in (2, 3):
+        x, out = (ka.Dual(np.ones(1), np.ones(1)) for _ in range(2))
+        with ka.use("python"):
+            forward(x, out, ndrange=1)
+            assert operation(x.value) == out.derivative == factor
+        reloading._update(old, new)

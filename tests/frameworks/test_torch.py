@@ -135,6 +135,13 @@ def test_an_input_that_changed_since_the_forward_pass_is_noticed(rand):
         out.sum().backward()
 
 
+def test_a_numpy_number_that_changes_afterwards_does_not_count(rand):
+    x, weight, factor = rand(2, 3), rand(3), np.array(2.0)
+    out = wave(x, weight, factor)
+    factor += 1
+    close(torch.autograd.grad(out.sum(), weight)[0], 2 * x.sin().sum(0))
+
+
 def compiled(function, **options):
     torch.compiler.reset()
     return torch.compile(function, backend="aot_eager", fullgraph=True, **options)

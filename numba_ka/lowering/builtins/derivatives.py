@@ -105,7 +105,7 @@ def underivable(value: Any, reason: str) -> Any:
     raise NotImplementedError
 
 
-@rule(underivable)
+@rule(underivable, takes_none=True)
 def _refuse_derivative(typer: Typer, value: Type, reason: Known) -> Operation:
     def emit(code: Emitter, item: TypedValue, _: TypedValue) -> Any:
         name = f"underivable.{reason.value}"
