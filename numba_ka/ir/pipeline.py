@@ -35,9 +35,10 @@ from numba_ka.specialization import Specialization, argument_parameters
 def build_program(module: FrontEndModule, specialization: Specialization) -> Program:
     sites, remarks, derivative = dict(module.sites), list[str](), None
 
-    def lower_products(function: Function) -> None:
+    def lower_products(function: Function, specialization: Specialization) -> None:
         if function.uses("group_matmul"):
-            remarks.extend(lower_matmul(function, specialization, partial(_matmul_definition, module, sites)))
+            definition = partial(_matmul_definition, module, specialization, sites)
+            remarks.extend(lower_matmul(function, specialization, definition))
             simplify(function)
 
     try:
@@ -50,7 +51,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
                 function, specialization, sites, module.parameter_names, lower_products, remarks
             )
             specialization = specialization.with_tape() if derivative.tape_word else specialization
-        lower_products(function)
+        lower_products(function, specialization)
     except KernelError as error:
         error.kernel = module.name
         raise
@@ -108,9 +109,11 @@ def _resolve(function: Function, specialization: Specialization) -> None:
     _place_small_arrays(function, specialization)
 
 
-def _matmul_definition(kernel: FrontEndModule, sites: dict[int, Site], types: MatmulTypes) -> Function:
+def _matmul_definition(
+    kernel: FrontEndModule, like: Specialization, sites: dict[int, Site], types: MatmulTypes
+) -> Function:
     assert kernel.define_matmul
-    module, specialization = kernel.define_matmul(types)
+    module, specialization = kernel.define_matmul(like, types)
     sites.update(module.sites)
     function = _read(module, specialization)
     for block in function.blocks:

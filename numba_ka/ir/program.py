@@ -28,7 +28,9 @@ class FrontEndModule:
     extents: tuple[tuple[Parameter, int], ...] = ()
     global_arrays: tuple[GlobalArraySpec, ...] = ()  # which it reads through `launch_word`
     # Compiles the portable `group_matmul`, as a kernel, for any types that a pass may ask for.
-    define_matmul: Callable[[MatmulTypes], tuple[FrontEndModule, Specialization]] | None = None
+    define_matmul: Callable[[Specialization, MatmulTypes], tuple[FrontEndModule, Specialization]] | None = (
+        None
+    )
     parameter_names: tuple[str, ...] = ()
 
 

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any
@@ -87,8 +86,9 @@ def translate(
     listing, arrays = typed_listing(unit.functions), typer.global_arrays
     extents = specialization.extents_of(sorted(axis for axis in typer.fixed_axes if not arrays.owns(axis)))
     names = tuple(own_signature(function).parameters)
-    llvm, define = str(unit.module), partial(_define_matmul, specialization)
-    return FrontEndModule(function.__name__, llvm, listing, unit.sites, extents, arrays.specs, define, names)
+    return FrontEndModule(
+        function.__name__, str(unit.module), listing, unit.sites, extents, arrays.specs, _define_matmul, names
+    )
 
 
 def _define_matmul(kernel: Specialization, types: MatmulTypes) -> tuple[FrontEndModule, Specialization]:

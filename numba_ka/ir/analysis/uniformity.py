@@ -5,7 +5,7 @@ Both need a function in the form that `loop_form.normalize` gives.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.model import Block, Buffer, Function, Instr, Value
@@ -72,9 +72,14 @@ class Uniformity:
     """The values that are the same for all the running items of a group that compute them together."""
 
     def __init__(
-        self, function: Function, flow: ControlFlow, is_source: Callable[[Instr], bool] = differs_by_item
+        self,
+        function: Function,
+        flow: ControlFlow,
+        is_source: Callable[[Instr], bool] = differs_by_item,
+        known: Container[Value] = (),
     ) -> None:
-        self.divergence = Divergence(flow)
+        """Those `known` are the same whatever their operands are."""
+        self.divergence, self._known = Divergence(flow), known
         self._varying: set[Value] = set(function.buffers("private"))
         changed = True
         while changed:
@@ -85,7 +90,7 @@ class Uniformity:
 
     def _visit(self, block: Block, is_source: Callable[[Instr], bool]) -> None:
         for instr in block.instrs:
-            if instr.type == "void" or instr in self._varying:
+            if instr.type == "void" or instr in self._varying or instr in self._known:
                 continue
             inherits = instr.op not in _SAME_IN_GROUP and not self._varying.isdisjoint(instr.args)
             if inherits or is_source(instr) or (instr.op == "phi" and block in self.divergence.joins):

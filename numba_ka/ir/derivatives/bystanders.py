@@ -12,10 +12,11 @@ from collections.abc import Mapping
 from numba_ka.ir.analysis.cfg import ControlFlow, reverse_postorder
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Builder, Cursor, forget_predecessor, rewrite
+from numba_ka.ir.derivatives.lanes import lanes_may_part
+from numba_ka.ir.edit import Cursor, forget_predecessor, rewrite
 from numba_ka.ir.expansions.combine import combine
 from numba_ka.ir.model import FALSE, Block, Buffer, Function, Instr, Value, byte_size, constant_of, i64
-from numba_ka.ir.ops import MEETINGS, pointers_written
+from numba_ka.ir.ops import GROUP_OPS, MEETINGS, SUBGROUP_OPS, pointers_written
 from numba_ka.ir.passes.convergence import dispatch_states, predicate_states, states_of
 from numba_ka.ir.passes.emulate_subgroups import emulate_subgroups
 from numba_ka.ir.passes.expand import expand_where
@@ -68,17 +69,13 @@ def leaves_early(function: Function, specialization: Specialization) -> bool:
     live = ControlFlow(probe).reaching(ends)
     for block in live:
         if len(block.successors) == 2 and not live.issuperset(block.successors):
-            block.terminator.args = [block.terminator.args[0]]
             forget_predecessor(block.successors.pop(block.successors[0] in live), block)
             block.terminator.args = []
 
-    def expand(instr: Instr, builder: Builder) -> None:
-        if instr.op in MEETINGS and instr.op != "barrier":
-            builder.emit("barrier", "void")
-
     simplify(probe)
-    rewrite(probe, expand)
-    return cut_at_barriers(probe, specialization).early_exit
+    if probe.uses(*SUBGROUP_OPS) and lanes_may_part(probe, specialization):
+        return True
+    return probe.uses(*GROUP_OPS) and cut_at_barriers(probe, specialization).early_exit
 
 
 @ir_pass

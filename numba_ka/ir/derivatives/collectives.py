@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 
+from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.derivatives.linear import zero
 from numba_ka.ir.edit import Builder, Cursor, rewrite
 from numba_ka.ir.expansions.subgroups import local_index
-from numba_ka.ir.matmul import Matmul
-from numba_ka.ir.model import FLOATS, TRUE, Buffer, Const, Function, Instr, Value, byte_size
+from numba_ka.ir.matmul import Matmul, View
+from numba_ka.ir.model import FLOATS, TRUE, Buffer, Const, Function, Instr, Value, byte_size, constant_of
+from numba_ka.ir.ops import ATOMICS
 from numba_ka.source import Frame
 from numba_ka.specialization import Specialization
 
@@ -50,6 +52,29 @@ class ShuffleBoard:
             cursor.emit("atomic", type, place, cotangent, attr="fadd")
         cursor.emit("subgroup_barrier", "void")
         return cursor.emit("load", type, own, attr=width)
+
+
+def products_suffice(function: Function, reverse: bool) -> bool:
+    """Whether the derivative of each product is products. Its factors must be real.
+
+    The reverse sweep must also be able to undo their writes, and to add to those in shared memory plainly.
+    """
+    products = [Matmul.of(instr) for instr in function.instructions() if instr.op == "group_matmul"]
+    points_to = PointsTo(function)
+    atomics = {root for i in function.instructions() if i.op in ATOMICS for root in points_to.of(i.args[0])}
+
+    def may_repeat(factor: View, *shape: Value) -> bool:
+        axes = zip(factor[1:], shape, strict=True)
+        return "shared" in points_to.spaces(factor.data) and not all(
+            constant_of(stride) or constant_of(extent) == 1 for stride, extent in axes
+        )
+
+    def reverses(p: Matmul) -> bool:
+        can_undo = all(atomics.isdisjoint(points_to.of(view.data)) for view in (p.a, p.b, p.out))
+        return can_undo and not (may_repeat(p.a, p.m, p.k) or may_repeat(p.b, p.k, p.n))
+
+    are_real = all(row.kind != "c" for product in products for row in product.types[:3])
+    return are_real and (not reverse or all(map(reverses, products)))
 
 
 @ir_pass

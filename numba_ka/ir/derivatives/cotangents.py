@@ -37,7 +37,9 @@ class Sharing:
             loads = [r for r in reads if r.op == "load" and r in activity and r not in self.absorbed]
             # Arrays that are only read may have one derivative between them.
             may_alias = not (isinstance(root, Buffer) or memory.writes[root] or self.specialization.disjoint)
-            if not may_alias:
+            # The reverse of a product adds to a whole factor, while other groups go on.
+            has_products = not isinstance(root, Buffer) and any(read.op == "group_matmul" for read in reads)
+            if not (may_alias or has_products):
                 found |= {load for load in loads if memory.ownership.is_exclusive(load, loads)}
         return found | set(filter(is_clearing, self.regions.home))
 

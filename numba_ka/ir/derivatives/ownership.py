@@ -26,7 +26,6 @@ Test = Callable[[Value], bool]
 
 _ONE = i64(1)  # the atom of a form's constant
 _DEEPEST = 24
-_BEYOND_NDRANGE = 2**64  # stands for the step of a loop that strides over the whole launch
 
 
 def _sum(*scaled: tuple[Form, int]) -> Form:
@@ -67,13 +66,13 @@ class Ownership:
 
     def differs_by_round(self, accesses: Sequence[Instr], loop: Loop) -> bool:
         """Whether one item's accesses in a loop never have an address of another round."""
-        counter = self.regions.counters.get(loop)
 
         def is_fixed(atom: Value) -> bool:
             inside = (leaf for leaf in self._leaves.get(atom, ()) if self.regions.is_inside(leaf, loop))
             return all(map(_is_position, inside))
 
-        return counter in self._determined(accesses, lambda atom: atom is counter, is_fixed)
+        clocks = {self.regions.counters.get(loop), *filter(self._striding.__contains__, loop.header.phis)}
+        return not clocks.isdisjoint(self._determined(accesses, clocks.__contains__, is_fixed))
 
     # Items
 
@@ -94,10 +93,12 @@ class Ownership:
             return all(map(is_shared, self._leaves.get(atom, ())))
 
         def is_key(atom: Value) -> bool:
-            return all(_is_position(leaf) or is_shared(leaf) for leaf in self._leaves[atom])
+            leaves = self._leaves[atom] - self._striding.keys()
+            return all(_is_position(leaf) or is_shared(leaf) for leaf in leaves)
 
         found = self._determined(accesses, is_key, is_fixed)
         known = {(atom.op, atom.axis) for atom in found if isinstance(atom, Instr) and _is_position(atom)}
+        known |= {("global_id", self._striding[atom]) for atom in found & self._striding.keys()}
         assert self.specialization.options.derivative
         single = self.specialization.options.derivative.single_group_axes
         return all(
@@ -164,12 +165,22 @@ class Ownership:
                 return _sum((self._form(step.args[0], depth - 1), scale))
         if step and (induction := self.regions.induction(step)):
             loop, start, stride = induction
-            first, rounds = self._form(start, depth - 1), self.regions.counters[loop]
             if isinstance(stride, Const) and abs(stride.value) < 2**32:
-                return _sum((first, 1), ({rounds: 1}, stride.value))
-            if (axis := _ndrange_axis(stride)) is not None and self._is_global_id(first, axis):
-                return _sum((first, 1), ({rounds: 1}, _BEYOND_NDRANGE))
+                return _sum(
+                    (self._form(start, depth - 1), 1), ({self.regions.counters[loop]: 1}, stride.value)
+                )
         return {self._atom(value): 1}
+
+    @cached_property
+    def _striding(self) -> dict[Value, int]:
+        """The indices of grid-stride loops, with their axes. Each value tells the item and the round."""
+        found: dict[Value, int] = {}
+        for phi in (phi for loop in self.regions.loops for phi in loop.header.phis):
+            induction = self.regions.induction(phi)
+            axis = _ndrange_axis(induction[2]) if induction else None
+            if induction and axis is not None and self._is_global_id(self._form(induction[1]), axis):
+                found[phi] = axis
+        return found
 
     def _is_global_id(self, form: Form, axis: int) -> bool:
         whole, group, local = (self._alike.get((op, "i64", axis)) for op in _POSITIONS)

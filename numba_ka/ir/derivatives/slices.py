@@ -46,6 +46,15 @@ class Slice:
         """Only what decides whether they run."""
         self.add([branch for instr in instrs for branch in self._control(instr)])
 
+    def deciding(self, blocks: Iterable[Block]) -> set[Block]:
+        """The blocks whose branches decide, directly or not, whether these run."""
+
+        def onward(block: Block | None) -> list[Block]:
+            sources = [block] if block else blocks
+            return [self._home[branch] for source in sources for branch in self._deciders[source]]
+
+        return set(filter(None, reverse_postorder(None, onward)))
+
     def _control(self, instr: Instr) -> list[Instr]:
         if (block := self._home[instr]) in self._reached:
             return []

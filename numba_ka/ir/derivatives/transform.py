@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import checkpoint, ir_pass
 from numba_ka.ir.derivatives import bystanders
 from numba_ka.ir.derivatives.activity import Activity
-from numba_ka.ir.derivatives.collectives import clear_before_products, keep_derivatives_through_rounding
+from numba_ka.ir.derivatives.collectives import (
+    clear_before_products,
+    keep_derivatives_through_rounding,
+    products_suffice,
+)
 from numba_ka.ir.derivatives.memory import Memory
 from numba_ka.ir.derivatives.pointers import bytes_of, separate_arrays
 from numba_ka.ir.derivatives.pruning import write_sweeps
@@ -17,9 +22,8 @@ from numba_ka.ir.derivatives.shadows import Shadows, dual_parameters
 from numba_ka.ir.derivatives.tangents import Tangents
 from numba_ka.ir.derivatives.tape import place_tape
 from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.matmul import Matmul
 from numba_ka.ir.model import FALSE, Flags, Function, Instr, Param, Value, i64
-from numba_ka.ir.ops import ATOMICS, MEETINGS, pointers_read, pointers_written
+from numba_ka.ir.ops import MEETINGS, pointers_written
 from numba_ka.ir.passes import declarations
 from numba_ka.ir.passes.registers import keep_in_registers
 from numba_ka.ir.passes.reuse_loads import reuse_loads
@@ -40,7 +44,7 @@ def differentiate(
     specialization: Specialization,
     sites: dict[int, Site],
     names: Sequence[str],
-    lower_products: Callable[[Function], None],
+    lower_products: Callable[[Function, Specialization], None],
     remarks: list[str],
 ) -> DerivativeFacts:
     """`names` are those of the kernel's parameters, and `lower_products` replaces each `group_matmul`."""
@@ -65,7 +69,7 @@ def differentiate(
     copied = written & _paths_written(function)
     remarks += [f"The reverse sweep works on a copy of {path_name(names, path)}." for path in sorted(copied)]
     remarks += [_BYSTANDERS] * leaves_early
-    lower_products(function)
+    lower_products(function, specialization)
     lower_running(function, specialization)
     return DerivativeFacts(written, copied, place_tape(function, specialization, taped, remarks))
 
@@ -74,7 +78,7 @@ def _prepare(
     function: Function,
     specialization: Specialization,
     sites: dict[int, Site],
-    lower_products: Callable[[Function], None],
+    lower_products: Callable[[Function, Specialization], None],
 ) -> bool:
     """Makes values of what it can, since they are cheaper to reverse than memory.
 
@@ -93,8 +97,10 @@ def _prepare(
     simplify_with_ranges(function, specialization)
     bystanders.mark_exits(function, sites)
     leaves_early = bystanders.leaves_early(function, specialization)
-    if not _products_suffice(function) or (derivative.reverse and leaves_early):
-        lower_products(function)
+    if not products_suffice(function, derivative.reverse) or (derivative.reverse and leaves_early):
+        # A target's own code has no derivative, and that of tiles in registers would be huge.
+        plain = replace(specialization.traits, matmul=(), registers=None)
+        lower_products(function, replace(specialization, traits=plain))
         bystanders.mark_exits(function, sites)
     if derivative.reverse and leaves_early:
         bystanders.keep_items_together(function, specialization)
@@ -112,19 +118,6 @@ def _without_warnings(instr: Instr, builder: Builder) -> Value | None:
     """Those about surprising rules are for the kernel itself. Here they would put indices on the tape."""
     return {"check_surprise": FALSE, "check_generation": i64(0)}.get(instr.op) or (
         instr.args[1] if instr.op == "check_python_int" else None
-    )
-
-
-def _products_suffice(function: Function) -> bool:
-    """Whether the derivative of each product is products: of real factors, whose writes can be undone."""
-    products = [instr for instr in function.instructions() if instr.op == "group_matmul"]
-    points_to = PointsTo(function)
-    factors = {
-        root for instr in products for pointer in pointers_read(instr) for root in points_to.of(pointer)
-    }
-    atomics = (instr for instr in function.instructions() if instr.op in ATOMICS)
-    return all(factors.isdisjoint(points_to.of(atomic.args[0])) for atomic in atomics) and not any(
-        row.kind == "c" for instr in products for row in Matmul.of(instr).types[:3]
     )
 
 

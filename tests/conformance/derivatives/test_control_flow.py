@@ -88,6 +88,17 @@ def test_updates_in_place_leave_the_values_as_they_were(backend):
     check_gradients(smooth, rows.value, steps, ndrange=9)
 
 
+def test_a_grid_stride_loop_of_one_item_may_read_what_it_wrote(backend):
+    @ka.kernel
+    def running_product(x):
+        for i in range(ka.index(), x.size - 1, ka.ndrange()[0]):
+            x[i + 1] *= x[i]
+
+    x = ka.Dual(np.array([2.0, 3, 5, 7]), np.array([0.0, 0, 0, 1]))
+    ka.vjp(running_product)(x, ndrange=1)
+    assert x.derivative.tolist() == [105, 70, 42, 30]
+
+
 def test_arrays_that_are_chosen_at_run_time(backend):
     @ka.kernel
     def alternate(first, second, constant: ka.Const, rounds):

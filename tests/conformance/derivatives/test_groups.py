@@ -98,6 +98,25 @@ def test_items_that_leave_between_barriers(backend):
     check_gradients(thin_out, normal(16), ndrange=16)
 
 
+def test_one_subgroup_finishes_a_sum(backend):
+    size = ka.backend().subgroup_size
+
+    @ka.kernel(groupsize=2 * size)
+    def squares(x: ka.Const, out):
+        parts, total = ka.shared(2, x.dtype), ka.subgroup.sum(x[ka.index()] ** 2)
+        if ka.subgroup.lane() == 0:
+            parts[ka.subgroup.index()] = total
+        ka.synchronize()
+        if ka.subgroup.index() == 0:
+            total = ka.subgroup.sum(parts[ka.subgroup.lane() % 2]) * 2 / size
+            if ka.subgroup.lane() == 0:
+                out[ka.index(ka.Group)] = total
+
+    x = dual(normal(4 * size))
+    ka.vjp(squares)(x, ka.Dual(np.zeros(2), np.array([1.0, 3])), ndrange=4 * size)
+    np.testing.assert_allclose(x.derivative, np.repeat([2, 6], 2 * size) * x.value)
+
+
 def test_sums_in_shared_memory_that_are_read_afterwards(backend):
     @ka.kernel(groupsize=16)
     def binned(x, bins: ka.Const, totals):
@@ -127,6 +146,21 @@ def test_a_product_is_reversed_by_products(backend):
     np.testing.assert_allclose(a.derivative, normal(7, 3) @ b.value.T)
     np.testing.assert_allclose(b.derivative, a.value.T @ normal(7, 3))
     assert not out.derivative.any() and not out.value.any()
+
+
+@pytest.mark.slow
+def test_a_product_of_sums_that_were_made_atomically(backend):
+    @ka.kernel(groupsize=16)
+    def pooled(x: ka.Const, w: ka.Const, out):
+        i, sums = ka.index(), ka.shared((4, 4), x.dtype)
+        sums[i // 4, i % 4] = 0
+        ka.synchronize()
+        ka.atomic.add(sums, (i % 4, i % 3), x[i])
+        ka.group.matmul(sums, w, out)
+
+    x, w, out = dual(normal(16)), normal(4, 32), dual(normal(4, 32), 1)
+    ka.vjp(pooled)(x, w, out, ndrange=16)
+    np.testing.assert_allclose(x.derivative, w.sum(1)[np.arange(16) % 3])
 
 
 @pytest.mark.slow
