@@ -124,3 +124,58 @@ def test_float_adds_of_all_items_to_the_same_rows(backend, dtype, fields):
     totals(x, sums, ndrange=100)
     expected = np.add.outer(range(3), range(fields)) * np.array([[x.sum()], [x.sum()], [x[:90].sum()]])
     np.testing.assert_array_equal(sums, expected)
+
+
+STENCILS = {
+    "cross": [(0, 1), (1, 0), (0, -1), (-1, 0), (0, 0)],
+    "long": [(0, right) for right in range(-3, 5)],
+    "gaps and repeats": [(0, -12), (0, 0), (0, 2), (1, 2), (0, 2), (0, 3), (0, 8), (0, 12)],
+}
+
+
+@pytest.mark.parametrize(
+    ("stencil", "operation", "dtype", "groupsize", "first"),
+    [
+        ("cross", "add", np.float32, None, 12),
+        ("cross", "max", np.float32, None, 12),
+        ("cross", "add", np.float32, (8, 12), 0),  # a warp spans rows, and indices wrap
+        ("long", "add", np.float64, (4, 16), 12),
+        ("long", "min", np.int32, None, 12),
+        ("gaps and repeats", "add", np.float32, (1, 64), 12),
+    ],
+)
+def test_items_scatter_to_their_neighbours(backend, stencil, operation, dtype, groupsize, first):
+    taps = STENCILS[stencil]
+    lines = [
+        f"ka.atomic.{operation}(out, (i + {a}, j + {b}), x[i, j] * {n + 1})" for n, (a, b) in enumerate(taps)
+    ]
+    kernel = kernel_from("x, out", ["i, j = ka.indices()", "if x[i, j] == 0:", "    return", *lines])
+    rng, (rows, columns) = np.random.default_rng(0), (9, 101) if is_interpreted(backend) else (203, 333)
+    x = (rng.integers(1, 99, (rows, columns)) * rng.choice([-1, 1], (rows, columns))).astype(dtype)
+    x[::2, 70] = 0
+    out = rng.integers(-99, 99, x.shape).astype(dtype)
+    expected, (i, j) = out.copy(), np.nonzero(x[1:-1, first:-12])
+    for n, (a, b) in enumerate(taps):
+        ARITHMETIC[operation].at(expected, (i + 1 + a, j + first + b), x[i + 1, j + first] * (n + 1))
+    kernel(x, out, ndrange=(range(1, rows - 1), range(first, columns - 12)), groupsize=groupsize)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_neighbours_add_to_shared_memory(backend):
+    @ka.kernel(groupsize=64)
+    def spread(x: ka.Const, out):
+        i, lane = ka.index(), ka.index(ka.Local)
+        tile = ka.shared(66, x.dtype)
+        for k in range(lane, 66, 64):
+            tile[k] = 0
+        ka.synchronize()
+        for k in range(3):
+            ka.atomic.add(tile, lane + k, x[i] * (k + 1))
+        ka.synchronize()
+        out[i] = tile[lane + 1]
+
+    x, out = np.arange(128, dtype=np.float32), np.zeros(128, np.float32)
+    spread(x, out, ndrange=128)
+    np.testing.assert_array_equal(
+        out.reshape(2, 64), [np.convolve(row, [1, 2, 3], "same") for row in x.reshape(2, 64)]
+    )

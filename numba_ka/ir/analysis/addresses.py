@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple
 
 from numba_ka.ir.model import Const, Instr, Param, Value, defined_by, wrap
 from numba_ka.specialization import ArraySpec, Specialization, leaves
@@ -48,6 +50,49 @@ def split_offset(pointer: Value) -> tuple[int, list[tuple[Value, int]]]:
         else:
             scales[value] = wrap(scales.get(value, 0) + scale, "i64")
     return wrap(constant, "i64"), [(value, scale) for value, scale in scales.items() if scale]
+
+
+_Product = tuple[Value, ...]
+
+
+class Expansion(NamedTuple):
+    """An address as a wrapping sum: a start, products of values with their scales, and a constant."""
+
+    start: Value
+    terms: frozenset[tuple[_Product, int]]
+    fixed: int
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for addresses a constant apart."""
+        return self.start, self.terms
+
+
+def expand_address(pointer: Value) -> Expansion:
+    """Multiplied out, which shows that `a[i + 1, j]` is the next row's `a[i, j]`."""
+    start, offsets = split_pointer(pointer)
+    scales = _collected(term for offset in offsets for term in _expanded(offset).items())
+    fixed = scales.pop((), 0)
+    return Expansion(start, frozenset(scales.items()), fixed)
+
+
+def _expanded(value: Value, depth: int = 8) -> dict[_Product, int]:
+    if isinstance(value, Const):
+        return {(): value.value}
+    if depth and (step := defined_by(value, "add", "mul")):
+        left, right = (_expanded(arg, depth - 1).items() for arg in step.args)
+        products = ((tuple(sorted(p + q, key=id)), a * b) for p, a in left for q, b in right)
+        scales = _collected(products if step.op == "mul" else [*left, *right])
+        if len(scales) <= _MOST_TERMS:
+            return scales
+    return {(value,): 1}
+
+
+def _collected(terms: Iterable[tuple[_Product, int]]) -> dict[_Product, int]:
+    scales = Counter[_Product]()
+    for product, scale in terms:
+        scales[product] = wrap(scales[product] + scale, "i64")
+    return {product: scale for product, scale in scales.items() if scale}
 
 
 def alignment_of(pointer: Value, specialization: Specialization) -> int:

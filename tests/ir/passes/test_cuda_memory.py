@@ -7,6 +7,7 @@ import pytest
 from numba_ka.ir.model import Buffer
 from numba_ka.ir.verify import verify
 from numba_ka.targets.gpu.nvidia.coalesce import coalesce_rows
+from numba_ka.targets.gpu.nvidia.neighbour_sums import sum_with_neighbours
 from numba_ka.targets.gpu.nvidia.vector_atomics import join_float_adds
 from numba_ka.targets.gpu.nvidia.warp_sums import sum_in_warps
 from numba_ka.targets.gpu.shared_tables import share_tables
@@ -102,3 +103,12 @@ def test_adds_of_a_whole_warp_to_one_row_take_a_few_shuffles(count, shuffles):
 
 def test_adds_of_each_lane_to_its_own_row_stay():
     assert not find(transformed(sum_in_warps, fields(16, [0, 4], ADD), LAUNCH, 256), "shuffle_xor")
+
+
+@pytest.mark.parametrize(
+    ("stride", "offsets", "shuffles", "adds"),
+    [(4, [0, 4, 8], 1 + 2, 2 * 3), (4, [4, 4], 0, 1), (4, [0, 64], 0, 2), (8, [0, 4], 0, 2)],
+)
+def test_adds_to_a_neighbours_element_go_to_its_lane(stride, offsets, shuffles, adds):
+    function = transformed(sum_with_neighbours, fields(stride, offsets, ADD), LAUNCH, 256)
+    assert (len(find(function, "shuffle")), len(find(function, "atomic"))) == (shuffles, adds)

@@ -26,6 +26,7 @@ from numba_ka.targets.gpu.nvidia.distances import add_distances
 from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
 from numba_ka.targets.gpu.nvidia.invariant_operands import use_invariant_operands
 from numba_ka.targets.gpu.nvidia.legalize import legalize
+from numba_ka.targets.gpu.nvidia.neighbour_sums import sum_with_neighbours
 from numba_ka.targets.gpu.nvidia.sine_pairs import pair_sines
 from numba_ka.targets.gpu.nvidia.vector_atomics import FIRST_WITH_VECTOR_ATOMICS, join_float_adds
 from numba_ka.targets.gpu.nvidia.warp_sums import sum_in_warps
@@ -65,6 +66,7 @@ def lower_for_warps(
         share_tables(function, arrangement.threads)
         simplify(function)  # so that the addresses of a thread's items show what they share
     sum_in_warps(function, specialization, arrangement.threads)
+    sum_with_neighbours(function, specialization, arrangement.threads)
     if architecture >= FIRST_WITH_VECTOR_ATOMICS:
         join_float_adds(function, specialization)
     load_words(function, specialization)

@@ -6,33 +6,28 @@ a value that many items read is such an add.
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable
 from functools import partial
 
 from numba_ka.ir.analysis.interleave_groups import split_constant
-from numba_ka.ir.analysis.points_to import PointsTo, may_alias
 from numba_ka.ir.analysis.uniformity import Uniformity, differs_by_item
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Cursor, merge_into_last
 from numba_ka.ir.model import Const, Function, Instr, Value, i64
-from numba_ka.ir.ops import PURE
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.specialization import Specialization
+from numba_ka.targets.gpu.nvidia.add_runs import Run, find_add_runs, unused_float_adds
 from numba_ka.targets.gpu.nvidia.hardware import WARP
 from numba_ka.targets.gpu.nvidia.ops import CONVERGED
 from numba_ka.targets.gpu.thread_numbers import thread_number
 
 _MOST_TOGETHER = 8
-_Run = tuple[Instr, ...]
 
 
 @ir_pass
 def sum_in_warps(function: Function, specialization: Specialization, threads: int) -> None:
     """Only those whose result is not used. A block has at most so many threads."""
-    used = function.use_counts()
-    adds = [i for i in function.instructions() if (i.op, i.attr) == ("atomic", "fadd") and not used[i]]
+    adds = unused_float_adds(function)
     if not adds or threads < WARP or function.uses("meeting_lanes"):
         return
     last, row = len(specialization.groupsize) - 1, specialization.groupsize[-1]
@@ -43,24 +38,18 @@ def sum_in_warps(function: Function, specialization: Specialization, threads: in
             return instr.axis == last
         return differs_by_item(instr)
 
-    uniformity, points_to = Uniformity(function, normalize(function), differs_in_warp), PointsTo(function)
-    chosen = {add for add in adds if uniformity.is_uniform(add.args[0])}
-    runs: list[_Run] = []
-    waiting: dict[Hashable, list[Instr]] = defaultdict(list)
-    for instr in function.instructions():
-        if instr in chosen:
-            waiting[instr.type, split_constant(instr.args[0])[0]].append(instr)
-            continue
-        for key, run in list(waiting.items()) if instr.op not in PURE else ():
-            arrays = [points_to.of(access.args[0]) for access in (instr, run[0]) if access.args]
-            if instr.op != "load" or may_alias(arrays[0], arrays[1], specialization.disjoint):
-                runs += [tuple(run[n : n + _MOST_TOGETHER]) for n in range(0, len(run), _MOST_TOGETHER)]
-                del waiting[key]
+    uniformity = Uniformity(function, normalize(function), differs_in_warp)
+    keys = {add: split_constant(add.args[0])[0] for add in adds if uniformity.is_uniform(add.args[0])}
+    runs = [
+        run[start : start + _MOST_TOGETHER]
+        for run in find_add_runs(function, specialization, keys)
+        for start in range(0, len(run), _MOST_TOGETHER)
+    ]
     merge_into_last(function, {run: run for run in runs}, partial(_add_once, threads=threads))
     simplify(function)
 
 
-def _add_once(cursor: Cursor, run: _Run, threads: int) -> None:
+def _add_once(cursor: Cursor, run: Run, threads: int) -> None:
     start, type = run[0].args[0], run[0].type
     together, summing, apart, after = (cursor.new_block() for _ in range(4))
     cursor.branch(cursor.emit(CONVERGED, "i1"), together, apart)

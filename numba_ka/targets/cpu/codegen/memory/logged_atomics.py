@@ -13,6 +13,11 @@ from numba_ka.targets.cpu.codegen.emit.logs import EntryKind, Log
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant
 from numba_ka.targets.cpu.codegen.memory import plain_updates
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory
+from numba_ka.targets.cpu.codegen.memory.overlapping_atomics import (
+    Shifts,
+    find_overlapping,
+    update_overlapping,
+)
 from numba_ka.targets.cpu.codegen.memory.privatisation import ORDERED
 from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
 from numba_ka.targets.cpu.codegen.memory.transposes import to_pieces
@@ -55,9 +60,10 @@ class LoggedAtomics:
         elif self.values.shapes.is_uniform(pointer):
             remark("privatised atomic" + ": one for the whole vector" * (self.lanes > 1))
             self._update_one(array, self._offset(array, self.values.scalar(pointer)), self._sum(instr, mask))
-        elif runs := self._contiguous_runs(instr):
+        elif self._contiguous_runs(instr):
             remark("privatised atomic: contiguous")
-            self._update_runs(instr, array, runs, mask)
+            if shifts := self._overlapping_until(instr):
+                self._update_runs(shifts, array, mask)
         elif members := self._fields_ending_at(instr):
             for member in members:
                 fields = f", for {len(members)} elements" * (len(members) > 1)
@@ -127,17 +133,32 @@ class LoggedAtomics:
         runs = pattern and find_runs(pattern, byte_size(instr.type), bits // BITS[instr.type])
         return runs if runs and all(run.contiguous for run in runs) else None
 
-    def _update_runs(self, instr: Instr, array: Value, runs: list[Run], mask: Reg | None) -> None:
-        code, direct, vector = self.code, self._log(array).direct(), self.values.vector(instr.args[1])
-        scalars, holds = self.values.scalars(instr.args[0])
+    def _overlapping_until(self, instr: Instr) -> Shifts:
+        """Nothing reads the array, so the atomics of a set can all wait for the last."""
+        block, shapes = self.values.home[instr], self.values.shapes
+        if (block, "overlapping") not in self.code.remembered:
+            position = {member: place for place, member in enumerate(block.instrs)}
+            varying = (m for m in block.instrs if self.array_of(m) and not shapes.is_uniform(m.args[0]))
+            sets = find_overlapping(filter(self._contiguous_runs, varying))
+            self.code.remembered[block, "overlapping"] = {max(s, key=position.__getitem__): s for s in sets}
+        return self.code.remembered[block, "overlapping"].get(instr, {})
+
+    def _update_runs(self, shifts: Shifts, array: Value, mask: Reg | None) -> None:
+        code, direct, first = self.code, self._log(array).direct(), next(iter(shifts))
+        shifted = [(self.values.vector(member.args[1]), shift) for member, shift in shifts.items()]
+        scalars, holds = self.values.scalars(first.args[0])
 
         def plainly() -> None:
-            for run in runs:
+            for run in self._contiguous_runs(first) or ():
                 address = code.offset(code.offset(direct, self._offset(array, scalars[run.part])), run.offset)
-                plain_updates.in_array(code, instr.variant, address, code.shuffle(vector, run.lanes))
+                update_overlapping(code, first.variant, address, run.lanes, shifted)
+
+        def logged() -> None:
+            for member in shifts:
+                self._append([member], array, mask)
 
         test = code.both(code.compare("ne", direct, constant("ptr", None)), holds, code.all(mask))
-        code.either(test, plainly, partial(self._append, [instr], array, mask))
+        code.either(test, plainly, logged)
 
     # Any addresses
 
