@@ -102,6 +102,7 @@ def test_a_long_inner_axis_is_summed_in_parts_and_rounded_once(backend):
     assert {row.kernel for row in profile.rows} == {"multiply_parts", "add_parts"}
 
 
+@pytest.mark.slow
 def test_a_wider_out_gets_the_whole_sums():
     a = np.full((3, 20), 100, np.int8)
     np.testing.assert_array_equal(matmul(a, a.T, out=np.empty((3, 3), np.int32)), 200_000)

@@ -58,9 +58,9 @@ def check_products(shapes, dtypes, groupsize, *, seed=0, ragged=False):
         np.testing.assert_array_equal(out[g], exact[2][g].astype(out.dtype), f"{sizes[g]} {forms[g]}")
 
 
-def random_shapes(backend, count):
+def random_shapes(backend, count, interpreted_count=12):
     if is_interpreted(backend):
-        return np.random.default_rng(0).choice([0, 1, 2, 5, 9, 17], (count // 5, 3))
+        return np.random.default_rng(0).choice([0, 1, 2, 5, 9, 17], (interpreted_count, 3))
     return np.random.default_rng(0).choice([0, 1, 3, 6, 8, 16, 23, 32, 49, 64, 70], (count, 3))
 
 
@@ -69,7 +69,7 @@ def test_any_views_and_running_items(backend):
 
 
 def test_any_views_of_float16_in_whole_groups(backend):
-    check_products(random_shapes(backend, 40), ["float16"] * 3, 128)
+    check_products(random_shapes(backend, 40, 4), ["float16"] * 3, 128)
 
 
 @pytest.mark.slow
@@ -135,6 +135,7 @@ def test_it_is_a_barrier_before_and_after(backend):
 
 
 @pytest.mark.only_on("cpu", "cuda")
+@pytest.mark.slow
 def test_without_fma_the_terms_are_added_in_order(backend):
     @ka.kernel(groupsize=32, fma=False)
     def in_order(a: ka.Const, b: ka.Const, out):

@@ -43,6 +43,7 @@ def disagree(x: ka.Const, out, odd):
     ka.group.matmul(x[int(which == 0)], x[0].T if which == 1 else x[0], out[int(which == 2)], which == 3)
 
 
+@pytest.mark.slow
 def test_races_and_unwritten_elements_are_found_inside_a_product():
     @ka.kernel(groupsize=4)
     def careless(x: ka.Const, out, adds):

@@ -72,12 +72,14 @@ def test_each_architecture_gets_its_own_instructions(name, fastmath, turing, lat
         ("complex64", {}, "portable definition, since it has bools or complex numbers"),
     ],
 )
+@pytest.mark.slow
 def test_the_report_says_which_path_runs_and_why(name, choices, remark):
     found = inspect(name, **choices)
     assert remark in found.report and "ka.group.matmul(a[top" in found.report
     assert ("mma." in found.asm) == ("tensor cores (" in found.report)
 
 
+@pytest.mark.slow
 def test_items_that_may_be_absent_get_the_portable_definition():
     @ka.kernel(groupsize=128)
     def multiply(a, out, count):

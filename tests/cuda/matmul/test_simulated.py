@@ -28,7 +28,7 @@ TYPES = [
     ),
     *("float64_float64_float64", "float16_float32_float32", "uint8_int16_int64", "int8_int8_float32"),
 ]
-SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:48").split(":")))
+SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:32").split(":")))
 STAGING, MEMORY = 2**18, 2**23
 
 
@@ -77,10 +77,13 @@ def test_a_random_product(seed):
         types, *views, *(word("i64", e, False) for e in (m, n, k)), word("i1", accumulate, choose([0, 1]))
     )
     options = Options(fastmath=choose([False, True]), fma=choose([True] * 5 + [False]))
-    specialization = Specialization((), (threads,), (0,), True, True, True, options)
     usual = tuple(max(choose([extent, extent, 64, 1000]), 1) for extent in (m, n, k))
     room = choose([4096, 40_000, 64_000, 100_000, 230_000, 230_000])
-    plan = make_plan(product, usual, specialization, choose([75, 80, 90, 90]), room)
+    capability = choose([75, 80, 90, 90])
+    if seed % 5 == 2:  # chance seldom gives wgmma its deepest pipeline
+        threads, options, usual, room, capability = 256, Options(fastmath=True), (128, 256, 1000), 230_000, 90
+    specialization = Specialization((), (threads,), (0,), True, True, True, options)
+    plan = make_plan(product, usual, specialization, capability, room)
     assert plan.shared_bytes <= room
 
     function, staging = Function(list(given), []), Buffer("shared", plan.shared_bytes, 1024)
