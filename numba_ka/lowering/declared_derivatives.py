@@ -127,7 +127,7 @@ class DerivativeTyper(Typer):
         """What has no partial derivative stays as it is, so that it is refused if it takes part."""
         if slope == NONE or not _holds_floats(argument):
             return Operation(argument, lambda code, value: value)
-        if isinstance(argument, Array):
+        if isinstance(argument, Array) and isinstance(slope, Array | Tuple | List):
             stop = self.resolve(ka.stop_gradient, [argument])
             return Operation(
                 read_only(stop.result, argument.read_only), lambda code, v: code.run(stop, [v]).parts
@@ -170,7 +170,8 @@ class DerivativeTyper(Typer):
             raise Refusal(
                 f"{name} gives {describe(slope)} as the partial derivative of {describe(result)} by "
                 f"{describe(argument)}. It must be a tuple like the one of those two that is a tuple, and "
-                "for arrays an array with the axes of the result and then those of the argument."
+                "for arrays an array with the axes of the result and then those of the argument. "
+                "Give None for an argument that never takes part."
             )
         return lambda code, *values: code.convert(code.run(operation, values), result)
 
