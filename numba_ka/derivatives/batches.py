@@ -59,7 +59,10 @@ class Batches(Executable):
     def launch(self, launch: Launch) -> None:
         batches = self._plan(launch.geometry)
         is_whole = self._order is None and len(batches) == 1
-        arrays = self._arrays(launch.geometry, batches)
+        order = self._order
+        if self._home and order is not None:
+            order = self._home.resident(order, self._home.place_of(launch))
+        arrays = self._arrays(batches, order)
         for batch in batches:
             part = self._with_tape(
                 launch, _arguments(arrays, batch, launch.geometry, self._order is not None)
@@ -75,20 +78,20 @@ class Batches(Executable):
         """The first launch, by a fast path that takes the tape's arguments, if one batch will do."""
         if len(batches := self._plan(geometry)) > 1:
             return False
-        arrays = self._arrays(geometry, batches)
+        arrays = self._arrays(batches, None)
         if has_run := run(_arguments(arrays, batches[0], geometry, listed=False)):
             self._collect(arrays[1], batches)
         return has_run
 
-    def _arrays(self, geometry: Geometry, batches: list[_Batch]) -> tuple[Any, ...]:
+    def _arrays(self, batches: list[_Batch], order: Any) -> tuple[Any, ...]:
         """The tape, what each group needed of it, and the order of the groups."""
         largest = max(batch.groups * batch.stride for batch in batches)
         size = min(1 << (largest - 1).bit_length(), max(largest, TAPE_BYTES) + 7)  # few sizes, to be reused
         tape = self._scratch.empty(self._home, (max(size // 8, 1),), np.dtype(np.uint64))
         needs = self._scratch.empty(self._home, (sum(batch.groups for batch in batches),), np.dtype(np.int32))
-        if self._order is None:
-            return tape, needs, self._scratch.empty(self._home, (1,), np.dtype(np.int64))
-        return tape, needs, self._backend.asarray(self._order)
+        if order is None:
+            order = self._scratch.empty(self._home, (1,), np.dtype(np.int64))
+        return tape, needs, order
 
     def _collect(self, reported: Any, batches: list[_Batch]) -> None:
         """It waits for the device."""

@@ -7,8 +7,6 @@ from dataclasses import replace
 from types import FunctionType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from numba_ka.derivatives.batches import Batches
 from numba_ka.derivatives.checks import check_duals, check_memory
 from numba_ka.derivatives.runs import Rerun, Run
@@ -101,7 +99,7 @@ class ExtendedKernel(Kernel):
         if given.launch.geometry.items == 0:
             return binding.bind_nothing()
         with self._attributing():
-            temporaries = Temporaries(given, _allocate)
+            temporaries = _kept_temporaries(given)
             first = self._plan(state, given, launch, temporaries)
             if not first.is_ordinary:
                 return self._bind(state.signature, given, first, temporaries, launch)
@@ -137,12 +135,12 @@ class ExtendedKernel(Kernel):
     def compile(self, /, *args: Any, **keywords: Any) -> None:
         state, given = self.checked(args, launch := LaunchKeywords(**keywords))
         with self._attributing():
-            self._plan(state, given, launch, Temporaries(given, _allocate), on_purpose=True)
+            self._plan(state, given, launch, _kept_temporaries(given), on_purpose=True)
 
     @untraced
     def inspect(self, /, *args: Any, **keywords: Any) -> Inspection:
         given = self.checked(args, (*LaunchKeywords(**keywords), backend_or_offline))[1]
-        temporaries = Temporaries(given, _allocate)
+        temporaries = Temporaries(given, Scratch((), {}).new)  # the back end may have no device
         temporaries.add(unlike(given))
         return super().inspect(*temporaries.arguments(), **keywords)
 
@@ -165,5 +163,6 @@ class ExtendedKernel(Kernel):
             state, prepared = self._prepare(temporaries.arguments(), {}, *launch)
 
 
-def _allocate(home: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-    return (home or np).empty(shape, dtype)
+def _kept_temporaries(given: Prepared) -> Temporaries:
+    """Not borrowed, so that they can outlast this call."""
+    return Temporaries(given, Scratch.of(given.backend, given.launch).new)

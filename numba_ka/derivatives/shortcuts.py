@@ -7,7 +7,7 @@ from typing import Any
 
 from numba_ka.derivatives.batches import Batches
 from numba_ka.derivatives.runs import Run
-from numba_ka.derivatives.scratch import Scratch
+from numba_ka.derivatives.scratch import Scratch, allocators_for
 from numba_ka.errors import LaunchError
 from numba_ka.interface.base import DeviceBackend, Shortcut
 from numba_ka.interface.geometry import make_geometry
@@ -27,6 +27,7 @@ def taped_shortcut(
     if not (inner := adapters.make_shortcut(executable, sample, given, [])):
         return None
     place = target.place_of(sample) if isinstance(target, DeviceBackend) else None
+    allocators = allocators_for(target, sample)
 
     def shortcut(args: tuple[Any, ...], ndrange: Any, groupsize: Any, stream: Any) -> bool:
         try:
@@ -34,7 +35,7 @@ def taped_shortcut(
             geometry = make_geometry(ndrange, sizes, settings.full_groups)
         except LaunchError:
             return False
-        with Scratch((place, "waited for")) as scratch:
+        with Scratch((place, "waited for"), allocators) as scratch:
             batches = Batches(executable, target, scratch)
             if not geometry.items or not batches.launch_whole(
                 geometry, lambda tape: inner(args + tape, ndrange, groupsize, stream)

@@ -260,6 +260,10 @@ class DeviceBackend(Backend):
         """Equal for launches that run in turn. None for one that is recorded, to run at any later time."""
         return id(launch.stream)
 
+    def allocator(self, launch: Launch) -> Callable[..., Any]:
+        """As `empty`, for arrays in the place of this launch."""
+        return self.empty
+
     def resident(self, values: np.ndarray[Any, Any], place: Any) -> Any:
         """A C-contiguous device copy of a global array, ready for any number of launches in that place."""
         return self.asarray(values)

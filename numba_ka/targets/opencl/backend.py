@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -183,9 +183,15 @@ class OpenCLBackend(DeviceBackend):
     # Arrays.
 
     def empty(self, shape: Shape, dtype: DTypeLike = np.float64) -> Any:
+        return self._empty_on(self.queue, shape, dtype)
+
+    def allocator(self, launch: Launch) -> Callable[..., Any]:
+        return partial(self._empty_on, self.queue_for(launch))
+
+    def _empty_on(self, queue: Any, shape: Shape, dtype: DTypeLike) -> Any:
         model = np.broadcast_to(np.empty((), dtype), shape)  # checks both as NumPy does
         with self._failing(f"allocate {model.nbytes:,} bytes"):
-            return Array(self.queue, model.shape, model.dtype, allocator=partial(_buffer, self.context))
+            return Array(queue, model.shape, model.dtype, allocator=partial(_buffer, queue.context))
 
     def zeros(self, shape: Shape, dtype: DTypeLike = np.float64) -> Any:
         array = self.empty(shape, dtype)

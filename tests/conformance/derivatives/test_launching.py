@@ -177,3 +177,21 @@ def test_inspect_tells_what_the_reverse_sweep_remembers(backend):
     assert found.asm and "math[cos]" in found.ir
     assert "on the launch's tape" in found.report and "for _ in range(rounds[i, j])" in found.report
     assert "a copy of x" in found.report
+
+
+@pytest.mark.only_on("opencl")
+def test_copies_and_the_tape_are_in_the_context_of_the_arrays(backend):
+    import pyopencl as cl
+    from pyopencl.array import to_device
+
+    own = ka.backend(backend).queue
+    context = cl.Context([own.device])
+    for queue in (cl.CommandQueue(context), own):
+        for most in (1, 60):
+            value, rounds = normal(2, 4), np.full((2, 4), most)
+            x, shift = (
+                ka.Dual(to_device(queue, v), to_device(queue, v * 0 + 1)) for v in (value, np.zeros(1))
+            )
+            ka.vjp(iterate)(x, to_device(queue, rounds), shift, ndrange=(2, 4))
+            ka.vjp(iterate)(expected := dual(value, 1), rounds, dual(np.zeros(1)), ndrange=(2, 4))
+            np.testing.assert_array_equal(x.derivative.get(), expected.derivative)
