@@ -83,9 +83,8 @@ class ExtendedKernel(Kernel):
             batches: Batches, args: tuple[Any, ...], ndrange: Any, groupsize: Any, stream: Any
         ) -> None:
             with self._attributing():
-                Run(self._prepare(args, {}, ndrange, groupsize, backend, stream)[1], version).steps([])(
-                    batches
-                )
+                prepared = self._prepare(args, {}, ndrange, groupsize, backend, stream)[1]
+                Run(prepared, version).steps([])(batches)
 
         if host_copies.may_take_over(run.prepared.arguments, backend):
             return
