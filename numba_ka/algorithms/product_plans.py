@@ -43,9 +43,11 @@ class Plan(NamedTuple):
 
     layouts: tuple[Layout, ...]
     launch: Callable[..., None]
+    scratch: tuple[Backend, Shape, DType] | None = None  # the launch's last argument
 
     def run(self, *arrays: Any) -> None:
-        self.launch(*map(view_as, arrays, self.layouts))
+        scratch = [empty_beside(arrays[0], *self.scratch)] if self.scratch else []
+        self.launch(*map(view_as, arrays, self.layouts), *scratch)
 
 
 def _multiply_tile(a: Any, b: Any, out: Any, i: int, j: int, height: int, width: int) -> None:
@@ -170,11 +172,11 @@ def make_plan(backend: Backend, threads: int, layouts: tuple[Layout, ...], dtype
         tiling = _HOST_PART if is_packed else _tiling(backend, rows, count * matrices, m, n)
         multiply = _launcher(multiply_parts, backend, tiling, (count, *shape), depth)
 
-        def in_parts(a: Any, b: Any, out: Any) -> None:
-            multiply(a, b, parts := empty_beside(a, backend, (count, *shape), total))
+        def in_parts(a: Any, b: Any, out: Any, parts: Any) -> None:
+            multiply(a, b, parts)
             add_parts(total.type, parts, out, ndrange=shape, backend=backend)
 
-        return Plan(layouts, in_parts)
+        return Plan(layouts, in_parts, (backend, (count, *shape), total))
     if is_packed:
         kernel, tiling = multiply_tiles, _host_tiling(threads, matrices, m, n, k)
     else:

@@ -131,6 +131,18 @@ def test_a_repeated_reduction_reads_the_new_array(backend, package):
         assert_same(result, wanted)
 
 
+@pytest.mark.only_on("opencl")
+@pytest.mark.not_on("oclgrind")
+def test_the_parts_of_a_long_product_are_in_the_context_of_its_arrays(backend):
+    import pyopencl as cl
+    from pyopencl.array import to_device
+
+    queue = cl.CommandQueue(cl.Context([ka.backend(backend).queue.device]))
+    a = np.arange(40_002, dtype=np.float32).reshape(2, -1) % 5
+    resident = to_device(queue, a)
+    assert_same(algorithms.matmul(resident, resident.T).get(), a @ a.T)
+
+
 @pytest.mark.only_on("cpu", "debug", "cuda")
 def test_pythons_max_keeps_only_a_leading_nan(backend):
     x = np.random.default_rng(0).normal(size=(3, 2500)).astype(np.float32).cumsum(1)
