@@ -137,7 +137,8 @@ def test_the_parts_of_a_long_product_are_in_the_context_of_its_arrays(backend):
     import pyopencl as cl
     from pyopencl.array import to_device
 
-    queue = cl.CommandQueue(cl.Context([ka.backend(backend).queue.device]))
+    context = cl.Context([ka.backend(backend).queue.device])  # Intel's queues do not keep theirs alive
+    queue = cl.CommandQueue(context)
     a = np.arange(40_002, dtype=np.float32).reshape(2, -1) % 5
     resident = to_device(queue, a)
     assert_same(algorithms.matmul(resident, resident.T).get(), a @ a.T)
