@@ -10,6 +10,8 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partialmethod
 
+import numpy as np
+
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import TRUE, Const, Flags, Value
 
@@ -21,11 +23,14 @@ class Term:
         self.builder, self.value, self.flags = builder, value, flags
 
     def _emit(self, op: str, *operands: Term | float, attr: str | None = None) -> Term:
-        values = [x.value if isinstance(x, Term) else Const(self.value.type, float(x)) for x in operands]
+        values = [x.value if isinstance(x, Term) else self._constant(x) for x in operands]
         instr = self.builder.emit(op, "i1" if op == "fcmp" else self.value.type, *values, attr=attr)
         if op in ("fadd", "fsub", "fmul", "fdiv"):
             instr.flags = self.flags
         return Term(self.builder, instr, self.flags)
+
+    def _constant(self, number: float) -> Const:
+        return Const(self.value.type, float(np.float32(number) if self.value.type == "float" else number))
 
     def __add__(self, other: Term | float) -> Term:
         return self._emit("fadd", self, other)

@@ -44,6 +44,7 @@ class Place(NamedTuple):
     together: bool = True  # all running items of the group are here
     counters: tuple = ()
     may_break: bool = False
+    lanes: bool = False  # at least those of its subgroup are
 
 
 class SmoothKernel:
@@ -146,7 +147,8 @@ class SmoothKernel:
         if place.depth and self.budget > 0:
             kinds += [self.branch] * 2 + [self.loop] * 4
         if place.together and self.grouped:
-            kinds += [self.barrier] * 3 + [self.collective] * 2
+            kinds += [self.barrier] * 3 + [self.collective] * 2 + [self.by_subgroup] * bool(place.depth)
+        kinds += [self.collective] * 5 * place.lanes
         kinds += [self.jump] * (place.may_break + self.returns)
         return self.random.choice(kinds)(place)
 
@@ -187,14 +189,14 @@ class SmoothKernel:
 
     def collective(self, place):
         name, value = self.random.choice(VARIABLES), self.expression(place, 1)
-        scope = self.random.choice(["group", "subgroup"])
+        scope = self.random.choice(["group", "subgroup"][place.lanes :])
         source = f"({self.integer(place)} + ka.subgroup.lane()) % ka.subgroup.size()"
         return self.random.choice(
             [
                 [f"{name} = math.sin(0.2 * ka.{scope}.sum({value}))"],
                 [f"{name} = math.sin(ka.{scope}.{self.random.choice(['min', 'max'])}({value}))"],
                 [f"{name} = math.sin(0.2 * ka.{scope}.scan({value}, operator.add))"],
-                [f"{name} = math.sin(ka.group.max(({value} + 0.01 * lane, lane, {self.leaf(place)}))[2])"],
+                [f"{name} = math.sin(ka.{scope}.max(({value} + 0.01 * lane, lane, {self.leaf(place)}))[2])"],
                 [
                     f"other = ka.subgroup.shuffle({value}, {source})",
                     f"if ka.subgroup.ballot(True) >> np.uint64({source}) & 1:",
@@ -210,9 +212,19 @@ class SmoothKernel:
         changed, self.modes = self.modes is not before, before
         return lines + indented(["ka.synchronize()"] * changed)
 
+    def by_subgroup(self, place):
+        name = f"k{next(self.names)}"
+        head = self.random.choice(
+            [
+                f"if ka.subgroup.index() % 2 == {self.random.randrange(2)}:",
+                f"for {name} in range(ints[ka.subgroup.index()] // 15):",
+            ]
+        )
+        return [head, *self.block(Place(place.depth - 1, False, place.counters, lanes=True))]
+
     def branch(self, place):
         together = place.together and self.grouped and self.random.random() < 0.4
-        inner = place._replace(depth=place.depth - 1, together=together)
+        inner = place._replace(depth=place.depth - 1, together=together, lanes=False)
         lines = [f"if {self.condition(place, together)}:", *self.nested(inner)]
         return [*lines, "else:", *self.nested(inner)] if self.random.random() < 0.5 else lines
 

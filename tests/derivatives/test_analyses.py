@@ -1,5 +1,7 @@
 """What the transform concludes about a kernel, where a run might not show a wrong conclusion."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -64,3 +66,15 @@ def test_only_lanes_that_part_must_stay_on(is_here, groupsize, parts):
     assert (
         "stay on" in reverse(total, normal(256), normal(256), ndrange=ndrange, groupsize=groupsize).report
     ) == parts
+
+
+@pytest.mark.parametrize("is_flag", [False, True])
+def test_a_contest_of_atomic_stores_cannot_be_retraced(is_flag):
+    def elect(x, out):
+        i, winner = ka.index(), ka.shared(1, np.int64)
+        ka.atomic.store(winner, 0, 1 if is_flag else i)
+        ka.synchronize()
+        out[i] = x[winner[0]]
+
+    with nullcontext() if is_flag else pytest.raises(ka.CompileError, match=r"(?s)prevails.*atomic.store"):
+        reverse(elect, normal(4), normal(4), ndrange=4, groupsize=4)

@@ -15,7 +15,7 @@ from numba_ka.ir.derivatives.memory import Memory
 from numba_ka.ir.derivatives.pointers import root_of
 from numba_ka.ir.derivatives.slices import Slice
 from numba_ka.ir.matmul import Matmul
-from numba_ka.ir.model import FLOATS, Buffer, Instr, Param, Value
+from numba_ka.ir.model import FLOATS, Buffer, Const, Instr, Param, Value
 from numba_ka.ir.ops import ACCESSES, ATOMICS, OPS, accessed_type, pointers_read, pointers_written
 
 _ESCAPES = "Wrap the value in ka.stop_gradient(), or put this in a @ka.function with its own .derivative."
@@ -106,6 +106,20 @@ class Activity:
                         "Save the results in one kernel, and differentiate a second that reads them.",
                         location=result.location,
                     )
+        for write in filter(needed.instrs.__contains__, regions.function.instructions()):
+            if _replaces(write) and self._has_rivals(write):
+                raise CompileError(
+                    f"Which item's {atomic_name(write)} prevails depends on the order in which items run, "
+                    "and the derivative depends on that, so ka.vjp could not retrace your launch. Use "
+                    "ka.atomic.min or max, or save the outcome in one kernel and differentiate a second.",
+                    location=write.location,
+                )
+
+    def _has_rivals(self, write: Instr) -> bool:
+        """Whether other items may put other values in its place. One constant is a flag, as good from any."""
+        writes = list(filter(_replaces, self.memory.writes[root_of(write.args[0])]))
+        is_flag = all(isinstance(w.args[-1], Const) and w.args[-1] == write.args[-1] for w in writes)
+        return not (is_flag or self.memory.ownership.is_exclusive(write, writes))
 
     # The graph
 
@@ -149,7 +163,7 @@ class Activity:
             yield from ((arg, "") for arg in differentiable_operands(instr))
         elif instr.op == "underivable":
             yield instr.args[0], _UNDERIVABLE[instr.variant]
-        elif instr.op in ("shuffle", "shuffle_xor"):
+        elif instr.op == "shuffle":
             yield instr.args[0], ""
         elif instr.op in ("phi", "store", "atomic", "group_reduce", "subgroup_reduce"):
             yield from ((arg, "") for arg in numbers)
@@ -170,6 +184,10 @@ class Activity:
                     f"{format_location(write.location)}\nAnd it is read here:"
                 )
                 self._edge(write, read, (read, message))
+
+
+def _replaces(instr: Instr) -> bool:
+    return instr.op in ("atomic_store", "atomic_cas") or (instr.op, instr.attr) == ("atomic", "xchg")
 
 
 def _problem_of_read(read: Instr) -> str:

@@ -36,6 +36,20 @@ def test_what_was_not_chosen_adds_no_nan(backend):
     assert slopes(guarded, [-1.0, 0.0, 4.0]).tolist() == [2 - 1, 2 + 1, 0.25 + 0.25 - 1 / 16]
 
 
+def test_rules_with_constants_in_single_precision(backend):
+    def mixed(v):
+        return math.exp2(v) + math.log2(v) + math.log10(v) + math.erf(v)
+
+    x = np.float32([0.3, 1.7])
+    expected = (
+        2**x * math.log(2)
+        + 1 / (x * math.log(2))
+        + 1 / (x * math.log(10))
+        + 2 * np.exp(-x * x) / math.pi**0.5
+    )
+    np.testing.assert_allclose(slopes(mixed, x), expected, 1e-5)
+
+
 def test_loops_that_end_in_several_ways(backend):
     @ka.kernel
     def search(x: ka.Const, limits: ka.Const, out):
