@@ -11,6 +11,7 @@ from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.recurrences import most_rounds
 from numba_ka.ir.derivatives.accumulators import find_accumulators
 from numba_ka.ir.derivatives.activity import Activity
+from numba_ka.ir.derivatives.collectives import REDUCTIONS
 from numba_ka.ir.derivatives.cotangents import Sharing
 from numba_ka.ir.derivatives.pointers import root_of
 from numba_ka.ir.derivatives.recall import Plan, Recall, Writes
@@ -66,13 +67,13 @@ def _nest(loop: Loop | None) -> Iterator[Loop]:
 
 
 def _decide_exactly(regions: Regions) -> None:
-    """A replay must take the branches and addresses of the forward sweep, so nothing may fuse there."""
+    """A replay must have the forward sweep's branches, addresses and ties, so nothing may fuse there."""
     inside = {instr for loop in regions.loops for block in loop.blocks for instr in block.instrs}
     pending: list[Value] = [
         arg
         for instr in inside
         for arg in instr.args
-        if instr.op in ("br", "shuffle") or (arg.type == "ptr" and instr.type != "ptr")
+        if instr.op in ("br", "shuffle") or _may_tie(instr) or (arg.type == "ptr" and instr.type != "ptr")
     ]
     while pending:
         if isinstance(value := pending.pop(), Instr) and value in inside:
@@ -80,6 +81,13 @@ def _decide_exactly(regions: Regions) -> None:
             if value.type in FLOATS:
                 value.flags = Flags.NONE
             pending += value.args if value.op in PURE or value.op == "phi" else ()
+
+
+def _may_tie(instr: Instr) -> bool:
+    """Whether an operand may have to equal a value from the tape, as the winner of a maximum does."""
+    if instr.op == "fcmp":
+        return instr.predicate[1:] in ("eq", "ne") or all(constant_of(arg) is None for arg in instr.args)
+    return instr.op in REDUCTIONS and instr.variant in ("fmin", "fmax")
 
 
 class _Attempt:

@@ -66,6 +66,23 @@ def test_an_extreme_passes_its_derivative_to_the_item_that_won(backend):
     assert out.derivative[:8].tolist() == [1] * 4 + [44] * 4
 
 
+def test_a_replayed_round_finds_the_same_winner(backend):
+    """The forward sweep has no other use for each product, so it could fuse it where the replay does not."""
+
+    @ka.kernel(groupsize=4)
+    def winners(x: ka.Const, y: ka.Const, out):
+        i = ka.index()
+        for k in range(len(x)):
+            p, q = x[k, i] * 0.7, y[k, i] * 0.7
+            out[k, i] = ka.group.max(p + 0.3) + p * p + np.where(q + 0.3 == ka.group.max(q + 0.3), q * q, 0)
+
+    x, y = dual(normal(60, 4)), dual(normal(60, 4))
+    ka.vjp(winners)(x, y, dual(normal(60, 4), 1), ndrange=4)
+    won = x.value == x.value.max(1, keepdims=True)
+    np.testing.assert_allclose(x.derivative, 2.8 * won + 0.98 * x.value)
+    np.testing.assert_allclose(y.derivative, 0.98 * won * y.value)
+
+
 def test_shuffles_scans_and_broadcasts(backend):
     @ka.kernel(groupsize=32)
     def exchange(x):
