@@ -36,15 +36,21 @@ def immediate_dominators(
     position = {node: index for index, node in enumerate(order)}
     parent: dict[Node, Node] = {}
     for node in order[1:]:
-        first, *others = (source for source in predecessors(node) if position[source] < position[node])
-        for other in others:
-            while first is not other:
-                if position[first] > position[other]:
-                    first = parent[first]
-                else:
-                    other = parent[other]
-        parent[node] = first
+        earlier = (source for source in predecessors(node) if position[source] < position[node])
+        parent[node] = common_ancestor(earlier, parent, position)
     return parent
+
+
+def common_ancestor(nodes: Iterable[Node], parent: dict[Node, Node], position: dict[Node, int]) -> Node:
+    """The nearest, in a tree where each node's position is after its parent's."""
+    first, *others = nodes
+    for other in others:
+        while first is not other:
+            if position[first] > position[other]:
+                first = parent[first]
+            else:
+                other = parent[other]
+    return first
 
 
 @dataclass(eq=False, repr=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
-from numba_ka.ir.analysis.cfg import reverse_postorder
+from numba_ka.ir.analysis.cfg import common_ancestor, reverse_postorder
 from numba_ka.ir.model import Block, Function, Instr, Value
 from numba_ka.ir.passes.simplify import simplify
 
@@ -95,13 +95,7 @@ def _postdominators(onward: dict[Block, list[Block]]) -> dict[Block, Block]:
     while changed:
         changed = False
         for block in order[1:]:
-            first, *others = (target for target in targets[block] if target in after)
-            for other in others:
-                while first is not other:
-                    if position[first] > position[other]:
-                        first = after[first]
-                    else:
-                        other = after[other]
+            first = common_ancestor((target for target in targets[block] if target in after), after, position)
             changed |= after.get(block) is not first
             after[block] = first
     return after
