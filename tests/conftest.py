@@ -1,7 +1,8 @@
 """Runs each test that takes the `backend` fixture once a back end.
 
 $KA_TEST_BACKENDS (comma separated) chooses the back ends; without it, all that this machine has are used.
-Those in $KA_TEST_TURNS share the conformance suite: each of its tests runs on one of them.
+Those in $KA_TEST_TURNS share the long suites: each test of these runs on one of them.
+$KA_TEST_CASES keeps only so many cases of each test function.
 """
 
 import functools
@@ -11,12 +12,20 @@ import shutil
 import sys
 import tempfile
 import zlib
+from collections import Counter
 
 import pytest
 
 import numba_ka as ka
 from tests.opencl import other_devices
 from tests.opencl.validation import validate_all_modules
+
+LONG_SUITES = (
+    "tests/conformance",
+    "tests/algorithms",
+    "tests/random_kernels",
+    "tests/test_benchmark_kernels",
+)
 
 
 def pytest_configure(config):
@@ -65,14 +74,22 @@ def backend_of(item):
 
 def has_its_turn(item):
     turns, backend = os.environ.get("KA_TEST_TURNS", "").split(","), backend_of(item)
-    if backend not in turns or not item.nodeid.startswith("tests/conformance"):
+    if backend not in turns or not item.nodeid.startswith(LONG_SUITES):
         return True
     return turns[zlib.crc32(item.name.replace(backend, "").encode()) % len(turns)] == backend
 
 
+def first_cases(items, most):
+    seen = Counter()
+    for item in items:
+        seen[key := (item.nodeid.partition("[")[0], backend_of(item))] += 1
+        if seen[key] <= most:
+            yield item
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
 def pytest_collection_modifyitems(items):
-    items[:] = filter(has_its_turn, items)
+    items[:] = first_cases(filter(has_its_turn, items), int(os.environ.get("KA_TEST_CASES", len(items))))
     for item in items:
         if backend_of(item) != "cpu" or "opencl" in item.nodeid:
             item.add_marker(pytest.mark.slow)

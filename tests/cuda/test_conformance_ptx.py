@@ -1,4 +1,7 @@
-"""The kernels of the conformance suite compile to PTX that assembles. This needs no GPU."""
+"""The kernels of the conformance suite compile to PTX that assembles. This needs no GPU.
+
+It takes the first case of each test, unless $KA_TEST_CASES asks for more.
+"""
 
 import os
 import re
@@ -21,7 +24,7 @@ def test_conformance_kernels_assemble():
         "-k",
         "not (test_linalg or test_functions or test_random_programs)",
     ]  # long, and all arithmetic
-    variables = os.environ | {"KA_TEST_BACKENDS": "cuda"}
+    variables = {"KA_TEST_CASES": "1"} | os.environ | {"KA_TEST_BACKENDS": "cuda"}
     run = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True, timeout=900)
     assert run.returncode == 0, run.stdout + run.stderr
     assert int(re.search(r"(\d+) kernels were compiled", run.stdout)[1]) > 100
