@@ -25,10 +25,11 @@ _FURTHEST = 8  # lanes. Beyond that, too many would keep their own adds
 @ir_pass
 def sum_with_neighbours(function: Function, specialization: Specialization, threads: int) -> None:
     """A block has at most so many threads."""
-    if threads < WARP or function.uses("meeting_lanes"):
+    adds = unused_float_adds(function)
+    if not adds or threads < WARP or function.uses("meeting_lanes"):
         return
     last = len(specialization.groupsize) - 1
-    places = {add: expand_address(add.args[0]) for add in unused_float_adds(function)}
+    places = {add: expand_address(add.args[0]) for add in adds}
     keys = {add: at.key for add, at in places.items() if _follows_lanes(at, last, byte_size(add.type))}
     if runs := {run: run for run in find_add_runs(function, specialization, keys) if len(run) > 1}:
         merge_into_last(function, runs, partial(_add_together, places=places, threads=threads))

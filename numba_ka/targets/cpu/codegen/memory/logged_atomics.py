@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
+from typing import TypeVar
 
 from numba_ka.ir.analysis.interleave_groups import split_constant
 from numba_ka.ir.model import BITS, Instr, Value, byte_size, operands_first
@@ -23,6 +24,7 @@ from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
 from numba_ka.targets.cpu.codegen.memory.transposes import to_pieces
 
 _MOST_FIELDS = 4
+_Set = TypeVar("_Set", bound=Iterable[Instr])
 
 
 def find_fields(atomics: Sequence[Instr]) -> list[list[Instr]]:
@@ -62,13 +64,24 @@ class LoggedAtomics:
             self._update_one(array, self._offset(array, self.values.scalar(pointer)), self._sum(instr, mask))
         elif self._contiguous_runs(instr):
             remark("privatised atomic: contiguous")
-            if shifts := self._overlapping_until(instr):
+            if shifts := self._ending_at(instr, self._overlapping):
                 self._update_runs(shifts, array, mask)
-        elif members := self._fields_ending_at(instr):
+        elif members := self._ending_at(instr, self._fields):
             for member in members:
                 fields = f", for {len(members)} elements" * (len(members) > 1)
                 self.context.remarks.add(member, f"privatised atomic: one plain update an item{fields}")
             self._append(members, array, mask)
+
+    def _ending_at(self, instr: Instr, find: Callable[[list[Instr]], list[_Set]]) -> _Set | None:
+        """Nothing reads the array, so the atomics of each set that `find` makes can all wait for its last."""
+        block, shapes = self.values.home[instr], self.values.shapes
+        if (key := (block, find.__name__)) not in self.code.remembered:
+            position = {member: place for place, member in enumerate(block.instrs)}
+            varying = [m for m in block.instrs if self.array_of(m) and not shapes.is_uniform(m.args[0])]
+            self.code.remembered[key] = {
+                max(found, key=position.__getitem__): found for found in find(varying)
+            }
+        return self.code.remembered[key].get(instr)
 
     def _log(self, array: Value, width: int = 1) -> Log:
         context = self.context
@@ -133,15 +146,8 @@ class LoggedAtomics:
         runs = pattern and find_runs(pattern, byte_size(instr.type), bits // BITS[instr.type])
         return runs if runs and all(run.contiguous for run in runs) else None
 
-    def _overlapping_until(self, instr: Instr) -> Shifts:
-        """Nothing reads the array, so the atomics of a set can all wait for the last."""
-        block, shapes = self.values.home[instr], self.values.shapes
-        if (block, "overlapping") not in self.code.remembered:
-            position = {member: place for place, member in enumerate(block.instrs)}
-            varying = (m for m in block.instrs if self.array_of(m) and not shapes.is_uniform(m.args[0]))
-            sets = find_overlapping(filter(self._contiguous_runs, varying))
-            self.code.remembered[block, "overlapping"] = {max(s, key=position.__getitem__): s for s in sets}
-        return self.code.remembered[block, "overlapping"].get(instr, {})
+    def _overlapping(self, atomics: list[Instr]) -> list[Shifts]:
+        return find_overlapping(filter(self._contiguous_runs, atomics))
 
     def _update_runs(self, shifts: Shifts, array: Value, mask: Reg | None) -> None:
         code, direct, first = self.code, self._log(array).direct(), next(iter(shifts))
@@ -162,21 +168,10 @@ class LoggedAtomics:
 
     # Any addresses
 
-    def _fields_ending_at(self, instr: Instr) -> list[Instr]:
-        """Nothing reads the array, so the atomics of a run can all wait for the last."""
-        block = self.values.home[instr]
-        if (block, "fields") not in self.code.remembered:
-            position = {member: place for place, member in enumerate(block.instrs)}
-            scattered = [
-                member
-                for member in block.instrs
-                if self.array_of(member)
-                and not (self.values.shapes.is_uniform(member.args[0]) or self._contiguous_runs(member))
-            ]
-            apart = [member for member in scattered if member.variant in ORDERED or self.lanes < _MOST_FIELDS]
-            runs = [[member] for member in apart] + find_fields([m for m in scattered if m not in apart])
-            self.code.remembered[block, "fields"] = {max(run, key=position.__getitem__): run for run in runs}
-        return self.code.remembered[block, "fields"].get(instr, [])
+    def _fields(self, atomics: list[Instr]) -> list[list[Instr]]:
+        scattered = [member for member in atomics if not self._contiguous_runs(member)]
+        apart = [member for member in scattered if member.variant in ORDERED or self.lanes < _MOST_FIELDS]
+        return [[member] for member in apart] + find_fields([m for m in scattered if m not in apart])
 
     def _append(self, members: list[Instr], array: Value, mask: Reg | None) -> None:
         code, log = self.code, self._log(array, len(members))
