@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 
 import llvmlite.binding as llvm
@@ -31,15 +31,21 @@ def _parsed_for(text: str, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleR
 
 
 @contextmanager
-def optimized(text: str, machine: llvm.TargetMachine, level: int = 3) -> Iterator[llvm.ModuleRef]:
+def optimized(
+    text: str, machine: llvm.TargetMachine, level: int = 3, finish: Callable[[str], str] | None = None
+) -> Iterator[llvm.ModuleRef]:
+    """`finish` rewrites the optimised text in a way that the optimiser would undo."""
     with _parsed_for(text, machine) as module:
         run_standard(module, machine, level)
-        yield module
+        with _parsed_for(finish(str(module)), machine) if finish else nullcontext(module) as finished:
+            yield finished
 
 
-def compile_object(text: str, processor: Processor, level: int = 3) -> bytes:
+def compile_object(
+    text: str, processor: Processor, level: int = 3, finish: Callable[[str], str] | None = None
+) -> bytes:
     machine = target_machine(processor, level)
-    with optimized(text, machine, level) as module:
+    with optimized(text, machine, level, finish) as module:
         return machine.emit_object(module)
 
 

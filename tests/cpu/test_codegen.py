@@ -279,4 +279,5 @@ def test_idle_lanes_get_zeros_from_private_memory():
     product(*args, ndrange=64, backend="cpu")
     assert args[2].tolist() == [n * n * (n + 1) / 2 for n in range(64)]
     llvm = product.inspect(*args, ndrange=64, backend="cpu").llvm
-    assert re.search(r"(%\w+) = load <\d+ x float>.*\n.* = select .* \1, <\d+ x float> zeroinitializer", llvm)
+    cleared = r"select .* \1, <\d+ x float> zeroinitializer|bitcast .* \1 to .*\n.* = freeze .*\n.* = and "
+    assert re.search(rf"(%\w+) = load <\d+ x float>.*\n.* = ({cleared})", llvm)

@@ -7,6 +7,7 @@ item numbers if the kernel does not use groups. The result is nonzero if the lau
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -34,6 +35,7 @@ from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.ops import PACKED_MATMUL
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg
+from numba_ka.targets.cpu.codegen.emit.wide_masks import widen_masks
 from numba_ka.targets.cpu.codegen.lanes.arithmetic import lacks
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
 from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
@@ -56,6 +58,7 @@ class Generated:
     barriers: tuple[Location, ...]  # by the numbers in a report of items that wait at different ones
     report: str
     atomics: AtomicsCode
+    finish: Callable[[str], str] | None  # for the optimised text
 
 
 def generate(program: Program, machine: Machine, short_rows: bool = False) -> Generated:
@@ -87,7 +90,8 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     exclusive = program.specialization.disjoint and not function.uses(*ACQUIRING)
     text = _module(context, parameters, exclusive)
     cost = _cost(program.function)
-    return Generated(text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics)
+    finish = widen_masks if machine.x86 and not machine.avx512 and " x i1>" in text else None
+    return Generated(text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics, finish)
 
 
 def _gains_most(loop: Loop) -> bool:

@@ -171,17 +171,13 @@ class Masking:
         certain = all(n is child or n in between for node in between for n in level.successors(node))
         divergent = any(node in self.divergence.branches or node in self.divergence.loops for node in between)
         blends, code = child in self.divergence.joins, self.code
-        mask = (
-            code.initialised(self._widened(zero("i1", self.values.lanes)))
-            if divergent and not certain
-            else None
-        )
+        mask = code.initialised(zero("i1", self.values.lanes)) if divergent and not certain else None
         reached = None if certain or (blends and mask) else code.initialised(zero("i1"))
         self.arrivals[child] = _Arrivals(mask, reached, blends, self._carriers(child))
 
     def _arrive(self, block: Block, parent_mask: Reg | None) -> tuple[Reg | None, Reg | None]:
         arrivals, code = self.arrivals[block], self.code
-        mask = self._narrowed(code.get(arrivals.mask)) if arrivals.mask else parent_mask
+        mask = code.get(arrivals.mask) if arrivals.mask else parent_mask
         if arrivals.reached:
             return code.get(arrivals.reached), mask
         return code.any(mask) if arrivals.mask and mask else None, mask
@@ -229,18 +225,7 @@ class Masking:
                 )
             elif self.arrivals[target].blends if target in self.arrivals else self._is_cheap(block, target):
                 test = None
-            yield target, test, self._narrowed(self._widened(lanes))
-
-    def _widened(self, mask: Reg) -> Reg:
-        """Without mask registers, LLVM would pack a mask into short lanes for each step to another block."""
-        code, machine = self.code, self.values.context.machine
-        if machine.avx512 or not machine.lanes <= mask.lanes <= 2 * machine.lanes:
-            return mask
-        wide = code.cast("bitcast", code.cast("sext", mask, "i32"), "float")
-        return code.cast("bitcast", code.intrinsic("arithmetic.fence", wide), "i32")
-
-    def _narrowed(self, mask: Reg) -> Reg:
-        return mask if mask.element == "i1" else self.code.compare("slt", mask, 0)
+            yield target, test, lanes
 
     def _is_cheap(self, block: Block, arm: Block) -> bool:
         """A test that follows the data is hard to predict, so a short arm is cheaper run than skipped."""
@@ -250,7 +235,7 @@ class Masking:
     def _depart(self, source: Block, target: Block, mask: Reg | None) -> None:
         arrivals, code = self.arrivals[target], self.code
         if arrivals.mask:
-            lanes = self._widened(mask or constant("i1", 1, self.values.lanes))
+            lanes = mask or constant("i1", 1, self.values.lanes)
             code.set(
                 arrivals.mask, code.binary("or", code.get(arrivals.mask), lanes) if arrivals.blends else lanes
             )
@@ -273,9 +258,7 @@ class Masking:
             self.while_full = header
             yield self._rounds(loop, None)
             self.while_full = None
-        self.arrivals[header].mask = code.initialised(
-            self._widened(mask or constant("i1", 1, self.values.lanes))
-        )
+        self.arrivals[header].mask = code.initialised(mask or constant("i1", 1, self.values.lanes))
         yield self._rounds(loop, None)
 
     def _rounds(self, loop: Loop, mask: Reg | None) -> Writing:
@@ -284,9 +267,7 @@ class Masking:
         with code.scope():
             self._read_phis(header)
             lanes = self.arrivals[header].mask
-            yield self._node(
-                Level(self.flow, loop), header, self._narrowed(code.get(lanes)) if lanes else mask
-            )
+            yield self._node(Level(self.flow, loop), header, code.get(lanes) if lanes else mask)
         self.arrivals = outside
         del self.loop_heads[header]
 
