@@ -145,3 +145,50 @@ def test_an_error_loses_no_earlier_atomic():
     with pytest.raises(ValueError, match="stop"):
         count(out, ndrange=7, backend="cpu")
     assert out[0] == 1
+
+
+@ka.kernel
+def deposit(places: ka.Const, periodic, clamped, counts):
+    i = ka.index()
+    k, n = places[i], periodic.size
+    for step in range(2):
+        ka.atomic.add(periodic, (k + step) % n, 1 + step)
+        ka.atomic.add(clamped, max(min(k + step, n - 1), 0), 3.0 + step)
+    ka.atomic.add(counts, k, 1)  # from the end, if negative
+    if i % 3:
+        ka.atomic.add(counts, k, 1)
+        ka.atomic.add(counts, k, 2)
+
+
+@pytest.mark.parametrize("n", [50, 10**7])
+def test_neighbours_that_wrap_or_are_clamped_and_counts(threads, n):
+    places = np.random.default_rng(0).integers(-n // 50, n, 20_003)
+    places[::97] = n - 1
+    periodic, clamped, counts = np.zeros(n, np.int32), np.zeros(n), np.zeros(n, np.int64)
+    deposit(places, periodic, clamped, counts, ndrange=places.size, backend="cpu")
+    for step in range(2):
+        np.subtract.at(periodic, (places + step) % n, 1 + step)
+        np.subtract.at(clamped, np.clip(places + step, 0, n - 1), 3 + step)
+    np.subtract.at(counts, places, np.where(np.arange(places.size) % 3, 4, 1))
+    assert not (periodic.any() or clamped.any() or counts.any())
+    report = deposit.inspect(places, periodic, clamped, counts, ndrange=places.size, backend="cpu").report
+    assert report.count("for 2 elements") == 2
+
+
+@ka.kernel
+def project(x: ka.Const, scales: ka.Const, votes, first):
+    value = x[ka.index()]
+    for k in range(first, scales.size):
+        ka.atomic.add(votes, (k, int(value * scales[k])), 1)
+
+
+@pytest.mark.parametrize(("items", "first"), [(5003, 0), (3, 2), (100, 7), (64, -2)])
+def test_a_loop_with_a_row_for_each_round_runs_outside_the_loop_over_items(threads, items, first):
+    x = np.random.default_rng(0).integers(-5, 90, items).astype(np.float32)
+    scales, votes = np.arange(7, dtype=np.float32) / 2, np.zeros((7, 300), np.int32)
+    project(x, scales, votes, first, ndrange=items, backend="cpu")
+    expected = [np.bincount((x * scale).astype(int) % 300, minlength=300) for scale in scales]
+    np.testing.assert_array_equal(
+        votes, expected * np.bincount(np.arange(first, 7) % 7, minlength=7)[:, None]
+    )
+    assert "strips" in project.inspect(x, scales, votes, first, ndrange=items, backend="cpu").report

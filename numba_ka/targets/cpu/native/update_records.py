@@ -56,7 +56,7 @@ class Log(Record):
 
     _fields_ = fields(
         "direct",  # for the kernel: the origin of memory that only this thread updates, or 0
-        "drain",  # for the kernel: (log, count) carries out the entries
+        "drain",  # for the kernel: (log, first, end) carries out those entries
         *("apply", "apply_locked", "bounds"),  # see `codegen.memory.update_routines`
         *("log_offset", "copy_number"),
         *("offset_bytes", "value_bytes"),  # of one entry

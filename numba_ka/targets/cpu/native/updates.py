@@ -138,9 +138,10 @@ def aim_logs(updater: Word) -> None:
             log.direct = 0
 
 
-def drain(log: Word, count: Word) -> None:
-    offsets = log + LOG_HEADER
-    values = offsets + LOG_ENTRIES * log.offset_bytes
+def drain(log: Word, applied: Word, filled: Word) -> None:
+    count = filled - applied
+    offsets = log + LOG_HEADER + applied * log.offset_bytes
+    values = log + LOG_HEADER + LOG_ENTRIES * log.offset_bytes + applied * log.value_bytes
     if log.direct:
         call_int(log.apply, offsets, values, count, log.direct)
         return
@@ -149,7 +150,7 @@ def drain(log: Word, count: Word) -> None:
     ends = stack(2)
     call_int(log.bounds, offsets, count, ends)
     first = stripe_of(copy, ends[0])
-    last = stripe_of(copy, ends[1] + log.value_bytes - 1)
+    last = stripe_of(copy, ends[1] + max(log.value_bytes - 1, 0))
     nearby = last - first < min(MOST_HELD, 2 + STRIPES // 2 // job.team) and not (copy.ordered and log.bins)
     revoked = atomic_load(job.revoked)
     copy.spent += count * (LOCKED_COST if revoked else NEARBY_COST if nearby else BINNED_COST)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from numba_ka.ir.llvm.writer import byte_string
-from numba_ka.ir.model import Buffer, Instr, Value
+from numba_ka.ir.model import Buffer, Const, Instr, Value
 from numba_ka.specialization import Specialization
-from numba_ka.targets.cpu.codegen.emit.logs import Log
+from numba_ka.targets.cpu.codegen.emit.logs import EntryKind, Log
 from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE, Machine
 from numba_ka.targets.cpu.codegen.emit.remarks import Remarks
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
@@ -31,7 +31,7 @@ class Context:
     scratch: dict[Reg, int] = field(default_factory=dict)  # each area, and where it starts
     scratch_bytes: int = 0
     privatised: dict[Value, Instr] = field(default_factory=dict)  # each such array, and one of its atomics
-    logs: dict[tuple[Value, int], Log] = field(default_factory=dict)  # by array, and elements an entry
+    logs: dict[tuple[Value, EntryKind], Log] = field(default_factory=dict)  # by array and kind
     workspaces: dict[object, list[Reg]] = field(default_factory=dict)  # areas for matrix products
     alone: Reg | None = None  # where a word says that atomics need no lock
     epilogue: list[Callable[[], None]] = field(default_factory=list)  # writes what must precede any return
@@ -50,6 +50,14 @@ class Context:
         self.scratch[area] = self.scratch_bytes + margin
         self.scratch_bytes += size + -size % 64 + 2 * margin
         return area
+
+    def log(self, array: Value, width: int = 1, fixed: Const | None = None) -> Log:
+        """Of a privatised array."""
+        code, kind = self.code, EntryKind.of(self.privatised[array], width, self.specialization.small, fixed)
+        if (array, kind) not in self.logs:
+            area = self.reserve(kind.log_bytes)
+            self.logs[array, kind] = Log(code, kind, area, code.static("i64"), code.static("i64"))
+        return self.logs[array, kind]
 
     def address(self, buffer: Buffer) -> Reg:
         if buffer not in self.inputs:

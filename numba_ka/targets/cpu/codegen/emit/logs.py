@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from numba_ka.ir.model import Instr, byte_size
+from numba_ka.ir.model import Const, Instr, byte_size
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
 from numba_ka.targets.cpu.native import update_records as records
 
 
 class EntryKind(NamedTuple):
-    """An entry is an offset in bytes, and values for the `width` elements from there on."""
+    """An entry is an offset in bytes, and values for the `width` elements from there on.
+
+    Entries that all have one `fixed` value, as counts do, leave it out.
+    """
 
     operation: str
     element: str
     width: int
     offset_type: str
+    fixed: Const | None = None
 
     @classmethod
-    def of(cls, atomic: Instr, width: int, small: bool) -> EntryKind:
-        return cls(atomic.variant, atomic.type, width, "i32" if small else "i64")
+    def of(cls, atomic: Instr, width: int, small: bool, fixed: Const | None = None) -> EntryKind:
+        return cls(atomic.variant, atomic.type, width, "i32" if small else "i64", fixed)
 
     @property
     def padded_width(self) -> int:
@@ -31,7 +35,7 @@ class EntryKind(NamedTuple):
 
     @property
     def value_bytes(self) -> int:
-        return self.padded_width * byte_size(self.element)
+        return 0 if self.fixed else self.padded_width * byte_size(self.element)
 
     @property
     def log_bytes(self) -> int:
@@ -44,6 +48,7 @@ class Log(NamedTuple):
     kind: EntryKind
     area: Reg
     filled: Variable
+    applied: Variable  # so many of the first entries have been carried out
 
     def direct(self) -> Reg:
         """Where offsets may count from for plain updates, or null."""
@@ -69,8 +74,13 @@ class Log(NamedTuple):
         code, count = self.code, self.code.get(self.filled)
         with code.when(code.compare("ugt", count, limit), likely):
             drain = code.load("ptr", 0, code.offset(self.area, records.Log.drain.offset))
-            code.do(f"call void {drain.name}({self.area}, {count})")
+            code.do(f"call void {drain.name}({self.area}, {code.get(self.applied)}, {count})")
+            code.set(self.applied, constant("i64", 0))
             code.set(self.filled, constant("i64", 0))
+
+    def entry(self, number: Reg) -> tuple[Reg, Reg]:
+        """Where its offset and its values are."""
+        return self._offset_at(number), self._value_at(number)
 
     def _keep_active(self, first: Reg, mask: Reg) -> None:
         code, kind = self.code, self.kind
@@ -78,9 +88,9 @@ class Log(NamedTuple):
         with code.each_bit(code.bits(mask)) as lane:
             source, target = code.binary("add", first, lane), code.get(self.filled)
             code.store(code.load(kind.offset_type, 0, self._offset_at(source)), self._offset_at(target))
-            code.store(
-                code.load(kind.element, kind.padded_width, self._value_at(source)), self._value_at(target)
-            )
+            if not kind.fixed:
+                values = code.load(kind.element, kind.padded_width, self._value_at(source))
+                code.store(values, self._value_at(target))
             code.set(self.filled, code.binary("add", target, 1))
 
     def _offset_at(self, number: Reg) -> Reg:
@@ -90,3 +100,7 @@ class Log(NamedTuple):
     def _value_at(self, number: Reg) -> Reg:
         start = self.code.offset(self.area, records.LOG_HEADER + records.LOG_ENTRIES * self.kind.offset_bytes)
         return self.code.offset(start, self.code.binary("mul", number, self.kind.value_bytes))
+
+
+def is_set(code: Code, direct: Reg) -> Reg:
+    return code.compare("ne", direct, constant("ptr", None))

@@ -257,9 +257,9 @@ class Code:
         self.do(f"br label {label}")
         self.place(then or self.fresh("dead"))
 
-    def repeat(self, label: str) -> None:
-        """Jump back to a kernel's loop. LLVM may unroll it only if its length is constant."""
-        self.jump(f"{label}, !llvm.loop !4")
+    def repeat(self, label: str, unroll: bool = False) -> None:
+        """Jump back to a kernel's loop. Unasked, LLVM may unroll it only if its length is constant."""
+        self.jump(f"{label}, !llvm.loop !{9 if unroll else 4}")
 
     def start_loop(self) -> str:
         label = self.fresh("loop")
@@ -349,4 +349,6 @@ METADATA = """
 !6 = !{i32 1}
 !7 = distinct !{!7, !8}
 !8 = !{!"llvm.loop.unroll.full"}
+!9 = distinct !{!9, !10}
+!10 = !{!"llvm.loop.unroll.count", i32 4}
 """

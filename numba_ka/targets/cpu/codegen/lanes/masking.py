@@ -24,6 +24,7 @@ Edge = tuple[Block, Reg | None, Reg | None]  # a successor, the test for any lan
 Writing = Iterator["Writing"]  # yields each nested part, and goes on when that is written
 
 _LONGEST_COPIED = 150  # instructions
+_TIGHT = 24  # instructions
 _COPY_BUDGET = 400  # instructions, for unmasked copies of what guards protect
 
 
@@ -245,7 +246,12 @@ class Masking:
         if target in self.loop_heads:
             if toll := self.tolls.of.get(self.flow.loops[target]):
                 pay(self.values.context, toll)
-            code.repeat(self.loop_heads[target])
+            code.repeat(self.loop_heads[target], self._is_tight(self.flow.loops[target]))
+
+    def _is_tight(self, loop: Loop) -> bool:
+        """A scalar loop whose own branch is much of its work."""
+        size = sum(len(block.instrs) for block in loop.blocks)
+        return self.values.lanes == 1 and not loop.children and size <= _TIGHT
 
     def _loop(self, loop: Loop, mask: Reg | None) -> Writing:
         code, header = self.code, loop.header

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from numba_ka.ir.model import Instr, byte_size
 from numba_ka.targets.cpu.codegen.emit import reductions
-from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, spell
+from numba_ka.targets.cpu.codegen.emit.logs import EntryKind
+from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant, spell
+
+BATCH = 8  # entries of a log
 
 
 def in_scratch(code: Code, instr: Instr, address: Reg, *operands: Reg) -> Reg | None:
@@ -33,3 +36,19 @@ def fields_in_array(code: Code, operation: str, address: Reg, values: Reg, width
         in_array(code, operation, address, code.shuffle(values, range(2)))
         address, values = code.offset(address, 2 * byte_size(values.element)), code.lane(values, 2)
     in_array(code, operation, address, values)
+
+
+def apply_entries(code: Code, kind: EntryKind, offsets: Reg, values: Reg, count: int, origin: Reg) -> None:
+    """Addresses come first: a processor may hold back loads until earlier stores have theirs."""
+    lanes = kind.padded_width if kind.width > 1 else 0
+    for first in range(0, count, BATCH):
+        numbers = range(first, min(first + BATCH, count))
+        places = [
+            code.load(kind.offset_type, 0, code.offset(offsets, n * kind.offset_bytes)) for n in numbers
+        ]
+        for number, place in zip(numbers, places, strict=True):
+            if kind.fixed:
+                value = constant(kind.element, kind.fixed.value)
+            else:
+                value = code.load(kind.element, lanes, code.offset(values, number * kind.value_bytes))
+            fields_in_array(code, kind.operation, code.offset(origin, place), value, kind.width)

@@ -84,6 +84,15 @@ class Prefetcher:
                     for address, _ in windows:
                         code.prefetch(code.offset(address, distance))
 
+    def touch_rows(self, pointer: Value, address: Reg, lanes: int, stride: int, part: range) -> None:
+        """Each lane accesses these bytes from its address. Other parts of the rows may have their lines."""
+        code, (key, fixed) = self.code, split_constant(pointer)
+        ahead = stride * lanes * -(-_STREAM_DISTANCE // abs(stride * lanes))
+        for place in (lane * stride + at for lane in range(lanes) for at in (*part[::CACHE_LINE], part[-1])):
+            if (line := ("prefetched line", key, (fixed + place) // CACHE_LINE)) not in code.remembered:
+                code.remembered[line] = True
+                code.prefetch(code.offset(address, ahead + place))
+
     def _distance(self, pointer: Value, window: tuple[Reg, int], in_loop: bool) -> Reg:
         if not in_loop:
             return constant("i64", max(_STREAM_DISTANCE, window[1]))
@@ -107,6 +116,9 @@ class StatePrefetcher(Prefetcher):
         self._context = context
         self._in_tiles = math.prod(context.specialization.groupsize[:-1]) > 1
         self._streams: dict[Hashable, _History] = {}
+
+    def touch_rows(self, pointer: Value, address: Reg, lanes: int, stride: int, part: range) -> None:
+        pass
 
     def step(self, pointer: Value) -> Reg:
         return self.code.get(self._history(pointer).distance)

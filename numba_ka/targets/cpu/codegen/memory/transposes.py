@@ -42,6 +42,19 @@ def to_pieces(code: Code, vectors: Sequence[Reg], register_bits: int) -> list[Re
     return pieces
 
 
+def to_pairs(code: Code, first: Reg, second: Reg, register_bits: int) -> tuple[list[Reg], list[int]]:
+    """Registers of pairs, in the order that shuffles within pieces give, and the lane of each pair."""
+    step = _square(first, first.lanes, register_bits)
+    piece = min(max(PIECE_BYTES // byte_size(first.element), 2), step)
+    orders = [
+        [at + start + half + k for start in range(0, step, piece) for k in range(piece // 2)]
+        for at in range(0, first.lanes, step)
+        for half in (0, piece // 2)
+    ]
+    pairs = [[lane + side for lane in order for side in (0, first.lanes)] for order in orders]
+    return [code.shuffle(first, both, second) for both in pairs], [lane for order in orders for lane in order]
+
+
 def _square(model: Reg, lanes: int, register_bits: int) -> int:
     return min(lanes, register_bits // (8 * byte_size(model.element)))
 

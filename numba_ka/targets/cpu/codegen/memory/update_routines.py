@@ -22,14 +22,13 @@ from numba_ka.targets.cpu.codegen.emit.logs import EntryKind
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant, constants
 from numba_ka.targets.cpu.codegen.memory.locked_atomics import locked
 from numba_ka.targets.cpu.codegen.memory.masked_moves import MaskedMoves
-from numba_ka.targets.cpu.codegen.memory.plain_updates import fields_in_array
+from numba_ka.targets.cpu.codegen.memory.plain_updates import BATCH, apply_entries
 from numba_ka.targets.cpu.native.update_records import LOOKAHEAD
 
 _OFFSETS, _VALUES, _ORIGIN, _COPY, _ENDS = (
     Reg("ptr", 0, f"%{name}") for name in ("offsets", "values", "origin", "copy", "ends")
 )
 _COUNT, _ZERO = Reg("i64", 0, "%count"), constant("i64", 0)
-_BATCH = 8
 
 
 class Routines:
@@ -40,6 +39,8 @@ class Routines:
         self.atomic = Instr("atomic", kind.element, attr=kind.operation)
         self.suffix = f"{kind.operation}_{kind.element}"
         self.log_suffix = f"{self.suffix}_{kind.width}"
+        if kind.fixed:  # arrays may differ in it
+            self.log_suffix += "_" + repr(kind.fixed.value).encode().hex()
 
     @contextmanager
     def _define(self, name: str, *parameters: Reg) -> Iterator[Code]:
@@ -53,24 +54,24 @@ class Routines:
         place = code.offset(_OFFSETS, code.binary("mul", number, self.kind.offset_bytes))
         return code.offset(_ORIGIN, code.load(self.kind.offset_type, 0, place))
 
-    def _value_at(self, code: Code, number: Reg) -> Reg:
-        return code.offset(_VALUES, code.binary("mul", number, self.kind.value_bytes))
+    def _values(self, code: Code, number: Reg, lanes: int, skipped: Reg | int = 0) -> Reg:
+        if fixed := self.kind.fixed:
+            return constant(fixed.type, fixed.value)
+        entry = code.offset(_VALUES, code.binary("mul", number, self.kind.value_bytes))
+        return code.load(self.kind.element, lanes, code.offset(entry, skipped))
 
     def apply(self) -> str:
         kind, name = self.kind, f"ka_apply_{self.log_suffix}"
         with self._define(name, _OFFSETS, _VALUES, _COUNT, _ORIGIN) as code:
-            whole = code.binary("and", _COUNT, -_BATCH)
-            for start, stop, step in ((_ZERO, whole, _BATCH), (whole, _COUNT, 1)):
+            whole = code.binary("and", _COUNT, -BATCH)
+            for start, stop, step in ((_ZERO, whole, BATCH), (whole, _COUNT, 1)):
                 with (
                     code.when(code.compare("slt", start, stop)),
                     code.count(start, stop, step, unroll=False) as first,
                 ):
-                    # Addresses come first: a processor may hold back loads until earlier stores have theirs.
-                    numbers = [code.binary("add", first, k) for k in range(step)]
-                    for number, address in [(n, self._address(code, n)) for n in numbers]:
-                        lanes = kind.padded_width if kind.width > 1 else 0
-                        values = code.load(kind.element, lanes, self._value_at(code, number))
-                        fields_in_array(code, kind.operation, address, values, kind.width)
+                    offsets = code.offset(_OFFSETS, code.binary("mul", first, kind.offset_bytes))
+                    values = code.offset(_VALUES, code.binary("mul", first, kind.value_bytes))
+                    apply_entries(code, kind, offsets, values, step, _ORIGIN)
         return name
 
     def apply_locked(self) -> str:
@@ -81,14 +82,9 @@ class Routines:
         ):
             # A locked instruction would wait for its line with nothing else to do.
             code.prefetch(self._address(code, code.binary("add", number, LOOKAHEAD)))
-            address, values = self._address(code, number), self._value_at(code, number)
+            address = self._address(code, number)
             with code.count(_ZERO, constant("i64", kind.width * size), size, unroll=False) as at:
-                locked(
-                    code,
-                    self.atomic,
-                    code.offset(address, at),
-                    code.load(kind.element, 0, code.offset(values, at)),
-                )
+                locked(code, self.atomic, code.offset(address, at), self._values(code, number, 0, at))
         return name
 
     def bounds(self) -> str:

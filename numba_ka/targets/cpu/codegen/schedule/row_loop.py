@@ -14,6 +14,7 @@ from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.values import Values
+from numba_ka.targets.cpu.codegen.memory.logged_atomics import with_and_without_logs
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.passes.prefetch_walks import prefetch_next_walks
@@ -67,6 +68,13 @@ class RowLoop(NamedTuple):
         return cls(context, usual, gang, at_width(context, general, edge, item_number), edge)
 
     def write(self, outer: Sequence[Reg], start: Reg, stop: Reg, prefetch: bool = True) -> None:
+        write = partial(self._write, outer, start, stop, prefetch)
+        if self.gang.lanes == 1:
+            with_and_without_logs(self.context, write)
+        else:
+            write()
+
+    def _write(self, outer: Sequence[Reg], start: Reg, stop: Reg, prefetch: bool) -> None:
         """Vectors start at multiples of their width. Whole ones run unmasked."""
         code, lanes, edge_lanes = self.context.code, self.gang.lanes, self.edge.lanes
         position = code.initialised(code.binary("and", start, -edge_lanes))

@@ -13,12 +13,14 @@ from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, PositionCounter
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.passes.flatten import flatten_items, launch_shaped_extents
+from numba_ka.targets.cpu.codegen.passes.interchange import find_interchange
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
 from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_row_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.row_tiles import each_block
 from numba_ka.targets.cpu.codegen.schedule.strategies import Contenders, gathering_loops
+from numba_ka.targets.cpu.codegen.schedule.strips import Strips
 from numba_ka.targets.cpu.codegen.schedule.traversal import choose_traversal
 from numba_ka.targets.cpu.codegen.schedule.width import stack_rows
 
@@ -48,8 +50,16 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
 
 def _plan(
     context: Context, function: Function, rank: int, direction: str, blocked: bool = False
-) -> RowLoop | Contenders:
-    if tunes := context.specialization.traits.registers:
+) -> RowLoop | Contenders | Strips:
+    tunes = context.specialization.traits.registers
+    if tunes and (found := find_interchange(function, context.specialization, context.privatised)):
+        strips = Strips(context, function, found, rank)
+        context.remarks.summarise(
+            f"No groups: strips of items take each round of the loop in turn, {strips.row.gang.lanes} at a "
+            f"time, {direction}."
+        )
+        return strips
+    if tunes:
         unroll_row_walks(function, context.specialization, rank - 1)
         normalize(function)
     body = Body(function, context.specialization)
@@ -88,7 +98,7 @@ def _write_flattened(context: Context, function: Function, rank: int) -> None:
     code.either(code.both(*tests), partial(write, dense), write_for_any_shapes)
 
 
-def _write_in_order(context: Context, planned: RowLoop | Contenders, extents: list[Reg]) -> None:
+def _write_in_order(context: Context, planned: RowLoop | Contenders | Strips, extents: list[Reg]) -> None:
     code, (*outer, length) = context.code, extents
     first_row = code.binary("udiv", FIRST, length)
     end_row = code.binary("add", code.binary("udiv", code.binary("sub", LAST, 1), length), 1)
