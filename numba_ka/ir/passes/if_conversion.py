@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import reduce
 
 from numba_ka.ir.analysis.cfg import ControlFlow
@@ -78,11 +79,18 @@ def _flatten(
         for target, side in zip(branch.blocks, sides, strict=True):
             edges[block, target] = cursor.binary("and", reached, side)
 
+    def either(conditions: Iterable[Value]) -> Value:
+        return reduce(lambda a, b: cursor.binary("or", a, b), conditions)
+
     def blend(block: Block) -> None:
         for phi in block.phis:
-            value = phi.args[0]
-            for other, source in zip(phi.args[1:], phi.blocks[1:], strict=True):
-                value = cursor.select(edges[source, block], other, value)
+            ways: dict[Value, list[Value]] = {}
+            for source in reversed([head, *inside]):  # the last `else` has the longest test, and needs none
+                if source in phi.blocks:
+                    ways.setdefault(phi.incoming(source), []).append(edges[source, block])
+            value, *others = ways
+            for other in others:
+                value = cursor.select(either(ways[other]), other, value)
             replacements[phi] = value
 
     cursor.move_to(head)
@@ -90,7 +98,7 @@ def _flatten(
     leave(head, head.instrs.pop(), TRUE)
     for block in inside:
         arrivals = (edge for (_, target), edge in edges.items() if target is block)
-        reached = reduce(lambda a, b: cursor.binary("or", a, b), arrivals)
+        reached = either(arrivals)
         blend(block)
         for instr in block.instrs[len(block.phis) : -1]:
             if instr.op != "load":
