@@ -18,7 +18,13 @@ from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.model import Buffer, Const, Function, Instr, Value, defined_by
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.partial_evaluation import Residual, write_out
-from numba_ka.ir.passes.scalar_replacement import Access, pays, private_accesses, replace_private_arrays
+from numba_ka.ir.passes.scalar_replacement import (
+    Access,
+    after_all,
+    pays,
+    private_accesses,
+    replace_private_arrays,
+)
 from numba_ka.ir.passes.simplify import simplify_with_ranges
 from numba_ka.specialization import Registers, Specialization
 
@@ -130,9 +136,10 @@ class _Trials:
         for buffer, accesses in sorted(
             private_accesses(self.function).items(), key=lambda pair: pair[0].size
         ):
-            if buffer.size <= self.registers.bytes and self._would_replace(buffer, accesses):
-                parts = (part for access in accesses for part in _address_parts(access.instr))
-                yield times.loops_behind(filter(times.is_static, parts)), [(a.instr, cost) for a in accesses]
+            if buffer.size <= self.registers.bytes:
+                freed = accesses if self._would_replace(buffer, accesses) else self._static_tail(accesses)
+                parts = (part for access in freed for part in _address_parts(access.instr))
+                yield times.loops_behind(filter(times.is_static, parts)), [(a.instr, cost) for a in freed]
         behind: dict[Value, frozenset[Loop]] = {}
         for instr in self.function.instructions():
             index, saved = (instr.args[0], cost) if table_of(instr) else (_chooser(instr), 1)
@@ -140,6 +147,13 @@ class _Trials:
                 if index not in behind:
                     behind[index] = times.loops_behind([index])
                 yield behind[index], [(instr, saved)]
+
+    def _static_tail(self, accesses: list[Access]) -> list[Access]:
+        """Those after the last run-time index, if a loop stores there. LLVM then forwards those stores."""
+        dynamic = [a for a in accesses if not all(map(self.times.is_static, _address_parts(a.instr)))]
+        tail = after_all(accesses, dynamic, self.flow)
+        stores = any(access.instr.op == "store" and access.block in self.flow.loop_of for access in tail)
+        return tail if dynamic and stores and self.registers.access > 1 else []
 
     def _would_replace(self, buffer: Buffer, accesses: list[Access]) -> bool:
         is_static = self.times.is_static

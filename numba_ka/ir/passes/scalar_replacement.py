@@ -95,9 +95,9 @@ def replace_private_arrays(function: Function, specialization: Specialization, r
         choices = sum(len(offsets) for access, offsets in reach if access.terms)
         if choices and (buffer.size > registers.bytes or choices > room):
             continue
-        if pays(((a, len(offsets)) for a, offsets in reach), flow, places.varies, registers) and (
-            (slots := _slots(reach)) is not None
-        ):
+        forwarded = _forwarded(accesses, flow) if choices else ()
+        counts = ((access, len(offsets)) for access, offsets in reach if access not in forwarded)
+        if pays(counts, flow, places.varies, registers) and (slots := _slots(reach)) is not None:
             room -= choices
             cells |= {a.instr: (a, {offset: slots[offset] for offset in offsets}) for a, offsets in reach}
     if not cells:
@@ -108,6 +108,26 @@ def replace_private_arrays(function: Function, specialization: Specialization, r
     )
     promote_variables(function)
     return True
+
+
+def after_all(accesses: list[Access], chosen: list[Access], flow: ControlFlow) -> list[Access]:
+    """Those of an array's accesses that no chosen one can follow."""
+    last = {access.block: access for access in chosen}
+    before = flow.reaching(source for block in last for source in flow.predecessors[block])
+    tail = []
+    for access in accesses:
+        if access.block not in before and access.block not in last:
+            tail.append(access)
+        elif last.get(access.block) is access:
+            del last[access.block]
+    return tail
+
+
+def _forwarded(accesses: list[Access], flow: ControlFlow) -> set[Access]:
+    """Those that cost nothing in memory either: after the last run-time index, only first loads do."""
+    tail = after_all(accesses, [access for access in accesses if access.terms], flow)
+    firsts = {access.offset: access for access in reversed(tail)}
+    return {access for access in tail if access.instr.op == "store" or firsts[access.offset] is not access}
 
 
 def _hoist_constant_addresses(function: Function) -> None:

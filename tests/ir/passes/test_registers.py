@@ -107,3 +107,28 @@ def test_a_way_out_that_depends_on_data_is_kept_in_each_round():
     function = transformed(keep_in_registers, body, LAUNCH, REGISTERS)
     assert not find(function, "load")
     assert [run_group(function, row(1), {(3,): k})[0,] for k in (1, 4, 5)] == [{0: 0}, {0: 3}, {}]
+
+
+# a[n] = 1; for i in range(1, 4): a[i] += a[i - 1]
+SCAN = (
+    "%own: i64 = mul %n, 4:i64\n%mark: ptr = ptradd %private, %own\nstore[4] %mark, 1:i32\n"
+    + counted_loop(
+        "1:i64",
+        "4:i64",
+        """%bytes: i64 = mul %i, 4:i64
+    %cell: ptr = ptradd %private, %bytes
+    %before: ptr = ptradd %cell, -4:i64
+    %a: i32 = load[4] %cell
+    %b: i32 = load[4] %before
+    %sum: i32 = add %a, %b
+    store[4] %cell, %sum""",
+    )
+)
+
+
+@pytest.mark.parametrize(("access", "loops"), [(1.01, 0), (1, 1)])
+def test_loops_after_the_last_run_time_index_are_written_out_where_memory_is_dear(access, loops):
+    marks = "".join(f"store[4] %mark, {n}:i32\n" for n in range(20))  # too many for selects
+    body = SCAN.replace("store[4] %mark", marks + "store[4] %mark")
+    function = transformed(keep_in_registers, body, LAUNCH, REGISTERS._replace(access=access))
+    assert len(ControlFlow(function).loops) == loops and function.buffers("private")
