@@ -126,7 +126,6 @@ class Traits:
     unrolled_elements: int = 1  # without `registers`, an operation on a larger array is a loop
     matmul: tuple[Any, ...] = ()  # "module:function" for `lower_matmul`, and any details that it takes
     calls_definitions: bool = False  # it runs the front end's functions, so a product must be one of them
-    early_stores_stall: bool = False  # a store is slow while a load of its line is under way
 
 
 @dataclass(frozen=True)

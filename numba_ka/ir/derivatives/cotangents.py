@@ -166,11 +166,7 @@ class Cotangents:
                 cotangent = self.algebra.negate(cotangent) if update[1].op == "fsub" else cotangent
         elif write in self.sharing.exclusive:
             cotangent = Linear(cursor.emit("load", type, pointer, attr=write.attr))
-            cleared: Value = zero(type)
-            if self.sharing.specialization.traits.early_stores_stall:  # so the zero waits for the load
-                is_set = cursor.emit("fcmp", "i1", cotangent.value, cleared, attr="une")
-                cleared = cursor.select(is_set, cleared, cotangent.value)
-            cursor.emit("store", "void", pointer, cleared, attr=write.attr)
+            cursor.emit("store", "void", pointer, zero(type), attr=write.attr)
         else:  # several items may store one value here, and only one of them must get its cotangent
             bits = cursor.emit("atomic", f"i{BITS[type]}", pointer, zero(f"i{BITS[type]}"), attr="xchg")
             cotangent = Linear(cursor.reinterpret(bits, type))

@@ -1,126 +1,146 @@
-"""Leaves float64 arithmetic on a launch's arguments, such as `0.5 * dt` or `1 / n`, to the host.
-
-A float32 kernel then needs no float64 on the device.
-"""
+"""Leaves arithmetic on a launch's arguments, such as `0.5 * dt` or `1 / n`, to the host."""
 
 from __future__ import annotations
 
-import math
-import operator
-import struct
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Hashable
 
-import numpy as np
-
+from numba_ka.ir.analysis.launch_constants import is_portable, launch_constants
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import (
-    FLOATS,
-    Const,
-    Function,
-    Instr,
-    Param,
-    Value,
-    defined_by,
-    operands_first,
-    wrap,
-)
-from numba_ka.ir.ops import INTEGER_BINARY
-from numba_ka.ir.passes.folding import integer_cast, integer_comparison, integer_operation
+from numba_ka.ir.model import Attr, Const, Flags, Function, Instr, Value, defined_by, operands_first
+from numba_ka.ir.ops import DIVISIONS
+from numba_ka.ir.passes.host_code import FLOAT_FUNCTIONS, HostValues, evaluate
 from numba_ka.ir.passes.simplify import simplify
-from numba_ka.ir.variants import EXACT_MATH, LIBRARY_MATH
+from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import Parameter
 
 HOST_VALUES = -2  # starts their paths, and no argument's
 
-_NUMPY_TYPES: dict[str, Any] = {"float": np.float32, "double": np.float64}
-_PACKING = {"float": "<f", "double": "<d", "i32": "<i", "i64": "<q"}
-_FLOAT_OPERATIONS: dict[str, Callable[..., Any]] = {
-    **{"fadd": operator.add, "fsub": operator.sub, "fmul": operator.mul, "fdiv": operator.truediv},
-    **{"fneg": operator.neg, "fpext": operator.pos, "fptrunc": operator.pos},
-    **{name: getattr(np, name) for name in (*EXACT_MATH, *LIBRARY_MATH) if hasattr(np, name)},
-    **{"erf": math.erf, "erfc": math.erfc},
-    "round": lambda x: np.trunc(x) + np.copysign(abs(x - np.trunc(x)) >= 0.5, x),
-    "remainder": lambda x, y: _or_else(math.nan, math.remainder, x, y),  # NumPy's has another meaning
-    "lgamma": lambda x: _or_else(math.inf, math.lgamma, x),
-    "tgamma": lambda x: _or_else(math.nan if x < 0 else math.copysign(math.inf, x), math.gamma, x),
-}
-_INTEGER_MATH = ("smin", "smax", "umin", "umax", "abs")
-_OTHERS = ("select", "freeze", "icmp", "fcmp", "bitcast", "trunc", "zext", "sext")
-_CONVERSIONS = ("sitofp", "uitofp", "fptosi", "fptoui")
-
-
-@dataclass
-class HostValues:
-    """Parameters that the host computes before each launch. It pickles."""
-
-    steps: list[Instr] = field(default_factory=list)  # each after its operands
-    results: dict[Parameter, Instr] = field(default_factory=dict)
-
-    def compute(self, value_of: Callable[[Parameter], Any]) -> dict[Parameter, Any]:
-        known: dict[Value, Any] = {}
-
-        def number(value: Value) -> Any:
-            if isinstance(value, Param):
-                return _typed(value_of(value.parameter), value.type)
-            return _typed(value.value, value.type) if isinstance(value, Const) else known[value]
-
-        with np.errstate(all="ignore"):
-            for step in self.steps:
-                known[step] = _typed(_evaluate(step, [number(arg) for arg in step.args]), step.type)
-        return {parameter: known[step] for parameter, step in self.results.items()}
+_MOST_RESULTS, _MOST_STEPS = 64, 256  # each costs a launch with new arguments about 0.1 µs
+_SLOW = ("fdiv", "sqrt", "sitofp", "uitofp", "fptosi", "fptoui", "fptrunc", "fpext", *LIBRARY_MATH)
+_FREE = ("fneg", "fabs", "zext", "sext", "freeze")  # for a device, which also learns from them
 
 
 @ir_pass
 def move_float64_to_host(function: Function) -> HostValues:
-    """The function gains a parameter for each result, and loses those that it no longer reads."""
+    """So that a float32 kernel needs no float64 on the device. It loses the parameters of that type."""
     if not any(arg.type == "double" for instr in function.instructions() for arg in instr.args):
         return HostValues()
     _narrow_choices(function)
-    uniform, host = _launch_uniform(function), HostValues()
-    copies: dict[Value, Instr] = {}
+    uniform, mover = launch_constants(function, _is_computable), _Mover(function, HostValues())
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr not in uniform or instr.type == "double" or all(a.type != "double" for a in instr.args):
             return None
         if instr.op == "bitcast" and isinstance(constant := instr.args[0], Const):  # as `print` makes
-            return Const(type=instr.type, value=_evaluate(instr, [constant.value]))
-        parameter = Parameter(
-            "value", "i8" if instr.type == "i1" else instr.type, (HOST_VALUES, len(host.results))
-        )
-        for step in operands_first(instr, copies):
-            copies[step] = Instr(step.op, step.type, (copies.get(a, a) for a in step.args), step.attr)
-            host.steps.append(copies[step])
-        host.results[parameter] = copies[instr]
-        param = function.param(parameter)
-        return builder.compare("ne", param, 0) if instr.type == "i1" else param
+            return Const(type=instr.type, value=evaluate(instr, constant.value))
+        return mover.move(instr, builder)
 
     rewrite(function, expand)
     simplify(function)
     read = {arg for instr in function.instructions() for arg in instr.args}
     function.params = [param for param in function.params if param.type != "double" or param in read]
-    return host
+    return mover.host
 
 
-def _launch_uniform(function: Function) -> set[Value]:
-    """The values that the host can compute. Blocks must stand after their dominators."""
-    uniform: set[Value] = {param for param in function.params if param.type != "ptr"}
+@ir_pass
+def move_slow_constants_to_host(function: Function, host: HostValues) -> None:
+    """Adds to `host` what takes a division, a conversion, float64 or several steps in float32.
+
+    Results keep their bits. Range analysis knows nothing of the new parameters, so this comes late.
+    """
+    uniform, slow = launch_constants(function), set[Value]()
     for instr in function.instructions():
-        name = instr.operation
-        known = name in (*_FLOAT_OPERATIONS, *INTEGER_BINARY, *_INTEGER_MATH, *_OTHERS, *_CONVERSIONS)
-        if known and all(
-            arg in uniform or (isinstance(arg, Const) and arg.type != "ptr") for arg in instr.args
-        ):
-            uniform.add(instr)
-    return uniform
+        if instr in uniform and (_is_slow(instr) or not slow.isdisjoint(instr.args)):
+            slow.add(instr)
+    pending = [(arg, i) for i in function.instructions() if i not in uniform for arg in i.args if arg in slow]
+    chosen, staying, seen = set[Value](), set[Value](), set[tuple[Value, Instr]]()
+    while pending:
+        value, user = pending.pop()
+        if not isinstance(value, Instr) or value not in slow or (value, user) in seen:
+            continue
+        seen.add((value, user))
+        if value.operation in _FREE or _product_in(value, user):
+            staying.add(value)
+            pending += [(arg, user if value.op == "fneg" else value) for arg in value.args]
+        else:
+            chosen.add(value)
+    mover, chosen = _Mover(function, host, fuses=True), chosen - staying
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr not in chosen or len(host.results) >= _MOST_RESULTS or len(host.steps) >= _MOST_STEPS:
+            return None
+        return mover.move(instr, builder)
+
+    if chosen:
+        rewrite(function, expand)
+        simplify(function)
+
+
+def _is_computable(instr: Instr) -> bool:
+    return is_portable(instr) or (instr.op == "math" and instr.variant in FLOAT_FUNCTIONS)
+
+
+def _is_slow(instr: Instr) -> bool:
+    if instr.op in DIVISIONS:
+        return not isinstance(instr.args[1], Const)
+    if instr.operation in _SLOW or instr.operation in _FREE:
+        return instr.operation in _SLOW
+    return instr.type == "double" or (instr.type == "float" and any(isinstance(a, Instr) for a in instr.args))
+
+
+def _product_in(value: Value, total: Instr) -> Instr | None:
+    """The operand of a sum, if it is a product that a device fuses with it."""
+    product = defined_by(value, "fmul") if total.op in ("fadd", "fsub") else None
+    return product if product and Flags.CONTRACT in product.flags & total.flags else None
+
+
+class _Mover:
+    """Equal values, as a kernel's versions have, become one step and one parameter."""
+
+    def __init__(self, function: Function, host: HostValues, fuses: bool = False) -> None:
+        self.function, self.host, self.fuses = function, host, fuses
+        self.copies: dict[Value, Instr] = {
+            param: host.results[param.parameter]
+            for param in function.params
+            if param.parameter in host.results
+        }
+        self.steps: dict[Hashable, Instr] = {}
+        self.parameters: dict[Instr, Parameter] = {}
+
+    def move(self, instr: Instr, builder: Builder) -> Value:
+        """Gives the parameter that takes its place."""
+        for step in operands_first(instr, self.copies):
+            self.copies[step] = self._copy(step)
+        type, result = "i8" if instr.type == "i1" else instr.type, self.copies[instr]
+        new = Parameter("value", type, (HOST_VALUES, len(self.host.results)))
+        parameter = self.parameters.setdefault(result, new)
+        self.host.results[parameter] = result
+        param = self.function.param(parameter)
+        return builder.compare("ne", param, 0) if instr.type == "i1" else param
+
+    def _copy(self, step: Instr) -> Instr:
+        operands = [self.copies.get(arg, arg) for arg in step.args]
+        for side in (0, 1) if self.fuses and step.op in ("fadd", "fsub") else ():
+            if product := _product_in(step.args[side], step):
+                a, b, c = *(self.copies.get(arg, arg) for arg in product.args), operands[1 - side]
+                if step.op == "fsub":
+                    negated = self._step("fneg", step.type, None, a if side else c)
+                    a, c = (negated, c) if side else (a, negated)
+                return self._step("math", step.type, "fma", a, b, c)
+        return self._step(step.op, step.type, step.attr, *operands)
+
+    def _step(self, op: str, type: str, attr: Attr, *operands: Value) -> Instr:
+        if (key := (op, type, attr, *operands)) not in self.steps:
+            self.steps[key] = Instr(op, type, operands, attr)
+            self.host.steps.append(self.steps[key])
+        return self.steps[key]
 
 
 def _narrow_choices(function: Function) -> None:
     """Round the alternatives rather than the choice, as in `x * (dt if i < n else 0.5)`."""
     simplify(function)
-    uniform = _launch_uniform(function)
+    uniform = launch_constants(function, _is_computable)
     home = {instr: block for block in function.blocks for instr in block.instrs}
     twins: dict[Value, Instr] = {}
     replacements: dict[Value, Value] = {}
@@ -158,48 +178,3 @@ def _alternatives(start: Value, uniform: set[Value]) -> tuple[dict[Value, None],
             choices[choice] = None
             pending += choice.args[choice.op == "select" :]
     return choices, leaves
-
-
-def _typed(number: Any, type: str) -> Any:
-    return _NUMPY_TYPES[type](number) if type in FLOATS else wrap(int(number), type)
-
-
-def _or_else(fallback: float, function: Callable[..., float], *numbers: float) -> float:
-    try:
-        return function(*numbers)
-    except (ValueError, OverflowError):
-        return fallback
-
-
-def _evaluate(step: Instr, numbers: list[Any]) -> Any:
-    """Never raises: the kernel may have guarded this step with a branch that the host does not see."""
-    name, source, first = step.operation, step.args[0].type, numbers[0]
-    if name == "select":
-        return numbers[1] if first else numbers[2]
-    if name == "freeze":
-        return first
-    if name == "bitcast":
-        return struct.unpack(_PACKING[step.type], struct.pack(_PACKING[source], first))[0]
-    if name == "icmp":
-        return integer_comparison(step.predicate, source, *numbers)
-    if name == "fcmp":
-        return _compare_floats(step.predicate, *numbers)
-    if name in ("fptosi", "fptoui"):
-        return int(first) if math.isfinite(first) else 0
-    if source in FLOATS:
-        return _FLOAT_OPERATIONS[name](*numbers)
-    if name == "abs":
-        return abs(first)
-    if len(numbers) == 1:
-        return integer_cast(name, source, first)
-    return integer_operation(name, source, *numbers) or 0
-
-
-def _compare_floats(predicate: str, a: float, b: float) -> bool:
-    if predicate in ("true", "false"):
-        return predicate == "true"
-    if math.isnan(a) or math.isnan(b):
-        return predicate[0] == "u"
-    if predicate in ("ord", "uno"):
-        return predicate == "ord"
-    return bool(getattr(operator, predicate[1:])(a, b))

@@ -11,6 +11,7 @@ import llvmlite.binding as llvm
 
 from numba_ka.ir.llvm.passes import run_standard
 from numba_ka.ir.ops import GROUP_OPS
+from numba_ka.ir.passes.host_code import HostValues
 from numba_ka.ir.program import Program
 from numba_ka.targets.cuda import toolkit
 from numba_ka.targets.cuda.emit import KernelWriter
@@ -43,16 +44,27 @@ def generate(
     function = program.function
     plans, remarks = plan_products(function, program.specialization, capability, shared_limit)
     expand = partial(expand_products, specialization=program.specialization, plans=plans)
-    lowering = lower_for_warps(program, architecture, (hide_deep_clamps, hide_search_results, expand))
+    host = HostValues()
+    lowering = lower_for_warps(program, architecture, host, (hide_deep_clamps, hide_search_results, expand))
     arrangement = lowering.arrangement
 
     first = [function.param(parameter) for parameter in FIRST_BLOCK]
-    params = first + sorted((p for p in function.params if p not in first), key=lambda p: varies(p.parameter))
+    computed = [param for param in function.params if param.parameter in host.results]
+    given = sorted(
+        (p for p in function.params if p not in first + computed), key=lambda p: varies(p.parameter)
+    )
     symbol = "ka_" + re.sub(r"\W", "_", program.name, flags=re.ASCII)
     writer = KernelWriter(program, arrangement, lowering.acquires, overlaps)
-    text = writer.module(symbol, params)
-    parameters = tuple(param.parameter for param in params[len(first) :])
-    interface = KernelAbi(symbol, parameters, arrangement, writer.shared_bytes, writer.dynamic_shared_bytes)
+    text = writer.module(symbol, first + given + computed)
+    interface = KernelAbi(
+        symbol,
+        tuple(param.parameter for param in given),
+        arrangement,
+        writer.shared_bytes,
+        writer.dynamic_shared_bytes,
+        tuple(param.parameter for param in computed),
+        host if computed else None,
+    )
 
     only_hopper = any(plan.method == "wgmma" for plan in plans)
     machine = _machine(f"sm_{architecture}{'a' * only_hopper}")
@@ -63,6 +75,7 @@ def generate(
         run_standard(module, machine, level=3, interleave_loops=False)
         optimised = str(module) if keep_llvm else ""
         ptx = repair(machine.emit_assembly(module))
+    remarks += [f"values computed by the host: {len(computed)}"] * bool(computed)
     report = "\n".join([*remarks, _describe(program, writer, lowering.all_meet)])
     return Generated(interface, optimised, ptx, report)
 

@@ -18,6 +18,7 @@ from numba_ka.targets.cuda.kernel_abi import KernelAbi, varies
 from numba_ka.targets.cuda.streams import DEFAULT, refusal, stream_for
 from numba_ka.targets.cuda.timing import timed
 from numba_ka.targets.gpu.grid import FIRST_BLOCK
+from numba_ka.targets.gpu.host_slots import host_slots
 
 if TYPE_CHECKING:
     from numba_ka.ir.program import Facts
@@ -45,6 +46,8 @@ class CudaExecutable(Executable):
         self.fire = launcher.launcher().fire
         self.varying = [parameter for parameter in interface.parameters if varies(parameter)]
         self._fixed = [parameter for parameter in interface.parameters if not varies(parameter)]
+        self.host_inputs = sorted(interface.host.inputs, key=varies) if interface.host else []
+        self.compute = interface.host and host_slots(interface.host, self.host_inputs, interface.computed)
         self._tag = device.register(name, facts) if facts.reports else 0
         self._load(device)
 
@@ -62,13 +65,13 @@ class CudaExecutable(Executable):
             self._load(self.device.latest())
 
     def prefixes(self, launch: Launch, mailbox: Mailbox | None = None) -> list[bytes]:
-        """For each piece of the grid, an order for the launcher that lacks only the varying parameters."""
+        """For each piece of the grid, an order that lacks only the varying and the computed parameters."""
         own = {}
         if self.facts.reports:
             own = {BUFFER: (mailbox or self.device.shared_mailbox()).address, TAG: self._tag}
         fixed = b"".join([slot(p.type, own[p] if p in own else launch.value(p)) for p in self._fixed])
         interface = self.interface
-        count = len(FIRST_BLOCK) + len(interface.parameters)
+        count = len(FIRST_BLOCK) + len(interface.parameters) + len(interface.computed)
         return [
             launcher.header(
                 self._function, self.device.context, grid, block, interface.dynamic_shared_bytes, count
@@ -96,6 +99,8 @@ class CudaExecutable(Executable):
 
     def _orders(self, launch: Launch, mailbox: Mailbox | None = None) -> list[bytes]:
         rest = launch.pack(self.varying)
+        if self.compute:
+            rest += self.compute(launch.pack(self.host_inputs))
         return [prefix + rest for prefix in self.prefixes(launch, mailbox)]
 
     def launch(self, launch: Launch) -> None:

@@ -18,6 +18,7 @@ from numba_ka.specialization import (
     Parameter,
 )
 from numba_ka.targets.cuda import arrays, driver, toolkit
+from numba_ka.targets.cuda.kernel_abi import varies
 from numba_ka.targets.cuda.streams import refusal
 from numba_ka.targets.gpu.grid import WIDE
 from numba_ka.targets.gpu.guards import KindTests, define, variable_name
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _MOST_PLANS = 256
 _FORMATS = {"ptr": "Q", "float": "f4x", "double": "d"}
 _INTEGER_FORMATS = {"b": "?7x", "i": "q", "u": "Q"}
+_SUFFIXES = {"data": "_at", "real": ".real", "imag": ".imag"}
 
 _TEMPLATE = """
 def shortcut(args, ndrange, groupsize, stream):
@@ -41,10 +43,10 @@ def shortcut(args, ndrange, groupsize, stream):
             plan = planner.find(key, ndrange, ({arrays}))
         if not plan:
             return False
-        prefixes, route, home, {bounds} = plan
+        prefixes, route, home, sizes, {bounds} = plan
         if {surprises}:
             return False
-        rest = pack({values})
+        rest = pack({values}){computed}
     except (OverflowError, RuntimeError, LaunchError):
         return False  # the full checks will cope, or say what is wrong
     {note_writes}
@@ -66,12 +68,7 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
     except fit.Unsupported:
         return None
     planner = _Planner(executable, launch, source.families)
-    formats, values = [], []
-    for parameter in executable.varying:
-        formats.append(
-            _FORMATS.get(parameter.type) or _INTEGER_FORMATS[source.kinds[parameter.path].spec.dtype.kind]
-        )
-        values.append(_value(parameter))
+    scalars = list(filter(varies, executable.host_inputs))
     bounds = [f"low{n}, high{n}" for n in range(len(planner.pairs))]
     surprises = [
         "not " * ((a, b) in launch.variant)  # type: ignore[operator]
@@ -96,11 +93,14 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
         bounds=", ".join(bounds),
         surprises=" or ".join(surprises) or "False",
         note_writes="; ".join(notes),
-        values=", ".join(values),
+        values=_values(executable.varying),
+        computed=f" + compute(sizes + pack_scalars({_values(scalars)}))" if executable.compute else "",
     )
     names: dict[str, Any] = source.constants | {
         "planner": planner,
-        "pack": struct.Struct("<" + "".join(formats)).pack,
+        "pack": source.layout(executable.varying).pack,
+        "pack_scalars": source.layout(scalars).pack,
+        "compute": executable.compute,
         "submit": executable.submit,
         "profiles": metering.listeners,
         "fire": executable.fire,
@@ -118,10 +118,8 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
     return define(text, "shortcut", names)
 
 
-def _value(parameter: Parameter) -> str:
-    return variable_name(parameter.path) + {"data": "_at", "real": ".real", "imag": ".imag"}.get(
-        parameter.role, ""
-    )
+def _values(parameters: list[Parameter]) -> str:
+    return ", ".join(variable_name(p.path) + _SUFFIXES.get(p.role, "") for p in parameters)
 
 
 class _Source(KindTests):
@@ -131,6 +129,12 @@ class _Source(KindTests):
         self.families: dict[Path, arrays.Family] = {}
         for path in launch.arrays:
             self._array(self.kinds[path].sample, self.kinds[path].spec, path)
+
+    def layout(self, parameters: list[Parameter]) -> struct.Struct:
+        slots = (
+            _FORMATS.get(p.type) or _INTEGER_FORMATS[self.kinds[p.path].spec.dtype.kind] for p in parameters
+        )
+        return struct.Struct("<" + "".join(slots))
 
     def _array(self, value: Any, spec: ArraySpec, path: Path) -> None:
         name, family = variable_name(path), arrays.family_of(value)
@@ -184,4 +188,5 @@ class _Planner:
         for a, b in self.pairs:
             bounds += -conditions.clearance(words[a], words[b]), conditions.clearance(words[b], words[a])
         bounds += [words[path].above for path, family in self._families.items() if family is arrays.TORCH]
-        return prefixes, route, route.direct if len(prefixes) == 1 else None, *bounds
+        sizes = launch.pack(p for p in self._executable.host_inputs if not varies(p))
+        return prefixes, route, route.direct if len(prefixes) == 1 else None, sizes, *bounds

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
 from numba_ka.specialization import Parameter
 from numba_ka.targets.gpu.grid import Arrangement
 
+if TYPE_CHECKING:
+    from numba_ka.ir.passes.host_code import HostValues
+
 
 class KernelAbi(NamedTuple):
-    """The kernel takes FIRST_BLOCK and then `parameters`, of which those that `varies` picks come last."""
+    """The kernel takes FIRST_BLOCK, `parameters` and `computed`. Those that `varies` picks end the second."""
 
     symbol: str
     parameters: tuple[Parameter, ...]
     arrangement: Arrangement
     shared_bytes: int
     dynamic_shared_bytes: int
+    computed: tuple[Parameter, ...]
+    host: HostValues | None  # which gives them
 
 
 def varies(parameter: Parameter) -> bool:

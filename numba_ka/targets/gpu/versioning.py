@@ -6,8 +6,8 @@ from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.code_size import size_of
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, split_block
-from numba_ka.ir.model import Block, Function, Value, operands_first
-from numba_ka.ir.ops import ACCESSES, PURE
+from numba_ka.ir.model import FLOATS, Block, Function, Instr, Value, defined_by, operands_first
+from numba_ka.ir.ops import ACCESSES, FLOAT_BINARY, PURE
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.remainders import find_remainders
@@ -20,6 +20,7 @@ from numba_ka.targets.gpu.arrange import arrange
 from numba_ka.targets.gpu.coarsen import coarsen
 from numba_ka.targets.gpu.grid import Arrangement, Hardware
 
+_SLOW = ("fdiv", "sqrt", "fptrunc", *LIBRARY_MATH)
 _LEAST_GAIN = 10  # instructions
 _UNROLL_BUDGET, _BUDGET_TO_SHARE_WORK = 600, 8000
 
@@ -56,15 +57,24 @@ def version_and_coarsen(
 
 
 def _shares_work(loop: Loop) -> bool:
-    """Whether its rounds, written out, could share accesses, or slow steps on the launch's arguments."""
+    """Whether its rounds, written out, could share accesses, or leave slow steps to the host."""
     if loop.children or len(loop.exits) > 1:
         return False
 
     def is_fixed(value: Value) -> bool:
         steps = operands_first(value, (), lambda step: step.op in PURE)
-        return all(step.args and (step.op in PURE or loop.increment(step) is not None) for step in steps)
+        sources = [step for step in steps if step.op not in PURE or not step.args]
+        return bool(sources) and all(map(is_counter, sources))
 
-    slow = (i for block in loop.blocks for i in block.instrs if i.op == "fdiv" or i.operation in LIBRARY_MATH)
+    def is_counter(phi: Instr) -> bool:
+        """Also a float such as an octave's `frequency *= 2`."""
+        if phi.type not in FLOATS or phi not in loop.header.phis:
+            return loop.increment(phi) is not None
+        step = defined_by(phi.incoming(loop.latches[0]), *FLOAT_BINARY)
+        starts = [arg for arg in phi.args if arg is not step]
+        return step is not None and all(a is phi or not isinstance(a, Instr) for a in (*starts, *step.args))
+
+    slow = (i for block in loop.blocks for i in block.instrs if i.operation in _SLOW)
     return moves_along_row(loop, ACCESSES) or any(map(is_fixed, slow))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from numba_ka.ir.passes.host_values import HostValues
+from numba_ka.ir.passes.host_code import HostValues
 from numba_ka.specialization import Parameter
 from numba_ka.targets.opencl.work_sizes import Layout
 

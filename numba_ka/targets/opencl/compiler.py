@@ -12,6 +12,7 @@ from numba_ka.ir.model import Function, Param, Value
 from numba_ka.ir.ops import ATOMICS, SUBGROUP_OPS, ops_where, pointers_read
 from numba_ka.ir.passes.address_spaces import separate_address_spaces
 from numba_ka.ir.passes.expand import expand_where
+from numba_ka.ir.passes.host_code import HostValues
 from numba_ka.ir.passes.host_values import move_float64_to_host
 from numba_ka.ir.passes.lower_reports import lower_reports
 from numba_ka.ir.passes.partial_groups import exclude_outside_items
@@ -77,7 +78,9 @@ def lower(program: Program, profile: Profile) -> Lowered:
             function, specialization, lambda i: i.op in CONVERSION_OPS and i.args[0].type == "double"
         )
     host = move_float64_to_host(function)
-    plan = (_lower_for_warps if profile.has_warps else _lower_portably)(program, profile)
+    plan = (
+        _lower_for_warps(program, profile, host) if profile.has_warps else _lower_portably(program, profile)
+    )
     if plan.scalar and plan.native_subgroups:  # which are the runtime's vectors
         return lower(original, replace(profile, native_subgroups=False))
     tables = move_tables_to_buffers(function, profile)
@@ -117,7 +120,7 @@ def lower(program: Program, profile: Profile) -> Lowered:
     notes = [f"barriers: {plan.barriers}"] * (function.uses("barrier") and program.facts.uses_groups)
     notes += [f"subgroups: {'native' if plan.native_subgroups else 'emulated'}"] * uses_subgroups
     notes += ["items: one by one, since the runtime may vectorise these branches wrongly"] * plan.scalar
-    notes += [f"float64 expressions computed by the host: {len(host.results)}"] * bool(host.results)
+    notes += [f"values computed by the host: {len(host.results)}"] * bool(host.results)
     parameters = tuple(param.parameter for param in function.params)
     options += _options(profile, plan.layout)
     return Lowered(
@@ -125,8 +128,8 @@ def lower(program: Program, profile: Profile) -> Lowered:
     )
 
 
-def _lower_for_warps(program: Program, profile: Profile) -> _Plan:
-    lowering = lower_for_warps(program, profile.architecture, (hide_deep_clamps, hide_division_chains))
+def _lower_for_warps(program: Program, profile: Profile, host: HostValues) -> _Plan:
+    lowering = lower_for_warps(program, profile.architecture, host, (hide_deep_clamps, hide_division_chains))
     legalize_memory(program.function)
     barriers = "dispatched" if lowering.dispatched else "as written"
     return _Plan(Blocks(lowering.arrangement), barriers, not lowering.dispatched)

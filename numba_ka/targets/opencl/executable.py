@@ -19,6 +19,7 @@ from numba_ka.interface.metering import clock, listeners
 from numba_ka.ir.reports.buffer_layout import BUFFER, TAG
 from numba_ka.specialization import Parameter
 from numba_ka.targets.gpu.grid import FIRST_BLOCK
+from numba_ka.targets.gpu.host_slots import host_slots
 from numba_ka.targets.opencl.arrays import hold_back, memory_of, unordered_queues, work_so_far
 from numba_ka.targets.opencl.building import build_kernel
 from numba_ka.targets.opencl.code import KernelCode
@@ -80,6 +81,10 @@ class OpenCLExecutable(Executable):
             (n, p.axis) for n, p in zip(places, code.parameters, strict=False) if p in FIRST_BLOCK
         ]
         self._kernels: dict[tuple[int, int], tuple[_BuiltKernel, Any]] = {}
+        self._inputs = code.host.inputs
+        self._computed = {parameter: 8 * n for n, parameter in enumerate(code.host.results)}  # their places
+        if self._computed:
+            self._compute = host_slots(code.host, self._inputs, list(self._computed))
 
     def launch(self, launch: Launch) -> None:
         self.enqueue(self.prepare(launch))
@@ -92,7 +97,7 @@ class OpenCLExecutable(Executable):
 
     def prepare(self, launch: Launch) -> _Call:
         code, queue = self._code, self._backend.queue_for(launch)
-        computed = code.host.compute(launch.value) if code.host.results else {}
+        computed = self._compute(launch.pack(self._inputs)) if self._computed else b""
         kernel = self._kernel_for(queue)
         arguments: list[Any] = []
         for parameter in code.parameters:
@@ -106,8 +111,9 @@ class OpenCLExecutable(Executable):
                 memory, offset = memory_of(launch.arrays[parameter.path])
                 arguments += [memory, _OFFSET.pack(offset)]
             else:
-                value = computed[parameter] if parameter in computed else launch.value(parameter)
-                arguments.append(slot(parameter.type, value)[: _BYTES[parameter.type]])
+                place = self._computed.get(parameter)
+                bits = slot(parameter.type, launch.value(parameter)) if place is None else computed[place:]
+                arguments.append(bits[: _BYTES[parameter.type]])
         arrays = [view.owner for view in launch.arrays.values() if hasattr(view.owner, "events")]
         others = unordered_queues(queue, arrays)
         pieces = self._pieces(launch.geometry)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from numba_ka.interface.launch import slot
 from numba_ka.ir.ops import Scope, Uniform, define
 from numba_ka.ir.text_reader import read_text
 from numba_ka.ir.verify import verify
@@ -64,6 +65,14 @@ def transformed(run, body, *arguments):
     run(function, *arguments)
     verify(function)
     return function
+
+
+def compute(host, *numbers):
+    """The host's results, given a number for each of its inputs."""
+    slots = b"".join(slot(p.type, number) for p, number in zip(host.inputs, numbers, strict=True))
+    found = host.function(host.inputs, list(host.results))(slots)
+    dtypes = {"float": "f4", "double": "f8", "i8": "i1", "i32": "i4", "i64": "i8"}
+    return [np.frombuffer(found, dtypes[p.type], 1, 8 * n)[0] for n, p in enumerate(host.results)]
 
 
 def find(function, *ops):

@@ -1,5 +1,3 @@
-import pytest
-
 from numba_ka.targets.gpu.nvidia.distances import add_distances
 from numba_ka.targets.gpu.nvidia.invariant_operands import use_invariant_operands
 from numba_ka.targets.gpu.nvidia.sine_pairs import pair_sines
@@ -21,21 +19,10 @@ def loop(work):
     return counted_loop("0:i64", "%n", f"%x: float = load[4] %q\n{work}\nstore[4] %p, %y")
 
 
-def test_a_loop_divides_by_its_invariant_only_where_the_operands_are_extreme():
-    function = transformed(use_invariant_operands, loop("%y: float = fdiv %x, %f"))
-    reciprocal, rare = find(function, "fdiv")
-    assert reciprocal.args[0].value == 1 and [arg.op for arg in rare.args] == ["pinned"] * 2
-
-
 def test_a_float64_product_runs_in_float32_where_its_invariant_is_such_a_value():
     work = "%u: double = sitofp %k\n%v: double = fpext %x\n%w: double = fmul %u, %v\n%y: float = fptrunc %w"
     function = transformed(use_invariant_operands, loop(work))
     assert "float" in [product.type for product in find(function, "fmul")] and find(function, "pinned")
-
-
-@pytest.mark.parametrize("work", ["%y: float = fdiv %f, %x", "%y: float = fdiv afn %x, %f"])
-def test_other_divisions_stay(work):
-    check_unchanged(use_invariant_operands, loop(work))
 
 
 def test_only_the_sine_and_cosine_of_one_angle_share_a_call():

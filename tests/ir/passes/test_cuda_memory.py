@@ -4,15 +4,26 @@ from dataclasses import replace
 
 import pytest
 
-from numba_ka.ir.model import Buffer
+from numba_ka.ir.model import Buffer, operands_first
 from numba_ka.ir.verify import verify
 from numba_ka.targets.gpu.nvidia.coalesce import coalesce_rows
+from numba_ka.targets.gpu.nvidia.late_stores import delay_stores, sink_stores
 from numba_ka.targets.gpu.nvidia.neighbour_sums import sum_with_neighbours
 from numba_ka.targets.gpu.nvidia.vector_atomics import join_float_adds
 from numba_ka.targets.gpu.nvidia.warp_sums import sum_in_warps
 from numba_ka.targets.gpu.shared_tables import share_tables
 from numba_ka.targets.gpu.words import load_words, store_words
-from tests.ir.passes.support import LAUNCH, check_unchanged, counted_loop, find, launch, parse, transformed
+from tests.ir.passes.interpreter import row, run_group
+from tests.ir.passes.support import (
+    LAUNCH,
+    check,
+    check_unchanged,
+    counted_loop,
+    find,
+    launch,
+    parse,
+    transformed,
+)
 
 ALIGNED = launch(arguments=(replace(LAUNCH.arguments[0], alignment=16), *LAUNCH.arguments[1:]))
 
@@ -112,3 +123,35 @@ def test_adds_of_each_lane_to_its_own_row_stay():
 def test_adds_to_a_neighbours_element_go_to_its_lane(stride, offsets, shuffles, adds):
     function = transformed(sum_with_neighbours, fields(stride, offsets, ADD), LAUNCH, 256)
     assert (len(find(function, "shuffle")), len(find(function, "atomic"))) == (shuffles, adds)
+
+
+def test_a_kernel_that_mostly_loads_stores_its_rows_directly():
+    loads = "".join(f"%unused{n}: float = load[4] %q\n" for n in range(25))
+    check_unchanged(coalesce_rows, loads + fields(24, range(0, 24, 4), STORE), LAUNCH, 128)
+
+
+@pytest.mark.parametrize(
+    ("place", "disjoint", "between", "sinks"),
+    [
+        ("%p, 4:i64", False, "", True),
+        ("%q, %n", True, "", True),
+        ("%p, 2:i64", True, "", False),
+        ("%p, %n", True, "", False),
+        ("%q, %n", False, "", False),
+        ("%p, 4:i64", True, "fence\n", False),
+    ],
+)
+def test_a_store_sinks_below_loads_of_other_elements(place, disjoint, between, sinks):
+    store, load = "store[4] %p, %f\n", f"{between}%at: ptr = ptradd {place}\n%x: float = load[2] %at\n"
+    end = "store[2] %at, %x\nret"
+    after = load + store if sinks else store + load
+    check(sink_stores, store + load + end, after + end, launch(disjoint=disjoint))
+
+
+def test_a_store_of_a_constant_waits_for_the_load_of_its_element():
+    body = "%x: i32 = load[4] %p\n%y: i32 = add %x, 1:i32\nstore[4] {}\nret"
+    function = transformed(delay_stores, body.format("%p, 7:i32"))
+    assert find(function, "load")[0] in operands_first(find(function, "store")[0], ())
+    assert run_group(function, row(1), {"ndrange": [2**62]})[0,] == {0: 7}
+    check_unchanged(delay_stores, body.format("%p, %y"))
+    check_unchanged(delay_stores, body.format("%q, 7:i32"))

@@ -9,6 +9,7 @@ from __future__ import annotations
 from functools import partial
 
 from numba_ka.ir.analysis.addresses import split_offset
+from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.interleave_groups import InterleaveGroup, find_interleave_groups
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
@@ -22,6 +23,7 @@ from numba_ka.targets.gpu.thread_numbers import thread_number
 
 _MOST_BYTES = 40 * 1024  # of shared memory
 _MOST_GROUPS = 16
+_MOST_LOADS = 4  # for each such store
 
 
 @ir_pass
@@ -38,12 +40,22 @@ def coalesce_rows(function: Function, specialization: Specialization, threads: i
         for group in find_interleave_groups(block, points_to, specialization.disjoint, is_candidate)
         if _is_whole_row(group, axis) and threads * _pitch(group) * group.size <= _MOST_BYTES
     }
-    if not 0 < len(rows) <= _MOST_GROUPS:
+    if not 0 < len(rows) <= _MOST_GROUPS or _mostly_loads(
+        function, {i for row in rows.values() for i in row}
+    ):
         return
     room = WARP * max(_pitch(group) * group.size for group in rows)
     room += -room % WIDE
     buffer = Buffer("shared", room * -(-threads // WARP), WIDE)
     merge_into_last(function, rows, partial(_store_rows, buffer=buffer, room=room, threads=threads))
+
+
+def _mostly_loads(function: Function, stores: set[Instr]) -> bool:
+    """Such a kernel has a better use for the L1 cache, of which shared memory takes a part."""
+    flow = ControlFlow(function)
+    runs = {instr: flow.assumed_runs(block) for block in flow.order for instr in block.instrs}
+    loads = sum(count for instr, count in runs.items() if instr.op == "load")
+    return loads > _MOST_LOADS * sum(runs[store] for store in stores)
 
 
 def _is_whole_row(group: InterleaveGroup, axis: int) -> bool:

@@ -6,6 +6,4 @@ from numba_ka.targets.gpu.registers import REGISTERS
 
 WARP = 32
 HARDWARE = Hardware(WARP, WIDE, largest_grid=(2**31 - 1, 65535, 65535), deepest_block=64, most_threads=1024)
-TRAITS = Traits(
-    subgroup_size=WARP, native_reductions=True, lane_masks=True, registers=REGISTERS, early_stores_stall=True
-)
+TRAITS = Traits(subgroup_size=WARP, native_reductions=True, lane_masks=True, registers=REGISTERS)

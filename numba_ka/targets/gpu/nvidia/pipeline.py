@@ -7,24 +7,33 @@ from typing import NamedTuple
 
 from numba_ka.ir.model import Function
 from numba_ka.ir.ops import ACQUIRING, GROUP_OPS
+from numba_ka.ir.passes.carry_loads import carry_loads
 from numba_ka.ir.passes.declarations import expand_global_ids
 from numba_ka.ir.passes.expand import mark_whole_groups
 from numba_ka.ir.passes.float_shortcuts import shorten_fmod
+from numba_ka.ir.passes.host_code import HostValues
+from numba_ka.ir.passes.host_values import move_slow_constants_to_host
 from numba_ka.ir.passes.if_conversion import convert_ifs
+from numba_ka.ir.passes.integer_divisions import multiply_by_reciprocals
 from numba_ka.ir.passes.lower_reports import lower_reports
 from numba_ka.ir.passes.merge_exits import merge_exit_tests
 from numba_ka.ir.passes.narrow import narrow_integers
 from numba_ka.ir.passes.partial_groups import exclude_outside_items
+from numba_ka.ir.passes.rising_tests import merge_rising_tests
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.passes.state_machine import cut_at_barriers
 from numba_ka.ir.program import Program
+from numba_ka.specialization import Specialization
 from numba_ka.targets.gpu.arrange import chooses_blocks
 from numba_ka.targets.gpu.grid import Arrangement
 from numba_ka.targets.gpu.nvidia.coalesce import coalesce_rows
+from numba_ka.targets.gpu.nvidia.delay_divisions import delay_divisions
 from numba_ka.targets.gpu.nvidia.dispatch import dispatch
 from numba_ka.targets.gpu.nvidia.distances import add_distances
+from numba_ka.targets.gpu.nvidia.float_divisions import divide_by_reciprocals
 from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
 from numba_ka.targets.gpu.nvidia.invariant_operands import use_invariant_operands
+from numba_ka.targets.gpu.nvidia.late_stores import delay_stores, sink_stores
 from numba_ka.targets.gpu.nvidia.legalize import legalize
 from numba_ka.targets.gpu.nvidia.neighbour_sums import sum_with_neighbours
 from numba_ka.targets.gpu.nvidia.sine_pairs import pair_sines
@@ -34,6 +43,7 @@ from numba_ka.targets.gpu.position import lower_positions
 from numba_ka.targets.gpu.shared_tables import share_tables
 from numba_ka.targets.gpu.unroll_hints import mark_unrolling
 from numba_ka.targets.gpu.versioning import version_and_coarsen
+from numba_ka.targets.gpu.wide_walks import widen_walks
 from numba_ka.targets.gpu.words import load_words, store_words
 
 
@@ -45,9 +55,12 @@ class Lowering(NamedTuple):
 
 
 def lower_for_warps(
-    program: Program, architecture: int, own_passes: Iterable[Callable[[Function], None]] = ()
+    program: Program,
+    architecture: int,
+    host: HostValues,
+    own_passes: Iterable[Callable[[Function], None]] = (),
 ) -> Lowering:
-    """Changes the program's function. The target's `own_passes` see it optimised, but not yet legalised."""
+    """Changes the program's function, and adds to `host`. `own_passes` come before legalising."""
     function, specialization = program.function, program.specialization
     grouped = not chooses_blocks(program)
     if grouped:
@@ -62,20 +75,9 @@ def lower_for_warps(
         arrangement = Arrangement.of_groups(HARDWARE, specialization.groupsize)
     else:
         arrangement = version_and_coarsen(function, specialization, HARDWARE)
-        coalesce_rows(function, specialization, arrangement.threads)
-        share_tables(function, arrangement.threads)
-        simplify(function)  # so that the addresses of a thread's items show what they share
-    sum_in_warps(function, specialization, arrangement.threads)
-    sum_with_neighbours(function, specialization, arrangement.threads)
-    if architecture >= FIRST_WITH_VECTOR_ATOMICS:
-        join_float_adds(function, specialization)
-    load_words(function, specialization)
-    store_words(function, specialization)
-    use_invariant_operands(function)
-    shorten_fmod(function)
-    narrow_integers(function, specialization)
-    add_distances(function)
-    pair_sines(function)
+    merge_rising_tests(function)
+    _shape_accesses(function, specialization, arrangement, architecture)
+    _shorten_arithmetic(function, specialization, host)
     for own_pass in own_passes:
         own_pass(function)
     mark_unrolling(function)
@@ -88,3 +90,34 @@ def lower_for_warps(
         dispatch(function, specialization)
     lower_positions(function, specialization, arrangement)
     return Lowering(arrangement, all_meet, dispatched, acquires)
+
+
+def _shape_accesses(
+    function: Function, specialization: Specialization, arrangement: Arrangement, architecture: int
+) -> None:
+    widen_walks(function, specialization)
+    carry_loads(function, specialization)
+    sink_stores(function, specialization)
+    delay_stores(function)
+    if not arrangement.grouped:
+        coalesce_rows(function, specialization, arrangement.threads)
+        share_tables(function, arrangement.threads)
+        simplify(function)  # so that the addresses of a thread's items show what they share
+    sum_in_warps(function, specialization, arrangement.threads)
+    sum_with_neighbours(function, specialization, arrangement.threads)
+    if architecture >= FIRST_WITH_VECTOR_ATOMICS:
+        join_float_adds(function, specialization)
+    load_words(function, specialization)
+    store_words(function, specialization)
+
+
+def _shorten_arithmetic(function: Function, specialization: Specialization, host: HostValues) -> None:
+    use_invariant_operands(function)
+    shorten_fmod(function)
+    narrow_integers(function, specialization)
+    add_distances(function)
+    multiply_by_reciprocals(function)
+    delay_divisions(function)
+    divide_by_reciprocals(function)
+    move_slow_constants_to_host(function, host)
+    pair_sines(function)

@@ -1,0 +1,34 @@
+"""The values that a launch's arguments alone decide."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from numba_ka.ir.model import Const, Flags, Function, Instr, Value
+from numba_ka.ir.ops import FLOAT_BINARY, INTEGER_BINARY
+from numba_ka.ir.variants import EXACT_MATH, LIBRARY_MATH
+
+# Every machine gives these the same bits. C leaves the sign of `fmin(0.0, -0.0)` open.
+_EXACT = (
+    *("select", "freeze", "icmp", "fcmp", "fneg", "fmod", "smin", "smax", "umin", "umax", "abs"),
+    *("bitcast", "trunc", "zext", "sext", "fpext", "fptrunc", "sitofp", "uitofp", "fptosi", "fptoui"),
+    *(name for name in EXACT_MATH if name not in ("fmin", "fmax")),
+)
+
+
+def is_portable(instr: Instr) -> bool:
+    """Whether another machine gives it the same bits, or its flags let those differ."""
+    if instr.op == "math" and instr.variant in LIBRARY_MATH and Flags.AFN in instr.flags:
+        return True
+    return instr.operation in _EXACT or instr.op in INTEGER_BINARY or instr.op in FLOAT_BINARY
+
+
+def launch_constants(function: Function, admits: Callable[[Instr], bool] = is_portable) -> set[Value]:
+    """The numeric parameters, and what follows from them. Blocks must stand after their dominators."""
+    found: set[Value] = {param for param in function.params if param.type != "ptr"}
+    for instr in function.instructions():
+        if admits(instr) and all(
+            a in found or (isinstance(a, Const) and a.type != "ptr") for a in instr.args
+        ):
+            found.add(instr)
+    return found
