@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from numba_ka.ir.analysis.addresses import split_pointer
 from numba_ka.ir.analysis.demanded_bits import MODULAR, demanded_bits
 from numba_ka.ir.analysis.intervals import WHOLE, Interval, within
 from numba_ka.ir.analysis.ranges import Ranges
@@ -109,16 +110,24 @@ class Widths:
             return None
         widest = BITS[instr.type if instr.op in MODULAR else instr.args[-1].type]
         # An index seldom fits less, and its offsets are constants of any width.
-        guessed = self.shapes.of(instr) is not None
+        wide = self.shapes.of(instr) is not None or self._extends_entry(instr)
         for bits in _WIDTHS:
             if bits > widest:
                 break
-            if guessed and bits < min(_USUAL, widest):
+            if wide and bits < min(_USUAL, widest):
                 continue
             form = self._idiom(instr, bits) or self._plain(instr, bits)
             if form and bits >= min(max(map(self.bits, form.operands)), _USUAL, widest):
                 return form
         return None
+
+    def _extends_entry(self, instr: Instr) -> bool:
+        """An entry of a small table comes in lanes as wide as its index, and is best left there."""
+        load = defined_by(instr.args[0], "load") if instr.op in ("zext", "sext") else None
+        offsets = split_pointer(load.args[0])[1] if load and self.shapes.of(load.args[0]) is None else []
+        return any(self.bits(offset) >= _USUAL for offset in offsets) and self._within(
+            instr, tuple(offsets), _unsigned(8)
+        )
 
     def _within(self, user: Instr, operands: tuple[Value, ...], bounds: Interval) -> bool:
         return all(within(self.ranges.of(arg, self.home[user]), bounds) for arg in operands)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from functools import partial, reduce
 
 from numba_ka.ir.analysis.addresses import split_pointer
 from numba_ka.ir.analysis.interleave_groups import accessed_element
-from numba_ka.ir.model import BITS, Buffer, Instr, Param, byte_size
+from numba_ka.ir.model import BITS, Buffer, Instr, Param, Value, byte_size
 from numba_ka.specialization import ArraySpec, Specialization, leaves
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.lanes.widths import Widths
+from numba_ka.targets.cpu.codegen.memory import byte_lookups
 
 _WORD = 4
 _SUFFIXES = {8: "qi", 16: "hi", 32: "d", 64: "q"}
@@ -41,27 +43,26 @@ def table_bytes(widths: Widths, machine: Machine, specialization: Specialization
             bounds = [widths.ranges.of(offset, widths.home[load]) for offset in offsets]
             if min(low for low, _ in bounds) >= 0:
                 reach = min(reach, sum(high for _, high in bounds) + size)
-    most = (16 if machine.avx512 else 4) * machine.register_bits // 8
-    return int(reach + -reach % _piece_bytes(machine)) if 0 < reach <= most // (2 if size == 8 else 1) else 0
-
-
-def _piece_bytes(machine: Machine) -> int:
-    """What one permute chooses from."""
-    return 128 if machine.avx512 else 32
+    if machine.avx512:
+        piece, most = 128, 512 if size == 8 else 1024
+    else:
+        piece, most = (byte_lookups.PIECE, byte_lookups.MOST) if size == 1 else (32, 128)
+    return int(reach + -reach % piece) if 0 < reach <= most else 0
 
 
 def look_up(values: Values, load: Instr, extent: int) -> Reg:
     """Inactive lanes get any entry. Where no permute has such short lanes, it finds each entry's word."""
     code, machine, element = values.code, values.context.machine, accessed_element(load)
     (start, offsets), bits = split_pointer(load.args[0]), BITS[element]
+    if bits == 8 and not machine.avx512:
+        lane = "i8" if max(map(values.widths.bits, offsets)) <= 16 else "i32"
+        return byte_lookups.look_up(code, values.scalar(start), extent, _distances(values, offsets, lane))
     has_lanes = bits >= 32 or (
         machine.masks_cheaply(bits, store=False) and (bits == 16 or machine.has("avx512vbmi"))
     )
     unit = bits if has_lanes and values.lanes * bits >= machine.register_bits and extent <= 1 << bits else 32
     lane, count = f"i{unit}", machine.register_bits // unit
-    distances = values.vector(offsets[0], lane if unit < 64 else "i32")
-    for offset in offsets[1:]:
-        distances = code.binary("add", distances, values.vector(offset, distances.element))
+    distances = _distances(values, offsets, lane if unit < 64 else "i32")
     indices = code.resize(code.binary("lshr", distances, (unit // 8).bit_length() - 1), lane, "zext")
     table = [
         code.load(lane, count, code.offset(values.scalar(start), at), 1)
@@ -73,6 +74,10 @@ def look_up(values: Values, load: Instr, extent: int) -> Reg:
         skipped = code.binary("shl", code.binary("and", distances, _WORD - 1), 3)
         return code.resize(code.binary("lshr", found, skipped), element)
     return found if element == lane else code.cast("bitcast", found, element)
+
+
+def _distances(values: Values, offsets: list[Value], lane: str) -> Reg:
+    return reduce(partial(values.code.binary, "add"), (values.vector(offset, lane) for offset in offsets))
 
 
 def _permute(code: Code, machine: Machine, table: list[Reg], indices: Reg) -> Reg:
