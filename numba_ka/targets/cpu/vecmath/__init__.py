@@ -15,8 +15,9 @@ from .builder import FORMATS, Builder, Term
 
 __all__ = ["FUNCTIONS", "Definition", "define"]
 
-_RECIPES: dict[str, Callable[..., Term]] = {
+_RECIPES: dict[str, Callable[..., Term | list[Term]]] = {
     "pow": power.power,
+    "sincos": trigonometric.sincos,
     **{
         recipe.__name__: recipe
         for recipe in (
@@ -32,7 +33,7 @@ _RECIPES: dict[str, Callable[..., Term]] = {
 }
 _LANE_COUNTS = (1, 2, 4, 8, 16, 32, 64, 128)
 
-FUNCTIONS = frozenset(_RECIPES)
+FUNCTIONS = frozenset(_RECIPES) - {"sincos"}  # which gives a pair
 
 
 class Definition(NamedTuple):
@@ -48,15 +49,21 @@ def define(name: str, element: str, lanes: int, *, fma: bool, avx512: bool, fast
     `element` is "float" or "double".
     `fma` and `avx512` say what the machine has, and `fast` trades a little accuracy for speed.
     """
-    if name not in FUNCTIONS or element not in FORMATS or lanes not in _LANE_COUNTS:
+    if name not in _RECIPES or element not in FORMATS or lanes not in _LANE_COUNTS:
         raise ValueError(f"there is no inline {name} for {lanes} lanes of {element}")
     builder = Builder(lanes, fma=fma, avx512=avx512, fast=fast)
     recipe = _RECIPES[name]
     parameters = [Term(builder, element, f"%x{position}") for position in range(recipe.__code__.co_argcount)]
     result = recipe(*parameters)
+    if isinstance(result, Term):
+        type, value = result.type, result.name
+    else:
+        type, value = f"[{len(result)} x {result[0].type}]", "poison"
+        for position, member in enumerate(result):
+            value = builder.instruction(f"insertvalue {type} {value}, {member}, {position}")
 
     options = [option for option, chosen in (("fma", fma), ("avx512", avx512), ("fast", fast)) if chosen]
     symbol = ".".join(["vecmath", name, f"v{lanes}{element}", *options])
-    signature = f"{result.type} @{symbol}({', '.join(map(str, parameters))})"
+    signature = f"{type} @{symbol}({', '.join(map(str, parameters))})"
     lines = [f"define internal {signature} nounwind alwaysinline {{", "entry:", *builder.lines]
-    return Definition(symbol, "\n".join([*lines, f"  ret {result}", "}\n"]), frozenset(builder.declarations))
+    return Definition(symbol, "\n".join([*lines, f"  ret {type} {value}", "}\n"]), frozenset(builder.declarations))

@@ -6,6 +6,7 @@ results identical for every lane count, and the error-free transformations valid
 
 from __future__ import annotations
 
+import copy
 import struct
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -134,6 +135,12 @@ class Builder:
         self.fast = fast
         self.lines: list[str] = []
         self.declarations: set[str] = set()
+
+    def with_lanes(self, lanes: int) -> Builder:
+        """One that writes into the same function."""
+        twin = copy.copy(self)
+        twin.lanes = lanes
+        return twin
 
     def type_of(self, element: str) -> str:
         return element if self.lanes == 1 else f"<{self.lanes} x {element}>"

@@ -16,8 +16,12 @@ from .arithmetic import (
     with_sign_of,
 )
 from .builder import Term
+from .huge_arguments import up_to
 
-_RARELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
+
+def _limit(x: Term) -> float:
+    """Of the magnitudes for which `_reduce` is accurate."""
+    return by_width(x, 2.0**17, 2.0**30 if x.builder.fma else 2.0**20)
 
 
 def _reduce(magnitude: Term) -> tuple[Term, Term]:
@@ -32,65 +36,41 @@ def _reduce(magnitude: Term) -> tuple[Term, Term]:
     return r.cast("fptrunc", "float") if widen else r, quadrant
 
 
-def _sine_in_quadrant(r: Term, quadrant: Term) -> Term:
+def _sine_and_cosine(x: Term) -> list[Term]:
+    r, quadrant = _reduce(abs(x))
     square = r * r
-    cosine = mul_add(square, polynomial("cos", square), 1.0)
-    result = select((quadrant & 1).equals(0), odd_series("sin", r, square), cosine)
-    return flip_sign(result, quadrant << (r.format.width - 2))
+    sine, cosine = odd_series("sin", r, square), mul_add(square, polynomial("cos", square), 1.0)
+    even, turns = (quadrant & 1).equals(0), quadrant << (x.format.width - 2)
+    return [
+        flip_sign(select(even, sine, cosine), turns ^ x.bits()),
+        flip_sign(select(even, cosine, sine), turns + x.format.sign_bit // 2),
+    ]
+
+
+def sincos(x: Term) -> list[Term]:
+    """Either needs both polynomials, so a kernel that wants both gets the second almost free."""
+    return up_to(_limit(x), x, _sine_and_cosine, ("sin", "cos"))
 
 
 def sin(x: Term) -> Term:
-    r, quadrant = _reduce(abs(x))
-    return _libm_where_huge("sin", x, flip_sign(_sine_in_quadrant(r, quadrant), x.bits()))
+    return sincos(x)[0]
 
 
 def cos(x: Term) -> Term:
-    r, quadrant = _reduce(abs(x))
-    return _libm_where_huge("cos", x, _sine_in_quadrant(r, quadrant + 1))
+    return sincos(x)[1]
 
 
-def tan(x: Term) -> Term:
+def _tangent(x: Term) -> list[Term]:
     r, quadrant = _reduce(abs(x))
     # r cot(r) = 1 + r^2 P(r^2) converges much faster than the series of tan.
     square = r * r
     ratio = mul_add(square, polynomial("cot", square), 1.0)
     even = (quadrant & 1).equals(0)
-    result = select(even, r, -ratio) / select(even, ratio, r)
-    return _libm_where_huge("tan", x, flip_sign(result, x.bits()))
+    return [flip_sign(select(even, r, -ratio) / select(even, ratio, r), x.bits())]
 
 
-def _libm_where_huge(name: str, x: Term, result: Term) -> Term:
-    """Replace the lanes that are too large for `_reduce`, one at a time, in a loop that rarely runs."""
-    builder = x.builder
-    huge = abs(x) > by_width(x, 2.0**17, 2.0**30 if builder.fma else 2.0**20)
-    mask, scalar = f"i{builder.lanes}", builder.lanes == 1
-    builder.declare("double", name, ["double"])
-    builder.declare(mask, f"llvm.cttz.{mask}", [mask, "i1"])
-    builder.lines += [
-        f"  %lanes = bitcast {huge} to {mask}",
-        f"  %any = icmp ne {mask} %lanes, 0",
-        f"  br i1 %any, label %huge, label %done, {_RARELY}",
-        "huge:",
-        f"  %left = phi {mask} [ %lanes, %entry ], [ %others, %huge ]",
-        f"  %partial = phi {x.type} [ {result.name}, %entry ], [ %patched, %huge ]",
-        f"  %lane = call {mask} @llvm.cttz.{mask}({mask} %left, i1 true)",
-    ]
-    argument = x.name if scalar else builder.instruction(f"extractelement {x}, {mask} %lane")
-    widen, narrow = ("fpext", "fptrunc") if x.element == "float" else ("bitcast", "bitcast")
-    builder.lines += [
-        f"  %wide = {widen} {x.element} {argument} to double",
-        f"  %exact = call double @{name}(double %wide) cold nounwind memory(none)",
-        f"  %one = {narrow} double %exact to {x.element}",
-        f"  %patched = bitcast {x.type} %one to {x.type}"
-        if scalar
-        else f"  %patched = insertelement {x.type} %partial, {x.element} %one, {mask} %lane",
-        f"  %below = sub {mask} %left, 1",
-        f"  %others = and {mask} %left, %below",
-        f"  %more = icmp ne {mask} %others, 0",
-        "  br i1 %more, label %huge, label %done",
-        "done:",
-    ]
-    return builder.emit(x.element, f"phi {x.type} [ {result.name}, %entry ], [ %patched, %huge ]")
+def tan(x: Term) -> Term:
+    return up_to(_limit(x), x, _tangent, ("tan",))[0]
 
 
 def _first_quadrant_angle(y: Term, x: Term) -> Term:

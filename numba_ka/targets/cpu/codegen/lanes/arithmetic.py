@@ -45,10 +45,10 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
     if intrinsic := intrinsic_for(instr.variant):
         callee = f"{intrinsic[0]}.{operands[0].suffix}"
         return code.call(callee, element, lanes, *operands, *intrinsic[1], flags=instr.flags)
+    if instr.variant in ("sin", "cos", "tan"):
+        return _circular(context, instr.variant, operands[0], mask)
     if instr.variant in vecmath.FUNCTIONS:
-        if mask is not None and instr.variant in ("sin", "cos", "tan"):
-            operands = [code.select(mask, operands[0], 0.0)]  # a huge leftover would take the slow path
-        return _inline_math(context, instr.variant, element, operands)
+        return code.call(_define(context, instr.variant, operands[0]), element, lanes, *operands)
 
     def library_call(*scalars: Reg) -> Reg:
         return code.call(instr.variant + "f" * (element == "float"), element, 0, *scalars)
@@ -99,11 +99,23 @@ def _float_of_long(context: Context, op: str, vector: Reg, element: str, mask: R
     )
 
 
-def _inline_math(context: Context, name: str, element: str, operands: list[Reg]) -> Reg:
-    code, machine, lanes = context.code, context.machine, operands[0].lanes
+def _circular(context: Context, name: str, angle: Reg, mask: Reg | None) -> Reg:
+    code, key = context.code, ("sincos", angle, mask)
+    if mask is not None:
+        angle = code.select(mask, angle, 0.0)  # a huge leftover would take the slow path
+    if name == "tan":
+        return code.call(_define(context, name, angle), *angle[:2], angle)
+    if key not in code.remembered:
+        code.remembered[key] = code.call(_define(context, "sincos", angle), f"[2 x {angle.type}]", 0, angle)
+    return code.let(*angle[:2], f"extractvalue {code.remembered[key]}, {int(name == 'cos')}")
+
+
+def _define(context: Context, name: str, operand: Reg) -> str:
+    """Adds an inline function to the module, and gives its symbol."""
+    code, machine, (element, lanes, _) = context.code, context.machine, operand
     fast = context.specialization.options.fastmath
     definition = vecmath.define(name, element, lanes or 1, fma=machine.fma, avx512=machine.avx512, fast=fast)
     code.globals[definition.symbol] = definition.text
     for line in definition.declarations:
         code.globals.setdefault(line.split("@")[1].split("(")[0].strip('"'), line)
-    return code.call(definition.symbol, element, lanes, *operands)
+    return definition.symbol
