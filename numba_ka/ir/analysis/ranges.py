@@ -265,6 +265,8 @@ class Ranges:
             return _compare(instr, operands, facts)
         if op in INTEGER_BINARY or (op == "math" and len(operands) == 2):
             result = intervals.binary(instr.operation, first, operands[1], type)
+            if op == "mul" and instr.args[0] is instr.args[1] and result != WHOLE[type]:
+                return max(result[0], 0), result[1]
             if op == "add" and operands[1][0] > 0 and _is_remainder_by(*instr.args):
                 return intervals.intersection(result, (1, result[1])) if result != WHOLE[type] else result
             if op == "sub" and min(first[0], operands[1][0]) >= 0 and self._is_part_of(instr, facts):

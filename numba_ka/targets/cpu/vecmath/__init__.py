@@ -17,10 +17,10 @@ __all__ = ["FUNCTIONS", "Definition", "define"]
 
 _RECIPES: dict[str, Callable[..., Term | list[Term]]] = {
     "pow": power.power,
-    "sincos": trigonometric.sincos,
     **{
         recipe.__name__: recipe
         for recipe in (
+            *(trigonometric.sincos, exponential.exp_of_negative),
             *(exponential.exp, exponential.exp2, exponential.expm1),
             *(exponential.sinh, exponential.cosh, exponential.tanh),
             *(logarithm.log, logarithm.log2, logarithm.log10, logarithm.log1p),
@@ -33,7 +33,7 @@ _RECIPES: dict[str, Callable[..., Term | list[Term]]] = {
 }
 _LANE_COUNTS = (1, 2, 4, 8, 16, 32, 64, 128)
 
-FUNCTIONS = frozenset(_RECIPES) - {"sincos"}  # which gives a pair
+FUNCTIONS = frozenset(_RECIPES) - {"sincos", "exp_of_negative"}  # those that are ops
 
 
 class Definition(NamedTuple):

@@ -59,8 +59,8 @@ def horner(x: Term, coefficients: Sequence[Operand]) -> Term:
     return result
 
 
-def polynomial(name: str, x: Term) -> Term:
-    coefficients = table(name, x)
+def polynomial(name: str, x: Term, factor: float = 1.0) -> Term:
+    coefficients = [factor * coefficient for coefficient in table(name, x)]
     if len(coefficients) <= _LONGEST_CHAIN:
         return horner(x, coefficients)
     # The leading terms decide the rounding error, so they stay in Horner's order.

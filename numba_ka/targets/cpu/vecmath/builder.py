@@ -119,7 +119,8 @@ class Term:
         """Call a generic LLVM intrinsic whose operands and result all have this value's type."""
         builder = self.builder
         prefix = f"v{builder.lanes}" if builder.lanes > 1 else ""
-        symbol = f"llvm.{name}.{prefix}f{self.format.width}"
+        suffix = f"f{self.format.width}" if self.element in FORMATS else self.element
+        symbol = f"llvm.{name}.{prefix}{suffix}"
         operands = [str(self.like(operand)) for operand in (self, *others)]
         builder.declare(self.type, symbol, [self.type] * len(operands))
         return builder.emit(self.element, f"call {self.type} @{symbol}({', '.join(operands)})")

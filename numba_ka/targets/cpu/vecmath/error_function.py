@@ -14,7 +14,7 @@ from .arithmetic import (
     with_sign_of,
 )
 from .builder import Term
-from .exponential import LN2, LOG2_E, Exponent, exp_limit, exp_near_zero, expm1_near_zero, minus_ln2_times
+from .exponential import LN2, LOG2_E, Exponent, exp_near_zero, expm1_near_zero, minus_ln2_times, vanishing_exponent
 
 
 def erf(x: Term) -> Term:
@@ -30,7 +30,7 @@ def erf(x: Term) -> Term:
 
 def erfc(x: Term) -> Term:
     """erfc(a) = exp(-a^2) / (1 + a P((a - 3) / (a + 3)))."""
-    magnitude = at_most(abs(x), exp_limit(x) ** 0.5)
+    magnitude = at_most(abs(x), (-vanishing_exponent(x) * LN2) ** 0.5)
     square, square_low = exact_product(magnitude, magnitude)
     n = Exponent.nearest(square, -LOG2_E)
     gaussian = exp_near_zero(minus_ln2_times(-square, n.number) - square_low)

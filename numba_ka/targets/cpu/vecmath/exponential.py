@@ -26,38 +26,58 @@ LN2 = math.log(2)
 LOG2_E = 1 / LN2
 
 
+def _spare_binades(x: Term) -> int:
+    return x.format.fraction_bits + 1
+
+
+def vanishing_exponent(x: Term) -> int:
+    """The greatest n for which 2^n times anything near 1 rounds to zero."""
+    return -x.format.bias - _spare_binades(x)
+
+
 class Exponent(NamedTuple):
-    """A whole number n with |n| < 2 * bias, so that 2^n is the product of two normal floats."""
+    """A whole number n, from `vanishing_exponent` up to that of exp(`exp_limit`)."""
 
     number: Term
-    twice_biased: Term  # its low bits hold n + 2 * bias
+    field: Term  # its low bits hold n - vanishing_exponent
 
     @classmethod
     def nearest(cls, x: Term, factor: float = 1.0) -> Exponent:
-        return cls(*nearest_integer(x, factor, 2 * x.format.bias))
+        return cls(*nearest_integer(x, factor, -vanishing_exponent(x)))
 
     def scale(self, x: Term) -> Term:
-        """x * 2^n for x near 1, rounded once even if the result is subnormal."""
-        # A product that underflows is ten times as slow on Intel's cores, even where it rounds to zero.
-        x = select(self.number < -(x.format.bias + x.format.fraction_bits), 0.0, x)
+        """x * 2^n for x near 1, rounded once even if the result is subnormal.
+
+        A product that underflows is ten times as slow on Intel's cores, even where it rounds to zero. So a
+        result that vanishes gets a factor of zero.
+        """
         if avx512.applies_to(x):
-            return avx512.scale(x, self.number)
-        half = self.twice_biased >> 1
-        return x * power_of_two(half) * power_of_two(self.twice_biased - half)
+            return avx512.scale(select(self.number < vanishing_exponent(x) + 1, 0.0, x), self.number)
+        form = x.format
+        whole = self.field << form.fraction_bits
+        finite = _lesser_exponent(whole, 2 * form.bias << form.fraction_bits)
+        rest = whole - finite + form.bits_of(2.0 ** -_spare_binades(x))
+        return x * rest.as_float() * finite.as_float()
+
+
+def _lesser_exponent(bits: Term, limit: int) -> Term:
+    """AVX2 has no minimum of 64-bit lanes, but their low halves are zero."""
+    builder = bits.builder
+    if bits.element == "i32" or builder.lanes == 1:
+        return bits.intrinsic("umin", limit)
+    halves = builder.with_lanes(2 * builder.lanes)
+    words = halves.emit("i32", f"bitcast {bits} to {halves.type_of('i32')}").intrinsic("umin", limit >> 32)
+    return builder.emit("i64", f"bitcast {words} to {bits.type}")
 
 
 def exp_limit(x: Term) -> float:
-    """A magnitude at which exp has overflowed or vanished, but whose n an `Exponent` still holds."""
+    """An argument at which exp has overflowed, but whose n an `Exponent` still holds."""
     return by_width(x, 168.0, 1369.0)
 
 
-def clamp(x: Term, limit: float) -> Term:
-    return at_least(at_most(x, limit), -limit)
-
-
-def _clamp_argument(x: Term, limit: float) -> Term:
+def _not_vanished(x: Term, ln_base: float = 1.0) -> Term:
     # AVX-512 scales the zero that stands for underflow by any n, so it needs no lower limit.
-    return at_most(x, limit) if avx512.applies_to(x) else clamp(x, limit)
+    return x if avx512.applies_to(x) else at_least(x, vanishing_exponent(x) * LN2 / ln_base)
 
 
 def minus_ln2_times(x: Term, n: Term) -> Term:
@@ -75,13 +95,24 @@ def expm1_near_zero(r: Term) -> Term:
 
 
 def exp(x: Term) -> Term:
-    x = _clamp_argument(x, exp_limit(x))
+    x = _not_vanished(at_most(x, exp_limit(x)))
     n = Exponent.nearest(x, LOG2_E)
     return n.scale(exp_near_zero(minus_ln2_times(x, n.number)))
 
 
+def exp_of_negative(x: Term) -> Term:
+    """The bits of `exp` where x is not positive. One factor then scales any result."""
+    x = _not_vanished(x)
+    n = Exponent.nearest(x, LOG2_E)
+    r = minus_ln2_times(x, n.number)
+    if avx512.applies_to(x):
+        return n.scale(exp_near_zero(r))
+    shrink = 2.0 ** -_spare_binades(x)
+    return mul_add(polynomial("exp", r, shrink), r, shrink) * power_of_two(n.field)
+
+
 def exp2(x: Term) -> Term:
-    x = _clamp_argument(x, exp_limit(x) * LOG2_E)
+    x = _not_vanished(at_most(x, exp_limit(x) * LOG2_E), LN2)
     n = Exponent.nearest(x)
     return n.scale(horner(x - n.number, [1.0, *table("exp2", x)]))
 

@@ -6,6 +6,7 @@ import math
 
 from .arithmetic import (
     at_least,
+    at_most,
     by_width,
     exact_product,
     exact_sum,
@@ -20,7 +21,7 @@ from .arithmetic import (
     with_sign_of,
 )
 from .builder import DOUBLE, Term
-from .exponential import LOG2_E, Exponent, clamp, exp_limit
+from .exponential import LN2, LOG2_E, Exponent, exp_limit, vanishing_exponent
 from .logarithm import decompose
 
 
@@ -43,7 +44,8 @@ def power(x: Term, y: Term) -> Term:
 def _float_power(base: Term, y: Term) -> Term:
     exponent, mantissa = decompose(base)
     exponent, f, y = (value.cast("fpext", "double") for value in (exponent, mantissa - 1.0, y))
-    product = clamp(mul_add(polynomial("float_pow_log2", f), f, exponent) * y, 1000.0)
+    product = mul_add(polynomial("float_pow_log2", f), f, exponent) * y
+    product = at_least(at_most(product, 1000.0), -1000.0)
     n, biased = nearest_integer(product, offset=DOUBLE.bias)
     result = horner(product - n, [1.0, *table("float_pow_exp2", n)]) * power_of_two(biased)
     return result.cast("fptrunc", "float")
@@ -54,7 +56,7 @@ def _double_power(base: Term, y: Term) -> Term:
     high, low = exact_product(y, log_high)
     limit = exp_limit(y)
     low = select(abs(high) < limit, mul_add(y, log_low, low), 0.0)
-    return _extended_exp(clamp(high, limit), low)
+    return _extended_exp(at_least(at_most(high, limit), vanishing_exponent(y) * LN2), low)
 
 
 def _extended_log(x: Term) -> tuple[Term, Term]:

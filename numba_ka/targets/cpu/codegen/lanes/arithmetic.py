@@ -59,6 +59,10 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
     return each_lane(code, lanes, mask, operands, element, library_call)
 
 
+def exp_of_negative(context: Context, operand: Reg) -> Reg:
+    return context.code.call(_define(context, "exp_of_negative", operand), *operand[:2], operand)
+
+
 def lacks(machine: Machine, instr: Instr) -> bool:
     """From float64, the way through float32 would round twice."""
     if instr.op in ("from_half", "to_half"):

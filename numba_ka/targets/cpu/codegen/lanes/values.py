@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import TypeVar, cast
 
 from numba_ka.ir.analysis.demanded_bits import MODULAR
+from numba_ka.ir.analysis.float_signs import FloatSigns
 from numba_ka.ir.analysis.intervals import SWAPPED, WHOLE, within
 from numba_ka.ir.analysis.wraparound import is_wraparound
 from numba_ka.ir.model import BITS, Buffer, Const, Instr, Value
@@ -32,6 +34,10 @@ class Values:
         self.lanes = self.shapes.gang.lanes
         self.stack_buffers: dict[Value, Reg] = {}
         self._unwritten: dict[Value, int] = {}
+
+    @cached_property
+    def _signs(self) -> FloatSigns:
+        return FloatSigns(self.home, self.ranges)
 
     def _remember(self, value: Value, form: str, make: Callable[[], Held]) -> Held:
         if (value, form) not in self.code.remembered:
@@ -222,6 +228,8 @@ class Values:
         assert instr.op in PURE
         if instr.op == "icmp" and (result := self._compare_offsets(instr)):
             return result
+        if instr.operation == "exp" and self._signs.of(instr.args[0]) < 0:
+            return arithmetic.exp_of_negative(self.context, self.vector(instr.args[0]))
         if form := self.widths.forms.get(instr):
             return self._in_form(instr, form, mask)
         operands = [
