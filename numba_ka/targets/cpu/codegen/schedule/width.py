@@ -18,7 +18,9 @@ from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.ops import CALL
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
+from numba_ka.targets.cpu.codegen.memory import byte_lookups
 from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered
+from numba_ka.targets.cpu.codegen.memory.lookups import table_bytes
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps
 from numba_ka.targets.cpu.codegen.memory.transposes import column_height
 from numba_ka.targets.cpu.codegen.memory.xor_permuted import find_exchange
@@ -58,7 +60,7 @@ def plan(
     sample = body_for(probe)
     lanes = choose_lanes(sample, context.machine, probe) if usual else probe.lanes
     if lanes > 1 and not function.uses(CALL):
-        lanes = max(lanes, dense_lanes(sample, context.machine, probe))
+        lanes = max(lanes, dense_lanes(sample, context, probe))
     while lanes > probe.lanes and lanes * sum(b.size for b in private or ()) > _MOST_PRIVATE:
         lanes //= 2
     if lanes > _MOST_MASKED:  # what is the same along the probe's one row may differ between rows
@@ -92,16 +94,16 @@ def at_width(
     return body
 
 
-def dense_lanes(body: Body, machine: Machine, probe: Gang) -> int:
+def dense_lanes(body: Body, context: Context, probe: Gang) -> int:
     """As many as fill a register with the small integers on which much of the work is done."""
-    widths, work = body.widths(probe), dict.fromkeys((8, 16, 32), 0)
+    machine, widths, work = context.machine, body.widths(probe), dict.fromkeys((8, 16, 32), 0)
     for instr in body.home:
-        if (
-            instr.op in ACCESSES
-            and is_scattered(widths.shapes, machine, instr)
-            and not body.is_lookup(instr, probe, machine)
-        ):
+        scattered = instr.op in ACCESSES and is_scattered(widths.shapes, machine, instr)
+        extent = table_bytes(widths, machine, context.specialization, instr) if scattered else 0
+        if scattered and not extent:
             work[32] += _GATHER_COST * body.rounds(instr)
+        elif extent and instr.type == "i8" and not machine.avx512:
+            work[8] += 2 * extent // byte_lookups.PIECE * body.rounds(instr)  # a shuffle and a blend each
         elif (
             instr.type != "void" and instr.op not in ("phi", "ptradd", *CASTS) and not widths.shapes.of(instr)
         ):
@@ -190,6 +192,10 @@ def choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
         registers, held = MOST_REGISTERS, max(_registers_held(body, shapes, loop) for loop in loops)
         while registers > 1 and registers * held > machine.registers:
             registers //= 2
+        if registers == 1 and machine.registers < 32 and held <= machine.registers:
+            most_rounds = max(map(body.rounds, varying), default=1)
+            longest, issued = _chain([instr for instr in varying if body.rounds(instr) == most_rounds])
+            registers += longest >= max(issued // 2, _OVERLAPPED_CYCLES)  # spills cost less than waiting
         return machine.lanes * registers
     # The scalar work of testing a guess, like that of a short load, is worth spreading over more lanes.
     spread = any(p.guess or byte_size(accessed_element(instr)) < 4 for instr, p in patterned)
@@ -231,8 +237,8 @@ def _walks(body: Body, shapes: Shapes, access: Instr) -> bool:
     return False
 
 
-def _registers_to_overlap(varying: list[Instr], machine: Machine) -> int:
-    """Enough independent vectors to fill the time that the longest chain of arithmetic spends waiting."""
+def _chain(varying: list[Instr]) -> tuple[int, int]:
+    """The cycles of the longest chain of arithmetic, and the instructions of all of it."""
     ready: dict[Value, int] = {}
     issued = 0
     for instr in varying:
@@ -245,11 +251,18 @@ def _registers_to_overlap(varying: list[Instr], machine: Machine) -> int:
         issued += 0 if fused else length * (2 if BITS[instr.type] == 64 else 1)
         latency = length * (_FLOAT_LATENCY if instr.type in FLOATS else 1)
         ready[instr] = latency + max((ready.get(arg, 0) for arg in instr.args), default=0)
-    longest = max(ready.values(), default=0)
+    return max(ready.values(), default=0), issued
+
+
+def _registers_to_overlap(varying: list[Instr], machine: Machine) -> int:
+    """Enough independent vectors to fill the time that the longest chain of arithmetic spends waiting."""
+    longest, issued = _chain(varying)
     if longest < _OVERLAPPED_CYCLES or longest < issued:
         return 1
     if issued > _LONG_ARITHMETIC:  # the processor no longer sees the next vector, but registers run short
-        return MOST_REGISTERS if machine.registers >= 32 and issued < 4 * _LONG_ARITHMETIC else 2
+        functions = sum(instr.operation in LIBRARY_MATH and instr.type == "float" for instr in varying)
+        roomy = machine.registers >= 32 or 3 * _MATH_COST * functions >= issued  # each holds few values
+        return MOST_REGISTERS if roomy and issued < 4 * _LONG_ARITHMETIC else 2
     if longest < 3 * issued:
         return 2
     return (
