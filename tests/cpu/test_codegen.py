@@ -95,6 +95,21 @@ def test_shifted_and_tiled_accesses_need_no_gather(name):
     assert not re.search(r"^ +(gather|scatter):", inspect_benchmark(name).report, re.MULTILINE)
 
 
+def test_a_sine_and_cosine_of_one_angle_under_different_masks():
+    @ka.kernel
+    def circle(angles, out):
+        i = ka.index()
+        if i % 3:
+            out[0, i] = math.sin(angles[i])
+        out[1, i], out[2, i] = math.cos(angles[i]), math.sin(angles[i])
+
+    angles, out = np.linspace(-50, 50, 103), np.zeros((3, 103))
+    angles[[17, 18, 70, 102]] = np.nan, 1e22, -1e300, 3e9
+    circle(angles, out, ndrange=103, backend="cpu")
+    expected = [np.where(np.arange(103) % 3, np.sin(angles), 0), np.cos(angles), np.sin(angles)]
+    np.testing.assert_allclose(out, expected, rtol=1e-15)
+
+
 def test_square_root_is_correctly_rounded():
     @ka.kernel
     def root(x, out):

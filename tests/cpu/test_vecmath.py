@@ -223,6 +223,16 @@ def test_lane_count_does_not_change_a_result(name, dtype):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("dtype", FLOATS)
+def test_the_short_exp_of_negative_numbers_has_the_same_bits(dtype, mode):
+    edge = math.log(np.finfo(dtype).smallest_subnormal)
+    with np.errstate(invalid="ignore"):
+        x = np.concatenate([-abs(*arguments_for("exp", dtype, 1000)), np.linspace(edge - 2, edge + 40, 1000)])
+        general, short = (compiled(name, dtype, mode)(x) for name in ("exp", "exp_of_negative"))
+    np.testing.assert_array_equal(short, general)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_results_that_users_expect_to_be_exact(dtype, mode):
     def check(name, expected, *arrays):
         np.testing.assert_array_equal(compiled(name, dtype, mode)(*arrays), np.asarray(expected, dtype), name)

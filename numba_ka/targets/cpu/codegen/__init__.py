@@ -37,10 +37,12 @@ from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg
 from numba_ka.targets.cpu.codegen.emit.wide_masks import widen_masks
 from numba_ka.targets.cpu.codegen.lanes.arithmetic import lacks
+from numba_ka.targets.cpu.codegen.memory.lookups import piece_bytes
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
 from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
 from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
 from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
+from numba_ka.targets.cpu.codegen.passes.split_tables import split_tables
 from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
 from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
 
@@ -76,6 +78,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         convert_ifs(function)
         if machine.fma:
             shorten_fmod(function)
+        split_tables(function, partial(piece_bytes, machine))
         narrow_steps(function, program.specialization)
     expand_where(function, program.specialization, partial(lacks, machine))
     updates = UpdateTables(context, function)

@@ -66,4 +66,6 @@ def define(name: str, element: str, lanes: int, *, fma: bool, avx512: bool, fast
     symbol = ".".join(["vecmath", name, f"v{lanes}{element}", *options])
     signature = f"{type} @{symbol}({', '.join(map(str, parameters))})"
     lines = [f"define internal {signature} nounwind alwaysinline {{", "entry:", *builder.lines]
-    return Definition(symbol, "\n".join([*lines, f"  ret {type} {value}", "}\n"]), frozenset(builder.declarations))
+    return Definition(
+        symbol, "\n".join([*lines, f"  ret {type} {value}", "}\n"]), frozenset(builder.declarations)
+    )

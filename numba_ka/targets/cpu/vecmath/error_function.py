@@ -14,7 +14,15 @@ from .arithmetic import (
     with_sign_of,
 )
 from .builder import Term
-from .exponential import LN2, LOG2_E, Exponent, exp_near_zero, expm1_near_zero, minus_ln2_times, vanishing_exponent
+from .exponential import (
+    LN2,
+    LOG2_E,
+    Exponent,
+    exp_near_zero,
+    expm1_near_zero,
+    minus_ln2_times,
+    vanishing_exponent,
+)
 
 
 def erf(x: Term) -> Term:

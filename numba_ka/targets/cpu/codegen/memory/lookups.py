@@ -24,11 +24,7 @@ def table_bytes(widths: Widths, machine: Machine, specialization: Specialization
     (start, offsets), size = split_pointer(load.args[0]), byte_size(accessed_element(load))
     if load.op != "load" or load.type == "ptr" or load.alignment < size or not offsets:
         return 0
-    if (
-        widths.shapes.gang.lanes < machine.lanes
-        or not machine.has("avx2")
-        or (size == 8 and not machine.avx512)
-    ):
+    if widths.shapes.gang.lanes < machine.lanes or not piece_bytes(machine, size):
         return 0
     reach = math.inf
     if isinstance(start, Buffer) and start.space != "private":
@@ -43,11 +39,22 @@ def table_bytes(widths: Widths, machine: Machine, specialization: Specialization
             bounds = [widths.ranges.of(offset, widths.home[load]) for offset in offsets]
             if min(low for low, _ in bounds) >= 0:
                 reach = min(reach, sum(high for _, high in bounds) + size)
-    if machine.avx512:
-        piece, most = 128, 512 if size == 8 else 1024
-    else:
-        piece, most = (byte_lookups.PIECE, byte_lookups.MOST) if size == 1 else (32, 128)
+    piece = piece_bytes(machine, size)
+    most = (
+        byte_lookups.MOST
+        if piece == byte_lookups.PIECE
+        else piece * (8 if machine.avx512 and size < 8 else 4)
+    )
     return int(reach + -reach % piece) if 0 < reach <= most else 0
+
+
+def piece_bytes(machine: Machine, size: int) -> int:
+    """What one permute chooses from, in a table of entries of this size. 0 if there is no such permute."""
+    if machine.avx512:
+        return 128
+    if not machine.has("avx2") or size == 8:
+        return 0
+    return byte_lookups.PIECE if size == 1 else 32
 
 
 def look_up(values: Values, load: Instr, extent: int) -> Reg:

@@ -1,0 +1,67 @@
+"""Loads from small tables, which permute registers."""
+
+import zlib
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+from numba_ka.native import jit
+from tests.cpu.test_codegen import PROCESSORS
+
+RANDOM = np.random.default_rng(0)
+BYTES = tuple(RANDOM.permutation(256).tolist())
+SIGNED = tuple(RANDOM.integers(-128, 128, 100).tolist())
+REMAINDERS = tuple(zlib.crc32(bytes([byte])) for byte in range(256))
+
+
+@ka.kernel
+def chained(words: ka.Const, table: ka.Const, out):
+    i = ka.index()
+    if words[i] % 5:  # idle lanes hold indices that are far out of range
+        first = BYTES[words[i] & 255]
+        out[i] = SIGNED[(first + words[i]) % 100] * 1000 + table[(first ^ words[i] >> 8) & 127]
+
+
+@ka.kernel
+def translated(text: ka.Const, table: ka.Const, out):
+    out[ka.index()] = table[text[ka.index()]]
+
+
+@ka.kernel
+def checksums(text: ka.Const, out):
+    out[ka.index()] = REMAINDERS[text[ka.index()]]
+
+
+def test_tables_of_bytes_with_wide_indices():
+    words, table = RANDOM.integers(-(2**31), 2**31, 2003, np.int32), RANDOM.integers(0, 256, 128, np.uint8)
+    out = np.zeros(words.size, np.int32)
+    chained(words, table, out, ndrange=words.size, backend="cpu")
+    first = np.array(BYTES)[words & 255]
+    expected = np.array(SIGNED)[(first + words) % 100] * 1000 + table[(first ^ words >> 8) & 127]
+    np.testing.assert_array_equal(out, np.where(words % 5, expected, 0))
+
+
+@pytest.mark.parametrize("entries", [256, 37])
+def test_tables_of_bytes_with_bytes_as_indices(entries):
+    table, text = RANDOM.integers(0, 256, entries, np.uint8), (np.arange(1003) * 7 % entries).astype(np.uint8)
+    out = np.zeros_like(text)
+    translated(text, table, out, ndrange=text.size, backend="cpu")
+    np.testing.assert_array_equal(out, table[text])
+
+
+def test_a_table_that_is_split():
+    text, out = np.arange(259).astype(np.uint8), np.zeros(259, np.uint32)
+    checksums(text, out, ndrange=text.size, backend="cpu")
+    assert out.tolist() == [zlib.crc32(bytes([byte])) for byte in text]
+
+
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
+def test_no_gather_is_left(monkeypatch, target):
+    monkeypatch.setattr(jit, "host", lambda: jit.Processor(*PROCESSORS[target][0]))
+    text = np.zeros(100, np.uint8)
+    for kernel, arguments in (
+        (translated, (np.zeros(256, np.uint8), text.copy())),
+        (checksums, (np.zeros(100),)),
+    ):
+        assert "permuted load" in kernel.inspect(text, *arguments, ndrange=100, backend="cpu").report
