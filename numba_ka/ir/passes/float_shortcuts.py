@@ -1,6 +1,8 @@
-"""Quicker ways to the same results, for two operations on floats that devices do slowly."""
+"""Quicker ways to results that are as accurate, for operations on floats that devices do slowly."""
 
 from __future__ import annotations
+
+from functools import partial
 
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, Cursor, rewrite
@@ -8,6 +10,8 @@ from numba_ka.ir.model import Const, Function, Instr, Value, constant_of, define
 from numba_ka.ir.passes.simplify import simplify
 
 _EXACT_INTEGERS = {"float": 2.0**23, "double": 2.0**52}
+_HALF_POWERS = (-2.5, -1.5, -0.5, 1.5, 2.5)
+_SAFE_BINADES = {"float": 96, "double": 960}  # within which a number's rounding error is normal too
 
 
 @ir_pass
@@ -71,3 +75,54 @@ def _fmod(instr: Instr, cursor: Cursor) -> Value:
     with cursor.only_if(cursor.binary("xor", ordinary, 1)):
         slow, block = cursor.math("fmod", *instr.args), cursor.block
     return cursor.phi({before: quick, block: slow})
+
+
+@ir_pass
+def shorten_half_powers(function: Function) -> None:
+    """For a device with fused multiply-adds. `r2 ** 1.5` takes the library's `pow` only for extreme bases."""
+
+    def applies(instr: Instr) -> bool:
+        return instr.operation == "pow" and constant_of(instr.args[1]) in _HALF_POWERS
+
+    if any(map(applies, function.instructions())):
+        rewrite(function, lambda instr, cursor: _half_power(instr, cursor) if applies(instr) else None)
+
+
+def _half_power(instr: Instr, cursor: Cursor) -> Value:
+    def compare(predicate: str, limit: float) -> Value:
+        return cursor.emit("fcmp", "i1", size, Const(instr.type, limit), attr=predicate)
+
+    exponent, size = constant_of(instr.args[1]), cursor.math("fabs", instr.args[0])
+    base = cursor.binary("fadd", instr.args[0], Const(instr.type, 0.0))  # no power of -0.0 is negative here
+    quick, before = _from_square_root(cursor, base, exponent), cursor.block
+    limit = 2.0 ** (_SAFE_BINADES[instr.type] // max(abs(exponent), 1.5))
+    tiny = compare("olt", 1 / limit)
+    if exponent > 0:
+        tiny = cursor.binary("and", tiny, compare("ogt", 0.0))
+    with cursor.only_if(cursor.binary("or", tiny, compare("ogt", limit))):
+        slow, block = cursor.math("pow", *instr.args), cursor.block
+        slow.flags = instr.flags
+    return cursor.phi({before: quick, block: slow})
+
+
+def _from_square_root(builder: Builder, base: Value, exponent: float) -> Value:
+    """It keeps what each step loses, so that only the last one rounds."""
+    times, fma = partial(builder.binary, "fmul"), partial(builder.math, "fma")
+
+    def minus(value: Value) -> Value:
+        return builder.emit("fneg", base.type, value)
+
+    high = builder.math("sqrt", base)
+    lost = times(fma(minus(high), high, base), times(high, Const(base.type, 0.5)))  # of base * high
+    if abs(exponent) == 2.5:
+        product = times(base, high)
+        high, lost = product, times(base, builder.binary("fadd", fma(base, high, minus(product)), lost))
+    if exponent > 0:
+        return fma(base, high, lost)
+    product, one = times(base, high), Const(base.type, 1.0)
+    low = builder.binary("fadd", fma(base, high, minus(product)), lost)
+    inverse = builder.binary("fdiv", one, product)
+    error = fma(minus(inverse), low, fma(minus(inverse), product, one))
+    if exponent == -0.5:
+        return fma(base, inverse, times(times(base, inverse), error))
+    return fma(inverse, error, inverse)

@@ -1,4 +1,4 @@
-from numba_ka.ir.passes.float_shortcuts import clamp_before_converting, shorten_fmod
+from numba_ka.ir.passes.float_shortcuts import clamp_before_converting, shorten_fmod, shorten_half_powers
 from tests.ir.passes.support import check_unchanged, find, transformed
 
 CLAMPED = """
@@ -23,3 +23,11 @@ def test_the_library_is_called_only_behind_a_test():
         True,
         False,
     ]
+
+
+def test_only_some_constant_powers_come_from_a_square_root():
+    power = "%r: float = math[pow] %f, {}\nstore[4] %p, %r\nret"
+    first, *_ = transformed(shorten_half_powers, power.format("-1.5:float")).blocks
+    assert {"sqrt", "pow"} & {instr.operation for instr in first.instrs} == {"sqrt"}
+    for exponent in ("%f", "2.2:float"):
+        check_unchanged(shorten_half_powers, power.format(exponent))

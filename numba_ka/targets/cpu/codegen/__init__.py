@@ -15,7 +15,7 @@ from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.model import Function
 from numba_ka.ir.ops import ACQUIRING
 from numba_ka.ir.passes.expand import expand_where
-from numba_ka.ir.passes.float_shortcuts import shorten_fmod
+from numba_ka.ir.passes.float_shortcuts import shorten_fmod, shorten_half_powers
 from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.ir.passes.remainders import find_remainders
 from numba_ka.ir.passes.reuse_loads import reuse_loads
@@ -78,6 +78,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         convert_ifs(function)
         if machine.fma:
             shorten_fmod(function)
+            shorten_half_powers(function)
         split_tables(function, partial(piece_bytes, machine))
         narrow_steps(function, program.specialization)
     expand_where(function, program.specialization, partial(lacks, machine))

@@ -12,21 +12,21 @@ from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant, spell
-from numba_ka.targets.cpu.codegen.lanes.division import divide, fit_32_bits, raised
+from numba_ka.targets.cpu.codegen.lanes import conversions
+from numba_ka.targets.cpu.codegen.lanes.division import divide, divide_by_constant
 from numba_ka.targets.cpu.codegen.lanes.square_root import square_root
 
 
 def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mask: Reg | None = None) -> Reg:
     """`element` is the result's type, which may be narrower than the instruction's."""
     code, lanes = context.code, max(operand.lanes for operand in operands)
-    if instr.op in DIVISIONS and constant_of(instr.args[1]) in (None, 0, -1):
-        if lanes and element == "i64":
-            context.remarks.add(instr, "scalar where the operands of this division exceed 30 bits")
-        return divide(code, instr.op, operands[0], operands[1], mask)
-    if instr.op == "floor_rem":
-        return raised(code, code.binary("srem", *operands), operands[1])
-    if instr.op in ("sitofp", "uitofp") and operands[0].element == "i64" and lanes > 1:
-        return _float_of_long(context, instr.op, operands[0], element, mask)
+    if instr.op in DIVISIONS:
+        return _division(context, instr, operands[0], operands[1], mask)
+    if lanes > 1 and not conversions.converts_longs(context.machine):
+        if instr.op in ("sitofp", "uitofp") and operands[0].element == "i64":
+            return conversions.to_float(code, instr.op, operands[0], element, mask)
+        if instr.op in ("fptosi", "fptoui") and element == "i64":
+            return conversions.to_long(code, instr.op, operands[0], mask)
     if instr.op == "from_half":
         return code.cast("fpext", code.cast("bitcast", operands[0], "half"), "float")
     if instr.op == "to_half":
@@ -91,16 +91,13 @@ def idiom(code: Code, name: str, left: Reg, right: Reg) -> Reg:
     return code.intrinsic(name, left, right)
 
 
-def _float_of_long(context: Context, op: str, vector: Reg, element: str, mask: Reg | None) -> Reg:
-    """Before AVX-512, x86 converts 64-bit integers one at a time. Most are small."""
-    code = context.code
-    if context.machine.arm or context.machine.has("avx512dq"):
-        return code.cast(op, vector, element)
-    return code.either(
-        fit_32_bits(code, op == "sitofp", mask, vector),
-        lambda: code.cast("sitofp", code.resize(vector, "i32"), element),
-        lambda: code.cast(op, vector, element),
-    )
+def _division(context: Context, instr: Instr, left: Reg, right: Reg, mask: Reg | None) -> Reg:
+    code, avx2 = context.code, context.machine.has("avx2")
+    if (number := constant_of(instr.args[1])) not in (None, 0, -1):
+        return divide_by_constant(code, instr.op, left, number, mask, avx2)
+    if left.lanes and left.element == "i64":
+        context.remarks.add(instr, "scalar where the operands of this division are huge")
+    return divide(code, instr.op, left, right, mask, avx2)
 
 
 def _circular(context: Context, name: str, angle: Reg, mask: Reg | None) -> Reg:

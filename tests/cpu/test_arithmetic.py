@@ -1,0 +1,75 @@
+"""Arithmetic whose vectors take a quick way for ordinary numbers. Runs of like numbers fill whole vectors."""
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+from tests.cpu.test_vecmath import errors_in_ulp, special_values
+
+RANDOM = np.random.default_rng(0)
+
+
+def longs(*sizes):
+    """For each size in bits, numbers of either sign: the largest, and any."""
+    runs = []
+    for bits in sizes:
+        top = 2**bits
+        runs += [top - 1 - np.arange(64), np.arange(64) + -top, RANDOM.integers(-top, top, 64)]
+    return np.concatenate([*runs, [0, 1, -1]])
+
+
+def test_division_of_longs():
+    @ka.kernel
+    def divide(x: ka.Const, y: ka.Const, n, out):
+        i = ka.index()
+        out[0, i], out[1, i] = divmod(x[i], y[i])
+        out[2, i], out[3, i], out[4, i] = x[i] // n, x[i] // 3600, x[i] % 2147483647
+        out[5, i] = np.uint64(x[i]) % np.uint64(49)
+
+    x = longs(20, 48, 49, 50, 51, 63)
+    x = np.concatenate([x, *(x // 3600 * 3600 + step for step in (0, -1)), x // 49 * 49])
+    y = RANDOM.integers(-(2**40), 2**40, x.size) >> RANDOM.integers(0, 41, x.size)
+    out = np.zeros((6, x.size), np.int64)
+    for n in (49, -3600, 2**49 - 1, 0):
+        divide(x, y, n, out, ndrange=x.size, backend="cpu")
+        with np.errstate(all="ignore"):
+            unsigned = (x.view(np.uint64) % 49).view(np.int64)
+            np.testing.assert_array_equal(out, [x // y, x % y, x // n, x // 3600, x % 2147483647, unsigned])
+
+
+def test_conversions_of_longs(processor):
+    @ka.kernel
+    def convert(x: ka.Const, reals, wholes):
+        i = ka.index()
+        reals[0, i] += np.float64(x[i])
+        reals[1, i] = np.float64(np.uint64(x[i]))
+        reals[2, i] = np.float32(x[i])
+        wholes[0, i], wholes[1, i] = int(reals[0, i] / 2), np.uint64(abs(np.float32(reals[2, i])))
+
+    x = longs(20, 30, 31, 32, 33, 54, 63)
+    reals, wholes = np.zeros((3, x.size)), np.zeros((2, x.size), np.int64)
+    convert(x, reals, wholes, ndrange=x.size, backend="cpu")
+    np.testing.assert_array_equal(reals, [x.astype("f8"), x.view("u8").astype("f8"), x.astype("f4")])
+    np.testing.assert_array_equal(wholes, [(x / 2).astype("i8"), abs(x.astype("f4")).astype("u8").view("i8")])
+
+
+@pytest.mark.parametrize(("dtype", "wider"), [(np.float32, np.float64), (np.float64, np.longdouble)])
+def test_powers_of_a_square_root(dtype, wider):
+    if np.finfo(wider).nmant == np.finfo(dtype).nmant:
+        pytest.skip("this machine has no type wider than float64")
+
+    @ka.kernel
+    def powers(x: ka.Const, out):
+        i = ka.index()
+        out[0, i], out[1, i], out[2, i] = x[i] ** -2.5, x[i] ** -1.5, x[i] ** -0.5
+        out[3, i], out[4, i] = x[i] ** 1.5, x[i] ** 2.5
+
+    info = np.finfo(dtype)
+    everywhere = 2.0 ** np.linspace(info.minexp - info.nmant, info.maxexp - 0.01, 20_000)
+    x = np.concatenate([special_values(dtype), everywhere, -everywhere[::99], [4, 9, 16]], dtype=dtype)
+    out = np.zeros((5, x.size), dtype)
+    powers(x, out, ndrange=x.size, backend="cpu")
+    with np.errstate(all="ignore"):
+        exact = np.power(x.astype(wider), np.array([[-2.5], [-1.5], [-0.5], [1.5], [2.5]]).repeat(x.size, 1))
+    assert errors_in_ulp(out, exact).max() < 1
+    assert out[3:, -3:].tolist() == [[8, 27, 64], [32, 243, 1024]]
