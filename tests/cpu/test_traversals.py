@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
+from tests.random_kernels.arrays import guarded
 
 
 def numbers(*shape, dtype=np.float32):
@@ -91,3 +92,55 @@ def test_guards_that_most_vectors_pass_or_fail_as_one(processor):
         for i in range(1100):
             smooth(x, first, last, expected, i)
         np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_stencils_whose_end_items_run_singly(dtype):
+    @ka.kernel
+    def stencil(a: ka.Const, places: ka.Const, out):
+        y, x = ka.indices()
+        h, w = a.shape
+        total = a[0, places[y, x]]  # a negative one sends a vector to the general version
+        for dy in range(-1, 2):
+            total += a[(y + dy) % h, (x - 1) % w] + a[(y + dy) % h, min(x + 1, w - 1)]
+        out[y, x] = total
+
+    rng = np.random.default_rng(0)
+    for w, columns in [(w, w) for w in (17, 33, 34, 35, 66, 67, 1001)] + [(40, 100), (100, 40), (1, 70)]:
+        a, x = rng.integers(0, 30, (9, w)).astype(dtype), np.arange(columns)
+        places = rng.integers(0, w, (9, columns), np.int32) - w * (rng.random((9, columns)) < 0.02)
+        out = np.full((9, columns + 1), 255, dtype)
+        stencil(a, places.astype(np.int32), out, ndrange=places.shape, backend="cpu")
+        rows = a + np.roll(a, 1, 0) + np.roll(a, -1, 0)
+        expected = a[0, places] + rows[:, (x - 1) % w] + rows[:, np.minimum(x + 1, w - 1)]
+        np.testing.assert_array_equal(out, np.c_[expected, np.full(9, 255)])
+
+
+def test_only_items_that_may_run_twice_do():
+    @ka.kernel
+    def add(a: ka.Const, b, out):
+        y, x = ka.indices()
+        out[y, x + 1] = a[y, x] + b[y, x + 1]
+
+    a = numbers(5, 77, dtype=np.uint8)
+    for in_place in (False, True):
+        b = np.ones((5, 78), np.uint8)
+        out = b if in_place else b.copy()
+        add(a, b, out, ndrange=a.shape, backend="cpu")
+        np.testing.assert_array_equal(out, np.c_[np.ones(5), a + 1])
+
+
+@pytest.mark.parametrize("side", ["start", "end"])
+def test_masked_bytes_that_cross_a_page(side):
+    @ka.kernel
+    def fetch(a: ka.Const, wanted: ka.Const, out):
+        i = ka.index()
+        out[i] = 0
+        if wanted[i]:
+            out[i] = a[i - 11] + 1
+
+    a = guarded(numbers(3 * 4096, dtype=np.uint8), side)
+    wanted = np.r_[np.zeros(11), np.random.default_rng(0).random(a.size) < 0.3, np.zeros(53)].astype(np.uint8)
+    out = np.empty_like(wanted)
+    fetch(a, wanted, out, ndrange=out.size, backend="cpu")
+    np.testing.assert_array_equal(out, wanted * np.r_[np.zeros(11), a + 1, np.zeros(53)])

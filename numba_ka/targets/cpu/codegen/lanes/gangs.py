@@ -25,10 +25,11 @@ def padded_shape(groupsize: tuple[int, ...], lanes: int) -> tuple[int, ...]:
 
 
 class Gang(NamedTuple):
-    """The box of items that one vector holds. It starts at a multiple of its shape."""
+    """The box of items that one vector holds."""
 
     shape: tuple[int, ...]
     fixed: tuple[bool, ...]  # for each axis, whether the gang always starts at 0
+    aligned: bool = True  # whether it starts at a multiple of its shape
 
     @classmethod
     def of_group(cls, padded: tuple[int, ...], lanes: int) -> Gang:

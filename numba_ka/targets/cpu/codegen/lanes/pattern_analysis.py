@@ -78,7 +78,8 @@ class Shapes:
             offsets = self.gang.offsets(instr.axis)
             if self.gang.fixed[instr.axis]:
                 return Derivation(Pattern.known(offsets))
-            return Derivation(Pattern.single(offsets, self.gang.shape[instr.axis].bit_length() - 1))
+            zeros = self.gang.shape[instr.axis].bit_length() - 1 if self.gang.aligned else 0
+            return Derivation(Pattern.single(offsets, zeros))
         if self.gang.lanes == 1 or op in _SAME_IN_ALL_LANES or (op == "restore" and instr.slot.uniform):
             return Derivation(self._uniform)
         if op == "shuffle":

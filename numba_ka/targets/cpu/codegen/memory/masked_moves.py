@@ -73,7 +73,25 @@ class MaskedMoves:
 
         if mask is not None and not self._worth_testing(mask, element, store=False):
             return masked()
-        return self.code.either(self._may_read_all(address, lanes * byte_size(element), mask), plain, masked)
+        size = lanes * byte_size(element)
+
+        def rare() -> Reg:
+            if mask is None or not (self.machine.x86 and _FEW_LANES <= lanes <= 64):
+                return masked()
+            return self.code.either(self._wants_both_pages(address, size, mask), plain, masked)
+
+        return self.code.either(self._may_read_all(address, size, mask), plain, rare)
+
+    def _wants_both_pages(self, address: Reg, size: int, mask: Reg) -> Reg | None:
+        """For a vector that may reach into a second page."""
+        code, start, bits = self.code, self.code.cast("ptrtoint", address, "i64"), self.code.bits(mask)
+        first = code.intrinsic("cttz", bits, "i1 false")
+        last = code.binary("xor", code.intrinsic("ctlz", bits, "i1 false"), 63)
+        low, high = (
+            code.offset(start, code.binary("mul", lane, size // mask.lanes)) for lane in (first, last)
+        )
+        differ = code.binary("xor", low, high)
+        return code.both(code.any(mask), code.compare("uge", differ, _PAGE))
 
     def _may_read_all(self, address: Reg, size: int, mask: Reg | None) -> Reg | None:
         """x86 protects whole pages, so what shares one with a wanted byte is safe to read."""

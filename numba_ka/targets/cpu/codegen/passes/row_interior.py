@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from numba_ka.ir.analysis.wraparound import is_wraparound
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
-from numba_ka.ir.model import Const, Function, Value, constant_of, i64, operands_first
+from numba_ka.ir.model import Const, Function, Param, Value, constant_of, i64, operands_first
 from numba_ka.ir.ops import can_speculate
 from numba_ka.ir.passes.simplify import simplify
 
@@ -14,14 +16,27 @@ _FEWEST = 16  # indices; fewer are tested one by one, which keeps the ends of a 
 _SHORTEST_ROW = 128  # a constant limit below this is met too often
 
 
-@ir_pass
-def assume_row_interior(function: Function, axis: int) -> bool:
-    """Says whether it found enough to assume. Each `expect` stands at the start."""
+class RowInterior(NamedTuple):
+    least: int  # that an item's position must be
+    furthest: dict[Value, int]  # how far it must stay below each limit
+    replacements: dict[Value, Value]  # for the indices that then neither wrap nor are clamped
+
+    def has_halo(self, widest: int) -> bool:
+        """Whether a stencil reaches so few items past the ends of an array's rows."""
+        reach = max([self.least, *self.furthest.values()])
+        return 0 < reach <= widest and all(map(_follows_an_extent, self.furthest))
+
+
+def _follows_an_extent(limit: Value) -> bool:
+    inputs = [limit, *(arg for step in operands_first(limit, ()) for arg in step.args)]
+    return any(isinstance(value, Param) and value.parameter.role == "shape" for value in inputs)
+
+
+def find_row_interior(function: Function, axis: int) -> RowInterior:
     distances: dict[Value, int] = {}  # from the item's position, of each index that follows it
     fixed: set[Value] = set(function.params)  # for the whole launch
     replacements: dict[Value, Value] = {}
-    least = 0  # that the position must be
-    furthest: dict[Value, int] = {}  # how far it must stay below each limit
+    least, furthest = 0, dict[Value, int]()
 
     def stay_below(limit: Value, distance: int) -> bool:
         if limit in fixed or (constant_of(limit) or 0) >= _SHORTEST_ROW:
@@ -51,6 +66,20 @@ def assume_row_interior(function: Function, axis: int) -> bool:
             elif not (name == "smin" and stay_below(other, distance - 1)):
                 continue
             replacements[instr], distances[instr] = index, distance
+    return RowInterior(least, furthest, replacements)
+
+
+@ir_pass
+def keep_row_interior(function: Function, interior: RowInterior) -> None:
+    """Whoever runs the result must leave out the other items."""
+    function.replace(interior.replacements)
+    simplify(function)
+
+
+@ir_pass
+def assume_row_interior(function: Function, axis: int) -> bool:
+    """Says whether it found enough to assume. Each `expect` stands at the start."""
+    least, furthest, replacements = find_row_interior(function, axis)
     if len(replacements) < _FEWEST:
         return False
     builder = Builder([])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -80,22 +80,9 @@ class RowLoop(NamedTuple):
         position = code.initialised(code.binary("and", start, -edge_lanes))
         edge, end = code.fresh("edge"), code.fresh("end")
 
-        def write(
-            body: Body, gang: Gang, first: Reg, mask: Reg | None, prefetcher: Prefetcher | None
-        ) -> None:
-            def expect(values: Values, instr: Instr, mask: Reg | None) -> None:
-                fails = code.negate(values.operand(instr.args[0]))
-                with code.when(
-                    code.any(code.both(fails, mask) or fails) if fails.lanes else fails, likely=False
-                ):
-                    code.set(position, first)
-                    code.jump(edge)
-
-            body.write(
-                self.context, gang, mask, {"global_id": [*outer, first]}, {"expect": expect}, True, prefetcher
-            )
-            if body.function.uses("report"):
-                self.context.return_if_stopped()
+        def retreat(failed: Reg) -> None:
+            code.set(position, failed)
+            code.jump(edge)
 
         head = code.start_loop()
         here, whole_end = code.get(position), code.binary("and", stop, -lanes)
@@ -103,21 +90,50 @@ class RowLoop(NamedTuple):
         with code.when(
             code.both(aligned, code.compare("sge", here, start), code.compare("slt", here, whole_end))
         ):
-            self.usual.hoist_invariants(self.context, self.gang, outer)
-            with code.count(here, whole_end, lanes, unroll=False) as first:
-                code.call("llvm.assume", "void", 0, code.compare("ult", first, _MOST_ITEMS))
-                write(self.usual, self.gang, first, None, Prefetcher(code) if prefetch else None)
+            self.write_whole(outer, here, whole_end, prefetch, retreat)
             code.set(position, whole_end)
         code.jump(edge, then=edge)
         if lanes == 1 and self.usual is self.general:
             return
         here = code.get(position)
         code.branch(code.compare("sge", here, stop), end)
-        numbers = constants("i32", range(edge_lanes))
-        low = code.resize(code.intrinsic("smax", code.binary("sub", start, here), 0), "i32")
-        high = code.resize(code.intrinsic("smin", code.binary("sub", stop, here), edge_lanes), "i32")
+        code.set(position, self.write_masked(outer, here, start, stop))
+        code.jump(head, then=end)
+
+    def write_whole(
+        self, outer: Sequence[Reg], start: Reg, stop: Reg, prefetch: bool, retreat: Callable[[Reg], None]
+    ) -> None:
+        """One vector or more. `retreat` leaves the loop, given the first item of one that was not usual."""
+        code, lanes = self.context.code, self.gang.lanes
+        self.usual.hoist_invariants(self.context, self.gang, outer)
+        with code.count(start, stop, lanes, unroll=False) as step:
+            first = step if self.gang.aligned else code.intrinsic("smin", step, code.offset(stop, -lanes))
+
+            def expect(values: Values, instr: Instr, mask: Reg | None) -> None:
+                fails = code.negate(values.operand(instr.args[0]))
+                with code.when(
+                    code.any(code.both(fails, mask) or fails) if fails.lanes else fails, likely=False
+                ):
+                    retreat(first)
+
+            code.call("llvm.assume", "void", 0, code.compare("ult", first, _MOST_ITEMS))
+            ids, prefetcher = {"global_id": [*outer, first]}, Prefetcher(code) if prefetch else None
+            self.usual.write(self.context, self.gang, None, ids, {"expect": expect}, True, prefetcher)
+            self._stop_if_asked()
+
+    def write_masked(self, outer: Sequence[Reg], first: Reg, start: Reg, stop: Reg) -> Reg:
+        """One vector of the general version, for its items within the range. Gives the next one's first."""
+        code, lanes = self.context.code, self.edge.lanes
+        numbers = constants("i32", range(lanes))
+        low = code.resize(code.intrinsic("smax", code.binary("sub", start, first), 0), "i32")
+        high = code.resize(code.intrinsic("smin", code.binary("sub", stop, first), lanes), "i32")
         mask = code.both(code.compare("sge", numbers, low), code.compare("slt", numbers, high))
         with self.context.remarks.silence():
-            write(self.general, self.edge, here, mask if edge_lanes > 1 else None, None)
-        code.set(position, code.binary("add", here, edge_lanes))
-        code.jump(head, then=end)
+            ids = {"global_id": [*outer, first]}
+            self.general.write(self.context, self.edge, mask if lanes > 1 else None, ids, {}, True)
+        self._stop_if_asked()
+        return code.binary("add", first, lanes)
+
+    def _stop_if_asked(self) -> None:
+        if self.general.function.uses("report"):
+            self.context.return_if_stopped()

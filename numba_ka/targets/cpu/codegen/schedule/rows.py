@@ -17,6 +17,7 @@ from numba_ka.targets.cpu.codegen.passes.interchange import find_interchange
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
 from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_row_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
+from numba_ka.targets.cpu.codegen.schedule.overlapping_loop import OverlappingLoop
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.row_tiles import each_block
 from numba_ka.targets.cpu.codegen.schedule.strategies import Contenders, gathering_loops
@@ -26,6 +27,7 @@ from numba_ka.targets.cpu.codegen.schedule.width import stack_rows
 
 _BLOCK_COLUMNS = 64
 _BAND, _BAND_WITH_LOOPS = 16, 8  # rows; one thread runs a whole block
+_Planned = RowLoop | OverlappingLoop | Contenders | Strips
 
 
 def write_rows(context: Context, function: Function, short_rows: bool) -> None:
@@ -48,9 +50,7 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
         _write_in_order(context, row, extents)
 
 
-def _plan(
-    context: Context, function: Function, rank: int, direction: str, blocked: bool = False
-) -> RowLoop | Contenders | Strips:
+def _plan(context: Context, function: Function, rank: int, direction: str, blocked: bool = False) -> _Planned:
     tunes = context.specialization.traits.registers
     if tunes and (found := find_interchange(function, context.specialization, context.privatised)):
         strips = Strips(context, function, found, rank)
@@ -69,9 +69,10 @@ def _plan(
             f"No groups: items run {both.lanes} at a time, or singly if that is faster, {direction}."
         )
         return both
-    row = RowLoop.of(context, body, rank)
+    overlapping = OverlappingLoop.of(context, body, rank) if tunes and not blocked else None
+    row = overlapping.row if overlapping else RowLoop.of(context, body, rank)
     context.remarks.summarise(f"No groups: items run {row.gang.lanes} at a time, {direction}.")
-    return row
+    return overlapping or row
 
 
 def _write_flattened(context: Context, function: Function, rank: int) -> None:
@@ -98,7 +99,7 @@ def _write_flattened(context: Context, function: Function, rank: int) -> None:
     code.either(code.both(*tests), partial(write, dense), write_for_any_shapes)
 
 
-def _write_in_order(context: Context, planned: RowLoop | Contenders | Strips, extents: list[Reg]) -> None:
+def _write_in_order(context: Context, planned: _Planned, extents: list[Reg]) -> None:
     code, (*outer, length) = context.code, extents
     first_row = code.binary("udiv", FIRST, length)
     end_row = code.binary("add", code.binary("udiv", code.binary("sub", LAST, 1), length), 1)
