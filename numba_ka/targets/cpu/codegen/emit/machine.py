@@ -85,6 +85,16 @@ class Machine(NamedTuple):
         tables = '"no-jump-tables"="true"' if self.arm and "apple" in self.triple else ""
         return f'nounwind "no-builtins" {probes} {tables} {widths}'
 
+    @property
+    def extracts_quickly(self) -> bool:
+        """Whether lanes reach scalar registers sooner directly than through the stack."""
+        return self.cpu in ("znver1", "znver2", "znver3")
+
+    @property
+    def compresses(self) -> bool:
+        """Whether an instruction or two move a vector's active lanes to its front."""
+        return self.has("avx2")
+
     def masks_cheaply(self, bits: int, store: bool) -> bool:
         """Whether a masked access of such elements costs about what a plain one does."""
         if self.avx512:

@@ -174,6 +174,13 @@ class Code:
         position = index if isinstance(index, Reg) else constant("i32", index)
         return self.let(vector.element, 0, f"extractelement {vector}, {position}")
 
+    def half_of_pair(self, vector: Reg, index: int) -> Reg:
+        """A 32-bit lane as an i64. Two share one extraction, which LLVM would undo but for the assembly."""
+        pairs = self.let("i64", vector.lanes // 2, f"bitcast {vector} to {spell('i64', vector.lanes // 2)}")
+        hidden = f'call i64 asm "", "=r,0"({self.lane(pairs, index // 2)}) nounwind willreturn memory(none)'
+        pair = self.let("i64", 0, hidden)
+        return self.binary("ashr", pair if index % 2 else self.binary("shl", pair, 32), 32)
+
     def bits(self, mask: Reg) -> Reg:
         """A mask as an integer of at least 64 bits."""
         packed = self.let(f"i{mask.lanes}", 0, f"bitcast {mask} to i{mask.lanes}")

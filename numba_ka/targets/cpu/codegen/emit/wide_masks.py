@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from numba_ka.ir.model import BITS
+from numba_ka.targets.cpu.codegen.emit.text import constants
 
 _NAME = re.compile(r'%(?:[-\w.$]+|"[^"]*")')
 _DEFINITION = re.compile(rf"  ({_NAME.pattern}) = (?:tail )?(\w+) (.*)")
@@ -19,9 +20,10 @@ _MASK = re.compile(r"<(\d+) x i1>")
 _DATA = re.compile(r"<(\d+) x (i8|i16|i32|i64|float|double|ptr)>")
 _OPERAND = rf"{_NAME.pattern}|zeroinitializer|poison|undef|splat \([^)]*\)|<[^>]*>"
 _SELECT = re.compile(rf"[a-z ]*<\d+ x i1> ({_NAME.pattern}), (<[^>]*>) ({_OPERAND}), <[^>]*> ({_OPERAND})")
+_ZERO_TEST = re.compile(rf"(?m)icmp (?:eq|ne) i\d+ ({_NAME.pattern}), 0$")
 _LOGIC = ("and", "or", "xor", "phi", "freeze", "select", "shufflevector")
 _WIDTHS = (32, 64, 16, 8)  # in order of preference
-_LEAST_BITS = 128  # of a vector
+_LEAST_BITS, _REGISTER_BITS = 128, 256
 
 
 def widen_masks(text: str) -> str:
@@ -62,6 +64,8 @@ class _Function:
         self.webs: dict[str, list[str]] = {}
         self.widths: dict[str, int] = {}
         self._names = (f"%wide.{number}" for number in itertools.count())
+        mentions, tests = Counter(_NAME.findall(text)), Counter(_ZERO_TEST.findall(text))
+        self.only_tested = {name for name, count in tests.items() if mentions[name] == count + 1}
         self.touched = {
             number: _DEFINITION.match(line)
             for number, line in enumerate(self.lines)
@@ -119,7 +123,7 @@ class _Function:
             return
         steps: list[str] = []
         result = found[1] if found else None
-        if found and (direct := self._direct_use(found[2], found[3], steps)):
+        if found and (direct := self._direct_use(found[1], found[2], found[3], steps)):
             yield from (*steps, f"  {result} = {direct}")
             return
         narrow = next(self._names)
@@ -148,11 +152,13 @@ class _Function:
         else:
             yield f"  {result} = {op} " + _wide(_MASK.sub(rf"<\1 x i{bits}>", rest), bits)
 
-    def _direct_use(self, op: str, rest: str, steps: list[str]) -> str | None:
+    def _direct_use(self, result: str, op: str, rest: str, steps: list[str]) -> str | None:
         """What needs no blend: the mask as a number, or a choice between a value and zero."""
         mask, bits = _NAME.search(rest), _width(rest)
-        if mask is None or mask[0] not in self.widths or bits is None:
+        if mask is None or mask[0] not in self.widths:
             return None
+        if bits is None:
+            return self._any(mask[0], steps) if op == "bitcast" and result in self.only_tested else None
         type = self._type(mask[0], bits)
         if op in ("sext", "zext"):
             return f"and {self._resized(mask[0], bits, steps)}, splat (i{bits} {-1 if op == 'sext' else 1})"
@@ -163,6 +169,21 @@ class _Function:
         value = self._let(steps, f"bitcast {choice[2]} {choice[3 if if_true else 4]} to {type}")
         lanes = self._resized(mask[0], bits, steps).removeprefix(type + " ")
         return f"bitcast {type} {self._keep(type, lanes, value, if_true, steps)} to {choice[2]}"
+
+    def _any(self, mask: str, steps: list[str]) -> str | None:
+        """An integer that is zero just if the mask's bits are. Several registers fold into one first."""
+        lanes, bits, value = self.masks[mask].lanes, self.widths[mask], mask
+        if lanes * bits <= _REGISTER_BITS:
+            return None
+        while lanes * bits > _REGISTER_BITS:
+            whole, lanes, halves = f"<{lanes} x i{bits}>", lanes // 2, []
+            for first in (0, lanes):
+                order = constants("i32", range(first, first + lanes))
+                halves.append(self._let(steps, f"shufflevector {whole} {value}, {whole} poison, {order}"))
+            value = self._let(steps, f"or <{lanes} x i{bits}> {', '.join(halves)}")
+        signs = self._let(steps, f"icmp slt <{lanes} x i{bits}> {value}, zeroinitializer")
+        packed = self._let(steps, f"bitcast <{lanes} x i1> {signs} to i{lanes}")
+        return f"zext i{lanes} {packed} to i{self.masks[mask].lanes}"
 
     def _keep(self, type: str, mask: str, value: str, if_true: bool, steps: list[str]) -> str:
         """Unlike a `select`, an `and` would pass on the poison of the lanes that it clears."""

@@ -23,6 +23,7 @@ from numba_ka.targets.cpu.codegen.lanes.values import Values
 Edge = tuple[Block, Reg | None, Reg | None]  # a successor, the test for any lane going there, and those lanes
 Writing = Iterator["Writing"]  # yields each nested part, and goes on when that is written
 
+_FEW_RESULTS = 2  # of a loop: to blend them each round costs less than to guess when a lane leaves
 _LONGEST_COPIED = 150  # instructions
 _TIGHT = 24  # instructions
 _COPY_BUDGET = 400  # instructions, for unmasked copies of what guards protect
@@ -220,10 +221,13 @@ class Masking:
         for target, lanes, others in zip(block.successors, sides, sides[::-1], strict=True):
             test: Reg | None = code.any(lanes)
             if loop is not None and target not in loop.blocks:
-                # Most rounds lose no lane. Asking the lanes that stay spares a second comparison.
-                test = code.compare(
-                    "ne", code.bits(others), code.bits(mask or constant("i1", 1, lanes.lanes))
-                )
+                arrivals = self.arrivals[target]
+                if arrivals.blends and not arrivals.reached and len(target.phis) <= _FEW_RESULTS:
+                    test = None
+                elif self.values.context.machine.avx512:
+                    # Most rounds lose no lane. Asking the lanes that stay spares a second comparison.
+                    before = mask or constant("i1", 1, lanes.lanes)
+                    test = code.compare("ne", code.bits(others), code.bits(before))
             elif self.arrivals[target].blends if target in self.arrivals else self._is_cheap(block, target):
                 test = None
             yield target, test, lanes

@@ -84,7 +84,13 @@ class Memory:
         total = values.vector(offsets[0], "i32")
         for offset in offsets[1:]:
             total = self.code.binary("add", total, values.vector(offset, "i32"))
-        return Addresses(values.scalar(start), total, strided, self._readable(start))
+        return Addresses(
+            values.scalar(start),
+            total,
+            strided,
+            self._readable(start),
+            isinstance(start, Buffer) and self._in_scratch(start),
+        )
 
     def last_address(self, pointer: Value) -> Reg:
         if self.values.shapes.is_uniform(pointer):

@@ -12,7 +12,7 @@ from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant, zero
 from numba_ka.targets.cpu.codegen.memory.strides import Progression
 
 _PAGE = 4096
-_FEW_LANES = 16
+_FEW_LANES = 8
 _GATHERS = {"i32": "dpi", "i64": "dpq", "float": "dps", "double": "dpd"}
 
 
@@ -23,6 +23,7 @@ class Addresses(NamedTuple):
     distances: Reg
     progression: Progression | None = None  # the same addresses, if they move evenly
     readable: int = 0  # any read of up to this many bytes that one lane may make, all may make at `start`
+    spare: bool = False  # the bytes before `start` are the thread's own, and unused
 
 
 class Rows(NamedTuple):
@@ -156,6 +157,8 @@ class MaskedMoves:
             return addresses
         if not store and extent <= addresses.readable:
             return Addresses(addresses.start, code.select(mask, addresses.distances, 0))
+        if store and addresses.spare:
+            return Addresses(addresses.start, code.select(mask, addresses.distances, -extent))
         spare = code.allocate(f"[{extent} x i8]") if store else self.zeros()
         return Addresses(None, code.select(mask, self.pointers(addresses), spare))
 
@@ -166,20 +169,22 @@ class MaskedMoves:
         return Reg("ptr", 0, "@zeros")
 
     def each_address(self, addresses: Addresses) -> Rows:
-        code, (start, distances, progression, _) = self.code, addresses
+        code, (start, distances, progression, *_) = self.code, addresses
         if progression:
             width = distances.lanes // len(progression.rows)
             listed = [each for row in progression.rows for each in progression.along(code, row, width)]
             return Rows(code, distances.lanes, listed.__getitem__)
-        array = code.spill(distances) if distances.name.startswith("%") else None
+        extracts = self.machine.extracts_quickly and distances.lanes > 1
+        array = code.spill(distances) if distances.name.startswith("%") and not extracts else None
         size = byte_size(distances.element)
 
         def address(lane: int) -> Reg:
-            each = (
-                code.reload(distances.element, code.offset(array, lane * size))
-                if array
-                else code.lane(distances, lane)
-            )
+            if array:
+                each = code.reload(distances.element, code.offset(array, lane * size))
+            elif extracts and distances.element == "i32" and distances.name.startswith("%"):
+                each = code.half_of_pair(distances, lane)
+            else:
+                each = code.lane(distances, lane)
             return code.offset(start, each) if start else each
 
         if distances.lanes <= _FEW_LANES:
