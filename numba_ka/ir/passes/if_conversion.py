@@ -16,25 +16,30 @@ from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.variants import LIBRARY_MATH
 
-_LONGEST = 24  # instructions
+_LONGEST, _LONGEST_EAGER = 24, 48  # instructions
 _MOST_BLOCKS = 8
 _SLOW = ("fdiv", "sqrt", *LIBRARY_MATH)
 
 
 @ir_pass
-def convert_ifs(function: Function) -> None:
-    """Each load keeps a branch of its own, which becomes its mask."""
+def convert_ifs(function: Function, eager: bool = False) -> None:
+    """Each load keeps a branch of its own, which becomes its mask.
+
+    `eager` is for vectors of unrelated items, where some lane takes most arms. It flattens longer arithmetic.
+    """
     if sum(len(block.successors) == 2 for block in function.blocks) < 2:
         return
     flow = normalize(function)
     uniformity, from_data, taken = Uniformity(function, flow), derived_from_data(function), set[Block]()
     replacements: dict[Value, Value] = {}
     for head in flow.order:
-        if head in taken or not head.terminator.args or not (found := _region(head, flow)):
+        if head in taken or not head.terminator.args or not (found := _region(head, flow, eager)):
             continue
         inside, join = found
         tests = [test for block in (head, *inside) for test in block.terminator.args]
-        if len(tests) > 1 and all(test in from_data and not uniformity.is_uniform(test) for test in tests):
+        if (eager or len(tests) > 1) and all(
+            (eager or test in from_data) and not uniformity.is_uniform(test) for test in tests
+        ):
             taken.update(inside)
             _flatten(function, head, inside, join, replacements)
     function.blocks = [block for block in function.blocks if block not in taken]
@@ -42,10 +47,10 @@ def convert_ifs(function: Function) -> None:
     simplify(function)
 
 
-def _region(head: Block, flow: ControlFlow) -> tuple[list[Block], Block] | None:
+def _region(head: Block, flow: ControlFlow, eager: bool) -> tuple[list[Block], Block] | None:
     """The blocks up to where all ways from a branch meet, and that block, which nothing else leads to."""
     inside: list[Block] = []
-    frontier, room = set(head.successors), _LONGEST
+    frontier, room = set(head.successors), _LONGEST_EAGER if eager else _LONGEST
     while frontier and len(inside) <= _MOST_BLOCKS:
         block = min(frontier, key=flow.position.__getitem__)
         frontier.remove(block)
@@ -56,14 +61,20 @@ def _region(head: Block, flow: ControlFlow) -> tuple[list[Block], Block] | None:
         if not frontier:
             return inside, block
         work = block.instrs[len(block.phis) : -1]
-        if (room := room - len(work)) < 0 or not block.successors or not all(map(_is_cheap, work)):
+        if (
+            (room := room - len(work)) < 0
+            or not block.successors
+            or not all(_is_cheap(i, eager) for i in work)
+        ):
             return None
         inside.append(block)
         frontier.update(block.successors)
     return None
 
 
-def _is_cheap(instr: Instr) -> bool:
+def _is_cheap(instr: Instr, eager: bool) -> bool:
+    if eager:
+        return can_speculate(instr) and instr.operation not in LIBRARY_MATH
     return (instr.op == "load" and instr.type != "ptr") or (
         can_speculate(instr) and instr.operation not in _SLOW
     )

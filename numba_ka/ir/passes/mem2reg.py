@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.model import FLOATS, Block, Const, Function, Instr, Slot, Value
@@ -9,8 +11,12 @@ from numba_ka.ir.passes.simplify import simplify
 
 
 @ir_pass
-def promote_variables(function: Function) -> None:
+def promote_variables(function: Function, only: Container[Slot] | None = None) -> None:
     """A variable that nothing has saved reads as zero."""
+
+    def accesses(instr: Instr, op: str) -> bool:
+        return instr.op == op and (only is None or instr.slot in only)
+
     flow = ControlFlow(function)
     function.blocks = flow.order
     at_end: dict[tuple[Block, Slot], Value] = {}
@@ -20,13 +26,13 @@ def promote_variables(function: Function) -> None:
     unfilled: list[tuple[Instr, Slot]] = []
     for block in flow.order:
         for instr in block.instrs:
-            if instr.op == "save":
+            if accesses(instr, "save"):
                 at_end[block, instr.slot] = instr.args[0]
-            elif instr.op == "restore" and (block, instr.slot) in at_end:
+            elif accesses(instr, "restore") and (block, instr.slot) in at_end:
                 replacements[instr] = at_end[block, instr.slot]
-            elif instr.op == "restore":
+            elif accesses(instr, "restore"):
                 incoming.append((instr, block))
-        block.instrs = [instr for instr in block.instrs if instr.op != "save"]
+        block.instrs = [instr for instr in block.instrs if not accesses(instr, "save")]
 
     def on_entry(block: Block, variable: Slot, type: str) -> Value:
         while len(sources := flow.predecessors[block]) == 1:

@@ -21,3 +21,11 @@ PACKED_MATMUL = define(
     owner="cpu",
     attr=str,
 )
+ENQUEUE = define(
+    "enqueue",
+    "()",
+    "The item waits, with what it has saved, for the state of a wavefront that the attribute numbers.",
+    owner="cpu",
+    attr=int,
+    state="writes",
+)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant
 
@@ -32,6 +33,25 @@ class PositionCounter:
                     code.resize(wraps, "i64", "zext"),
                 )
             code.set(self.digits[axis], digit)
+
+
+@contextmanager
+def each_row(
+    code: Code, extents: Sequence[Reg], first: Reg, last: Reg
+) -> Iterator[tuple[list[Reg], Reg, Reg]]:
+    """A loop over the rows of a range of items, with each one's place, start and stop."""
+    *outer, length = extents
+    if not outer:
+        yield [], first, last
+        return
+    first_row = code.binary("udiv", first, length)
+    end_row = code.binary("add", code.binary("udiv", code.binary("sub", last, 1), length), 1)
+    rows = PositionCounter(code, first_row, outer)
+    with code.count(first_row, end_row, 1, unroll=False) as row:
+        origin = code.binary("mul", row, length)
+        start = code.intrinsic("smax", code.binary("sub", first, origin), 0)
+        yield rows.read(), start, code.intrinsic("smin", code.binary("sub", last, origin), length)
+        rows.advance()
 
 
 def row_major(code: Code, position: Sequence[Reg], shape: Sequence[int]) -> Reg:

@@ -6,7 +6,8 @@ so long that the round's loss is small. Each thread has its own record, which la
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import reduce
 
 from numba_ka.targets.cpu.codegen.emit.context import Context
@@ -26,32 +27,29 @@ _REST, _BEST, _TURN = 0, 8, 16
 _TICKS, _ITEMS, _SCORE = 24, 28, 32
 _VERSION_BYTES = 12
 
-Version = Callable[[Reg, Reg], None]  # writes the code for the items from a start to a stop
 
+@contextmanager
+def each_turn(
+    context: Context, versions: int, grain: int, start: Reg, stop: Reg
+) -> Iterator[tuple[Reg, Reg, Reg]]:
+    """A loop over the parts of a range, which gives a version's number and the items for it to run.
 
-def run_fastest(context: Context, versions: Sequence[Version], grain: int, start: Reg, stop: Reg) -> None:
-    """The range is cut only at multiples of `grain`, which divides TRIAL_ITEMS."""
-    code, record = context.code, _Record(context, len(versions))
+    The range is cut only at multiples of `grain`, which divides TRIAL_ITEMS.
+    """
+    code, record = context.code, _Record(context, versions)
     position = code.initialised(start)
     head = code.start_loop()
     here, rest = code.get(position), record.word(_REST)
     timed = code.compare("sle", rest, 0)
     reach = code.binary("add", here, code.intrinsic("smax", rest, TRIAL_ITEMS))
     end = code.intrinsic("smin", code.binary("and", reach, -grain), stop)
-    turn = code.intrinsic("umin", record.word(_TURN), len(versions) - 1)
+    turn = code.intrinsic("umin", record.word(_TURN), versions - 1)
     chosen = code.select(timed, turn, record.word(_BEST))
     items = code.binary("sub", end, here)
     record.set(_REST, code.binary("sub", rest, items))
     began = code.either(code.negate(timed), lambda: constant("i64", 0), record.clock)
-    labels, after = [code.fresh("version") for _ in versions], code.fresh("after")
-    cases = " ".join(f"i64 {number}, label {label}" for number, label in enumerate(labels[:-1]))
-    code.do(f"switch {chosen}, label {labels[-1]} [{cases}]")
-    for label, version in zip(labels, versions, strict=True):
-        code.place(label)
-        with code.scope():
-            version(here, end)
-        code.do(f"br label {after}")
-    code.place(after)
+    with code.scope():
+        yield chosen, here, end
     with code.when(timed, likely=False):
         record.count(turn, code.binary("sub", record.clock(), began), items)
     code.set(position, end)

@@ -15,7 +15,7 @@ from numba_ka.ir.ops import ACCESSES, ATOMICS, DIVISIONS, OPS, PURE, SUBGROUP_OP
 from numba_ka.specialization import USUAL_PRIMITIVES, Specialization
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
-from numba_ka.targets.cpu.codegen.emit.ops import CALL, PACKED_MATMUL, PREFETCH
+from numba_ka.targets.cpu.codegen.emit.ops import CALL, ENQUEUE, PACKED_MATMUL, PREFETCH
 from numba_ka.targets.cpu.codegen.emit.polling import Tolls
 from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
 from numba_ka.targets.cpu.codegen.emit.text import Reg
@@ -32,7 +32,7 @@ from numba_ka.targets.cpu.codegen.memory.interleaved import InterleavedAccesses
 from numba_ka.targets.cpu.codegen.memory.lookups import table_bytes
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.memory.row_moves import RowMove, plan_moves
-from numba_ka.targets.cpu.codegen.schedule.speculation import is_short_arm
+from numba_ka.targets.cpu.codegen.schedule.speculation import is_short_arm, is_short_arm_of_wavefront
 
 # Writes an instruction whose meaning depends on the loop around the body.
 Handler = Callable[[Values, Instr, Reg | None], None]
@@ -149,7 +149,8 @@ class Body:
                 context.remarks.add(instr, "masked: items may go different ways here")
 
         # A state's guards outside loops have been settled for the whole group.
-        policy = Policy(partial(is_short_arm, interleaved.memory), "global_id" in ids)
+        is_short = is_short_arm_of_wavefront if ENQUEUE in handlers else is_short_arm
+        policy = Policy(partial(is_short, interleaved.memory), "global_id" in ids)
         with context.code.scope():
             Masking(values, self.flow, emit, policy, self.tolls).run(mask)
 

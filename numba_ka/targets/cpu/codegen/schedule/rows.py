@@ -10,7 +10,7 @@ from numba_ka.ir.passes.declarations import fix_sizes, geometry
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.targets.cpu.codegen.emit.context import Context
-from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, PositionCounter
+from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, each_row
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.passes.flatten import flatten_items, launch_shaped_extents
 from numba_ka.targets.cpu.codegen.passes.interchange import find_interchange
@@ -44,8 +44,6 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
     row = _plan(context, function, rank, f"along axis {axes[-1]}", blocked)
     if blocked and isinstance(row, RowLoop):
         _write_blocks(context, row, extents)
-    elif rank == 1:
-        row.write([], FIRST, LAST)
     else:
         _write_in_order(context, row, extents)
 
@@ -65,8 +63,9 @@ def _plan(context: Context, function: Function, rank: int, direction: str, block
     body = Body(function, context.specialization)
     if tunes and (loops := gathering_loops(context, body, rank, only_divergent=blocked)):
         both = Contenders(context, body, rank, loops)
+        others = "or regrouped after each round of a loop, " * bool(both.wavefront) + "or singly"
         context.remarks.summarise(
-            f"No groups: items run {both.lanes} at a time, or singly if that is faster, {direction}."
+            f"No groups: items run {both.lanes} at a time, {others} if that is faster, {direction}."
         )
         return both
     overlapping = OverlappingLoop.of(context, body, rank) if tunes and not blocked else None
@@ -85,8 +84,7 @@ def _write_flattened(context: Context, function: Function, rank: int) -> None:
         relinearise_addresses(version)
         simplify(version)
         normalize(version)
-        row = _plan(context, version, 1, "in row-major order")
-        row.write([], FIRST, LAST)
+        _write_in_order(context, _plan(context, version, 1, "in row-major order"), [LAST])
 
     def write_for_any_shapes() -> None:
         with context.remarks.silence():
@@ -100,16 +98,11 @@ def _write_flattened(context: Context, function: Function, rank: int) -> None:
 
 
 def _write_in_order(context: Context, planned: _Planned, extents: list[Reg]) -> None:
-    code, (*outer, length) = context.code, extents
-    first_row = code.binary("udiv", FIRST, length)
-    end_row = code.binary("add", code.binary("udiv", code.binary("sub", LAST, 1), length), 1)
-    rows = PositionCounter(code, first_row, outer)
-    with code.count(first_row, end_row, 1, unroll=False) as row:
-        origin = code.binary("mul", row, length)
-        start = code.intrinsic("smax", code.binary("sub", FIRST, origin), 0)
-        stop = code.intrinsic("smin", code.binary("sub", LAST, origin), length)
-        planned.write(rows.read(), start, stop)
-        rows.advance()
+    if isinstance(planned, Contenders):
+        planned.write(extents)
+        return
+    with each_row(context.code, extents, FIRST, LAST) as row:
+        planned.write(*row)
 
 
 def _write_blocks(context: Context, planned: RowLoop, extents: list[Reg]) -> None:

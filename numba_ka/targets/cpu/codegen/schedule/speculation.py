@@ -7,6 +7,7 @@ from itertools import pairwise
 from numba_ka.ir.analysis.interleave_groups import accessed_element
 from numba_ka.ir.model import BITS, Block, Instr, Value, byte_size
 from numba_ka.ir.ops import ops_where
+from numba_ka.targets.cpu.codegen.emit.ops import ENQUEUE
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_scattered
 
 _CHEAP = ops_where(lambda op: op.pure and not op.traps and op.name not in ("math", "fdiv"))
@@ -24,6 +25,12 @@ def is_short_arm(memory: Memory, condition: Value, arm: Block) -> bool:
         )
         and _follows_data(condition)
     )
+
+
+def is_short_arm_of_wavefront(memory: Memory, condition: Value, arm: Block) -> bool:
+    """There, neighbouring lanes have nothing in common, so no condition is predictable."""
+    work = [instr for instr in arm.instrs[:-1] if instr.op not in ("save", ENQUEUE)]
+    return len(work) <= _LONGEST and all(instr.op in _CHEAP for instr in work)
 
 
 def _is_masked_store(memory: Memory, instr: Instr) -> bool:
