@@ -15,7 +15,7 @@ from numba_ka.lowering.emit.access import check_index, position
 from numba_ka.lowering.emit.emitter import Emitter
 from numba_ka.lowering.emit.joins import mark_joins
 from numba_ka.lowering.emit.rule_warnings import check_merge, checked_apply, is_watched, may_surprise, watched
-from numba_ka.lowering.emit.tables import can_tabulate, look_up
+from numba_ka.lowering.emit.tables import are_one_row, can_tabulate, look_up
 from numba_ka.lowering.emit.values import I64, TypedValue
 from numba_ka.typing.bytecode import split_starred
 from numba_ka.typing.inference import conflict_refusal
@@ -129,7 +129,7 @@ def _item(typer: Typer, items: Tuple, index: Type) -> Operation:
         for number, member in enumerate(value.members if is_watched(code) and may_surprise(merged) else ()):
             check_merge(code, member, merged, code.builder.icmp_signed("==", place, I64(number)))
         result, *others = (code.convert(member, merged) for member in value.members)
-        if tabulates:
+        if tabulates or are_one_row(code, [result, *others]):
             return look_up(code, [result, *others], place)
         for number, other in enumerate(others, 1):
             result = code.select(code.builder.icmp_signed("==", place, I64(number)), other, result)

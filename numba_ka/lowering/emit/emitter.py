@@ -47,6 +47,7 @@ class Emitter:
         self.specialization = unit.typer.specialization
         self.arguments: dict[str, TypedValue] = {}
         self.step: Step | None = None
+        self.table_entries: dict[Any, tuple[Sequence[Any], Any]] = {}  # the constants and index of each
         options = self.specialization.options
         self.checks_bounds = options.boundscheck or self.specialization.traits.checked
         self.float_flags: tuple[str, ...] = _FAST_FLAGS if options.fastmath else ("contract",)

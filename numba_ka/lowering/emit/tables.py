@@ -24,11 +24,26 @@ def can_tabulate(item: Type) -> bool:
 
 
 def look_up(code: Emitter, items: Sequence[TypedValue], place: Any) -> TypedValue:
-    """The items are constants of one type. Out of range, it gives the first."""
+    """The items have one type, and are constants or pass `are_one_row`. Out of range, it gives the first."""
     builder = code.builder
     place = builder.select(builder.icmp_unsigned("<", place, I64(len(items))), place, I64(0))
-    columns = zip(*(item.parts for item in items), strict=True)
-    return make(items[0].type, [_from_column(code, column, place) for column in columns])
+    columns: list[Sequence[Any]] = list(zip(*(item.parts for item in items), strict=True))
+    if are_one_row(code, items):
+        place = builder.add(product(code, code.table_entries[columns[0][0]][1], I64(len(items))), place)
+        for number, column in enumerate(columns):
+            rows = zip(*(code.table_entries[part][0] for part in column), strict=True)
+            columns[number] = [constant for row in rows for constant in row]
+    entries = [_from_column(code, column, place) for column in columns]
+    code.table_entries.update((entry, (column, place)) for entry, column in zip(entries, columns, strict=True))
+    return make(items[0].type, entries)
+
+
+def are_one_row(code: Emitter, items: Sequence[TypedValue]) -> bool:
+    """Whether one `look_up` gave them all, so that `table[i][j]` can be one load."""
+    parts = [part for item in items for part in item.parts]
+    if not all(isinstance(part, ir.Instruction) and part in code.table_entries for part in parts):
+        return False
+    return len({code.table_entries[part][1] for part in parts}) == 1
 
 
 def _from_column(code: Emitter, column: Sequence[Any], place: Any) -> Any:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numba_ka.ir.analysis.addresses import split_offset
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.data_flow import derived_from_data
 from numba_ka.ir.analysis.tables import DTYPES, table_of
@@ -19,6 +18,7 @@ from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import INTEGERS, Buffer, Function, Instr, Value, byte_size
+from numba_ka.ir.passes.narrow_tables import entry_index, load_entry
 from numba_ka.ir.passes.simplify import simplify
 
 _MOST_PARTS = 4
@@ -47,17 +47,12 @@ def split_tables(function: Function, piece_bytes: Callable[[int], int]) -> None:
     def expand(load: Instr, builder: Builder) -> Value | None:
         if load not in splits or load.args[0] not in from_data or uniformity.is_uniform(load):
             return None
-        (op, bits, parts), size = splits[load], byte_size(load.type)
-        constant, terms = split_offset(load.args[0])
-        if constant % size or any(scale % size for _, scale in terms) or not terms:
+        if (index := entry_index(load, builder)) is None:
             return None
-        indices = (builder.binary("mul", value, scale // size) for value, scale in terms)
-        index = builder.binary("add", reduce(partial(builder.binary, "add"), indices), constant // size)
-        entries = []
+        (op, bits, parts), size, entries = splits[load], byte_size(load.type), []
         for number, part in enumerate(parts):
             field = builder.binary("and", builder.binary("lshr", index, number * bits), part.size // size - 1)
-            place = builder.emit("ptradd", "ptr", part, builder.binary("mul", field, size))
-            entries.append(builder.emit("load", load.type, place, attr=size))
+            entries.append(load_entry(part, field, load.type, builder))
         return reduce(partial(builder.binary, op), entries)
 
     rewrite(function, expand)
