@@ -15,7 +15,7 @@ from numba_ka.ir.analysis.recurrences import most_rounds
 from numba_ka.ir.analysis.tables import table_of
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.model import Buffer, Const, Function, Instr, Value, defined_by
+from numba_ka.ir.model import FLOATS, Buffer, Const, Function, Instr, Value, defined_by
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.partial_evaluation import Residual, write_out
 from numba_ka.ir.passes.scalar_replacement import (
@@ -143,6 +143,8 @@ class _Trials:
         behind: dict[Value, frozenset[Loop]] = {}
         for instr in self.function.instructions():
             index, saved = (instr.args[0], cost) if table_of(instr) else (_chooser(instr), 1)
+            if table_of(instr) and instr.type in FLOATS and cost <= 1:
+                continue  # a float constant is a load too
             if index is not None and times.is_static(index):
                 if index not in behind:
                     behind[index] = times.loops_behind([index])

@@ -34,7 +34,9 @@ def look_up(code: Emitter, items: Sequence[TypedValue], place: Any) -> TypedValu
             rows = zip(*(code.table_entries[part][0] for part in column), strict=True)
             columns[number] = [constant for row in rows for constant in row]
     entries = [_from_column(code, column, place) for column in columns]
-    code.table_entries.update((entry, (column, place)) for entry, column in zip(entries, columns, strict=True))
+    code.table_entries.update(
+        (entry, (column, place)) for entry, column in zip(entries, columns, strict=True)
+    )
     return make(items[0].type, entries)
 
 

@@ -192,10 +192,13 @@ def choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
         registers, held = MOST_REGISTERS, max(_registers_held(body, shapes, loop) for loop in loops)
         while registers > 1 and registers * held > machine.registers:
             registers //= 2
-        if registers == 1 and machine.registers < 32 and held <= machine.registers:
-            most_rounds = max(map(body.rounds, varying), default=1)
-            longest, issued = _chain([instr for instr in varying if body.rounds(instr) == most_rounds])
-            registers += longest >= max(issued // 2, _OVERLAPPED_CYCLES)  # spills cost less than waiting
+        if machine.registers < 32:
+            hottest = max(loops, key=lambda loop: cost(_own_instrs(body, loop, varying)))
+            longest, issued = _chain(_own_instrs(body, hottest, varying))
+            if 2 * longest < issued and issued > _LONG_ARITHMETIC:  # it has enough to do at once
+                registers = 1
+            elif 2 * longest >= max(issued, 2 * _OVERLAPPED_CYCLES) and held <= machine.registers:
+                registers = max(registers, 2)  # spills cost less than waiting
         return machine.lanes * registers
     # The scalar work of testing a guess, like that of a short load, is worth spreading over more lanes.
     spread = any(p.guess or byte_size(accessed_element(instr)) < 4 for instr, p in patterned)
@@ -235,6 +238,10 @@ def _walks(body: Body, shapes: Shapes, access: Instr) -> bool:
         elif (step := loop.increment(value)) and shapes.is_uniform(step):
             return True
     return False
+
+
+def _own_instrs(body: Body, loop: Loop, instrs: list[Instr]) -> list[Instr]:
+    return [instr for instr in instrs if body.flow.loop_of.get(body.home[instr]) is loop]
 
 
 def _chain(varying: list[Instr]) -> tuple[int, int]:
