@@ -105,6 +105,25 @@ def test_tables_of_every_kind_of_number(backend):
     check_expressions(expected, {}, 5, names=tables)
 
 
+def test_tables_of_tables(backend):
+    names = {
+        "grid": tuple(tuple(0.1 * row - column for column in range(7)) for row in range(5)),
+        "cube": tuple(tuple((a * b, a - b, 300 * a) for b in range(6)) for a in range(5)),
+        "pairs": tuple(((row, 0.5), (-row, 1.5)) for row in range(5)),
+    }
+    i = np.arange(60)
+    grid, cube, pairs = (np.array(table) for table in names.values())
+    expected = {
+        "grid[i % 5][-1 - i % 7]": grid[i % 5, -1 - i % 7],
+        "grid[i % 5][i % 7] * np.float32(2)": grid[i % 5, i % 7].astype(np.float32) * 2,
+        "cube[i % 5][i % 6][i // 20]": cube[i % 5, i % 6, i // 20],
+        "cube[i % 5][2][::-1][i % 3]": cube[i % 5, 2, 2 - i % 3],
+        "(cube[i % 5][1][0], cube[i // 12][1][1])[i % 2]": np.where(i % 2, i // 12 - 1, i % 5),
+        "pairs[i % 5][i % 2][1] + pairs[i % 5][i % 2][0]": pairs[i % 5, i % 2].sum(1),
+    }
+    check_expressions(expected, {}, 60, names=names)
+
+
 def test_a_table_of_thousands(backend):
     values = tuple(random_integers(4096).tolist())
 

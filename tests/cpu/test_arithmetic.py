@@ -73,3 +73,20 @@ def test_powers_of_a_square_root(dtype, wider):
         exact = np.power(x.astype(wider), np.array([[-2.5], [-1.5], [-0.5], [1.5], [2.5]]).repeat(x.size, 1))
     assert errors_in_ulp(out, exact).max() < 1
     assert out[3:, -3:].tolist() == [[8, 27, 64], [32, 243, 1024]]
+
+
+def test_a_sum_of_many_distances_between_bytes():
+    @ka.kernel
+    def distance(a: ka.Const, b: ka.Const, start: ka.Const, out):
+        i = ka.index()
+        total = start[i] & 0x3FFF
+        for k in range(9):
+            total += abs(a[i + k] - b[i + k])
+        out[i] = total
+
+    a, b = RANDOM.integers(0, 256, (2, 1008), np.uint8)
+    a[:100], b[:100] = 255, 0
+    start, out = RANDOM.integers(0, 2**16, 1000, np.uint16), np.zeros(1000, np.uint16)
+    distance(a, b, start, out, ndrange=1000, backend="cpu")
+    expected = (start & 0x3FFF) + np.convolve(abs(a.astype(int) - b), np.ones(9, int), "valid")
+    np.testing.assert_array_equal(out, expected)

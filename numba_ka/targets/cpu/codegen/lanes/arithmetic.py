@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
+
 from numba_ka.element_types import CONVERSION_OPS
 from numba_ka.ir.edit import Cursor
 from numba_ka.ir.llvm.writer import intrinsic_for, operation
@@ -89,6 +91,18 @@ def idiom(code: Code, name: str, left: Reg, right: Reg) -> Reg:
     if name == "distance":
         return code.binary("sub", code.intrinsic("umax", left, right), code.intrinsic("umin", left, right))
     return code.intrinsic(name, left, right)
+
+
+def sum_bytes(code: Code, terms: list[Reg]) -> Reg:
+    """In 16-bit lanes. It adds neighbouring bytes as one number, and the upper ones apart, to widen none."""
+    lanes, add = terms[0].lanes // 2, partial(code.binary, "add")
+    frozen = (
+        code.let(*term[:2], f"freeze {term}") for term in terms
+    )  # an idle lane must not spoil its neighbour
+    pairs = [code.let("i16", lanes, f"bitcast {term} to {spell('i16', lanes)}") for term in frozen]
+    odd = reduce(add, (code.binary("lshr", pair, 8) for pair in pairs))
+    even = code.binary("sub", reduce(add, pairs), code.binary("shl", odd, 8))
+    return code.shuffle(even, [lane + side for lane in range(lanes) for side in (0, lanes)], odd)
 
 
 def _division(context: Context, instr: Instr, left: Reg, right: Reg, mask: Reg | None) -> Reg:

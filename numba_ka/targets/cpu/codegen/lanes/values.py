@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import TypeVar, cast
 
 from numba_ka.ir.analysis.demanded_bits import MODULAR
@@ -230,6 +230,12 @@ class Values:
             return result
         if instr.operation == "exp" and self._signs.of(instr.args[0]) < 0:
             return arithmetic.exp_of_negative(self.context, self.vector(instr.args[0]))
+        if terms := self.widths.byte_sums.get(instr):
+            total = arithmetic.sum_bytes(
+                self.code, [self.vector(t, "i8") for t in terms if self.widths.is_byte(t)]
+            )
+            others = (self.vector(term, "i16") for term in terms if not self.widths.is_byte(term))
+            return reduce(partial(self.code.binary, "add"), others, total)
         if form := self.widths.forms.get(instr):
             return self._in_form(instr, form, mask)
         operands = [

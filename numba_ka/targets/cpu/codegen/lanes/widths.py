@@ -19,6 +19,7 @@ from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 
 _WIDTHS = (8, 16, 32, 64)
 _USUAL = 32
+_MANY_BYTES = 6
 # The operations that need their operands whole, and what each becomes on signed and on unsigned lanes.
 _EXACT: dict[str, tuple[str | None, str | None]] = {
     **{name: (name, name) for name in ("eq", "ne", "ult", "ule", "ugt", "uge", "umin", "umax")},
@@ -69,6 +70,9 @@ class Widths:
             if (bits := self._result_bits(instr, form)) != self._bits.get(instr):
                 self._bits[instr] = bits
                 pending.update(dict.fromkeys(user for user in users.get(instr, ()) if user in self._bits))
+        self.byte_sums = {
+            instr: terms for instr in self.forms if (terms := self._terms_of_byte_sum(instr, users))
+        }
 
     def bits(self, value: Value) -> int:
         """Of a lane, or 0 for a value that needs no vector of its own."""
@@ -120,6 +124,36 @@ class Widths:
             if form and bits >= min(max(map(self.bits, form.operands)), _USUAL, widest):
                 return form
         return None
+
+    def is_byte(self, value: Value) -> bool:
+        return self.bits(value) == 8 and within(self.ranges.of(value), _unsigned(8))
+
+    def _terms_of_byte_sum(self, total: Value, users: Mapping[Value, list[Instr]]) -> list[Value] | None:
+        """Of a whole sum in 16-bit lanes, if many are bytes."""
+
+        def is_sum(value: Value) -> bool:
+            return value in self.forms and self.forms[value][:2] == (16, "add")
+
+        def is_partial(value: Value) -> bool:
+            if not (isinstance(value, Instr) and is_sum(value) and len(users.get(value, ())) == 1):
+                return False
+            return is_sum(users[value][0]) and self.home[users[value][0]] is self.home[value]
+
+        if not is_sum(total) or is_partial(total) or self.shapes.gang.lanes < _USUAL:
+            return None
+        terms, pending = [], list(self.forms[total].operands)
+        while pending:
+            if is_partial(value := pending.pop()):
+                pending += self.forms[value].operands
+            else:
+                terms.append(value)
+        computed = sum(self.is_byte(term) and not self._is_loaded(term) for term in terms)
+        return terms[::-1] if computed >= _MANY_BYTES else None
+
+    def _is_loaded(self, value: Value) -> bool:
+        """A load widens at little cost."""
+        widened = defined_by(value, "zext")
+        return defined_by(widened.args[0] if widened else value, "load") is not None
 
     def _extends_entry(self, instr: Instr) -> bool:
         """An entry of a small table comes in lanes as wide as its index, and is best left there."""
