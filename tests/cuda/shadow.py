@@ -10,21 +10,22 @@ from tests import shadow
 pytest_plugins = ["tests.shadow"]
 
 
-def check(program, overlaps):
+def check(program, variant):
     function = program.function
     types = {value.type for instr in function.instructions() for value in (instr, *instr.args)}
     calls_library, meets = function.uses("math"), function.uses("barrier", "group_reduce", "group_matmul")
     if any("float64" in str(instr.attr) for instr in function.instructions() if instr.op == "group_matmul"):
         types.add("double")
     calls = {instr.variant for instr in function.instructions() if instr.op == "math"}
-    ptx = generate(program, 90, overlaps, BACKEND(None).limits.shared_bytes).ptx
+    ptx = generate(program, 90, variant, BACKEND(None).limits.shared_bytes).ptx
     assert toolkit.assemble(ptx, 90).startswith(b"\x7fELF")
     assert re.search(r"\.(reqntid|maxntid)", ptx), "no launch bounds"
     assert ".extern .func" not in ptx, "an unresolved function"
     assert not re.search(r"neg\.s\d", ptx), "a negation that the assembler can lose"
     barriers = len(re.findall(r"bar(?:rier)?\.sync", ptx))
     shares_table = bool(function.buffers("constant")) and "st.shared" in ptx  # one barrier follows the copy
-    assert barriers > 0 if meets else barriers <= shares_table, "barriers came or went"
+    tallies = bool(variant.short_arrays) and function.uses("atomic")  # two more surround the kernel
+    assert barriers > 0 if meets else barriers <= shares_table + 2 * tallies, "barriers came or went"
     if not calls_library:  # libdevice has its own ways
         assert "double" in types or ".f64" not in ptx, "float64 from nowhere"
         exact = not re.search(r"\.(approx|ftz|full)", ptx)

@@ -15,6 +15,7 @@ from numba_ka.ir.variants import EXACT_MATH, INTEGER_MATH, LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, Parameter, Specialization
 from numba_ka.targets.cuda import codegen, toolkit
 from numba_ka.targets.cuda.codegen import generate
+from numba_ka.targets.cuda.variant import Variant
 
 from .kernels import add, scale_fields, tally
 
@@ -59,6 +60,16 @@ def test_only_arrays_that_overlap_nothing_are_read_only():
 
 def test_unaligned_arrays_get_narrow_accesses():
     assert not re.search(r"global\S*\.v[24]", ptx_of(add, F32[1:], F32[1:], F32[:-1], ndrange=F32.size - 1))
+
+
+@pytest.mark.parametrize(("bins", "items", "shared"), [(256, 4096, 1024), (257, 4096, 4096), (600, 4096, 0)])
+def test_a_short_histogram_is_kept_in_shared_memory(bins, items, shared):
+    @ka.kernel
+    def count(counts):
+        ka.atomic.add(counts, ka.index() % 200, 1)
+
+    compiled = count.inspect(np.zeros(bins, np.int32), ndrange=items, backend="cuda")
+    assert f"shared memory: {shared:,} bytes" in compiled.report and toolkit.assemble(compiled.asm, 90)
 
 
 def test_a_large_launch_keeps_64_bits():
@@ -163,7 +174,7 @@ def test_every_math_primitive_has_ptx(capability):
     array = ArraySpec(np.dtype(np.float64), 1, "C", True, 8, False)
     specialization = Specialization((array,), (1,), (0,), True, True, True)
     facts = Facts((pointer,), {(0,): ()}, (), True, 0, 0)
-    ptx = generate(Program("everything", specialization, function, facts, ""), capability, (), 0).ptx
+    ptx = generate(Program("everything", specialization, function, facts, ""), capability, Variant(), 0).ptx
     assert ".extern .func" not in ptx and toolkit.assemble(ptx, capability).startswith(b"\x7fELF")
 
 

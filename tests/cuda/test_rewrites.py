@@ -111,3 +111,50 @@ def test_a_carried_load_wraps_at_a_negative_index(backend):
     assert out.tolist() == [
         sum(abs(x[k + 1] - x[k]) for k in range(a, b)) for a, b in zip(starts, ends, strict=True)
     ]
+
+
+@pytest.mark.parametrize(
+    ("update", "ufunc", "dtype"),
+    [
+        *((ka.atomic.add, np.add, dtype) for dtype in ("i4", "i8", "u8", "f4", "f8", "c8")),
+        *((ka.atomic.min, np.minimum, dtype) for dtype in ("i4", "u4")),
+        *((ka.atomic.max, np.maximum, dtype) for dtype in ("i4", "u4")),
+        *[(ka.atomic.and_, np.bitwise_and, "i4"), (ka.atomic.xor, np.bitwise_xor, "u4")],
+    ],
+)
+def test_histograms_of_each_length(backend, update, ufunc, dtype):
+    @ka.kernel
+    def tally(bins: ka.Const, values: ka.Const, out):
+        i = ka.index()
+        if i % 7 == 3:
+            return
+        update(out, bins[i], values[i])
+
+    random, device, count = np.random.default_rng(1), ka.backend(backend), 70_001
+    most = 50 if np.dtype(dtype).kind in "fc" else 2**40  # so that sums of floats are exact
+    values, running = random.integers(-most, most, count).astype(dtype), np.arange(count) % 7 != 3
+    for length in 65, 300, 65, 2048, 5000, 1:
+        bins, expected = random.integers(-length, length, count), random.integers(0, 99, length).astype(dtype)
+        out = device.asarray(expected)
+        tally(device.asarray(bins), device.asarray(values), out, ndrange=count)
+        ufunc.at(expected, bins[running], values[running])
+        np.testing.assert_array_equal(ka.to_numpy(out), expected)
+
+
+@ka.kernel
+def centroids(points: ka.Const, labels: ka.Const, sums, counts):
+    y, x = ka.indices()
+    ka.atomic.add(counts, labels[y, x], 1)
+    for c in range(points.shape[2]):
+        ka.atomic.add(sums, (labels[y, x], c), points[y, x, c])
+
+
+def test_two_histograms_and_an_element_that_keeps_its_sign(backend):
+    random = np.random.default_rng(1)
+    points, labels = random.integers(1, 9, (91, 101, 3)).astype(np.float32), random.integers(0, 9, (91, 101))
+    sums, counts = np.full((10, 3), -0.0, np.float32, order="F"), np.zeros(10, np.int64)
+    expected = sums.copy()
+    np.add.at(expected, labels, points)
+    centroids(points, labels, sums, counts, ndrange=labels.shape)
+    assert_same_bits(sums, expected)
+    assert counts.tolist() == np.bincount(labels.ravel(), minlength=10).tolist()

@@ -6,13 +6,13 @@ import math
 import operator
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from numba_ka.errors import BackendUnavailable, LaunchError
-from numba_ka.interface import fit, managed_memory, registry, transfer
+from numba_ka.interface import managed_memory, registry, transfer
 from numba_ka.interface.arrays import ArrayView, c_strides
 from numba_ka.interface.base import (
     Backend,
@@ -28,6 +28,7 @@ from numba_ka.targets.cuda.device import Device, HostArray
 from numba_ka.targets.cuda.executable import CudaExecutable
 from numba_ka.targets.cuda.kernel_abi import KernelAbi
 from numba_ka.targets.cuda.streams import DEFAULT, stream_for
+from numba_ka.targets.cuda.variant import Variant, variant_of
 from numba_ka.targets.gpu.grid import WIDE
 from numba_ka.targets.gpu.nvidia.hardware import TRAITS
 
@@ -112,11 +113,7 @@ class CudaBackend(DeviceBackend):
         return registry.backend(f"cuda:{arrays.device_of(array)}")
 
     def variant(self, launch: Launch) -> Hashable:
-        """Which arrays overlap, so that the others keep their read-only loads."""
-        specialization = launch.specialization
-        return (
-            () if specialization.disjoint else fit.overlapping_pairs(specialization.arguments, launch.arrays)
-        )
+        return variant_of(launch)
 
     def cache_key(self) -> str | None:
         return f"sm_{self._capability} {self.limits} numba-cuda {toolkit.version()}"
@@ -141,10 +138,8 @@ class CudaBackend(DeviceBackend):
     def inspect(self, request: Request) -> Inspection:
         from numba_ka.targets.cuda.codegen import generate
 
-        program = request.program()
-        generated = generate(
-            program, self._capability, request.variant, self.limits.shared_bytes, keep_llvm=True
-        )
+        program, variant = request.program(), cast(Variant, request.variant)
+        generated = generate(program, self._capability, variant, self.limits.shared_bytes, keep_llvm=True)
         return Inspection(program.typed, generated.llvm, generated.ptx, generated.report)
 
     def synchronize(self) -> None:

@@ -17,6 +17,7 @@ from numba_ka.targets.cuda import toolkit
 from numba_ka.targets.cuda.emit import KernelWriter
 from numba_ka.targets.cuda.kernel_abi import KernelAbi, varies
 from numba_ka.targets.cuda.matmul.passes import expand_products, plan_products
+from numba_ka.targets.cuda.variant import Variant
 from numba_ka.targets.gpu.grid import FIRST_BLOCK
 from numba_ka.targets.gpu.nvidia.assembler_workarounds import repair
 from numba_ka.targets.gpu.nvidia.llvm_workarounds import hide_deep_clamps, hide_search_results
@@ -36,16 +37,17 @@ class Generated(NamedTuple):
 
 
 def generate(
-    program: Program, capability: int, overlaps: Any, shared_limit: int, keep_llvm: bool = False
+    program: Program, capability: int, variant: Variant, shared_limit: int, keep_llvm: bool = False
 ) -> Generated:
-    """`capability` is a compute capability, such as 90. `overlaps` has the pairs of arrays that overlap."""
+    """`capability` is a compute capability, such as 90."""
     architecture = max(known for known in _ARCHITECTURES if known <= capability)
     program = replace(program, function=program.function.copy())
     function = program.function
     plans, remarks = plan_products(function, program.specialization, capability, shared_limit)
     expand = partial(expand_products, specialization=program.specialization, plans=plans)
     host = HostValues()
-    lowering = lower_for_warps(program, architecture, host, (hide_deep_clamps, hide_search_results, expand))
+    own_passes = hide_deep_clamps, hide_search_results, expand
+    lowering = lower_for_warps(program, architecture, host, own_passes, variant.short_arrays)
     arrangement = lowering.arrangement
 
     first = [function.param(parameter) for parameter in FIRST_BLOCK]
@@ -54,7 +56,7 @@ def generate(
         (p for p in function.params if p not in first + computed), key=lambda p: varies(p.parameter)
     )
     symbol = "ka_" + re.sub(r"\W", "_", program.name, flags=re.ASCII)
-    writer = KernelWriter(program, arrangement, lowering.acquires, overlaps)
+    writer = KernelWriter(program, arrangement, lowering.acquires, variant.overlaps)
     text = writer.module(symbol, first + given + computed)
     interface = KernelAbi(
         symbol,

@@ -7,7 +7,7 @@ each launch is to look the plan up, test for overlap, and pack the addresses and
 from __future__ import annotations
 
 import struct
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from numba_ka.errors import LaunchError
 from numba_ka.interface import conditions, fit, metering, torch_tensors
@@ -20,6 +20,7 @@ from numba_ka.specialization import (
 from numba_ka.targets.cuda import arrays, driver, toolkit
 from numba_ka.targets.cuda.kernel_abi import varies
 from numba_ka.targets.cuda.streams import refusal
+from numba_ka.targets.cuda.variant import Variant, short_arrays
 from numba_ka.targets.gpu.grid import WIDE
 from numba_ka.targets.gpu.guards import KindTests, define, variable_name
 
@@ -71,7 +72,7 @@ def make_shortcut(executable: CudaExecutable, launch: Launch) -> Shortcut | None
     scalars = list(filter(varies, executable.host_inputs))
     bounds = [f"low{n}, high{n}" for n in range(len(planner.pairs))]
     surprises = [
-        "not " * ((a, b) in launch.variant)  # type: ignore[operator]
+        "not " * ((a, b) in planner.variant.overlaps)
         + f"low{n} < {variable_name(a)}_at - {variable_name(b)}_at < high{n}"
         for n, (a, b) in enumerate(planner.pairs)
     ]
@@ -159,6 +160,7 @@ class _Planner:
         self._plans: dict[tuple[Any, ...], tuple[Any, ...]] = {}
         self._executable, self._families = executable, families
         self._precedent = fit.Precedent(launch, executable.facts.uses_groups)
+        self.variant = cast(Variant, launch.variant)
         self.pairs = fit.rival_pairs(launch.specialization.arguments)
 
     def find(self, key: tuple[Any, ...], ndrange: Any, values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -178,7 +180,8 @@ class _Planner:
             path: family.view(value, device)
             for (path, family), value in zip(self._families.items(), values, strict=True)
         }
-        return self._precedent.relaunch(views, ndrange)
+        launch = self._precedent.relaunch(views, ndrange)
+        return launch if launch and short_arrays(launch) == self.variant.short_arrays else None
 
     def _plan(self, launch: Launch) -> tuple[Any, ...]:
         """It ends in the distances between which each pair of arrays overlaps, and each tensor's reach."""

@@ -12,6 +12,7 @@ _ROW_BLOCK, _TILE_BLOCK = (128, 1, 1), (256, 1, 1)  # a block keeps its place un
 _STREAMING_WIDTH = 128
 _LOOPING_WIDTH = 8  # neighbours tend to leave a loop together, so a squarish subgroup wastes fewer rounds
 _LONGEST_GATHERING = 150  # instructions: the largest block leaves each thread few registers
+_LONGEST_IN_LARGE_BLOCKS = 400
 
 
 def chooses_blocks(program: Program) -> bool:
@@ -20,12 +21,16 @@ def chooses_blocks(program: Program) -> bool:
     return not program.facts.uses_groups and groupsize == default_groupsize(len(groupsize))
 
 
-def arrange(function: Function, rank: int, hardware: Hardware) -> Arrangement:
+def arrange(function: Function, rank: int, hardware: Hardware, threads: int | None) -> Arrangement:
+    """A kernel that has work for each block may ask for so many `threads`."""
     block = _ROW_BLOCK if rank == 1 else _TILE_BLOCK
+    length = sum(len(block.instrs) for block in function.blocks)
+    if threads:
+        is_light = length <= _LONGEST_IN_LARGE_BLOCKS and not function.buffers("private")
+        block = (threads, 1, 1) if is_light else _TILE_BLOCK
     if not (loops := ControlFlow(function).loops.values()):
         return Arrangement(hardware, False, block, _STREAMING_WIDTH)
-    short = sum(len(block.instrs) for block in function.blocks) <= _LONGEST_GATHERING
-    if short and not function.buffers() and any(map(_gathers, loops)):
+    if length <= _LONGEST_GATHERING and not (threads or function.buffers()) and any(map(_gathers, loops)):
         # Neighbours tend to gather from the same places, and the threads of a block share a cache.
         return Arrangement(hardware, False, (hardware.most_threads, 1, 1), hardware.subgroup_size)
     return Arrangement(hardware, False, block, _LOOPING_WIDTH)

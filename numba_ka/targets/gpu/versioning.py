@@ -27,12 +27,12 @@ _UNROLL_BUDGET, _BUDGET_TO_SHARE_WORK = 600, 8000
 
 @ir_pass
 def version_and_coarsen(
-    function: Function, specialization: Specialization, hardware: Hardware
+    function: Function, specialization: Specialization, hardware: Hardware, threads: int | None = None
 ) -> Arrangement:
     """For a kernel without groups. A test in a loop would keep its rounds' loads from overlapping."""
     unrolled = function.copy()
     unroll_constant_loops(unrolled, _UNROLL_BUDGET, _BUDGET_TO_SHARE_WORK, _shares_work)
-    single = arrange(unrolled, len(specialization.groupsize), hardware)
+    single = arrange(unrolled, len(specialization.groupsize), hardware, threads)
     usual = unrolled.copy()
     find_remainders(usual, specialization)
     before = _weight(usual)

@@ -4,10 +4,10 @@ import pytest
 
 from numba_ka.ir.analysis.interleave_groups import find_interleave_groups
 from numba_ka.ir.analysis.points_to import PointsTo
+from numba_ka.ir.analysis.privatisation import privatisable_arrays
 from numba_ka.ir.program import Facts, Program
 from numba_ka.targets.cpu.codegen import Machine, generate
 from numba_ka.targets.cpu.codegen.emit.context import Context
-from numba_ka.targets.cpu.codegen.memory.privatisation import privatisable_arrays
 from numba_ka.targets.cpu.codegen.memory.streaming import streamable_arrays
 from tests.ir.passes.support import LAUNCH, launch, parse
 

@@ -9,8 +9,10 @@ from numba_ka.ir.verify import verify
 from numba_ka.targets.gpu.nvidia.coalesce import coalesce_rows
 from numba_ka.targets.gpu.nvidia.late_stores import delay_stores, sink_stores
 from numba_ka.targets.gpu.nvidia.neighbour_sums import sum_with_neighbours
+from numba_ka.targets.gpu.nvidia.tallies import find_tallies, tally_in_blocks
 from numba_ka.targets.gpu.nvidia.vector_atomics import join_float_adds
 from numba_ka.targets.gpu.nvidia.warp_sums import sum_in_warps
+from numba_ka.targets.gpu.ops import REGISTER
 from numba_ka.targets.gpu.shared_tables import share_tables
 from numba_ka.targets.gpu.words import load_words, store_words
 from tests.ir.passes.interpreter import row, run_group
@@ -155,3 +157,42 @@ def test_a_store_of_a_constant_waits_for_the_load_of_its_element():
     assert run_group(function, row(1), {"ndrange": [2**62]})[0,] == {0: 7}
     check_unchanged(delay_stores, body.format("%p, %y"))
     check_unchanged(delay_stores, body.format("%q, 7:i32"))
+
+
+HISTOGRAM = """
+    %item: i64 = global_id[0]
+    %inside: i1 = icmp[slt] %item, %n
+    br %inside, count, leave
+leave:
+    ret
+count:
+    %bin: i64 = urem %item, 3:i64
+    %bytes: i64 = mul %bin, 4:i64
+    %at: ptr = ptradd %p, %bytes
+    %old: i32 = atomic[add] %at, 2:i32
+    {}
+    ret"""
+SHORT = [((0,), 32)]
+
+
+def test_a_block_adds_what_its_copy_has_counted_and_touches_nothing_else():
+    function = parse(HISTOGRAM.format(""))
+    tally_in_blocks(function, find_tallies(function, LAUNCH, SHORT), 8)
+    verify(function)
+    registers = {"tid.y": 0, "tid.z": 0, "ntid.x": 6, "ntid.y": 1, "ntid.z": 1}
+    threads = [{"global_id": [n], REGISTER: registers | {"tid.x": n}} for n in range(6)]
+    memory = run_group(function, threads, {(1,): 4}, {(0,): {0: 10, 4: 20, 8: 30}})
+    assert memory[0,] == {0: 14, 4: 22, 8: 32} and function.buffers("shared")
+
+
+@pytest.mark.parametrize(
+    ("more", "specialization", "short"),
+    [
+        *((more, LAUNCH, SHORT) for more in ("store[4] %q, %old", "%x: i32 = load[4] %p", "fence")),
+        ("%bits: i32 = atomic[or] %p, 1:i32", LAUNCH, SHORT),
+        ("", launch(disjoint=False), SHORT),
+        ("", LAUNCH, [((2,), 32)]),
+    ],
+)
+def test_an_array_that_is_long_or_may_be_read_gets_no_copy(more, specialization, short):
+    assert not find_tallies(parse(HISTOGRAM.format(more)), specialization, short)

@@ -37,6 +37,7 @@ from numba_ka.targets.gpu.nvidia.late_stores import delay_stores, sink_stores
 from numba_ka.targets.gpu.nvidia.legalize import legalize
 from numba_ka.targets.gpu.nvidia.neighbour_sums import sum_with_neighbours
 from numba_ka.targets.gpu.nvidia.sine_pairs import pair_sines
+from numba_ka.targets.gpu.nvidia.tallies import Tally, find_tallies, tally_in_blocks, threads_for
 from numba_ka.targets.gpu.nvidia.vector_atomics import FIRST_WITH_VECTOR_ATOMICS, join_float_adds
 from numba_ka.targets.gpu.nvidia.warp_sums import sum_in_warps
 from numba_ka.targets.gpu.position import lower_positions
@@ -59,6 +60,7 @@ def lower_for_warps(
     architecture: int,
     host: HostValues,
     own_passes: Iterable[Callable[[Function], None]] = (),
+    short_arrays: Iterable[tuple[tuple[int, ...], int]] = (),
 ) -> Lowering:
     """Changes the program's function, and adds to `host`. `own_passes` come before legalising."""
     function, specialization = program.function, program.specialization
@@ -71,17 +73,19 @@ def lower_for_warps(
     lower_reports(function, program.facts)
     merge_exit_tests(function)
     convert_ifs(function)
+    tallies = find_tallies(function, specialization, () if grouped else short_arrays)
     if grouped:
         arrangement = Arrangement.of_groups(HARDWARE, specialization.groupsize)
     else:
-        arrangement = version_and_coarsen(function, specialization, HARDWARE)
+        wanted = threads_for(function, tallies) if tallies else None
+        arrangement = version_and_coarsen(function, specialization, HARDWARE, wanted)
     merge_rising_tests(function)
-    _shape_accesses(function, specialization, arrangement, architecture)
+    _shape_accesses(function, specialization, arrangement, architecture, tallies)
     _shorten_arithmetic(function, specialization, host)
     for own_pass in own_passes:
         own_pass(function)
     mark_unrolling(function)
-    if all_meet:
+    if all_meet and not tallies:  # whose last barrier a warp's lanes may reach apart
         mark_whole_groups(function)
     acquires = function.uses(*ACQUIRING)  # asked before loops of compare-and-swap add their loads
     legalize(function, specialization, architecture)
@@ -93,18 +97,25 @@ def lower_for_warps(
 
 
 def _shape_accesses(
-    function: Function, specialization: Specialization, arrangement: Arrangement, architecture: int
+    function: Function,
+    specialization: Specialization,
+    arrangement: Arrangement,
+    architecture: int,
+    tallies: list[Tally],
 ) -> None:
     widen_walks(function, specialization)
     carry_loads(function, specialization)
     sink_stores(function, specialization)
     delay_stores(function)
     if not arrangement.grouped:
-        coalesce_rows(function, specialization, arrangement.threads)
+        if not tallies:  # both together might not fit shared memory
+            coalesce_rows(function, specialization, arrangement.threads)
         share_tables(function, arrangement.threads)
         simplify(function)  # so that the addresses of a thread's items show what they share
     sum_in_warps(function, specialization, arrangement.threads)
     sum_with_neighbours(function, specialization, arrangement.threads)
+    if tallies:
+        tally_in_blocks(function, tallies, arrangement.threads)
     if architecture >= FIRST_WITH_VECTOR_ATOMICS:
         join_float_adds(function, specialization)
     load_words(function, specialization)

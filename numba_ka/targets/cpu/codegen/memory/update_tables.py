@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numba_ka.ir.analysis.privatisation import privatisable_arrays
 from numba_ka.ir.model import Function
 from numba_ka.targets.cpu.atomics import AtomicsCode, Fields
 from numba_ka.targets.cpu.codegen.emit.context import Context
@@ -19,7 +20,7 @@ class UpdateTables:
         if not self.arrays:
             return
         if context.specialization.disjoint:
-            context.privatised = privatisation.privatisable_arrays(function)
+            context.privatised = privatisable_arrays(function)
         places = {array: place for place, array in enumerate(context.privatised)}
         self.arrays.sort(key=lambda array: places.get(array, len(places)))
         assert not context.scratch and not Updater.alone.offset
