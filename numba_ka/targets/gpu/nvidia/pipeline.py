@@ -129,6 +129,7 @@ def _shorten_arithmetic(function: Function, specialization: Specialization, host
     add_distances(function)
     multiply_by_reciprocals(function)
     delay_divisions(function)
-    divide_by_reciprocals(function)
+    if specialization.options.fma:  # otherwise the code can be checked for having none
+        divide_by_reciprocals(function)
     move_slow_constants_to_host(function, host)
     pair_sines(function)
