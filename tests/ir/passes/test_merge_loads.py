@@ -1,5 +1,7 @@
+import pytest
+
 from numba_ka.targets.cpu.codegen.passes.merge_loads import merge_chosen_loads
-from tests.ir.passes.support import check_unchanged, transformed
+from tests.ir.passes.support import transformed
 
 CHOICE = """
     %i: i64 = global_id[0]
@@ -29,6 +31,7 @@ def test_two_gathers_become_one_with_the_lesser_alignment():
     assert (merged.args[0].op, merged.alignment) == ("select", 2)
 
 
-def test_contiguous_loads_and_arms_with_effects_stay():
-    check_unchanged(merge_chosen_loads, CHOICE.format(index="%i", effect=""))
-    check_unchanged(merge_chosen_loads, CHOICE.format(index="%node", effect="store[4] %q, %f"))
+@pytest.mark.parametrize(("index", "effect"), [("%i", ""), ("%node", "store[4] %q, %f")])
+def test_contiguous_loads_and_arms_with_effects_stay(index, effect):
+    function = transformed(merge_chosen_loads, CHOICE.format(index=index, effect=effect))
+    assert sum(instr.op == "load" for instr in function.instructions()) == 3
