@@ -90,3 +90,16 @@ def test_a_sum_of_many_distances_between_bytes():
     distance(a, b, start, out, ndrange=1000, backend="cpu")
     expected = (start & 0x3FFF) + np.convolve(abs(a.astype(int) - b), np.ones(9, int), "valid")
     np.testing.assert_array_equal(out, expected)
+
+
+def test_a_python_float_times_a_rounded_float32_rounds_once():
+    @ka.kernel
+    def scaled(x: ka.Const, scale, out):
+        out[ka.index()] = x[ka.index()] - scale * round(x[ka.index()])
+
+    x = np.concatenate([RANDOM.uniform(-top, top, 128) for top in (0.4, 2.4, 3.4, 1e6)], dtype=np.float32)
+    out = np.zeros_like(x)
+    for scale in (0.1, -1 / 3, 10.0, 1e-45, 1e39, 3e38, 0.0, np.inf, np.nan):
+        scaled(x, scale, out, ndrange=x.size, backend="cpu")
+        with np.errstate(all="ignore"):
+            np.testing.assert_array_equal(out, x - (scale * np.rint(x).astype(np.float64)).astype(np.float32))

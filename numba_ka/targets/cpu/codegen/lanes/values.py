@@ -14,7 +14,7 @@ from numba_ka.ir.model import BITS, Buffer, Const, Instr, Value
 from numba_ka.ir.ops import DIVISIONS, PURE
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, constants
-from numba_ka.targets.cpu.codegen.lanes import arithmetic
+from numba_ka.targets.cpu.codegen.lanes import arithmetic, scaled_wholes
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
 from numba_ka.targets.cpu.codegen.lanes.widths import IDIOMS, Form, Widths
 
@@ -236,6 +236,10 @@ class Values:
             )
             others = (self.vector(term, "i16") for term in terms if not self.widths.is_byte(term))
             return reduce(partial(self.code.binary, "add"), others, total)
+        if product := scaled_wholes.find_scaled_whole(instr, self.shapes.is_uniform):
+            return scaled_wholes.multiply(
+                self.code, self.scalar(product.scale), self.vector(product.whole), mask
+            )
         if form := self.widths.forms.get(instr):
             return self._in_form(instr, form, mask)
         operands = [
