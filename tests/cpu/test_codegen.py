@@ -243,6 +243,20 @@ def test_inactive_lanes_touch_nothing_beyond_an_array(processor):
     np.testing.assert_array_equal(out[0], 1 + (numbers + 19) % 64)
     np.testing.assert_array_equal(out[1], np.where(3 * numbers < x.size, numbers, 0))
 
+    @ka.kernel
+    def column(text, shift, out):
+        i = ka.index()
+        if 0 <= 40 * i - shift < text.size:
+            out[i] = text[np.uint64(40 * i - shift)]
+
+    text, places = x.view(np.uint8), 40 * np.arange(256)
+    text[:] = np.arange(page) % 251
+    for shift in (0, 1, 200, 1500):
+        found = np.zeros(256, np.uint8)
+        column(text, shift, found, ndrange=256, backend="cpu")
+        inside = (shift <= places) & (places < page + shift)
+        np.testing.assert_array_equal(found, np.where(inside, (places - shift) % 251, 0))
+
 
 def test_a_lock_that_every_item_takes_is_released():
     @ka.kernel

@@ -75,7 +75,9 @@ class Memory:
             and not any(pattern.parts)
             and max(map(abs, pattern.offsets)) < 2**31
         ):
-            return Addresses(values.scalar(pointer), constants("i32", pattern.offsets))
+            step = pattern.offsets[-1] // max(self.lanes - 1, 1)
+            even = all(offset == step * lane for lane, offset in enumerate(pattern.offsets))
+            return Addresses(values.scalar(pointer), constants("i32", pattern.offsets), step=step * even)
         strided = progression(values, pointer) if find_steps(values.shapes, pointer) else None
         start, offsets = split_pointer(pointer)
         near = self.context.specialization.small or self.is_thread_owned(pointer)

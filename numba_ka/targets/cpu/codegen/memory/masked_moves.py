@@ -24,6 +24,7 @@ class Addresses(NamedTuple):
     progression: Progression | None = None  # the same addresses, if they move evenly
     readable: int = 0  # any read of up to this many bytes that one lane may make, all may make at `start`
     spare: bool = False  # the bytes before `start` are the thread's own, and unused
+    step: int = 0  # if not 0, the distances are this times the lanes' numbers
 
 
 class Rows(NamedTuple):
@@ -128,8 +129,19 @@ class MaskedMoves:
             if self.machine.avx512 and addresses.start and element != "ptr" and lanes >= self.machine.lanes:
                 return self._gather_by_distances(element, addresses.start, addresses.distances, mask)
             return self.masked("gather", zero(element, lanes), self.pointers(addresses), alignment, mask)
-        harmless = self.without_mask(addresses, mask, byte_size(element), store=False)
-        return self.by_scalars(element, self.each_address(harmless), alignment)
+
+        def load(mask: Reg | None) -> Reg:
+            harmless = self.without_mask(addresses, mask, byte_size(element), store=False)
+            return self.by_scalars(element, self.each_address(harmless), alignment)
+
+        code, start, size = self.code, addresses.start, lanes * addresses.step
+        if not (mask and start and self.machine.x86 and lanes <= 64 and lanes * bits // 8 <= size <= _PAGE):
+            return load(mask)
+        one_page = self._may_read_all(start, size, mask)
+        safe = code.either(
+            one_page, lambda: constant("i1", 1), lambda: self._wants_both_pages(start, size, mask)
+        )
+        return code.either(safe, lambda: load(None), lambda: load(mask))
 
     def _gather_by_distances(self, element: str, start: Reg, distances: Reg, mask: Reg | None) -> Reg:
         """LLVM's own gather takes twice the instructions once it has moved the widening to another block."""
