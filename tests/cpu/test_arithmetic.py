@@ -103,3 +103,20 @@ def test_a_python_float_times_a_rounded_float32_rounds_once():
         scaled(x, scale, out, ndrange=x.size, backend="cpu")
         with np.errstate(all="ignore"):
             np.testing.assert_array_equal(out, x - (scale * np.rint(x).astype(np.float64)).astype(np.float32))
+
+
+def test_a_loop_that_passes_its_variables_along(capfd):
+    @ka.kernel(cache=False)
+    def recur(x: ka.Const, rounds, out):
+        a, b, c, d = x[ka.index()], np.uint32(1), np.uint32(2), np.uint32(3)
+        for _ in range(rounds):
+            a, b, c, d = a + 3 * d, a, b, c
+        out[ka.index()] = a ^ b ^ c ^ d
+
+    x, out = RANDOM.integers(0, 2**32, 100, np.uint32), np.zeros(100, np.uint32)
+    a, b, c, d = x, 1, 2, 3
+    for rounds in range(10):
+        recur(x, rounds, out, ndrange=100, backend="cpu")
+        np.testing.assert_array_equal(out, a ^ b ^ c ^ d)
+        a, b, c, d = a + 3 * d, a, b, c
+    assert not capfd.readouterr().err  # LLVM warns where it cannot unroll as asked

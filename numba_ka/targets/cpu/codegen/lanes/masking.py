@@ -25,6 +25,7 @@ Writing = Iterator["Writing"]  # yields each nested part, and goes on when that 
 
 _FEW_RESULTS = 2  # of a loop: to blend them each round costs less than to guess when a lane leaves
 _LONGEST_COPIED = 150  # instructions
+_DELAY_LINE = 3  # variables, as in `a, b, c, d = new, a, b, c`
 _TIGHT = 24  # instructions
 _COPY_BUDGET = 400  # instructions, for unmasked copies of what guards protect
 
@@ -253,8 +254,16 @@ class Masking:
             code.repeat(self.loop_heads[target], self._is_tight(self.flow.loops[target]))
 
     def _is_tight(self, loop: Loop) -> bool:
-        """A scalar loop whose own branch is much of its work."""
+        """A scalar loop whose own branch is much of its work, or one that passes its variables along."""
         size = sum(len(block.instrs) for block in loop.blocks)
+        phis = loop.header.phis
+        passed = sum(phi.incoming(loop.latches[0]) in phis for phi in phis)  # unrolled, these need no moves
+        if (
+            passed >= _DELAY_LINE
+            and len(loop.blocks) == 2
+            and loop not in self.values.shapes.divergence.loops
+        ):
+            return size <= _DELAY_LINE * _TIGHT
         return self.values.lanes == 1 and not loop.children and size <= _TIGHT
 
     def _loop(self, loop: Loop, mask: Reg | None) -> Writing:
