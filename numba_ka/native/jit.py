@@ -36,7 +36,7 @@ def optimized(
 ) -> Iterator[llvm.ModuleRef]:
     """`finish` rewrites the optimised text in a way that the optimiser would undo."""
     with _parsed_for(text, machine) as module:
-        run_standard(module, machine, level)
+        run_standard(module, machine, level, vectorise_loops=level == 3)
         with _parsed_for(finish(str(module)), machine) if finish else nullcontext(module) as finished:
             yield finished
 

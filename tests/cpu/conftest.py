@@ -1,6 +1,10 @@
+from contextlib import contextmanager
+
 import pytest
 
 from numba_ka.native import jit
+from numba_ka.targets.cpu.codegen.emit.text import constant
+from numba_ka.targets.cpu.codegen.schedule import strategies
 
 _OLDER = {"avx2": ("alderlake", ["avx2", "fma", "f16c", "bmi2"]), "sse2": ("x86-64", ["sse2"])}
 
@@ -17,3 +21,23 @@ def processor(request, monkeypatch):
         features = ",".join([*absent, *(f"+{feature}" for feature in wanted)])
         monkeypatch.setattr(jit, "host", lambda: jit.Processor(host.triple, cpu, features))
     return request.param
+
+
+@pytest.fixture
+def choose_version(monkeypatch):
+    """Kernels with several versions then run one: 0 for vectors, 1 for scalars, 2 for the wavefront."""
+
+    def choose(number):
+        """Gives a list that grows with each such kernel."""
+        met = []
+
+        @contextmanager
+        def each_turn(context, versions, grain, start, stop):
+            assert number < versions
+            met.append(context)
+            yield constant("i64", number), start, stop
+
+        monkeypatch.setattr(strategies, "each_turn", each_turn)
+        return met
+
+    return choose

@@ -1,6 +1,6 @@
 """Items that regroup after each round of a loop give what plain Python gives."""
 
-from contextlib import contextmanager
+import math
 
 import numpy as np
 import pytest
@@ -8,8 +8,6 @@ import pytest
 import numba_ka as ka
 from numba_ka.native import jit
 from numba_ka.targets.cpu.codegen import Machine
-from numba_ka.targets.cpu.codegen.emit.text import constant
-from numba_ka.targets.cpu.codegen.schedule import strategies
 
 from .test_interrupts import signalled
 
@@ -17,13 +15,8 @@ pytestmark = pytest.mark.skipif(not Machine.host().compresses, reason="this proc
 
 
 @pytest.fixture(autouse=True)
-def only_the_wavefront(monkeypatch):
-    @contextmanager
-    def always_the_third(context, versions, grain, start, stop):
-        assert versions == 3
-        yield constant("i64", 2), start, stop
-
-    monkeypatch.setattr(strategies, "each_turn", always_the_third)
+def only_the_wavefront(choose_version):
+    return choose_version(2)
 
 
 def agree(item, shape, *arrays):
@@ -139,6 +132,21 @@ def test_items_with_negative_indices_start_again_and_act_once(share):
     counts = np.zeros(400, np.int32)
     count_ends(links, firsts, counts, ndrange=(7, 300), backend="cpu")
     assert counts.tolist() == expected.tolist()
+
+
+def shrink(position, starts, steps):
+    (i,) = position
+    x = starts[i]
+    count = 0
+    while x > 2:
+        x = math.floor(math.log2(x)) + math.floor(math.log10(x)) / 2
+        count += 1
+    steps[i] = count
+
+
+def test_a_long_round_of_arithmetic_regroups_too(only_the_wavefront):
+    agree(shrink, (900,), np.geomspace(0.3, 1e200, 900), np.zeros(900, np.int32))
+    assert only_the_wavefront
 
 
 def choose_children(position, keys, left, right, out):

@@ -25,11 +25,15 @@ def _run_once(passes: llvm.ModulePassManager, module: llvm.ModuleRef, builder: l
 
 
 def run_standard(
-    module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int, interleave_loops: bool = True
+    module: llvm.ModuleRef,
+    machine: llvm.TargetMachine,
+    level: int,
+    interleave_loops: bool = True,
+    vectorise_loops: bool = False,
 ) -> None:
-    """Run LLVM's usual pipeline. Targets make their own vectors, so its vectorisers stay off."""
+    """Run LLVM's usual pipeline. Targets make their own vectors, so `vectorise_loops` is for leftovers."""
     tuning = llvm.create_pipeline_tuning_options(speed_level=level)
-    tuning.loop_vectorization = tuning.slp_vectorization = False
+    tuning.loop_vectorization, tuning.slp_vectorization = vectorise_loops, False
     tuning.loop_interleaving = interleave_loops
     builder = llvm.create_pass_builder(machine, tuning)
     _run_once(builder.getModulePassManager(), module, builder)

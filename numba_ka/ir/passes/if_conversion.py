@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import reduce
 
 from numba_ka.ir.analysis.cfg import ControlFlow
@@ -22,10 +22,10 @@ _SLOW = ("fdiv", "sqrt", *LIBRARY_MATH)
 
 
 @ir_pass
-def convert_ifs(function: Function, eager: bool = False) -> None:
+def convert_ifs(function: Function, eager: Container[Block] = ()) -> None:
     """Each load keeps a branch of its own, which becomes its mask.
 
-    `eager` is for vectors of unrelated items, where some lane takes most arms. It flattens longer arithmetic.
+    In the `eager` blocks some lane takes most arms, so there it flattens any short stretch of arithmetic.
     """
     if sum(len(block.successors) == 2 for block in function.blocks) < 2:
         return
@@ -33,13 +33,12 @@ def convert_ifs(function: Function, eager: bool = False) -> None:
     uniformity, from_data, taken = Uniformity(function, flow), derived_from_data(function), set[Block]()
     replacements: dict[Value, Value] = {}
     for head in flow.order:
-        if head in taken or not head.terminator.args or not (found := _region(head, flow, eager)):
+        if head in taken or not head.terminator.args or not (found := _region(head, flow, head in eager)):
             continue
         inside, join = found
         tests = [test for block in (head, *inside) for test in block.terminator.args]
-        if (eager or len(tests) > 1) and all(
-            (eager or test in from_data) and not uniformity.is_uniform(test) for test in tests
-        ):
+        worthwhile = head in eager or (len(tests) > 1 and from_data.issuperset(tests))
+        if worthwhile and not any(map(uniformity.is_uniform, tests)):
             taken.update(inside)
             _flatten(function, head, inside, join, replacements)
     function.blocks = [block for block in function.blocks if block not in taken]

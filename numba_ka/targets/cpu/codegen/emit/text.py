@@ -264,9 +264,9 @@ class Code:
         self.do(f"br label {label}")
         self.place(then or self.fresh("dead"))
 
-    def repeat(self, label: str, unroll: bool = False) -> None:
+    def repeat(self, label: str, unroll: bool = False, vectorise: bool = False) -> None:
         """Jump back to a kernel's loop. Unasked, LLVM may unroll it only if its length is constant."""
-        self.jump(f"{label}, !llvm.loop !{9 if unroll else 4}")
+        self.jump(f"{label}, !llvm.loop !{12 if vectorise else 9 if unroll else 4}")
 
     def start_loop(self) -> str:
         label = self.fresh("loop")
@@ -349,13 +349,16 @@ class Code:
 METADATA = """
 !0 = !{!"branch_weights", i32 200, i32 1}
 !1 = !{!"branch_weights", i32 1, i32 200}
-!2 = distinct !{!2, !3}
+!2 = distinct !{!2, !3, !11}
 !3 = !{!"llvm.loop.unroll.disable"}
-!4 = distinct !{!4, !5}
+!4 = distinct !{!4, !5, !11}
 !5 = !{!"llvm.loop.unroll.runtime.disable"}
 !6 = !{i32 1}
-!7 = distinct !{!7, !8}
+!7 = distinct !{!7, !8, !11}
 !8 = !{!"llvm.loop.unroll.full"}
-!9 = distinct !{!9, !10}
+!9 = distinct !{!9, !10, !11}
 !10 = !{!"llvm.loop.unroll.count", i32 4}
+!11 = !{!"llvm.loop.vectorize.enable", i1 false}
+!12 = distinct !{!12, !5, !13}
+!13 = !{!"llvm.loop.interleave.count", i32 1}
 """

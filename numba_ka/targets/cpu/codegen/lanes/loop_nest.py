@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop, immediate_dominators, reverse_postorder
-from numba_ka.ir.model import Block
+from numba_ka.ir.model import INTEGERS, Block, i64
 
 Node = Block | Loop
+
+
+def has_free_rounds(loop: Loop) -> bool:
+    """Whether LLVM may vectorise it along its rounds. A float sum would change with its order."""
+    counted = len(loop.exits) == 1 and any(loop.increment(phi) == i64(1) for phi in loop.header.phis)
+    return counted and not loop.children and all(phi.type in INTEGERS for phi in loop.header.phis)
 
 
 class Level:

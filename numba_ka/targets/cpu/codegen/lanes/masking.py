@@ -17,7 +17,7 @@ from numba_ka.ir.ops import ACCESSES, PURE
 from numba_ka.ir.passes.loop_form import preheader
 from numba_ka.targets.cpu.codegen.emit.polling import Tolls, pay
 from numba_ka.targets.cpu.codegen.emit.text import Reg, Variable, constant, zero
-from numba_ka.targets.cpu.codegen.lanes.loop_nest import Level, Node
+from numba_ka.targets.cpu.codegen.lanes.loop_nest import Level, Node, has_free_rounds
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 
 Edge = tuple[Block, Reg | None, Reg | None]  # a successor, the test for any lane going there, and those lanes
@@ -251,7 +251,12 @@ class Masking:
         if target in self.loop_heads:
             if toll := self.tolls.of.get(self.flow.loops[target]):
                 pay(self.values.context, toll)
-            code.repeat(self.loop_heads[target], self._is_tight(self.flow.loops[target]))
+            loop = self.flow.loops[target]
+            code.repeat(
+                self.loop_heads[target],
+                self._is_tight(loop),
+                self.values.lanes == 1 and has_free_rounds(loop),
+            )
 
     def _is_tight(self, loop: Loop) -> bool:
         """A scalar loop whose own branch is much of its work, or one that passes its variables along."""

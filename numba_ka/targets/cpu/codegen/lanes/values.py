@@ -10,7 +10,7 @@ from numba_ka.ir.analysis.demanded_bits import MODULAR
 from numba_ka.ir.analysis.float_signs import FloatSigns
 from numba_ka.ir.analysis.intervals import SWAPPED, WHOLE, within
 from numba_ka.ir.analysis.wraparound import is_wraparound
-from numba_ka.ir.model import BITS, Buffer, Const, Instr, Value
+from numba_ka.ir.model import BITS, Buffer, Const, Instr, Value, operands_first
 from numba_ka.ir.ops import DIVISIONS, PURE
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, constants
@@ -67,6 +67,13 @@ class Values:
     def in_loop(self, instr: Instr) -> bool:
         return self.home[instr] in self.shapes.divergence.flow.loop_of
 
+    def _is_invariant(self, instr: Instr) -> bool:
+        """Whether it stands in a loop, and is the same in all its rounds."""
+        if (loop := self.shapes.divergence.flow.loop_of.get(self.home[instr])) is None:
+            return False
+        steps = operands_first(instr, (), lambda step: self.home[step] in loop.blocks)
+        return all(step.op in PURE or self.home[step] not in loop.blocks for step in steps)
+
     def define(self, instr: Instr, mask: Reg | None) -> None:
         pattern = self.shapes.of(instr)
         if pattern is None:
@@ -104,7 +111,8 @@ class Values:
         assert rule is not None
         if rule.pattern.base is not None:
             return [constant(instr.type, rule.pattern.base)], None
-        if self.lanes == 1 and is_wraparound(instr):  # negative indices are rare, so a branch beats a select
+        # Negative indices are rare, so a branch beats a select. But LLVM can hoist only a select.
+        if self.lanes == 1 and is_wraparound(instr) and not self._is_invariant(instr):
             negative, wrapped, index = map(self.scalar, instr.args)
             return [self.code.either(self.code.negate(negative), lambda: index, lambda: wrapped)], None
         scalars, tests = [], [self.scalars(arg)[1] for arg in instr.args]

@@ -20,7 +20,12 @@ from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.overlapping_loop import OverlappingLoop
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.row_tiles import each_block
-from numba_ka.targets.cpu.codegen.schedule.strategies import Contenders, gathering_loops
+from numba_ka.targets.cpu.codegen.schedule.strategies import (
+    Contenders,
+    choose_vector_lanes,
+    gathering_loops,
+    uneven_loops,
+)
 from numba_ka.targets.cpu.codegen.schedule.strips import Strips
 from numba_ka.targets.cpu.codegen.schedule.traversal import choose_traversal
 from numba_ka.targets.cpu.codegen.schedule.width import stack_rows
@@ -57,12 +62,14 @@ def _plan(context: Context, function: Function, rank: int, direction: str, block
             f"time, {direction}."
         )
         return strips
+    rolled = function.copy()
     if tunes:
         unroll_row_walks(function, context.specialization, rank - 1)
         normalize(function)
     body = Body(function, context.specialization)
-    if tunes and (loops := gathering_loops(context, body, rank, only_divergent=blocked)):
-        both = Contenders(context, body, rank, loops)
+    loops = gathering_loops(context, body, rank, only_divergent=blocked) if tunes else []
+    if loops or (tunes and not blocked and uneven_loops(context, body, rank)):
+        both = Contenders(context, rolled, rank, choose_vector_lanes(body, context.machine, rank, loops))
         others = "or regrouped after each round of a loop, " * bool(both.wavefront) + "or singly"
         context.remarks.summarise(
             f"No groups: items run {both.lanes} at a time, {others} if that is faster, {direction}."

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
-from numba_ka.ir.analysis.cfg import Loop
-from numba_ka.ir.model import Instr
+from numba_ka.ir.analysis.cfg import ControlFlow, Loop
+from numba_ka.ir.model import Function, Instr
 from numba_ka.ir.ops import ACCESSES
+from numba_ka.ir.passes.if_conversion import convert_ifs
+from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.costs import cost_of
+from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.ops import CALL
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, each_row
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.emit.tournament import each_turn
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
+from numba_ka.targets.cpu.codegen.lanes.loop_nest import has_free_rounds
 from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
+from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_row_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.wavefront import Wavefront, plan_wavefront
@@ -23,12 +30,35 @@ from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, MOST_REGISTER
 _VECTORS, _SCALARS = 0, 1  # the wavefront comes third
 # A loop with so little to do needs the loads of several vectors in flight: instructions, for each register.
 _SHORT_LOOP = 5
+_WORTH_REGROUPING = 32  # instructions a round
 _BARE_LOOP, _LONG_LOOP = 32, 200  # instructions
+
+
+def _may_have_versions(context: Context, body: Body) -> bool:
+    return not (
+        len(body.home) > LONG_BODY // 2 or context.prints or body.function.uses(CALL) or may_spin(body)
+    )
+
+
+def uneven_loops(context: Context, body: Body, rank: int) -> list[Loop]:
+    """Those whose length follows the data, and whose rounds are worth regrouping the items for."""
+    if not body.flow.loops or not context.machine.compresses or not _may_have_versions(context, body):
+        return []
+    shapes = body.shapes(Gang.of_row(rank, context.machine.lanes))
+    gathering = gathering_loops(context, body, rank, only_divergent=False)
+
+    def computes(loop: Loop) -> bool:
+        work = sum(cost_of(instr) for block in loop.blocks for instr in block.instrs)
+        tests = (source.terminator.args[0] for source, _ in loop.exits)
+        return work >= _WORTH_REGROUPING and any(shapes.of(test) is None for test in tests)
+
+    uneven = (loop for loop in body.flow.loops.values() if loop in shapes.divergence.loops)
+    return [loop for loop in uneven if loop in gathering or computes(loop)]
 
 
 def gathering_loops(context: Context, body: Body, rank: int, only_divergent: bool) -> list[Loop]:
     """Those in which neighbours' addresses lie apart, if the kernel may have two versions."""
-    if len(body.home) > LONG_BODY // 2 or context.prints or body.function.uses(CALL) or may_spin(body):
+    if not _may_have_versions(context, body):
         return []
     machine, gang = context.machine, Gang.of_row(rank, context.machine.lanes)
     shapes, moved = body.shapes(gang), body.row_moves(gang, machine)
@@ -49,30 +79,37 @@ def gathering_loops(context: Context, body: Body, rank: int, only_divergent: boo
     ]
 
 
+def choose_vector_lanes(body: Body, machine: Machine, rank: int, gathering: list[Loop]) -> int | None:
+    """None if no such loop differs in length between items."""
+    probe = Gang.of_row(rank, machine.lanes)
+    if not (divergent := body.shapes(probe).divergence.loops.intersection(gathering)):
+        return None
+    longest = max(sum(len(block.instrs) for block in loop.blocks) for loop in divergent)
+    if longest > _SHORT_LOOP * machine.registers:
+        doubles = longest <= _LONG_LOOP and not machine.avx512 and not body.function.buffers("private")
+        return machine.lanes * (2 if doubles else 1)
+    # What is left of a row runs in narrow vectors, and bare walks along many lists crowd the cache.
+    few = rank > 1 or (longest <= _BARE_LOOP and choose_lanes(body, machine, probe) == 1)
+    return machine.lanes * (2 if few else MOST_REGISTERS)
+
+
 class Contenders:
     """All versions give the same results, and the fastest runs."""
 
-    def __init__(self, context: Context, body: Body, rank: int, loops: list[Loop]) -> None:
-        self.context, machine, function = context, context.machine, body.function
-        probe = Gang.of_row(rank, machine.lanes)
-        divergent = body.shapes(probe).divergence.loops.intersection(loops)
-        longest = max((sum(len(block.instrs) for block in loop.blocks) for loop in divergent), default=0)
-        registers = MOST_REGISTERS if longest <= _SHORT_LOOP * machine.registers else 1
-        if registers == 1 and longest <= _LONG_LOOP and not function.buffers("private"):
-            registers = 2 if machine.lanes <= 8 else 1
-        # What is left of a row runs in narrow vectors, and bare walks along many lists crowd the cache.
-        if rank > 1 or (longest <= _BARE_LOOP and choose_lanes(body, machine, probe) == 1):
-            registers = min(registers, 2)
-        settle_multiply_adds(function, machine.fma)
-        body = Body(function, context.specialization)
-        self.vectors = RowLoop.of(context, body, rank, machine.lanes * registers if divergent else None)
-        self.scalars, self.lanes = RowLoop.of(context, body, rank, 1), self.vectors.gang.lanes
-
-        def uneven_loops(body: Body) -> list[Loop]:
-            gathering = gathering_loops(context, body, rank, only_divergent=False)
-            return [loop for loop in gathering if loop in body.shapes(probe).divergence.loops]
-
-        self.wavefront = plan_wavefront(context, function, rank, uneven_loops) if divergent else None
+    def __init__(self, context: Context, function: Function, rank: int, lanes: int | None) -> None:
+        self.context, specialization = context, context.specialization
+        settle_multiply_adds(function, context.machine.fma)
+        across, along = function.copy(), function.copy()
+        unroll_row_walks(across, specialization, rank - 1)
+        normalize(across)
+        self.vectors = RowLoop.of(context, Body(across, specialization), rank, lanes)
+        self.lanes = self.vectors.gang.lanes
+        free = filter(has_free_rounds, ControlFlow(along).loops.values())
+        convert_ifs(along, eager={block for loop in free for block in loop.blocks})
+        normalize(along)
+        self.scalars = RowLoop.of(context, Body(along, specialization), rank, 1)
+        find_loops = partial(uneven_loops, context, rank=rank)
+        self.wavefront = plan_wavefront(context, Body(function, specialization), rank, find_loops)
 
     def write(self, extents: Sequence[Reg]) -> None:
         context, code, wavefront = self.context, self.context.code, self.wavefront

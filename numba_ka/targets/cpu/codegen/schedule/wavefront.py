@@ -10,12 +10,15 @@ from collections.abc import Callable, Sequence
 
 from numba_ka.ir.analysis.cfg import Loop
 from numba_ka.ir.edit import Builder
-from numba_ka.ir.model import Function, Instr, Slot, Value
+from numba_ka.ir.model import Instr, Slot, Value
+from numba_ka.ir.ops import ACCESSES
 from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.costs import cost_of
+from numba_ka.targets.cpu.codegen.emit.ops import ENQUEUE
 from numba_ka.targets.cpu.codegen.emit.polling import Toll, pay
 from numba_ka.targets.cpu.codegen.emit.position_counter import PositionCounter
 from numba_ka.targets.cpu.codegen.emit.text import Reg, Variable, constant, constants
@@ -28,17 +31,19 @@ from numba_ka.targets.cpu.codegen.schedule.wavefront_step import Step
 
 _CAPACITY = 256  # items
 _MOST_STATES = 8  # so the longest queue fills a vector
+_LONG_ROUND = 250  # instructions
 _MOST_PRIVATE = 1024  # bytes an item
 
 
 def plan_wavefront(
-    context: Context, function: Function, rank: int, find_loops: Callable[[Body], list[Loop]]
+    context: Context, body: Body, rank: int, find_loops: Callable[[Body], list[Loop]]
 ) -> Wavefront | None:
     """`find_loops` gives those after whose rounds the items regroup."""
-    specialization, function = context.specialization, function.copy()
-    if not context.machine.compresses or sum(b.size for b in function.buffers("private")) > _MOST_PRIVATE:
+    specialization, function = context.specialization, body.function.copy()
+    private_bytes = sum(buffer.size for buffer in function.buffers("private"))
+    if private_bytes > _MOST_PRIVATE or not find_loops(body):
         return None
-    convert_ifs(function, eager=True)
+    convert_ifs(function, eager=set(function.blocks))
     if assume_ordinary(optimistic := function.copy(), specialization):
         merge_expectations(function := optimistic)
     lay_out_private(function, _CAPACITY, _place)
@@ -60,13 +65,26 @@ def _place(builder: Builder) -> Value:
     return builder.emit("restore", "i64", attr=Slot("i64", interval=(0, _CAPACITY - 1)))
 
 
+def _registers(states: list[LoopState]) -> int:
+    """Two vectors overlap their chains of arithmetic. Gathers gain nothing by that."""
+    rounds = [
+        list(state.function.instructions())
+        for number, state in enumerate(states)
+        if number and any(i.op == ENQUEUE and i.number == number for i in state.function.instructions())
+    ]
+    plain = all(
+        not any(i.op in ACCESSES for i in work) and sum(map(cost_of, work)) <= _LONG_ROUND for work in rounds
+    )
+    return 2 if plain and len(states) <= _MOST_STATES // 2 else 1
+
+
 class Wavefront:
     """Items that fail an `expect` are left in `rejected`, for the caller to run in a general version."""
 
     def __init__(self, context: Context, states: list[LoopState], identity: list[Instr], polls: bool) -> None:
         self.context, self.code, self.states, self.identity = context, context.code, states, identity
-        self.gang = Gang.of_row(len(identity), context.machine.lanes)
-        self.lanes, self.polls = self.gang.lanes, polls
+        self.polls, self.lanes = polls, context.machine.lanes * _registers(states)
+        self.gang = Gang.of_row(len(identity), self.lanes)
         self.queues = [Queue(context, state.slots.values(), _CAPACITY, self.lanes) for state in states]
         self.rejected = Queue(context, [Slot("i64") for _ in identity], _CAPACITY, self.lanes)
 
