@@ -28,7 +28,13 @@ from numba_ka.targets.cpu.codegen.memory.diagonals import Slopes, load_diagonals
 from numba_ka.targets.cpu.codegen.memory.lookups import look_up, table_bytes
 from numba_ka.targets.cpu.codegen.memory.masked_moves import Addresses, MaskedMoves, Rows
 from numba_ka.targets.cpu.codegen.memory.misaligned import find_misalignment, load_misaligned
-from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher, StatePrefetcher, prefetch_in_step, slides
+from numba_ka.targets.cpu.codegen.memory.prefetch import (
+    Prefetcher,
+    StatePrefetcher,
+    prefetch_in_step,
+    slides,
+    stays_near,
+)
 from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps, progression
 from numba_ka.targets.cpu.codegen.memory.xor_permuted import Exchange, find_exchange
@@ -298,6 +304,7 @@ class Memory:
             and windows
             and self.points_to.spaces(pointer) == {"global"}
             and not slides(self.values, instr)
+            and not stays_near(self.values, instr)
         ):
             self.prefetcher.touch(pointer, windows, self.values.in_loop(instr), wanted)
 

@@ -6,12 +6,12 @@ A group loads, then computes, so without this the memory system idles while it c
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import linear_terms, split_pointer
 from numba_ka.ir.analysis.interleave_groups import split_constant
-from numba_ka.ir.model import Const, Instr, Value
+from numba_ka.ir.model import Const, Instr, Param, Value
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
@@ -19,6 +19,7 @@ from numba_ka.targets.cpu.codegen.lanes.values import Values
 
 _STREAM_DISTANCE = 1024
 _ROUNDS_AHEAD = 2
+_NEAR = 8192  # bytes
 _SHORTEST_RUN, _RUN_DISTANCE = 256, 4096
 
 
@@ -40,6 +41,13 @@ def slides(values: Values, access: Instr) -> bool:
                 return False
             moved += scale * step.value
     return abs(moved) < CACHE_LINE
+
+
+def stays_near(values: Values, access: Instr) -> bool:
+    """Whether an access never leaves a stretch that the nearest cache holds, such as a short table."""
+    start, offsets = split_pointer(access.args[0])
+    spans = (values.ranges.of(offset, values.home[access]) for offset in offsets)
+    return isinstance(start, Param) and sum(high - low for low, high in spans) <= _NEAR
 
 
 def _rounds_ahead(code: Code, pointer: Reg) -> Reg:
@@ -111,17 +119,23 @@ class StatePrefetcher(Prefetcher):
     What it learns lies in scratch memory, to outlast a thread's chunk. Any leftover there is harmless.
     """
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, is_relayed: Callable[[Value], bool]) -> None:
         super().__init__(context.code)
-        self._context = context
+        self._context, self._is_relayed = context, is_relayed
         self._in_tiles = math.prod(context.specialization.groupsize[:-1]) > 1
         self._streams: dict[Hashable, _History] = {}
 
     def touch_rows(self, pointer: Value, address: Reg, lanes: int, stride: int, part: range) -> None:
-        pass
+        """A group's rows have no steady distance to the next group's."""
 
     def step(self, pointer: Value) -> Reg:
         return self.code.get(self._history(pointer).distance)
+
+    def touch(
+        self, pointer: Value, windows: list[tuple[Reg, int]], in_loop: bool, wanted: Reg | None
+    ) -> None:
+        if not self._is_relayed(pointer):
+            super().touch(pointer, windows, in_loop, wanted)
 
     def _history(self, pointer: Value) -> _History:
         if (stream := stream_of(pointer)) not in self._streams:

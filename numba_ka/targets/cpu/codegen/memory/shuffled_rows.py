@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from numba_ka.ir.model import byte_size
+from numba_ka.ir.analysis.interleave_groups import PIECE_BYTES
+from numba_ka.ir.model import FLOATS, byte_size
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constants
 from numba_ka.targets.cpu.codegen.memory.masked_moves import MaskedMoves
 from numba_ka.targets.cpu.codegen.memory.row_moves import Chunk
@@ -48,9 +49,28 @@ class ShuffledRows:
             places = [row + column for column in columns for row in chunk.rows]
             position = {place: n for n, place in enumerate(places)}
             for window in chunk.windows:
-                data = code.shuffle(whole, [position.get(place, len(places)) for place in window])
+                order = [position.get(place, len(places)) for place in window]
+                data = self._in_two_steps(whole, order) or code.shuffle(whole, order)
                 wanted = self._wanted(chunk, window, columns, mask) if mask or chunk.has_gaps else None
                 self.moves.write(data, self._address(start, window), wanted, self.alignment, spare=False)
+
+    def _in_two_steps(self, pair: Reg, order: list[int]) -> Reg | None:
+        """Within the halves of two registers, and then by whole halves. AVX2 is slow at any other way."""
+        code, machine, piece = self.code, self.moves.machine, PIECE_BYTES // byte_size(self.element)
+        if (
+            machine.register_bits != 256
+            or not pair.lanes == len(order) == 4 * piece
+            or self.element not in FLOATS
+        ):
+            return None
+        pieces = [order[at : at + piece] for at in range(0, 4 * piece, piece)]
+        if [{place // piece % 2 for place in own} for own in pieces] != [{0}, {0}, {1}, {1}]:
+            return None
+        first, second = (  # the fence keeps LLVM from joining the steps again
+            code.intrinsic("arithmetic.fence", code.shuffle(pair, pieces[n] + pieces[n + 2]))
+            for n in range(2)
+        )
+        return code.shuffle(first, [n * piece + k for n in (0, 2, 1, 3) for k in range(piece)], second)
 
     def _address(self, start: Reg, window: range) -> Reg:
         return self.code.offset(start, window.start * byte_size(self.element))

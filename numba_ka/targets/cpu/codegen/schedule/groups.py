@@ -36,10 +36,11 @@ def write_groups(context: Context, function: Function) -> tuple[Location, ...]:
     groups = PositionCounter(code, FIRST, counts)
     with code.count(FIRST, LAST, 1, unroll=False) as group:
         states.group_id = groups.read()
+        groups.advance()
+        states.next_group_id = groups.read()
         _measure_group(context, function, states)
         _write_machine(code, states, group)
         context.return_if_stopped()
-        groups.advance()
     streaming.finish(context)
     return tuple(states.item_states.barriers) if states.item_states else ()
 

@@ -22,6 +22,7 @@ from numba_ka.targets.cpu.codegen.memory.prefetch import StatePrefetcher
 from numba_ka.targets.cpu.codegen.schedule import loop_bounds
 from numba_ka.targets.cpu.codegen.schedule.body import Body, Handler
 from numba_ka.targets.cpu.codegen.schedule.item_states import ItemStates
+from numba_ka.targets.cpu.codegen.schedule.prefetch_relay import PrefetchRelay
 from numba_ka.targets.cpu.codegen.schedule.slots import Slots, Totals, shared_value
 from numba_ka.targets.cpu.codegen.schedule.versioning import Assumption, assume_interior
 from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, plan
@@ -53,9 +54,11 @@ class States:
         )
         self.following = self.code.variable("i32")
         self.group_id: list[Reg] = []
+        self.next_group_id: list[Reg] = []
         self.extents: list[Reg] = []
         self.whole: Reg | None = None
         self._bodies = [Body(state.function, context.specialization) for state in machine.states]
+        self._relay = PrefetchRelay(context, machine, layout, self._bodies)
         self._loop_heads = _loop_heads(machine)
 
     def write(self, number: int) -> None:
@@ -138,7 +141,8 @@ class States:
                 f"State {number}, from {start}: {gang.lanes} items at a time{bounded}."
             )
         self.totals.enter(function, gang.lanes)
-        prefetcher = StatePrefetcher(self.context)
+        prefetcher = StatePrefetcher(self.context, self._relay.serves)
+        relayed = self._relay.starts(number, self.group_id, self.next_group_id) if usual else []
         unroll = usual and not body.flow.loops and len(body.home) <= _SHORT_BODY
         vectors = math.prod(reach) // gang.lanes
         plain = not function.uses(*_SLOW)
@@ -155,6 +159,7 @@ class States:
                 for stop, step, fixed in zip(stops, gang.shape, gang.fixed, strict=True)
             ]
             item = self.slots.item = row_major(code, position, layout.padded)
+            self._relay.prefetch(relayed, item, gang.lanes)
             ids = {"local_id": position, "group_id": self.group_id}
             handlers = self._handlers(number, item, records)
 
