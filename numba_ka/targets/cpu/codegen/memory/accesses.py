@@ -133,6 +133,7 @@ class Memory:
         return cast("Rows", code.remembered[group, mask])
 
     def prefetch_rows(self, group: InterleaveGroup, known: Field) -> None:
+        """Only where the rows fill most of the lines that they span."""
         pointer = known.access.args[0]
         pattern = self.values.shapes.of(pointer)
         if pattern is None or any(pattern.parts) or (group, "prefetched") in self.code.remembered:
@@ -141,24 +142,6 @@ class Memory:
         if pattern.span < self.lanes * (group.extent + CACHE_LINE):
             start = self.code.offset(self.values.scalar(pointer), min(pattern.offsets) - known.offset)
             self._touch(known.access, [(start, pattern.span + group.extent)])
-        else:
-            self._prefetch_parts(known.access, range(-known.offset, group.extent - known.offset))
-
-    def _prefetch_parts(self, access: Instr, part: range) -> None:
-        """For rows of which this access and its neighbours use only these bytes, counted from its own."""
-        pointer = access.args[0]
-        steps = find_steps(self.values.shapes, pointer)
-        if (
-            self.prefetcher
-            and steps
-            and steps.along
-            and self.values.shapes.of(pointer)
-            and self.points_to.spaces(pointer) == {"global"}
-            and not self.values.in_loop(access)
-        ):
-            self.prefetcher.touch_rows(
-                pointer, self.values.in_lane(pointer, 0), self.lanes, steps.along, part
-            )
 
     def load(self, instr: Instr, mask: Reg | None) -> None:
         pointer, code, values, element = instr.args[0], self.code, self.values, accessed_element(instr)
@@ -200,7 +183,6 @@ class Memory:
                 values.widths, self.context.machine, self.context.specialization, instr
             )
             if not extent:
-                self._prefetch_parts(instr, range(byte_size(element)))
                 return gather(usual)
             self.context.remarks.add(instr, "permuted load: registers hold the whole table")
             start = split_pointer(pointer)[0]
@@ -301,6 +283,7 @@ class Memory:
         pointer = instr.args[0]
         if (
             self.prefetcher
+            and not self.prefetcher.is_served(pointer)
             and windows
             and self.points_to.spaces(pointer) == {"global"}
             and not slides(self.values, instr)

@@ -16,6 +16,7 @@ from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
 from numba_ka.targets.cpu.codegen.lanes.values import Values
+from numba_ka.targets.cpu.codegen.memory.paced_prefetch import Pacer
 
 _STREAM_DISTANCE = 1024
 _ROUNDS_AHEAD = 2
@@ -70,6 +71,12 @@ class Prefetcher:
     def __init__(self, code: Code) -> None:
         self.code = code
         self._in_tiles = False
+        self.is_served: Callable[[Value], bool] = lambda pointer: False  # by something else
+
+    def pace(self, values: Values) -> Pacer | None:
+        pacer = Pacer(values)
+        self.is_served = pacer.served.__contains__
+        return pacer
 
     def touch(
         self, pointer: Value, windows: list[tuple[Reg, int]], in_loop: bool, wanted: Reg | None
@@ -92,15 +99,6 @@ class Prefetcher:
                     for address, _ in windows:
                         code.prefetch(code.offset(address, distance))
 
-    def touch_rows(self, pointer: Value, address: Reg, lanes: int, stride: int, part: range) -> None:
-        """Each lane accesses these bytes from its address. Other parts of the rows may have their lines."""
-        code, (key, fixed) = self.code, split_constant(pointer)
-        ahead = stride * lanes * -(-_STREAM_DISTANCE // abs(stride * lanes))
-        for place in (lane * stride + at for lane in range(lanes) for at in (*part[::CACHE_LINE], part[-1])):
-            if (line := ("prefetched line", key, (fixed + place) // CACHE_LINE)) not in code.remembered:
-                code.remembered[line] = True
-                code.prefetch(code.offset(address, ahead + place))
-
     def _distance(self, pointer: Value, window: tuple[Reg, int], in_loop: bool) -> Reg:
         if not in_loop:
             return constant("i64", max(_STREAM_DISTANCE, window[1]))
@@ -121,21 +119,15 @@ class StatePrefetcher(Prefetcher):
 
     def __init__(self, context: Context, is_relayed: Callable[[Value], bool]) -> None:
         super().__init__(context.code)
-        self._context, self._is_relayed = context, is_relayed
+        self._context, self.is_served = context, is_relayed
         self._in_tiles = math.prod(context.specialization.groupsize[:-1]) > 1
         self._streams: dict[Hashable, _History] = {}
-
-    def touch_rows(self, pointer: Value, address: Reg, lanes: int, stride: int, part: range) -> None:
-        """A group's rows have no steady distance to the next group's."""
 
     def step(self, pointer: Value) -> Reg:
         return self.code.get(self._history(pointer).distance)
 
-    def touch(
-        self, pointer: Value, windows: list[tuple[Reg, int]], in_loop: bool, wanted: Reg | None
-    ) -> None:
-        if not self._is_relayed(pointer):
-            super().touch(pointer, windows, in_loop, wanted)
+    def pace(self, values: Values) -> None:
+        """See `schedule.prefetch_relay`."""
 
     def _history(self, pointer: Value) -> _History:
         if (stream := stream_of(pointer)) not in self._streams:

@@ -137,6 +137,8 @@ class Body:
             if buffer.size <= _STACK_LIMIT:  # LLVM can then keep it in registers
                 values.stack_buffers[buffer] = context.code.allocate(f"[{buffer.size} x i8]")
 
+        pacer = prefetcher and prefetcher.pace(values)
+
         def emit(instr: Instr, mask: Reg | None) -> None:
             if instr.op in ids:
                 values.bind_scalars(instr, [ids[instr.op][instr.axis]])
@@ -145,6 +147,8 @@ class Body:
             elif instr.op not in ("br", "ret"):
                 _remark(values, instr)
                 self._instruction(interleaved, instr, mask)
+                if pacer:
+                    pacer.after(instr)
             elif instr.args and instr.op == "br" and not values.shapes.is_uniform(instr.args[0]):
                 context.remarks.add(instr, "masked: items may go different ways here")
 
