@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import Any, cast
 
@@ -36,6 +36,7 @@ from numba_ka.targets.cpu.codegen.memory.prefetch import (
     stays_near,
 )
 from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
+from numba_ka.targets.cpu.codegen.memory.scalar_indices import indexed_rows
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps, progression
 from numba_ka.targets.cpu.codegen.memory.xor_permuted import Exchange, find_exchange
 
@@ -64,7 +65,10 @@ def is_strided(shapes: Shapes, machine: Machine, access: Instr) -> bool:
 
 
 class Memory:
-    def __init__(self, values: Values, points_to: PointsTo, prefetcher: Prefetcher | None) -> None:
+    def __init__(
+        self, values: Values, points_to: PointsTo, prefetcher: Prefetcher | None, invariant: Container[Instr]
+    ) -> None:
+        self.invariant = invariant
         self.values, self.points_to, self.prefetcher = values, points_to, prefetcher
         self.code, self.context, self.lanes = values.code, values.context, values.lanes
         self.moves, self.slopes = MaskedMoves(values.context), Slopes(values.shapes)
@@ -122,7 +126,11 @@ class Memory:
         key, fixed = split_constant(pointer)
         if mask is None:  # all groups a constant apart can share them
             if ("lanes", key) not in code.remembered:
-                code.remembered["lanes", key] = self.moves.each_address(self.addresses(pointer)), fixed
+                code.remembered["lanes", key] = (
+                    indexed_rows(self.values, self.invariant, pointer)
+                    or self.moves.each_address(self.addresses(pointer)),
+                    fixed,
+                )
             rows, theirs = cast("tuple[Rows, int]", code.remembered["lanes", key])
             return rows.moved(fixed - theirs - known.offset)
         if (group, mask) not in code.remembered:

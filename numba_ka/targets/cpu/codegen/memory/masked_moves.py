@@ -12,7 +12,7 @@ from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant, zero
 from numba_ka.targets.cpu.codegen.memory.strides import Progression
 
 _PAGE = 4096
-_FEW_LANES = 8
+FEW_LANES = 8
 _GATHERS = {"i32": "dpi", "i64": "dpq", "float": "dps", "double": "dpd"}
 
 
@@ -78,7 +78,7 @@ class MaskedMoves:
         size = lanes * byte_size(element)
 
         def rare() -> Reg:
-            if mask is None or not (self.machine.x86 and _FEW_LANES <= lanes <= 64):
+            if mask is None or not (self.machine.x86 and FEW_LANES <= lanes <= 64):
                 return masked()
             return self.code.either(self._wants_both_pages(address, size, mask), plain, masked)
 
@@ -199,7 +199,7 @@ class MaskedMoves:
                 each = code.lane(distances, lane)
             return code.offset(start, each) if start else each
 
-        if distances.lanes <= _FEW_LANES:
+        if distances.lanes <= FEW_LANES:
             return Rows(code, distances.lanes, list(map(address, range(distances.lanes))).__getitem__)
         return Rows(code, distances.lanes, address)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from numba_ka.ir.analysis.interleave_groups import PIECE_BYTES
-from numba_ka.ir.model import FLOATS, byte_size
+from numba_ka.ir.model import byte_size
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constants
 from numba_ka.targets.cpu.codegen.memory.masked_moves import MaskedMoves
 from numba_ka.targets.cpu.codegen.memory.row_moves import Chunk
@@ -23,17 +23,26 @@ class ShuffledRows:
     def load(self, columns: Sequence[int], mask: Reg | None) -> dict[int, Reg]:
         code, parts = self.code, {column: list[Reg]() for column in columns}
         for chunk, start in self.chunks:
-            windows = [
-                self.moves.read(
-                    self.element,
-                    len(window),
-                    self._address(start, window),
-                    mask and self._wanted(chunk, window, columns, mask),
-                    self.alignment,
-                )
-                for window in chunk.windows
-            ]
             places = [place for window in chunk.windows for place in window]
+            if mask is None and (halves := self._halves(chunk, columns)):
+                places = [places[n] for register in halves for n in register]
+                step = len(halves[0]) // 2
+                pieces = [
+                    code.load(self.element, step, self._address(start, place), self.alignment)
+                    for place in places[::step]
+                ]
+                windows = [self._fence(code.join(pieces[at : at + 2])) for at in range(0, len(pieces), 2)]
+            else:
+                windows = [
+                    self.moves.read(
+                        self.element,
+                        len(window),
+                        self._address(start, window.start),
+                        mask and self._wanted(chunk, window, columns, mask),
+                        self.alignment,
+                    )
+                    for window in chunk.windows
+                ]
             whole, position = (
                 _concatenate(code, windows),
                 {p: n for n, p in reversed(list(enumerate(places)))},
@@ -50,30 +59,43 @@ class ShuffledRows:
             position = {place: n for n, place in enumerate(places)}
             for window in chunk.windows:
                 order = [position.get(place, len(places)) for place in window]
-                data = self._in_two_steps(whole, order) or code.shuffle(whole, order)
+                if halves := self._halves(chunk, columns):
+                    registers = [self._fence(code.shuffle(whole, [order[n] for n in own])) for own in halves]
+                    whole, held = _concatenate(code, registers), [n for own in halves for n in own]
+                    order = [held.index(n) for n in range(len(window))]
+                data = code.shuffle(whole, order)
                 wanted = self._wanted(chunk, window, columns, mask) if mask or chunk.has_gaps else None
-                self.moves.write(data, self._address(start, window), wanted, self.alignment, spare=False)
+                self.moves.write(
+                    data, self._address(start, window.start), wanted, self.alignment, spare=False
+                )
 
-    def _in_two_steps(self, pair: Reg, order: list[int]) -> Reg | None:
-        """Within the halves of two registers, and then by whole halves. AVX2 is slow at any other way."""
-        code, machine, piece = self.code, self.moves.machine, PIECE_BYTES // byte_size(self.element)
-        if (
-            machine.register_bits != 256
-            or not pair.lanes == len(order) == 4 * piece
-            or self.element not in FLOATS
-        ):
-            return None
-        pieces = [order[at : at + piece] for at in range(0, 4 * piece, piece)]
-        if [{place // piece % 2 for place in own} for own in pieces] != [{0}, {0}, {1}, {1}]:
-            return None
-        first, second = (  # the fence keeps LLVM from joining the steps again
-            code.intrinsic("arithmetic.fence", code.shuffle(pair, pieces[n] + pieces[n + 2]))
-            for n in range(2)
+    def _fence(self, vector: Reg) -> Reg:
+        """Keeps LLVM from joining two shuffles."""
+        code, real = self.code, "float" if byte_size(self.element) == 4 else "double"
+        return code.cast(
+            "bitcast", code.intrinsic("arithmetic.fence", code.cast("bitcast", vector, real)), self.element
         )
-        return code.shuffle(first, [n * piece + k for n in (0, 2, 1, 3) for k in range(piece)], second)
 
-    def _address(self, start: Reg, window: range) -> Reg:
-        return self.code.offset(start, window.start * byte_size(self.element))
+    def _halves(self, chunk: Chunk, columns: Sequence[int]) -> list[list[int]] | None:
+        """Registers, as places in the window, whose halves serve only the same half of the chunk's lanes.
+
+        AVX2 is quick to shuffle within halves and to move whole ones, and slow at all else.
+        """
+        size, (window, *others), lanes = byte_size(self.element), chunk.windows, len(chunk.lanes)
+        piece, half = PIECE_BYTES // size, len(window) // 2
+        if self.moves.machine.register_bits != 256 or size < 4 or lanes != 2 * piece or others:
+            return None
+        owners = (
+            (row + column - window.start) // half == lane // piece
+            for lane, row in enumerate(chunk.rows)
+            for column in columns
+        )
+        if half % piece or not all(owners):
+            return None
+        return [[side + at + k for side in (0, half) for k in range(piece)] for at in range(0, half, piece)]
+
+    def _address(self, start: Reg, place: int) -> Reg:
+        return self.code.offset(start, place * byte_size(self.element))
 
     def _wanted(self, chunk: Chunk, window: range, columns: Sequence[int], mask: Reg | None) -> Reg:
         owner = {row + c: lane for lane, row in zip(chunk.lanes, chunk.rows, strict=True) for c in columns}

@@ -9,6 +9,7 @@ from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.interleave_groups import find_interleave_groups
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.analysis.read_only import invariant_loads
 from numba_ka.ir.matmul import MatmulTypes
 from numba_ka.ir.model import Function, Instr, Value, operands_first
 from numba_ka.ir.ops import ACCESSES, ATOMICS, DIVISIONS, OPS, PURE, SUBGROUP_OPS
@@ -61,6 +62,10 @@ class Body:
     @cached_property
     def tolls(self) -> Tolls:
         return Tolls(self.flow, self.ranges)
+
+    @cached_property
+    def invariant(self) -> set[Instr]:
+        return invariant_loads(self.function, self._specialization)
 
     def shapes(self, gang: Gang) -> Shapes:
         if gang not in self._shapes:
@@ -131,7 +136,7 @@ class Body:
         """`ids` gives lane 0's position by primitive. At least one lane of `mask` must be active."""
         values = self.values(context, gang)
         interleaved = InterleavedAccesses(
-            Memory(values, self.points_to, prefetcher), self.row_moves(gang, context.machine)
+            Memory(values, self.points_to, prefetcher, self.invariant), self.row_moves(gang, context.machine)
         )
         for buffer in self.function.buffers("private") if whole_kernel else ():
             if buffer.size <= _STACK_LIMIT:  # LLVM can then keep it in registers
