@@ -158,3 +158,58 @@ def test_run_time_strides_of_either_sign(processor):
         out = np.zeros(200, np.int64)
         pick(view, step, start, out, ndrange=200, backend="cpu")
         np.testing.assert_array_equal(out, view[3 * items + 1, 1].astype(int) - view[start + step * items, 0])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int64])
+def test_rows_that_loaded_indices_name(dtype):
+    @ka.kernel
+    def edges(points: ka.Const, ends: ka.Const, shift, out):
+        i = ka.index()
+        for axis in range(3):
+            out[i, axis] = points[ends[i, 0], axis] - points[ends[i, 1] + shift * ends[i, 0], axis]
+
+    rng = np.random.default_rng(0)
+    points, ends = rng.integers(99, size=(250, 3), dtype=np.int32), rng.integers(125, size=(ITEMS, 2))
+    ends[::50, 0] *= 1 if dtype == np.uint8 else -1
+    for shift in (1, -1):
+        out = np.zeros((ITEMS, 3), np.int32)
+        edges(points, ends.astype(dtype), shift, out, ndrange=ITEMS, backend="cpu")
+        np.testing.assert_array_equal(out, points[ends[:, 0]] - points[ends[:, 1] + shift * ends[:, 0]])
+
+
+def prefetches(kernel, *arguments, ndrange):
+    """For each block of the optimised code that has some, whether it also multiplies."""
+    blocks = kernel.inspect(*arguments, ndrange=ndrange, backend="cpu").llvm.split("\n\n")
+    return ["fmul" in block for block in blocks if "call void @llvm.prefetch" in block]
+
+
+def test_states_that_only_compute_prefetch_for_the_others():
+    @ka.kernel(groupsize=256)
+    def smooth(x: ka.Const, out):
+        i, local, tile = ka.index(), ka.index(ka.Local), ka.shared((2, 256), np.float32)
+        tile[0, local] = x[i]
+        ka.synchronize()
+        tile[1, local] = tile[0, 255 - local] * tile[0, local]
+        ka.synchronize()
+        out[i] = tile[1, 255 - local]
+
+    x = np.arange(1024, dtype=np.float32)
+    out = np.zeros_like(x)
+    smooth(x, out, ndrange=x.size, backend="cpu")
+    np.testing.assert_array_equal(out, x * x.reshape(4, 256)[:, ::-1].ravel())
+    assert set(prefetches(smooth, x, out, ndrange=x.size)) == {True}
+
+
+def test_long_rows_whose_prefetches_are_spread_over_the_arithmetic():
+    @ka.kernel
+    def squares(x: ka.Const, out):
+        i = ka.index()
+        for k in range(24):
+            out[i, k] = x[i, k] * x[i, 23 - k] + k
+
+    x = np.arange(ITEMS * 24.0).reshape(ITEMS, 24)
+    out = np.zeros_like(x)
+    squares(x, out, ndrange=ITEMS, backend="cpu")
+    np.testing.assert_array_equal(out, x * x[:, ::-1] + np.arange(24))
+    llvm = squares.inspect(x, out, ndrange=ITEMS, backend="cpu").llvm
+    assert (" asm " in llvm) == ("x86_64" in llvm)

@@ -32,6 +32,7 @@ from numba_ka.targets.cpu.codegen.memory.prefetch import (
     Prefetcher,
     StatePrefetcher,
     prefetch_in_step,
+    prefetch_walked_rows,
     slides,
     stays_near,
 )
@@ -150,6 +151,8 @@ class Memory:
         if pattern.span < self.lanes * (group.extent + CACHE_LINE):
             start = self.code.offset(self.values.scalar(pointer), min(pattern.offsets) - known.offset)
             self._touch(known.access, [(start, pattern.span + group.extent)])
+        elif self.prefetcher and self.points_to.spaces(pointer) == {"global"}:
+            prefetch_walked_rows(self.values, known.access)
 
     def load(self, instr: Instr, mask: Reg | None) -> None:
         pointer, code, values, element = instr.args[0], self.code, self.values, accessed_element(instr)

@@ -27,7 +27,7 @@ class Pacer:
         self.values, self.served = values, set[Value]()
         self._after: dict[Instr, list[tuple[Value, int]]] = {}
         straight = [instr for instr in values.home if not values.in_loop(instr)]
-        lines: dict[Hashable, tuple[Value, int]] = {}
+        lines: dict[tuple[Hashable, int], tuple[Value, int]] = {}
         streams: dict[Hashable, tuple[Value, int]] = {}
         for instr in straight:
             if instr.op in ("load", "store") and (stride := self._stride(instr)):

@@ -9,17 +9,19 @@ import math
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from numba_ka.ir.analysis.addresses import linear_terms, split_pointer
+from numba_ka.ir.analysis.addresses import linear_terms, split_offset, split_pointer
 from numba_ka.ir.analysis.interleave_groups import split_constant
-from numba_ka.ir.model import Const, Instr, Param, Value
+from numba_ka.ir.model import Const, Instr, Param, Value, constant_of
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory.paced_prefetch import Pacer
+from numba_ka.targets.cpu.codegen.memory.strides import find_steps
 
 _STREAM_DISTANCE = 1024
 _ROUNDS_AHEAD = 2
+_LONGEST_WALKED = 8192  # bytes, of all lanes
 _NEAR = 8192  # bytes
 _SHORTEST_RUN, _RUN_DISTANCE = 256, 4096
 
@@ -63,6 +65,32 @@ def prefetch_in_step(code: Code, address: Reg, length: int) -> None:
     ahead = code.offset(address, _rounds_ahead(code, address))
     for place in (*range(0, length, CACHE_LINE), length - 1):
         code.prefetch(code.offset(ahead, place))
+
+
+def prefetch_walked_rows(values: Values, access: Instr) -> None:
+    """For rows side by side, along which a loop walks: each round takes a share of the next ones."""
+    code, pointer, lanes = values.code, access.args[0], values.lanes
+    loop, steps = (
+        values.shapes.divergence.flow.loop_of.get(values.home[access]),
+        find_steps(values.shapes, pointer),
+    )
+    if loop is None or not (steps and steps.along and 0 < steps.along * lanes <= _LONGEST_WALKED):
+        return
+    moving = [
+        (v, scale)
+        for v, scale in split_offset(pointer)[1]
+        if isinstance(v, Instr) and values.home[v] in loop.blocks
+    ]
+    key = "walked", split_constant(pointer)[0]
+    if len(moving) != 1 or key in code.remembered or not values.shapes.is_uniform(moving[0][0]):
+        return
+    ((counter, scale),), code.remembered[key] = moving, True
+    step = scale * (constant_of(loop.increment(counter) or counter) or 0)
+    if CACHE_LINE // 2 <= step < steps.along:
+        walked = code.binary("mul", values.scalar(counter), scale * (lanes - 1))
+        share = code.offset(code.offset(values.in_lane(pointer, 0), walked), lanes * steps.along)
+        for place in range(0, lanes * step, CACHE_LINE):
+            code.prefetch(code.offset(share, place))
 
 
 class Prefetcher:

@@ -15,7 +15,7 @@ from numba_ka.ir.analysis.read_only import invariant_loads
 from numba_ka.ir.model import BITS, Function, Instr
 from numba_ka.ir.ops import ACCESSES, PURE
 from numba_ka.ir.passes.loop_form import normalize
-from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
+from numba_ka.ir.passes.optimism import merge_expectations
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
@@ -28,7 +28,7 @@ from numba_ka.targets.cpu.codegen.passes.row_interior import (
     keep_row_interior,
 )
 from numba_ka.targets.cpu.codegen.schedule.body import Body
-from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
+from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop, make_usual
 from numba_ka.targets.cpu.codegen.schedule.width import dense_lanes, plan
 
 _WIDEST_HALO = 3  # items at each end
@@ -62,7 +62,7 @@ class OverlappingLoop(NamedTuple):
         elif body.flow.loops and _masks_cheaply(machine, (i for i in body.home if i.op == "load")):
             return None  # a narrow masked vector is less work than a wide one
         general = body
-        if assume_ordinary(inner, specialization) or interior:
+        if make_usual(context, inner, rank) or interior:
             merge_expectations(inner)
             normalize(inner)
             body, general = Body(inner, specialization), Body(settled, specialization)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from numba_ka.ir.edit import Builder
-from numba_ka.ir.model import Instr, Value
+from numba_ka.ir.model import Function, Instr, Value
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.targets.cpu.codegen.emit.context import Context
@@ -17,6 +17,7 @@ from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory.logged_atomics import with_and_without_logs
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
+from numba_ka.targets.cpu.codegen.passes.narrow_indices import narrow_indices
 from numba_ka.targets.cpu.codegen.passes.prefetch_walks import prefetch_next_walks
 from numba_ka.targets.cpu.codegen.passes.row_interior import assume_row_interior
 from numba_ka.targets.cpu.codegen.schedule.body import Body
@@ -27,6 +28,15 @@ _MOST_ITEMS = 2**62  # which spares a guess its test for overflow
 
 def _item_number(rank: int, builder: Builder) -> Value:
     return builder.emit("global_id", "i64", attr=rank - 1)
+
+
+def make_usual(context: Context, function: Function, rank: int) -> bool:
+    """Turns a kernel into its version for whole vectors of ordinary data. Says whether that differs."""
+    assumes = assume_ordinary(function, context.specialization)
+    normalize(function)
+    return (
+        narrow_indices(function, context.specialization, Gang.of_row(rank, context.machine.lanes)) or assumes
+    )
 
 
 class RowLoop(NamedTuple):
@@ -47,10 +57,7 @@ class RowLoop(NamedTuple):
             settled = body.function.copy()
             settle_multiply_adds(settled, context.machine.fma)
             optimistic = settled.copy()
-            if (
-                assume_row_interior(optimistic, rank - 1) | assume_ordinary(optimistic, specialization)
-                or lanes
-            ):
+            if assume_row_interior(optimistic, rank - 1) | make_usual(context, optimistic, rank) or lanes:
                 merge_expectations(optimistic)
                 flow = normalize(optimistic)
                 if lanes:
