@@ -33,14 +33,14 @@ def write_groups(context: Context, function: Function) -> tuple[Location, ...]:
     axes = range(len(context.specialization.groupsize))
     counts = [context.inputs[geometry(function, "num_groups", axis)] for axis in axes]
     context.streamable, context.groups_a_row = streaming.streamable_arrays(context, function), counts[-1]
-    groups = PositionCounter(code, FIRST, counts)
+    groups, following = (PositionCounter(code, code.offset(FIRST, ahead), counts) for ahead in (0, 1))
     with code.count(FIRST, LAST, 1, unroll=False) as group:
-        states.group_id = groups.read()
-        groups.advance()
-        states.next_group_id = groups.read()
+        states.group_id, states.next_group_id = groups.read(), following.read()
         _measure_group(context, function, states)
         _write_machine(code, states, group)
         context.return_if_stopped()
+        groups.advance()
+        following.advance()
     streaming.finish(context)
     return tuple(states.item_states.barriers) if states.item_states else ()
 
