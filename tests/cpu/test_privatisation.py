@@ -192,3 +192,26 @@ def test_a_loop_with_a_row_for_each_round_runs_outside_the_loop_over_items(threa
         votes, expected * np.bincount(np.arange(first, 7) % 7, minlength=7)[:, None]
     )
     assert "strips" in project.inspect(x, scales, votes, first, ndrange=items, backend="cpu").report
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float64])
+def test_rows_of_updates_and_updates_under_a_mask(threads, dtype):
+    @ka.kernel
+    def by_label(x: ka.Const, labels: ka.Const, sums):
+        i = ka.index()
+        for d in range(x.shape[1]):
+            ka.atomic.add(sums, (labels[i], d), x[i, d])
+
+    @ka.kernel
+    def positive(x: ka.Const, labels: ka.Const, sums):
+        i = ka.index()
+        if x[i, 0] > 0:
+            ka.atomic.add(sums, labels[i], x[i, 1])
+
+    rng = np.random.default_rng(0)
+    x, labels = rng.integers(-9, 9, (20_001, 77)).astype(dtype), rng.integers(50, size=20_001)
+    sums, kept = np.zeros((50, 77), dtype), np.zeros(50, dtype)
+    by_label(x, labels, sums, ndrange=labels.size, backend="cpu")
+    positive(x, labels, kept, ndrange=labels.size, backend="cpu")
+    np.testing.assert_array_equal(sums, [x[labels == label].sum(0) for label in range(50)])
+    np.testing.assert_array_equal(kept, np.bincount(labels, x[:, 1] * (x[:, 0] > 0)))

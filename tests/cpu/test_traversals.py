@@ -144,3 +144,18 @@ def test_masked_bytes_that_cross_a_page(side):
     out = np.empty_like(wanted)
     fetch(a, wanted, out, ndrange=out.size, backend="cpu")
     np.testing.assert_array_equal(out, wanted * np.r_[np.zeros(11), a + 1, np.zeros(53)])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+def test_narrow_elements_with_gaps_and_under_a_mask(dtype):
+    @ka.kernel
+    def pick(a: ka.Const, least, out):
+        i = ka.index()
+        if (value := a[2 * i]) >= least:
+            out[i] = value
+
+    a = guarded(numbers(2 * 4096 - 1, dtype=dtype), "end")
+    for least in (1, 11, 22):
+        out = np.full(4096, 99, dtype)
+        pick(a, least, out, ndrange=out.size, backend="cpu")
+        np.testing.assert_array_equal(out, np.where(a[::2] >= least, a[::2], 99))

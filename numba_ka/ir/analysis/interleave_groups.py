@@ -82,8 +82,9 @@ def find_interleave_groups(
         if instr.op in _HARMLESS:
             continue
         if instr.op not in ("load", "store") or "unknown" in points_to.spaces(instr.args[0]):
-            closed += [family for alike in families.values() for family in alike.values()]
-            families.clear()
+            for memory, op in list(families):
+                if op == "store" or not _lets_loads_pass(instr, memory, points_to, disjoint):
+                    closed += families.pop((memory, op)).values()
             continue
         pointer, size = instr.args[0], byte_size(accessed_element(instr))
         (key, fixed), writes = split_constant(pointer), instr.op == "store"
@@ -111,6 +112,16 @@ def find_interleave_groups(
             family.written.update(touched if writes else ())
     for family in (*closed, *(family for alike in families.values() for family in alike.values())):
         yield from _neighbours(sorted(family.fields, key=lambda member: member.offset))
+
+
+def _lets_loads_pass(instr: Instr, memory: frozenset[object], points_to: PointsTo, disjoint: bool) -> bool:
+    """An atomic orders nothing in other arrays, and a later test says nothing of these addresses."""
+    if instr.op != "atomic":
+        return instr.op == "expect"
+    pointer = instr.args[0]
+    return (
+        disjoint and "unknown" not in points_to.spaces(pointer) and memory.isdisjoint(points_to.of(pointer))
+    )
 
 
 def _neighbours(fields: list[Field]) -> Iterator[InterleaveGroup]:

@@ -45,6 +45,24 @@ def test_neighbouring_stores_go_together_unless_something_between_could_tell(bet
     assert len(list(found)) == groups
 
 
+@pytest.mark.parametrize(
+    ("between", "disjoint", "groups"),
+    [
+        ("%old: i64 = atomic[add] %q, %k", True, 1),
+        ("%old: i64 = atomic[add] %q, %k", False, 0),
+        ("%old: i64 = atomic[add] %p, %k", True, 0),
+        ("expect %c", False, 1),
+        ("fence", True, 0),
+    ],
+)
+def test_neighbouring_loads_pass_what_cannot_change_them(between, disjoint, groups):
+    function = parse(
+        f"%a: i32 = load[4] %p\n{between}\n%at: ptr = ptradd %p, 4:i64\n%b: i32 = load[4] %at\nret"
+    )
+    found = find_interleave_groups(function.blocks[0], PointsTo(function), disjoint, lambda instr: True)
+    assert len(list(found)) == groups
+
+
 def test_an_access_of_an_unknown_kind_is_not_taken_for_another():
     function = parse("%extent: i64 = param ndrange\n%a: i64 = own_fetch %p\nstore[8] %q, %a\nret")
     with pytest.raises(AssertionError, match="`own_fetch`"):

@@ -54,8 +54,13 @@ class Log(NamedTuple):
         """Where offsets may count from for plain updates, or null."""
         return self.code.load("ptr", 0, self.code.offset(self.area, records.Log.direct.offset))
 
-    def append(self, offsets: Reg, values: list[Reg], mask: Reg | None = None) -> None:
-        """`values` are the entries' values, one after another, in pieces of any length."""
+    def append(
+        self, offsets: Reg, values: list[Reg], mask: Reg | None = None, used: Reg | None = None
+    ) -> None:
+        """`values` are the entries' values, one after another, in pieces of any length.
+
+        Only those of `mask` count, or only the first `used`.
+        """
         code, entries = self.code, offsets.lanes or 1
         assert entries <= records.LOG_ENTRIES
         self.drain_above(records.LOG_ENTRIES - entries, likely=False)
@@ -65,7 +70,7 @@ class Log(NamedTuple):
         for piece in values:
             code.store(piece, place)
             place = code.offset(place, (piece.lanes or 1) * byte_size(piece.element))
-        code.set(self.filled, code.binary("add", count, entries))
+        code.set(self.filled, code.binary("add", count, used or entries))
         if mask is not None:
             with code.when(code.negate(code.reduce("and", mask))):
                 self._keep_active(count, mask)

@@ -266,7 +266,8 @@ class Code:
 
     def repeat(self, label: str, unroll: bool = False, vectorise: bool = False) -> None:
         """Jump back to a kernel's loop. Unasked, LLVM may unroll it only if its length is constant."""
-        self.jump(f"{label}, !llvm.loop !{12 if vectorise else 9 if unroll else 4}")
+        hints = (14 if unroll else 12) if vectorise else (9 if unroll else 4)
+        self.jump(f"{label}, !llvm.loop !{hints}")
 
     def start_loop(self) -> str:
         label = self.fresh("loop")
@@ -361,4 +362,5 @@ METADATA = """
 !11 = !{!"llvm.loop.vectorize.enable", i1 false}
 !12 = distinct !{!12, !5, !13}
 !13 = !{!"llvm.loop.interleave.count", i32 1}
+!14 = distinct !{!14, !10, !13}
 """

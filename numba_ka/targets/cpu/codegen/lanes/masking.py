@@ -252,10 +252,11 @@ class Masking:
             if toll := self.tolls.of.get(self.flow.loops[target]):
                 pay(self.values.context, toll)
             loop = self.flow.loops[target]
+            vectorise = self.values.lanes == 1 and has_free_rounds(loop)
+            # Unrolled fully, as LLVM might, a row of updates could no longer be vectorised.
+            updates = any(instr.op == "atomic" for block in loop.blocks for instr in block.instrs)
             code.repeat(
-                self.loop_heads[target],
-                self._is_tight(loop),
-                self.values.lanes == 1 and has_free_rounds(loop),
+                self.loop_heads[target], self._is_tight(loop) and (updates or not vectorise), vectorise
             )
 
     def _is_tight(self, loop: Loop) -> bool:

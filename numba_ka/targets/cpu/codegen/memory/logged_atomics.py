@@ -49,13 +49,14 @@ def find_fields(
     return runs
 
 
-def with_and_without_logs(context: Context, write: Callable[[], None]) -> None:
+def with_and_without_logs(context: Context, write: Callable[[], None], polls: bool) -> None:
     """For a loop over single items, in which a test at each atomic would cost as much as the update."""
     code = context.code
     origins = {array: context.log(array).direct() for array in context.privatised}
 
     def directly() -> None:
         code.remembered.update({("direct", array): origin for array, origin in origins.items()})
+        code.remembered.update({"polls": True} if polls else {})
         write()
 
     code.either(code.both(*(is_set(code, o) for o in origins.values())), directly, write)
@@ -130,9 +131,13 @@ class LoggedAtomics:
                 entry = code.let(*entry[:2], f"insertelement {entry}, {value}, i32 {lane}")
 
         def plainly() -> None:
-            plain_updates.fields_in_array(
-                code, kind.operation, code.offset(direct, offset), entry, kind.width
-            )
+            address = code.offset(direct, offset)
+            if kind.width > 1:
+                plain_updates.fields_in_array(code, kind.operation, address, entry, kind.width)
+            else:  # LLVM may then vectorise a loop along a row
+                plain_updates.in_array(
+                    code, kind.operation, address, entry, not known or "polls" in code.remembered
+                )
 
         logged = partial(log.append, code.resize(offset, kind.offset_type), [entry])
         code.either(None if known else is_set(code, direct), plainly, logged)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.interleave_groups import LONGEST_GROUP
@@ -64,7 +65,8 @@ class MaskedMoves:
         return self.code.call(callee, "void", 0, data, place, mask)
 
     def _worth_testing(self, mask: Reg, element: str, store: bool) -> bool:
-        return mask.name.startswith("%") and not self.machine.masks_cheaply(BITS[element], store)
+        may_pass = mask.name.startswith("%") or (self.machine.x86 and not store)  # there, its page is tested
+        return may_pass and not self.machine.masks_cheaply(BITS[element], store)
 
     def read(self, element: str, lanes: int, address: Reg, mask: Reg | None, alignment: int) -> Reg:
         def plain() -> Reg:
@@ -115,10 +117,29 @@ class MaskedMoves:
         def masked() -> None:
             self.masked("store", vector, address, alignment, mask)
 
+        def partly() -> None:
+            if mask is None or BITS[vector.element] >= 32 or not FEW_LANES <= vector.lanes <= 64:
+                masked()
+            else:
+                code.either(self._is_regular(mask), masked, partial(self._write_each, vector, address, mask))
+
         if mask is not None and not self._worth_testing(mask, vector.element, store=True):
             masked()
         else:
-            code.either(code.all(mask), lambda: code.store(vector, address, alignment), masked)
+            code.either(code.all(mask), lambda: code.store(vector, address, alignment), partly)
+
+    def _is_regular(self, mask: Reg) -> Reg:
+        """One run of lanes, or nearly all. LLVM's branch for each lane is then easy to predict."""
+        code, bits = self.code, self.code.bits(mask)
+        past_run = code.binary("add", code.binary("or", bits, code.binary("sub", bits, 1)), 1)
+        is_run = code.compare("eq", code.binary("and", past_run, bits), 0)
+        return code.binary("or", is_run, code.compare("sge", code.intrinsic("ctpop", bits), mask.lanes - 2))
+
+    def _write_each(self, vector: Reg, address: Reg, mask: Reg) -> None:
+        code, array = self.code, self.code.spill(vector)
+        with code.each_bit(code.bits(mask)) as lane:
+            place = code.binary("mul", lane, byte_size(vector.element))
+            code.store(code.reload(vector.element, code.offset(array, place)), code.offset(address, place))
 
     def gather(
         self, element: str, addresses: Addresses, mask: Reg | None, alignment: int, usual: bool

@@ -22,11 +22,11 @@ def in_scratch(code: Code, instr: Instr, address: Reg, *operands: Reg) -> Reg | 
     return old
 
 
-def in_array(code: Code, operation: str, address: Reg, operand: Reg) -> Reg:
-    """Of one element or a run of them. Volatile, since a signal handler may launch while a loop polls."""
-    alignment = f"align {byte_size(operand.element)}"
-    old = code.let(*operand[:2], f"load volatile {spell(*operand[:2])}, {address}, {alignment}")
-    code.do(f"store volatile {reductions.combine(code, operation, old, operand)}, {address}, {alignment}")
+def in_array(code: Code, operation: str, address: Reg, operand: Reg, polls: bool = True) -> Reg:
+    """Of one element or a run of them. Volatile, if a signal handler may launch while a loop polls."""
+    alignment, manner = f"align {byte_size(operand.element)}", "volatile" * polls
+    old = code.let(*operand[:2], f"load {manner} {spell(*operand[:2])}, {address}, {alignment}")
+    code.do(f"store {manner} {reductions.combine(code, operation, old, operand)}, {address}, {alignment}")
     return old
 
 

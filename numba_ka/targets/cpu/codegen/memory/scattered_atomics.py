@@ -12,6 +12,7 @@ from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.memory import plain_updates
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory
 from numba_ka.targets.cpu.codegen.memory.privatisation import ORDERED
+from numba_ka.targets.cpu.codegen.memory.queues import compress
 from numba_ka.targets.cpu.codegen.memory.transposes import to_pairs, to_pieces
 
 _MOST_DIRECT = 16  # lanes
@@ -90,11 +91,34 @@ class ScatteredAtomics:
             and operand == self.context.privatised[array].args[1]
         ):
             log = self.context.log(array, 1, operand)
-            log.append(offsets, [], mask)
+            self._append_single(log, members[0], offsets, [], mask)
             if mask is None and 1 < self.lanes <= _LAG:
                 self._catch_up(log)
+        elif len(members) == 1:
+            self._append_single(self.context.log(array), members[0], offsets, self._entries(members), mask)
         else:
             self.context.log(array, len(members)).append(offsets, self._entries(members), mask)
+
+    def _append_single(
+        self, log: Log, atomic: Instr, offsets: Reg, values: list[Reg], mask: Reg | None
+    ) -> None:
+        """A loop over active lanes would end unpredictably. In a kernel's loops, most masks are full."""
+        code, machine, columns = self.code, self.context.machine, [offsets, *values]
+        step = machine.register_bits // BITS[offsets.element]
+        alike = all(BITS[column.element] == BITS[offsets.element] for column in columns)
+        if (
+            mask is None
+            or not (machine.has("avx2") and alike and self.lanes >= step)
+            or self.values.in_loop(atomic)
+        ):
+            log.append(offsets, values, mask)
+            return
+        for first in range(0, self.lanes, step):
+            bits = code.bits(code.shuffle(mask, range(first, first + step)))
+            kept = [
+                compress(self.context, code.shuffle(c, range(first, first + step)), bits) for c in columns
+            ]
+            log.append(kept[0], kept[1:], used=code.intrinsic("ctpop", bits))
 
     def _catch_up(self, log: Log) -> None:
         """Counts mostly hit the nearest cache, and so can run beside the arithmetic for later ones."""
