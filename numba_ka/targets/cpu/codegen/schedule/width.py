@@ -37,7 +37,7 @@ _STACKED_ROWS = 4
 _FEW_HELD = 4  # one accumulator, and room to work
 _GATHER_COST = 12
 _MATH_COST = 12
-_FLOAT_LATENCY = 4
+_FLOAT_LATENCY, _LOOKUP_LATENCY = 4, 10
 _LONG_ARITHMETIC = 64  # instructions
 _OVERLAPPED_CYCLES = 32  # the processor looks past a chain this short
 _POLLING = ops_where(lambda op: op.atomic and op.reads)
@@ -194,9 +194,11 @@ def choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
             registers //= 2
         if machine.registers < 32:
             hottest = max(loops, key=lambda loop: cost(_own_instrs(body, loop, varying)))
-            longest, issued = _chain(_own_instrs(body, hottest, varying))
+            longest, issued = _chain(_own_instrs(body, hottest, varying), _LOOKUP_LATENCY)
             if 2 * longest < issued and issued > _LONG_ARITHMETIC:  # it has enough to do at once
                 registers = 1
+            elif 2 * longest >= 7 * issued and 2 * held < machine.registers and not shapes.divergence.loops:
+                registers = MOST_REGISTERS  # a recurrence
             elif 2 * longest >= max(issued, 2 * _OVERLAPPED_CYCLES) and held <= machine.registers:
                 registers = max(registers, 2)  # spills cost less than waiting
         return machine.lanes * registers
@@ -241,10 +243,10 @@ def _walks(body: Body, shapes: Shapes, access: Instr) -> bool:
 
 
 def _own_instrs(body: Body, loop: Loop, instrs: list[Instr]) -> list[Instr]:
-    return [instr for instr in instrs if body.flow.loop_of.get(body.home[instr]) is loop]
+    return [i for i in instrs if i.op != "phi" and body.flow.loop_of.get(body.home[i]) is loop]
 
 
-def _chain(varying: list[Instr]) -> tuple[int, int]:
+def _chain(varying: list[Instr], lookup_latency: int = 0) -> tuple[int, int]:
     """The cycles of the longest chain of arithmetic, and the instructions of all of it."""
     ready: dict[Value, int] = {}
     issued = 0
@@ -257,7 +259,8 @@ def _chain(varying: list[Instr]) -> tuple[int, int]:
         fused = instr.op == "fadd" and any(defined_by(arg, "fmul") for arg in instr.args)
         issued += 0 if fused else length * (2 if BITS[instr.type] == 64 else 1)
         latency = length * (_FLOAT_LATENCY if instr.type in FLOATS else 1)
-        ready[instr] = latency + max((ready.get(arg, 0) for arg in instr.args), default=0)
+        start = max((ready.get(arg, 0) for arg in instr.args), default=0)
+        ready[instr] = start + (lookup_latency if instr.op == "load" and start else latency)
     return max(ready.values(), default=0), issued
 
 
