@@ -6,7 +6,7 @@ import numpy as np
 
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import Const, Function, Instr, Value, defined_by
+from numba_ka.ir.model import BITS, Const, Function, Instr, Value, defined_by
 from numba_ka.ir.ops import FLOAT_BINARY
 from numba_ka.ir.passes.simplify import simplify
 
@@ -14,7 +14,7 @@ from numba_ka.ir.passes.simplify import simplify
 @ir_pass
 def narrow_floats(function: Function) -> None:
     """Results keep their bits: float64 has over twice the digits, so its own rounding changes none."""
-    if function.uses("fpext"):
+    if function.uses("fpext", "fptrunc"):
         _narrow_choices(function)
         rewrite(function, _narrow_arithmetic)
         simplify(function)
@@ -51,7 +51,20 @@ def _narrow_choices(function: Function) -> None:
         block.instrs = [*phis, *(widened[phi] for phi in phis if phi in widened), *rest]
 
 
+def _short_integer(value: Value) -> Value | None:
+    """The integer of 16 bits at most that a float was made from, as in `pixel / 255`."""
+    if (cast := defined_by(value, "sitofp", "uitofp")) is None:
+        return None
+    widened = defined_by(cast.args[0], "zext", "sext" if cast.op == "sitofp" else "zext")
+    return widened if widened and BITS[widened.args[0].type] <= 16 else None
+
+
 def _narrow_arithmetic(instr: Instr, builder: Builder) -> Value | None:
     wide = defined_by(instr.args[0], *FLOAT_BINARY) if instr.op == "fptrunc" else None
-    left, right = map(_as_float32, wide.args) if wide else (None, None)
-    return builder.binary(wide.op, left, right) if wide and left and right else None
+    exact = [
+        number for arg in (wide.args if wide else ()) if (number := _as_float32(arg) or _short_integer(arg))
+    ]
+    if wide is None or len(exact) < len(wide.args):
+        return None
+    operands = [x if x.type == "float" else builder.emit("sitofp", "float", x) for x in exact]
+    return builder.emit(wide.op, "float", *operands)
