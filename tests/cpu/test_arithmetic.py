@@ -1,5 +1,7 @@
 """Arithmetic whose vectors take a quick way for ordinary numbers. Runs of like numbers fill whole vectors."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -120,3 +122,39 @@ def test_a_loop_that_passes_its_variables_along(capfd):
         np.testing.assert_array_equal(out, a ^ b ^ c ^ d)
         a, b, c, d = a + 3 * d, a, b, c
     assert not capfd.readouterr().err  # LLVM warns where it cannot unroll as asked
+
+
+def test_functions_that_each_gang_repeats_in_a_loop():
+    @ka.kernel
+    def project(x: ka.Const, angles: ka.Const, counts: ka.Const, out):
+        row, i = ka.indices()
+        total = 0.0
+        for k in range(counts[row]):
+            total += x[i] * math.cos(angles[row, k]) + math.atan2(k, angles[row, k])
+        out[row, i] = total
+
+    x, angles = RANDOM.random(200), RANDOM.uniform(-5, 5, (6, 1100))
+    angles[3], angles[4, :9] = angles[2], 0.0
+    angles[5, :9] = -0.0  # equal to the row before, but for the sign of atan2's result
+    counts, out = np.array([0, 3, 1100, 1050, 9, 9]), np.zeros((6, 200))
+    project(x, angles, counts, out, ndrange=out.shape, backend="cpu")
+    k = np.arange(1100)
+    sums = [
+        np.where(k < counts[:, None], f, 0).sum(1)[:, None] for f in (np.cos(angles), np.arctan2(k, angles))
+    ]
+    np.testing.assert_allclose(out, x * sums[0] + sums[1], rtol=1e-12)
+
+
+def test_sums_of_short_integers_in_loops_of_any_length():
+    @ka.kernel
+    def window(x: ka.Const, length, out):
+        total = 0
+        for k in range(length):
+            total += x[ka.index() + k]
+        out[ka.index()] = total
+
+    x, out = RANDOM.integers(2**16 - 3, 2**16, 2**16 + 70, np.uint16), np.zeros(70, np.int64)
+    running = np.cumsum(np.r_[0, x], dtype=np.int64)
+    for length in (0, 5, 2**15, 2**15 + 9, 2**16):
+        window(x, length, out, ndrange=70, backend="cpu")
+        np.testing.assert_array_equal(out, running[length : length + 70] - running[:70])

@@ -1,5 +1,6 @@
 """Loads from small tables, which permute registers."""
 
+import math
 import zlib
 
 import numpy as np
@@ -65,3 +66,24 @@ def test_no_gather_is_left(monkeypatch, target):
         (checksums, (np.zeros(100),)),
     ):
         assert "permuted load" in kernel.inspect(text, *arguments, ndrange=100, backend="cpu").report
+
+
+@pytest.mark.parametrize("groups", [False, True])
+def test_functions_of_small_integers(groups):
+    @ka.kernel(groupsize=64)
+    def tone(a: ka.Const, b: ka.Const, gamma, bytes_, reals):
+        i = ka.index()
+        if groups:
+            ka.synchronize()
+        bytes_[i] = round(255 * (a[i] / 255) ** gamma)
+        if b[i] < a[i]:
+            reals[i] = math.exp((b[i] - a[i]) / 100) + math.log(b[i] + 129)
+
+    a, b = np.arange(1001).astype(np.uint8), RANDOM.integers(-128, 128, 1001, np.int8)
+    a[-1], b[-1] = 255, -128
+    for gamma in (2.2, 0.45):
+        bytes_, reals = np.zeros_like(a), np.zeros(a.size)
+        tone(a, b, gamma, bytes_, reals, ndrange=a.size, backend="cpu")
+        np.testing.assert_array_equal(bytes_, np.rint(255 * (a / 255) ** gamma))
+        expected = np.exp((b - a.astype(int)) / 100) + np.log(b + 129.0)
+        np.testing.assert_allclose(reals, np.where(b < a, expected, 0), rtol=1e-14)

@@ -34,9 +34,10 @@ from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.ops import PACKED_MATMUL
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
-from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg
+from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg, constant
 from numba_ka.targets.cpu.codegen.emit.wide_masks import widen_masks
 from numba_ka.targets.cpu.codegen.lanes.arithmetic import lacks
+from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.memory.lookups import piece_bytes
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
 from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
@@ -44,6 +45,8 @@ from numba_ka.targets.cpu.codegen.passes.merge_loads import merge_chosen_loads
 from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
 from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
 from numba_ka.targets.cpu.codegen.passes.split_tables import split_tables
+from numba_ka.targets.cpu.codegen.passes.tabulate import Filling, tabulate
+from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
 from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
 
@@ -78,6 +81,8 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         split_shared_fields(function)
         merge_chosen_loads(function)
         convert_ifs(function)
+        for filling in tabulate(function, program.specialization):
+            _fill(context, filling)
         if machine.fma:
             shorten_fmod(function)
             shorten_half_powers(function)
@@ -98,6 +103,15 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     cost = _cost(program.function)
     finish = widen_masks if machine.x86 and not machine.avx512 and " x i1>" in text else None
     return Generated(text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics, finish)
+
+
+def _fill(context: Context, filling: Filling) -> None:
+    gang, code = Gang.of_row(1, 2 * context.machine.lanes), context.code
+    expand_where(filling.function, context.specialization, partial(lacks, context.machine))
+    body = Body(filling.function, context.specialization)
+    start, stop = constant("i64", 0), constant("i64", filling.entries)
+    with context.remarks.silence(), code.count(start, stop, gang.lanes, unroll=False) as first:
+        body.write(context, gang, None, {"global_id": [first]}, {}, whole_kernel=True)
 
 
 def _gains_most(loop: Loop) -> bool:

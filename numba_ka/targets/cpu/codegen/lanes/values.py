@@ -15,6 +15,7 @@ from numba_ka.ir.ops import DIVISIONS, PURE
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, constants
 from numba_ka.targets.cpu.codegen.lanes import arithmetic, scaled_wholes
+from numba_ka.targets.cpu.codegen.lanes.memos import Memo, worth_a_memo
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
 from numba_ka.targets.cpu.codegen.lanes.widths import IDIOMS, Form, Widths
 
@@ -34,6 +35,7 @@ class Values:
         self.lanes = self.shapes.gang.lanes
         self.stack_buffers: dict[Value, Reg] = {}
         self._unwritten: dict[Value, int] = {}
+        self._memos = {call: Memo(context) for call in worth_a_memo(self.shapes, self.home)}
 
     @cached_property
     def _signs(self) -> FloatSigns:
@@ -119,7 +121,9 @@ class Values:
         for lane in rule.pattern.leaders:
             operands = [self.in_lane(arg, lane, rule.with_offsets) for arg in instr.args]
             own = rule.scalar and rule.scalar(self.code, operands)
-            scalars.append(own or arithmetic.apply(self.context, instr, instr.type, operands))
+            compute = partial(arithmetic.apply, self.context, instr, instr.type, operands)
+            memo = self._memos.get(instr)
+            scalars.append(own or (memo.call(operands, compute) if memo else compute()))
             tests.append(rule.test(self.code, operands) if rule.test else None)
         return scalars, self.code.both(*tests)
 

@@ -10,6 +10,7 @@ from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Function, Instr, Value
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
+from numba_ka.ir.passes.short_sums import assume_short_sums
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
@@ -33,6 +34,7 @@ def _item_number(rank: int, builder: Builder) -> Value:
 def make_usual(context: Context, function: Function, rank: int) -> bool:
     """Turns a kernel into its version for whole vectors of ordinary data. Says whether that differs."""
     assumes = assume_ordinary(function, context.specialization)
+    assumes |= assume_short_sums(function, context.specialization)
     normalize(function)
     return (
         narrow_indices(function, context.specialization, Gang.of_row(rank, context.machine.lanes)) or assumes
