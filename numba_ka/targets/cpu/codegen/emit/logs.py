@@ -73,7 +73,8 @@ class Log(NamedTuple):
         code.set(self.filled, code.binary("add", count, used or entries))
         if mask is not None:
             with code.when(code.negate(code.reduce("and", mask))):
-                self._keep_active(count, mask)
+                keep = self._keep_active if self.kind.width == 1 else self._call_keep_active
+                keep(count, code.bits(mask))
 
     def drain_above(self, limit: int, likely: bool | None = None) -> None:
         code, count = self.code, self.code.get(self.filled)
@@ -87,10 +88,25 @@ class Log(NamedTuple):
         """Where its offset and its values are."""
         return self._offset_at(number), self._value_at(number)
 
-    def _keep_active(self, first: Reg, mask: Reg) -> None:
+    def _call_keep_active(self, first: Reg, bits: Reg) -> None:
+        """A kernel may have dozens of these loops, and LLVM is slow on each."""
+        name = f"ka_keep_{self.kind.offset_type}_{self.kind.padded_width}_{self.kind.element}_{bits.element}"
+        if name not in self.code.globals:
+            code, formals = (
+                Code(),
+                [Reg(r.element, 0, f"%a{n}") for n, r in enumerate((self.area, first, bits))],
+            )
+            own = self._replace(code=code, area=formals[0], filled=code.variable("i64"))
+            own._keep_active(*formals[1:])
+            code.do(f"ret {code.get(own.filled)}")
+            heading = f"internal i64 @{name}({', '.join(map(str, formals))}) noinline nounwind"
+            self.code.globals |= {**code.globals, name: code.function(heading)}
+        self.code.set(self.filled, self.code.call(name, "i64", 0, self.area, first, bits))
+
+    def _keep_active(self, first: Reg, bits: Reg) -> None:
         code, kind = self.code, self.kind
         code.set(self.filled, first)
-        with code.each_bit(code.bits(mask)) as lane:
+        with code.each_bit(bits) as lane:
             source, target = code.binary("add", first, lane), code.get(self.filled)
             code.store(code.load(kind.offset_type, 0, self._offset_at(source)), self._offset_at(target))
             if not kind.fixed:

@@ -270,7 +270,8 @@ class Masking:
             and loop not in self.values.shapes.divergence.loops
         ):
             return size <= _DELAY_LINE * _TIGHT
-        return self.values.lanes == 1 and not loop.children and size <= _TIGHT
+        unrolls = self.values.lanes == 1 and "rolled" not in self.code.remembered
+        return unrolls and not loop.children and size <= _TIGHT
 
     def _loop(self, loop: Loop, mask: Reg | None) -> Writing:
         code, header = self.code, loop.header

@@ -59,7 +59,11 @@ def with_and_without_logs(context: Context, write: Callable[[], None], polls: bo
         code.remembered.update({"polls": True} if polls else {})
         write()
 
-    code.either(code.both(*(is_set(code, o) for o in origins.values())), directly, write)
+    def logged() -> None:
+        code.remembered["rolled"] = True  # each copy of an update would bring its own call
+        write()
+
+    code.either(code.both(*(is_set(code, o) for o in origins.values())), directly, logged)
 
 
 class LoggedAtomics:
