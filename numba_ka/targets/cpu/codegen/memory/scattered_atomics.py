@@ -11,6 +11,7 @@ from numba_ka.targets.cpu.codegen.emit.logs import EntryKind, Log, is_set
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.memory import plain_updates
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory
+from numba_ka.targets.cpu.codegen.memory.masked_moves import Addresses
 from numba_ka.targets.cpu.codegen.memory.privatisation import ORDERED
 from numba_ka.targets.cpu.codegen.memory.queues import compress
 from numba_ka.targets.cpu.codegen.memory.transposes import to_pairs, to_pieces
@@ -57,24 +58,19 @@ class ScatteredAtomics:
             logged()
             return
         key, fixed = split_constant(members[0].args[0])
-        if ("offsets", key) not in code.remembered:
-            code.remembered["offsets", key] = code.spill(self._offsets(members[0], array)), fixed
-        (spilled, theirs), log = code.remembered["offsets", key], self.context.log(array, len(members))
-        direct, kind, entries = log.direct(), log.kind, self._entries(members)
+        log, entries = self.context.log(array, len(members)), self._entries(members)
+        if ("direct rows", key) not in code.remembered:  # all entries a constant apart share them
+            direct = log.direct()
+            rows = self.memory.moves.each_address(Addresses(direct, self._offsets(members[0], array)))
+            code.remembered["direct rows", key] = rows.moved(-fixed), is_set(code, direct)
+        rows, is_direct = code.remembered["direct rows", key]
 
         def plainly() -> None:
-            start = code.offset(direct, fixed - theirs)
-            places = range(0, self.lanes * kind.offset_bytes, kind.offset_bytes)
-            offsets = [code.reload(kind.offset_type, code.offset(spilled, place)) for place in places]
-            for offset, values in zip(offsets, entries, strict=True):
-                plain_updates.fields_in_array(
-                    code, kind.operation, code.offset(start, offset), values, kind.width
-                )
+            for lane, values in enumerate(entries):
+                address = rows.moved(fixed).address(lane)
+                plain_updates.fields_in_array(code, log.kind.operation, address, values, len(members))
 
-        def append() -> None:
-            log.append(self._offsets(members[0], array), entries)
-
-        code.either(is_set(code, direct), plainly, append)
+        code.either(is_direct, plainly, lambda: log.append(self._offsets(members[0], array), entries))
 
     def _append(self, members: list[Instr], array: Value, mask: Reg | None) -> None:
         code, offsets, operand = self.code, self._offsets(members[0], array), members[0].args[1]
