@@ -19,6 +19,7 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 _in_pass = ContextVar("numba_ka.in_pass", default=False)
+_verified = ContextVar[int | None]("numba_ka.verified", default=None)
 _numbers = itertools.count(1)
 
 
@@ -27,8 +28,17 @@ def checkpoint(function: Function, after: str) -> None:
         Path(folder).mkdir(parents=True, exist_ok=True)
         name = re.sub(r"[^\w.]", "_", function.name)
         Path(folder, f"{next(_numbers):04}-{name}-{after}.ir").write_text(write_text(function), "utf-8")
-    if os.environ.get("KA_VERIFY_IR", "0") != "0":
+    if os.environ.get("KA_VERIFY_IR", "0") != "0" and (digest := _digest(function)) != _verified.get():
         verify(function, after)
+        _verified.set(digest)
+
+
+def _digest(function: Function) -> int:
+    """Most passes leave most kernels as they are, and this is much quicker than the verifier."""
+    rows = (
+        (i, i.op, i.type, i.attr, id(i.flags), *map(id, i.args), *i.blocks) for i in function.instructions()
+    )
+    return hash((*function.params, *function.blocks, *(len(b.instrs) for b in function.blocks), *rows))
 
 
 def ir_pass(
