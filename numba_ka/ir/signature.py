@@ -7,7 +7,7 @@ A capital letter stands for one type throughout. A pointer operand must say what
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from numba_ka.ir.model import BITS, FLOATS, INTEGERS, result_types
@@ -50,7 +50,8 @@ class Signature(NamedTuple):
         types = tuple("ptr" if operand in _POINTERS else operand for operand in operands)
         return cls(text, types, bool(match[2]), results, reads, writes)
 
-    def admits(self, operands: Sequence[str], result: str) -> bool:
+    @cache  # noqa: B019 - signatures live as long as the op table
+    def admits(self, operands: tuple[str, ...], result: str) -> bool:
         wanted = self.operands
         if self.variadic:
             wanted = wanted[:-1] + wanted[-1:] * (len(operands) - len(wanted) + 1)

@@ -61,7 +61,7 @@ def _rows(function: Function) -> Iterator[_Fault]:
         op, attr = OPS.get(instr.op), instr.attr
         if op is None:
             yield instr, "is no op of the table"
-        elif not op.signature.admits([arg.type for arg in instr.args], instr.type):
+        elif not op.signature.admits(tuple(arg.type for arg in instr.args), instr.type):
             yield instr, f"does not have the signature {op.signature.text}"
         elif attr is None and op.attr is not None and not op.attr_optional:
             yield instr, "lacks its attribute"

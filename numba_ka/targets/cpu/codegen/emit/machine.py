@@ -9,10 +9,11 @@ from numba_ka.native import jit
 
 CACHE_LINE = 64  # bytes
 
+_EARLY_ZEN = ("znver1", "znver2", "znver3")
 # Gather instructions lose to scalar loads on these: on Intel's, since the microcode fix for "Downfall".
 _SLOW_GATHERS = (
     *("haswell", "broadwell", "skylake", "cascadelake", "cooperlake", "icelake", "tigerlake", "rocketlake"),
-    *("znver1", "znver2", "znver3"),
+    *_EARLY_ZEN,
 )
 
 
@@ -88,7 +89,12 @@ class Machine(NamedTuple):
     @property
     def extracts_quickly(self) -> bool:
         """Whether lanes reach scalar registers sooner directly than through the stack."""
-        return self.cpu in ("znver1", "znver2", "znver3")
+        return self.cpu in _EARLY_ZEN
+
+    @property
+    def masks_stores_slowly(self) -> bool:
+        """Whether a masked store takes longer than a store for each lane."""
+        return self.cpu in _EARLY_ZEN
 
     @property
     def compresses(self) -> bool:

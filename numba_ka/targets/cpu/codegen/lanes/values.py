@@ -10,7 +10,7 @@ from numba_ka.ir.analysis.demanded_bits import MODULAR
 from numba_ka.ir.analysis.float_signs import FloatSigns
 from numba_ka.ir.analysis.intervals import SWAPPED, WHOLE, within
 from numba_ka.ir.analysis.wraparound import is_wraparound
-from numba_ka.ir.model import BITS, Buffer, Const, Instr, Value, operands_first
+from numba_ka.ir.model import BITS, Buffer, Const, Instr, Value, defined_by, operands_first
 from numba_ka.ir.ops import DIVISIONS, PURE
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, constants
@@ -132,6 +132,29 @@ class Values:
     def operand(self, value: Value) -> Reg:
         """A scalar if all lanes agree, else a vector."""
         return self.scalar(value) if self.shapes.is_uniform(value) else self.vector(value)
+
+    def fails(self, condition: Value, mask: Reg | None) -> Reg:
+        """Whether it is false in some active lane. Scalars decide the terms on which lanes agree."""
+        code, terms, guessed, others = self.code, [condition], list[Value](), list[Value]()
+        for term in terms:  # grows
+            pattern = self.shapes.of(term)
+            if pattern and pattern.flat and not any(pattern.parts):
+                guessed.append(term)
+            elif both := defined_by(term, "and"):
+                terms += both.args
+            else:
+                others.append(term)
+
+        def by_lanes(terms: list[Value]) -> Reg:
+            vector = code.both(*map(self.vector, terms))
+            if vector is None:
+                return constant("i1", 0)
+            return code.any(code.both(code.negate(vector), mask) or vector)
+
+        agreed = code.both(*(self.scalar(term) for term in guessed)) or constant("i1", 1)
+        holds = code.both(*(self.scalars(term)[1] for term in guessed))
+        first = code.either(holds, lambda: code.negate(agreed), lambda: by_lanes(guessed))
+        return code.binary("or", first, by_lanes(others))
 
     def vector(self, value: Value, element: str | None = None, depth: int = 0) -> Reg:
         """All lanes of a value. With a narrower `element`, their low bits."""

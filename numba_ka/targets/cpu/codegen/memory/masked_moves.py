@@ -15,6 +15,7 @@ from numba_ka.targets.cpu.codegen.memory.strides import Progression
 _PAGE = 4096
 FEW_LANES = 8
 _GATHERS = {"i32": "dpi", "i64": "dpq", "float": "dps", "double": "dpd"}
+_AVX2_GATHERS = {"i32": "d", "i64": "q", "float": "ps", "double": "pd"}
 
 
 class Addresses(NamedTuple):
@@ -123,7 +124,12 @@ class MaskedMoves:
             else:
                 code.either(self._is_regular(mask), masked, partial(self._write_each, vector, address, mask))
 
-        if mask is not None and not self._worth_testing(mask, vector.element, store=True):
+        if mask is not None and mask.name.startswith("<") and self.machine.masks_stores_slowly:
+            for lane, wanted in enumerate(mask.name.split(",")):
+                if "true" in wanted:
+                    place = code.offset(address, lane * (size := byte_size(vector.element)))
+                    code.store(code.lane(vector, lane), place, min(alignment, size))
+        elif mask is not None and not self._worth_testing(mask, vector.element, store=True):
             masked()
         else:
             code.either(code.all(mask), lambda: code.store(vector, address, alignment), partly)
@@ -147,7 +153,7 @@ class MaskedMoves:
         """`usual` says that this is no fallback, so it is worth longer code."""
         bits, lanes = BITS[element], addresses.distances.lanes
         if self.machine.gathers_quickly(bits) or (not usual and self.machine.gathers(bits)):
-            if self.machine.avx512 and addresses.start and element != "ptr" and lanes >= self.machine.lanes:
+            if addresses.start and element != "ptr" and lanes >= self.machine.lanes:
                 return self._gather_by_distances(element, addresses.start, addresses.distances, mask)
             return self.masked("gather", zero(element, lanes), self.pointers(addresses), alignment, mask)
 
@@ -165,15 +171,18 @@ class MaskedMoves:
         return code.either(safe, lambda: load(None), lambda: load(mask))
 
     def _gather_by_distances(self, element: str, start: Reg, distances: Reg, mask: Reg | None) -> Reg:
-        """LLVM's own gather takes twice the instructions once it has moved the widening to another block."""
+        """LLVM's own gather takes twice the instructions, or on some processors a branch for each lane."""
         code, count, pieces = self.code, self.machine.register_bits // BITS[element], []
         for first in range(0, distances.lanes, count):
             lanes = range(first, first + count)
             wanted = code.shuffle(mask, lanes) if mask else constant("i1", 1, count)
-            operands = zero(element, count), start, code.shuffle(distances, lanes), wanted, constant("i32", 1)
-            pieces.append(
-                code.call(f"llvm.x86.avx512.mask.gather.{_GATHERS[element]}.512", element, count, *operands)
-            )
+            if self.machine.avx512:
+                name, scale = f"avx512.mask.gather.{_GATHERS[element]}.512", constant("i32", 1)
+            else:
+                name, scale = f"avx2.gather.d.{_AVX2_GATHERS[element]}.256", constant("i8", 1)
+                wanted = code.cast("bitcast", code.cast("sext", wanted, f"i{BITS[element]}"), element)
+            operands = zero(element, count), start, code.shuffle(distances, lanes), wanted, scale
+            pieces.append(code.call(f"llvm.x86.{name}", element, count, *operands))
         return code.join(pieces)
 
     def by_scalars(self, element: str, rows: Rows, alignment: int) -> Reg:

@@ -121,10 +121,7 @@ class RowLoop(NamedTuple):
             first = step if self.gang.aligned else code.intrinsic("smin", step, code.offset(stop, -lanes))
 
             def expect(values: Values, instr: Instr, mask: Reg | None) -> None:
-                fails = code.negate(values.operand(instr.args[0]))
-                with code.when(
-                    code.any(code.both(fails, mask) or fails) if fails.lanes else fails, likely=False
-                ):
+                with code.when(values.fails(instr.args[0], mask), likely=False):
                     retreat(first)
 
             code.call("llvm.assume", "void", 0, code.compare("ult", first, _MOST_ITEMS))

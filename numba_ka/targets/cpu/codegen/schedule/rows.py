@@ -20,14 +20,10 @@ from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.overlapping_loop import OverlappingLoop
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.row_tiles import each_block
-from numba_ka.targets.cpu.codegen.schedule.strategies import (
-    Contenders,
-    choose_vector_lanes,
-    gathering_loops,
-    uneven_loops,
-)
+from numba_ka.targets.cpu.codegen.schedule.strategies import Contenders
 from numba_ka.targets.cpu.codegen.schedule.strips import Strips
 from numba_ka.targets.cpu.codegen.schedule.traversal import choose_traversal
+from numba_ka.targets.cpu.codegen.schedule.version_choice import VersionChoice
 from numba_ka.targets.cpu.codegen.schedule.width import stack_rows
 
 _BLOCK_COLUMNS = 64
@@ -67,9 +63,8 @@ def _plan(context: Context, function: Function, rank: int, direction: str, block
         unroll_row_walks(function, context.specialization, rank - 1)
         normalize(function)
     body = Body(function, context.specialization)
-    loops = gathering_loops(context, body, rank, only_divergent=blocked) if tunes else []
-    if loops or (tunes and not blocked and uneven_loops(context, body, rank)):
-        both = Contenders(context, rolled, rank, choose_vector_lanes(body, context.machine, rank, loops))
+    if tunes and (choice := VersionChoice(context, body, rank)).wants_versions(blocked):
+        both = Contenders(context, rolled, rank, choice.vector_lanes())
         others = "or regrouped after each round of a loop, " * bool(both.wavefront) + "or singly"
         context.remarks.summarise(
             f"No groups: items run {both.lanes} at a time, {others} if that is faster, {direction}."

@@ -6,9 +6,8 @@ places, so a new item starts for each that ends. A queue's vectors do not wait f
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from numba_ka.ir.analysis.cfg import Loop
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Instr, Slot, Value
 from numba_ka.ir.ops import ACCESSES
@@ -27,6 +26,7 @@ from numba_ka.targets.cpu.codegen.memory.queues import Queue
 from numba_ka.targets.cpu.codegen.passes.loop_states import LoopCutter, LoopState, choose_cuts
 from numba_ka.targets.cpu.codegen.passes.private_layout import lay_out_private
 from numba_ka.targets.cpu.codegen.schedule.body import Body
+from numba_ka.targets.cpu.codegen.schedule.version_choice import VersionChoice
 from numba_ka.targets.cpu.codegen.schedule.wavefront_step import Step
 
 _CAPACITY = 256  # items
@@ -35,13 +35,10 @@ _LONG_ROUND = 250  # instructions
 _MOST_PRIVATE = 1024  # bytes an item
 
 
-def plan_wavefront(
-    context: Context, body: Body, rank: int, find_loops: Callable[[Body], list[Loop]]
-) -> Wavefront | None:
-    """`find_loops` gives those after whose rounds the items regroup."""
+def plan_wavefront(context: Context, body: Body, rank: int) -> Wavefront | None:
     specialization, function = context.specialization, body.function.copy()
     private_bytes = sum(buffer.size for buffer in function.buffers("private"))
-    if private_bytes > _MOST_PRIVATE or not find_loops(body):
+    if private_bytes > _MOST_PRIVATE or not VersionChoice(context, body, rank).loops_to_regroup():
         return None
     convert_ifs(function, eager=set(function.blocks))
     if assume_ordinary(optimistic := function.copy(), specialization):
@@ -53,7 +50,7 @@ def plan_wavefront(
     function.replace({i: identity[i.axis] for i in function.instructions() if i.op == "global_id"})
     function.blocks[0].instrs[:0] = identity
     body = Body(function, specialization)
-    cuts = choose_cuts(body.flow, find_loops(body))
+    cuts = choose_cuts(body.flow, VersionChoice(context, body, rank).loops_to_regroup())
     if not 1 < len(cuts) <= _MOST_STATES:
         return None
     states = LoopCutter(function, specialization, body.flow, cuts, identity).states()

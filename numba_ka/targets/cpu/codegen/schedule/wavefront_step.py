@@ -43,8 +43,7 @@ class Step:
         code, done = self.code, self.code.fresh("done")
 
         def expect(values: Values, instr: Instr, active: Reg | None) -> None:
-            fails = code.negate(values.vector(instr.args[0]))
-            with code.when(code.any(code.both(fails, active) or fails), likely=False):
+            with code.when(values.fails(instr.args[0], active), likely=False):
                 reject()
                 code.jump(done)
 

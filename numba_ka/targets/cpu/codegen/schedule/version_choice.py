@@ -1,0 +1,88 @@
+"""Which kernels without groups get several versions, and how wide their vectors are."""
+
+from __future__ import annotations
+
+from numba_ka.ir.analysis.cfg import Loop
+from numba_ka.ir.model import Instr
+from numba_ka.ir.ops import ACCESSES
+from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.costs import cost_of
+from numba_ka.targets.cpu.codegen.emit.ops import CALL
+from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
+from numba_ka.targets.cpu.codegen.lanes.loop_nest import has_free_rounds
+from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered
+from numba_ka.targets.cpu.codegen.schedule.body import Body
+from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, MOST_REGISTERS, choose_lanes, may_spin
+
+# A loop with so little to do needs the loads of several vectors in flight: instructions, for each register.
+_SHORT_LOOP = 5
+_BARE_LOOP, _LONG_LOOP = 32, 200  # instructions
+_WORTH_REGROUPING = 32  # instructions a round
+_MANY_GATHERS = 4
+_GATHER_COST = 24  # instructions, with its address
+
+
+class VersionChoice:
+    def __init__(self, context: Context, body: Body, rank: int) -> None:
+        self.body, self.machine, self.rank = body, context.machine, rank
+        self.probe = Gang.of_row(rank, context.machine.lanes)
+        self.possible = not (
+            len(body.home) > LONG_BODY // 2 or context.prints or body.function.uses(CALL) or may_spin(body)
+        )
+        self.gathers = self._find_gathers() if self.possible else set()
+        self.uneven = body.shapes(self.probe).divergence.loops if self.possible else set()
+        self.gathering = [loop for loop in body.flow.loops.values() if self._gathers(loop)]
+        self.walks = [loop for loop in self.gathering if loop in self.uneven]
+
+    def wants_versions(self, blocked: bool) -> bool:
+        """A kernel with versions runs row by row, so one whose rows share their loads needs more reason."""
+        if blocked:
+            return bool(self.walks) or any(map(has_free_rounds, self.gathering))
+        work = sum(map(cost_of, self.body.home))
+        mostly_gathers = len(self.gathers) >= _MANY_GATHERS and _GATHER_COST * len(self.gathers) > work
+        return mostly_gathers or bool(self.gathering or self.loops_to_regroup())
+
+    def loops_to_regroup(self) -> list[Loop]:
+        """Those whose length follows the data, and whose rounds are worth regrouping the items for."""
+        loops = (loop for loop in self.body.flow.loops.values() if loop in self.uneven)
+        return [
+            loop for loop in loops if self.machine.compresses and (loop in self.walks or self._works(loop))
+        ]
+
+    def vector_lanes(self) -> int | None:
+        """None leaves it to the usual rules."""
+        machine, body = self.machine, self.body
+        if not self.walks:
+            return None
+        longest = max(sum(len(block.instrs) for block in loop.blocks) for loop in self.walks)
+        if longest > _SHORT_LOOP * machine.registers:
+            doubles = longest <= _LONG_LOOP and not machine.avx512 and not body.function.buffers("private")
+            return machine.lanes * (2 if doubles else 1)
+        # What is left of a row runs in narrow vectors, and bare walks along many lists crowd the cache.
+        few = self.rank > 1 or (longest <= _BARE_LOOP and choose_lanes(body, machine, self.probe) == 1)
+        return machine.lanes * (2 if few else MOST_REGISTERS)
+
+    def _find_gathers(self) -> set[Instr]:
+        """The accesses of arrays that take one element for each lane."""
+        body, machine = self.body, self.machine
+        shapes, moved = body.shapes(self.probe), body.row_moves(self.probe, machine)
+        return {
+            access
+            for access in body.home
+            if access.op in ("load", "store")
+            and access not in moved
+            and is_scattered(shapes, machine, access)
+            and body.points_to.spaces(access.args[0]) == {"global"}
+            and not body.is_lookup(access, self.probe, machine)
+        }
+
+    def _gathers(self, loop: Loop) -> bool:
+        accesses = [instr for block in loop.blocks for instr in block.instrs if instr.op in ACCESSES]
+        if loop in self.uneven and any(self.body.shapes(self.probe).of(a.args[0]) is None for a in accesses):
+            return True
+        return not self.gathers.isdisjoint(accesses)
+
+    def _works(self, loop: Loop) -> bool:
+        work = sum(cost_of(instr) for block in loop.blocks for instr in block.instrs)
+        tests = (source.terminator.args[0] for source, _ in loop.exits)
+        return work >= _WORTH_REGROUPING and any(self.body.shapes(self.probe).of(t) is None for t in tests)
