@@ -37,7 +37,9 @@ def convert_ifs(function: Function, eager: Container[Block] = ()) -> None:
             continue
         inside, join = found
         tests = [test for block in (head, *inside) for test in block.terminator.args]
-        worthwhile = head in eager or (len(tests) > 1 and from_data.issuperset(tests))
+        worthwhile = head in eager or (
+            len(tests) > 1 and (from_data.issuperset(tests) or _chooses_an_index(inside, join))
+        )
         if worthwhile and not any(map(uniformity.is_uniform, tests)):
             taken.update(inside)
             _flatten(function, head, inside, join, replacements)
@@ -69,6 +71,13 @@ def _region(head: Block, flow: ControlFlow, eager: bool) -> tuple[list[Block], B
         inside.append(block)
         frontier.update(block.successors)
     return None
+
+
+def _chooses_an_index(inside: list[Block], join: Block) -> bool:
+    """As at a mirrored edge. Through selects, a target can still see that neighbours' indices are in line."""
+    return all(phi.type == "i64" for phi in join.phis) and not any(
+        instr.op == "load" for block in inside for instr in block.instrs
+    )
 
 
 def _is_cheap(instr: Instr, eager: bool) -> bool:

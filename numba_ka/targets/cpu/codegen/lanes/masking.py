@@ -81,6 +81,7 @@ class Masking:
         self.arrivals: dict[Block, _Arrivals] = {}
         self.loop_heads: dict[Block, str] = {}
         self.while_full: Block | None = None  # the header of a loop whose unmasked copy is being written
+        self.all_left = self.code.variable("i1")  # that copy, together
 
     def run(self, mask: Reg | None) -> None:
         level = Level(self.flow, None)
@@ -209,8 +210,9 @@ class Masking:
         if block is self.while_full:
             (condition,), holds = self.values.scalars(block.terminator.args[0])
             for target, taken in zip(block.successors, (condition, code.negate(condition)), strict=True):
-                if target in self.flow.loops[block].blocks:
-                    yield target, code.both(holds, taken), None
+                if target not in self.flow.loops[block].blocks:
+                    code.set(self.all_left, code.both(holds, taken) or taken)
+                yield target, code.both(holds, taken), None
             return
         if block not in self.divergence.branches:
             condition = self.values.scalar(block.terminator.args[0])
@@ -280,12 +282,14 @@ class Masking:
         if loop not in self.divergence.loops:
             yield self._rounds(loop, mask)
             return
+        some_stay = None
         if mask is None and self._starts_full(loop):
             self.while_full = header
             yield self._rounds(loop, None)
-            self.while_full = None
+            self.while_full, some_stay = None, code.negate(code.get(self.all_left))
         self.arrivals[header].mask = code.initialised(mask or constant("i1", 1, self.values.lanes))
-        yield self._rounds(loop, None)
+        with code.when(some_stay):
+            yield self._rounds(loop, None)
 
     def _rounds(self, loop: Loop, mask: Reg | None) -> Writing:
         code, header, outside = self.code, loop.header, dict(self.arrivals)

@@ -222,10 +222,10 @@ def _guess(instr: Instr, operands: list[Pattern], start: Pattern) -> Derivation 
 
 
 def _guess_select(operands: list[Pattern], start: Pattern) -> Derivation | None:
-    """Expect the arm that differs most between lanes."""
+    """Expect the arm that differs most between lanes. A mirrored index falls, and is the rarer."""
     if not operands[0].flat:
         return None
-    arm = 1 if operands[1].span >= operands[2].span else 2
+    arm = max((1, 2), key=lambda n: (operands[n].span, operands[n].offsets[-1] > operands[n].offsets[0]))
     return Derivation(
         replace(start, offsets=operands[arm].offsets),
         lambda code, scalars: scalars[arm],
@@ -234,8 +234,15 @@ def _guess_select(operands: list[Pattern], start: Pattern) -> Derivation | None:
 
 
 def _guess_comparison(predicate: str, operands: list[Pattern], start: Pattern) -> Derivation:
-    """Expect all lanes to agree, which they do when the operands' ranges are apart."""
+    """Expect all lanes to agree, which they do when the operands move alike, or their ranges are apart."""
     sign = "u" if predicate[0] == "u" else "s"
+    if operands[0].offsets == operands[1].offsets:
+        least = min(operands[0].offsets)
+        return Derivation(
+            start,
+            lambda code, scalars: code.compare(predicate, *(code.offset(s, least) for s in scalars)),
+            lambda code, scalars: code.both(*(_ends(code, operands[0], s, sign)[2] for s in scalars)),
+        )
     swap = predicate[1] == "g"
     predicate = SWAPPED[predicate] if swap else predicate
 

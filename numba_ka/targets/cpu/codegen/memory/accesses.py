@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container
-from functools import partial
+from functools import partial, reduce
 from typing import Any, cast
 
 from numba_ka.ir.analysis.addresses import split_pointer
@@ -202,10 +202,7 @@ class Memory:
             )
             return code.either(safe, partial(look_up, values, instr, extent), partial(gather, False))
 
-        def usable(run: Run, spare: bool) -> bool:
-            return mask is None or spare or run.one_to_one or run.width == 1
-
-        loaded = self._access(instr, usable, by_runs, by_exchange, by_lanes)
+        loaded = self._access(instr, lambda _: True, by_runs, by_exchange, by_lanes)
         if mask and instr.type in FLOATS and "private" in self.points_to.spaces(pointer):
             loaded = code.select(mask, loaded, 0.0)  # stale bits are often denormals, which are slow
         values.bind_vector(instr, code.resize(loaded, instr.type))
@@ -249,12 +246,12 @@ class Memory:
         def by_lanes(usual: bool) -> None:
             self.moves.scatter(vector, self.addresses(pointer), mask, instr.alignment)
 
-        self._access(instr, lambda run, _: run.one_to_one, by_runs, by_exchange, by_lanes)
+        self._access(instr, lambda run: run.one_to_one, by_runs, by_exchange, by_lanes)
 
     def _access(
         self,
         instr: Instr,
-        usable: Callable[[Run, bool], bool],
+        usable: Callable[[Run], bool],
         by_runs: Callable[[list[Run], list[Reg], bool], Any],
         by_exchange: Callable[[Exchange, bool], Any],
         by_lanes: Callable[[bool], Any],
@@ -275,7 +272,7 @@ class Memory:
         runs = find_runs(pattern, size, self.context.machine.register_bits // BITS[element]) or []
         whole_row = len(runs) == 1 and runs[0].contiguous and self.points_to.spaces(pointer) == {"private"}
         spare = whole_row or self.has_margin(pointer)
-        if not runs or not all(usable(run, spare) for run in runs):
+        if not runs or not all(map(usable, runs)):
             remark(
                 f"{slow}: the addresses of {self.lanes} neighbouring items span {pattern.span + size} bytes"
             )
@@ -357,7 +354,9 @@ class Memory:
         return code.shuffle(self.moves.read(element, run.width, address, wanted, instr.alignment), run.places)
 
     def _window_mask(self, run: Run, mask: Reg | None) -> Reg | None:
-        order = run.lane_of_place(self.lanes)
+        """A place is wanted if any of its lanes is active."""
         if mask is not None:
-            return self.code.shuffle(mask, order)
+            masks = (self.code.shuffle(mask, order) for order in run.lanes_of_places(self.lanes))
+            return reduce(partial(self.code.binary, "or"), masks)
+        order = run.lane_of_place(self.lanes)
         return constants("i1", [lane < self.lanes for lane in order]) if self.lanes in order else None

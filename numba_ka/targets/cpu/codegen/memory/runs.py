@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import zip_longest
 from typing import NamedTuple
 
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
@@ -33,6 +34,13 @@ class Run(NamedTuple):
     def lane_of_place(self, absent: int) -> list[int]:
         lanes = dict(zip(self.places, self.lanes, strict=True))
         return [lanes.get(place, absent) for place in range(self.width)]
+
+    def lanes_of_places(self, absent: int) -> list[list[int]]:
+        """Each place's first lane, then its second, and so on."""
+        owners: list[list[int]] = [[] for _ in range(self.width)]
+        for lane, place in zip(self.lanes, self.places, strict=True):
+            owners[place].append(lane)
+        return [list(order) for order in zip_longest(*owners, fillvalue=absent)]
 
 
 def find_runs(

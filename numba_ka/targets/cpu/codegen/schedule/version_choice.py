@@ -14,8 +14,8 @@ from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, MOST_REGISTERS, choose_lanes, may_spin
 
-# A loop with so little to do needs the loads of several vectors in flight: instructions, for each register.
-_SHORT_LOOP = 5
+# A loop with so few instructions needs the loads of several vectors in flight. By the number of registers.
+_SHORT_LOOP = {16: 112, 32: 160}
 _BARE_LOOP, _LONG_LOOP = 32, 200  # instructions
 _WORTH_REGROUPING = 32  # instructions a round
 _MANY_GATHERS = 4
@@ -39,7 +39,9 @@ class VersionChoice:
         if blocked:
             return bool(self.walks) or any(map(has_free_rounds, self.gathering))
         work = sum(map(cost_of, self.body.home))
-        mostly_gathers = len(self.gathers) >= _MANY_GATHERS and _GATHER_COST * len(self.gathers) > work
+        pieces = {move for move in self.body.row_moves(self.probe, self.machine).values() if not move.chunks}
+        count = len(self.gathers) + len(pieces) * (not self.body.flow.loops)
+        mostly_gathers = count >= _MANY_GATHERS and _GATHER_COST * count > work
         return mostly_gathers or bool(self.gathering or self.loops_to_regroup())
 
     def loops_to_regroup(self) -> list[Loop]:
@@ -55,7 +57,7 @@ class VersionChoice:
         if not self.walks:
             return None
         longest = max(sum(len(block.instrs) for block in loop.blocks) for loop in self.walks)
-        if longest > _SHORT_LOOP * machine.registers:
+        if longest > _SHORT_LOOP[machine.registers]:
             doubles = longest <= _LONG_LOOP and not machine.avx512 and not body.function.buffers("private")
             return machine.lanes * (2 if doubles else 1)
         # What is left of a row runs in narrow vectors, and bare walks along many lists crowd the cache.

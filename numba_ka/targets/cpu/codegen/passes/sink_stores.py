@@ -1,0 +1,91 @@
+"""Where the sides of a branch store to one place, one store of a phi follows them. It needs no mask."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.points_to import PointsTo, may_alias
+from numba_ka.ir.analysis.uniformity import Uniformity
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, funnel
+from numba_ka.ir.model import Block, Flags, Function, Instr, Value, operands_first
+from numba_ka.ir.ops import PURE
+from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.ir.passes.simplify import simplify
+
+
+@ir_pass
+def sink_stores(function: Function, disjoint: bool) -> None:
+    if sum(any(instr.op == "store" for instr in block.instrs) for block in function.blocks) < 2:
+        return
+    flow = normalize(function)
+    sinker, joins = _Sinker(function, flow, disjoint), Uniformity(function, flow).divergence.joins
+    for join in flow.order:
+        if join in joins and join not in flow.loops:
+            sinker.sink_into(join)
+    simplify(function)
+
+
+class _Sinker:
+    def __init__(self, function: Function, flow: ControlFlow, disjoint: bool) -> None:
+        self.function, self.flow, self.disjoint = function, flow, disjoint
+        self.points_to = PointsTo(function)
+        self.original: dict[Value, Value] = {}  # of each copied instruction, for `points_to`
+        self.numbers: dict[Value, Hashable] = {}  # equal for values that are computed alike
+        forms: dict[Hashable, Instr] = {}
+        for instr in (instr for block in flow.order for instr in block.instrs if instr.op in PURE):
+            form = instr.op, instr.type, instr.attr, *(self.numbers.get(arg, arg) for arg in instr.args)
+            self.numbers[instr] = forms.setdefault(form, instr)
+
+    def sink_into(self, join: Block) -> None:
+        """The sides that agree on their last store meet first, if they are not all."""
+        sides: dict[Hashable, list[Block]] = {}
+        for source in self.flow.predecessors[join]:
+            if len(source.successors) == 1 and (store := self._last_store(source)):
+                sides.setdefault(self._place(store), []).append(source)
+        sources = max(sides.values(), key=len, default=[])
+        if len(sources) < 2:
+            return
+        if len(sources) < len(self.flow.predecessors[join]):
+            join = funnel(self.function, sources, join)
+        while stores := self._agreeing(sources):
+            self._sink(dict(zip(sources, stores, strict=True)), join)
+
+    def _place(self, store: Instr) -> Hashable:
+        return self.numbers.get(store.args[0], store.args[0]), store.args[1].type, store.alignment
+
+    def _agreeing(self, sources: list[Block]) -> list[Instr]:
+        stores = [store for source in sources if (store := self._last_store(source))]
+        return stores if len(stores) == len(sources) and len(set(map(self._place, stores))) == 1 else []
+
+    def _last_store(self, block: Block) -> Instr | None:
+        """If nothing after it could tell that it comes later."""
+        read: set[Value] = set()
+        for instr in reversed(block.instrs[:-1]):
+            if instr.op == "store":
+                return None if may_alias(self._roots(instr), frozenset(read), self.disjoint) else instr
+            if instr.op == "load":
+                read |= self._roots(instr)
+            elif instr.op not in PURE:
+                break
+        return None
+
+    def _roots(self, access: Instr) -> frozenset[Value]:
+        return self.points_to.of(self.original.get(access.args[0], access.args[0]))
+
+    def _sink(self, stores: dict[Block, Instr], join: Block) -> None:
+        """What the sides' addresses have in common dominates the join. The rest is computed again."""
+        store, copies = next(iter(stores.values())), dict[Value, Instr]()
+        for step in operands_first(store.args[0], (), lambda instr: instr.op in PURE):
+            if step.op in PURE:
+                copy = copies[step] = step.copy()
+                copy.args = [copies.get(arg, arg) for arg in step.args]
+                copy.flags &= ~Flags.NO_WRAP  # which only one side may have vouched for
+                self.numbers[copy], self.original[copy] = self.numbers[step], self.original.get(step, step)
+        for source, each in stores.items():
+            source.instrs.remove(each)
+        phi = Builder([], store.location).phi({source: each.args[1] for source, each in stores.items()})
+        store.args = [copies.get(store.args[0], store.args[0]), phi]
+        place = len(join.phis)
+        join.instrs[place:place] = [phi, *copies.values(), store]
