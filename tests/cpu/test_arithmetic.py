@@ -27,16 +27,19 @@ def test_division_of_longs():
         out[0, i], out[1, i] = divmod(x[i], y[i])
         out[2, i], out[3, i], out[4, i] = x[i] // n, x[i] // 3600, x[i] % 2147483647
         out[5, i] = np.uint64(x[i]) % np.uint64(49)
+        out[6, i], out[7, i] = x[i] % out.shape[1], np.uint64(x[i]) % np.uint64(y[i])
 
     x = longs(20, 48, 49, 50, 51, 63)
     x = np.concatenate([x, *(x // 3600 * 3600 + step for step in (0, -1)), x // 49 * 49])
     y = RANDOM.integers(-(2**40), 2**40, x.size) >> RANDOM.integers(0, 41, x.size)
-    out = np.zeros((6, x.size), np.int64)
+    y[: x.size // 2] = abs(y[: x.size // 2]) << 15 | 1
+    out = np.zeros((8, 2**15 + 3), np.int64)
     for n in (49, -3600, 2**49 - 1, 0):
         divide(x, y, n, out, ndrange=x.size, backend="cpu")
         with np.errstate(all="ignore"):
-            unsigned = (x.view(np.uint64) % 49).view(np.int64)
-            np.testing.assert_array_equal(out, [x // y, x % y, x // n, x // 3600, x % 2147483647, unsigned])
+            by_49, by_y = ((x.view("u8") % period).view("i8") for period in (49, y.view("u8")))
+            expected = [x // y, x % y, x // n, x // 3600, x % 2147483647, by_49, x % out.shape[1], by_y]
+        np.testing.assert_array_equal(out[:, : x.size], expected)
 
 
 def test_conversions_of_longs(processor):

@@ -30,13 +30,14 @@ def short_to_double(code: Code, whole: Reg) -> Reg:
     )
 
 
-def short_from_double(code: Code, whole: Reg) -> Reg:
-    return code.binary("sub", code.cast("bitcast", code.binary("fadd", whole, _MIDDLE), "i64"), _MIDDLE_BITS)
+def short_from_double(code: Code, real: Reg) -> Reg:
+    """The nearest integer."""
+    return code.binary("sub", code.cast("bitcast", code.binary("fadd", real, _MIDDLE), "i64"), _MIDDLE_BITS)
 
 
 def to_float(code: Code, op: str, vector: Reg, element: str, mask: Reg | None) -> Reg:
     if element == "double":
-        return _by_halves(code, op == "sitofp", vector)
+        return to_double(code, op == "sitofp", vector)
     return code.either(  # by way of a double, it would round twice
         fit_bits(code, 31, op == "sitofp", mask, vector),
         lambda: code.cast("sitofp", code.resize(vector, "i32"), element),
@@ -44,8 +45,8 @@ def to_float(code: Code, op: str, vector: Reg, element: str, mask: Reg | None) -
     )
 
 
-def _by_halves(code: Code, signed: bool, vector: Reg) -> Reg:
-    """Each becomes the low bits of a large double. Only their sum rounds."""
+def to_double(code: Code, signed: bool, vector: Reg) -> Reg:
+    """Each half becomes the low bits of a large double. Only their sum rounds."""
     low = code.binary("or", code.binary("and", vector, 2**32 - 1), 0x433 << 52)
     high = code.binary("xor", code.binary("lshr", vector, 32), 0x453 << 52 | signed << 31)
     upper = code.binary("fsub", code.cast("bitcast", high, "double"), 2.0**84 + 2.0**63 * signed + 2.0**52)

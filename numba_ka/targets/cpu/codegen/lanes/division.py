@@ -9,6 +9,7 @@ from numba_ka.ir.model import BITS
 from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant
 from numba_ka.targets.cpu.codegen.lanes.conversions import fit_bits, short_from_double, short_to_double
+from numba_ka.targets.cpu.codegen.lanes.long_remainders import remainder
 
 _EXACT_BITS = 50  # of the operands that doubles can divide
 
@@ -45,6 +46,8 @@ def divide(code: Code, op: str, left: Reg, right: Reg, mask: Reg | None = None, 
         one_by_one = partial(
             each_lane, code, left.lanes, mask, [left, right], "i64", partial(divide, code, op)
         )
+        if avx2 and op == "urem":
+            return remainder(code, False, left, right, mask, one_by_one)
         return code.either(fit_bits(code, bits, signed, mask, left, right), quick, one_by_one)
     traps = code.compare("eq", right, 0)
     if signed and not left.lanes:
@@ -95,8 +98,10 @@ def _floor_rem(code: Code, value: Reg, period: Reg, mask: Reg | None, avx2: bool
     far = code.compare("uge", near, period)
     if value.lanes:
         far = code.any(code.both(far, mask) or far)
-    return code.either(
-        code.negate(far),
-        lambda: near,
-        lambda: _raised(code, divide(code, "srem", value, period, mask, avx2), period),
-    )
+
+    def by_division() -> Reg:
+        return _raised(code, divide(code, "srem", value, period, mask), period)
+
+    is_long = avx2 and value.lanes and value.element == "i64"
+    divided = partial(remainder, code, True, value, period, mask, by_division) if is_long else by_division
+    return code.either(code.negate(far), lambda: near, divided)
