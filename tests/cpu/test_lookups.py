@@ -87,3 +87,19 @@ def test_functions_of_small_integers(groups):
         np.testing.assert_array_equal(bytes_, np.rint(255 * (a / 255) ** gamma))
         expected = np.exp((b - a.astype(int)) / 100) + np.log(b + 129.0)
         np.testing.assert_allclose(reals, np.where(b < a, expected, 0), rtol=1e-14)
+
+
+def test_one_row_of_a_larger_table():
+    @ka.kernel
+    def recode(text: ka.Const, tables: ka.Const, weights: ka.Const, rows, out):
+        i, total = ka.index(), 0.0
+        for row in range(rows):
+            if text[i] != row:
+                total += tables[256 * row + text[i]] + weights[20 * row + text[i] % 20]
+        out[i] = total
+
+    text, tables = RANDOM.integers(0, 256, 500, np.uint8), RANDOM.integers(0, 256, (40, 256), np.uint8)
+    weights, out = RANDOM.integers(0, 99, (40, 20)).astype(np.float32), np.zeros(500, np.float32)
+    recode(text, tables.ravel(), weights.ravel(), 40, out, ndrange=500, backend="cpu")
+    terms = np.where(text != np.arange(40)[:, None], tables[:, text] + weights[:, text % 20], 0)
+    np.testing.assert_array_equal(out, terms.sum(0))

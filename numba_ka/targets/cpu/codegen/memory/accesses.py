@@ -25,7 +25,7 @@ from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory import streaming
 from numba_ka.targets.cpu.codegen.memory.diagonals import Slopes, load_diagonals
-from numba_ka.targets.cpu.codegen.memory.lookups import look_up, table_bytes
+from numba_ka.targets.cpu.codegen.memory.lookups import find_table, look_up
 from numba_ka.targets.cpu.codegen.memory.masked_moves import Addresses, MaskedMoves, Rows
 from numba_ka.targets.cpu.codegen.memory.misaligned import find_misalignment, load_misaligned
 from numba_ka.targets.cpu.codegen.memory.prefetch import (
@@ -190,17 +190,11 @@ class Memory:
             return self.moves.gather(element, addresses, needed, instr.alignment, usual)
 
         def by_lanes(usual: bool) -> Reg:
-            extent = usual and table_bytes(
-                values.widths, self.context.machine, self.context.specialization, instr
-            )
-            if not extent:
+            table = find_table(values.widths, self.context.machine, self.context.specialization, instr)
+            if not (usual and table):
                 return gather(usual)
             self.context.remarks.add(instr, "permuted load: registers hold the whole table")
-            start = split_pointer(pointer)[0]
-            safe = (
-                self.moves.is_in_one_page(values.scalar(start), extent) if isinstance(start, Param) else None
-            )
-            return code.either(safe, partial(look_up, values, instr, extent), partial(gather, False))
+            return look_up(values, self.moves, instr, table, mask, partial(gather, False))
 
         loaded = self._access(instr, lambda _: True, by_runs, by_exchange, by_lanes)
         if mask and instr.type in FLOATS and "private" in self.points_to.spaces(pointer):

@@ -30,7 +30,7 @@ from numba_ka.targets.cpu.codegen.matmul.product import call_product
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_strided
 from numba_ka.targets.cpu.codegen.memory.atomics import emit_atomic
 from numba_ka.targets.cpu.codegen.memory.interleaved import InterleavedAccesses
-from numba_ka.targets.cpu.codegen.memory.lookups import table_bytes
+from numba_ka.targets.cpu.codegen.memory.lookups import find_table
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.memory.row_moves import RowMove, plan_moves
 from numba_ka.targets.cpu.codegen.schedule.speculation import is_short_arm, is_short_arm_of_wavefront
@@ -98,7 +98,7 @@ class Body:
 
     def is_lookup(self, access: Instr, gang: Gang, machine: Machine) -> bool:
         """Whether permutes serve it, should it be scattered."""
-        return table_bytes(self.widths(gang), machine, self._specialization, access) > 0
+        return find_table(self.widths(gang), machine, self._specialization, access) is not None
 
     def rounds(self, instr: Instr) -> int:
         return self.flow.assumed_runs(self.home[instr])

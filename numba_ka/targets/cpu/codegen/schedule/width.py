@@ -20,7 +20,7 @@ from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.memory import byte_lookups
 from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered
-from numba_ka.targets.cpu.codegen.memory.lookups import table_bytes
+from numba_ka.targets.cpu.codegen.memory.lookups import find_table
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps
 from numba_ka.targets.cpu.codegen.memory.transposes import column_height
 from numba_ka.targets.cpu.codegen.memory.xor_permuted import find_exchange
@@ -99,11 +99,13 @@ def dense_lanes(body: Body, context: Context, probe: Gang) -> int:
     machine, widths, work = context.machine, body.widths(probe), dict.fromkeys((8, 16, 32), 0)
     for instr in body.home:
         scattered = instr.op in ACCESSES and is_scattered(widths.shapes, machine, instr)
-        extent = table_bytes(widths, machine, context.specialization, instr) if scattered else 0
-        if scattered and not extent:
+        table = find_table(widths, machine, context.specialization, instr) if scattered else None
+        if scattered and not table:
             work[32] += _GATHER_COST * body.rounds(instr)
-        elif extent and instr.type == "i8" and not machine.avx512:
-            work[8] += 2 * extent // byte_lookups.PIECE * body.rounds(instr)  # a shuffle and a blend each
+        elif table and instr.type == "i8" and not machine.avx512:
+            work[8] += (
+                2 * table.extent // byte_lookups.PIECE * body.rounds(instr)
+            )  # a shuffle and a blend each
         elif (
             instr.type != "void" and instr.op not in ("phi", "ptradd", *CASTS) and not widths.shapes.of(instr)
         ):
