@@ -19,7 +19,7 @@ from numba_ka.ir.expansions.atomics import expand_atomic
 from numba_ka.ir.expansions.groups import expand_group_reduce, expand_whole_group_reduce
 from numba_ka.ir.expansions.remainders import expand_floor_rem
 from numba_ka.ir.expansions.subgroups import expand_shuffle_xor, expand_subgroup_reduce, expand_tree_reduce
-from numba_ka.ir.model import BITS, INTEGERS, Flags, Instr, Reduction, Slot, Value, constant_of
+from numba_ka.ir.model import BITS, FLOATS, INTEGERS, Flags, Instr, Reduction, Slot, Value, constant_of
 from numba_ka.ir.signature import Signature
 from numba_ka.specialization import Specialization
 
@@ -148,6 +148,11 @@ def can_speculate(instr: Instr) -> bool:
     if instr.op in DIVISIONS:
         return (constant_of(instr.args[1]) or 0) > 0
     return instr.op in PURE and not OPS[instr.op].traps
+
+
+def is_repeatable(instr: Instr) -> bool:
+    """Whether a copy elsewhere gives the same bits. That of a float might fuse differently."""
+    return instr.op in PURE and instr.type not in FLOATS
 
 
 def accessed_type(access: Instr) -> str:

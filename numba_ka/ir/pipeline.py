@@ -22,6 +22,7 @@ from numba_ka.ir.passes.fresh_buffers import place_fresh_arrays
 from numba_ka.ir.passes.lower_matmul import lower_matmul
 from numba_ka.ir.passes.narrow_floats import narrow_floats
 from numba_ka.ir.passes.narrow_tables import narrow_tables
+from numba_ka.ir.passes.promote_elements import promote_elements
 from numba_ka.ir.passes.registers import keep_in_registers
 from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.running_items import lower_running
@@ -70,6 +71,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         narrow_tables(function)
         keep_in_registers(function, specialization, registers)
         forward_stores(function, specialization)
+        promote_elements(function, specialization)
         reuse_loads(function, specialization)
         narrow_floats(function)
     declarations.narrow_on_host(function)

@@ -159,3 +159,15 @@ def test_narrow_elements_with_gaps_and_under_a_mask(dtype):
         out = np.full(4096, 99, dtype)
         pick(a, least, out, ndrange=out.size, backend="cpu")
         np.testing.assert_array_equal(out, np.where(a[::2] >= least, a[::2], 99))
+
+
+def test_a_row_of_pixels_runs_as_one_whatever_the_images_width():
+    @ka.kernel
+    def differences(image: ka.Const, out):
+        y, x, c = ka.indices()
+        out[y, x, c] = image[y + 1, x + 1, c] - image[y, x, c] + 1000 * c
+
+    for channels in (3, 4):
+        image, out = np.arange(8 * 30 * channels).reshape(8, 30, -1) ** 2, np.zeros((7, 29, 3), np.int64)
+        differences(image, out, ndrange=out.shape, backend="cpu")
+        assert out.tolist() == ((image[1:, 1:] - image[:-1, :-1])[..., :3] + [0, 1000, 2000]).tolist()

@@ -42,6 +42,7 @@ from numba_ka.targets.cpu.codegen.memory.lookups import piece_bytes
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
 from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
 from numba_ka.targets.cpu.codegen.passes.merge_loads import merge_chosen_loads
+from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
 from numba_ka.targets.cpu.codegen.passes.sink_stores import sink_stores
 from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
 from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
@@ -79,6 +80,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         reuse_loads(function, program.specialization)
         hoist_loads(function, program.specialization)
         find_remainders(function, program.specialization)
+        relinearise_addresses(function)
         split_shared_fields(function)
         sink_stores(function, program.specialization.disjoint)
         merge_chosen_loads(function)

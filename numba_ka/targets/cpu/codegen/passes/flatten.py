@@ -12,24 +12,30 @@ from numba_ka.ir.passes.declarations import geometry
 from numba_ka.specialization import ArraySpec, Specialization, leaves
 
 
-def _unravel(function: Function, op: str, extents: Sequence[Value]) -> tuple[Block, list[Value]]:
-    """Derive each axis's id from one id on axis 0, in a new entry block that still lacks its terminator."""
+def _unravel(
+    function: Function, op: str, extents: Sequence[Value], kept: int = 0
+) -> tuple[Block, list[Value]]:
+    """Derive the ids after the `kept` axes from one, in a new entry block that still lacks its terminator."""
     entry = Block()
     builder = Builder(entry.instrs)
-    rest: Value = builder.emit(op, "i64", attr=0)
+    rest: Value = builder.emit(op, "i64", attr=kept)
     position: list[Value] = []
-    for extent in reversed(extents[1:]):
+    for extent in reversed(extents[kept + 1 :]):
         position.insert(0, builder.binary("urem", rest, extent))
         rest = builder.binary("udiv", rest, extent)
     position.insert(0, rest)
-    rewrite(function, lambda instr, _: position[instr.axis] if instr.op == op else None)
+    rewrite(
+        function,
+        lambda instr, _: position[instr.axis - kept] if instr.op == op and instr.axis >= kept else None,
+    )
     function.blocks.insert(0, entry)
     return entry, position
 
 
 @ir_pass
-def flatten_items(function: Function, rank: int) -> None:
-    entry, _ = _unravel(function, "global_id", [geometry(function, "ndrange", axis) for axis in range(rank)])
+def flatten_items(function: Function, rank: int, kept: int = 0) -> None:
+    extents = [geometry(function, "ndrange", axis) for axis in range(rank)]
+    entry, _ = _unravel(function, "global_id", extents, kept)
     Builder(entry.instrs).jump(function.blocks[1])
 
 

@@ -7,8 +7,9 @@ from collections import Counter
 from numba_ka.ir.analysis.addresses import split_pointer
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import Const, Function, Instr, Value, defined_by, i64
+from numba_ka.ir.model import Const, Function, Instr, Value, defined_by, i64, operands_first
 from numba_ka.ir.ops import ACCESSES
+from numba_ka.ir.passes.simplify import simplify
 
 Polynomial = dict[tuple[Value, ...], int]  # a coefficient for each product of values
 
@@ -18,10 +19,12 @@ _MOST_TERMS = 16
 
 @ir_pass
 def relinearise_addresses(function: Function) -> None:
+    quotients = {tuple(i.args): i for i in function.instructions() if i.op == "udiv" and i.type == "i64"}
+    if not any(i.op == "urem" and tuple(i.args) in quotients for i in function.instructions()):
+        return
     order: dict[Value, int] = {
         value: n for n, value in enumerate([*function.params, *function.instructions()])
     }
-    quotients = {tuple(i.args): i for i in function.blocks[0].instrs if i.op == "udiv" and i.type == "i64"}
 
     def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
         product = Counter[tuple[Value, ...]]()
@@ -49,8 +52,9 @@ def relinearise_addresses(function: Function) -> None:
         total: Polynomial = {}
         for offset in offsets:
             total = _add(total, expand(offset, _DEEPEST))
-        present = {factor.op for factors in total for factor in factors if isinstance(factor, Instr)}
-        if "global_id" not in present or present & {"udiv", "urem"}:
+        steps = (step for offset in offsets for step in operands_first(offset, (), _is_polynomial))
+        left = (factor for factors in total for factor in factors)
+        if all(step.op != "urem" for step in steps) or any(defined_by(f, "udiv", "urem") for f in left):
             return
         for factors, coefficient in total.items():
             term: Value = i64(coefficient)
@@ -60,6 +64,11 @@ def relinearise_addresses(function: Function) -> None:
         instr.args[0] = address
 
     rewrite(function, relinearise)
+    simplify(function)
+
+
+def _is_polynomial(instr: Instr) -> bool:
+    return instr.op in ("add", "mul")
 
 
 def _add(left: Polynomial, right: Polynomial) -> Polynomial:

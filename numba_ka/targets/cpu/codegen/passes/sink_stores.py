@@ -10,7 +10,7 @@ from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, funnel
 from numba_ka.ir.model import Block, Flags, Function, Instr, Value, operands_first
-from numba_ka.ir.ops import PURE
+from numba_ka.ir.ops import PURE, is_repeatable
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
 
@@ -34,7 +34,7 @@ class _Sinker:
         self.original: dict[Value, Value] = {}  # of each copied instruction, for `points_to`
         self.numbers: dict[Value, Hashable] = {}  # equal for values that are computed alike
         forms: dict[Hashable, Instr] = {}
-        for instr in (instr for block in flow.order for instr in block.instrs if instr.op in PURE):
+        for instr in (instr for block in flow.order for instr in block.instrs if is_repeatable(instr)):
             form = instr.op, instr.type, instr.attr, *(self.numbers.get(arg, arg) for arg in instr.args)
             self.numbers[instr] = forms.setdefault(form, instr)
 
@@ -77,8 +77,8 @@ class _Sinker:
     def _sink(self, stores: dict[Block, Instr], join: Block) -> None:
         """What the sides' addresses have in common dominates the join. The rest is computed again."""
         store, copies = next(iter(stores.values())), dict[Value, Instr]()
-        for step in operands_first(store.args[0], (), lambda instr: instr.op in PURE):
-            if step.op in PURE:
+        for step in operands_first(store.args[0], (), is_repeatable):
+            if is_repeatable(step):
                 copy = copies[step] = step.copy()
                 copy.args = [copies.get(arg, arg) for arg in step.args]
                 copy.flags &= ~Flags.NO_WRAP  # which only one side may have vouched for

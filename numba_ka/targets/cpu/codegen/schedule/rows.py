@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from functools import partial
+from functools import partial, reduce
 
 from numba_ka.ir.model import Function
 from numba_ka.ir.passes.declarations import fix_sizes, geometry
@@ -80,17 +80,21 @@ def _write_flattened(context: Context, function: Function, rank: int) -> None:
     """Where the arrays have the shape of the launch, an item's number is also its elements' place."""
     code = context.code
 
-    def write(version: Function) -> None:
-        flatten_items(version, rank)
+    def write(version: Function, kept: int = 0) -> None:
+        sizes = [context.inputs[geometry(version, "ndrange", axis)] for axis in range(rank)]
+        length = reduce(partial(code.binary, "mul"), sizes[kept:])
+        flatten_items(version, rank, kept)
         fix_sizes(version, context.specialization)
         relinearise_addresses(version)
         simplify(version)
         normalize(version)
-        _write_in_order(context, _plan(context, version, 1, "in row-major order"), [LAST])
+        _write_in_order(
+            context, _plan(context, version, kept + 1, "in row-major order"), [*sizes[:kept], length]
+        )
 
     def write_for_any_shapes() -> None:
         with context.remarks.silence():
-            write(function)
+            write(function, kept=rank - 2)  # a row of pixels is in line, whatever the image's width
 
     extents = launch_shaped_extents(function, context.specialization)
     dense = function.copy()

@@ -10,7 +10,7 @@ from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.ops import CALL
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.loop_nest import has_free_rounds
-from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered
+from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered, is_strided
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, MOST_REGISTERS, choose_lanes, may_spin
 
@@ -39,8 +39,7 @@ class VersionChoice:
         if blocked:
             return bool(self.walks) or any(map(has_free_rounds, self.gathering))
         work = sum(map(cost_of, self.body.home))
-        pieces = {move for move in self.body.row_moves(self.probe, self.machine).values() if not move.chunks}
-        count = len(self.gathers) + len(pieces) * (not self.body.flow.loops)
+        count = self._count_slow_accesses()
         mostly_gathers = count >= _MANY_GATHERS and _GATHER_COST * count > work
         return mostly_gathers or bool(self.gathering or self.loops_to_regroup())
 
@@ -77,6 +76,22 @@ class VersionChoice:
             and body.points_to.spaces(access.args[0]) == {"global"}
             and not body.is_lookup(access, self.probe, machine)
         }
+
+    def _count_slow_accesses(self) -> int:
+        """Those that go lane by lane or leave gaps. A piece of a row counts once."""
+        body, machine = self.body, self.machine
+        if not self.possible or body.flow.loops:
+            return len(self.gathers)
+        moved = body.row_moves(self.probe, machine)
+        single = (
+            access
+            for access in body.home
+            if access.op in ("load", "store")
+            and access not in moved
+            and is_strided(body.shapes(self.probe), machine, access)
+            and not body.is_lookup(access, self.probe, machine)
+        )
+        return len({*single, *(move for move in moved.values() if not move.chunks)})
 
     def _gathers(self, loop: Loop) -> bool:
         accesses = [instr for block in loop.blocks for instr in block.instrs if instr.op in ACCESSES]
