@@ -213,3 +213,20 @@ def test_long_rows_whose_prefetches_are_spread_over_the_arithmetic():
     np.testing.assert_array_equal(out, x * x[:, ::-1] + np.arange(24))
     llvm = squares.inspect(x, out, ndrange=ITEMS, backend="cpu").llvm
     assert (" asm " in llvm) == ("x86_64" in llvm)
+
+
+def test_rows_that_are_updated_in_place_between_branches():
+    @ka.kernel
+    def bounce(p, v):
+        i = ka.index()
+        for d in range(3):
+            p[i, d] += v[i, d]
+            while p[i, d] > 9:
+                p[i, d] -= 7
+                v[i, d] = -v[i, d]
+
+    p, v = np.random.default_rng(0).integers(12, size=(2, ITEMS, 3), dtype=np.int32)
+    turns = np.maximum(p + v - 3, 0) // 7
+    expected = p + v - 7 * turns, v * (-1) ** turns
+    bounce(p, v, ndrange=ITEMS, backend="cpu")
+    np.testing.assert_array_equal((p, v), expected)

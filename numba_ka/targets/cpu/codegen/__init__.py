@@ -42,6 +42,7 @@ from numba_ka.targets.cpu.codegen.memory.lookups import piece_bytes
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
 from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
 from numba_ka.targets.cpu.codegen.passes.merge_loads import merge_chosen_loads
+from numba_ka.targets.cpu.codegen.passes.promote_rows import promote_rows
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
 from numba_ka.targets.cpu.codegen.passes.sink_stores import sink_stores
 from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
@@ -91,6 +92,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
             shorten_fmod(function)
             shorten_half_powers(function)
         split_tables(function, partial(piece_bytes, machine))
+        promote_rows(function, program.specialization)
         narrow_steps(function, program.specialization)
     expand_where(function, program.specialization, partial(lacks, machine))
     updates = UpdateTables(context, function)

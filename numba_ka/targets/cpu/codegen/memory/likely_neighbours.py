@@ -39,7 +39,7 @@ def _usual_operand(instr: Instr) -> Value | None:
     name, last = instr.operation, constant_of(instr.args[-1]) if instr.args else None
     if name == "add":
         return None if last is None else instr.args[0]
-    if name == "floor_rem":
+    if name in ("floor_rem", "urem"):
         return instr.args[0] if last is None or last >= _SHORTEST_PERIOD else None
     if name == "and":
         return instr.args[0] if last and last + 1 >= _SHORTEST_PERIOD and not last & last + 1 else None

@@ -62,6 +62,15 @@ def _square(model: Reg, lanes: int, register_bits: int) -> int:
 def _transpose(code: Code, rows: list[Reg]) -> list[Reg]:
     """Transposes each square that the rows, side by side, hold."""
     length, lanes = len(rows), rows[0].lanes
+    if length == lanes == 4 and byte_size(rows[0].element) == 8:  # within halves, and then whole halves
+        pairs = [
+            code.shuffle(rows[at], [k, 4 + k, 2 + k, 6 + k], rows[at + 1]) for at in (0, 2) for k in (0, 1)
+        ]
+        return [
+            code.shuffle(pairs[k], [at, at + 1, at + 4, at + 5], pairs[k + 2])
+            for at in (0, 2)
+            for k in (0, 1)
+        ]
     half = length // 2
     for _ in range(length.bit_length() - 1):
         rows = [

@@ -23,8 +23,11 @@ class RowInterior(NamedTuple):
 
     def has_halo(self, widest: int) -> bool:
         """Whether a stencil reaches so few items past the ends of an array's rows."""
-        reach = max([self.least, *self.furthest.values()])
-        return 0 < reach <= widest and all(map(_follows_an_extent, self.furthest))
+        ahead = max(self.furthest.values(), default=0)
+        both_ways = self.least > 0 and ahead > 0  # a short last extent is a constant
+        return 0 < max(self.least, ahead) <= widest and (
+            both_ways or all(map(_follows_an_extent, self.furthest))
+        )
 
 
 def _follows_an_extent(limit: Value) -> bool:
@@ -32,14 +35,22 @@ def _follows_an_extent(limit: Value) -> bool:
     return any(isinstance(value, Param) and value.parameter.role == "shape" for value in inputs)
 
 
-def find_row_interior(function: Function, axis: int) -> RowInterior:
+def _period(name: str, operand: Value) -> Value | None:
+    number = constant_of(operand) or 0
+    if name == "and" and 0 < number < _FURTHEST and not number & number + 1:
+        return i64(number + 1)
+    return operand if name == "floor_rem" or (name == "urem" and number > 0) else None
+
+
+def find_row_interior(function: Function, axis: int, shortest: int = _SHORTEST_ROW) -> RowInterior:
+    """Constant limits below `shortest` are left alone."""
     distances: dict[Value, int] = {}  # from the item's position, of each index that follows it
     fixed: set[Value] = set(function.params)  # for the whole launch
     replacements: dict[Value, Value] = {}
     least, furthest = 0, dict[Value, int]()
 
     def stay_below(limit: Value, distance: int) -> bool:
-        if limit in fixed or (constant_of(limit) or 0) >= _SHORTEST_ROW:
+        if limit in fixed or (constant_of(limit) or 0) >= shortest:
             furthest[limit] = max(distance, furthest.get(limit, distance))
         return limit in furthest
 
@@ -61,7 +72,7 @@ def find_row_interior(function: Function, axis: int) -> RowInterior:
                 continue
             if name == "smax" and is_near:
                 least = max(least, number - distance)
-            elif name == "floor_rem" and index is args[0] and stay_below(other, distance):
+            elif index is args[0] and (period := _period(name, other)) and stay_below(period, distance):
                 least = max(least, -distance)
             elif not (name == "smin" and stay_below(other, distance - 1)):
                 continue

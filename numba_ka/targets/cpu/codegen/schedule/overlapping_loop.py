@@ -34,6 +34,7 @@ from numba_ka.targets.cpu.codegen.schedule.width import dense_lanes, plan
 _WIDEST_HALO = 3  # items at each end
 _MANY_GUESSES = 6  # accesses
 _SHORT_BODY = 300  # instructions
+_SHORTEST_ROW = 20  # items
 _FAR = 2**62
 
 
@@ -54,9 +55,12 @@ class OverlappingLoop(NamedTuple):
         guessed = [
             i for i in body.home if i.op in ACCESSES and (p := body.shapes(probe).of(i.args[0])) and p.guess
         ]
-        interior, inner = find_row_interior(settled, rank - 1) if guessed else None, settled.copy()
-        if interior and interior.has_halo(_widest_halo(body, guessed, machine)):
-            keep_row_interior(inner, find_row_interior(inner, rank - 1))
+        interior, inner = (
+            find_row_interior(settled, rank - 1, _SHORTEST_ROW) if guessed else None,
+            settled.copy(),
+        )
+        if interior and interior.has_halo(_widest_halo(body, guessed, machine, rank)):
+            keep_row_interior(inner, find_row_interior(inner, rank - 1, _SHORTEST_ROW))
         elif guessed or rank == 1:  # one row has but one end
             return None
         elif body.flow.loops and _masks_cheaply(machine, (i for i in body.home if i.op == "load")):
@@ -121,13 +125,14 @@ class OverlappingLoop(NamedTuple):
         return code.intrinsic("smax", start, self.interior.least), stop
 
 
-def _widest_halo(body: Body, guessed: list[Instr], machine: Machine) -> int:
+def _widest_halo(body: Body, guessed: list[Instr], machine: Machine, rank: int) -> int:
     """How many single items cost less than a vector whose accesses wrap."""
     if body.flow.loops:
         return 0
     if not _masks_cheaply(machine, guessed):
         return _WIDEST_HALO
-    return int(len(guessed) >= _MANY_GUESSES and len(body.home) <= _SHORT_BODY)
+    is_worthwhile = len(body.home) <= _SHORT_BODY and (rank > 1 or len(guessed) >= _MANY_GUESSES)
+    return (_WIDEST_HALO - 1) * is_worthwhile
 
 
 def _masks_cheaply(machine: Machine, accesses: Iterable[Instr]) -> bool:
