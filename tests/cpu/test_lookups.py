@@ -89,6 +89,18 @@ def test_functions_of_small_integers(groups):
         np.testing.assert_allclose(reals, np.where(b < a, expected, 0), rtol=1e-14)
 
 
+def test_a_function_of_small_integers_beside_atomics():
+    @ka.kernel
+    def weigh(pixels: ka.Const, gamma, totals):
+        i = ka.index()
+        ka.atomic.add(totals, i % 7, (pixels[i] / 255) ** gamma)
+
+    pixels, totals = RANDOM.integers(0, 256, 30001, np.uint8), np.zeros(7)
+    weigh(pixels, 2.2, totals, ndrange=pixels.size, backend="cpu")
+    expected = np.bincount(np.arange(pixels.size) % 7, (pixels / 255) ** 2.2)
+    np.testing.assert_allclose(totals, expected, rtol=1e-11)
+
+
 def test_one_row_of_a_larger_table():
     @ka.kernel
     def recode(text: ka.Const, tables: ka.Const, weights: ka.Const, rows, out):

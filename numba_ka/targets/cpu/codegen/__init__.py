@@ -77,6 +77,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     parameters = list(context.inputs.values())
     unroll_constant_loops(function, _UNROLL_BUDGET, _EXTRA_BUDGET, _gains_most)
     unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
+    fillings: list[Filling] = []
     if program.specialization.traits.registers:
         reuse_loads(function, program.specialization)
         hoist_loads(function, program.specialization)
@@ -86,8 +87,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         sink_stores(function, program.specialization.disjoint)
         merge_chosen_loads(function)
         convert_ifs(function)
-        for filling in tabulate(function, program.specialization):
-            _fill(context, filling)
+        fillings = tabulate(function, program.specialization)
         if machine.fma:
             shorten_fmod(function)
             shorten_half_powers(function)
@@ -96,6 +96,8 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         narrow_steps(function, program.specialization)
     expand_where(function, program.specialization, partial(lacks, machine))
     updates = UpdateTables(context, function)
+    for filling in fillings:
+        _fill(context, filling)
     barriers: tuple[Location, ...] = ()
     if program.facts.uses_groups:
         barriers = write_groups(context, function)
