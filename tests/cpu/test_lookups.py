@@ -101,6 +101,17 @@ def test_a_function_of_small_integers_beside_atomics():
     np.testing.assert_allclose(totals, expected, rtol=1e-11)
 
 
+def test_a_table_has_the_bits_of_its_formula():
+    @ka.kernel
+    def compare(pixels: ka.Const, reals: ka.Const, same):
+        i = ka.index()
+        same[i] = (pixels[i] / 257) ** 2.5 == (reals[i] / 257) ** 2.5
+
+    pixels, same = np.arange(256, dtype=np.uint8), np.zeros(256, bool)
+    compare(pixels, pixels.astype(float), same, ndrange=256, backend="cpu")
+    assert same.all()
+
+
 def test_one_row_of_a_larger_table():
     @ka.kernel
     def recode(text: ka.Const, tables: ka.Const, weights: ka.Const, rows, out):

@@ -17,6 +17,7 @@ from numba_ka.ir.ops import ACQUIRING
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.float_shortcuts import shorten_fmod, shorten_half_powers
 from numba_ka.ir.passes.if_conversion import convert_ifs
+from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.remainders import find_remainders
 from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.unroll import (
@@ -88,9 +89,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         merge_chosen_loads(function)
         convert_ifs(function)
         fillings = tabulate(function, program.specialization)
-        if machine.fma:
-            shorten_fmod(function)
-            shorten_half_powers(function)
+        _shorten_math(function, machine)
         split_tables(function, partial(piece_bytes, machine))
         promote_rows(function, program.specialization)
         narrow_steps(function, program.specialization)
@@ -113,9 +112,17 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     return Generated(text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics, finish)
 
 
+def _shorten_math(function: Function, machine: Machine) -> None:
+    if machine.fma:
+        shorten_fmod(function)
+        shorten_half_powers(function)
+
+
 def _fill(context: Context, filling: Filling) -> None:
     gang, code = Gang.of_row(1, 2 * context.machine.lanes), context.code
+    _shorten_math(filling.function, context.machine)  # for the bits that the kernel's own calls have
     expand_where(filling.function, context.specialization, partial(lacks, context.machine))
+    normalize(filling.function)
     body = Body(filling.function, context.specialization)
     start, stop = constant("i64", 0), constant("i64", filling.entries)
     with context.remarks.silence(), code.count(start, stop, gang.lanes, unroll=False) as first:
