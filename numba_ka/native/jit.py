@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import lru_cache
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -30,22 +31,31 @@ def _parsed_for(text: str, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleR
         yield module
 
 
+class Tuning(NamedTuple):
+    vectorise: bool = False  # with LLVM's own vectorisers
+    finish: Callable[[str], str] | None = None  # rewrites the optimised text, as the optimiser would undo
+
+
+PLAIN = Tuning()
+
+
 @contextmanager
 def optimized(
-    text: str, machine: llvm.TargetMachine, level: int = 3, finish: Callable[[str], str] | None = None
+    text: str, machine: llvm.TargetMachine, level: int = 3, tuning: Tuning = PLAIN
 ) -> Iterator[llvm.ModuleRef]:
-    """`finish` rewrites the optimised text in a way that the optimiser would undo."""
     with _parsed_for(text, machine) as module:
-        run_standard(module, machine, level, vectorise_loops=level == 3)
-        with _parsed_for(finish(str(module)), machine) if finish else nullcontext(module) as finished:
-            yield finished
+        run_standard(module, machine, level, vectorise=tuning.vectorise)
+        if tuning.finish is None:
+            yield module
+            return
+        text = tuning.finish(str(module))
+    with _parsed_for(text, machine) as module:
+        yield module
 
 
-def compile_object(
-    text: str, processor: Processor, level: int = 3, finish: Callable[[str], str] | None = None
-) -> bytes:
+def compile_object(text: str, processor: Processor, level: int = 3, tuning: Tuning = PLAIN) -> bytes:
     machine = target_machine(processor, level)
-    with optimized(text, machine, level, finish) as module:
+    with optimized(text, machine, level, tuning) as module:
         return machine.emit_object(module)
 
 

@@ -29,11 +29,11 @@ def run_standard(
     machine: llvm.TargetMachine,
     level: int,
     interleave_loops: bool = True,
-    vectorise_loops: bool = False,
+    vectorise: bool = False,
 ) -> None:
-    """Run LLVM's usual pipeline. Targets make their own vectors, so `vectorise_loops` is for leftovers."""
+    """Run LLVM's usual pipeline. Targets make their own vectors, so `vectorise` is for leftovers."""
     tuning = llvm.create_pipeline_tuning_options(speed_level=level)
-    tuning.loop_vectorization, tuning.slp_vectorization = vectorise_loops, False
+    tuning.loop_vectorization = tuning.slp_vectorization = vectorise
     tuning.loop_interleaving = interleave_loops
     builder = llvm.create_pass_builder(machine, tuning)
     _run_once(builder.getModulePassManager(), module, builder)

@@ -65,7 +65,9 @@ class CpuBackend(HostBackend):
 
     def object_code(self, program: Program, variant: Any, level: int = 3) -> ObjectCode:
         generated = self.generate(program, variant)
-        image = jit.compile_object(generated.llvm, jit.host(), level, generated.finish if level > 1 else None)
+        image = jit.compile_object(
+            generated.llvm, jit.host(), level, generated.tuning if level > 1 else jit.PLAIN
+        )
         groupsize = program.specialization.groupsize
         return ObjectCode(
             image,
@@ -91,5 +93,5 @@ class CpuBackend(HostBackend):
     def inspect_program(self, program: Program, variant: Any) -> Inspection:
         generated = self.generate(program, variant)
         machine = jit.target_machine(jit.host())
-        with jit.optimized(generated.llvm, machine, finish=generated.finish) as module:
+        with jit.optimized(generated.llvm, machine, tuning=generated.tuning) as module:
             return Inspection(program.typed, str(module), machine.emit_assembly(module), generated.report)

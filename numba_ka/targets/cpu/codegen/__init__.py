@@ -7,7 +7,6 @@ item numbers if the kernel does not use groups. The result is nonzero if the lau
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -28,6 +27,7 @@ from numba_ka.ir.passes.unroll import (
 )
 from numba_ka.ir.program import Program
 from numba_ka.ir.reports.sites import PrintSite
+from numba_ka.native.jit import Tuning
 from numba_ka.source import Location
 from numba_ka.targets.cpu.atomics import AtomicsCode
 from numba_ka.targets.cpu.codegen.emit.context import CALLBACK, CALLBACK_CONTEXT, Context
@@ -68,7 +68,7 @@ class Generated:
     barriers: tuple[Location, ...]  # by the numbers in a report of items that wait at different ones
     report: str
     atomics: AtomicsCode
-    finish: Callable[[str], str] | None  # for the optimised text
+    tuning: Tuning
 
 
 def generate(program: Program, machine: Machine, short_rows: bool = False) -> Generated:
@@ -109,7 +109,8 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     text = _module(context, parameters, exclusive)
     cost = _cost(program.function)
     finish = widen_masks if machine.x86 and not machine.avx512 and " x i1>" in text else None
-    return Generated(text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics, finish)
+    tuning = Tuning(context.has_scalar_version, finish)
+    return Generated(text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics, tuning)
 
 
 def _shorten_math(function: Function, machine: Machine) -> None:

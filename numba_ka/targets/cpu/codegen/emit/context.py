@@ -35,6 +35,7 @@ class Context:
     workspaces: dict[object, list[Reg]] = field(default_factory=dict)  # areas for matrix products
     alone: Reg | None = None  # where a word says that atomics need no lock
     epilogue: list[Callable[[], None]] = field(default_factory=list)  # writes what must precede any return
+    has_scalar_version: bool = False  # in which LLVM may find vectors
     streamable: set[Value] = field(default_factory=set)  # this and the rest are for `streaming`
     streamed: bool = False
     groups_a_row: Reg = field(default=constant("i64", 1))

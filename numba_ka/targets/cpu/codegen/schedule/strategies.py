@@ -41,6 +41,7 @@ class Contenders:
 
     def write(self, extents: Sequence[Reg]) -> None:
         context, code, wavefront = self.context, self.context.code, self.wavefront
+        context.has_scalar_version = True
         with each_turn(context, 3 if wavefront else 2, self.lanes, FIRST, LAST) as (chosen, start, stop):
             with code.when(code.compare("eq", chosen, _VECTORS)), each_row(code, extents, start, stop) as row:
                 self.vectors.write(*row)
