@@ -169,6 +169,10 @@ class Backend(ABC):
         """What `compile` needs to know of a launch beyond its specialisation. Its repr must be stable."""
         return None
 
+    def general_variant(self, variant: Any) -> Hashable:
+        """The same, less what `compile` ignores unless the kernel has `Facts.accumulates`."""
+        return variant
+
     def cache_key(self) -> str | None:
         """All that `compile` depends on besides its arguments, such as the device. None: no disk cache."""
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from itertools import product
 from types import FunctionType
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,8 @@ from numba_ka.specialization import Specialization
 if TYPE_CHECKING:
     from numba_ka.interface.base import Backend, Executable
     from numba_ka.ir.program import Facts, FrontEndModule, Program
+
+Assumptions = tuple[Specialization, Hashable]  # the second is a back end's variant
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,24 @@ class Request:
 def for_any_ndrange(specialization: Specialization) -> Specialization:
     """A kernel that does not use groups gains too little from whole ones to compile twice."""
     return replace(specialization, whole_groups=False)
+
+
+def assumptions(
+    specialization: Specialization, variant: Hashable, backend: Backend, facts: Facts
+) -> Assumptions:
+    """What the code for a launch depends on, now that it is compiled. It is kept under these."""
+    return (
+        specialization if facts.uses_groups else for_any_ndrange(specialization),
+        variant if facts.accumulates else backend.general_variant(variant),
+    )
+
+
+def possible_assumptions(
+    specialization: Specialization, variant: Hashable, backend: Backend
+) -> list[Assumptions]:
+    """All that `assumptions` may give. Code that is found under others than it gives is right, but slower."""
+    general = for_any_ndrange(specialization), backend.general_variant(variant)
+    return list(dict.fromkeys(product(*zip((specialization, variant), general, strict=True))))
 
 
 def check_memory(facts: Facts, backend: Backend) -> None:

@@ -86,6 +86,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         private_bytes=private_bytes,
         extents=module.extents,
         derivative=derivative,
+        accumulates=not uses_groups and function.uses("atomic"),
     )
     return Program(module.name, specialization, function, facts, module.typed, remarks=tuple(remarks))
 

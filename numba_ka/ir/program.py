@@ -53,6 +53,7 @@ class Facts:
     private_bytes: int
     extents: tuple[tuple[Parameter, int], ...] = ()  # those of the arguments that the code is only right for
     derivative: DerivativeFacts | None = None
+    accumulates: bool = False  # it has atomic updates and no groups, so a target may give it copies to update
 
 
 @dataclass

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from numba_ka.dependencies.descriptions import Fingerprint
 from numba_ka.dependencies.observed import Recording
 from numba_ka.interface.base import Backend, Inspection
-from numba_ka.interface.request import Request, for_any_ndrange
+from numba_ka.interface.request import Assumptions, Request, assumptions, possible_assumptions
 from numba_ka.runtime import disk_table
-from numba_ka.specialization import ArgumentSpec, Specialization, StaticSpec, TupleSpec
+from numba_ka.specialization import ArgumentSpec, StaticSpec, TupleSpec
 
 if TYPE_CHECKING:
     from numba_ka.ir.program import Facts, FrontEndModule, Program
@@ -31,30 +31,25 @@ class CachedRequest(Request):
         entry = self._from_disk(backend)
         if entry is None:
             entry = super().compile(backend)
-            general = not entry[1].uses_groups
-            key = self._key(backend, for_any_ndrange(self.specialization) if general else self.specialization)
+            key = self._key(backend, assumptions(self.specialization, self.variant, backend, entry[1]))
             if key is not None:
                 disk_table.add(key, self.recording.finish(), entry)
         return entry
 
     def _from_disk(self, backend: Backend) -> tuple[object, Facts] | None:
-        if (key := self._key(backend, self.specialization)) is None:
-            return None
         if os.environ.get("KA_DUMP_IR"):  # a cached kernel would run no passes
             return None
-        roots = self.recording.trace.roots
-        found = disk_table.find(key, roots)
-        if found is None and self.specialization.whole_groups:
-            found = disk_table.find(str(self._key(backend, for_any_ndrange(self.specialization))), roots)
-            if found is not None and found[0][1].uses_groups:
-                return None  # right, but slower than one made for whole groups
-        if found is None:
-            return None
-        entry, self.recording.trace = found
-        return entry
+        for assumed in possible_assumptions(self.specialization, self.variant, backend):
+            if (key := self._key(backend, assumed)) is None:
+                break
+            found = disk_table.find(key, self.recording.trace.roots)
+            if found and assumed == assumptions(self.specialization, self.variant, backend, found[0][1]):
+                entry, self.recording.trace = found
+                return entry
+        return None
 
-    def _key(self, backend: Backend, specialization: Specialization) -> str | None:
-        return disk_key(replace(self, specialization=specialization), backend)
+    def _key(self, backend: Backend, assumed: Assumptions) -> str | None:
+        return disk_key(replace(self, specialization=assumed[0], variant=assumed[1]), backend)
 
 
 @dataclass(frozen=True)

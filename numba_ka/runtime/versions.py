@@ -17,7 +17,13 @@ from numba_ka.interface import registry
 from numba_ka.interface.base import Executable, Shortcut
 from numba_ka.interface.compile_lock import compiling
 from numba_ka.interface.metering import clock
-from numba_ka.interface.request import Request, check_memory, for_any_ndrange
+from numba_ka.interface.request import (
+    Request,
+    assumptions,
+    check_memory,
+    for_any_ndrange,
+    possible_assumptions,
+)
 from numba_ka.interface.signature import Signature
 from numba_ka.runtime.fixed_sizes import FixedSizes
 from numba_ka.runtime.global_arrays import GlobalArrays
@@ -184,12 +190,14 @@ class Versions:
         return version
 
     def _match(self, key: tuple[Any, ...], roots: Sequence[Any]) -> Match[Executable] | None:
-        match = self._table.find(key, roots)
-        if match is None and key[0].whole_groups:
-            match = self._table.find(_general(key), roots)
-            if match is not None and match.value.facts.uses_groups:
-                return None  # right, but slower than one made for whole groups
-        return match
+        specialization, backend, variant = key
+        for assumed in possible_assumptions(specialization, variant, backend):
+            match = self._table.find((backend, assumed), roots)
+            if match is not None and assumed == assumptions(
+                specialization, variant, backend, match.value.facts
+            ):
+                return match
+        return None
 
     def _build(self, key: tuple[Any, ...], roots: Sequence[Any]) -> Match[Executable]:
         specialization, backend, variant = key
@@ -200,9 +208,5 @@ class Versions:
             executable = metered(backend.build(request), roots[0], backend)
         executable.meter.record("compile" if recording.trace is own_trace else "load", start)
         check_memory(executable.facts, backend)
-        key = key if executable.facts.uses_groups else _general(key)
-        return self._table.add(key, recording.finish(), executable)
-
-
-def _general(key: tuple[Any, ...]) -> tuple[Any, ...]:
-    return for_any_ndrange(key[0]), *key[1:]
+        assumed = assumptions(specialization, variant, backend, executable.facts)
+        return self._table.add((backend, assumed), recording.finish(), executable)

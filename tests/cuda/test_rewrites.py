@@ -158,3 +158,18 @@ def test_two_histograms_and_an_element_that_keeps_its_sign(backend):
     centroids(points, labels, sums, counts, ndrange=labels.shape)
     assert_same_bits(sums, expected)
     assert counts.tolist() == np.bincount(labels.ravel(), minlength=10).tolist()
+
+
+@ka.kernel
+def spread(table, out):
+    i = ka.index()
+    out[i] = table[i % table.size] + table.size / 3
+
+
+def test_a_kernel_without_atomics_takes_short_arrays_of_any_length(backend):
+    device, count = ka.backend(backend), 40_000
+    out = device.empty(count)
+    for length in 99, 499, 4999, 99, 1999:
+        table = np.arange(length, dtype=float)
+        spread(device.asarray(table), out, ndrange=count)
+        np.testing.assert_array_equal(ka.to_numpy(out), np.resize(table, count) + length / 3)

@@ -115,6 +115,9 @@ class CudaBackend(DeviceBackend):
     def variant(self, launch: Launch) -> Hashable:
         return variant_of(launch)
 
+    def general_variant(self, variant: Variant) -> Hashable:
+        return variant._replace(short_arrays=())
+
     def cache_key(self) -> str | None:
         return f"sm_{self._capability} {self.limits} numba-cuda {toolkit.version()}"
 

@@ -47,7 +47,8 @@ def generate(
     expand = partial(expand_products, specialization=program.specialization, plans=plans)
     host = HostValues()
     own_passes = hide_deep_clamps, hide_search_results, expand
-    lowering = lower_for_warps(program, architecture, host, own_passes, variant.short_arrays)
+    short_arrays = variant.short_arrays if program.facts.accumulates else ()
+    lowering = lower_for_warps(program, architecture, host, own_passes, short_arrays)
     arrangement = lowering.arrangement
 
     first = [function.param(parameter) for parameter in FIRST_BLOCK]

@@ -181,7 +181,13 @@ class _Planner:
             for (path, family), value in zip(self._families.items(), values, strict=True)
         }
         launch = self._precedent.relaunch(views, ndrange)
-        return launch if launch and short_arrays(launch) == self.variant.short_arrays else None
+        if (
+            launch
+            and self._executable.facts.accumulates
+            and short_arrays(launch) != self.variant.short_arrays
+        ):
+            return None
+        return launch
 
     def _plan(self, launch: Launch) -> tuple[Any, ...]:
         """It ends in the distances between which each pair of arrays overlaps, and each tensor's reach."""
