@@ -80,8 +80,8 @@ def possible_assumptions(
     specialization: Specialization, variant: Hashable, backend: Backend
 ) -> list[Assumptions]:
     """All that `assumptions` may give. Code that is found under others than it gives is right, but slower."""
-    general = for_any_ndrange(specialization), backend.general_variant(variant)
-    return list(dict.fromkeys(product(*zip((specialization, variant), general, strict=True))))
+    specializations = specialization, for_any_ndrange(specialization)
+    return list(dict.fromkeys(product(specializations, (variant, backend.general_variant(variant)))))
 
 
 def check_memory(facts: Facts, backend: Backend) -> None:

@@ -173,3 +173,19 @@ def test_a_kernel_without_atomics_takes_short_arrays_of_any_length(backend):
         table = np.arange(length, dtype=float)
         spread(device.asarray(table), out, ndrange=count)
         np.testing.assert_array_equal(ka.to_numpy(out), np.resize(table, count) + length / 3)
+
+
+@ka.kernel(boundscheck=True)
+def checked_counts(bins: ka.Const, counts, scale):
+    i = ka.index()
+    if bins[i] != 5:
+        ka.atomic.add(counts, bins[i], 1 / scale)
+
+
+def test_an_error_does_not_hold_up_a_histograms_block(backend):
+    bins, counts = np.arange(9001) % 20, np.zeros(20)
+    checked_counts(bins, counts, 4.0, ndrange=bins.size)
+    np.testing.assert_array_equal(counts, np.bincount(bins) / 4 * (np.arange(20) != 5))
+    bins[4500] = 20
+    with pytest.raises(IndexError):
+        checked_counts(bins, counts, 4.0, ndrange=bins.size)

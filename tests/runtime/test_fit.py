@@ -17,6 +17,8 @@ from numba_ka.ir.program import Facts
 from numba_ka.specialization import ArraySpec, argument_parameters
 from numba_ka.targets.cpu.native import library
 from numba_ka.targets.cuda import arrays, driver, fast_path
+from numba_ka.targets.cuda.backend import CudaBackend
+from numba_ka.targets.cuda.kernel_abi import varies
 from tests.runtime import short_axes
 from tests.runtime.support import Recorder
 
@@ -38,8 +40,8 @@ class Host(Recorder):
 class Device(Host):
     """The same, by way of the fast path that CUDA generates, here for NumPy arrays."""
 
-    def variant(self, launch):
-        return fit.overlapping_pairs(launch.specialization.arguments, launch.arrays)
+    variant, general_variant = CudaBackend.variant, CudaBackend.general_variant
+    accumulates = False
 
     def build(self, request):
         return DeviceExecutable(self, request)
@@ -50,16 +52,20 @@ class DeviceExecutable(Executable):
 
     def __init__(self, target, request):
         parameters = argument_parameters(request.specialization.arguments)
-        super().__init__(request.name, Facts(tuple(parameters), {}, (), True, 0, 0))
+        super().__init__(
+            request.name, Facts(tuple(parameters), {}, (), True, 0, 0, accumulates=target.accumulates)
+        )
         self.backend, self.request = target, request
         self.varying = [parameter for parameter in parameters if parameter.role in ("data", "value")]
+        self.host_inputs = sorted((p for p in parameters if p.type != "ptr"), key=varies)
+        self.compute = bytes  # so an order ends in what the host would compute from
 
-    def submit(self, *_):
-        self.backend.log.append((self.request.specialization, self.request.variant))
+    def submit(self, orders, *_):
+        self.backend.log.append((self.request.specialization, self.request.variant, orders))
 
     def launch(self, launch):
         self.backend.general_launches += 1
-        self.submit()
+        self.submit([launch.pack([*self.varying, *self.host_inputs])])
 
     def prefixes(self, launch):
         return [b""]
@@ -98,6 +104,7 @@ def random_array(rng):
 
 def test_a_fast_path_agrees_with_the_general_path(target):
     rng, kernel = random.Random(14), ka.kernel(body)
+    target.accumulates = True
     numbers = [0, 5, -1, 2**31, 2**63, *map(np.int8, (-3, 3)), *map(np.uint64, (3, 2**40, 2**63)), 0.5, True]
     ndranges = [(16, 16), (32, 16), (3, 7), (3, 9), (range(-1, 15), 16), (range(2, 18), 16), (2**20, 2**20)]
     makers = [random_array] * 3 + [lambda rng: rng.choice(numbers), lambda rng: rng.choice(ndranges)]
