@@ -38,3 +38,12 @@ def test_stores_to_one_place_become_one_unless_something_could_tell(change, disj
     text = SIDES.format(**{"after": "%seen: i32 = load[4] %q", "index": "%i", "value": "2:i32", **change})
     function = transformed(sink_stores, text, disjoint)
     assert sum(instr.op == "store" for instr in function.instructions()) == stores
+
+
+def test_what_comes_before_the_branch_is_not_computed_again(monkeypatch):
+    monkeypatch.setattr(f"{sink_stores.__module__}.simplify", lambda function: None)
+    text = SIDES.format(after="%seen: i32 = load[4] %q", index="%i", value="2:i32")
+    text = text.replace("%i: i64 = global_id[0]", "%id: i64 = global_id[0]\n%i: i64 = mul nsw %id, %n")
+    function = transformed(sink_stores, text, True)
+    assert sum(instr.op == "mul" for instr in function.instructions()) == 1
+    assert sum(instr.op == "store" for instr in function.instructions()) == 2

@@ -31,6 +31,7 @@ class _Sinker:
     def __init__(self, function: Function, flow: ControlFlow, disjoint: bool) -> None:
         self.function, self.flow, self.disjoint = function, flow, disjoint
         self.points_to = PointsTo(function)
+        self.home = {instr: block for block in flow.order for instr in block.instrs}
         self.original: dict[Value, Value] = {}  # of each copied instruction, for `points_to`
         self.numbers: dict[Value, Hashable] = {}  # equal for values that are computed alike
         forms: dict[Hashable, Instr] = {}
@@ -77,9 +78,14 @@ class _Sinker:
     def _sink(self, stores: dict[Block, Instr], join: Block) -> None:
         """What the sides' addresses have in common dominates the join. The rest is computed again."""
         store, copies = next(iter(stores.values())), dict[Value, Instr]()
-        for step in operands_first(store.args[0], (), is_repeatable):
-            if is_repeatable(step):
+
+        def is_local(step: Instr) -> bool:
+            return is_repeatable(step) and not all(self.flow.dominates(self.home[step], b) for b in stores)
+
+        for step in operands_first(store.args[0], (), is_local):
+            if is_local(step):
                 copy = copies[step] = step.copy()
+                self.home[copy] = join
                 copy.args = [copies.get(arg, arg) for arg in step.args]
                 copy.flags &= ~Flags.NO_WRAP  # which only one side may have vouched for
                 self.numbers[copy], self.original[copy] = self.numbers[step], self.original.get(step, step)
