@@ -187,3 +187,28 @@ def test_it_compiles_for_avx512(monkeypatch):
     found = kernel.inspect(chains(9), np.zeros(9), *outputs, ndrange=(4, 40), backend="cpu")
     assert "vpcompressd" in found.asm and "vcompresspd" in found.asm
     assert "regrouped after each round" in found.report
+
+
+def test_fastmath_gives_the_same_bits_in_every_version(choose_version):
+    links, x = chains(256), np.random.default_rng(0).normal(size=258).astype(np.float32)
+    starts, results = np.arange(999) % 256, []
+    for version in range(3):
+        met = choose_version(version)
+
+        @ka.kernel(fastmath=True)
+        def sums(links, starts, x, out, version: ka.Static[int]):  # which compiles it anew
+            i = ka.index()
+            k, total = starts[i], np.float32(0)
+            while k:
+                k = int(links[k])
+                total += x[k] * x[k + 1] + x[k + 2] * x[k] / 3 - x[3] / x[k]
+            out[i] = total
+
+        results.append(np.zeros(999, np.float32))
+        sums(links, starts, x, results[-1], version, ndrange=999, backend="cpu")
+        assert met
+    terms, expected = x[:-2] * x[1:-1] + x[2:] * x[:-2] / 3 - x[3] / x[:-2], np.zeros(256)
+    for k in range(1, 256):
+        expected[k] = terms[links[k]] + expected[links[k]]
+    np.testing.assert_allclose(results[0], expected[starts], rtol=1e-4, atol=1e-4)
+    np.testing.assert_array_equal(results[1:], [results[0]] * 2)

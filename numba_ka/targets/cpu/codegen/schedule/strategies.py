@@ -13,6 +13,7 @@ from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, each
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.emit.tournament import each_turn
 from numba_ka.targets.cpu.codegen.lanes.loop_nest import has_free_rounds
+from numba_ka.targets.cpu.codegen.passes.fast_math import settle_fast_math
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_row_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
@@ -27,6 +28,7 @@ class Contenders:
 
     def __init__(self, context: Context, function: Function, rank: int, lanes: int | None) -> None:
         self.context, specialization = context, context.specialization
+        settle_fast_math(function)
         settle_multiply_adds(function, context.machine.fma)
         across, along = function.copy(), function.copy()
         unroll_row_walks(across, specialization, rank - 1)
