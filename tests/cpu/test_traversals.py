@@ -116,6 +116,21 @@ def test_stencils_whose_end_items_run_singly(dtype):
         np.testing.assert_array_equal(out, np.c_[expected, np.full(9, 255)])
 
 
+def test_a_last_vector_that_gives_up_leaves_no_item_half_done():
+    @ka.kernel
+    def pick(a: ka.Const, places: ka.Const, out):
+        y, x = ka.indices()
+        out[y, x] = -1
+        out[y, x] = a[places[y, x]]
+
+    a = np.arange(50, dtype=np.float32)
+    for width in (33, 70, 131):
+        places = np.tile(np.arange(width) % 50, (width, 1)) - 50 * np.eye(width, dtype=int)
+        out = np.zeros(places.shape, np.float32)
+        pick(a, places, out, ndrange=out.shape, backend="cpu")
+        np.testing.assert_array_equal(out, a[places])
+
+
 def test_only_items_that_may_run_twice_do():
     @ka.kernel
     def add(a: ka.Const, b, out):

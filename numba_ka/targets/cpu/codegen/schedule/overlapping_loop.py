@@ -83,17 +83,20 @@ class OverlappingLoop(NamedTuple):
     def write(self, outer: Sequence[Reg], start: Reg, stop: Reg, prefetch: bool = True) -> None:
         row, code, lanes = self.row, self.row.context.code, self.row.gang.lanes
         low, high = self._bounds(start, stop)
-        position = code.initialised(start)
+        position, limit = code.initialised(start), code.initialised(high)
         edge, end, head = code.fresh("edge"), code.fresh("end"), code.start_loop()
         here, last = code.get(position), code.offset(high, -lanes)
         has_room = code.compare("sle", low, last)
         code.branch(code.compare("sge", here, stop), end)
 
         def retreat(failed: Reg) -> None:
-            code.set(position, code.intrinsic("smax", failed, here))
+            """The last vector may have left finished items half done. They run again, but it must not."""
+            code.set(position, failed)
+            code.set(limit, code.select(code.compare("eq", failed, last), low, high))
             code.jump(edge)
 
-        with code.when(code.both(has_room, code.compare("sge", here, low), code.compare("slt", here, high))):
+        is_inside = code.compare("sge", here, low), code.compare("slt", here, code.get(limit))
+        with code.when(code.both(has_room, *is_inside)):
             row.write_whole(outer, here, high, prefetch, retreat)
             code.set(position, high)
             code.jump(head)
