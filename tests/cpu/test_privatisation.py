@@ -194,6 +194,43 @@ def test_a_loop_with_a_row_for_each_round_runs_outside_the_loop_over_items(threa
     assert "strips" in project.inspect(x, scales, votes, first, ndrange=items, backend="cpu").report
 
 
+def test_each_round_keeps_its_own_total(threads):
+    @ka.kernel
+    def kernel(x: ka.Const, votes, totals):
+        value = x[ka.index()]
+        for k in range(totals.size):
+            ka.atomic.add(votes, (k, int(value * k)), 1)
+            ka.atomic.add(totals, k, k + 1)
+
+    x, votes, totals = np.ones(3000), np.zeros((20, 100), np.int32), np.zeros(20, np.int32)
+    kernel(x, votes, totals, ndrange=x.size, backend="cpu")
+    np.testing.assert_array_equal(votes, 3000 * np.eye(20, 100))
+    np.testing.assert_array_equal(totals, 3000 * np.arange(1, 21))
+    assert "strips" in kernel.inspect(x, votes, totals, ndrange=x.size, backend="cpu").report
+
+
+def test_rounds_that_not_every_item_takes():
+    @ka.kernel
+    def ragged(x: ka.Const, votes):
+        i = ka.index()
+        value = x[i]
+        for k in range(i & 15):
+            ka.atomic.add(votes, (k, int(value * k)), 1)
+
+    @ka.kernel
+    def skipped(x: ka.Const, votes, rounds):
+        value = x[ka.index()]
+        if rounds <= len(votes):
+            for k in range(rounds):
+                ka.atomic.add(votes, (k, int(value * k)), 1)
+
+    x, votes = np.ones(160), np.zeros((15, 100), np.int32)
+    assert "strips" not in skipped.inspect(x, votes, 2**60, ndrange=x.size, backend="cpu").report
+    skipped(x, votes, 2**60, ndrange=x.size, backend="cpu")
+    ragged(x, votes, ndrange=x.size, backend="cpu")
+    np.testing.assert_array_equal(votes, np.arange(150, 0, -10)[:, None] * np.eye(15, 100))
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.float64])
 def test_rows_of_updates_and_updates_under_a_mask(threads, dtype):
     @ka.kernel

@@ -4,8 +4,15 @@ import itertools
 
 import pytest
 
+from numba_ka.ir.model import i64
 from numba_ka.ir.passes.if_conversion import convert_ifs
-from numba_ka.targets.cpu.codegen.passes.row_interior import assume_row_interior
+from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.targets.cpu.codegen.passes.interchange import keep_one_round
+from numba_ka.targets.cpu.codegen.passes.row_interior import (
+    assume_row_interior,
+    find_row_interior,
+    keep_row_interior,
+)
 from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
 from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
 from tests.ir.passes.interpreter import row, run_group
@@ -128,3 +135,19 @@ def test_many_neighbours_share_one_test_for_each_end_of_the_row():
     assert (start.predicate, start.args[1].value) == ("sge", 8)
     assert (end.predicate, end.args[0].args[1].value) == ("slt", 7)
     assert check_unchanged(assume_row_interior, neighbours(3), 0) is False
+
+
+def test_the_interior_of_a_row_needs_no_test():
+    function = parse(neighbours(3))
+    interior = find_row_interior(function, 0)
+    keep_row_interior(function, interior)
+    assert (interior.least, [*interior.furthest.values()]) == (2, [1])
+    assert not find(function, "math", "floor_rem", "expect")
+
+
+def test_one_round_of_a_loop_is_kept():
+    function = parse(counted_loop("0:i64", "%n"))
+    (loop,) = normalize(function).loops.values()
+    keep_one_round(function, loop, i64(5))
+    assert [store.args[1] for store in find(function, "store")] == [i64(5)]
+    assert not find(function, "phi", "icmp")

@@ -28,6 +28,7 @@ class Context:
     code: Code = field(default_factory=Code)
     remarks: Remarks = field(default_factory=Remarks)
     inputs: dict[Value, Reg] = field(default_factory=dict)  # parameters and buffers
+    rounds: set[Value] = field(default_factory=set)  # the parameters that `strips` changes during a launch
     scratch: dict[Reg, int] = field(default_factory=dict)  # each area, and where it starts
     scratch_bytes: int = 0
     privatised: dict[Value, Instr] = field(default_factory=dict)  # each such array, and one of its atomics

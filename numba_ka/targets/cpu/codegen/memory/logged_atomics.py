@@ -150,7 +150,8 @@ class LoggedAtomics:
 
     def _is_total(self, instr: Instr) -> bool:
         def is_fixed(step: Instr) -> bool:
-            return OPS[step.op].pure and OPS[step.op].kind != "position"
+            is_arithmetic = OPS[step.op].pure and OPS[step.op].kind != "position"
+            return is_arithmetic and self.context.rounds.isdisjoint(step.args)
 
         if instr.variant in ORDERED or not self.values.shapes.is_uniform(instr.args[0]):
             return False

@@ -65,6 +65,8 @@ def find_interchange(
         for instr in function.instructions()
     ):
         return None
+    if not all(flow.dominates(loop.header, block) for block in flow.order if not block.successors):
+        return None  # where the loop is skipped, its bounds may be anything
     before = [block for block in flow.order if block not in loop.blocks]
     repeated = (i for block in before for i in block.instrs if not uniformity.is_uniform(i))
     if sum(map(cost_of, repeated)) > _MOST_REPEATED or not uniformity.divergence.branches.isdisjoint(before):
@@ -99,7 +101,8 @@ def _counted(loop: Loop, flow: ControlFlow) -> Interchange | None:
     if not test or (test.predicate, test.args[0], loop.increment(counter)) != ("slt", counter, i64(1)):
         return None
     ends = counter.incoming(preheader(loop, flow)), test.args[1]
-    fixed = all(step.op in PURE for end in ends for step in operands_first(end, ()))
+    steps = (step for end in ends for step in operands_first(end, ()))
+    fixed = all(step.op in PURE and step.op != "global_id" for step in steps)
     return Interchange(loop, *ends) if fixed and all(i.op != "atomic" for i in header.instrs) else None
 
 

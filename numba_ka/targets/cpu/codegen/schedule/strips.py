@@ -23,6 +23,7 @@ class Strips:
             values = Body(function, specialization).values(context, Gang.of_row(rank, 1))
             self.first_round, self.end_round = values.scalar(found.start), values.scalar(found.stop)
         self.round = function.param(round_parameter(function, specialization, found))
+        context.rounds.add(self.round)
         keep_one_round(function, found.loop, self.round)
         self.row = RowLoop.of(context, Body(function, specialization), rank)
 
