@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
+from numba_ka.targets.cpu.codegen import Machine
 
 SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:4").split(":")))
 ITEMS, FIELDS = 333, 9
@@ -212,7 +213,8 @@ def test_long_rows_whose_prefetches_are_spread_over_the_arithmetic():
     squares(x, out, ndrange=ITEMS, backend="cpu")
     np.testing.assert_array_equal(out, x * x[:, ::-1] + np.arange(24))
     llvm = squares.inspect(x, out, ndrange=ITEMS, backend="cpu").llvm
-    assert (" asm " in llvm) == ("x86_64" in llvm)
+    machine = Machine.host()  # with AVX-512, so little arithmetic cannot carry a vector's prefetches
+    assert ('"=r,0,x"' in llvm) == (machine.x86 and machine.register_bits == 256)
 
 
 def test_rows_that_are_updated_in_place_between_branches():
