@@ -205,16 +205,15 @@ def test_long_rows_whose_prefetches_are_spread_over_the_arithmetic():
     @ka.kernel
     def squares(x: ka.Const, out):
         i = ka.index()
-        for k in range(24):
-            out[i, k] = x[i, k] * x[i, 23 - k] + k
+        for j, k in np.ndindex(4, 6):
+            out[i, j, k] = (x[i, j, k] * x[i, j, 5 - k] + k) * (x[i, j, k] - j) + 1
 
-    x = np.arange(ITEMS * 24.0).reshape(ITEMS, 24)
-    out = np.zeros_like(x)
-    squares(x, out, ndrange=ITEMS, backend="cpu")
-    np.testing.assert_array_equal(out, x * x[:, ::-1] + np.arange(24))
-    llvm = squares.inspect(x, out, ndrange=ITEMS, backend="cpu").llvm
-    machine = Machine.host()  # with AVX-512, so little arithmetic cannot carry a vector's prefetches
-    assert ('"=r,0,x"' in llvm) == (machine.x86 and machine.register_bits == 256)
+    x = np.arange(2**14 * 24.0).reshape(-1, 4, 6) % 1000  # so many that the short axes become constants
+    out, (j, k) = np.zeros_like(x), np.indices((4, 6))
+    squares(x, out, ndrange=len(x), backend="cpu")
+    np.testing.assert_array_equal(out, (x * x[..., ::-1] + k) * (x - j) + 1)
+    llvm = squares.inspect(x, out, ndrange=len(x), backend="cpu").llvm
+    assert ('"=r,0,x"' in llvm) == Machine.host().has("avx2")
 
 
 def test_rows_that_are_updated_in_place_between_branches():
