@@ -205,13 +205,13 @@ def test_long_rows_whose_prefetches_are_spread_over_the_arithmetic():
     @ka.kernel
     def squares(x: ka.Const, out):
         i = ka.index()
-        for j, k in np.ndindex(4, 6):
-            out[i, j, k] = (x[i, j, k] * x[i, j, 5 - k] + k) * (x[i, j, k] - j) + 1
+        for k in range(24):
+            out[i, k] = (x[i, k] * x[i, 23 - k] + k) * (x[i, k] - k) + 1
 
-    x = np.arange(2**14 * 24.0).reshape(-1, 4, 6) % 1000  # so many that the short axes become constants
-    out, (j, k) = np.zeros_like(x), np.indices((4, 6))
+    x = np.arange(1001 * 24.0).reshape(-1, 24)  # so many rows that their length becomes a constant
+    out, k = np.zeros_like(x), np.arange(24)
     squares(x, out, ndrange=len(x), backend="cpu")
-    np.testing.assert_array_equal(out, (x * x[..., ::-1] + k) * (x - j) + 1)
+    np.testing.assert_array_equal(out, (x * x[:, ::-1] + k) * (x - k) + 1)
     llvm = squares.inspect(x, out, ndrange=len(x), backend="cpu").llvm
     assert ('"=r,0,x"' in llvm) == Machine.host().has("avx2")
 

@@ -122,13 +122,14 @@ class _Record:
             for field in (_TICKS, _ITEMS):
                 self.set(start + field, constant("float", 0.0))
         loss = reduce(lambda a, b: code.binary("fadd", a, b), losses)
-        rest = code.call("llvm.fptosi.sat.i64.f32", "i64", 0, code.binary("fmul", loss, _REST_PER_LOSS))
         best = self._least(scores)[1]
-        # After an upset, the next round follows at once, unless it was close.
-        upset = code.binary(
-            "or", code.compare("ne", winner, best), code.compare("ne", best, self.word(_BEST))
+        # After an upset the next round comes sooner, and after a change of leader at once.
+        patience = code.select(
+            code.compare("eq", winner, best), constant("float", _REST_PER_LOSS), _REST_PER_LOSS / 4
         )
-        self.set(_REST, code.select(upset, constant("i64", 0), code.intrinsic("smax", rest, _LEAST_REST)))
+        rest = code.call("llvm.fptosi.sat.i64.f32", "i64", 0, code.binary("fmul", loss, patience))
+        stays = code.compare("eq", best, self.word(_BEST))
+        self.set(_REST, code.select(stays, code.intrinsic("smax", rest, _LEAST_REST), 0))
         self.set(_BEST, best)
         self.set(_TURN, constant("i64", 0))
 
