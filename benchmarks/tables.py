@@ -29,16 +29,20 @@ class Table:
         return [contestant for process in self.processes for contestant in process]
 
 
-def _application_sets(tuned: float, late: float) -> list[tuple[tuple[str, ...], str, float]]:
+def _application_sets(tuned: float, later: float) -> list[tuple[tuple[str, ...], str, float]]:
     """Each with its title, and the geometric mean that it should reach."""
-    return [(apps.TUNED, "", tuned), (apps.LATE, ", late", late), (apps.LAST, ", last", late)]
+    return [
+        (apps.TUNED, ", the twenty", tuned),
+        (apps.LATE, ", the late twelve", later),
+        (apps.UNSEEN, ", the unseen six", later),
+    ]
 
 
 def applications() -> Table:
     """Application kernels on one CPU thread beside ISPC, g++ and an njit loop; scatter-add on all."""
     titles = {"ka": "numba-ka", "ispc": "ISPC", "g++": "g++", "njit": "njit"}
     grids, targets = [], []
-    for rows, title, mean in _application_sets(tuned=1.25, late=1.0):
+    for rows, title, mean in _application_sets(tuned=1.25, later=1.0):
         faster = Ratio(f"faster / ours{title}", ("ispc", "g++"), "ka", rows)
         grids.append(Grid(rows, titles, [faster, Ratio("njit / ours", ("njit",), "ka", rows)]))
         targets.append(Target(faster, at_least=mean, mean=True))
@@ -52,7 +56,7 @@ def applications() -> Table:
 def applications_on_cuda() -> Table:
     """Application kernels on the CUDA target beside CUDA C."""
     grids, targets = [], []
-    for rows, title, mean in _application_sets(tuned=1.05, late=0.95):
+    for rows, title, mean in _application_sets(tuned=1.05, later=0.95):
         ratio = Ratio(f"CUDA C / ours{title}", ("cuda-c",), "ka", rows)
         grids.append(Grid(rows, {"ka": "numba-ka", "cuda-c": "CUDA C"}, [ratio]))
         targets.append(Target(ratio, at_least=mean, mean=True))

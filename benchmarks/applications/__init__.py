@@ -29,7 +29,7 @@ TUNED = (
     "advection",
     "skinning",
 )
-# Written after the twenty, and tuned on less.
+# Written after the twenty, and since tuned on too.
 LATE = (
     "binomial_tree",
     "hough_lines",
@@ -37,9 +37,6 @@ LATE = (
     "point_in_polygon",
     "inverse_dct",
     "kepler_orbits",
-)
-# Tuned on least, so the best guide to unseen code.
-LAST = (
     "sha256",
     "cross_sections",
     "gradient_histograms",
@@ -47,7 +44,16 @@ LAST = (
     "bilateral_filter",
     "volume_rendering",
 )
-ALL = TUNED + LATE + LAST
+# Never tuned on, so the best guide to a user's own code.
+UNSEEN = (
+    "acoustic_waves",
+    "hodgkin_huxley",
+    "ising_model",
+    "occupancy_grid",
+    "viterbi",
+    "radar_backprojection",
+)
+ALL = TUNED + LATE + UNSEEN
 
 
 def load(name: str) -> Application:
