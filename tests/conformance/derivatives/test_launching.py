@@ -88,7 +88,7 @@ def test_a_bound_launch_keeps_its_back_end_and_watches_the_arrays_that_it_copies
 
     x = ka.Dual(Moving(first := np.array(2.0)), np.ones(()))
     launch = ka.vjp(multiply_up).bind(x, states()[0], ndrange=1)
-    x.value.array = first / 2
+    x.value.array = np.array(first / 2)
     with ka.use("python"):
         launch()
     assert x.derivative == 48
