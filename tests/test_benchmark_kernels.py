@@ -8,7 +8,7 @@ from benchmarks import applications, kernels
 # For their arrays, or for Python floats that vary by item.
 NEED_FLOAT64 = {
     *("stencil_3d", "fem_assembly", "cholesky", "point_in_polygon", "kepler_orbits", "cross_sections"),
-    *("lennard_jones", "perlin_noise", "staggered_fermions", "bilateral_filter", "volume_rendering"),
+    *("lennard_jones", "staggered_fermions", "bilateral_filter", "volume_rendering"),
     *("hodgkin_huxley", "radar_backprojection"),
 }
 
