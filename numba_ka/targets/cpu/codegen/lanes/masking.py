@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
-from numba_ka.ir.model import Block, Instr, Value
+from numba_ka.ir.model import FLOATS, Block, Instr, Value
 from numba_ka.ir.ops import ACCESSES, PURE
 from numba_ka.ir.passes.loop_form import preheader
 from numba_ka.targets.cpu.codegen.emit.polling import Tolls, pay
@@ -273,7 +273,9 @@ class Masking:
         ):
             return size <= _DELAY_LINE * _TIGHT
         unrolls = self.values.lanes == 1 and "rolled" not in self.code.remembered
-        return unrolls and not loop.children and size <= _TIGHT
+        # A float sum waits for its own chain, and a ragged one would only gain a remainder to mispredict.
+        sums = any(phi.type in FLOATS for phi in phis)
+        return unrolls and not sums and not loop.children and size <= _TIGHT
 
     def _loop(self, loop: Loop, mask: Reg | None) -> Writing:
         code, header = self.code, loop.header
