@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from numba_ka.ir.analysis.cfg import Loop
 from numba_ka.ir.model import Instr
 from numba_ka.ir.ops import ACCESSES
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
+from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.ops import CALL
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.loop_nest import has_free_rounds
+from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered, is_strided
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, MOST_REGISTERS, choose_lanes, may_spin
@@ -63,8 +67,8 @@ class VersionChoice:
         few = self.rank > 1 or (longest <= _BARE_LOOP and choose_lanes(body, machine, self.probe) == 1)
         return machine.lanes * (2 if few else MOST_REGISTERS)
 
-    def _find_gathers(self) -> set[Instr]:
-        """The accesses of arrays that take one element for each lane."""
+    def _single_accesses(self, is_slow: Callable[[Shapes, Machine, Instr], bool]) -> set[Instr]:
+        """The slow loads and stores that neither a row's move nor a lookup serves."""
         body, machine = self.body, self.machine
         shapes, moved = body.shapes(self.probe), body.row_moves(self.probe, machine)
         return {
@@ -72,26 +76,21 @@ class VersionChoice:
             for access in body.home
             if access.op in ("load", "store")
             and access not in moved
-            and is_scattered(shapes, machine, access)
-            and body.points_to.spaces(access.args[0]) == {"global"}
+            and is_slow(shapes, machine, access)
             and not body.is_lookup(access, self.probe, machine)
         }
 
+    def _find_gathers(self) -> set[Instr]:
+        """The accesses of arrays that take one element for each lane."""
+        scattered = self._single_accesses(is_scattered)
+        return {access for access in scattered if self.body.points_to.spaces(access.args[0]) == {"global"}}
+
     def _count_slow_accesses(self) -> int:
         """Those that go lane by lane or leave gaps. A piece of a row counts once."""
-        body, machine = self.body, self.machine
-        if not self.possible or body.flow.loops:
+        if not self.possible or self.body.flow.loops:
             return len(self.gathers)
-        moved = body.row_moves(self.probe, machine)
-        single = (
-            access
-            for access in body.home
-            if access.op in ("load", "store")
-            and access not in moved
-            and is_strided(body.shapes(self.probe), machine, access)
-            and not body.is_lookup(access, self.probe, machine)
-        )
-        return len({*single, *(move for move in moved.values() if not move.chunks)})
+        pieces = {move for move in self.body.row_moves(self.probe, self.machine).values() if not move.chunks}
+        return len(self._single_accesses(is_strided)) + len(pieces)
 
     def _gathers(self, loop: Loop) -> bool:
         accesses = [instr for block in loop.blocks for instr in block.instrs if instr.op in ACCESSES]
