@@ -7,7 +7,19 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager
 from typing import TypeVar
 
-from numba_ka.ir.model import BITS, FALSE, Attr, Block, Const, Function, Instr, Value, several
+from numba_ka.ir.model import (
+    BITS,
+    FALSE,
+    Attr,
+    Block,
+    Const,
+    Flags,
+    Function,
+    Instr,
+    Value,
+    operands_first,
+    several,
+)
 from numba_ka.source import Location
 
 Run = TypeVar("Run")
@@ -52,6 +64,26 @@ class Builder:
         values = list(incoming.values())
         self.instrs.append(Instr("phi", values[0].type, values, None, self.location, incoming))
         return self.instrs[-1]
+
+    def copy(self, instr: Instr, copies: dict[Value, Value]) -> Instr:
+        """A copy on the `copies` of its operands, among which it then stands."""
+        twin = instr.copy()
+        twin.args = [copies.get(arg, arg) for arg in instr.args]
+        copies[instr] = twin
+        self.instrs.append(twin)
+        return twin
+
+    def recompute(
+        self,
+        value: Value,
+        copies: dict[Value, Value],
+        is_step: Callable[[Instr], bool] = lambda instr: True,
+        without: Flags = Flags.NONE,
+    ) -> Value:
+        """Copies the steps behind a value, apart from those that `copies` has."""
+        for step in filter(is_step, operands_first(value, copies, is_step)):
+            self.copy(step, copies).flags &= ~without
+        return copies.get(value, value)
 
     def row_major(self, position: Sequence[Value], extents: Sequence[Value | int]) -> Value:
         linear = position[0]

@@ -52,6 +52,12 @@ def split_offset(pointer: Value) -> tuple[int, list[tuple[Value, int]]]:
     return wrap(constant, "i64"), [(value, scale) for value, scale in scales.items() if scale]
 
 
+def split_constant(pointer: Value) -> tuple[tuple[Value, Hashable], int]:
+    """An address as a key, which is equal for those a constant apart, and that constant."""
+    constant, terms = split_offset(pointer)
+    return (split_pointer(pointer)[0], frozenset(terms)), constant
+
+
 _Product = tuple[Value, ...]
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from numba_ka.ir.analysis.addresses import linear_terms, split_pointer
+from numba_ka.ir.analysis.addresses import split_constant
 from numba_ka.ir.analysis.points_to import PointsTo
-from numba_ka.ir.model import Block, Const, Instr, Param, Value, byte_size
+from numba_ka.ir.model import Block, Instr, Param, byte_size
 from numba_ka.ir.ops import accessed_type, ops_where
 
 PIECE_BYTES = 16  # every instruction set shuffles cheaply within this many
@@ -57,18 +56,6 @@ class _Family:
 def accessed_element(instr: Instr) -> str:
     type = accessed_type(instr)
     return "i8" if type == "i1" else type
-
-
-def split_constant(pointer: Value) -> tuple[Hashable, int]:
-    """An address as a key, which is equal for those a constant apart, and that constant."""
-    start, offsets = split_pointer(pointer)
-    terms, fixed = Counter[Value](), 0
-    for value, scale in linear_terms(offsets):
-        if isinstance(value, Const):
-            fixed += value.value * scale
-        else:
-            terms[value] += scale
-    return (start, frozenset(terms.items())), fixed
 
 
 def find_interleave_groups(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from numba_ka.ir.model import Const, Flags, Function, Instr, Value
+from numba_ka.ir.model import Flags, Function, Instr, Value
 from numba_ka.ir.ops import FLOAT_BINARY, INTEGER_BINARY
 from numba_ka.ir.variants import EXACT_MATH, LIBRARY_MATH
 
@@ -23,12 +23,16 @@ def is_portable(instr: Instr) -> bool:
     return instr.operation in _EXACT or instr.op in INTEGER_BINARY or instr.op in FLOAT_BINARY
 
 
-def launch_constants(function: Function, admits: Callable[[Instr], bool] = is_portable) -> set[Value]:
-    """The numeric parameters, and what follows from them. Blocks must stand after their dominators."""
-    found: set[Value] = {param for param in function.params if param.type != "ptr"}
+def launch_uniforms(function: Function, admits: Callable[[Instr], bool]) -> set[Value]:
+    """The parameters, and what follows from them and buffers. Blocks must stand after their dominators."""
+    found = set[Value](function.params)
     for instr in function.instructions():
-        if admits(instr) and all(
-            a in found or (isinstance(a, Const) and a.type != "ptr") for a in instr.args
-        ):
+        if instr.args and all(a in found or not isinstance(a, Instr) for a in instr.args) and admits(instr):
             found.add(instr)
     return found
+
+
+def launch_constants(function: Function, admits: Callable[[Instr], bool] = is_portable) -> set[Value]:
+    """Those that need no address."""
+    found = launch_uniforms(function, lambda i: admits(i) and all(arg.type != "ptr" for arg in i.args))
+    return {value for value in found if value.type != "ptr"}

@@ -8,10 +8,9 @@ from collections.abc import Hashable
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.read_only import invariant_loads
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Cursor, rename_predecessor
-from numba_ka.ir.model import FLOATS, Const, Function, Instr, Value, byte_size, operands_first, wrap
+from numba_ka.ir.model import Const, Function, Instr, Value, byte_size, operands_first, wrap
 from numba_ka.ir.ops import MEETINGS, PURE, can_speculate
-from numba_ka.ir.passes.loop_form import normalize, preheader
+from numba_ka.ir.passes.loop_form import load_before, normalize
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.specialization import Specialization
 
@@ -103,34 +102,13 @@ class _Rounds:
         return [(frozenset({(term, 1)}), 1)]
 
     def carry(self, function: Function, pairs: dict[Instr, Instr]) -> dict[Value, Value]:
-        """The first round's loads go before the loop, under its test. Gives the phi for each load."""
-        header, entry = self.loop.header, preheader(self.loop, self.flow)
-        cursor = Cursor(function, entry)
-        cursor.move_to(entry)
-        cursor.location = entry.instrs.pop().location
-
-        def at_first(value: Value) -> Value:
-            copies: dict[Value, Value] = {phi: phi.incoming(entry) for phi in self.phis}
-            for step in self._steps(value):
-                copy = copies[step] = step.copy()
-                copy.args = [copies.get(arg, arg) for arg in step.args]
-                cursor.instrs.append(copy)
-            return copies.get(value, value)
-
-        test = at_first(header.terminator.args[0])
-        with cursor.only_if(cursor.binary("xor", test, header.successors[0] not in self.loop.blocks)):
-            firsts = [cursor.emit("load", i.type, at_first(i.args[0]), attr=i.attr) for i in pairs]
-            loading = cursor.block
-        idle = [Const(load.type, 0.0 if load.type in FLOATS else 0) for load in pairs]
-        starts = [cursor.phi({entry: zero, loading: first}) for zero, first in zip(idle, firsts, strict=True)]
-        cursor.jump(header)
-        rename_predecessor(header, entry, cursor.block)
-        function.blocks += cursor.added
+        """Gives the phi for each load."""
+        header, (latch,) = self.loop.header, self.loop.latches
+        starts = load_before(function, self.flow, self.loop, pairs, tested=True)
+        entry = next(block for block in self.phis[0].blocks if block is not latch)
         phis = {
-            load: Instr(
-                "phi", load.type, [start, source], None, load.location, [cursor.block, *self.loop.latches]
-            )
-            for (load, source), start in zip(pairs.items(), starts, strict=True)
+            load: Instr("phi", load.type, [starts[load], source], None, load.location, [entry, latch])
+            for load, source in pairs.items()
         }
         header.instrs[:0] = phis.values()
         return dict(phis.items())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from numba_ka.ir.analysis.addresses import split_offset, split_pointer
+from numba_ka.ir.analysis.addresses import split_constant
 from numba_ka.ir.analysis.points_to import PointsTo, may_alias
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.model import Block, Function, Value, byte_size, resolve
@@ -55,8 +55,7 @@ class _Memory:
         self.rows: dict[tuple[Value, Hashable], dict[int, Value]] = {}
 
     def row_of(self, pointer: Value) -> tuple[dict[int, Value], int]:
-        offset, terms = split_offset(pointer)
-        key = split_pointer(pointer)[0], frozenset(terms)
+        key, offset = split_constant(pointer)
         row = self.rows[key] = self.rows.pop(key, {})
         if len(self.rows) > _MOST_ROWS:
             del self.rows[next(iter(self.rows))]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import funnel
-from numba_ka.ir.model import Block, Function, Instr, Value
+from numba_ka.ir.edit import Builder, Cursor, funnel, rename_predecessor
+from numba_ka.ir.model import FLOATS, TRUE, Block, Const, Function, Instr, Value
 from numba_ka.ir.passes.simplify import remove_dead_code
 
 
@@ -108,3 +110,33 @@ def _versions_outside(value: Value, home: Block, loop: Loop, flow: ControlFlow) 
             block.instrs.insert(0, phi)
             versions[block] = phi
     return versions
+
+
+def load_before(
+    function: Function, flow: ControlFlow, loop: Loop, loads: Iterable[Instr], tested: bool
+) -> dict[Instr, Instr]:
+    """What each load gives in the first round, as a phi in a new preheader.
+
+    If `tested`, they run only if the header's test lets that round start.
+    """
+    header, entry = loop.header, preheader(loop, flow)
+    inside = {instr for block in loop.blocks for instr in block.instrs}.__contains__
+    first: dict[Value, Value] = {phi: phi.incoming(entry) for phi in header.phis}
+    cursor = Cursor(function, entry)
+    cursor.move_to(entry)
+    cursor.location = entry.instrs.pop().location
+    enters = cursor.recompute(header.terminator.args[0], first, inside) if tested else TRUE
+    if tested and header.successors[0] not in loop.blocks:
+        enters = cursor.binary("xor", enters, 1)
+    with cursor.only_if(enters):
+        loading, copies = cursor.block, {load: cursor.recompute(load, first, inside) for load in loads}
+    phis = {
+        load: Builder(cursor.instrs, load.location).phi(
+            {entry: Const(load.type, 0.0 if load.type in FLOATS else 0), loading: copy}
+        )
+        for load, copy in copies.items()
+    }
+    cursor.jump(header)
+    rename_predecessor(header, entry, cursor.block)
+    function.blocks += cursor.added
+    return phis

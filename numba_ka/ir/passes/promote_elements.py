@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 
-from numba_ka.ir.analysis.addresses import split_offset, split_pointer
+from numba_ka.ir.analysis.addresses import split_constant, split_offset, split_pointer
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.points_to import PointsTo, may_alias
 from numba_ka.ir.checkpoints import ir_pass
@@ -69,18 +69,13 @@ def _candidates(function: Function, disjoint: bool) -> Iterator[_Element]:
     places: dict[Hashable, dict[Instr, Block]] = {}
     for instr, block in home.items():
         if instr.op in ("load", "store") and isinstance(split_pointer(instr.args[0])[0], Param):
-            places.setdefault((_place(instr.args[0]), accessed_type(instr)), {})[instr] = block
+            places.setdefault((split_constant(instr.args[0]), accessed_type(instr)), {})[instr] = block
     for accesses in places.values():
         storing = {block for access, block in accesses.items() if access.op == "store"}
         if len(storing) > 1 or not storing.isdisjoint(flow.loop_of):
             element = _Element(accesses, flow, home, points_to, disjoint)
             if not storing.isdisjoint(element.following(storing)):
                 yield element
-
-
-def _place(pointer: Value) -> tuple[Hashable, int]:
-    offset, terms = split_offset(pointer)
-    return (split_pointer(pointer)[0], frozenset(terms)), offset
 
 
 class _Element:
@@ -100,9 +95,9 @@ class _Element:
         self.alignment = min(access.alignment for access in accesses)
         self.value, self.held, self.changed = Slot(self.type), Slot("i1"), Slot("i1")
         self.start, (self.offset, self.terms) = split_pointer(self.address)[0], split_offset(self.address)
-        self.steps = [s for term, _ in self.terms for s in operands_first(term, (), is_repeatable)]
+        self.key = split_constant(self.address)[0]
         self.new_rounds: set[Block] = set()
-        for step in self.steps:
+        for step in (s for term, _ in self.terms for s in operands_first(term, (), is_repeatable)):
             loop = flow.loop_of.get(home[step]) if not is_repeatable(step) else None
             while loop is not None:
                 self.new_rounds.add(loop.header)
@@ -137,7 +132,7 @@ class _Element:
     def _could_tell(self, instr: Instr) -> bool:
         if OPS[instr.op].communicates or OPS[instr.op].host:
             return True
-        if instr.op in ("load", "store") and (other := _place(instr.args[0]))[0] == _place(self.address)[0]:
+        if instr.op in ("load", "store") and (other := split_constant(instr.args[0]))[0] == self.key:
             return -byte_size(accessed_type(instr)) < other[1] - self.offset < byte_size(self.type)
         own = frozenset({self.start})
         return any(may_alias(own, self.points_to.of(p), self.disjoint) for p in pointers_accessed(instr))
@@ -170,17 +165,11 @@ class _Element:
 
     def write_back(self, cursor: Cursor) -> None:
         with cursor.only_if(cursor.emit("restore", "i1", attr=self.changed)):
-            copies: dict[Value, Instr] = {}
-            for step in (step for step in self.steps if is_repeatable(step) and step not in copies):
-                copy = copies[step] = step.copy()
-                copy.args, copy.flags = (
-                    [copies.get(arg, arg) for arg in step.args],
-                    step.flags & ~Flags.NO_WRAP,
-                )
-                cursor.instrs.append(copy)
+            copies: dict[Value, Value] = {}
             distance: Value = i64(self.offset)
             for term, scale in self.terms:
-                distance = cursor.binary("add", cursor.binary("mul", copies.get(term, term), scale), distance)
+                copy = cursor.recompute(term, copies, is_repeatable, without=Flags.NO_WRAP)
+                distance = cursor.binary("add", cursor.binary("mul", copy, scale), distance)
             address = cursor.emit("ptradd", "ptr", self.start, distance)
             value = cursor.emit("restore", self.type, attr=self.value)
             cursor.emit("store", "void", address, value, attr=self.alignment)

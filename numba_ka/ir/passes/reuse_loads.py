@@ -6,8 +6,9 @@ from collections.abc import Hashable
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.read_only import invariant_loads
+from numba_ka.ir.analysis.value_numbers import ValueNumbers
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import funnel
+from numba_ka.ir.edit import Builder, funnel
 from numba_ka.ir.model import Block, Function, Instr, Value, operands_first
 from numba_ka.ir.ops import HOST_CALLS, MEETINGS, PURE
 from numba_ka.ir.passes.simplify import simplify
@@ -30,13 +31,10 @@ def reuse_loads(function: Function, specialization: Specialization) -> None:
 
 
 class _Loads:
-    """Values have equal numbers if they are computed alike, wherever they stand."""
-
     def __init__(self, function: Function, specialization: Specialization) -> None:
         self.function, self.flow = function, ControlFlow(function)
         invariant = invariant_loads(function, specialization)
-        self.numbers: dict[Value, Hashable] = {}
-        self.forms: dict[Hashable, Instr] = {}
+        self.numbers = ValueNumbers(self.flow, lambda instr: instr.op in PURE)
         self.loads: dict[Hashable, list[Instr]] = {}
         self.home: dict[Instr, Block] = {}
         # Keeping a value across a barrier costs more than loading it again.
@@ -46,14 +44,8 @@ class _Loads:
             for instr in block.instrs:
                 barriers += instr.op in MEETINGS
                 self.home[instr], self.barriers_before[instr] = block, barriers
-                if instr.op in PURE:
-                    self.numbers[instr] = self.forms.setdefault(self._form(instr, {}), instr)
-                elif instr in invariant:
-                    self.loads.setdefault(self._form(instr, {}), []).append(instr)
-
-    def _form(self, instr: Instr, given: dict[Value, Hashable]) -> Hashable:
-        operands = (given.get(arg) or self.numbers.get(arg, arg) for arg in instr.args)
-        return instr.op, instr.type, instr.attr, *operands
+                if instr in invariant:
+                    self.loads.setdefault(self.numbers.form(instr, {}), []).append(instr)
 
     def _reaching(self, candidates: list[Instr], user: Instr) -> Instr | None:
         for load in reversed(candidates[-_MOST_CANDIDATES:]):
@@ -125,23 +117,18 @@ class _Loads:
         return ordered if plain and any(instr.op == "phi" for instr in steps) else []
 
     def _on_edge(self, load: Instr, steps: list[Instr], source: Block) -> Instr | None:
-        given: dict[Value, Hashable] = {}
+        given: dict[Value, Value] = {}
         for instr in steps:
             if instr.op == "phi":
-                given[instr] = self.numbers.get(instr.incoming(source), instr.incoming(source))
-            elif (twin := self.forms.get(self._form(instr, given))) is None:
+                given[instr] = self.numbers.of(instr.incoming(source))
+            elif (twin := self.numbers.forms.get(self.numbers.form(instr, given))) is None:
                 return None
             else:
                 given[instr] = twin
-        return self._reaching(self.loads.get(self._form(load, given), []), source.terminator)
+        return self._reaching(self.loads.get(self.numbers.form(load, given), []), source.terminator)
 
 
 def _copy_for_edge(steps: list[Instr], source: Block) -> list[Instr]:
     values: dict[Value, Value] = {instr: instr.incoming(source) for instr in steps if instr.op == "phi"}
-    copies = []
-    for instr in steps:
-        if instr.op != "phi":
-            copies.append(instr.copy())
-            copies[-1].args = [values.get(arg, arg) for arg in instr.args]
-            values[instr] = copies[-1]
-    return copies
+    builder = Builder([])
+    return [builder.copy(instr, values) for instr in steps if instr.op != "phi"]

@@ -64,9 +64,7 @@ def _merge(function: Function, chain: list[Block]) -> None:
     twins = [Block() for _ in chain]
     for block, twin, following in zip(chain, twins, [*twins[1:], None], strict=True):
         for instr in block.instrs[-1:] if block is head else block.instrs:
-            copy = values[instr] = instr.copy()
-            copy.args = [values.get(arg, arg) for arg in instr.args]
-            twin.instrs.append(copy)
+            Builder(twin.instrs).copy(instr, values)
         if following:
             twin.terminator.blocks[0] = following
         else:

@@ -303,12 +303,11 @@ class Cutter:
             """The state's own version of a value, restored or recomputed on entry if need be."""
             for missing in operands_first(value, values, self.recomputed.__contains__):
                 if missing in self.recomputed:
-                    twin = missing.copy()
-                    twin.args = [values.get(arg, arg) for arg in missing.args]
+                    prologue.copy(missing, values)
                 else:
-                    twin = Instr("restore", missing.type, (), self.slots[missing], missing.location)
-                entry.instrs.append(twin)
-                values[missing] = twin
+                    values[missing] = Builder(entry.instrs, missing.location).emit(
+                        "restore", missing.type, attr=self.slots[missing]
+                    )
             return values.get(value, value)
 
         following, outcome = Instr("phi", "i32"), Instr("phi", "i32")

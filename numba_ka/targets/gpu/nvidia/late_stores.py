@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from numba_ka.ir.analysis.addresses import expand_address
-from numba_ka.ir.analysis.interleave_groups import split_constant
+from numba_ka.ir.analysis.addresses import expand_address, split_constant
 from numba_ka.ir.analysis.points_to import PointsTo, may_alias
 from numba_ka.ir.analysis.read_only import invariant_loads
 from numba_ka.ir.checkpoints import ir_pass

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from numba_ka.ir.analysis.addresses import alignment_of
-from numba_ka.ir.analysis.interleave_groups import split_constant
+from numba_ka.ir.analysis.addresses import alignment_of, split_constant
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, merge_into_last

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from numba_ka.ir.analysis.interleave_groups import split_constant
+from numba_ka.ir.analysis.addresses import split_constant
 from numba_ka.ir.analysis.uniformity import Uniformity, differs_by_item
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Cursor, merge_into_last

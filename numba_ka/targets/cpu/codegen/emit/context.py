@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from numba_ka.ir.llvm.writer import byte_string
 from numba_ka.ir.model import Buffer, Const, Instr, Value
@@ -20,6 +21,14 @@ CALLBACK, CALLBACK_CONTEXT = Reg("ptr", 0, "%report"), Reg("ptr", 0, "%context")
 _EXIT = "%exit"
 
 
+class ScalarUpdates(NamedTuple):
+    """What a loop over single items has settled about its privatised atomics."""
+
+    origins: Mapping[Value, Reg] = {}  # of the arrays whose updates skip the log
+    polls: bool = False  # its loops ask whether to stop
+    logged: bool = False  # each update may call out, so unrolling would gain nothing
+
+
 @dataclass
 class Context:
     machine: Machine
@@ -33,6 +42,7 @@ class Context:
     scratch_bytes: int = 0
     privatised: dict[Value, Instr] = field(default_factory=dict)  # each such array, and one of its atomics
     logs: dict[tuple[Value, EntryKind], Log] = field(default_factory=dict)  # by array and kind
+    scalar_updates: ScalarUpdates = field(default_factory=ScalarUpdates)
     workspaces: dict[object, list[Reg]] = field(default_factory=dict)  # areas for matrix products
     alone: Reg | None = None  # where a word says that atomics need no lock
     epilogue: list[Callable[[], None]] = field(default_factory=list)  # writes what must precede any return

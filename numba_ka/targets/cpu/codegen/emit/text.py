@@ -197,8 +197,9 @@ class Code:
     def reduce(self, name: str, vector: Reg) -> Reg:
         return self.call(f"llvm.vector.reduce.{name}.{vector.suffix}", vector.element, 0, vector)
 
-    def any(self, mask: Reg) -> Reg:
-        return self.reduce("or", mask)
+    def any(self, condition: Reg, active: Reg | None = None) -> Reg:
+        """Whether it holds in some lane, or in some `active` one."""
+        return self.reduce("or", self.binary("and", condition, active) if active else condition)
 
     def all(self, mask: Reg | None) -> Reg | None:
         return mask and self.reduce("and", mask)

@@ -56,9 +56,9 @@ def to_double(code: Code, signed: bool, vector: Reg) -> Reg:
 def to_long(code: Code, op: str, vector: Reg, mask: Reg | None) -> Reg:
     """Most fit 32 bits."""
     large = code.compare("oge", code.intrinsic("fabs", vector), 2.0**31)
-    large = code.both(code.let(*large[:2], f"freeze {large}"), mask) or large
+    large = code.let(*large[:2], f"freeze {large}")
     return code.either(
-        code.negate(code.any(large)),
+        code.negate(code.any(large, mask)),
         lambda: code.resize(code.cast("fptosi", vector, "i32"), "i64"),
         lambda: code.cast(op, vector, "i64"),
     )

@@ -97,7 +97,7 @@ def _floor_rem(code: Code, value: Reg, period: Reg, mask: Reg | None, avx2: bool
     near = code.intrinsic("umin", above, code.binary("sub", above, period))
     far = code.compare("uge", near, period)
     if value.lanes:
-        far = code.any(code.both(far, mask) or far)
+        far = code.any(far, mask)
 
     def by_division() -> Reg:
         return _raised(code, divide(code, "srem", value, period, mask), period)

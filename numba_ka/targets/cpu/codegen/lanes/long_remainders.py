@@ -32,4 +32,4 @@ def remainder(
     huge = code.compare("uge", code.intrinsic("fabs", estimate), float(_MOST_QUOTIENT))
     unusual = code.binary("or", huge, code.compare("uge", code.binary("sub", divisor, 1), _MOST_DIVISOR))
     unusual = code.let(*unusual[:2], f"freeze {unusual}")
-    return code.either(code.negate(code.any(code.both(unusual, mask) or unusual)), from_estimate, otherwise)
+    return code.either(code.negate(code.any(unusual, mask)), from_estimate, otherwise)

@@ -272,7 +272,7 @@ class Masking:
             and loop not in self.values.shapes.divergence.loops
         ):
             return size <= _DELAY_LINE * _TIGHT
-        unrolls = self.values.lanes == 1 and "rolled" not in self.code.remembered
+        unrolls = self.values.lanes == 1 and not self.values.context.scalar_updates.logged
         # A float sum waits for its own chain, and a ragged one would only gain a remainder to mispredict.
         sums = any(phi.type in FLOATS for phi in phis)
         return unrolls and not sums and not loop.children and size <= _TIGHT

@@ -41,7 +41,7 @@ def multiply(code: Code, scale: Reg, whole: Reg, mask: Reg | None) -> Reg:
     beyond = code.compare("ogt", code.intrinsic("fabs", whole), limit)
     beyond = code.let(*beyond[:2], f"freeze {beyond}")
     return code.either(
-        code.negate(code.any(code.both(beyond, mask) or beyond)),
+        code.negate(code.any(beyond, mask)),
         lambda: code.binary("fmul", whole, narrow),
         lambda: code.cast(
             "fptrunc", code.binary("fmul", code.cast("fpext", whole, "double"), scale), "float"

@@ -49,6 +49,10 @@ class Values:
     def bind_scalars(self, value: Value, scalars: list[Reg], holds: Reg | None = None) -> None:
         self.code.remembered[value, "scalars"] = scalars, holds
 
+    def is_bound(self, value: Value) -> bool:
+        """Whether its scalars have been written."""
+        return (value, "scalars") in self.code.remembered
+
     def bind_vector(self, value: Value, vector: Reg) -> None:
         """An integer may be given in narrower lanes that hold it."""
         if self.lanes == 1:
@@ -147,9 +151,7 @@ class Values:
 
         def by_lanes(terms: list[Value]) -> Reg:
             vector = code.both(*map(self.vector, terms))
-            if vector is None:
-                return constant("i1", 0)
-            return code.any(code.both(code.negate(vector), mask) or vector)
+            return code.any(code.negate(vector), mask) if vector else constant("i1", 0)
 
         agreed = code.both(*(self.scalar(term) for term in guessed)) or constant("i1", 1)
         holds = code.both(*(self.scalars(term)[1] for term in guessed))

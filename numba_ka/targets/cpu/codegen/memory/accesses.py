@@ -6,13 +6,12 @@ from collections.abc import Callable, Container
 from functools import partial, reduce
 from typing import Any, cast
 
-from numba_ka.ir.analysis.addresses import split_pointer
+from numba_ka.ir.analysis.addresses import split_constant, split_pointer
 from numba_ka.ir.analysis.interleave_groups import (
     LONGEST_GROUP,
     Field,
     InterleaveGroup,
     accessed_element,
-    split_constant,
 )
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.model import BITS, FLOATS, Buffer, Instr, Param, Value, byte_size

@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from numba_ka.ir.analysis.interleave_groups import split_constant
+from numba_ka.ir.analysis.addresses import split_constant
 from numba_ka.ir.model import BITS, Instr, Value, byte_size, operands_first
 from numba_ka.ir.ops import OPS
 from numba_ka.targets.cpu.codegen.emit import reductions
-from numba_ka.targets.cpu.codegen.emit.context import Context
+from numba_ka.targets.cpu.codegen.emit.context import Context, ScalarUpdates
 from numba_ka.targets.cpu.codegen.emit.logs import is_set
 from numba_ka.targets.cpu.codegen.emit.text import Reg, zero
 from numba_ka.targets.cpu.codegen.memory import plain_updates
@@ -54,16 +54,16 @@ def with_and_without_logs(context: Context, write: Callable[[], None], polls: bo
     code = context.code
     origins = {array: context.log(array).direct() for array in context.privatised}
 
-    def directly() -> None:
-        code.remembered.update({("direct", array): origin for array, origin in origins.items()})
-        code.remembered.update({"polls": True} if polls else {})
+    def version(updates: ScalarUpdates) -> None:
+        context.scalar_updates = updates
         write()
+        context.scalar_updates = ScalarUpdates()
 
-    def logged() -> None:
-        code.remembered["rolled"] = True  # each copy of an update would bring its own call
-        write()
-
-    code.either(code.both(*(is_set(code, o) for o in origins.values())), directly, logged)
+    code.either(
+        code.both(*(is_set(code, origin) for origin in origins.values())),
+        partial(version, ScalarUpdates(origins, polls)),
+        partial(version, ScalarUpdates(logged=True)),
+    )
 
 
 class LoggedAtomics:
@@ -126,7 +126,7 @@ class LoggedAtomics:
 
     def _update_one(self, array: Value, pointer: Value, values: list[Reg]) -> None:
         code, log = self.code, self.context.log(array, len(values))
-        known = code.remembered.get(("direct", array))
+        known = self.context.scalar_updates.origins.get(array)
         direct, kind, entry = known or log.direct(), log.kind, values[0]
         offset = offset_in(self.context, array, self.values.scalar(pointer))
         if kind.width > 1:
@@ -140,7 +140,7 @@ class LoggedAtomics:
                 plain_updates.fields_in_array(code, kind.operation, address, entry, kind.width)
             else:  # LLVM may then vectorise a loop along a row
                 plain_updates.in_array(
-                    code, kind.operation, address, entry, not known or "polls" in code.remembered
+                    code, kind.operation, address, entry, not known or self.context.scalar_updates.polls
                 )
 
         logged = partial(log.append, code.resize(offset, kind.offset_type), [entry])

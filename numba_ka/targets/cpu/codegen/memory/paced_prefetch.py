@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from numba_ka.ir.analysis.addresses import split_pointer
-from numba_ka.ir.analysis.interleave_groups import accessed_element, split_constant
+from numba_ka.ir.analysis.addresses import split_constant, split_pointer
+from numba_ka.ir.analysis.interleave_groups import accessed_element
 from numba_ka.ir.model import BITS, FLOATS, Instr, Param, Value, byte_size, operands_first
 from numba_ka.ir.ops import PURE
 from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE
@@ -27,6 +27,9 @@ class Pacer:
         self.values, self.served = values, set[Value]()
         self._after: dict[Instr, list[tuple[Value, int]]] = {}
         straight = [instr for instr in values.home if not values.in_loop(instr)]
+        sites = [i for i in straight if i.op in _ARITHMETIC and i.type in FLOATS and not values.shapes.of(i)]
+        if not values.context.machine.x86 or 2 * len(sites) < _FEWEST_LINES:
+            return
         lines: dict[tuple[Hashable, int], tuple[Value, int]] = {}
         streams: dict[Hashable, tuple[Value, int]] = {}
         for instr in straight:
@@ -39,8 +42,7 @@ class Pacer:
                     lines.setdefault((key, place // CACHE_LINE), (leader, ahead + place - theirs))
         order = {key: number for number, key in enumerate(streams)}
         wanted = [lines[k] for k in sorted(lines, key=lambda k: (order[k[0]], k[1]))]
-        sites = [i for i in straight if i.op in _ARITHMETIC and i.type in FLOATS and not values.shapes.of(i)]
-        if not values.context.machine.x86 or not _FEWEST_LINES <= len(wanted) <= 2 * len(sites):
+        if not _FEWEST_LINES <= len(wanted) <= 2 * len(sites):
             self.served.clear()
             return
         for number, line in enumerate(wanted):
@@ -60,10 +62,7 @@ class Pacer:
     def after(self, instr: Instr) -> None:
         values, code = self.values, self.values.code
         for pointer, distance in self._after.get(instr, ()):
-            if any(
-                i.op == "global_id" and (i, "scalars") not in code.remembered
-                for i in operands_first(pointer, ())
-            ):
+            if any(i.op == "global_id" and not values.is_bound(i) for i in operands_first(pointer, ())):
                 continue  # the kernel has yet to ask for its position
             vector = values.vector(instr)
             register = code.shuffle(vector, range(min(vector.lanes, 128 // BITS[vector.element])))

@@ -9,8 +9,7 @@ import math
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from numba_ka.ir.analysis.addresses import linear_terms, split_offset, split_pointer
-from numba_ka.ir.analysis.interleave_groups import split_constant
+from numba_ka.ir.analysis.addresses import linear_terms, split_constant, split_offset, split_pointer
 from numba_ka.ir.model import Const, Instr, Param, Value, constant_of
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE

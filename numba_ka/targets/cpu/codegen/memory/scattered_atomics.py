@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
-from numba_ka.ir.analysis.interleave_groups import PIECE_BYTES, split_constant
+from numba_ka.ir.analysis.addresses import split_constant
+from numba_ka.ir.analysis.interleave_groups import PIECE_BYTES
 from numba_ka.ir.model import BITS, Const, Instr, Value, byte_size
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.logs import EntryKind, Log, is_set

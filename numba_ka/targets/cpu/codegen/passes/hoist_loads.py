@@ -6,10 +6,9 @@ from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.read_only import invariant_loads
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Builder, rename_predecessor
-from numba_ka.ir.model import FLOATS, TRUE, Block, Const, Function, Instr, Value, operands_first
+from numba_ka.ir.model import Block, Function, Instr, Value
 from numba_ka.ir.ops import MEETINGS, PURE, can_speculate
-from numba_ka.ir.passes.loop_form import normalize, preheader
+from numba_ka.ir.passes.loop_form import load_before, normalize
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.specialization import Specialization
 
@@ -35,7 +34,7 @@ def hoist_loads(function: Function, specialization: Specialization) -> None:
 
 
 def _hoist(function: Function, flow: ControlFlow, loop: Loop, loads: set[Instr]) -> bool:
-    header, entry = loop.header, preheader(loop, flow)
+    header = loop.header
     blocks = sorted(loop.blocks, key=flow.position.__getitem__)
     instrs = [instr for block in blocks for instr in block.instrs]
     if any(instr.op in MEETINGS for instr in instrs):
@@ -51,37 +50,6 @@ def _hoist(function: Function, flow: ControlFlow, loop: Loop, loads: set[Instr])
             if (can_speculate(instr) or (certain and instr in loads)) and varying.isdisjoint(instr.args):
                 varying.remove(instr)
                 moved += [instr] * (instr.op == "load")
-    if not moved:
-        return False
-
-    loading, after = Block(), Block()
-    builder = Builder(entry.instrs, entry.instrs.pop().location)
-    inside = set[Value](instrs)
-    first: dict[Value, Value] = {phi: phi.incoming(entry) for phi in header.phis}
-    enters: Value = TRUE
-    if tests_first:
-        enters = _copy(header.terminator.args[0], inside, first, entry)
-        if header.successors[0] not in loop.blocks:
-            enters = builder.binary("xor", enters, 1)
-    builder.branch(enters, loading, after)
-    replacements: dict[Value, Value] = {}
-    for load in moved:
-        idle = Const(load.type, 0.0 if load.type in FLOATS else 0)
-        incoming = {entry: idle, loading: _copy(load, inside, first, loading)}
-        replacements[load] = Builder(after.instrs, load.location).phi(incoming)
-    Builder(loading.instrs, builder.location).jump(after)
-    Builder(after.instrs, builder.location).jump(header)
-    rename_predecessor(header, entry, after)
-    function.blocks += [loading, after]
-    function.replace(replacements)
-    return True
-
-
-def _copy(value: Value, inside: set[Value], copies: dict[Value, Value], block: Block) -> Value:
-    """Computes at the end of a block what a loop's first round would."""
-    for instr in operands_first(value, copies, inside.__contains__):
-        if instr in inside:
-            copies[instr] = twin = instr.copy()
-            twin.args = [copies.get(arg, arg) for arg in instr.args]
-            block.instrs.append(twin)
-    return copies.get(value, value)
+    if moved:
+        function.replace(dict(load_before(function, flow, loop, moved, tests_first).items()))
+    return bool(moved)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import split_offset
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
+from numba_ka.ir.analysis.launch_constants import launch_uniforms
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.read_only import invariant_loads
@@ -53,7 +54,7 @@ def find_interchange(
         return None
     flow = ControlFlow(function)
     outermost = [loop for loop in flow.loops.values() if loop.parent is None]
-    if len(outermost) != 1 or not (found := _counted(outermost[0], flow)):
+    if len(outermost) != 1 or not (found := _counted(function, outermost[0], flow)):
         return None
     loop, points_to, loads = found.loop, PointsTo(function), invariant_loads(function, specialization)
     uniformity, inside = Uniformity(function, flow), [i for block in loop.blocks for i in block.instrs]
@@ -93,7 +94,7 @@ def keep_one_round(function: Function, loop: Loop, number: Value) -> None:
     normalize(function)
 
 
-def _counted(loop: Loop, flow: ControlFlow) -> Interchange | None:
+def _counted(function: Function, loop: Loop, flow: ControlFlow) -> Interchange | None:
     header = loop.header
     if len(header.phis) != 1 or len(loop.exits) != 1 or loop.exits[0] != (header, header.successors[-1]):
         return None
@@ -101,8 +102,8 @@ def _counted(loop: Loop, flow: ControlFlow) -> Interchange | None:
     if not test or (test.predicate, test.args[0], loop.increment(counter)) != ("slt", counter, i64(1)):
         return None
     ends = counter.incoming(preheader(loop, flow)), test.args[1]
-    steps = (step for end in ends for step in operands_first(end, ()))
-    fixed = all(step.op in PURE and step.op != "global_id" for step in steps)
+    uniform = launch_uniforms(function, lambda instr: instr.op in PURE)
+    fixed = all(end in uniform or not isinstance(end, Instr) for end in ends)
     return Interchange(loop, *ends) if fixed and all(i.op != "atomic" for i in header.instrs) else None
 
 

@@ -6,16 +6,17 @@ ends in `save` instructions and an `enqueue`. State 0 starts an item, and going 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop, reverse_postorder
+from numba_ka.ir.analysis.launch_constants import launch_uniforms
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.read_only import invariant_loads
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import INTEGERS, Block, Const, Function, Instr, Slot, Value, operands_first
-from numba_ka.ir.ops import OPS, PURE
+from numba_ka.ir.ops import PURE
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.mem2reg import promote_variables
 from numba_ka.specialization import Specialization
@@ -103,15 +104,10 @@ class LoopCutter:
 
     def _choose_recomputed(self, flow: ControlFlow, invariant: set[Instr]) -> set[Value]:
         """What is the same for the whole launch, and addresses, whose indices take half the room."""
-        constant: set[Value] = set()
+        constant = launch_uniforms(self.function, lambda instr: instr.op in PURE or instr in invariant)
         steps: dict[Value, int] = {}
-        for instr in (instr for block in flow.order for instr in block.instrs):
+        for instr in (instr for block in flow.order for instr in block.instrs if instr not in constant):
             varying = [arg for arg in instr.args if isinstance(arg, Instr) and arg not in constant]
-            if not varying and (
-                instr in invariant or (instr.op in PURE and OPS[instr.op].kind != "position")
-            ):
-                constant.add(instr)
-                continue
             if instr.op in _ADDRESS_OPS and instr.type == "i64":
                 scales = instr.op == "mul" and isinstance(instr.args[1], Const)
                 addresses = (scales or not self.ranges.fits(instr, "i32")) and all(
@@ -155,7 +151,7 @@ class LoopCutter:
             for instr in block.instrs
             if block is not cut or instr.op != "phi"
         }
-        brought = dict(self._restored(cut, entry)) if cut is not self.cuts[0] else {}
+        brought = self._restored(cut, Builder(entry.instrs)) if cut is not self.cuts[0] else {}
         variables = {value: Slot(value.type) for value in brought if value in twins}
         for value, variable in variables.items():
             Builder(entry.instrs).emit("save", "void", brought[value], attr=variable)
@@ -202,17 +198,16 @@ class LoopCutter:
         normalize(state)
         return state
 
-    def _restored(self, cut: Block, entry: Block) -> Iterator[tuple[Value, Instr]]:
-        values: dict[Value, Instr] = {}
+    def _restored(self, cut: Block, builder: Builder) -> dict[Value, Value]:
+        values: dict[Value, Value] = {}
         for value in (*self.kept[cut], *self.needed[cut]):
             for step in self._steps(value, values):
                 if step in self.recomputed:
-                    values[step] = step.copy()
-                    values[step].args = [values.get(arg, arg) for arg in step.args]
+                    builder.copy(step, values)
                 else:
-                    values[step] = Instr("restore", step.type, (), self.slots[cut][step], step.location)
-                entry.instrs.append(values[step])
-        yield from values.items()
+                    builder.location = step.location
+                    values[step] = builder.emit("restore", step.type, attr=self.slots[cut][step])
+        return values
 
 
 def _arriving(value: Instr, source: Block, target: Block) -> Value:

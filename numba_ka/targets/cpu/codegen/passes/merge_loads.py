@@ -19,7 +19,8 @@ _LONGEST_ARM = 16  # instructions
 @ir_pass
 def merge_chosen_loads(function: Function) -> None:
     """Only where both addresses follow the data: a contiguous load is cheaper under a mask."""
-    if not any(_arms(block, flow) for flow in [ControlFlow(function)] for block in flow.order):
+    flow = ControlFlow(function)
+    if not any(_arms(block, flow) for block in flow.order):
         return
     flow = normalize(function)
     uniformity, from_data = Uniformity(function, flow), derived_from_data(function)

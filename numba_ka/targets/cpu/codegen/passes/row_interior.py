@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from numba_ka.ir.analysis.launch_constants import launch_constants
 from numba_ka.ir.analysis.wraparound import is_wraparound
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
-from numba_ka.ir.model import Const, Function, Param, Value, constant_of, i64, operands_first
+from numba_ka.ir.model import Flags, Function, Param, Value, constant_of, i64, operands_first
 from numba_ka.ir.ops import can_speculate
 from numba_ka.ir.passes.simplify import simplify
 
@@ -45,7 +46,7 @@ def _period(name: str, operand: Value) -> Value | None:
 def find_row_interior(function: Function, axis: int, shortest: int = _SHORTEST_ROW) -> RowInterior:
     """Constant limits below `shortest` are left alone."""
     distances: dict[Value, int] = {}  # from the item's position, of each index that follows it
-    fixed: set[Value] = set(function.params)  # for the whole launch
+    fixed = launch_constants(function, can_speculate)
     replacements: dict[Value, Value] = {}
     least, furthest = 0, dict[Value, int]()
 
@@ -58,8 +59,6 @@ def find_row_interior(function: Function, axis: int, shortest: int = _SHORTEST_R
         name, args = instr.operation, instr.args
         if name == "global_id" and instr.axis == axis:
             distances[instr] = 0
-        elif args and can_speculate(instr) and all(arg in fixed or isinstance(arg, Const) for arg in args):
-            fixed.add(instr)
         elif is_wraparound(instr) and args[2] in distances:
             least = max(least, -distances[args[2]])
             replacements[instr], distances[instr] = args[2], distances[args[2]]
@@ -99,12 +98,9 @@ def assume_row_interior(function: Function, axis: int) -> bool:
         builder.emit("expect", "void", builder.compare("sge", position, i64(least)))
     copies: dict[Value, Value] = {}
     for limit, distance in furthest.items():
-        for step in operands_first(limit, copies):
-            copies[step] = builder.emit(
-                step.op, step.type, *(copies.get(a, a) for a in step.args), attr=step.attr
-            )
+        bound = builder.recompute(limit, copies, without=Flags.NO_WRAP)
         reach = builder.binary("add", position, distance)
-        builder.emit("expect", "void", builder.compare("slt", reach, copies.get(limit, limit)))
+        builder.emit("expect", "void", builder.compare("slt", reach, bound))
     function.replace(replacements)
     function.blocks[0].instrs[:0] = builder.instrs
     simplify(function)

@@ -7,9 +7,10 @@ from collections.abc import Hashable
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.points_to import PointsTo, may_alias
 from numba_ka.ir.analysis.uniformity import Uniformity
+from numba_ka.ir.analysis.value_numbers import ValueNumbers
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, funnel
-from numba_ka.ir.model import Block, Flags, Function, Instr, Value, operands_first
+from numba_ka.ir.model import Block, Flags, Function, Instr, Value
 from numba_ka.ir.ops import PURE, is_repeatable
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
@@ -32,12 +33,8 @@ class _Sinker:
         self.function, self.flow, self.disjoint = function, flow, disjoint
         self.points_to = PointsTo(function)
         self.home = {instr: block for block in flow.order for instr in block.instrs}
-        self.original: dict[Value, Value] = {}  # of each copied instruction, for `points_to`
-        self.numbers: dict[Value, Hashable] = {}  # equal for values that are computed alike
-        forms: dict[Hashable, Instr] = {}
-        for instr in (instr for block in flow.order for instr in block.instrs if is_repeatable(instr)):
-            form = instr.op, instr.type, instr.attr, *(self.numbers.get(arg, arg) for arg in instr.args)
-            self.numbers[instr] = forms.setdefault(form, instr)
+        self.original: dict[Value, Value] = {}  # of each copied instruction, which the analyses know
+        self.numbers = ValueNumbers(flow, is_repeatable)
 
     def sink_into(self, join: Block) -> None:
         """The sides that agree on their last store meet first, if they are not all."""
@@ -54,7 +51,7 @@ class _Sinker:
             self._sink(dict(zip(sources, stores, strict=True)), join)
 
     def _place(self, store: Instr) -> Hashable:
-        return self.numbers.get(store.args[0], store.args[0]), store.args[1].type, store.alignment
+        return self.numbers.of(self._address(store)), store.args[1].type, store.alignment
 
     def _agreeing(self, sources: list[Block]) -> list[Instr]:
         stores = [store for source in sources if (store := self._last_store(source))]
@@ -72,26 +69,26 @@ class _Sinker:
                 break
         return None
 
+    def _address(self, access: Instr) -> Value:
+        return self.original.get(access.args[0], access.args[0])
+
     def _roots(self, access: Instr) -> frozenset[Value]:
-        return self.points_to.of(self.original.get(access.args[0], access.args[0]))
+        return self.points_to.of(self._address(access))
 
     def _sink(self, stores: dict[Block, Instr], join: Block) -> None:
         """What the sides' addresses have in common dominates the join. The rest is computed again."""
-        store, copies = next(iter(stores.values())), dict[Value, Instr]()
+        store, copies = next(iter(stores.values())), dict[Value, Value]()
 
         def is_local(step: Instr) -> bool:
             return is_repeatable(step) and not all(self.flow.dominates(self.home[step], b) for b in stores)
 
-        for step in operands_first(store.args[0], (), is_local):
-            if is_local(step):
-                copy = copies[step] = step.copy()
-                self.home[copy] = join
-                copy.args = [copies.get(arg, arg) for arg in step.args]
-                copy.flags &= ~Flags.NO_WRAP  # which only one side may have vouched for
-                self.numbers[copy], self.original[copy] = self.numbers[step], self.original.get(step, step)
+        builder = Builder([], store.location)
+        phi = builder.phi({source: each.args[1] for source, each in stores.items()})
+        # Only one side may have vouched that nothing wraps.
+        store.args = [builder.recompute(store.args[0], copies, is_local, without=Flags.NO_WRAP), phi]
+        self.home.update(dict.fromkeys(builder.instrs, join))
+        self.original.update({copy: self.original.get(step, step) for step, copy in copies.items()})
         for source, each in stores.items():
             source.instrs.remove(each)
-        phi = Builder([], store.location).phi({source: each.args[1] for source, each in stores.items()})
-        store.args = [copies.get(store.args[0], store.args[0]), phi]
         place = len(join.phis)
-        join.instrs[place:place] = [phi, *copies.values(), store]
+        join.instrs[place:place] = [*builder.instrs, store]

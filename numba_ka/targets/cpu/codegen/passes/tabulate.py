@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.data_flow import derived_from_data
+from numba_ka.ir.analysis.launch_constants import launch_constants
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
@@ -80,15 +81,13 @@ def tabulate(function: Function, specialization: Specialization) -> list[Filling
 def _find_formulas(function: Function, flow: ControlFlow, ranges: Ranges) -> dict[Value, _Formula]:
     """The values that follow from one small integer and the launch."""
     from_data, uniformity = derived_from_data(function), Uniformity(function, flow)
-    fixed: set[Value] = {param for param in function.params if param.type != "ptr"}
+    fixed = launch_constants(function, can_speculate)
     formulas: dict[Value, _Formula] = {}
     for instr in (instr for block in flow.order for instr in block.instrs):
-        if not instr.args or not can_speculate(instr):
+        if not instr.args or not can_speculate(instr) or instr in fixed:
             continue
         others = [arg for arg in instr.args if arg not in fixed and not isinstance(arg, Const)]
-        if not others:
-            fixed.add(instr)
-        elif all(arg in formulas for arg in others):
+        if others and all(arg in formulas for arg in others):
             if len({formulas[arg].source for arg in others}) == 1:
                 cost = max(formulas[arg].cost for arg in others) + _cost(instr)
                 formulas[instr] = _Formula(formulas[others[0]].source, cost)
@@ -139,13 +138,7 @@ def _filling(
     builder = Builder(block.instrs)
     index = builder.emit("global_id", "i64", attr=0)
     whole = builder.math("smin", builder.binary("add", index, bounds[0]), bounds[1])
-    copies: dict[Value, Value] = {source: builder.resize(whole, source.type)}
-    for instr in operands_first(result, copies):
-        copies[instr] = twin = instr.copy()
-        twin.args = [copies.get(arg, arg) for arg in instr.args]
-        block.instrs.append(twin)
-    builder.emit(
-        "store", "void", _entry(builder, table, index, result.type), copies[result], attr=table.alignment
-    )
+    entry = builder.recompute(result, {source: builder.resize(whole, source.type)})
+    builder.emit("store", "void", _entry(builder, table, index, result.type), entry, attr=table.alignment)
     builder.emit("ret", "void")
     return Function(list(kernel.params), [block], kernel.name)
