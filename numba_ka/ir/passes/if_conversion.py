@@ -10,14 +10,14 @@ from numba_ka.ir.analysis.data_flow import derived_from_data
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Cursor
-from numba_ka.ir.model import FLOATS, TRUE, Block, Const, Flags, Function, Instr, Value
+from numba_ka.ir.model import FLOATS, INTEGERS, TRUE, Block, Const, Flags, Function, Instr, Value
 from numba_ka.ir.ops import can_speculate
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.variants import LIBRARY_MATH
 
 _LONGEST, _LONGEST_EAGER = 24, 48  # instructions
-_MOST_BLOCKS = 8
+_MOST_BLOCKS, _FEW_STEPS = 8, 4
 _SLOW = ("fdiv", "sqrt", *LIBRARY_MATH)
 
 
@@ -37,10 +37,11 @@ def convert_ifs(function: Function, eager: Container[Block] = ()) -> None:
             continue
         inside, join = found
         tests = [test for block in (head, *inside) for test in block.terminator.args]
-        worthwhile = head in eager or (
-            len(tests) > 1 and (from_data.issuperset(tests) or _chooses_an_index(inside, join))
-        )
-        if worthwhile and not any(map(uniformity.is_uniform, tests)):
+        if len(tests) > 1:
+            worthwhile = from_data.issuperset(tests) or _chooses_an_index(inside, join)
+        else:
+            worthwhile = tests[0] in from_data and _only_steps_integers(inside, join)
+        if (worthwhile or head in eager) and not any(map(uniformity.is_uniform, tests)):
             taken.update(inside)
             _flatten(function, head, inside, join, replacements)
     function.blocks = [block for block in function.blocks if block not in taken]
@@ -78,6 +79,12 @@ def _chooses_an_index(inside: list[Block], join: Block) -> bool:
     return all(phi.type == "i64" for phi in join.phis) and not any(
         instr.op == "load" for block in inside for instr in block.instrs
     )
+
+
+def _only_steps_integers(inside: list[Block], join: Block) -> bool:
+    """As in `if x > y: word |= 4`. As a select, it shows how narrow its lanes should be."""
+    work = [instr for block in inside for instr in block.instrs[:-1]]
+    return len(work) <= _FEW_STEPS and all(i.type in INTEGERS and i.op != "load" for i in (*work, *join.phis))
 
 
 def _is_cheap(instr: Instr, eager: bool) -> bool:

@@ -41,10 +41,12 @@ from numba_ka.targets.cpu.codegen.lanes.arithmetic import lacks
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.memory.lookups import piece_bytes
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
+from numba_ka.targets.cpu.codegen.passes.bit_sets import pack_bits
 from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
 from numba_ka.targets.cpu.codegen.passes.merge_loads import merge_chosen_loads
 from numba_ka.targets.cpu.codegen.passes.promote_rows import promote_rows
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
+from numba_ka.targets.cpu.codegen.passes.short_circuits import join_short_circuits
 from numba_ka.targets.cpu.codegen.passes.sink_stores import sink_stores
 from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
 from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
@@ -88,6 +90,8 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         sink_stores(function, program.specialization.disjoint)
         merge_chosen_loads(function)
         convert_ifs(function)
+        join_short_circuits(function)
+        pack_bits(function)
         fillings = tabulate(function, program.specialization)
         _shorten_math(function, machine)
         split_tables(function, partial(piece_bytes, machine))

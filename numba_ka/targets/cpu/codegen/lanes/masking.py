@@ -47,6 +47,7 @@ class _Arrivals:
     reached: Variable | None
     blends: bool  # lanes arrive by several edges, or in several iterations
     phis: dict[Instr, _Carrier] = field(default_factory=dict)
+    empty: bool = True  # no edge has been written yet
 
 
 class Policy(NamedTuple):
@@ -249,7 +250,10 @@ class Masking:
             )
         if arrivals.reached:
             code.set(arrivals.reached, constant("i1", 1))
-        self._carry(source, target, mask if arrivals.blends else None)
+        # The first edge overwrites nothing, unless it leaves a loop, as it may in several rounds.
+        first = arrivals.empty and self.flow.loop_of.get(source) is self.flow.loop_of.get(target)
+        arrivals.empty = False
+        self._carry(source, target, mask if arrivals.blends and not first else None)
         if target in self.loop_heads:
             if toll := self.tolls.of.get(self.flow.loops[target]):
                 pay(self.values.context, toll)
