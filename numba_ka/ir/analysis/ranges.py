@@ -276,6 +276,9 @@ class Ranges:
             return intervals.as_unsigned(first, source)
         if op == "sext":
             return (-first[1], -first[0]) if source == "i1" else first
+        if op == "freeze" and instr.attr is not None:
+            vouched = min(instr.number, 0) and -(2**-instr.number), 2 ** abs(instr.number) - 1
+            return intervals.intersection(first, vouched) or vouched
         if op in ("trunc", "freeze"):
             return intervals.fit(first, type)
         if op == "math" and instr.variant == "abs":

@@ -6,7 +6,6 @@ none may come after anything that an item cannot do twice.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import takewhile
 
 from numba_ka.ir.analysis.cfg import ControlFlow
@@ -48,12 +47,9 @@ def assume_ordinary(
     _assume_counters_ordinary(function, specialization, bits, 0 if in_loops else _SHORT_LOOP)
     simplify_with_ranges(function, specialization)
     flow = ControlFlow(function)
-    early = {
-        instr
-        for block, instrs in _before_any_effect(function, flow, specialization)
-        if in_loops or block not in flow.loop_of
-        for instr in instrs
-    }
+    early = before_any_effect(function, flow, specialization)
+    if not in_loops:
+        early -= {instr for block in flow.loop_of for instr in block.instrs}
     indices = _Indices(flow, early & derived_from_data(function), bits)
     remainders = _Remainders(flow, Ranges(function, specialization, flow))
 
@@ -110,7 +106,7 @@ def _assume_counters_ordinary(
     flow = normalize(function)
     from_data = derived_from_data(function)
     indices = {instr.args[2] for instr in function.instructions() if is_wraparound(instr)}
-    early = {instr for _, instrs in _before_any_effect(function, flow, specialization) for instr in instrs}
+    early = before_any_effect(function, flow, specialization)
     for loop in flow.loops.values():
         entry, size = preheader(loop, flow), sum(len(block.instrs) for block in loop.blocks)
         for phi in loop.header.phis if entry.terminator in early and size > least_size else ():
@@ -118,23 +114,20 @@ def _assume_counters_ordinary(
             if rises and phi in indices and phi.incoming(entry) in from_data:
                 builder, place = Builder([], phi.location), phi.blocks.index(entry)
                 builder.emit("expect", "void", builder.compare("ult", phi.args[place], 1 << bits))
-                phi.args[place] = builder.binary("and", phi.args[place], (1 << bits) - 1)
+                phi.args[place] = builder.emit("freeze", "i64", phi.args[place], attr=bits)
                 entry.instrs[-1:-1] = builder.instrs
 
 
 def _small_integer(number: Value, builder: Builder) -> Value:
-    """The shifts only tell range analysis what the test has shown."""
     limit = Const(number.type, float(2**_ORDINARY_BITS - 2**10))
     builder.emit(
         "expect", "void", builder.emit("fcmp", "i1", builder.math("fabs", number), limit, attr="olt")
     )
-    whole = builder.emit("freeze", "i32", builder.emit("fptosi", "i32", number))
-    return builder.resize(builder.binary("ashr", builder.binary("shl", whole, 1), 1), "i64")
+    whole = builder.emit("freeze", "i32", builder.emit("fptosi", "i32", number), attr=-_ORDINARY_BITS)
+    return builder.resize(whole, "i64")
 
 
-def _before_any_effect(
-    function: Function, flow: ControlFlow, specialization: Specialization
-) -> Iterator[tuple[Block, Iterator[Instr]]]:
+def before_any_effect(function: Function, flow: ControlFlow, specialization: Specialization) -> set[Instr]:
     """Lanes take the sides of a branch in turn, so an effect on the other side may come first too."""
     points_to = PointsTo(function)
     others = [instr for instr in function.instructions() if instr.op != "store"]
@@ -159,8 +152,7 @@ def _before_any_effect(
         block for block in acting if not any(o is not block and flow.dominates(o, block) for o in acting)
     ]
     before = set(flow.order).intersection(*(flow.reaching([block]) for block in firsts))
-    for block in before - after:
-        yield block, takewhile(lambda instr: not lasts(instr), block.instrs)
+    return {early for block in before - after for early in takewhile(lambda i: not lasts(i), block.instrs)}
 
 
 def _split(index: Value) -> tuple[Value, int]:
@@ -196,7 +188,7 @@ class _Indices:
         least = self.least[root, block]
         index = builder.binary("add", root, least)
         builder.emit("expect", "void", builder.compare("ult", index, 1 << self.bits))
-        index = builder.binary("and", index, (1 << self.bits) - 1)
+        index = builder.emit("freeze", "i64", index, attr=self.bits)
         self.tested.setdefault(root, []).append((block, least, index))
         return builder.binary("add", index, distance - least)
 
@@ -240,4 +232,4 @@ class _Remainders:
         near = within_a_period(builder, root, period)
         builder.emit("expect", "void", builder.compare("ult", near, period))
         most = self.ranges.of(remainder.args[1], self.home[remainder])[1]
-        return builder.binary("and", near, (1 << most.bit_length()) - 1), period
+        return builder.emit("freeze", near.type, near, attr=most.bit_length()), period

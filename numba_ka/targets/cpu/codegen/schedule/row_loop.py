@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Function, Instr, Value
+from numba_ka.ir.passes.carried_integers import assume_small_carries
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.short_sums import assume_short_sums
@@ -35,6 +36,7 @@ def make_usual(context: Context, function: Function, rank: int) -> bool:
     """Turns a kernel into its version for whole vectors of ordinary data. Says whether that differs."""
     assumes = assume_ordinary(function, context.specialization)
     assumes |= assume_short_sums(function, context.specialization)
+    assumes |= assume_small_carries(function, context.specialization)
     normalize(function)
     return (
         narrow_indices(function, context.specialization, Gang.of_row(rank, context.machine.lanes)) or assumes
