@@ -36,19 +36,22 @@ def immediate_dominators(
     position = {node: index for index, node in enumerate(order)}
     parent: dict[Node, Node] = {}
     for node in order[1:]:
-        earlier = (source for source in predecessors(node) if position[source] < position[node])
-        parent[node] = common_ancestor(earlier, parent, position)
+        earlier = [source for source in predecessors(node) if position[source] < position[node]]
+        parent[node] = earlier[0] if len(earlier) == 1 else common_ancestor(earlier, parent, position)
     return parent
 
 
 def common_ancestor(nodes: Iterable[Node], parent: dict[Node, Node], position: dict[Node, int]) -> Node:
     """The nearest, in a tree where each node's position is after its parent's."""
     first, *others = nodes
+    below: set[Node] = set()  # or else the arms of many `elif`s would each climb the whole chain
     for other in others:
-        while first is not other:
+        while first is not other and other not in below:
             if position[first] > position[other]:
+                below.add(first)
                 first = parent[first]
             else:
+                below.add(other)
                 other = parent[other]
     return first
 
@@ -124,6 +127,24 @@ class ControlFlow:
             spans[block], free[block] = range(first, first + sizes[block]), first + 1
             free[self.idom[block]] += sizes[block]
         return spans
+
+    def meeting_places(self, blocks: Iterable[Block]) -> set[Block]:
+        """The iterated dominance frontier: where a variable that these blocks set may need a phi."""
+        found, pending = set[Block](), list(blocks)
+        while pending:
+            pending += (new := self._frontiers[pending.pop()] - found)
+            found |= new
+        return found
+
+    @cached_property
+    def _frontiers(self) -> dict[Block, set[Block]]:
+        frontiers: dict[Block, set[Block]] = {block: set() for block in self.order}
+        for join in self.order:
+            for block in self.predecessors[join]:
+                while block is not self.idom[join] and join not in frontiers[block]:
+                    frontiers[block].add(join)
+                    block = self.idom[block]
+        return frontiers
 
     def assumed_runs(self, block: Block) -> int:
         """A guess at how often a block runs."""

@@ -15,6 +15,8 @@ from numba_ka.ir.model import Block, Const, Function, Instr, Value, constant_of,
 from numba_ka.ir.ops import MEETINGS
 from numba_ka.ir.passes.loop_form import normalize, preheader
 
+_MOST_SIDES = 8
+
 
 class Regions:
     """Reshapes the function. A `ret` in a block with an `exit` stays where it is."""
@@ -57,6 +59,10 @@ class Regions:
 
     def is_inside(self, value: Value, loop: Loop) -> bool:
         return isinstance(value, Instr) and self.home[value] in loop.blocks
+
+    def is_wide(self, join: Block) -> bool:
+        """As after many `elif`s. A phi there for something of each side would be quadratic."""
+        return len(self.flow.predecessors[join]) > _MOST_SIDES
 
     def meets(self, loop: Loop) -> bool:
         return any(instr.op in MEETINGS for block in loop.blocks for instr in block.instrs)

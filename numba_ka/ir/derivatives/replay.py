@@ -26,13 +26,24 @@ def has_variable(instr: Instr) -> bool:
     return instr.type in BITS and instr.type != "ptr"
 
 
+def _shared_variables(regions: Regions) -> dict[object, object]:
+    """One side of a wide join runs in a round, so the floats that the sides compute can share variables."""
+    flow, keys = regions.flow, dict[object, object]()
+    for join in filter(regions.is_wide, flow.order):
+        for side in flow.predecessors[join]:
+            if side.successors == [join] and flow.loop_of.get(side) is flow.loop_of.get(join):
+                floats = (instr for instr in side.instrs if instr.op in PURE and instr.type in FLOATS)
+                keys |= {instr: (join, number) for number, instr in enumerate(floats)}
+    return keys
+
+
 class Variables:
     """A cursor, and what stands at it for each of the kernel's values."""
 
     def __init__(self, regions: Regions) -> None:
         self.regions = regions
         self.cursor = Cursor(regions.function, Block())
-        self.slot = cache(lambda key, type: Slot(type))
+        self._slot, self._shared = cache(lambda key, type: Slot(type)), _shared_variables(regions)
         self._here: dict[Value, Value] = {}
         # Addresses and tests are computed again where they are used. Through a variable, one that is set
         # under a branch would no longer show a target which lanes are neighbours.
@@ -50,10 +61,10 @@ class Variables:
         return block
 
     def get(self, key: object, type: str) -> Value:
-        return self.cursor.emit("restore", type, attr=self.slot(key, type))
+        return self.cursor.emit("restore", type, attr=self._slot(self._shared.get(key, key), type))
 
     def set(self, key: object, value: Value) -> None:
-        self.cursor.emit("save", "void", value, attr=self.slot(key, value.type))
+        self.cursor.emit("save", "void", value, attr=self._slot(self._shared.get(key, key), value.type))
 
     def define(self, instr: Instr, value: Value) -> None:
         self._here[instr] = value

@@ -69,8 +69,8 @@ class Sweep:
                     self.cotangents.add(phi.incoming(among[0]), cotangent)
                 self._jump(self._heads[among[0]])
                 continue
-            fork, sides = self._fork(among, block)
-            if set(sides[0]).isdisjoint(sides[1]):
+            fork, sides = (None, []) if self.regions.is_wide(block) else self._fork(among, block)
+            if fork and set(sides[0]).isdisjoint(sides[1]):
                 condition = self.use(fork.terminator.args[0])
             else:
                 edge, sides = self.variables.get(block, "i32"), [among[:1], among[1:]]

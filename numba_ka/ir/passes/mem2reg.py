@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Container
+from functools import cache
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.checkpoints import ir_pass
@@ -34,15 +36,20 @@ def promote_variables(function: Function, only: Container[Slot] | None = None) -
                 incoming.append((instr, block))
         block.instrs = [instr for instr in block.instrs if not accesses(instr, "save")]
 
+    saving: dict[Slot, list[Block]] = defaultdict(list)
+    for block, variable in at_end:
+        saving[variable].append(block)
+    joins = cache(lambda variable: flow.meeting_places(saving[variable]))
+
     def on_entry(block: Block, variable: Slot, type: str) -> Value:
-        while len(sources := flow.predecessors[block]) == 1:
-            block = sources[0]
+        while block not in joins(variable):
+            if block not in flow.idom:
+                return Const(type, 0.0 if type in FLOATS else 0)
+            block = flow.idom[block]
             if (block, variable) in at_end:
                 return at_end[block, variable]
-        if not sources:
-            return Const(type, 0.0 if type in FLOATS else 0)
         if (block, variable) not in at_start:
-            phi = at_start[block, variable] = Instr("phi", type, blocks=sources)
+            phi = at_start[block, variable] = Instr("phi", type, blocks=flow.predecessors[block])
             block.instrs.insert(0, phi)
             unfilled.append((phi, variable))
         return at_start[block, variable]

@@ -7,7 +7,8 @@ import pytest
 
 import numba_ka as ka
 from numba_ka.testing import check_gradients
-from tests.conformance.derivatives.support import dual, normal, slopes
+from tests.conformance.derivatives.support import dual, elementwise, normal, slopes
+from tests.conformance.support import define
 
 
 def test_a_product_over_a_loop_of_run_time_length(backend):
@@ -172,3 +173,19 @@ def test_an_error_in_the_kernel_is_raised_by_both_modes_and_only_jvp_prints(back
         with pytest.raises(AssertionError, match="too large"):
             mode(checked)(dual(np.array([11.0]), 1), ndrange=1)
         capsys.readouterr()
+
+
+@pytest.mark.only_on("cpu")
+def test_many_elifs_in_a_loop(backend):
+    arms = "".join(f"    elif v < {k}:\n        v = (v + {k}) * (v * {k} + 1)\n" for k in range(1, 9))
+    step = define(f"def step(v):\n    if v < 0:\n        v = -v\n{arms}    return v\n")["step"]
+
+    def repeated(v):
+        for _ in range(int(v) % 3 + 1):
+            v = step(v) / 64
+        return v
+
+    x = dual(np.arange(-0.93, 10, 0.7))
+    ka.vjp(elementwise(repeated))(x, dual(np.zeros(16), 1), ndrange=16)
+    expected = [(repeated(v + 1e-7) - repeated(v - 1e-7)) / 2e-7 for v in x.value]
+    np.testing.assert_allclose(x.derivative, expected, 1e-5)

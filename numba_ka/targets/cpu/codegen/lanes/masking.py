@@ -26,6 +26,7 @@ Writing = Iterator["Writing"]  # yields each nested part, and goes on when that 
 _FEW_RESULTS = 2  # of a loop: to blend them each round costs less than to guess when a lane leaves
 _LONGEST_COPIED = 150  # instructions
 _DELAY_LINE = 3  # variables, as in `a, b, c, d = new, a, b, c`
+_DEEP = 8  # branches
 _TIGHT = 24  # instructions
 _COPY_BUDGET = 400  # instructions, for unmasked copies of what guards protect
 
@@ -80,6 +81,7 @@ class Masking:
         self.values, self.code, self.flow, self.emit = values, values.code, flow, emit
         self.divergence = values.shapes.divergence
         self.arrivals: dict[Block, _Arrivals] = {}
+        self.depths: dict[Block, int] = {}  # in a chain of divergent branches
         self.loop_heads: dict[Block, str] = {}
         self.while_full: Block | None = None  # the header of a loop whose unmasked copy is being written
         self.all_left = self.code.variable("i1")  # that copy, together
@@ -222,6 +224,9 @@ class Masking:
             return
         condition, loop = self.values.vector(block.terminator.args[0]), self.flow.loop_of.get(block)
         sides = [code.both(side, mask) or side for side in (condition, code.negate(condition))]
+        self.depths.update(dict.fromkeys(block.successors, depth := self.depths.get(block, 0) + 1))
+        if mask and depth > _DEEP:
+            sides[1] = code.binary("xor", sides[0], mask)  # LLVM is quadratic in a chain of `and`
         for target, lanes, others in zip(block.successors, sides, sides[::-1], strict=True):
             test: Reg | None = code.any(lanes)
             if loop is not None and target not in loop.blocks:
