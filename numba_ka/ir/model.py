@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
@@ -242,6 +242,8 @@ class Function:
     params: list[Param]
     blocks: list[Block]
     name: str = ""
+    # What costly analyses have found, under a `fingerprint`. Copies share it.
+    solved: dict[Hashable, Any] = field(default_factory=dict)
 
     def instructions(self) -> Iterator[Instr]:
         for block in self.blocks:
@@ -283,7 +285,7 @@ class Function:
         for instr in values.values():
             instr.args = [values.get(arg, arg) for arg in instr.args]
             instr.blocks = [blocks[block] for block in instr.blocks]
-        return Function(list(self.params), list(blocks.values()), self.name)
+        return Function(list(self.params), list(blocks.values()), self.name, self.solved)
 
 
 def resolve(value: Value, replacements: Mapping[Value, Value]) -> Value:

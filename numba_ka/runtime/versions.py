@@ -15,7 +15,7 @@ from numba_ka.dependencies.trace import Match, Table
 from numba_ka.dependencies.watches import Watches, freshness_check
 from numba_ka.interface import registry
 from numba_ka.interface.base import Executable, Shortcut
-from numba_ka.interface.compile_lock import compiling
+from numba_ka.interface.compile_lock import collector_paused, compiling
 from numba_ka.interface.metering import clock
 from numba_ka.interface.request import (
     Request,
@@ -201,7 +201,7 @@ class Versions:
 
     def _build(self, key: tuple[Any, ...], roots: Sequence[Any]) -> Match[Executable]:
         specialization, backend, variant = key
-        with observed.recording(roots) as recording:
+        with observed.recording(roots) as recording, collector_paused():
             start, own_trace = clock(), recording.trace  # the disk cache brings another
             asked = roots[0], specialization, variant
             request = CachedRequest(*asked, recording=recording) if self._on_disk else Request(*asked)

@@ -1,5 +1,6 @@
 """`Kernel.compile`, and the warning for a kernel that keeps compiling."""
 
+import gc
 import types
 import warnings
 
@@ -110,3 +111,18 @@ def test_no_warning_for_types_values_that_recur_or_compiling_on_purpose(names):
         scale.compile(np.zeros(4), factor, ndrange=4)
         scale(np.zeros(4), factor, ndrange=4)
     assert ka.autotune(scale, np.zeros(4), ndrange=4, groupsizes=range(1, 11)) in range(1, 11)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_a_compile_that_fails_leaves_the_collector_as_it_was(enabled):
+    @ka.kernel
+    def faulty(x):
+        x[0] = x.missing
+
+    (gc.enable if enabled else gc.disable)()
+    try:
+        with pytest.raises(ka.CompileError):
+            faulty(np.zeros(1), ndrange=1, backend="cpu")
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

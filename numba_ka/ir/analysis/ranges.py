@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from numba_ka.ir.analysis import intervals
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
+from numba_ka.ir.analysis.fingerprint import fingerprint
 from numba_ka.ir.analysis.intervals import NEGATED, SWAPPED, WHOLE, Interval
 from numba_ka.ir.analysis.recurrences import Cell, Recurrence, components
 from numba_ka.ir.model import (
@@ -83,8 +84,18 @@ class Ranges:
                 self._facts[block] = self._on_edge(sources[0], block)
             else:
                 self._facts[block] = self._facts[flow.idom[block]] if sources else {}
+        if cells or not flow.loops:
+            self._find(cells)
+            return
+        code, instrs = fingerprint(flow)
+        if (key := (Ranges, specialization, code)) not in function.solved:
+            self._find(None)
+            function.solved[key] = [self._known.get(instr) for instr in instrs]
+        self._known.update(pair for pair in zip(instrs, function.solved[key], strict=True) if pair[1])
+
+    def _find(self, cells: Mapping[Value, Cell] | None) -> None:
         self._solve()
-        if cells or any(_accumulates(loop) for loop in flow.loops.values()):
+        if cells or any(_accumulates(loop) for loop in self._flow.loops.values()):
             self._bound_recurrences(cells or {})
 
     def of(self, value: Value, block: Block | None = None) -> Interval:

@@ -39,7 +39,7 @@ def normalize(function: Function) -> ControlFlow:
                 funnel(function, sources, header)
     flow = ControlFlow(function)
     function.blocks = list(flow.order)
-    for loop in reversed(flow.loops.values()):
+    for loop in filter(_open_loops(flow).__contains__, reversed(flow.loops.values())):
         _close(loop, flow)
     remove_dead_code(function)
     return flow
@@ -72,6 +72,20 @@ def copy_loop(
             phi.blocks.append(blocks[source])
     function.blocks += blocks.values()
     return blocks, values
+
+
+def _open_loops(flow: ControlFlow) -> set[Loop]:
+    """Those that a value leaves other than through a phi of their exits."""
+    loop_of: dict[Value, Loop] = {i: loop for block, loop in flow.loop_of.items() for i in block.instrs}
+    found = set()
+    for block in flow.order:
+        for instr in block.instrs:
+            for position, arg in enumerate(instr.args):
+                loop = loop_of.get(arg)
+                while loop and (instr.blocks[position] if instr.op == "phi" else block) not in loop.blocks:
+                    found.add(loop)
+                    loop = loop.parent
+    return found
 
 
 def _close(loop: Loop, flow: ControlFlow) -> None:

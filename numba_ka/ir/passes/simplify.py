@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from numba_ka.ir.analysis.cfg import ControlFlow, reverse_postorder
 from numba_ka.ir.analysis.intervals import within
 from numba_ka.ir.analysis.ranges import Ranges
@@ -67,7 +69,8 @@ def _fold_values(function: Function) -> bool:
         pending, block.instrs = block.instrs[::-1], []
         while pending:
             instr = pending.pop()
-            instr.args = [resolve(arg, replacements) for arg in instr.args]
+            if replacements:
+                instr.args = [resolve(arg, replacements) for arg in instr.args]
             result: Value | None = None
             if instr.op == "phi":
                 distinct = set(instr.args) - {instr}
@@ -104,12 +107,12 @@ def _prune_blocks(function: Function) -> bool:
         for successor in block.successors:
             forget_predecessor(successor, block)
     function.blocks = order
-    predecessors = ControlFlow(function).predecessors
+    entries = Counter(successor for block in order for successor in block.successors)
     merged: set[Block] = set()
     for block in order:
         while block not in merged and len(block.successors) == 1:
             (successor,) = block.successors
-            if len(predecessors[successor]) > 1 or successor.phis:
+            if entries[successor] > 1 or successor.phis:
                 break
             block.instrs[-1:] = successor.instrs
             merged.add(successor)

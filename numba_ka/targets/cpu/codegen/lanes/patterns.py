@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple, cast
 
 from numba_ka.ir.analysis.intervals import SWAPPED
@@ -335,5 +336,6 @@ def _guess_division(instr: Instr, operands: list[Pattern], start: Pattern) -> De
     return Derivation(start, lambda code, scalars: code.binary("udiv", *operands_of(code, scalars)), test)
 
 
+@lru_cache(maxsize=1024)
 def of_constant(value: Const, lanes: int) -> Pattern:
     return Pattern.known([value.value] * lanes) if value.type in INTEGERS else Pattern.single((0,) * lanes)
