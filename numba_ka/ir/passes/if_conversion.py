@@ -18,7 +18,8 @@ from numba_ka.ir.variants import LIBRARY_MATH
 
 _LONGEST, _LONGEST_EAGER = 24, 48  # instructions
 _MOST_BLOCKS, _FEW_STEPS = 8, 4
-_SLOW = ("fdiv", "sqrt", *LIBRARY_MATH)
+# Integer divisions would lose what the branch tells of their operands, and so need wider lanes.
+_SLOW = ("fdiv", "sqrt", "udiv", "urem", *LIBRARY_MATH)
 
 
 @ir_pass

@@ -1,15 +1,20 @@
 """The passes that make conditions cheaper in vectors."""
 
 import itertools
+import operator
 
 import pytest
 
-from numba_ka.ir.model import wrap
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.model import defined_by, wrap
 from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.targets.cpu.codegen.passes.bit_sets import pack_bits
 from numba_ka.targets.cpu.codegen.passes.short_circuits import join_short_circuits
+from numba_ka.targets.cpu.codegen.passes.small_integers import sum_small_terms_first
+from numba_ka.targets.cpu.codegen.passes.thresholds import clamp_thresholds
 from tests.ir.passes.interpreter import row, run_group
-from tests.ir.passes.support import check_unchanged, find, transformed
+from tests.ir.passes.support import LAUNCH, check_unchanged, find, transformed
 
 STEPS = {
     "shifted in": (
@@ -120,3 +125,55 @@ def test_a_branch_that_only_sets_a_bit_becomes_a_select():
     function = transformed(convert_ifs, f"{OWN}%w0: i64 = add %a, 16:i64\n{steps}store[1] %own, %w2\nret")
     assert not find(function, "br")
     assert list(run_group(function, row(3), arrays={(2,): {0: 0, 1: 1, 2: 2}})[2,].values()) == [16, 17, 19]
+
+
+BYTES = "%i: i64 = global_id[0]\n%own: ptr = ptradd %q, %i\n%x: i8 = load[1] %own\n%a: i64 = {} %x\n"
+LIMITS = [0, 1, 127, 128, 254, 255, 256, 257, 511, 2**31 - 2**11]
+BINARY = {f"i1 = icmp[s{name}]": getattr(operator, name) for name in ("lt", "le", "gt", "ge")}
+BINARY |= {"i1 = icmp[eq]": operator.eq, "i1 = icmp[ne]": operator.ne}
+BINARY |= {"i64 = math[smin]": min, "i64 = math[smax]": max}
+SIDES = {
+    "%a, %k": lambda a, limit: (a, limit),
+    "%k, %a": lambda a, limit: (limit, a),
+    "%plus, %half": lambda a, limit: (a + limit, a >> 1),
+    "%half, %plus": lambda a, limit: (a >> 1, a + limit),
+    "%minus, 3:i64": lambda a, limit: (a - limit, 3),
+    "%half, %minus": lambda a, limit: (a >> 1, a - limit),
+}
+
+
+@pytest.mark.parametrize("extension", ["zext", "sext"])
+@pytest.mark.parametrize("operands", SIDES)
+def test_a_clamped_threshold_decides_alike(operands, extension):
+    sums = "%half: i64 = ashr %a, 1:i64\n%plus: i64 = add %a, %n\n%minus: i64 = sub %a, %n\n"
+    bytes = [-128, -127, -1, 0, 1, 126, 127]
+    limits = LIMITS + [-1, -128, -129, -(2**63), 2**63 - 1] * ("%k" in operands)
+    for op, function in BINARY.items():
+        body = f"{BYTES.format(extension)}{sums}%r: {op} {operands}\nstore[1] %own, %r\nret"
+        clamped = transformed(clamp_thresholds, body, LAUNCH)
+        for limit in limits:
+            memory = run_group(clamped, row(7), {(1,): limit, (3,): limit}, {(2,): dict(enumerate(bytes))})
+            numbers = [byte % 256 if extension == "zext" else byte for byte in bytes]
+            assert list(memory[2,].values()) == [function(*SIDES[operands](a, limit)) for a in numbers]
+
+
+def test_a_threshold_is_compared_as_a_byte():
+    body = BYTES.format("zext") + "%r: i1 = icmp[slt] %a, %k\nstore[1] %own, %r\nret"
+    function = transformed(clamp_thresholds, body, LAUNCH)
+    ranges = Ranges(function, LAUNCH, ControlFlow(function))
+    [test] = [test for test in find(function, "icmp") if defined_by(test.args[0], "zext")]
+    assert ranges.of(test.args[1]) == (0, 255)
+
+
+def test_small_terms_are_summed_before_they_meet_a_wide_total():
+    steps = "".join(
+        f"%t{n}: i1 = icmp[sgt] %a, {n}:i64\n%s{n}: i64 = add %w{n}, %a\n"
+        f"%w{n + 1}: i64 = select %t{n}, %s{n}, %w{n}\n"
+        for n in range(4)
+    )
+    body = f"{BYTES.format('zext')}%w0: i64 = freeze %k\n{steps}store[1] %own, %w4\nret"
+    function = transformed(sum_small_terms_first, body, LAUNCH)
+    ranges = Ranges(function, LAUNCH, ControlFlow(function))
+    assert [ranges.fits(total, "i16") for total in find(function, "add")] == [True, True, True, False]
+    memory = run_group(function, row(6), {(3,): 2**40}, {(2,): dict(enumerate(range(6)))})
+    assert list(memory[2,].values()) == [2**40 + a * min(a, 4) for a in range(6)]

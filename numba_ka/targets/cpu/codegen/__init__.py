@@ -48,10 +48,11 @@ from numba_ka.targets.cpu.codegen.passes.promote_rows import promote_rows
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
 from numba_ka.targets.cpu.codegen.passes.short_circuits import join_short_circuits
 from numba_ka.targets.cpu.codegen.passes.sink_stores import sink_stores
-from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
+from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps, sum_small_terms_first
 from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
 from numba_ka.targets.cpu.codegen.passes.split_tables import split_tables
 from numba_ka.targets.cpu.codegen.passes.tabulate import Filling, tabulate
+from numba_ka.targets.cpu.codegen.passes.thresholds import clamp_thresholds
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
 from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
@@ -96,6 +97,8 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
         _shorten_math(function, machine)
         split_tables(function, partial(piece_bytes, machine))
         promote_rows(function, program.specialization)
+        clamp_thresholds(function, program.specialization)
+        sum_small_terms_first(function, program.specialization)
         narrow_steps(function, program.specialization)
     expand_where(function, program.specialization, partial(lacks, machine))
     updates = UpdateTables(context, function)
