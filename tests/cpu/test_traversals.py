@@ -186,3 +186,31 @@ def test_a_row_of_pixels_runs_as_one_whatever_the_images_width():
         image, out = np.arange(8 * 30 * channels).reshape(8, 30, -1) ** 2, np.zeros((7, 29, 3), np.int64)
         differences(image, out, ndrange=out.shape, backend="cpu")
         assert out.tolist() == ((image[1:, 1:] - image[:-1, :-1])[..., :3] + [0, 1000, 2000]).tolist()
+
+
+def test_a_guarded_update_in_place_runs_once_for_each_item():
+    @ka.kernel
+    def update(u: ka.Const, out, split):
+        y, x = ka.indices()
+        if 0 < x < split - 1:
+            out[y, x] += u[y - 2, x - 2] + u[y, x + 1]
+
+    for width, split in [(5, 5), (43, 43), (43, 20), (200, 200)]:
+        u, out = guarded(numbers(6 * width), "end").reshape(6, width), numbers(6, width)
+        update(u, out, split, ndrange=(range(1, 6), range(1, width)), backend="cpu")
+        expected = numbers(6, width)
+        expected[1:, 1 : split - 1] += (np.roll(u, (2, 2), (0, 1)) + np.roll(u, -1, 1))[1:, 1 : split - 1]
+        np.testing.assert_array_equal(out, expected)
+
+
+def test_a_flat_index_that_is_divided_into_rows():
+    @ka.kernel
+    def label(out, width, area):
+        i = ka.index()
+        out[i] += i // area * 10**6 + i % area // width * 1000 + i % width
+
+    i = np.arange(1001)
+    for width, area in [(50, 150), (50, 151), (3, 12), (2000, 2000)]:
+        out = guarded(np.zeros(i.size, np.int64), "end")
+        label(out, width, area, ndrange=out.size, backend="cpu")
+        np.testing.assert_array_equal(out, i // area * 10**6 + i % area // width * 1000 + i % width)

@@ -85,8 +85,9 @@ def expand_address(pointer: Value) -> Expansion:
 def _expanded(value: Value, depth: int = 8) -> dict[_Product, int]:
     if isinstance(value, Const):
         return {(): value.value}
-    if depth and (step := defined_by(value, "add", "mul")):
-        left, right = (_expanded(arg, depth - 1).items() for arg in step.args)
+    if depth and (step := defined_by(value, "add", "sub", "mul")):
+        left, right = ([*_expanded(arg, depth - 1).items()] for arg in step.args)
+        right = [(product, -scale) for product, scale in right] if step.op == "sub" else right
         products = ((tuple(sorted(p + q, key=id)), a * b) for p, a in left for q, b in right)
         scales = _collected(products if step.op == "mul" else [*left, *right])
         if len(scales) <= _MOST_TERMS:

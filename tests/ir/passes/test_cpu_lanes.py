@@ -8,11 +8,6 @@ from numba_ka.ir.model import i64
 from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.targets.cpu.codegen.passes.interchange import keep_one_round
-from numba_ka.targets.cpu.codegen.passes.row_interior import (
-    assume_row_interior,
-    find_row_interior,
-    keep_row_interior,
-)
 from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps
 from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
 from tests.ir.passes.interpreter import row, run_group
@@ -111,38 +106,6 @@ def test_the_fields_of_shared_rows_get_planes_of_their_own():
 )
 def test_a_shared_array_that_is_also_used_otherwise_stays(use):
     check_unchanged(split_shared_fields, pairs(use))
-
-
-def neighbours(count):
-    """`p[i] = sum(min(i + d, n) + (i - d) % n for d in range(count))`"""
-    terms = "".join(
-        f"""
-        %up{d}: i64 = add %i, {d}:i64
-        %clamped{d}: i64 = math[smin] %up{d}, %n
-        %down{d}: i64 = add %i, {-d}:i64
-        %wrapped{d}: i64 = floor_rem %down{d}, %n
-        %both{d}: i64 = add %clamped{d}, %wrapped{d}
-        %sum{d + 1}: i64 = add %sum{d}, %both{d}"""
-        for d in range(count)
-    )
-    return f"%i: i64 = global_id[0]\n%sum0: i64 = freeze %k{terms}\nstore[1] %p, %sum{count}\nret"
-
-
-def test_many_neighbours_share_one_test_for_each_end_of_the_row():
-    function = transformed(assume_row_interior, neighbours(9), 0)
-    assert not find(function, "math", "floor_rem")
-    start, end = (expect.args[0] for expect in find(function, "expect"))
-    assert (start.predicate, start.args[1].value) == ("sge", 8)
-    assert (end.predicate, end.args[0].args[1].value) == ("slt", 7)
-    assert check_unchanged(assume_row_interior, neighbours(3), 0) is False
-
-
-def test_the_interior_of_a_row_needs_no_test():
-    function = parse(neighbours(3))
-    interior = find_row_interior(function, 0)
-    keep_row_interior(function, interior)
-    assert (interior.least, [*interior.furthest.values()]) == (2, [1])
-    assert not find(function, "math", "floor_rem", "expect")
 
 
 def test_one_round_of_a_loop_is_kept():

@@ -319,9 +319,18 @@ class Code:
 
     @contextmanager
     def count(
-        self, start: Reg, stop: Reg, step: Reg | int, unroll: bool = True, fully: bool = False
+        self,
+        start: Reg,
+        stop: Reg,
+        step: Reg | int,
+        unroll: bool = True,
+        fully: bool = False,
+        hot: bool = False,
     ) -> Iterator[Reg]:
-        """A loop that runs at least once. To be written out `fully`, it needs constant bounds."""
+        """A loop that runs at least once. To be written out `fully`, it needs constant bounds.
+
+        A `hot` one has the first claim to registers.
+        """
         counter = self.initialised(start)
         head, rest = self.start_loop(), self.fresh("b")
         with self.scope():
@@ -330,9 +339,8 @@ class Code:
         following = self.binary("add nsw", value, step)
         self.set(counter, following)
         again = self.compare("slt", following, stop)
-        self.do(
-            f"br {again}, label {head}, label {rest}" + f", !llvm.loop !{7 if fully else 4 if unroll else 2}"
-        )
+        hints = f"!llvm.loop !{7 if fully else 4 if unroll else 2}" + ", !prof !0" * hot
+        self.do(f"br {again}, label {head}, label {rest}, {hints}")
         self.place(rest)
 
     @contextmanager

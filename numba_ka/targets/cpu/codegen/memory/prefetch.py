@@ -6,7 +6,7 @@ A group loads, then computes, so without this the memory system idles while it c
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import linear_terms, split_constant, split_offset, split_pointer
@@ -95,8 +95,8 @@ def prefetch_walked_rows(values: Values, access: Instr) -> None:
 class Prefetcher:
     """For a row of items: each contiguous access moves steadily forward, or by a loop's own step."""
 
-    def __init__(self, code: Code) -> None:
-        self.code = code
+    def __init__(self, code: Code, needless: Container[Value] = ()) -> None:
+        self.code, self._needless = code, needless
         self._in_tiles = False
         self.is_served: Callable[[Value], bool] = lambda pointer: False  # by something else
 
@@ -110,7 +110,7 @@ class Prefetcher:
     ) -> None:
         """`windows` are the addresses and lengths that a vector accesses now."""
         code, key = self.code, ("prefetched", stream_of(pointer))
-        if key in code.remembered:
+        if key in code.remembered or pointer in self._needless:
             return
         code.remembered[key] = True
         distance = self._distance(pointer, windows[-1], in_loop)

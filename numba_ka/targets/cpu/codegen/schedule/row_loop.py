@@ -18,10 +18,11 @@ from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory.logged_atomics import with_and_without_logs
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
+from numba_ka.targets.cpu.codegen.memory.row_streams import RowStreams
+from numba_ka.targets.cpu.codegen.passes.index_splitting import assume_row_interior
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.passes.narrow_indices import narrow_indices
 from numba_ka.targets.cpu.codegen.passes.prefetch_walks import prefetch_next_walks
-from numba_ka.targets.cpu.codegen.passes.row_interior import assume_row_interior
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.width import at_width, plan
 
@@ -61,7 +62,8 @@ class RowLoop(NamedTuple):
             settled = body.function.copy()
             settle_multiply_adds(settled, context.machine.fma)
             optimistic = settled.copy()
-            if assume_row_interior(optimistic, rank - 1) | make_usual(context, optimistic, rank) or lanes:
+            assumes = assume_row_interior(optimistic, specialization, rank - 1)
+            if assumes | make_usual(context, optimistic, rank) or lanes:
                 merge_expectations(optimistic)
                 flow = normalize(optimistic)
                 if lanes:
@@ -114,22 +116,41 @@ class RowLoop(NamedTuple):
         code.jump(head, then=end)
 
     def write_whole(
-        self, outer: Sequence[Reg], start: Reg, stop: Reg, prefetch: bool, retreat: Callable[[Reg], None]
+        self,
+        outer: Sequence[Reg],
+        start: Reg,
+        stop: Reg,
+        prefetch: bool,
+        retreat: Callable[[Reg], None],
+        overlaps: bool = False,
     ) -> None:
         """One vector or more. `retreat` leaves the loop, given the first item of one that was not usual."""
         code, lanes = self.context.code, self.gang.lanes
         self.usual.hoist_invariants(self.context, self.gang, outer)
-        with code.count(start, stop, lanes, unroll=False) as step:
-            first = step if self.gang.aligned else code.intrinsic("smin", step, code.offset(stop, -lanes))
 
-            def expect(values: Values, instr: Instr, mask: Reg | None) -> None:
-                with code.when(values.fails(instr.args[0], mask), likely=False):
-                    retreat(first)
+        def write(prefetcher: Prefetcher | None) -> None:
+            with code.count(start, stop, lanes, unroll=False, hot=not self.gang.aligned) as step:
+                first = code.intrinsic("smin", step, code.offset(stop, -lanes)) if overlaps else step
 
-            code.call("llvm.assume", "void", 0, code.compare("ult", first, _MOST_ITEMS))
-            ids, prefetcher = {"global_id": [*outer, first]}, Prefetcher(code) if prefetch else None
-            self.usual.write(self.context, self.gang, None, ids, {"expect": expect}, True, prefetcher)
-            self._stop_if_asked()
+                def expect(values: Values, instr: Instr, mask: Reg | None) -> None:
+                    with code.when(values.fails(instr.args[0], mask), likely=False):
+                        retreat(first)
+
+                code.call("llvm.assume", "void", 0, code.compare("ult", first, _MOST_ITEMS))
+                ids = {"global_id": [*outer, first]}
+                self.usual.write(self.context, self.gang, None, ids, {"expect": expect}, True, prefetcher)
+                self._stop_if_asked()
+
+        if not prefetch:
+            write(None)
+            return
+        streams = RowStreams(self.usual.function, self.usual.shapes(self.gang))
+        large, prefetcher = streams.are_worth_prefetching(self.context), Prefetcher(code, streams.followers)
+        with code.when(large):
+            write(prefetcher)
+        if large:
+            with code.when(code.negate(large)):
+                write(None)
 
     def write_masked(self, outer: Sequence[Reg], first: Reg, start: Reg, stop: Reg) -> Reg:
         """One vector of the general version, for its items within the range. Gives the next one's first."""

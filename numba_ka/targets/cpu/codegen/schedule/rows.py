@@ -5,19 +5,21 @@ from __future__ import annotations
 from contextlib import nullcontext
 from functools import partial, reduce
 
-from numba_ka.ir.model import Function
+from numba_ka.ir.model import Const, Function, Value
 from numba_ka.ir.passes.declarations import fix_sizes, geometry
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, each_row
 from numba_ka.targets.cpu.codegen.emit.text import Reg
+from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
+from numba_ka.targets.cpu.codegen.passes.delinearise import delinearise, find_divisors
 from numba_ka.targets.cpu.codegen.passes.flatten import flatten_items, launch_shaped_extents
 from numba_ka.targets.cpu.codegen.passes.interchange import find_interchange
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
 from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_row_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
-from numba_ka.targets.cpu.codegen.schedule.overlapping_loop import OverlappingLoop
+from numba_ka.targets.cpu.codegen.schedule.interior_loop import InteriorLoop
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.row_tiles import each_block
 from numba_ka.targets.cpu.codegen.schedule.strategies import Contenders
@@ -28,7 +30,9 @@ from numba_ka.targets.cpu.codegen.schedule.width import stack_rows
 
 _BLOCK_COLUMNS = 64
 _BAND, _BAND_WITH_LOOPS = 16, 8  # rows; one thread runs a whole block
-_Planned = RowLoop | OverlappingLoop | Contenders | Strips
+_SHORTEST_ROW = 48  # items
+_SHORT_BODY = 200  # instructions
+_Planned = RowLoop | InteriorLoop | Contenders | Strips
 
 
 def write_rows(context: Context, function: Function, short_rows: bool) -> None:
@@ -42,6 +46,9 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
         if instr.op == "global_id":
             instr.attr = axes.index(instr.axis)
     extents = [context.inputs[geometry(function, "ndrange", axis)] for axis in axes]
+    if rank == 1 and (divisors := _divisors_into_rows(context, function)):
+        _write_delinearised(context, function, divisors, extents[0])
+        return
     row = _plan(context, function, rank, f"along axis {axes[-1]}", blocked)
     if blocked and isinstance(row, RowLoop):
         _write_blocks(context, row, extents)
@@ -63,6 +70,9 @@ def _plan(context: Context, function: Function, rank: int, direction: str, block
         unroll_row_walks(function, context.specialization, rank - 1)
         normalize(function)
     body = Body(function, context.specialization)
+    if tunes and not blocked and (inner := InteriorLoop.of(context, body, rank)):
+        context.remarks.summarise(f"No groups: items run {inner.row.gang.lanes} at a time, {direction}.")
+        return inner
     if tunes and (choice := VersionChoice(context, body, rank)).wants_versions(blocked):
         both = Contenders(context, rolled, rank, choice.vector_lanes())
         others = "or regrouped after each round of a loop, " * bool(both.wavefront) + "or singly"
@@ -70,10 +80,9 @@ def _plan(context: Context, function: Function, rank: int, direction: str, block
             f"No groups: items run {both.lanes} at a time, {others} if that is faster, {direction}."
         )
         return both
-    overlapping = OverlappingLoop.of(context, body, rank) if tunes and not blocked else None
-    row = overlapping.row if overlapping else RowLoop.of(context, body, rank)
+    row = RowLoop.of(context, body, rank)
     context.remarks.summarise(f"No groups: items run {row.gang.lanes} at a time, {direction}.")
-    return overlapping or row
+    return row
 
 
 def _write_flattened(context: Context, function: Function, rank: int) -> None:
@@ -101,6 +110,45 @@ def _write_flattened(context: Context, function: Function, rank: int) -> None:
     dense.replace(extents)
     tests = (code.compare("eq", context.inputs[a], context.inputs[b]) for a, b in extents.items())
     code.either(code.both(*tests), partial(write, dense), write_for_any_shapes)
+
+
+def _divisors_into_rows(context: Context, function: Function) -> list[Value]:
+    """Only a short kernel that moves whole vectors notices a division for each."""
+    divisors = find_divisors(function) if context.specialization.traits.registers else []
+    if not divisors or any(isinstance(d, Const) and d.value < _SHORTEST_ROW for d in divisors):
+        return []
+    body = Body(function, context.specialization)
+    if len(body.home) > _SHORT_BODY or VersionChoice(context, body, 1).wants_versions(blocked=False):
+        return []
+    return divisors
+
+
+def _write_delinearised(context: Context, function: Function, divisors: list[Value], items: Reg) -> None:
+    """The last row may be incomplete."""
+    code = context.code
+    with code.scope():
+        values = Body(function, context.specialization).values(context, Gang.of_row(1, 1))
+        length, *others = map(values.scalar, divisors)
+    tests, divisor = [code.compare("sge", length, _SHORTEST_ROW)], code.intrinsic("smax", length, 1)
+    for other in others:
+        tests += [code.compare("sgt", other, 0), code.compare("eq", code.binary("urem", other, divisor), 0)]
+    rows = function.copy()
+    delinearise(rows)
+    normalize(rows)
+
+    def write_in_rows() -> None:
+        count = code.offset(code.binary("udiv", items, length), 1)
+        _write_in_order(
+            context,
+            _plan(context, rows, 2, "along the rows that their index is divided into"),
+            [count, length],
+        )
+
+    def write_in_line() -> None:
+        with context.remarks.silence():
+            _write_in_order(context, RowLoop.of(context, Body(function, context.specialization), 1), [items])
+
+    code.either(code.both(*tests), write_in_rows, write_in_line)
 
 
 def _write_in_order(context: Context, planned: _Planned, extents: list[Reg]) -> None:
