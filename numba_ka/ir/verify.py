@@ -89,7 +89,7 @@ def _definitions(function: Function) -> Iterator[_Fault]:
             for number, arg in enumerate(instr.args):
                 if isinstance(arg, Const):
                     continue
-                if arg.type == "void" or (len(result_types(arg.type)) > 1 and instr.op != "result"):
+                if arg.type == "void" or ("," in arg.type and instr.op != "result"):
                     yield instr, "uses an instruction that has no single result"
                 if isinstance(arg, Param) and arg not in params:
                     yield instr, "uses a parameter that the function lacks"

@@ -6,12 +6,13 @@ import dis
 import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from numba.core import bytecode, errors, interpreter, ir
 
 _HAS_FORMAT_SPECIFICATION = 4
+OUTER = object()  # stands for the value of a global, or of a closure's variable
 
 # The function that an instruction stands for, and the constants that follow its operands.
 _Meaning = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -24,10 +25,8 @@ class Unreadable(Exception):
 
 
 class Hooks(NamedTuple):
-    """How the reader finds a function's outer variables, and what it calls for syntax that Numba lacks."""
+    """What the reader calls for syntax that Numba lacks."""
 
-    global_value: Callable[[str], Any]  # or `statements.UNDEFINED`
-    closure_value: Callable[[int], Any]
     split_starred: Callable[..., Any]
     match_class: Callable[..., Any]
 
@@ -42,9 +41,8 @@ class _Interpreter(interpreter.Interpreter):
 
     loc: Any
 
-    def __init__(self, hooks: Hooks, identity: Any, disguised: dict[int, _Meaning]) -> None:
+    def __init__(self, identity: Any, disguised: dict[int, _Meaning]) -> None:
         super().__init__(identity)
-        self._hooks = hooks
         self._disguised = disguised
         self._spans = list(identity.code.co_positions())
         self._columns: dict[int, dict[Any, int]] = {}
@@ -59,10 +57,10 @@ class _Interpreter(interpreter.Interpreter):
         return super()._dispatch(inst, kws)
 
     def get_global_value(self, name: str) -> Any:
-        return self._hooks.global_value(name)
+        return OUTER
 
     def get_closure_value(self, index: int) -> Any:
-        return self._hooks.closure_value(index)
+        return OUTER
 
     def get(self, name: str) -> Any:
         """In a loop, a variable may be read on a line above its only assignment."""
@@ -77,7 +75,9 @@ class _Interpreter(interpreter.Interpreter):
         """What fails here is a call with `**`, and Numba does not say where."""
         calls = (call for block in self.blocks.values() for call in block.find_exprs("call"))
         self.loc = next((call.loc for call in calls if call.varkwarg), self.first_loc)
-        return super().post_process(peepholes, function_ir)
+        # `with` is refused, and looking for its traces takes a seventh of the time.
+        needed = [peephole for peephole in peepholes if peephole.__name__ != "peep_hole_delete_with_exit"]
+        return super().post_process(needed, function_ir)
 
     def _store_meaning(self, inst: Any, operands: list[str], result: str) -> None:
         function, constants = self._disguised[inst.offset]
@@ -200,11 +200,9 @@ def _share_endings(code: Any) -> None:
             code.labels.append(copy[1])
 
 
-def interpret(function: FunctionType, hooks: Hooks) -> Any:
-    """Numba's untyped IR for `function`."""
-    code = function.__code__
-    # A bare copy has no `__wrapped__` or `__signature__` to misdescribe the code.
-    bare = FunctionType(code, function.__globals__, closure=function.__closure__)
+def interpret(code: CodeType, hooks: Hooks) -> Any:
+    """Numba's untyped IR, which depends on nothing but the code."""
+    bare = FunctionType(code, {"__name__": __name__}, closure=tuple(CellType() for _ in code.co_freevars))
     identity = bytecode.FunctionIdentity.from_function(bare)
     reader = None
     try:
@@ -213,7 +211,7 @@ def interpret(function: FunctionType, hooks: Hooks) -> Any:
         _share_endings(instructions)
         _drop_causes(instructions, code)
         _keep_generator_calls(instructions)
-        reader = _Interpreter(hooks, identity, dict(_disguise(instructions, hooks)))
+        reader = _Interpreter(identity, dict(_disguise(instructions, hooks)))
         return reader.interpret(instructions)
     except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
         cause, _, place = str(error).strip().partition(". Raised from ")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any, NamedTuple
 
 from numba.core import ir, utils
@@ -53,8 +53,8 @@ class Function(NamedTuple):
     blocks: dict[int, Block]
 
 
-def read(function: FunctionType, hooks: Hooks) -> Function:
-    source = interpret(function, hooks)
+def read(code: CodeType, hooks: Hooks) -> Function:
+    source = interpret(code, hooks)
     parameters = tuple(f"arg.{name}" for name in source.arg_names)
     return Function(parameters, {label: _read_block(block) for label, block in source.blocks.items()})
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -12,10 +13,11 @@ from numba_ka.dependencies import observed
 from numba_ka.dependencies.descriptions import MISSING
 from numba_ka.language._stub import intrinsic
 from numba_ka.numba_bridge import statements
-from numba_ka.numba_bridge.bytecode import Hooks, Unreadable
+from numba_ka.numba_bridge.bytecode import OUTER, Hooks, Unreadable
 from numba_ka.source import Frame
 from numba_ka.typing.types import Refusal, check_limit, heap_refusal
 
+_REMEMBERED = 256  # functions
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _REFUSED = {
     "IMPORT_NAME": "`import` cannot run in a kernel. Move it to the top of the module.",
@@ -77,18 +79,31 @@ def read_function(function: FunctionType) -> statements.Function:
     observed.code(function)
     code = function.__code__
     _check_length(code)
+    parameters, blocks = _read_code(code, id(code))
+
+    def bound(statement: statements.Statement) -> statements.Statement:
+        load = statement.function
+        if not isinstance(load, statements.Load) or load.value is not OUTER:
+            return statement
+        if load.cell is None:
+            value = observed.global_variable(function, load.name)
+        else:
+            value = observed.closure_variable(function, load.cell)
+        return statement._replace(
+            function=load._replace(value=statements.UNDEFINED if value is MISSING else value)
+        )
+
+    own = {
+        label: block._replace(statements=[*map(bound, block.statements)]) for label, block in blocks.items()
+    }
+    return statements.Function(parameters, own)
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _read_code(code: CodeType, identity: int) -> statements.Function:
+    """Equal code may come from different files, so its `identity` counts too."""
     _check_statements(code)
-    hooks = Hooks(
-        lambda name: _or_undefined(observed.global_variable(function, name)),
-        lambda index: _or_undefined(observed.closure_variable(function, index)),
-        split_starred,
-        match_class,
-    )
     try:
-        return statements.read(function, hooks)
+        return statements.read(code, Hooks(split_starred, match_class))
     except Unreadable as error:
         raise _refusal(code, error.line, str(error)) from error.__cause__
-
-
-def _or_undefined(value: object) -> object:
-    return statements.UNDEFINED if value is MISSING else value

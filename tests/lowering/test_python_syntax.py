@@ -8,6 +8,7 @@ import io
 import math
 import operator
 import textwrap
+import types
 from typing import NamedTuple
 
 import numba
@@ -198,3 +199,18 @@ def test_an_assert_that_stops_early_is_no_unassigned_read():
 
     with pytest.raises(AssertionError, match="too small"):
         require(np.zeros(3), 0, ndrange=1, backend="debug")
+
+
+def test_functions_that_share_their_code_keep_their_own_variables():
+    def scaling(factor):
+        def scale(x):
+            x[0] = x[0] * factor + offset
+
+        return scale
+
+    x = np.ones(1)
+    for factor, offset in (2, 1), (10, 5):
+        first = scaling(factor)
+        own = types.FunctionType(first.__code__, {"offset": offset}, closure=first.__closure__)
+        ka.kernel(own)(x, ndrange=1, backend="python")
+    assert x[0] == (1 * 2 + 1) * 10 + 5
