@@ -73,7 +73,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         forward_stores(function, specialization)
         promote_elements(function, specialization)
         reuse_loads(function, specialization)
-        narrow_floats(function)
+        narrow_floats(function, specialization)
     declarations.narrow_on_host(function)
     reports = declarations.number_reports(function, sites)
     _keep_needed_parameters(function, specialization, uses_groups)

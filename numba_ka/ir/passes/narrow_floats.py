@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.intervals import within
+from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import BITS, Const, Function, Instr, Value, defined_by
+from numba_ka.ir.model import Const, Function, Instr, Value, defined_by
 from numba_ka.ir.ops import FLOAT_BINARY
 from numba_ka.ir.passes.simplify import simplify
+from numba_ka.specialization import Specialization
+
+_WHOLES = 2**24  # up to here, a float32 holds each
 
 
 @ir_pass
-def narrow_floats(function: Function) -> None:
+def narrow_floats(function: Function, specialization: Specialization) -> None:
     """Results keep their bits: float64 has over twice the digits, so its own rounding changes none."""
     if function.uses("fpext", "fptrunc"):
         _narrow_choices(function)
-        rewrite(function, _narrow_arithmetic)
+        _round_before_choosing(function)
+        rewrite(
+            function,
+            partial(_narrow_arithmetic, ranges=Ranges(function, specialization, ControlFlow(function))),
+        )
         simplify(function)
 
 
@@ -51,20 +63,39 @@ def _narrow_choices(function: Function) -> None:
         block.instrs = [*phis, *(widened[phi] for phi in phis if phi in widened), *rest]
 
 
-def _short_integer(value: Value) -> Value | None:
-    """The integer of 16 bits at most that a float was made from, as in `pixel / 255`."""
-    if (cast := defined_by(value, "sitofp", "uitofp")) is None:
-        return None
-    widened = defined_by(cast.args[0], "zext", "sext" if cast.op == "sitofp" else "zext")
-    return widened if widened and BITS[widened.args[0].type] <= 16 else None
+def _round_before_choosing(function: Function) -> None:
+    """Of `a / n if n else 0.5`, stored as a float32, each side can then be narrowed by itself."""
+    uses, flow = function.use_counts(), ControlFlow(function)
+    home = {instr: block for block in function.blocks for instr in block.instrs}
+    casts, replacements = [instr for instr in home if instr.op == "fptrunc"], dict[Value, Value]()
+    for cast in casts:  # grows
+        choice = defined_by(cast.args[0], "phi", "select")
+        if choice is None or uses[choice] > 1 or home[choice] in flow.loops:
+            continue
+        leaves_loop = any(flow.loop_of.get(b) is not flow.loop_of.get(home[choice]) for b in choice.blocks)
+        if leaves_loop or sum(isinstance(arm, Instr) for arm in _arms(choice)) > 1:
+            continue
+        for position, arm in enumerate(choice.args):
+            if arm.type == "double":
+                instrs = (choice.blocks[position] if choice.blocks else home[choice]).instrs
+                casts.append(rounded := Instr("fptrunc", "float", [arm], None, cast.location))
+                instrs.insert(-1 if choice.blocks else instrs.index(choice), rounded)
+                choice.args[position] = rounded
+        choice.type, replacements[cast] = "float", choice
+    function.replace(replacements)
 
 
-def _narrow_arithmetic(instr: Instr, builder: Builder) -> Value | None:
+def _narrow_arithmetic(instr: Instr, builder: Builder, ranges: Ranges) -> Value | None:
+    def is_exact(value: Value) -> bool:
+        if (cast := defined_by(value, "sitofp", "uitofp")) is None:
+            return _as_float32(value) is not None
+        return within(ranges.of(cast.args[0]), (-_WHOLES * (cast.op == "sitofp"), _WHOLES))
+
+    def narrowed(value: Value) -> Value:
+        cast = defined_by(value, "sitofp", "uitofp")
+        return builder.emit(cast.op, "float", *cast.args) if cast else _as_float32(value) or value
+
     wide = defined_by(instr.args[0], *FLOAT_BINARY) if instr.op == "fptrunc" else None
-    exact = [
-        number for arg in (wide.args if wide else ()) if (number := _as_float32(arg) or _short_integer(arg))
-    ]
-    if wide is None or len(exact) < len(wide.args):
+    if wide is None or not all(map(is_exact, wide.args)):
         return None
-    operands = [x if x.type == "float" else builder.emit("sitofp", "float", x) for x in exact]
-    return builder.emit(wide.op, "float", *operands)
+    return builder.emit(wide.op, "float", *map(narrowed, wide.args))

@@ -31,6 +31,7 @@ from numba_ka.specialization import Specialization
 _MOST_ENTRIES = 512
 _MOST_TABLES = 8
 _LOOKUP_COST = 2  # in float32 functions
+_BYTE_LOOKUP_COST = 4  # in steps of float64
 _GRAIN = 64  # entries; a table is a whole number of vectors
 
 
@@ -44,12 +45,15 @@ class Filling(NamedTuple):
 class _Formula(NamedTuple):
     source: Value  # the small integer
     cost: int
+    doubles: int  # the steps of float64 in its longest chain
 
 
 @ir_pass
 def tabulate(function: Function, specialization: Specialization) -> list[Filling]:
     """Each thread must run the fillings before its items."""
-    if not any(map(_cost, function.instructions())) or not function.uses("sitofp", "uitofp"):
+    if not function.uses("sitofp", "uitofp") or not any(
+        _cost(instr) or (instr.op == "trunc" and instr.type == "i8") for instr in function.instructions()
+    ):
         return []
     flow = ControlFlow(function)
     ranges = Ranges(function, specialization, flow)
@@ -90,11 +94,12 @@ def _find_formulas(function: Function, flow: ControlFlow, ranges: Ranges) -> dic
         if others and all(arg in formulas for arg in others):
             if len({formulas[arg].source for arg in others}) == 1:
                 cost = max(formulas[arg].cost for arg in others) + _cost(instr)
-                formulas[instr] = _Formula(formulas[others[0]].source, cost)
+                doubles = max(formulas[arg].doubles for arg in others) + (instr.type == "double")
+                formulas[instr] = _Formula(formulas[others[0]].source, cost, doubles)
         elif instr.op in ("sitofp", "uitofp"):
             (low, high), source = ranges.of(others[0]), others[0]
             if 1 < high - low < _MOST_ENTRIES and source in from_data and not uniformity.is_uniform(source):
-                formulas[instr] = _Formula(source, 0)
+                formulas[instr] = _Formula(source, 0, 0)
     return formulas
 
 
@@ -108,7 +113,9 @@ def _choose_results(function: Function, formulas: dict[Value, _Formula]) -> dict
             seen.add(value)
             if value.type not in (*FLOATS, "i8", "i16"):
                 pending += value.args
-            elif formulas[value].cost >= _LOOKUP_COST:
+            elif formulas[value].cost >= _LOOKUP_COST or (
+                value.type == "i8" and formulas[value].doubles >= _BYTE_LOOKUP_COST
+            ):
                 results[value] = formulas[value].source
     return results
 

@@ -20,6 +20,7 @@ from numba_ka.ir.passes.simplify import simplify_with_ranges
 from numba_ka.specialization import Specialization
 
 _NARROW, _NO_OVERFLOW = (-(2**15), 2**16 - 1), (-(2**62), 2**62)
+_ORDERS = {f"o{name}": f"s{name}" for name in ("lt", "le", "gt", "ge")}
 _DEPTH = 2  # of the sums around a threshold
 
 
@@ -41,13 +42,16 @@ def clamp_thresholds(function: Function, specialization: Specialization) -> None
     exits = {source.terminator.args[0] for loop in flow.loops.values() for source, _ in loop.exits}
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr.op == "fcmp":
+            return _compare_as_integers(builder, instr, ranges, uniformity)
         compares = instr.op == "icmp" and instr.predicate[0] != "u" and instr not in exits
         if not (compares or instr.operation in ("smin", "smax")) or instr.args[0].type != "i64":
             return None
         if uniformity.is_uniform(instr) or not (found := _find(instr, ranges, uniformity)):
             return None
         if compares and not found.sums:
-            return _compare_directly(builder, instr, found)
+            predicate = instr.predicate if found.side else SWAPPED[instr.predicate]
+            return _compare(builder, predicate, instr.args[1 - found.side], found.value, found.reach)
         low, high = found.reach
         limits = {"smax": low - compares, "smin": high + compares}
         if not compares:  # only on the side where the other operand is the result
@@ -88,15 +92,36 @@ def _find(instr: Instr, ranges: Ranges, uniformity: Uniformity) -> _Term | None:
     return wide._replace(reach=(sum(low for low, _ in rest), sum(high for _, high in rest)))
 
 
-def _compare_directly(builder: Builder, test: Instr, found: _Term) -> Value:
+def _compare(builder: Builder, predicate: str, small: Value, limit: Value, reach: Interval) -> Value:
     """A byte has no value to spare for a threshold beyond it, so scalars decide that case."""
-    predicate = test.predicate if found.side else SWAPPED[test.predicate]
-    low, high = found.reach
-    clamped = builder.math("smin", builder.math("smax", found.value, low), high)
-    result = builder.compare(predicate, test.args[1 - found.side], clamped)
+    low, high = reach
+    result = builder.compare(predicate, small, builder.math("smin", builder.math("smax", limit, low), high))
     for edge, step, beyond, short in (low, -1, "slt", "sge"), (high, 1, "sgt", "sle"):
         truth = integer_comparison(predicate, "i64", edge, edge + step)
         if truth != integer_comparison(predicate, "i64", edge, edge):
-            outside = builder.compare(beyond if truth else short, found.value, edge)
+            outside = builder.compare(beyond if truth else short, limit, edge)
             result = builder.binary("or" if truth else "and", result, outside)
     return result
+
+
+def _compare_as_integers(
+    builder: Builder, test: Instr, ranges: Ranges, uniformity: Uniformity
+) -> Value | None:
+    """`pixel > 99.5` is `pixel > 99`."""
+    side = int(uniformity.is_uniform(test.args[0]))
+    cast, limit = defined_by(test.args[side], "sitofp", "uitofp"), test.args[1 - side]
+    if cast is None or test.predicate not in _ORDERS or not uniformity.is_uniform(limit):
+        return None
+    low, high = reach = ranges.of(small := cast.args[0])
+    is_exact = small.type != "i1" and within(reach, _NARROW) and (low >= 0 or cast.op == "sitofp")
+    if not is_exact or uniformity.is_uniform(small):
+        return None
+    predicate = SWAPPED[_ORDERS[test.predicate]] if side else _ORDERS[test.predicate]
+    limits = [("ogt", low - 1), ("olt", high + 1)]
+    for inside, edge in limits if predicate[1] == "l" else limits[::-1]:  # NaN takes the first edge
+        bound = Const(limit.type, float(edge))
+        limit = builder.select(builder.emit("fcmp", "i1", limit, bound, attr=inside), limit, bound)
+    whole = builder.emit(
+        "fptosi", "i64", builder.math("floor" if predicate in ("sgt", "sle") else "ceil", limit)
+    )
+    return _compare(builder, predicate, builder.resize(small, "i64"), whole, reach)

@@ -1,0 +1,67 @@
+"""Integers run in narrow lanes, with the results of wide ones."""
+
+import math
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+
+
+def wander(step, rounds):
+    x, y = step, 0
+    for _ in range(rounds):
+        if x > y:
+            x, y = x - step, y + 3
+        else:
+            x, y = x + step + step, y - step
+    return x - y
+
+
+def test_sums_that_outgrow_32_bits_are_exact(processor):
+    @ka.kernel
+    def kernel(steps: ka.Const, rounds: ka.Const, out):
+        i = ka.index()
+        out[i] = wander(int(steps[i]), rounds[i])
+
+    rng = np.random.default_rng(0)
+    steps, rounds = rng.integers(-50, 50, 400, np.int32), rng.integers(0, 60, 400, np.int32)
+    steps[37::41] = [
+        sign * size for size in (2**26, 2**28 - 1, 2**28, 2**28 + 1, 2**31 - 1) for sign in (1, -1)
+    ][:9]
+    out = np.zeros(400, np.int64)
+    kernel(steps, rounds, out, ndrange=400, backend="cpu")
+    assert out.tolist() == list(map(wander, steps.tolist(), rounds.tolist()))
+    assert np.abs(out).max() > 2**32
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+def test_a_float_threshold_decides_as_a_float(dtype):
+    @ka.kernel
+    def kernel(x: ka.Const, limit, out):
+        i = ka.index()
+        out[i] = (x[i] < limit) + 2 * (x[i] <= limit) + 4 * (x[i] > limit) + 8 * (limit <= x[i])
+
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x, out = (
+        np.resize(np.array([least, least + 1, 0, 1, 99, 100, most - 1, most], dtype), 200),
+        np.zeros(200, np.uint8),
+    )
+    edges = [edge + offset for edge in (least, 0, 99, most) for offset in (-1.5, -1.0, -0.5, 0.0, 0.5, 1.0)]
+    for limit in [*edges, -0.0, 1e300, -1e300, math.inf, -math.inf, math.nan]:
+        kernel(x, limit, out, ndrange=200, backend="cpu")
+        np.testing.assert_array_equal(
+            out, (x < limit) + 2 * (x <= limit) + 4 * (x > limit) + 8 * (limit <= x)
+        )
+
+
+def test_a_float_formula_from_bytes_to_bytes_is_a_table_for_each_launch():
+    @ka.kernel(fma=False)
+    def kernel(x: ka.Const, gain, bias, out):
+        i = ka.index()
+        out[i] = min(max(int(gain * x[i] + bias + 0.5), 0), 255)
+
+    x, out = np.arange(1000).astype(np.uint8), np.zeros(1000, np.uint8)
+    for gain, bias in (1.3, -20.0), (-0.7, 200.25):
+        kernel(x, gain, bias, out, ndrange=1000, backend="cpu")
+        np.testing.assert_array_equal(out, (gain * x + bias + 0.5).astype(int).clip(0, 255))
