@@ -65,3 +65,23 @@ def test_a_float_formula_from_bytes_to_bytes_is_a_table_for_each_launch():
     for gain, bias in (1.3, -20.0), (-0.7, 200.25):
         kernel(x, gain, bias, out, ndrange=1000, backend="cpu")
         np.testing.assert_array_equal(out, (gain * x + bias + 0.5).astype(int).clip(0, 255))
+
+
+def test_weights_and_shifts_of_any_size(processor):
+    @ka.kernel
+    def kernel(x: ka.Const, weights: ka.Const, shift, out, real):
+        i = ka.index()
+        total = 0
+        for k in range(3):
+            total += x[i + k] * weights[k]
+        out[0, i], out[1, i] = total >> shift, int(x[i]) * 257 >> shift
+        real[i] = (x[i] - 128) * 2**43 + i
+
+    x = np.random.default_rng(0).integers(0, 256, 102, np.uint8)
+    wide, out, real = x.astype(np.int64), np.zeros((2, 100), np.int64), np.zeros(100)
+    for weights in [3, -5, 2], [2**15 - 1, -(2**15), 0], [2**15, 1, 1], [1, 1, -(2**15) - 1], [2**50, 1, -1]:
+        for shift in 0, 7, 15, 16, 31, 32, 63:
+            kernel(x, np.array(weights), shift, out, real, ndrange=100, backend="cpu")
+            expected = np.correlate(wide, weights) >> shift, wide[:100] * 257 >> shift
+            np.testing.assert_array_equal(out, expected)
+    np.testing.assert_array_equal(real, (wide[:100] - 128) * 2**43 + np.arange(100))

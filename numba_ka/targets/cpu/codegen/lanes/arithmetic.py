@@ -7,7 +7,7 @@ from functools import partial, reduce
 from numba_ka.element_types import CONVERSION_OPS
 from numba_ka.ir.edit import Cursor
 from numba_ka.ir.llvm.writer import intrinsic_for, operation
-from numba_ka.ir.model import Block, Flags, Function, Instr, Value, constant_of
+from numba_ka.ir.model import BITS, Block, Flags, Function, Instr, Value, constant_of
 from numba_ka.ir.ops import DIVISIONS, OPS
 from numba_ka.targets.cpu import vecmath
 from numba_ka.targets.cpu.codegen.emit.context import Context
@@ -91,6 +91,15 @@ def idiom(code: Code, name: str, left: Reg, right: Reg) -> Reg:
     if name == "distance":
         return code.binary("sub", code.intrinsic("umax", left, right), code.intrinsic("umin", left, right))
     return code.intrinsic(name, left, right)
+
+
+def far_shift(code: Code, op: str, vector: Reg, amount: Reg) -> Reg:
+    """To the right, by a scalar that may pass the width of the lanes."""
+    bits = BITS[vector.element]
+    shifted = code.binary(op, vector, code.resize(code.intrinsic("umin", amount, bits - 1), vector.element))
+    if op == "ashr":
+        return shifted
+    return code.binary("and", shifted, code.resize(code.compare("ult", amount, bits), vector.element))
 
 
 def sum_bytes(code: Code, terms: list[Reg]) -> Reg:

@@ -14,10 +14,10 @@ from numba_ka.ir.model import BITS, Buffer, Const, Instr, Value, defined_by, ope
 from numba_ka.ir.ops import DIVISIONS, PURE
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, constants
-from numba_ka.targets.cpu.codegen.lanes import arithmetic, scaled_wholes
+from numba_ka.targets.cpu.codegen.lanes import arithmetic, conversions, scaled_wholes
 from numba_ka.targets.cpu.codegen.lanes.memos import Memo, worth_a_memo
 from numba_ka.targets.cpu.codegen.lanes.patterns import Pattern
-from numba_ka.targets.cpu.codegen.lanes.widths import IDIOMS, Form, Widths
+from numba_ka.targets.cpu.codegen.lanes.widths import FAR_SHIFTS, IDIOMS, Form, Widths
 
 _NARROWING_DEPTH = 8
 _MOST_UNWRITTEN = 16  # pointers in a chain, each made from the last
@@ -228,6 +228,13 @@ class Values:
             if form.bits <= BITS[source.type]:
                 return self.vector(source, element, depth)
             return self.code.resize(self.vector(source), element, form.name)
+        if form.name in FAR_SHIFTS:
+            shifted = self.vector(form.operands[0], element, depth)
+            return arithmetic.far_shift(
+                self.code, form.name.removeprefix("far "), shifted, self.scalar(source)
+            )
+        if form.name in ("sitofp", "uitofp") and self._fits_a_double(instr, form):
+            return conversions.short_to_double(self.code, self.vector(source))
         operands = [
             self.operand(arg) if arg.type == "i1" else self.vector(arg, element, depth)
             for arg in form.operands
@@ -241,6 +248,13 @@ class Values:
         return arithmetic.apply(
             self.context, Instr(op, result, instr.args, attr, instr.location), result, operands, mask
         )
+
+    def _fits_a_double(self, cast: Instr, form: Form) -> bool:
+        """Whether it makes one of a 64-bit integer that is short, on a processor that has no such cast."""
+        if form.bits < 64 or cast.type != "double" or conversions.converts_longs(self.context.machine):
+            return False
+        least = -(2**51) if cast.op == "sitofp" else 0
+        return within(self.ranges.of(cast.args[0], self.home[cast]), (least, 2**51 - 1))
 
     def _compare_offsets(self, instr: Instr) -> Reg | None:
         """`start + offsets < limit` is `offsets < limit - start`, with constants on the left."""

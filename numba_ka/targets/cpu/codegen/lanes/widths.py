@@ -33,6 +33,7 @@ _EXACT: dict[str, tuple[str | None, str | None]] = {
 # Vector units have these only from so many bits up.
 _LEAST = {"mul": 16, "sitofp": 32, "uitofp": 32, **dict.fromkeys(DIVISIONS, 16)}
 IDIOMS = ("distance", "uadd.sat", "usub.sat")
+FAR_SHIFTS = ("far ashr", "far lshr")
 
 
 class Form(NamedTuple):
@@ -176,7 +177,7 @@ class Widths:
         if bits < _LEAST.get(name, 8) or (instr.type in INTEGERS - {"i1"} and not self._holds(instr, bits)):
             return None
         if shifts and not self._can_shift(instr, bits):
-            return None
+            return self._far_shift(instr, bits)
         if name == "uitofp" and self._within(instr, operands, (0, _signed(bits)[1])):
             return Form(bits, "sitofp", operands)
         if name in MODULAR or name == "shl":
@@ -192,6 +193,14 @@ class Widths:
         amount = shift.args[1]
         least = 8 if isinstance(amount, Const) else 16 if self.shapes.is_uniform(amount) else _USUAL
         return bits >= least and self._within(shift, (amount,), (0, bits - 1))
+
+    def _far_shift(self, shift: Instr, bits: int) -> Form | None:
+        """To the right, by an amount that all lanes share and that may pass their width."""
+        if shift.op != "shl" and bits >= 16 and self.shapes.is_uniform(shift.args[1]):
+            for variant, bounds in zip(_EXACT[shift.op], (_signed(bits), _unsigned(bits)), strict=True):
+                if variant and self._within(shift, (shift.args[0],), bounds):
+                    return Form(bits, f"far {variant}", tuple(shift.args))
+        return None
 
     def _idiom(self, instr: Instr, bits: int) -> Form | None:
         """Operations whose steps need more bits than their operands and result, but which are one unit."""
