@@ -252,3 +252,29 @@ def test_rows_of_updates_and_updates_under_a_mask(threads, dtype):
     positive(x, labels, kept, ndrange=labels.size, backend="cpu")
     np.testing.assert_array_equal(sums, [x[labels == label].sum(0) for label in range(50)])
     np.testing.assert_array_equal(kept, np.bincount(labels, x[:, 1] * (x[:, 0] > 0)))
+
+
+def test_walks_that_outgrow_32_bits_after_their_first_updates(choose_version):
+    @ka.kernel
+    def walk(starts: ka.Const, steps: ka.Const, counts, ends):
+        i = ka.index()
+        x, step, left = int(starts[i]), int(steps[i]), i % 40
+        while left > 0 and x != -1:
+            ka.atomic.add(counts, (x >> 24) & 1023, 1)
+            x += step if x & 1 else 3
+            left -= 1
+        ends[i] = x
+
+    choose_version(0)
+    rng = np.random.default_rng(0)
+    starts, steps = (rng.integers(-(2**bits), 2**bits, 203).astype(np.int32) for bits in (28, 28))
+    starts[5], steps[70] = 2**31 - 1, -(2**31)
+    counts, ends = np.zeros(1024, np.int32), np.zeros(203, np.int64)
+    walk(starts, steps, counts, ends, ndrange=203, backend="cpu")
+    x, expected = starts.astype(np.int64), np.zeros(1024, np.int32)
+    for done in range(40):
+        active = (np.arange(203) % 40 > done) & (x != -1)
+        np.add.at(expected, (x[active] >> 24) & 1023, 1)
+        x += active * np.where(x & 1, steps, 3)
+    np.testing.assert_array_equal(ends, x)
+    np.testing.assert_array_equal(counts, expected)

@@ -1,6 +1,7 @@
 """Assumes that the integers which a loop adds to, such as the error in Bresenham's line, stay small.
 
-Each round tests its results. See `optimism`.
+Each round tests its results. See `optimism`. Items that have had an effect cannot start again, so where their
+test fails, they go on in a copy of the loop that assumes nothing.
 """
 
 from __future__ import annotations
@@ -14,10 +15,10 @@ from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.recurrences import components
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Builder
-from numba_ka.ir.model import Block, Const, Function, Instr, Value
+from numba_ka.ir.edit import Builder, forget_predecessor, split_block
+from numba_ka.ir.model import Block, Const, Function, Instr, Value, defined_by
 from numba_ka.ir.ops import HOST_CALLS
-from numba_ka.ir.passes.loop_form import normalize, preheader
+from numba_ka.ir.passes.loop_form import copy_loop, normalize, preheader
 from numba_ka.ir.passes.optimism import before_any_effect
 from numba_ka.ir.passes.simplify import simplify_with_ranges
 from numba_ka.specialization import Specialization
@@ -26,6 +27,7 @@ _BITS = 28  # so that a sum of eight fits 32
 _SMALL, _NEARLY_SMALL = (-(2**_BITS), 2**_BITS - 1), (-(2**34), 2**34)
 _SLOW_STEP = (-(2**12), 2**12)  # greater ones might soon fail the test
 _ADDITIVE = ("phi", "select", "add", "sub", "smin", "smax", "abs", "ashr", "lshr", "sdiv", "udiv")
+_LONGEST_COPY = 100  # instructions
 _STEPS_A_TEST = 4  # that must become narrow to pay for it
 
 _Use = tuple[Instr, int]  # of an operand, by its position
@@ -41,9 +43,11 @@ def assume_small_carries(function: Function, specialization: Specialization) -> 
     for block, uses in (tests := carries.find_tests()).items():
         for uniform in (False, True):
             carries.test(block, [use for use in uses if carries.uniformity.is_uniform(use[0]) == uniform])
-    if tests:
+    for loop, late in carries.late.items():
+        carries.fall_back(function, loop, late)
+    if tests or carries.late:
         simplify_with_ranges(function, specialization)
-    return bool(tests)
+    return bool(tests or carries.late)
 
 
 class _Carries:
@@ -51,15 +55,18 @@ class _Carries:
         self.flow = flow = normalize(function)
         self.ranges, self.uniformity = Ranges(function, specialization, flow), Uniformity(function, flow)
         self.early = before_any_effect(function, flow, specialization)
-        self.home = {instr: block for block in flow.order for instr in block.instrs}
+        self.home: dict[Value, Block] = {instr: block for block in flow.order for instr in block.instrs}
+        self.late: dict[Loop, dict[Block, list[_Use]]] = {}  # the tests that follow an effect
         self.users: dict[Value, list[Instr]] = defaultdict(list)
-        for instr in self.home:
+        for instr in function.instructions():
             for arg in instr.args:
                 self.users[arg].append(instr)
 
     def find_tests(self) -> dict[Block, list[_Use]]:
         """The uses that are to be tested at the end of each block."""
-        longs: dict[Value, list[Value]] = {i: i.args for i in self.home if i.type == "i64"}
+        longs: dict[Value, list[Value]] = {
+            i: i.args for block in self.flow.order for i in block.instrs if i.type == "i64"
+        }
         tests: dict[Block, list[_Use]] = defaultdict(list)
         for cycle in components(longs, lambda value: [arg for arg in longs[value] if arg in longs]):
             if len(cycle) > 1:
@@ -81,9 +88,17 @@ class _Carries:
             for latch in flow.loops[self.home[phi]].latches
             if phi.incoming(latch) in members
         ]
-        for instr in cycle:
+        choices = {  # as in `error += dy if c else 0`
+            choice: None
+            for instr in cycle
+            for arg in instr.args
+            if (choice := defined_by(arg, "select"))
+            and self.home[choice] in outermost.blocks
+            and all(self.home.get(side) not in outermost.blocks for side in choice.args[1:])
+        }
+        for instr in [*cycle, *choices]:
             for position, arg in enumerate(instr.args):
-                if arg in members or arg.type != "i64":
+                if arg in members or arg in choices or arg.type != "i64":
                     continue
                 interval = self.ranges.of(arg, self.home[instr] if instr.op != "phi" else None)
                 if isinstance(arg, Instr) and self.home[arg] in outermost.blocks:
@@ -93,7 +108,12 @@ class _Carries:
                     if isinstance(arg, Const) or not within(interval, _NEARLY_SMALL):
                         return None
                     tests.append((preheader(outermost, flow), (instr, position)))
-        return tests if all(block.terminator in self.early for block, _ in tests) else None
+        if all(block.terminator in self.early for block, _ in tests):
+            return tests
+        if not outermost.children and sum(len(block.instrs) for block in outermost.blocks) <= _LONGEST_COPY:
+            for block, use in tests:
+                self.late.setdefault(outermost, defaultdict(list))[block].append(use)
+        return None
 
     def _gains(self, phis: list[Instr], cycle: list[Instr], loop: Loop) -> bool:
         """What leaves a loop in different rounds is blended in each."""
@@ -108,14 +128,38 @@ class _Carries:
         return loop in self.uniformity.divergence.loops
 
     def test(self, block: Block, uses: list[_Use]) -> None:
-        """With a bias that makes each positive, one comparison serves all."""
-        if not uses:
-            return
-        builder = Builder([], block.terminator.location)
-        values = dict.fromkeys(user.args[position] for user, position in uses)
-        union = reduce(partial(builder.binary, "or"), [builder.binary("add", v, 2**_BITS) for v in values])
-        builder.emit("expect", "void", builder.compare("ult", union, 2 ** (_BITS + 1)))
-        known = {value: builder.emit("freeze", "i64", value, attr=-_BITS) for value in values}
-        block.instrs[-1:-1] = builder.instrs
-        for user, position in uses:
-            user.args[position] = known[user.args[position]]
+        if uses:
+            builder = Builder([], block.terminator.location)
+            builder.emit("expect", "void", _are_small(builder, uses))
+            _vouch(builder, uses)
+            block.instrs[-1:-1] = builder.instrs
+
+    def fall_back(self, function: Function, loop: Loop, tests: dict[Block, list[_Use]]) -> None:
+        blocks, _ = copy_loop(function, loop, self.flow, {})
+        header, entry = blocks[loop.header], preheader(loop, self.flow)
+        if entry not in tests:
+            forget_predecessor(header, entry)
+        for block, uses in tests.items():
+            if block is not entry:
+                for phi, twin in zip(loop.header.phis, header.phis, strict=True):
+                    twin.args.append(phi.incoming(block))
+                    twin.blocks.append(block)
+            passed = split_block(function, block, len(block.instrs) - 1)
+            builder = Builder(block.instrs, block.instrs.pop().location)
+            builder.branch(_are_small(builder, uses), passed, header)
+            _vouch(builder := Builder([], builder.location), uses)
+            passed.instrs[:0] = builder.instrs
+
+
+def _are_small(builder: Builder, uses: list[_Use]) -> Value:
+    """With a bias that makes each positive, one comparison serves all."""
+    values = dict.fromkeys(user.args[position] for user, position in uses)
+    union = reduce(partial(builder.binary, "or"), [builder.binary("add", v, 2**_BITS) for v in values])
+    return builder.compare("ult", union, 2 ** (_BITS + 1))
+
+
+def _vouch(builder: Builder, uses: list[_Use]) -> None:
+    values = dict.fromkeys(user.args[position] for user, position in uses)
+    known = {value: builder.emit("freeze", "i64", value, attr=-_BITS) for value in values}
+    for user, position in uses:
+        user.args[position] = known[user.args[position]]

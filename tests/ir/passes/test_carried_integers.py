@@ -43,8 +43,14 @@ def test_a_step_is_tested_once_and_a_sum_in_each_round():
         {"step": "xor %x, %wide"},
         {"step": f"add %x, {2**30}:i64"},
         {"loaded": "i64"},
-        {"effect": "%old: i64 = atomic[add] %p, %x"},
     ],
 )
-def test_nothing_is_assumed_of_what_may_well_be_huge_or_cannot_start_again(changes):
+def test_nothing_is_assumed_of_what_may_well_be_huge(changes):
     assert not assume_small_carries(parse(wandering(**changes)), LAUNCH)
+
+
+def test_a_loop_with_effects_goes_on_in_a_copy():
+    function = transformed(assume_small_carries, wandering(effect="%old: i64 = atomic[add] %p, %x"), LAUNCH)
+    ranges = Ranges(function, LAUNCH, ControlFlow(function))
+    assert sorted(ranges.fits(atomic.args[1], "i32") for atomic in find(function, "atomic")) == [False, True]
+    assert not find(function, "expect")

@@ -89,7 +89,7 @@ class ScatteredAtomics:
         ):
             log = self.context.log(array, 1, operand)
             self._append_single(log, members[0], offsets, [], mask)
-            if mask is None and 1 < self.lanes <= _LAG:
+            if (mask is None or self.values.in_loop(members[0])) and 1 < self.lanes <= _LAG:
                 self._catch_up(log)
         elif len(members) == 1:
             self._append_single(self.context.log(array), members[0], offsets, self._entries(members), mask)

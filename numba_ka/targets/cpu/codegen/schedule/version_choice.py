@@ -59,6 +59,8 @@ class VersionChoice:
         machine, body = self.machine, self.body
         if not self.walks:
             return None
+        if not self.gathers and body.function.uses("atomic"):  # no load waits, and more lanes would idle
+            return machine.lanes
         longest = max(sum(len(block.instrs) for block in loop.blocks) for loop in self.walks)
         if longest > _SHORT_LOOP[machine.registers]:
             doubles = longest <= _LONG_LOOP and not machine.avx512 and not body.function.buffers("private")
