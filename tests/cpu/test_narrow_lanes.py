@@ -85,3 +85,33 @@ def test_weights_and_shifts_of_any_size(processor):
             expected = np.correlate(wide, weights) >> shift, wide[:100] * 257 >> shift
             np.testing.assert_array_equal(out, expected)
     np.testing.assert_array_equal(real, (wide[:100] - 128) * 2**43 + np.arange(100))
+
+
+@pytest.mark.parametrize("length", [0, 37, 9_000_001])
+def test_sums_along_rows_of_bytes_one_item_at_a_time(choose_version, length):
+    @ka.kernel
+    def kernel(a: ka.Const, out):
+        i = ka.index()
+        total = 0
+        for k in range(a.shape[1]):
+            total += abs(int(a[i, k]) - a[0, k])
+        out[i] = total
+
+    met = choose_version(1)
+    a, out = np.full((2, length), 255, np.uint8), np.ones(2, np.int64)
+    a[0] = np.arange(length) % 7
+    kernel(a, out, ndrange=2, backend="cpu")
+    assert met
+    assert out.tolist() == [0, (255 - a[0]).sum(dtype=np.int64)]
+
+
+def test_a_constant_modulus_of_huge_numbers(processor):
+    @ka.kernel
+    def kernel(x: ka.Const, y: ka.Const, out):
+        i = ka.index()
+        out[0, i], out[1, i] = x[i] % 1_000_000_007, y[i] % np.uint64(65537)
+
+    x, out = np.random.default_rng(0).integers(-(2**63), 2**63, 100), np.zeros((2, 100), np.int64)
+    x[:6] = -(2**63), 2**63 - 1, -1, 0, 1_000_000_007 << 30, -1_000_000_007 << 30
+    kernel(x, x.view(np.uint64), out, ndrange=100, backend="cpu")
+    assert out.tolist() == [[n % 1_000_000_007 for n in x.tolist()], [n % 2**64 % 65537 for n in x.tolist()]]

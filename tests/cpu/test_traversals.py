@@ -214,3 +214,20 @@ def test_a_flat_index_that_is_divided_into_rows():
         out = guarded(np.zeros(i.size, np.int64), "end")
         label(out, width, area, ndrange=out.size, backend="cpu")
         np.testing.assert_array_equal(out, i // area * 10**6 + i % area // width * 1000 + i % width)
+
+
+def test_rows_shorter_than_a_vector_that_sum_in_a_loop():
+    @ka.kernel
+    def product(a: ka.Const, b: ka.Const, out):
+        row, column = ka.indices()
+        total = np.float32(0)
+        for k in range(a.shape[1]):
+            total += a[row, k] * b[k, column]
+        out[row, column] = total
+
+    rng = np.random.default_rng(0)
+    a = rng.integers(-9, 9, (7, 11)).astype(np.float32)
+    for columns in 9, 17, 28, 33, 79:
+        b, out = rng.integers(-9, 9, (11, columns)).astype(np.float32), np.zeros((7, columns), np.float32)
+        product(a, b, out, ndrange=out.shape, backend="cpu")
+        np.testing.assert_array_equal(out, a @ b)

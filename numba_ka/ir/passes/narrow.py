@@ -7,7 +7,7 @@ where range analysis says so, and for the offset of an access, which lies within
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import split_pointer
@@ -61,15 +61,22 @@ class _Sum(NamedTuple):
 
 
 @ir_pass
-def narrow_integers(function: Function, specialization: Specialization) -> None:
-    """Parameters and primitives keep their types. Run it last: other analyses see less through its result."""
+def narrow_integers(
+    function: Function, specialization: Specialization, only: Container[Value] | None = None
+) -> None:
+    """Parameters and primitives keep their types. Run it last: other analyses see less through its result.
+
+    Given `only` some instructions, it leaves addresses as they are.
+    """
     simplify(function)
-    _Narrower(function, specialization).run()
+    _Narrower(function, specialization, only).run()
     simplify(function)
 
 
 class _Narrower:
-    def __init__(self, function: Function, specialization: Specialization) -> None:
+    def __init__(
+        self, function: Function, specialization: Specialization, only: Container[Value] | None
+    ) -> None:
         self.function = function
         flow = ControlFlow(function)
         self.home = {instr: block for block in flow.order for instr in block.instrs}
@@ -81,9 +88,10 @@ class _Narrower:
         self.accesses = {
             instr
             for instr in self.home
-            if instr.op in ACCESSES and points_to.spaces(instr.args[0]) <= bounded
+            if only is None and instr.op in ACCESSES and points_to.spaces(instr.args[0]) <= bounded
         }
-        self.narrow_names = {instr: name for instr in self.home if (name := self._narrow_name(instr))}
+        chosen = (instr for instr in self.home if only is None or instr in only)
+        self.narrow_names = {instr: name for instr in chosen if (name := self._narrow_name(instr))}
         self.wide = self._find_wide()
 
     def _operands(self, instr: Instr) -> Iterator[Interval]:

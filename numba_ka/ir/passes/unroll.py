@@ -39,7 +39,11 @@ def moves_along_row(loop: Loop, ops: Container[str]) -> bool:
 
 @ir_pass
 def unroll_constant_loops(
-    function: Function, budget: int, extra: int = 0, favours: Callable[[Loop], bool] = holds_barrier
+    function: Function,
+    budget: int,
+    extra: int = 0,
+    favours: Callable[[Loop], bool] = holds_barrier,
+    weigh: Callable[[Instr], int] = lambda instr: 1,
 ) -> None:
     """Inner loops go first. The function grows by at most `budget` instructions.
 
@@ -51,7 +55,7 @@ def unroll_constant_loops(
         touched: set[Block] = set()
         for loop in reversed(flow.loops.values()):
             kind = int(extra > 0 and favours(loop))
-            if touched.isdisjoint(loop.blocks) and (sizes := _round_sizes(loop, flow, budgets[kind])):
+            if touched.isdisjoint(loop.blocks) and (sizes := _round_sizes(loop, flow, budgets[kind], weigh)):
                 _write_out(function, loop, flow, len(sizes))
                 touched |= loop.blocks
                 budgets[kind] -= sum(sizes)
@@ -96,12 +100,14 @@ def _bound_rounds(loop: Loop, flow: ControlFlow, ranges: Ranges) -> int:
     return int(-(-distance // step.value)) + 1
 
 
-def _round_sizes(loop: Loop, flow: ControlFlow, budget: int) -> list[int] | None:
+def _round_sizes(
+    loop: Loop, flow: ControlFlow, budget: int, weigh: Callable[[Instr], int]
+) -> list[int] | None:
     """One for each time that the header can run, found by running the constants through the loop."""
     (latch,), phis = loop.latches, loop.header.phis
     blocks = sorted(loop.blocks, key=flow.position.__getitem__)
     # Rounds that may never run are not worth their full length in code.
-    weights = {i: size_of(i) if len(loop.exits) > 1 else 1 for block in blocks for i in block.instrs}
+    weights = {i: size_of(i) if len(loop.exits) > 1 else weigh(i) for block in blocks for i in block.instrs}
     known: dict[Value, Value] = {phi: phi.incoming(preheader(loop, flow)) for phi in phis}
     sizes: list[int] = []
     while len(sizes) < _MOST_ROUNDS:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
-from numba_ka.ir.model import Function
-from numba_ka.ir.ops import ACQUIRING
+from numba_ka.ir.model import Function, Instr, constant_of
+from numba_ka.ir.ops import ACQUIRING, DIVISIONS
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.float_shortcuts import shorten_fmod, shorten_half_powers
 from numba_ka.ir.passes.if_conversion import convert_ifs
@@ -61,6 +61,7 @@ __all__ = ["Generated", "Machine", "generate"]
 
 _UNROLL_BUDGET = 600  # instructions
 _EXTRA_BUDGET = 1200
+_LONG_STEP = 60
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     function, context = program.function.copy(), Context(machine, program.specialization, prints)
     context.inputs = {param: Reg(param.type, 0, f"%p{n}") for n, param in enumerate(function.params)}
     parameters = list(context.inputs.values())
-    unroll_constant_loops(function, _UNROLL_BUDGET, _EXTRA_BUDGET, _gains_most)
+    unroll_constant_loops(function, _UNROLL_BUDGET, _EXTRA_BUDGET, _gains_most, _length)
     unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
     fillings: list[Filling] = []
     if program.specialization.traits.registers:
@@ -140,6 +141,13 @@ def _fill(context: Context, filling: Filling) -> None:
 def _gains_most(loop: Loop) -> bool:
     """A step that is known turns a gather between barriers, or the scatters along a row, into shuffles."""
     return holds_barrier(loop) or moves_along_row(loop, ("store",))
+
+
+def _length(instr: Instr) -> int:
+    """These become long code with rare paths, which is slow to compile."""
+    if instr.operation == "pow" or (instr.op in DIVISIONS and (constant_of(instr.args[1]) or 0) >= 2**16):
+        return _LONG_STEP
+    return 1
 
 
 def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:

@@ -12,6 +12,7 @@ from numba_ka.targets.cpu.codegen.lanes.conversions import fit_bits, short_from_
 from numba_ka.targets.cpu.codegen.lanes.long_remainders import remainder
 
 _EXACT_BITS = 50  # of the operands that doubles can divide
+_LEAST_MODULUS = 2**16  # by which every quotient is short enough for `remainder`
 
 
 def divide_by_constant(code: Code, op: str, left: Reg, number: int, mask: Reg | None, avx2: bool) -> Reg:
@@ -20,7 +21,10 @@ def divide_by_constant(code: Code, op: str, left: Reg, number: int, mask: Reg | 
     by_llvm = partial(code.binary, plain, left, number)
     if left.lanes > 1 and left.element == "i64" and 0 < number < 2**_EXACT_BITS and avx2:
         fits = fit_bits(code, _EXACT_BITS, plain[0] == "s", mask, left)
-        result = code.either(fits, partial(_in_doubles, code, plain, left, constant("i64", number)), by_llvm)
+        divisor, huge = constant("i64", number), by_llvm
+        if op in ("urem", "floor_rem") and number >= _LEAST_MODULUS:
+            huge = partial(remainder, code, op == "floor_rem", left, divisor, mask, by_llvm)
+        result = code.either(fits, partial(_in_doubles, code, plain, left, divisor), huge)
     else:
         result = by_llvm()
     return _raised(code, result, code.like(left, number)) if op == "floor_rem" else result

@@ -25,7 +25,7 @@ from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_ad
 from numba_ka.targets.cpu.codegen.passes.narrow_indices import narrow_indices
 from numba_ka.targets.cpu.codegen.passes.prefetch_walks import prefetch_next_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
-from numba_ka.targets.cpu.codegen.schedule.width import at_width, plan
+from numba_ka.targets.cpu.codegen.schedule.width import at_width, plan, waits_in_a_loop
 
 _MOST_ITEMS = 2**62  # which spares a guess its test for overflow
 
@@ -77,7 +77,8 @@ class RowLoop(NamedTuple):
         else:
             gang = Gang.of_row(rank, lanes)
             usual = at_width(context, usual, gang, item_number)
-        edge = Gang.of_row(rank, 1 if gang.lanes == 1 else context.machine.lanes)
+        short_rows_wait = lanes is None and rank > 1 and waits_in_a_loop(usual, context.machine, gang)
+        edge = gang if gang.lanes == 1 or short_rows_wait else Gang.of_row(rank, context.machine.lanes)
         if alike:
             return cls(context, usual, gang, usual, edge)
         return cls(context, usual, gang, at_width(context, general, edge, item_number), edge)

@@ -163,6 +163,8 @@ def _write_blocks(context: Context, planned: RowLoop, extents: list[Reg]) -> Non
     """Gangs of several rows cover what they can of a block, and single rows the rest."""
     body, row_gang = planned.general, planned.gang
     code, stacked = context.code, stack_rows(body, context.machine, row_gang)
+    if stacked and planned.edge.lanes > stacked.shape[-1]:  # which is more than they leave of a row
+        planned = planned._replace(edge=Gang.of_row(len(extents), stacked.shape[-1]))
     band = _BAND_WITH_LOOPS if body.flow.loops else _BAND
     with each_block(code, extents, band, max(row_gang.lanes, _BLOCK_COLUMNS)) as box:
         bottom, right = box.top, box.left  # of what the gangs cover

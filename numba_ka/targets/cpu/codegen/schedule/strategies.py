@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from numba_ka.ir.analysis.cfg import ControlFlow
-from numba_ka.ir.model import Function
+from numba_ka.ir.analysis.data_flow import derived_from_data
+from numba_ka.ir.model import Block, Function
 from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.ir.passes.narrow import narrow_integers
+from numba_ka.ir.passes.short_sums import assume_short_sums
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, each_row
 from numba_ka.targets.cpu.codegen.emit.text import Reg
@@ -23,6 +26,32 @@ from numba_ka.targets.cpu.codegen.schedule.wavefront import Wavefront, plan_wave
 _VECTORS, _SCALARS = 0, 1  # the wavefront comes third
 
 
+def _free_blocks(function: Function) -> set[Block]:
+    free = filter(has_free_rounds, ControlFlow(function).loops.values())
+    return {block for loop in free for block in loop.blocks}
+
+
+def _scalar_version(context: Context, function: Function, rank: int) -> RowLoop:
+    """LLVM vectorises along an item's own loops, in lanes as wide as the widest integer that they hold."""
+    specialization = context.specialization
+
+    def planned(version: Function) -> RowLoop:
+        if blocks := _free_blocks(version):
+            from_data = derived_from_data(version)
+            steps = {instr for block in blocks for instr in block.instrs if instr in from_data}
+            ends = {instr for instr in version.instructions() if instr.op == "trunc"}
+            narrow_integers(version, specialization, steps | ends)
+        normalize(version)
+        return RowLoop.of(context, Body(version, specialization), rank, 1)
+
+    convert_ifs(function, eager=_free_blocks(function))
+    normalize(function)
+    short = function.copy()
+    if _free_blocks(short) and assume_short_sums(short, specialization):
+        return planned(function)._replace(usual=planned(short).usual)
+    return planned(function)
+
+
 class Contenders:
     """All versions give the same results, and the fastest runs."""
 
@@ -35,10 +64,7 @@ class Contenders:
         normalize(across)
         self.vectors = RowLoop.of(context, Body(across, specialization), rank, lanes)
         self.lanes = self.vectors.gang.lanes
-        free = filter(has_free_rounds, ControlFlow(along).loops.values())
-        convert_ifs(along, eager={block for loop in free for block in loop.blocks})
-        normalize(along)
-        self.scalars = RowLoop.of(context, Body(along, specialization), rank, 1)
+        self.scalars = _scalar_version(context, along, rank)
         self.wavefront = plan_wavefront(context, Body(function, specialization), rank)
 
     def write(self, extents: Sequence[Reg]) -> None:

@@ -31,6 +31,7 @@ from numba_ka.targets.cpu.codegen.schedule.body import Body
 MOST_REGISTERS = 4
 WIDEST = 8  # registers, for one chain of multiply-adds: two units of four cycles each
 LONG_BODY = 1500  # instructions; beyond this, wider code costs more to compile than it gains
+_SHORT_BODY = 200
 _MOST_MASKED = 64  # lanes
 _MOST_PRIVATE = 32 * 1024  # bytes, of all lanes together: the nearest cache
 _STACKED_ROWS = 4
@@ -145,6 +146,20 @@ def stack_rows(body: Body, machine: Machine, row: Gang) -> Gang | None:
     # A clamped or wrapped index would be tested for each row, and gathered for all if one failed.
     accesses = (instr.args[0] for instr in body.home if instr.op in ACCESSES)
     return gang if all(find_steps(shapes, pointer) for pointer in accesses) else None
+
+
+def waits_in_a_loop(body: Body, machine: Machine, gang: Gang) -> bool:
+    """Whether a short loop carries a chain of floats, so that a narrower vector would take as long."""
+    shapes, accesses = body.shapes(gang), [instr for instr in body.home if instr.op in ACCESSES]
+    carried = (phi for header in body.flow.loops for phi in header.phis)
+    return (
+        len(body.home) <= _SHORT_BODY
+        and gang.lanes <= _MOST_MASKED
+        and not shapes.divergence.loops
+        and any(phi.type in FLOATS and shapes.of(phi) is None for phi in carried)
+        and not any(is_scattered(shapes, machine, access) for access in accesses)
+        and all(machine.masks_cheaply(BITS[accessed_element(access)], store=False) for access in accesses)
+    )
 
 
 def may_spin(body: Body) -> bool:
