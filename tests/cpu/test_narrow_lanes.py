@@ -87,8 +87,7 @@ def test_weights_and_shifts_of_any_size(processor):
     np.testing.assert_array_equal(real, (wide[:100] - 128) * 2**43 + np.arange(100))
 
 
-@pytest.mark.parametrize("length", [0, 37, 9_000_001])
-def test_sums_along_rows_of_bytes_one_item_at_a_time(choose_version, length):
+def test_sums_along_rows_of_bytes_one_item_at_a_time(choose_version):
     @ka.kernel
     def kernel(a: ka.Const, out):
         i = ka.index()
@@ -98,11 +97,12 @@ def test_sums_along_rows_of_bytes_one_item_at_a_time(choose_version, length):
         out[i] = total
 
     met = choose_version(1)
-    a, out = np.full((2, length), 255, np.uint8), np.ones(2, np.int64)
-    a[0] = np.arange(length) % 7
-    kernel(a, out, ndrange=2, backend="cpu")
+    for length in 37, 0, 9_000_001:
+        a, out = np.full((2, length), 255, np.uint8), np.ones(2, np.int64)
+        a[0] = np.arange(length) % 7
+        kernel(a, out, ndrange=2, backend="cpu")
+        assert out.tolist() == [0, (255 - a[0]).sum(dtype=np.int64)]
     assert met
-    assert out.tolist() == [0, (255 - a[0]).sum(dtype=np.int64)]
 
 
 def test_a_constant_modulus_of_huge_numbers(processor):
