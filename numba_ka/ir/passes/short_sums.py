@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
@@ -11,17 +13,22 @@ from numba_ka.ir.ops import HOST_CALLS
 from numba_ka.specialization import Specialization
 
 _BOUNDS = (2**22, 2**15, 2**10)
+_LARGEST_STEP = 2**8
+_ADDITIVE = ("phi", "select", "add", "sub", "smin", "smax", "sext", "trunc")
 
 
 @ir_pass
-def assume_short_sums(function: Function, specialization: Specialization) -> bool:
-    """The arguments and extents that end loops get the highest bound that serves. Says whether any does."""
+def assume_short_sums(function: Function, specialization: Specialization, least_gain: int = 1) -> bool:
+    """The arguments and extents that end loops get the highest bound that serves. Says whether any does.
+
+    It must narrow so many sums and extremes. Arguments that are steps, as scores are, get a low one.
+    """
     if function.uses(*HOST_CALLS) or not any(
         instr.op == "load" and instr.type in ("i8", "i16") for instr in function.instructions()
     ):
         return False
     flow = ControlFlow(function)
-    if not _sums(flow):
+    if len(_sums(flow)) < least_gain:
         return False
     ranges = Ranges(function, specialization, flow)
     limits = {
@@ -32,22 +39,40 @@ def assume_short_sums(function: Function, specialization: Specialization) -> boo
         for arg in step.args
         if step.op != "load" and isinstance(arg, Param) and arg.type == "i64" and ranges.of(arg)[0] >= 0
     }
-    fewest, chosen = sum(not ranges.fits(total, "i32") for total in _sums(flow)), 0
-    for bound in _BOUNDS if limits else ():
-        if fewest and (wide := _wide_sums(_bounded(function.copy(), limits, bound), specialization)) < fewest:
-            fewest, chosen = wide, bound
+    wide = [total for total in _sums(flow) if not ranges.fits(total, "i32")]
+    steps = dict.fromkeys(_steps(wide, limits), _LARGEST_STEP)
+    fewest, chosen = len(wide) - least_gain + 1, dict[Param, int]()
+    for bound in _BOUNDS if limits else _BOUNDS[: bool(steps)]:
+        bounds = dict.fromkeys(limits, bound) | steps
+        if fewest > 0 and (left := _wide_sums(_bounded(function.copy(), bounds), specialization)) < fewest:
+            fewest, chosen = left, bounds
     if chosen:
-        _bounded(function, limits, chosen)
+        _bounded(function, chosen)
     return bool(chosen)
 
 
 def _sums(flow: ControlFlow) -> list[Instr]:
-    return [
+    """Also the extremes that loops take, whose operands may be an array's 32-bit elements."""
+    carried = [
         phi
         for loop in flow.loops.values()
         for phi in loop.header.phis
         if phi.type == "i64" and len(loop.latches) == 1 and constant_of(loop.increment(phi) or phi) is None
     ]
+    instrs = (instr for block in flow.loop_of for instr in block.instrs if instr.type == "i64")
+    return carried + [instr for instr in instrs if instr.operation in ("smin", "smax")]
+
+
+def _steps(sums: list[Instr], limits: Container[Param]) -> list[Param]:
+    """The integer arguments that go into the operands of extremes by adding."""
+    seen: set[Value] = set()
+    found: dict[Param, None] = {}
+    for extreme in (total for total in sums if total.op == "math"):
+        behind = operands_first(extreme, seen, lambda step: step.operation in _ADDITIVE)
+        seen.update(behind)
+        operands = (arg for step in behind if step.op in ("add", "sub", "select") for arg in step.args)
+        found |= {arg: None for arg in operands if isinstance(arg, Param) and arg.type == "i64"}
+    return [param for param in found if param.parameter.role == "value" and param not in limits]
 
 
 def _wide_sums(function: Function, specialization: Specialization) -> int:
@@ -56,11 +81,11 @@ def _wide_sums(function: Function, specialization: Specialization) -> int:
     return sum(not ranges.fits(total, "i32") for total in _sums(flow))
 
 
-def _bounded(function: Function, limits: dict[Param, None], bound: int) -> Function:
+def _bounded(function: Function, bounds: dict[Param, int]) -> Function:
     builder, replacements = Builder([]), dict[Value, Value]()
-    for limit in limits:
-        builder.emit("expect", "void", builder.compare("sle", limit, bound))
-        replacements[limit] = builder.math("smin", limit, bound)
+    for param, bound in bounds.items():
+        replacements[param] = builder.math("smax", builder.math("smin", param, bound), -bound)
+        builder.emit("expect", "void", builder.compare("eq", replacements[param], param))
     function.replace(replacements)
     function.blocks[0].instrs[:0] = builder.instrs
     return function

@@ -1,7 +1,11 @@
 import pytest
 
 from numba_ka.ir.passes.short_sums import assume_short_sums
-from tests.ir.passes.support import LAUNCH, check_unchanged, find, transformed
+from tests.ir.passes.support import LAUNCH, check_unchanged, transformed
+
+
+def bounds(function):
+    return [clamp.args[1].value for clamp in function.blocks[0].instrs if clamp.op == "math"]
 
 
 def summing(loaded, limit="%n"):
@@ -26,8 +30,16 @@ def summing(loaded, limit="%n"):
 
 @pytest.mark.parametrize(("loaded", "bound"), [("i8", 2**22), ("i16", 2**15)])
 def test_the_highest_bound_that_serves(loaded, bound):
-    [expect] = find(transformed(assume_short_sums, summing(loaded), LAUNCH), "expect")
-    assert expect.args[0].args[1].value == bound
+    assert bounds(transformed(assume_short_sums, summing(loaded), LAUNCH)) == [bound, -bound]
+
+
+def test_an_argument_that_is_a_step_before_an_extreme_is_small():
+    body = summing("i8").replace(
+        "%sum: i64 = add %total, %term",
+        "%moved: i64 = sub %total, %k\n%sum: i64 = math[smax] %moved, %term",
+    )
+    assert bounds(transformed(assume_short_sums, body, LAUNCH)) == [2**22, -(2**22), 256, -256]
+    assert not check_unchanged(assume_short_sums, body, LAUNCH, 3)
 
 
 @pytest.mark.parametrize("body", [summing("i32"), summing("i8", "%k"), summing("i8", "100:i64")])
