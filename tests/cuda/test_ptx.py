@@ -18,6 +18,7 @@ from numba_ka.targets.cuda.codegen import generate
 from numba_ka.targets.cuda.variant import Variant
 
 from .kernels import add, scale_fields, tally
+from .test_several_items import byte_sums
 
 pytest.importorskip("numba_cuda")
 
@@ -120,7 +121,7 @@ def test_division_and_square_root_are_exact_unless_fastmath(fastmath):
 
     ptx = ptx_of(ratio, F32, 3.0, ndrange=1)
     assert ("div.rn.f32" in ptx) == ("sqrt.rn.f32" in ptx) == (not fastmath)
-    assert ".ftz" not in ptx and ".f64" not in ptx
+    assert ".ftz" not in ptx.replace("rsqrt.approx.ftz", "") and ".f64" not in ptx  # that estimate is tested
 
 
 def test_only_kernels_that_report_have_the_buffer():
@@ -206,3 +207,32 @@ def test_bfloat16_is_rounded_by_an_instruction_where_there_is_one(architecture, 
     ptx = convert.inspect(short, F32, np.zeros(F32.size), ndrange=F32.size, backend="cuda").asm
     assert set(re.findall(r"cvt\.rn\.bf16(?:x2)?\.(\w+)", ptx)) == sources
     assert f".target sm_{architecture}" in ptx and toolkit.assemble(ptx, architecture).startswith(b"\x7fELF")
+
+
+def test_only_atomics_that_may_meet_are_joined():
+    @ka.kernel
+    def count(keys: ka.Const, scattered, own):
+        i = ka.index()
+        ka.atomic.add(scattered, keys[i], 1)
+        for k in range(i, own.size, 32):
+            ka.atomic.add(own, k - 1, 1)
+
+    keys = np.zeros(99, np.int32)
+    assert ptx_of(count, keys, keys.copy(), np.zeros(999), ndrange=99, groupsize=32).count("match.any") == 1
+
+
+def test_sums_of_bytes_take_a_word_at_a_time():
+    rows = np.zeros((2000, 20), np.uint8)
+    ptx = ptx_of(byte_sums, rows, rows.copy(), np.zeros((2000, 4), int), ndrange=2000)
+    assert {"dp4a.u32.u32", "dp4a.u32.s32", "vabsdiff4.u32.u32.u32", "vabsdiff4.u32.u32.u32.add"} <= set(
+        ptx.split()
+    )
+
+
+def test_long_constants_are_loaded_and_short_ones_stay():
+    @ka.kernel
+    def polynomial(x):
+        x[0] = (((x[1] * 0.1 + 0.2) * x[1] + 0.3) * x[1] + 0.7) * x[1] + 0.5
+
+    ptx = ptx_of(polynomial, np.zeros(2), ndrange=1)
+    assert "pool[4]" in ptx and set(re.findall(r"\b0d\w{16}", ptx)) == {"0d3FE0000000000000"}

@@ -55,6 +55,22 @@ def test_integer_divisions(backend, dtype):
         np.testing.assert_array_equal(out, np.divmod(x, divisor))
 
 
+@ka.kernel
+def hashes(x: ka.Const, out, period):
+    i = ka.index()
+    out[0, i], out[1, i] = x[i] % period, x[i] % 1_000_000_007
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_long_remainders(backend, dtype):
+    random, limits = np.random.default_rng(1), np.iinfo(dtype)
+    x = random.integers(limits.min, limits.max, 4096, dtype) >> random.integers(0, 64, 4096, dtype)
+    x[:2], out = (limits.max, limits.min), np.empty((2, x.size), dtype)
+    for period in 1, 2, 7, 65537, 2**31 - 2**17, 2**31 + 1:
+        hashes(x, out, period, ndrange=x.size)
+        np.testing.assert_array_equal(out, [x % period, x % 1_000_000_007])
+
+
 @ka.kernel(fma=False)
 def step(x, dt, dx, flag, count, z):
     i = ka.index()

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from numba_ka.ir.model import BITS, FLOATS, Const, Function, Instr, Value, defined_by
+import numpy as np
 
+from numba_ka.ir.model import BITS, FLOATS, Const, Flags, Function, Instr, Value, defined_by
+
+FORMATS: dict[str, np.finfo[Any]] = {"float": np.finfo(np.float32), "double": np.finfo(np.float64)}
 _LIMITS = {"float": 32, "double": 256}
 
 
@@ -25,6 +28,26 @@ def moderate_floats(function: Function) -> set[Value]:
         if found and -_LIMITS[instr.type] <= found.least and found.most <= 2 * _LIMITS[instr.type]:
             known[instr] = found
     return set(known)
+
+
+def least_size(value: Value, depth: int = 6) -> float:
+    """A float is 0, NaN or at least so large. A sum with a constant is, even if it fuses with a product."""
+    if isinstance(value, Const):
+        return abs(value.value) if math.isfinite(value.value) else 0.0
+    if not (depth and isinstance(value, Instr)):
+        return 0.0
+    operation, limits = value.operation, FORMATS[value.type]
+    if operation in ("sitofp", "uitofp", "floor", "ceil", "trunc", "rint"):
+        return 1.0
+    if operation in ("sqrt", "fpext"):
+        least = float(FORMATS[value.args[0].type].smallest_subnormal)
+        return math.sqrt(least) / 2 if operation == "sqrt" else least
+    if operation in ("fadd", "fsub") and Flags.REASSOC not in value.flags:
+        constants = [least_size(arg) for arg in value.args if isinstance(arg, Const)]
+        return max(constants, default=0.0) * float(limits.eps) ** 2 / 16
+    if operation in ("fneg", "fabs", "fmul"):
+        return min(math.prod(least_size(arg, depth - 1) for arg in value.args) / 2, 1.0)
+    return 0.0
 
 
 def _derive(instr: Instr, known: dict[Value, Magnitude]) -> Magnitude | None:

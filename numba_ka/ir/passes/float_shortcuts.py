@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from functools import partial
 
 from numba_ka.ir.checkpoints import ir_pass
@@ -78,11 +79,11 @@ def _fmod(instr: Instr, cursor: Cursor) -> Value:
 
 
 @ir_pass
-def shorten_half_powers(function: Function) -> None:
+def shorten_half_powers(function: Function, kept: Container[Value] = ()) -> None:
     """For a device with fused multiply-adds. `r2 ** 1.5` takes the library's `pow` only for extreme bases."""
 
     def applies(instr: Instr) -> bool:
-        return instr.operation == "pow" and constant_of(instr.args[1]) in _HALF_POWERS
+        return instr.operation == "pow" and constant_of(instr.args[1]) in _HALF_POWERS and instr not in kept
 
     if any(map(applies, function.instructions())):
         rewrite(function, lambda instr, cursor: _half_power(instr, cursor) if applies(instr) else None)

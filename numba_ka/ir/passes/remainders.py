@@ -21,7 +21,7 @@ def find_remainders(function: Function, specialization: Specialization) -> None:
     divided = {tuple(instr.args) for instr in home if instr.op in ("sdiv", "udiv")}
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
-        remainder = instr if instr.op == "urem" else _corrected(instr)
+        remainder = instr if instr.op == "urem" else corrected_remainder(instr)
         if remainder is None:
             return None
         value, period = remainder.args
@@ -38,7 +38,7 @@ def find_remainders(function: Function, specialization: Specialization) -> None:
     simplify(function)
 
 
-def _corrected(instr: Instr) -> Instr | None:
+def corrected_remainder(instr: Instr) -> Instr | None:
     """The `srem`, if this adds its divisor where it is negative."""
     remainder = defined_by(instr.args[2], "srem") if instr.op == "select" else None
     if remainder is None:

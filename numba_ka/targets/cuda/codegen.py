@@ -14,6 +14,7 @@ from numba_ka.ir.ops import GROUP_OPS
 from numba_ka.ir.passes.host_code import HostValues
 from numba_ka.ir.program import Program
 from numba_ka.targets.cuda import toolkit
+from numba_ka.targets.cuda.constant_pool import pool_constants
 from numba_ka.targets.cuda.emit import KernelWriter
 from numba_ka.targets.cuda.kernel_abi import KernelAbi, varies
 from numba_ka.targets.cuda.matmul.passes import expand_products, plan_products
@@ -77,7 +78,7 @@ def generate(
             _link_libdevice(module, context, symbol)
         run_standard(module, machine, level=3, interleave_loops=False)
         optimised = str(module) if keep_llvm else ""
-        ptx = repair(machine.emit_assembly(module))
+        ptx = pool_constants(repair(machine.emit_assembly(module)))
     remarks += [f"values computed by the host: {len(computed)}"] * bool(computed)
     report = "\n".join([*remarks, _describe(program, writer, lowering.all_meet)])
     return Generated(interface, optimised, ptx, report)
@@ -119,7 +120,7 @@ def _describe(program: Program, writer: KernelWriter, all_meet: bool) -> str:
     arrangement, specialization = writer.arrangement, program.specialization
     lines = [
         f"threads a block: {arrangement.threads}{' (a group)' if arrangement.grouped else ' at most'}",
-        f"items a thread: {arrangement.items}",
+        f"items a thread: {arrangement.items}{' in large launches' * arrangement.jammed}",
         f"array offsets: {32 if specialization.small else 64}-bit",
         f"edge test: {'none' if specialization.whole_groups else 'yes'}",
         f"shared memory: {writer.shared_bytes:,} bytes",

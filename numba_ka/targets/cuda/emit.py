@@ -34,10 +34,13 @@ from numba_ka.targets.gpu.nvidia.ops import (
     ACQUIRE,
     ADD_DISTANCE,
     ADD_FLOATS,
+    ARITHMETIC,
     CONVERGED,
+    IN_WARP,
     OPAQUE,
     PINNED,
     SINCOS,
+    ptx_text,
 )
 from numba_ka.targets.gpu.ops import REGISTER
 
@@ -189,7 +192,10 @@ class KernelWriter(Writer):
         if op == PINNED:
             registers = f"={_REGISTERS[type]},{_REGISTERS[type]}"
             return f'call {type} asm sideeffect "mov.b{BITS[type]} $0, $1;", "{registers}"({typed[0]})'
-        if op in (PTX, PTX_IN_PLACE):
+        if op == ARITHMETIC:
+            text = f'asm "{ptx_text(instr, "$")}", "{",".join(_constraints(instr))}"'
+            return f"call {type} {text}({', '.join(typed)}) memory(none) nounwind willreturn"
+        if op in (PTX, PTX_IN_PLACE, IN_WARP):
             return _inline_ptx(instr, typed)
         if op == ADDRESS:
             pointer = f"ptr addrspace({_SPACES[instr.variant]})"
@@ -274,10 +280,13 @@ class KernelWriter(Writer):
 
 
 def _inline_ptx(instr: Instr, typed: list[str]) -> str:
+    ptx = ptx_text(instr, "$") if instr.op == IN_WARP else instr.variant
+    text = f'asm sideeffect "{ptx}", "{",".join([*_constraints(instr), "~{memory}"])}"'
+    return f"call {instr.type} {text}({', '.join(typed)}) convergent"
+
+
+def _constraints(instr: Instr) -> list[str]:
     results = result_types(instr.type)
     tied = len(results) if instr.op == PTX_IN_PLACE else 0
-    constraints = [f"={_REGISTERS[type]}" for type in results]
-    constraints += [_REGISTERS[arg.type] for arg in instr.args[: len(instr.args) - tied]]
-    constraints += [*map(str, range(tied)), "~{memory}"]
-    text = f'asm sideeffect "{instr.variant}", "{",".join(constraints)}"'
-    return f"call {instr.type} {text}({', '.join(typed)}) convergent"
+    operands = [_REGISTERS[arg.type] for arg in instr.args[: len(instr.args) - tied]]
+    return [*(f"={_REGISTERS[type]}" for type in results), *operands, *map(str, range(tied))]

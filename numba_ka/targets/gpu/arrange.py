@@ -33,7 +33,9 @@ def arrange(function: Function, rank: int, hardware: Hardware, threads: int | No
     if length <= _LONGEST_GATHERING and not (threads or function.buffers()) and any(map(_gathers, loops)):
         # Neighbours tend to gather from the same places, and the threads of a block share a cache.
         return Arrangement(hardware, False, (hardware.most_threads, 1, 1), hardware.subgroup_size)
-    return Arrangement(hardware, False, block, _LOOPING_WIDTH)
+    # Items along a row are the likeliest to update one element, which a subgroup then does once.
+    scatters = not threads and any(i.op == "atomic" for loop in loops for b in loop.blocks for i in b.instrs)
+    return Arrangement(hardware, False, block, _STREAMING_WIDTH if scatters else _LOOPING_WIDTH)
 
 
 def _gathers(loop: Loop) -> bool:

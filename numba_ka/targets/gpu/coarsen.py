@@ -8,10 +8,12 @@ the thread runs them one at a time.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import split_offset, split_pointer
 from numba_ka.ir.analysis.cfg import ControlFlow, reverse_postorder
+from numba_ka.ir.analysis.code_size import size_of
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import (
@@ -27,7 +29,8 @@ from numba_ka.ir.model import (
     defined_by,
     i64,
 )
-from numba_ka.ir.ops import ACCESSES, PURE, accessed_type, can_speculate, ops_where
+from numba_ka.ir.ops import ACCESSES, DIVISIONS, PURE, accessed_type, can_speculate, ops_where
+from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, Specialization, leaves
 from numba_ka.targets.gpu.grid import Arrangement
@@ -35,7 +38,9 @@ from numba_ka.targets.gpu.grid import Arrangement
 _ITEMS = 4  # or half as many, if they are 8 bytes wide
 _LONGEST_GUARDS = 48  # instructions
 _MOST_INSTRUCTIONS = 640  # of all a thread's items together
-_FLOAT64_DIVISION = 12
+_MOST_SHARING = 6000  # the same, where they share loads
+_FEWEST_LOADS, _MOST_FOR_A_LOAD, _SHARED_PART = 16, 14, 0.65
+_FLOAT64_DIVISION, _DIVISION = 12, 20
 # A thread has this state once, so its items would see each other's.
 _STATEFUL = ops_where(lambda op: op.state and op.name not in ("result", "expect"))
 
@@ -51,11 +56,16 @@ class _Run(NamedTuple):
 
 @ir_pass
 def coarsen(
-    function: Function, specialization: Specialization, single: Arrangement, usual: Function | None = None
+    function: Function,
+    specialization: Specialization,
+    single: Arrangement,
+    usual: Function | None = None,
+    scatters: bool = False,
 ) -> Arrangement:
     """Afterwards `global_id` is the position of the thread's first item.
 
     Items that run together run `usual`, if it is given. The entry's second successor runs them one at a time.
+    If the kernel `scatters` to global memory, neighbouring items stay in neighbouring lanes.
     """
     run = _straight_run(usual or function)
     if run is None or function.buffers("private") or not any(instr.op in ACCESSES for instr in run.body):
@@ -68,15 +78,21 @@ def coarsen(
     in_row = False
     wide = any(instr.op == "load" and byte_size(instr.type) == 8 for instr in run.body)
     items, spacing = _ITEMS // (1 + wide), single.threads if rank == 1 else 1
-    if rank == 1 and not run.tail and (itemsize := _widest_if_consecutive(run, specialization, widest)):
+    if (
+        rank == 1
+        and not (run.tail or scatters)
+        and (itemsize := _widest_if_consecutive(run, specialization, widest))
+    ):
         items, spacing = max(2, widest // itemsize), 1
     elif in_row := _has_short_pixels(run, rank - 1):
         items, spacing = _ITEMS, 1
+    axis = rank - 1 if in_row else max(rank - 2, 0)
+    if not run.tail and (shared := _items_sharing_loads(run, axis)) > min(items, most):
+        items, spacing, most = shared, 1, shared
     while items > most:
         items //= 2
     if items < 2:
         return single
-    axis = rank - 1 if in_row else max(rank - 2, 0)
     test, together, apart = Block(), Block(), Block()
     copies: list[dict[Value, Value]] = [{} for _ in range(items)]
     builder = Builder(test.instrs)
@@ -88,13 +104,33 @@ def coarsen(
             passed = builder.binary("and", passed, value if truth else builder.binary("xor", value, TRUE))
     _deal(run.body, copies, Builder(together.instrs), axis, spacing)
     tails = _chain_tails(run.tail, copies, together)
-    _loop_over_items(function, apart, axis, items, spacing)
-    Builder(apart.instrs).jump(function.blocks[0])
+    loop_over_items(function, {apart: i64(0)}, axis, items, i64(spacing))
     builder.branch(passed, together, apart)
     function.blocks = [test, together, apart, *tails, *function.blocks]
     if in_row:
         _show_multiple([test, together], axis, items)
     return single._replace(items=items, spacing=spacing, in_row=in_row)
+
+
+def _items_sharing_loads(run: _Run, axis: int) -> int:
+    """How many neighbours of a long stencil to run together, if that spares a third of their loads."""
+    instrs, items = run.guards + run.body, _ITEMS
+    size = sum(_DIVISION if instr.op in DIVISIONS else size_of(instr) for instr in instrs)
+    while items * size > _MOST_SHARING:
+        items //= 2
+    fewest = max(_FEWEST_LOADS, size // _MOST_FOR_A_LOAD)
+    if items < 2 or sum(instr.op == "load" for instr in instrs) < fewest:
+        return 1
+
+    def count_addresses(count: int) -> int:
+        builder = Builder([])
+        _deal(instrs, [{} for _ in range(count)], builder, axis, 1)
+        builder.emit("ret", "void", *(instr.args[0] for instr in builder.instrs if instr.op == "load"))
+        simplify(together := Function([], [Block(builder.instrs)]))
+        return len(set(together.blocks[0].terminator.args))
+
+    alone = count_addresses(1)
+    return items if alone >= fewest and count_addresses(items) <= _SHARED_PART * items * alone else 1
 
 
 def _weight(instr: Instr) -> int:
@@ -204,11 +240,16 @@ def _chain_tails(tail: list[Block], copies: list[dict[Value, Value]], end: Block
     return added
 
 
-def _loop_over_items(function: Function, source: Block, axis: int, items: int, spacing: int) -> None:
+def loop_over_items(
+    function: Function, firsts: Mapping[Block, Value], axis: int, items: int, spacing: Value
+) -> None:
+    """Each of these empty blocks then leads to the thread's items, one at a time from that number on."""
     header, latch, done = Block(), Block(), Block([Instr("ret", "void")])
-    offset = Instr("phi", "i64", [i64(0)], blocks=[source, latch])
+    for source in firsts:
+        Builder(source.instrs).jump(header)
     builder = Builder(header.instrs)
-    builder.instrs.append(offset)
+    number = builder.phi(firsts)
+    offset = builder.binary("mul", number, spacing)
     position = builder.binary("add", builder.emit("global_id", "i64", attr=axis), offset)
     builder.jump(function.blocks[0])
     function.replace({i: position for i in function.instructions() if (i.op, i.attr) == ("global_id", axis)})
@@ -216,7 +257,8 @@ def _loop_over_items(function: Function, source: Block, axis: int, items: int, s
         if block.terminator.op == "ret":
             block.instrs[-1] = Instr("br", "void", blocks=[latch])
     builder = Builder(latch.instrs)
-    offset.args.append(builder.binary("add", offset, spacing))
-    builder.branch(builder.compare("slt", offset.args[1], items * spacing), header, done)
+    number.args.append(builder.binary("add", number, 1))
+    number.blocks.append(latch)
+    builder.branch(builder.compare("slt", number.args[-1], items), header, done)
     latch.terminator.attr = 1  # rounds at a time: see `unroll_hints`
     function.blocks = [header, *function.blocks, latch, done]

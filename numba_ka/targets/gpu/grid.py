@@ -20,6 +20,7 @@ XYZ = tuple[int, int, int]
 FIRST_BLOCK = tuple(Parameter("value", "i64", (-2,), axis) for axis in range(3))
 
 WIDE = 16  # bytes in the widest access
+FEWEST_JAMMED = 2**16  # threads, for a large card to be full
 _BLOCKS_WANTED = 512  # a few for each processor of a large card
 
 
@@ -41,6 +42,7 @@ class Arrangement(NamedTuple):
     items: int = 1  # for each thread: along the only axis, or else along the last but one
     spacing: int = 1  # between a thread's items
     in_row: bool = False  # they are neighbours along the last axis, whatever the rank
+    jammed: bool = False  # they lie a `jam_spacing` apart, and some threads take one: see `jam`
 
     @classmethod
     def of_groups(cls, hardware: Hardware, groupsize: tuple[int, ...]) -> Arrangement:
@@ -64,7 +66,15 @@ class Arrangement(NamedTuple):
             x, y, z = (min(n - f, most) for n, f, most in zip(counts, first, largest, strict=True))
             yield (x, y, z), block, (first[0], first[1], first[2])
 
+    def jam_spacing(self, ndrange: tuple[int, ...]) -> int:
+        is_large = math.prod(ndrange) >= self.items * FEWEST_JAMMED
+        return ndrange[jam_axis(len(ndrange))] // self.items & -jam_unit(len(ndrange)) if is_large else 0
+
     def _free_shape(self, ndrange: tuple[int, ...]) -> tuple[XYZ, XYZ]:
+        if self.jammed:
+            extents = list(ndrange)
+            extents[jam_axis(len(ndrange))] -= (self.items - 1) * self.jam_spacing(ndrange)
+            return self._replace(items=1, jammed=False)._free_shape(tuple(extents))
         threads, lanes = self.threads, self.hardware.subgroup_size
         # A small launch is spread over the whole card. A thread's items are spaced for a full block.
         while self.items == 1 and threads > 2 * lanes and math.prod(ndrange) < threads * _BLOCKS_WANTED:
@@ -84,6 +94,15 @@ class Arrangement(NamedTuple):
         y = min(rows, threads // x)
         z = min(planes, threads // (x * y), self.hardware.deepest_block)
         return (x, y, z), (_covering(columns, x), _covering(rows, y), _covering(planes, z))
+
+
+def jam_axis(rank: int) -> int:
+    return max(rank - 2, 0)
+
+
+def jam_unit(rank: int) -> int:
+    """Jammed threads come in whole subgroups, which span up to 32 columns or 4 rows."""
+    return 32 if rank == 1 else 4
 
 
 def fold_axes(extents: tuple[int, ...]) -> XYZ:

@@ -49,6 +49,8 @@ class _Positions:
 
     def free(self) -> list[Value]:
         threads, items, spacing = self.arrangement.threads, self.arrangement.items, self.arrangement.spacing
+        if self.arrangement.jammed:
+            items = 1
         if self.rank == 1 and items > 1:
             first = self._exact("mul", self._block(0), threads * items)
             within = self._exact("mul", self._register("tid.x", threads), items if spacing == 1 else 1)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from numba_ka.ir.analysis.addresses import linear_terms
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.code_size import size_of
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Builder, split_block
-from numba_ka.ir.model import FLOATS, Block, Function, Instr, Value, defined_by, operands_first
+from numba_ka.ir.edit import Builder, rewrite, split_block
+from numba_ka.ir.model import FLOATS, Block, Function, Instr, Value, defined_by, i64, operands_first
 from numba_ka.ir.ops import ACCESSES, FLOAT_BINARY, PURE
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.remainders import find_remainders
 from numba_ka.ir.passes.reuse_loads import reuse_loads
+from numba_ka.ir.passes.short_sums import assume_short_sums
 from numba_ka.ir.passes.simplify import simplify_with_ranges
 from numba_ka.ir.passes.unroll import moves_along_row, unroll_constant_loops
 from numba_ka.ir.variants import LIBRARY_MATH
@@ -19,9 +21,11 @@ from numba_ka.specialization import Specialization
 from numba_ka.targets.gpu.arrange import arrange
 from numba_ka.targets.gpu.coarsen import coarsen
 from numba_ka.targets.gpu.grid import Arrangement, Hardware
+from numba_ka.targets.gpu.jam import jam_loops
 
 _SLOW = ("fdiv", "sqrt", "fptrunc", *LIBRARY_MATH)
 _LEAST_GAIN = 10  # instructions
+_FEWEST_NARROWED = 4  # sums and extremes
 _UNROLL_BUDGET, _BUDGET_TO_SHARE_WORK = 600, 8000
 
 
@@ -33,17 +37,15 @@ def version_and_coarsen(
     unrolled = function.copy()
     unroll_constant_loops(unrolled, _UNROLL_BUDGET, _BUDGET_TO_SHARE_WORK, _shares_work)
     single = arrange(unrolled, len(specialization.groupsize), hardware, threads)
-    usual = unrolled.copy()
-    find_remainders(usual, specialization)
-    before = _weight(usual)
-    assumes = assume_ordinary(usual, specialization, in_loops=False, periods=True)
-    if not assumes or _weight(usual) > before - _LEAST_GAIN:
+    usual, scatters = _usual_version(unrolled, specialization), not threads and function.uses("atomic")
+    if usual is None:
         function.blocks = unrolled.blocks
-        return coarsen(function, specialization, single)
-    reuse_loads(usual, specialization)  # of indices that no longer wrap
-    general = function.blocks[0]
-    arrangement = coarsen(function, specialization, single, usual)
-    if arrangement is single:
+    if jam := jam_loops(function, usual or unrolled, specialization, single):
+        arrangement, general = jam
+    elif usual is None:
+        return coarsen(function, specialization, single, None, scatters)
+    elif (arrangement := coarsen(function, specialization, single, usual, scatters)) is single:
+        general = function.blocks[0]
         function.blocks[:0] = usual.blocks
     else:
         general = function.blocks[0].successors[1]
@@ -54,6 +56,32 @@ def version_and_coarsen(
         simplify_with_ranges(function, specialization)
         reuse_loads(function, specialization)
     return arrangement
+
+
+def _usual_version(function: Function, specialization: Specialization) -> Function | None:
+    """None, if no assumption gains enough."""
+    usual = function.copy()
+    find_remainders(usual, specialization)
+    before = _weight(usual)
+    assumes = assume_ordinary(usual, specialization, in_loops=False, periods=True)
+    if not (gains := assumes and _weight(usual) <= before - _LEAST_GAIN):
+        usual = function.copy()
+    if not (assume_short_sums(usual, specialization, _FEWEST_NARROWED) or gains):
+        return None
+    reuse_loads(usual, specialization)  # of indices that no longer wrap
+    _mask_starts(usual)
+    return usual
+
+
+def _mask_starts(function: Function) -> None:
+    """LLVM steps a loop's addresses only if it too can see that the counter starts low."""
+    starts = {arg for header in ControlFlow(function).loops for phi in header.phis for arg in phi.args}
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        is_vouched = instr.op == "freeze" and instr in starts and instr.attr is not None and instr.number > 0
+        return builder.binary("and", instr.args[0], (1 << instr.number) - 1) if is_vouched else None
+
+    rewrite(function, expand)
 
 
 def _shares_work(loop: Loop) -> bool:
@@ -75,7 +103,18 @@ def _shares_work(loop: Loop) -> bool:
         return step is not None and all(a is phi or not isinstance(a, Instr) for a in (*starts, *step.args))
 
     slow = (i for block in loop.blocks for i in block.instrs if i.operation in _SLOW)
-    return moves_along_row(loop, ACCESSES) or any(map(is_fixed, slow))
+    return moves_along_row(loop, ACCESSES) or any(map(is_fixed, slow)) or _is_stencil(loop)
+
+
+def _is_stencil(loop: Loop) -> bool:
+    """Whether it adds its counter to the item's position, and only loads."""
+    instrs = [instr for block in loop.blocks for instr in block.instrs]
+    counters = {phi for phi in loop.header.phis if loop.increment(phi) == i64(1)}
+    sums = ([term for term, scale in linear_terms([i]) if scale == 1] for i in instrs if i.op == "add")
+    return {instr.op for instr in instrs if instr.op in ACCESSES} == {"load"} and any(
+        not counters.isdisjoint(terms) and any(defined_by(term, "global_id") for term in terms)
+        for terms in sums
+    )
 
 
 def _weight(function: Function) -> int:

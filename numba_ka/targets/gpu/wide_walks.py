@@ -41,8 +41,9 @@ from numba_ka.targets.gpu.grid import WIDE
 
 _WORD = 4  # bytes
 _MOST_INSTRUCTIONS = 400  # of the rounds that run together
+_MOST_FOR_STORES = 3000  # each of which goes on to the L2 cache
 _MOST_LOOPS, _MOST_TIMES = 4, 4
-_SHORT_ROW = 64  # bytes; neighbours share the lines of these
+_SHORT_ROW = 64  # bytes; neighbours load the same lines of these
 _FEWEST_ROUNDS = 32  # LLVM writes out a loop with a lower constant bound
 
 
@@ -91,13 +92,16 @@ class _Widener:
         inside = {instr for block in loop.blocks for instr in block.instrs if instr in self.changing}
         if not (count := self._count(loop, inside)) or not (walks := self._walks(loop, inside, count)):
             return False
-        most = _MOST_INSTRUCTIONS // sum(map(size_of, inside))
+        size = sum(map(size_of, inside))
+        stores = any(walk.access.op == "store" and self._is_scattered(walk) for walk in walks)
+        most = (_MOST_FOR_STORES if stores else _MOST_INSTRUCTIONS) // size
         rounds = min(WIDE // min(walk.size for walk in walks), 1 << most.bit_length() >> 1)
         walks = [walk for walk in walks if rounds > 1 and self._may_be_aligned(walk, _width(walk, rounds))]
         if not any(map(self._is_scattered, walks)):
             return False
         self._hoist_invariants(loop)
-        self._write(loop, count, walks, rounds, min(most // rounds, _MOST_TIMES))
+        times = min(max(_MOST_INSTRUCTIONS // (size * rounds), 1), _MOST_TIMES)
+        self._write(loop, count, walks, rounds, times)
         return True
 
     def _count(self, loop: Loop, inside: set[Instr]) -> _Count | None:
@@ -137,9 +141,9 @@ class _Widener:
         return width >= _WORD and known % width == 0 and all(len(p) > 1 for p in self._pitches(walk, width))
 
     def _is_scattered(self, walk: _Walk) -> bool:
+        shortest = _SHORT_ROW if walk.access.op == "load" else WIDE
         return any(
-            (len(product) > 1 or abs(scale) > _SHORT_ROW)
-            and not all(map(self.uniformity.is_uniform, product))
+            (len(product) > 1 or abs(scale) > shortest) and not all(map(self.uniformity.is_uniform, product))
             for product, scale in walk.address.terms
         )
 

@@ -114,7 +114,7 @@ def test_bytes_are_loaded_as_words():
         (walk(), LAUNCH),
         *(
             (body, ALIGNED)
-            for body in (walk("8:i64"), walk("101:i64"), walk(first="1:i64"), walk(first="%k"))
+            for body in (walk("4:i64"), walk("101:i64"), walk(first="1:i64"), walk(first="%k"))
         ),
     ],
 )

@@ -1,4 +1,4 @@
-"""Divides by a value that seldom changes with its reciprocal. Results keep all their bits.
+"""Divisions as products with a reciprocal, each with a test of whether it has kept all its bits.
 
 A product with the rounded reciprocal, corrected once, is the rounded quotient, unless a step overflows
 or is subnormal. See Brisebarre, Muller and Raina (2004), on division when the divisor is known in advance.
@@ -7,99 +7,136 @@ or is subnormal. See Brisebarre, Muller and Raina (2004), on division when the d
 from __future__ import annotations
 
 import math
-from collections import Counter
-from functools import partial, reduce
+from fractions import Fraction
+from functools import partial
 
-from numba_ka.ir.analysis.launch_constants import launch_constants
-from numba_ka.ir.analysis.loop_invariants import changing_values
-from numba_ka.ir.analysis.magnitudes import moderate_floats
-from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Builder, Cursor, rewrite
-from numba_ka.ir.model import Const, Flags, Function, Instr, Value
-from numba_ka.ir.passes.simplify import simplify
-from numba_ka.targets.gpu.nvidia.rare_paths import unless
+import numpy as np
+
+from numba_ka.ir.analysis.magnitudes import FORMATS, least_size
+from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.model import Const, Flags, Function, Instr, Value, constant_of
+from numba_ka.targets.gpu.nvidia.ops import ARITHMETIC
+from numba_ka.targets.gpu.nvidia.rare_paths import Quick, exceeds, high_word, with_words
 
 # With a divisor between this and its inverse, and a dividend and quotient above that, none is subnormal.
 _LARGEST = {"float": 2.0**96, "double": 2.0**960}
 _LARGEST_FOR_MODERATE = {"float": 2.0**60, "double": 2.0**480}  # divisors for which those need no test
-_FEWEST_DIVISIONS = 8  # by one value, outside loops
 
 
-@ir_pass
-def divide_by_reciprocals(function: Function) -> None:
-    """Divisions that stand side by side share a test. What a divisor alone decides is hoisted later."""
-    if not (chosen := _choose(function)):
-        return
-    runs: dict[Instr, list[Instr]] = {}
-    run: list[Instr] = []
-    for instr in function.instructions():
-        if instr not in chosen or any(arg in run for arg in instr.args):
-            run = []
-        if instr in chosen:
-            run.append(instr)
-            runs[instr] = run
-    moderate, results = moderate_floats(function), dict[Instr, Value]()
-
-    def expand(instr: Instr, cursor: Cursor) -> Value | None:
-        if instr in runs and instr not in results:
-            quick, tests = zip(*(_divide(cursor, i, i.args[0] in moderate) for i in runs[instr]), strict=True)
-            holds = reduce(partial(cursor.binary, "and"), dict.fromkeys(tests))
-            results.update(zip(runs[instr], unless(cursor, holds, quick, runs[instr]), strict=True))
-        return results.get(instr)
-
-    rewrite(function, expand)
-    simplify(function)
+def is_exact_division(instr: Instr) -> bool:
+    """Not by a power of two, whose reciprocal LLVM multiplies by, nor by an extreme constant."""
+    if instr.op != "fdiv" or (instr.type == "float" and Flags.AFN in instr.flags):
+        return False
+    divisor, largest = constant_of(instr.args[1]), _LARGEST_FOR_MODERATE[instr.type]
+    return divisor is None or (1 / largest < abs(divisor) < largest and abs(math.frexp(divisor)[0]) != 0.5)
 
 
-def _choose(function: Function) -> set[Instr]:
-    exact = [
-        instr
-        for instr in function.instructions()
-        if instr.op == "fdiv" and (instr.type == "double" or Flags.AFN not in instr.flags)
-    ]
-    if not exact:
-        return set()
-    constants, changing = launch_constants(function), changing_values(function)
-    uses = Counter(division.args[1] for division in exact)
+def divide_by_short_constants(function: Function) -> None:
+    """Those such as `(v + 65) / 18`, whose dividend cannot be tiny, need no test."""
 
-    def gains(division: Instr) -> bool:
-        divisor = division.args[1]
-        if isinstance(divisor, Const):  # LLVM multiplies by the reciprocal of a power of two
-            largest = _LARGEST_FOR_MODERATE[division.type]
-            return 1 / largest < abs(divisor.value) < largest and abs(math.frexp(divisor.value)[0]) != 0.5
-        repeats = uses[divisor] >= _FEWEST_DIVISIONS or (division in changing and divisor not in changing)
-        return repeats or divisor in constants
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        parts = _two_part_reciprocal(instr.args[1]) if is_exact_division(instr) else None
+        if parts and least_size(instr.args[0]) * abs(parts[1].value) >= float(FORMATS[instr.type].tiny):
+            return _times_parts(builder, instr.args[0], *parts)
+        return None
 
-    return {division for division in exact if division not in constants and gains(division)}
+    if function.uses("fdiv"):
+        rewrite(function, expand)
 
 
-def _divide(builder: Builder, division: Instr, is_moderate: bool) -> tuple[Value, Value]:
-    """A quotient, and whether it is right."""
-    type, (dividend, divisor) = division.type, division.args
-    number = partial(Const, type)
+def _two_part_reciprocal(divisor: Value) -> tuple[Const, Const] | None:
+    """If the divisor has n bits of p, no quotient is within 2**-(p + 1 + n) of a tie, relatively.
 
-    def test(predicate: str, left: Value, right: Value) -> Value:
-        return builder.emit("fcmp", "i1", left, right, attr=predicate)
+    The product with these parts is off by at most 2**(2 - 2p). They have one sign, for zeros and infinities.
+    """
+    if not isinstance(divisor, Const):
+        return None
+    limits, exact = FORMATS[divisor.type], 1 / Fraction(divisor.value)
+    if not math.ldexp(math.frexp(divisor.value)[0], limits.nmant - 3).is_integer():
+        return None
+    high = limits.dtype.type(float(exact))
+    if abs(Fraction(float(high))) > abs(exact):
+        high = np.nextafter(high, limits.dtype.type(0))
+    low = limits.dtype.type(float(exact - Fraction(float(high))))
+    return Const(divisor.type, float(high)), Const(divisor.type, float(low))
 
-    def within(value: Value, largest: float) -> Value:
-        return builder.binary(
-            "and", test("ogt", value, number(1 / largest)), test("olt", value, number(largest))
+
+def _times_parts(builder: Builder, dividend: Value, high: Const, low: Const) -> Value:
+    return builder.math("fma", dividend, high, builder.binary("fmul", dividend, low))
+
+
+def by_known_divisor(builder: Builder, dividend: Value, divisor: Value, is_moderate: bool) -> Quick:
+    """For one whose reciprocal the host can compute, or that can leave a loop."""
+    type = divisor.type
+    if not is_moderate and (parts := _two_part_reciprocal(divisor)):
+        least = Const(type, 2.0 ** (FORMATS[type].minexp + 2 - math.frexp(parts[1].value)[1]))
+        is_zero = _compare(builder, "oeq", dividend, 0.0)
+        return Quick(
+            _times_parts(builder, dividend, *parts),
+            builder.binary("or", exceeds(builder, dividend, least), is_zero),
         )
-
     if isinstance(divisor, Const) and divisor.value < 0:
-        dividend, divisor = builder.emit("fneg", type, dividend), number(-divisor.value)
-    reciprocal = builder.binary("fdiv", number(1.0), divisor)
-    guess = builder.binary("fmul", dividend, reciprocal)
-    # With the signs this way round, a zero keeps its own if the divisor is positive.
-    excess = builder.math("fma", guess, divisor, builder.emit("fneg", type, dividend))
-    quotient = builder.math("fma", excess, builder.emit("fneg", type, reciprocal), guess)
+        dividend, divisor = builder.emit("fneg", type, dividend), Const(type, -divisor.value)
+    reciprocal = builder.binary("fdiv", Const(type, 1.0), divisor)
+    quotient = _corrected_product(builder, dividend, divisor, reciprocal)
     if is_moderate:
-        return quotient, within(divisor, _LARGEST_FOR_MODERATE[type])
-    # No quotient passes a limit of NaN, and one that overflowed on the way is NaN itself.
-    largest, size = _LARGEST[type], builder.math("fabs", reciprocal)
-    least = builder.select(test("ogt", size, number(1.0)), size, number(1.0))
+        return Quick(quotient, _within(builder, divisor, _LARGEST_FOR_MODERATE[type]))
+    return Quick(quotient, _shared_test(builder, dividend, divisor, reciprocal, quotient))
+
+
+def by_any_divisor(builder: Builder, dividend: Value, divisor: Value, may_be_zero: bool) -> Quick:
+    """Newton's steps from the hardware's estimate, as the assembler's own division takes them."""
+    type = divisor.type
+    one, negated = Const(type, 1.0), builder.emit("fneg", type, divisor)
+    reciprocal: Value = builder.emit(ARITHMETIC, type, divisor, attr=f"rcp.approx.ftz.f{FORMATS[type].bits}")
+    if type == "double":
+        reciprocal = with_words(builder, high_word(builder, reciprocal), Const("i32", 1))
+        error = builder.math("fma", negated, reciprocal, one)
+        reciprocal = builder.math("fma", reciprocal, builder.math("fma", error, error, error), reciprocal)
+    reciprocal = builder.math("fma", reciprocal, builder.math("fma", negated, reciprocal, one), reciprocal)
+    quotient = _corrected_product(builder, dividend, divisor, reciprocal)
+    # An estimate that is infinite or 0, and an overflow on the way, all give a quotient of NaN or 0.
+    least = Const(type, 1 / _LARGEST[type])
+    holds = builder.binary("and", exceeds(builder, dividend, least), exceeds(builder, quotient, least))
+    if may_be_zero:
+        quotient = builder.math("copysign", quotient, builder.binary("fmul", dividend, reciprocal))
+        holds = builder.binary("or", holds, _compare(builder, "oeq", dividend, 0.0))
+    if (
+        may_be_zero or type == "double"
+    ):  # whose estimate reads too few bits to flush each subnormal reciprocal
+        holds = builder.binary("and", holds, exceeds(builder, reciprocal, least))
+    return Quick(quotient, holds)
+
+
+def _corrected_product(builder: Builder, dividend: Value, divisor: Value, reciprocal: Value) -> Value:
+    """With the signs this way round, a zero keeps its own if the divisor is positive."""
+    guess = reciprocal if constant_of(dividend) == 1 else builder.binary("fmul", dividend, reciprocal)
+    excess = builder.math("fma", guess, divisor, builder.emit("fneg", guess.type, dividend))
+    return builder.math("fma", excess, builder.emit("fneg", guess.type, reciprocal), guess)
+
+
+def _shared_test(
+    builder: Builder, dividend: Value, divisor: Value, reciprocal: Value, quotient: Value
+) -> Value:
+    """Most of it follows from the divisor alone. It lets a dividend of zero pass.
+
+    No quotient passes a limit of NaN, and one that overflowed on the way is NaN itself.
+    """
+    number, largest = partial(Const, divisor.type), _LARGEST[divisor.type]
+    size = builder.math("fabs", reciprocal)
+    least = builder.select(_compare(builder, "ogt", size, 1.0), size, number(1.0))
     least = builder.binary("fmul", least, number(1 / largest))
-    least = builder.select(within(size, largest), least, number(math.nan))
-    zero = builder.select(within(divisor, largest), number(0.0), number(math.nan))
-    is_large = test("oge", builder.math("fabs", quotient), least)
-    return quotient, builder.binary("or", is_large, test("oeq", dividend, zero))
+    least = builder.select(_within(builder, size, largest), least, number(math.nan))
+    zero = builder.select(_within(builder, divisor, largest), number(0.0), number(math.nan))
+    is_zero = builder.emit("fcmp", "i1", dividend, zero, attr="oeq")
+    return builder.binary("or", exceeds(builder, quotient, least), is_zero)
+
+
+def _within(builder: Builder, value: Value, largest: float) -> Value:
+    return builder.binary(
+        "and", _compare(builder, "ogt", value, 1 / largest), _compare(builder, "olt", value, largest)
+    )
+
+
+def _compare(builder: Builder, predicate: str, value: Value, number: float) -> Value:
+    return builder.emit("fcmp", "i1", value, Const(value.type, number), attr=predicate)

@@ -7,7 +7,7 @@ from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Cursor, rewrite
 from numba_ka.ir.model import Const, Function, Instr, Value, defined_by
 from numba_ka.ir.ops import FLOAT_BINARY
-from numba_ka.targets.gpu.nvidia.rare_paths import unless
+from numba_ka.targets.gpu.nvidia.rare_paths import pinned
 
 
 @ir_pass
@@ -39,4 +39,10 @@ def _in_float32(cursor: Cursor, wide: Instr) -> Value:
         if not defined_by(arg, "fpext")
     ]
     quick = cursor.binary(wide.op, *operands)
-    return unless(cursor, tests[0], [quick], [wide])[0] if tests else quick
+    if not tests:
+        return quick
+    before = cursor.block
+    with cursor.only_if(cursor.binary("xor", tests[0], 1)):
+        exact = cursor.binary(wide.op, *(pinned(cursor, arg) for arg in wide.args))
+        exact, rare = cursor.emit("fptrunc", "float", exact), cursor.block
+    return cursor.phi({before: quick, rare: exact})

@@ -14,7 +14,7 @@ from numba_ka.ir.passes.float_shortcuts import shorten_fmod
 from numba_ka.ir.passes.host_code import HostValues
 from numba_ka.ir.passes.host_values import move_slow_constants_to_host
 from numba_ka.ir.passes.if_conversion import convert_ifs
-from numba_ka.ir.passes.integer_divisions import multiply_by_reciprocals
+from numba_ka.ir.passes.integer_divisions import multiply_by_reciprocals, shorten_remainders
 from numba_ka.ir.passes.lower_reports import lower_reports
 from numba_ka.ir.passes.merge_exits import merge_exit_tests
 from numba_ka.ir.passes.narrow import narrow_integers
@@ -22,20 +22,22 @@ from numba_ka.ir.passes.partial_groups import exclude_outside_items
 from numba_ka.ir.passes.rising_tests import merge_rising_tests
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.passes.state_machine import cut_at_barriers
+from numba_ka.ir.passes.tested_conversions import narrow_tested_conversions
 from numba_ka.ir.program import Program
 from numba_ka.specialization import Specialization
 from numba_ka.targets.gpu.arrange import chooses_blocks
 from numba_ka.targets.gpu.grid import Arrangement
+from numba_ka.targets.gpu.nvidia.byte_sums import sum_bytes
 from numba_ka.targets.gpu.nvidia.coalesce import coalesce_rows
-from numba_ka.targets.gpu.nvidia.delay_divisions import delay_divisions
 from numba_ka.targets.gpu.nvidia.dispatch import dispatch
 from numba_ka.targets.gpu.nvidia.distances import add_distances
-from numba_ka.targets.gpu.nvidia.float_divisions import divide_by_reciprocals
 from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
 from numba_ka.targets.gpu.nvidia.invariant_operands import use_invariant_operands
 from numba_ka.targets.gpu.nvidia.late_stores import delay_stores, sink_stores
 from numba_ka.targets.gpu.nvidia.legalize import legalize
 from numba_ka.targets.gpu.nvidia.neighbour_sums import sum_with_neighbours
+from numba_ka.targets.gpu.nvidia.quick_math import shorten_math
+from numba_ka.targets.gpu.nvidia.same_address import join_same_addresses
 from numba_ka.targets.gpu.nvidia.sine_pairs import pair_sines
 from numba_ka.targets.gpu.nvidia.tallies import Tally, find_tallies, tally_in_blocks, threads_for
 from numba_ka.targets.gpu.nvidia.vector_atomics import FIRST_WITH_VECTOR_ATOMICS, join_float_adds
@@ -71,6 +73,7 @@ def lower_for_warps(
     states = cut_at_barriers(function, specialization) if function.uses(*GROUP_OPS) else None
     all_meet = states is None or not states.early_exit
     lower_reports(function, program.facts)
+    narrow_tested_conversions(function, specialization)
     merge_exit_tests(function)
     convert_ifs(function)
     tallies = find_tallies(function, specialization, () if grouped else short_arrays)
@@ -112,6 +115,8 @@ def _shape_accesses(
             coalesce_rows(function, specialization, arrangement.threads)
         share_tables(function, arrangement.threads)
         simplify(function)  # so that the addresses of a thread's items show what they share
+    uncontended = {tally.array for tally in tallies if not tally.is_contended}
+    join_same_addresses(function, specialization, arrangement.threads, uncontended)
     sum_in_warps(function, specialization, arrangement.threads)
     sum_with_neighbours(function, specialization, arrangement.threads)
     if tallies:
@@ -125,11 +130,12 @@ def _shape_accesses(
 def _shorten_arithmetic(function: Function, specialization: Specialization, host: HostValues) -> None:
     use_invariant_operands(function)
     shorten_fmod(function)
+    shorten_remainders(function, specialization)
     narrow_integers(function, specialization)
+    sum_bytes(function)
     add_distances(function)
     multiply_by_reciprocals(function)
-    delay_divisions(function)
-    if specialization.options.fma:  # otherwise the code can be checked for having none
-        divide_by_reciprocals(function)
+    mark_unrolling(function)  # by the length of a round without its rare paths
+    shorten_math(function, specialization)
     move_slow_constants_to_host(function, host)
     pair_sines(function)

@@ -1,26 +1,49 @@
-"""Keeps an instruction behind a branch, for the rare operands on which its quick form is wrong."""
+"""What the quick forms of slow instructions share: their tests, and the branch for where one fails."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import struct
+from typing import NamedTuple
 
-from numba_ka.ir.edit import Cursor
-from numba_ka.ir.model import Instr, Value, defined_by
-from numba_ka.targets.gpu.nvidia.ops import PINNED
+from numba_ka.ir.edit import Builder
+from numba_ka.ir.model import Const, Value, defined_by
+from numba_ka.targets.gpu.nvidia.ops import ARITHMETIC, PINNED
 
 
-def unless(cursor: Cursor, holds: Value, quick: Sequence[Value], originals: Sequence[Instr]) -> list[Value]:
-    """Where the test fails, the originals run, and each is rounded to the type of its quick form."""
+class Quick(NamedTuple):
+    value: Value
+    holds: Value  # whether it is right
 
-    def pinned(value: Value) -> Value:
-        if widened := defined_by(value, "fpext"):
-            return cursor.emit("fpext", "double", pinned(widened.args[0]))
-        return cursor.emit(PINNED, value.type, value)
 
-    before, results = cursor.block, []
-    with cursor.only_if(cursor.binary("xor", holds, 1)):
-        for original, value in zip(originals, quick, strict=True):
-            result = cursor.binary(original.op, *map(pinned, original.args))
-            results.append(result if result.type == value.type else cursor.emit("fptrunc", "float", result))
-        block = cursor.block
-    return [cursor.phi({before: value, block: result}) for value, result in zip(quick, results, strict=True)]
+def pinned(builder: Builder, value: Value) -> Value:
+    """The same float, whose users no compiler takes out of this branch."""
+    if widened := defined_by(value, "fpext"):
+        return builder.emit("fpext", "double", pinned(builder, widened.args[0]))
+    return builder.emit(PINNED, value.type, value)
+
+
+def exceeds(builder: Builder, one: Value, other: Value) -> Value:
+    """True only if the first is larger in size, and neither is NaN.
+
+    Of a float64 it reads the high word as a float32, which spares the slower unit. That is false for sizes
+    from 2**1017 on, and for those that differ only in their low words.
+    """
+    sizes = (builder.math("fabs", _leading_float(builder, value)) for value in (one, other))
+    return builder.emit("fcmp", "i1", *sizes, attr="ogt")
+
+
+def _leading_float(builder: Builder, value: Value) -> Value:
+    """LLVM would take the size of a `high_word` with an instruction of its own."""
+    if value.type == "float":
+        return value
+    if isinstance(value, Const):
+        return Const("float", struct.unpack("<2f", struct.pack("<d", value.value))[1])
+    return builder.emit(ARITHMETIC, "float", value, attr="high_word")
+
+
+def high_word(builder: Builder, number: Value) -> Value:
+    return builder.resize(builder.binary("lshr", builder.reinterpret(number, "i64"), 32), "i32")
+
+
+def with_words(builder: Builder, high: Value, low: Value) -> Value:
+    return builder.emit(ARITHMETIC, "double", low, high, attr="mov.b64")

@@ -5,6 +5,7 @@ The L2 cache takes the atomics on one line one after another, whichever processo
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.privatisation import privatisable_arrays
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, Cursor, rewrite
+from numba_ka.ir.expansions.combine import combine
 from numba_ka.ir.model import (
     BITS,
     FLOATS,
@@ -36,8 +38,10 @@ _MOST_BYTES, _MOST_FOR_ONE = 36 * 1024, 16 * 1024  # of shared memory
 _FEWEST_THREADS, _FEW_UPDATES = 256, 2
 _IDENTITIES = {
     **dict.fromkeys(("add", "or", "xor", "umax"), 0),
-    **{"and": -1, "umin": -1, "smin": 2**31 - 1, "smax": -(2**31), "fadd": -0.0},
+    **{"and": -1, "umin": -1, "smin": 2**31 - 1, "smax": -(2**31)},
+    **{"fadd": -0.0, "fmin": math.inf, "fmax": -math.inf},
 }
+_BY_RANK = {"fmin": "smin", "fmax": "smax"}
 
 
 class Tally(NamedTuple):
@@ -48,9 +52,23 @@ class Tally(NamedTuple):
     copies: int  # floats take compare-and-swap loops, so threads had better not meet
 
     @property
+    def is_contended(self) -> bool:
+        """Whether a warp's lanes may meet in such a loop."""
+        return _needs_loops(self.operation, self.type) and self.copies < WARP
+
+    @property
+    def holds_ranks(self) -> bool:
+        """Extremes of float32 are those of integers in the same order."""
+        return self.type == "float" and self.operation in _BY_RANK
+
+    @property
     def pitch(self) -> int:
         """It puts an element's copies in different banks."""
         return self.size + byte_size(self.type) * (self.copies > 1)
+
+
+def _needs_loops(operation: str, type: str) -> bool:
+    return type == "double" or operation == "fadd"
 
 
 def find_tallies(
@@ -61,13 +79,13 @@ def find_tallies(
     if not sizes or not specialization.disjoint or function.uses(*ACQUIRING):
         return found
     for array, atomic in privatisable_arrays(function).items():
-        operations = _IDENTITIES if atomic.type == "i32" else ("add", "fadd") * (BITS[atomic.type] >= 32)
+        operations = _IDENTITIES if atomic.type in ("i32", *FLOATS) else ("add",) * (atomic.type == "i64")
         if (
             isinstance(array, Param)
             and atomic.variant in operations
             and (size := sizes.get(array.parameter.path))
         ):
-            copies = min(_MOST_FOR_ONE // size, WARP) if atomic.type in FLOATS else 1
+            copies = min(_MOST_FOR_ONE // size, WARP) if _needs_loops(atomic.variant, atomic.type) else 1
             tally = Tally(array, atomic.variant, atomic.type, size, copies)
             if tally.pitch * copies <= room:
                 found.append(tally)
@@ -86,14 +104,15 @@ def threads_for(function: Function, tallies: list[Tally]) -> int:
 @ir_pass
 def tally_in_blocks(function: Function, tallies: list[Tally], threads: int) -> None:
     """For a kernel without groups, whose blocks have at most so many threads."""
-    points_to, arrays = PointsTo(function), {tally.array for tally in tallies}
+    points_to, tally_of = PointsTo(function), {frozenset[Value]({tally.array}): tally for tally in tallies}
 
-    def is_wide_add(instr: Instr) -> bool:
-        return (instr.op, instr.type) == ("atomic", "i64") and not arrays.isdisjoint(
-            points_to.of(instr.args[0])
-        )
+    def in_words(instr: Instr, cursor: Cursor) -> Value | None:
+        tally = tally_of.get(points_to.of(instr.args[0])) if instr.op == "atomic" else None
+        if tally and tally.holds_ranks:
+            return _update_rank(cursor, instr)
+        return _add_by_halves(cursor, instr) if tally and tally.type == "i64" else None
 
-    rewrite(function, lambda instr, cursor: _add_by_halves(cursor, instr) if is_wide_add(instr) else None)
+    rewrite(function, in_words)
     start, end = Cursor(function, Block()), Cursor(function, Block())
     for cursor in start, end:
         cursor.move_to(cursor.new_block())
@@ -113,7 +132,9 @@ def tally_in_blocks(function: Function, tallies: list[Tally], threads: int) -> N
 
 def _clear(cursor: Cursor, tally: Tally, buffer: Buffer, threads: int) -> Value:
     """Gives the thread's copy. It differs within a warp, and among the warps' first lanes."""
-    identity = Const(tally.type, _IDENTITIES[tally.operation])
+    identity: Value = Const(tally.type, _IDENTITIES[tally.operation])
+    if tally.holds_ranks:
+        identity = _swap_rank(cursor, identity)
     with _own_offsets(cursor, buffer.size, buffer.alignment, threads) as offset:
         cursor.emit(
             "store", "void", cursor.emit("ptradd", "ptr", buffer, offset), identity, attr=buffer.alignment
@@ -131,13 +152,29 @@ def _flush(cursor: Cursor, tally: Tally, buffer: Buffer, threads: int) -> None:
     with _own_offsets(cursor, tally.size, buffer.alignment, threads) as offset:
         first = cursor.emit("ptradd", "ptr", buffer, offset)
         places = [cursor.emit("ptradd", "ptr", first, i64(n * tally.pitch)) for n in range(tally.copies)]
-        total, *others = [cursor.emit("load", type, place, attr=buffer.alignment) for place in places]
+        loads: list[Value] = [cursor.emit("load", type, place, attr=buffer.alignment) for place in places]
+        total, *others = loads
+        if tally.holds_ranks:
+            total = cursor.reinterpret(_swap_rank(cursor, total), type)
         for other in others:
-            total = cursor.binary(tally.operation, total, other)
+            total = combine(cursor, tally.operation, total, other)
         identity = cursor.reinterpret(Const(type, _IDENTITIES[tally.operation]), bits)
         with cursor.only_if(cursor.compare("ne", cursor.reinterpret(total, bits), identity)):
             element = cursor.emit("ptradd", "ptr", tally.array, offset)
             cursor.emit("atomic", type, element, total, attr=tally.operation)
+
+
+def _swap_rank(builder: Builder, value: Value) -> Value:
+    """From a float's bits to an integer that orders as it does, and back."""
+    bits = builder.reinterpret(value, "i32")
+    return builder.binary("xor", bits, builder.binary("lshr", builder.binary("ashr", bits, 31), 1))
+
+
+def _update_rank(cursor: Cursor, atomic: Instr) -> Value:
+    pointer, value = atomic.args
+    number = cursor.math(atomic.variant, value, Const("float", _IDENTITIES[atomic.variant]))  # never NaN
+    cursor.emit("atomic", "i32", pointer, _swap_rank(cursor, number), attr=_BY_RANK[atomic.variant])
+    return value
 
 
 def _add_by_halves(cursor: Cursor, atomic: Instr) -> Value:

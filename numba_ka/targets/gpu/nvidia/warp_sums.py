@@ -9,14 +9,12 @@ from __future__ import annotations
 from functools import partial
 
 from numba_ka.ir.analysis.addresses import split_constant
-from numba_ka.ir.analysis.uniformity import Uniformity, differs_by_item
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Cursor, merge_into_last
-from numba_ka.ir.model import Const, Function, Instr, Value, i64
-from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.ir.model import Const, Function, Value, i64
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.specialization import Specialization
-from numba_ka.targets.gpu.nvidia.add_runs import Run, find_add_runs, unused_float_adds
+from numba_ka.targets.gpu.nvidia.add_runs import Run, find_add_runs, uniformity_in_warps, unused_float_adds
 from numba_ka.targets.gpu.nvidia.hardware import WARP
 from numba_ka.targets.gpu.nvidia.ops import CONVERGED
 from numba_ka.targets.gpu.thread_numbers import thread_number
@@ -30,15 +28,7 @@ def sum_in_warps(function: Function, specialization: Specialization, threads: in
     adds = unused_float_adds(function)
     if not adds or threads < WARP or function.uses("meeting_lanes"):
         return
-    last, row = len(specialization.groupsize) - 1, specialization.groupsize[-1]
-
-    def differs_in_warp(instr: Instr) -> bool:
-        """Likely to. The code checks."""
-        if instr.op == "global_id" or (instr.op == "local_id" and row % WARP == 0):
-            return instr.axis == last
-        return differs_by_item(instr)
-
-    uniformity = Uniformity(function, normalize(function), differs_in_warp)
+    uniformity = uniformity_in_warps(function, specialization)
     keys = {add: split_constant(add.args[0])[0] for add in adds if uniformity.is_uniform(add.args[0])}
     runs = [
         run[start : start + _MOST_TOGETHER]

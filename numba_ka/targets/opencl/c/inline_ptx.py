@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 from numba_ka.ir.model import BITS, FLOATS, Instr
-from numba_ka.targets.gpu.nvidia.ops import ACQUIRE, ADD_DISTANCE, ADD_FLOATS, CONVERGED, OPAQUE, PINNED
+from numba_ka.targets.gpu.nvidia.ops import (
+    ACQUIRE,
+    ADD_DISTANCE,
+    ADD_FLOATS,
+    ARITHMETIC,
+    CONVERGED,
+    IN_WARP,
+    OPAQUE,
+    PINNED,
+    ptx_text,
+)
 from numba_ka.targets.opencl.c.builtins import Builtins
 from numba_ka.targets.opencl.c.expressions import Expr, binary, c_type, call, cast
 from numba_ka.targets.opencl.ops import SATURATED
@@ -57,6 +67,10 @@ class NvidiaBuiltins(Builtins):
         if op == ADD_DISTANCE:
             operands = (cast(arg, "int") for arg in args)
             return self.ptx("add_distance", "int", "sad.s32 %0, %1, %2, %3;", *operands, pure=True)
+        if op in (ARITHMETIC, IN_WARP):
+            name, result = instr.variant.replace(".", "_"), "void" if type == "void" else c_type(type)
+            operands = (cast(arg, c_type(value.type)) for arg, value in zip(args, instr.args, strict=True))
+            return self.ptx(name, result, ptx_text(instr, "%"), *operands, pure=op == ARITHMETIC)
         if op == SATURATED:
             text = f"cvt.rzi.s{BITS[type]}.f{bits} %0, %1;"
             return self.ptx(f"{args[0].type}_to_{c_type(type)}", c_type(type), text, *args, pure=True)

@@ -1,0 +1,66 @@
+import pytest
+
+from numba_ka.ir.passes.partial_groups import exclude_outside_items
+from numba_ka.targets.gpu import grid, jam
+from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
+from numba_ka.targets.gpu.versioning import version_and_coarsen
+from tests.ir.passes.interpreter import row, run_group
+from tests.ir.passes.support import launch, parse
+
+LAUNCH = launch(whole_groups=False)
+ALL_PAIRS = """
+    %i: i64 = global_id[0]
+    %is_left_out: i1 = icmp[eq] %i, 33:i64
+    br %is_left_out, leave, first
+first:
+    br test
+test:
+    %j: i64 = phi first 0:i64, round %next
+    %sum: i64 = phi first %i, round %more
+    %goes_on: i1 = icmp[slt] %j, %n
+    br %goes_on, round, end
+round:
+    %at: ptr = ptradd %q, {index}
+    %other: i64 = load[1] %at
+    %more: i64 = xor %sum, %other
+    %next: i64 = add %j, 1:i64
+    br test
+end:
+    %own: ptr = ptradd %p, %i
+    %old: i64 = load[1] %own
+    %new: i64 = add %old, %sum
+    store[1] %own, %new
+    br leave
+leave:
+    ret"""
+
+
+def arranged(body):
+    function = parse(body)
+    exclude_outside_items(function, LAUNCH, False)
+    return function, version_and_coarsen(function, LAUNCH, HARDWARE)
+
+
+@pytest.mark.parametrize(("items", "threads"), [(127, 127), (128, 32), (255, 159), (259, 67)])
+@pytest.mark.parametrize("rounds", [0, 2])
+def test_each_item_runs_once(monkeypatch, items, threads, rounds):
+    for module in grid, jam:
+        monkeypatch.setattr(module, "FEWEST_JAMMED", 32)
+    function, arrangement = arranged(ALL_PAIRS.format(index="%j"))
+    assert (arrangement.items, items - 3 * arrangement.jam_spacing((items,))) == (4, threads)
+    arrays = {(0,): dict.fromkeys(range(items), 1000), (2,): {0: 5, 1: 3}}
+    found = run_group(function, row(threads + 2), {(1,): rounds, "ndrange": items}, arrays)[0,]
+    assert found == {i: 1000 + (i ^ 6 if rounds else i) * (i != 33) for i in range(items)}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        ALL_PAIRS.format(index="%sum"),
+        ALL_PAIRS.format(index="%j").replace("%j, %n", "%j, %i"),
+        ALL_PAIRS.format(index="%j").replace("load[1] %own", "atomic[add] %own, 1:i64"),
+    ],
+    ids=["own loads", "own length", "atomic"],
+)
+def test_other_loops_keep_a_thread_for_each_item(body):
+    assert arranged(body)[1].items == 1
