@@ -73,7 +73,7 @@ class Values:
     def in_loop(self, instr: Instr) -> bool:
         return self.home[instr] in self.shapes.divergence.flow.loop_of
 
-    def _is_invariant(self, instr: Instr) -> bool:
+    def is_invariant(self, instr: Instr) -> bool:
         """Whether it stands in a loop, and is the same in all its rounds."""
         if (loop := self.shapes.divergence.flow.loop_of.get(self.home[instr])) is None:
             return False
@@ -118,7 +118,7 @@ class Values:
         if rule.pattern.base is not None:
             return [constant(instr.type, rule.pattern.base)], None
         # Negative indices are rare, so a branch beats a select. But LLVM can hoist only a select.
-        if self.lanes == 1 and is_wraparound(instr) and not self._is_invariant(instr):
+        if self.lanes == 1 and is_wraparound(instr) and not self.is_invariant(instr):
             negative, wrapped, index = map(self.scalar, instr.args)
             return [self.code.either(self.code.negate(negative), lambda: index, lambda: wrapped)], None
         scalars, tests = [], [self.scalars(arg)[1] for arg in instr.args]

@@ -38,7 +38,7 @@ def slides(values: Values, access: Instr) -> bool:
         return False
     moved = 0
     for term, scale in linear_terms(split_pointer(access.args[0])[1]):
-        if isinstance(term, Instr) and values.home[term] in loop.blocks:
+        if isinstance(term, Instr) and values.home[term] in loop.blocks and not values.is_invariant(term):
             if not isinstance(step := loop.increment(term), Const):
                 return False
             moved += scale * step.value

@@ -16,7 +16,7 @@ from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.wraparound import is_wraparound
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
-from numba_ka.ir.model import Block, Const, Flags, Function, Instr, Param, Value, i64
+from numba_ka.ir.model import Block, Const, Flags, Function, Instr, Param, Value, defined_by, i64
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.specialization import Specialization
 
@@ -60,6 +60,13 @@ def _has_role(value: Value, *roles: str) -> bool:
     return isinstance(value, Param) and value.parameter.role in roles
 
 
+def _unless_zero(divisor: Value) -> Value | None:
+    """The `n` of `1 if n == 0 else n`."""
+    choice = defined_by(divisor, "select")
+    test = choice and defined_by(choice.args[0], "icmp")
+    return choice.args[2] if choice and test and (test.predicate, test.args) == ("eq", [choice.args[2], i64(0)]) else None
+
+
 class _Splitting:
     def __init__(
         self, function: Function, specialization: Specialization, axis: int, only_likely: bool = False
@@ -71,6 +78,7 @@ class _Splitting:
         )
         self.only_likely, self.doubtful = only_likely, False
         self.replacements: dict[Value, Value] = {}
+        self.lowered: dict[Instr, Value] = {}  # the remainders that subtract a period, as `(x - 1 + n) % n`
         self.margins: dict[Hashable, Affine] = {}  # none is negative in the interior
         self.terms: dict[Value, None] = {}  # none may be huge
         self.ends: set[Value] = set()  # the arguments that are used like the length of a row
@@ -87,9 +95,20 @@ class _Splitting:
             if (index := self.indices.of(args[2], block)) and self._keeps_its_sign(index):
                 self._replace(instr, args[2], index, [(ZERO, index, 0)], self._is_near(index))
             return
-        if name not in ("icmp", "smin", "smax", "floor_rem", "urem", "and"):
-            return
+        if name == "select" and isinstance(outcome := self.replacements.get(args[0]), Const):
+            chosen = args[1 if outcome.value else 2]
+            self._replace(instr, chosen, self.indices.of(chosen, block), [], likely=True)
+        elif name == "abs" and (index := self.indices.of(args[0], block)):
+            if index.step == 1 and self._is_near(index):
+                self._replace(instr, args[0], index, [(ZERO, index, 0)], likely=True)
+        elif name in ("icmp", "smin", "smax", "floor_rem", "urem", "and"):
+            self._settle_against_limit(instr, block)
+
+    def _settle_against_limit(self, instr: Instr, block: Block) -> None:
+        name, args = instr.operation, instr.args
         index, limit = (self.indices.of(arg, block) for arg in args)
+        if name.endswith("rem") and (divisor := _unless_zero(args[1])):  # no interior has a period of 0
+            limit = self.indices.of(divisor, block)
         if index is None or limit is None:
             return
         side = int(bool(limit.step) and name in ("icmp", "smin", "smax"))
@@ -105,10 +124,18 @@ class _Splitting:
             if self._is_end(limit, index):
                 self._replace(instr, args[side], index, [(index, limit, 0)], self._is_near(index))
         elif name != "and" or not (limit.scales or limit.fixed & limit.fixed + 1):
-            period = limit.moved(name == "and")
-            if self._is_near(index) and self._is_end(period, index):
-                orders = [(ZERO, index, 0), (index, period, 1)]
-                self._replace(instr, args[0], index, orders, bool(period.scales) or name != "and")
+            self._settle_remainder(instr, index, limit.moved(name == "and"))
+
+    def _settle_remainder(self, instr: Instr, index: Affine, period: Affine) -> None:
+        lowered = index.plus(period, -1)
+        adds_period = period.key <= index.key if period.scales else abs(lowered.fixed) < abs(index.fixed)
+        if adds_period and self._is_near(lowered):
+            index, self.lowered[instr] = lowered, instr.args[1] if period.scales else i64(period.fixed)
+        else:
+            self.lowered.pop(instr, None)
+        if self._is_near(index) and self._is_end(period, index):
+            orders = [(ZERO, index, 0), (index, period, 1)]
+            self._replace(instr, instr.args[0], index, orders, bool(period.scales) or instr.op != "and")
 
     def _settle_guard(self, test: Instr, predicate: str, index: Affine, limit: Affine) -> None:
         if predicate[0] == "u":
@@ -208,6 +235,9 @@ class _Splitting:
         for test in tests:
             high = builder.select(test, high, 0)
         builder.emit("ret", "void")
+        for instr, period in self.lowered.items():
+            if self.replacements.pop(instr, None):
+                instr.op, instr.args[1] = "sub", period
         function.replace(self.replacements)
         simplify(function)
         bounds = Function(function.params, [Block(builder.instrs)])
