@@ -1,6 +1,7 @@
 """NumPy's operators and functions on small arrays."""
 
 import numpy as np
+import pytest
 
 from tests.conformance.support import kernel_from
 
@@ -265,3 +266,17 @@ def test_python_floats_in_an_array_adapt(backend):
     sizes = np.zeros(len(lines), int)
     kernel_from("sizes, v", lines)(sizes, np.ones(3, np.float32), ndrange=1)
     assert sizes.tolist() == [4] * len(expressions) + [8]
+
+
+@pytest.mark.only_on("cpu", "cuda")
+def test_sorting_and_medians(backend):
+    v = sample(11)
+    v[::2, 3], v[::3, 5], v[::4, 9], v[1, 0] = np.nan, np.inf, np.nan, -np.inf
+    check_expressions(
+        [
+            *("np.sort(v)", "np.sort(v[:1])", "np.sort(v[:0])", "np.sort(n[0])", "np.sort(n[1] > 2)"),
+            *("np.median(v[:6])", "np.median(v[6:].astype(np.float32))", "np.median(n, 0, keepdims=True)"),
+        ],
+        v=v,
+        n=(sample(3, 4) * 9).astype(np.int16),
+    )
