@@ -161,3 +161,33 @@ def test_sums_of_short_integers_in_loops_of_any_length():
     for length in (0, 5, 2**15, 2**15 + 9, 2**16):
         window(x, length, out, ndrange=70, backend="cpu")
         np.testing.assert_array_equal(out, running[length : length + 70] - running[:70])
+
+
+@pytest.mark.parametrize(("dtype", "wider"), [(np.float32, np.float64), (np.float64, np.longdouble)])
+def test_whole_powers(dtype, wider):
+    if np.finfo(wider).nmant == np.finfo(dtype).nmant:
+        pytest.skip("this machine has no type wider than float64")
+
+    @ka.kernel
+    def powers(x: ka.Const, y: ka.Const, k, out):
+        i = ka.index()
+        out[0, i], out[1, i], out[2, i] = x[i] ** y[i], x[i] ** k, x[i] ** -13
+        if i % 3:
+            out[3, i] = x[i] ** y[i]
+
+    info, specials = np.finfo(dtype), special_values(dtype)
+    everywhere = 2.0 ** np.linspace(info.minexp - info.nmant, info.maxexp - 0.01, 4000)
+    x = np.concatenate([RANDOM.uniform(-1.2, 1.2, 4000), everywhere]).astype(dtype)
+    y = (RANDOM.integers(-600, 600, x.size) >> RANDOM.integers(0, 10, x.size)).astype(dtype)
+    y[::37] += 0.5
+    exponents = np.array([*specials, -3, 2, 511, 512], dtype)
+    x, y = np.append(x, specials.repeat(exponents.size)), np.append(y, np.tile(exponents, specials.size))
+    out = np.zeros((4, x.size), dtype)
+    for k in (0, 1, -1, 7, -300, 2.25):
+        powers(x, y, k, out, ndrange=x.size, backend="cpu")
+        for row, exponent in zip(out, (y, k, -13), strict=False):
+            with np.errstate(all="ignore"):
+                exact = x.astype(wider) ** np.asarray(exponent, wider)
+            assert errors_in_ulp(row, exact).max() < 2
+    masked = np.arange(x.size) % 3 > 0
+    np.testing.assert_array_equal(out[3, masked], out[0, masked])  # whatever the other lanes hold

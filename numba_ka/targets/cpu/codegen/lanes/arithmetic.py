@@ -17,6 +17,7 @@ from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant, spell
 from numba_ka.targets.cpu.codegen.lanes import conversions
 from numba_ka.targets.cpu.codegen.lanes.division import divide, divide_by_constant
 from numba_ka.targets.cpu.codegen.lanes.square_root import square_root
+from numba_ka.targets.cpu.codegen.lanes.whole_powers import power
 
 
 def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mask: Reg | None = None) -> Reg:
@@ -49,6 +50,8 @@ def apply(context: Context, instr: Instr, element: str, operands: list[Reg], mas
         return code.call(callee, element, lanes, *operands, *intrinsic[1], flags=instr.flags)
     if instr.variant in ("sin", "cos", "tan"):
         return _circular(context, instr.variant, operands[0], mask)
+    if instr.variant == "pow":
+        return _power(context, instr, operands[0], operands[1], mask)
     if instr.variant in vecmath.FUNCTIONS:
         return code.call(_define(context, instr.variant, operands[0]), element, lanes, *operands)
 
@@ -121,6 +124,17 @@ def _division(context: Context, instr: Instr, left: Reg, right: Reg, mask: Reg |
     if left.lanes and left.element == "i64":
         context.remarks.add(instr, "scalar where the operands of this division are huge")
     return divide(code, instr.op, left, right, mask, avx2)
+
+
+def _power(context: Context, instr: Instr, base: Reg, exponent: Reg, mask: Reg | None) -> Reg:
+    code = context.code
+
+    def general() -> Reg:
+        return code.call(_define(context, "pow", base), *base[:2], base, code.like(base, exponent))
+
+    if base.element == "double" and not context.machine.fma:
+        return general()
+    return power(code, base, exponent, constant_of(instr.args[1]), mask, general)
 
 
 def _circular(context: Context, name: str, angle: Reg, mask: Reg | None) -> Reg:

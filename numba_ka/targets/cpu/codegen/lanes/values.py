@@ -22,6 +22,7 @@ from numba_ka.targets.cpu.codegen.lanes.widths import FAR_SHIFTS, IDIOMS, Form, 
 _NARROWING_DEPTH = 8
 _MOST_UNWRITTEN = 16  # pointers in a chain, each made from the last
 _NEAR = 2**30
+_MAY_BE_SCALAR = {"select": 0, "ptradd": 0, "pow": 1}  # the position of such an operand
 
 Held = TypeVar("Held")
 
@@ -294,7 +295,7 @@ class Values:
         if form := self.widths.forms.get(instr):
             return self._in_form(instr, form, mask)
         operands = [
-            self.operand(arg) if position == 0 and instr.op in ("select", "ptradd") else self.vector(arg)
+            self.operand(arg) if position == _MAY_BE_SCALAR.get(instr.operation) else self.vector(arg)
             for position, arg in enumerate(instr.args)
         ]
         return arithmetic.apply(self.context, instr, instr.type, operands, mask)
