@@ -64,7 +64,11 @@ def _unless_zero(divisor: Value) -> Value | None:
     """The `n` of `1 if n == 0 else n`."""
     choice = defined_by(divisor, "select")
     test = choice and defined_by(choice.args[0], "icmp")
-    return choice.args[2] if choice and test and (test.predicate, test.args) == ("eq", [choice.args[2], i64(0)]) else None
+    return (
+        choice.args[2]
+        if choice and test and (test.predicate, test.args) == ("eq", [choice.args[2], i64(0)])
+        else None
+    )
 
 
 class _Splitting:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from numba_ka.ir.analysis.cfg import Loop
-from numba_ka.ir.model import Instr
-from numba_ka.ir.ops import ACCESSES
+from numba_ka.ir.model import Instr, constant_of
+from numba_ka.ir.ops import ACCESSES, DIVISIONS
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
@@ -101,6 +101,8 @@ class VersionChoice:
         return not self.gathers.isdisjoint(accesses)
 
     def _works(self, loop: Loop) -> bool:
-        work = sum(cost_of(instr) for block in loop.blocks for instr in block.instrs)
+        instrs = [instr for block in loop.blocks for instr in block.instrs]
+        divides = any(i.op in DIVISIONS and constant_of(i.args[1]) is None for i in instrs)
+        work = sum(map(cost_of, instrs)) + divides * _WORTH_REGROUPING
         tests = (source.terminator.args[0] for source, _ in loop.exits)
         return work >= _WORTH_REGROUPING and any(self.body.shapes(self.probe).of(t) is None for t in tests)
