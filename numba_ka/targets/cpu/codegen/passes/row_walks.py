@@ -9,14 +9,14 @@ from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
-from numba_ka.ir.model import TRUE, Block, Function, Instr, Value, byte_size, defined_by, i64
+from numba_ka.ir.model import INTEGERS, TRUE, Block, Function, Instr, Value, byte_size, defined_by, i64
 from numba_ka.ir.ops import PURE
 from numba_ka.ir.passes.loop_form import normalize, preheader
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.specialization import Specialization
 
-_ROUNDS = 4
-_LONGEST_BODY = 60  # instructions
+_ROUNDS, _BYTES = 4, 32
+_LONGEST_BODY, _LONGEST_SUM = 60, 24  # instructions
 _UNROLLABLE = ("load", "store")
 
 
@@ -35,8 +35,30 @@ def unroll_row_walks(function: Function, specialization: Specialization, axis: i
         if ranges.of(test.args[1])[0] > WHOLE["i64"][0] + _ROUNDS and _walks_rows(
             loop, test.args[0], uniformity
         ):
-            _unroll(function, loop, preheader(loop, flow), test)
+            _unroll(function, loop, preheader(loop, flow), test, _ROUNDS)
     simplify(function)
+
+
+@ir_pass
+def unroll_byte_sums(function: Function, specialization: Specialization) -> None:
+    """For scalar code. LLVM then sums whole vectors of bytes. A loop would get the lanes of its total."""
+    flow = normalize(function)
+    ranges = Ranges(function, specialization, flow)
+    for loop in filter(sums_bytes, flow.loops.values()):
+        test = _counting_test(loop)
+        if test and ranges.of(test.args[1])[0] > WHOLE["i64"][0] + _BYTES:
+            _unroll(function, loop, preheader(loop, flow), test, _BYTES)
+    simplify(function)
+
+
+def sums_bytes(loop: Loop) -> bool:
+    """Whether it only reads along rows of bytes, and adds up integers."""
+    test, body, phis = _counting_test(loop), loop.latches[0].instrs, loop.header.phis
+    if test is None or len(body) > _LONGEST_SUM or len(phis) < 2:
+        return False
+    accesses = [instr for instr in body if instr.op in _UNROLLABLE]
+    steps = {(i.op, i.type, dict(split_offset(i.args[0])[1]).get(test.args[0])) for i in accesses}
+    return steps == {("load", "i8", 1)} and all(p.type in INTEGERS and loop.increment(p) for p in phis)
 
 
 def _counting_test(loop: Loop) -> Instr | None:
@@ -69,15 +91,15 @@ def _walks_rows(loop: Loop, counter: Value, uniformity: Uniformity) -> bool:
     return False
 
 
-def _unroll(function: Function, loop: Loop, entry: Block, test: Instr) -> None:
+def _unroll(function: Function, loop: Loop, entry: Block, test: Instr, count: int) -> None:
     header, body, phis = loop.header, loop.latches[0], loop.header.phis
     head, rounds = Block(), Block()
     builder = Builder(head.instrs, test.location)
     carried: dict[Value, Instr] = {phi: builder.phi({entry: phi.incoming(entry)}) for phi in phis}
-    limit = builder.binary("add", test.args[1], 1 - _ROUNDS)
+    limit = builder.binary("add", test.args[1], 1 - count)
     builder.branch(builder.compare("slt", carried[test.args[0]], limit), rounds, header)
     values: dict[Value, Value] = dict(carried)
-    for _ in range(_ROUNDS):
+    for _ in range(count):
         values[test] = TRUE
         for instr in body.instrs[:-1]:
             values[instr] = copy = instr.copy()

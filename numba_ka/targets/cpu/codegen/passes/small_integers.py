@@ -18,7 +18,7 @@ from numba_ka.ir.passes.simplify import remove_dead_code, simplify
 from numba_ka.specialization import Specialization
 
 _BYTE, _HALF = (0, 2**8 - 1), (0, 2**16 - 1)
-_TERM, _MANY_TERMS = (-(2**11), 2**11), 3
+_TERM, _MANY_TERMS = (-(2**16), 2**16), 3
 
 
 @ir_pass

@@ -18,7 +18,8 @@ from numba_ka.targets.cpu.codegen.emit.tournament import each_turn
 from numba_ka.targets.cpu.codegen.lanes.loop_nest import has_free_rounds
 from numba_ka.targets.cpu.codegen.passes.fast_math import settle_fast_math
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
-from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_row_walks
+from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_byte_sums, unroll_row_walks
+from numba_ka.targets.cpu.codegen.passes.small_integers import sum_small_terms_first
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.wavefront import Wavefront, plan_wavefront
@@ -36,20 +37,19 @@ def _scalar_version(context: Context, function: Function, rank: int) -> RowLoop:
     specialization = context.specialization
 
     def planned(version: Function) -> RowLoop:
-        if blocks := _free_blocks(version):
-            from_data = derived_from_data(version)
-            steps = {instr for block in blocks for instr in block.instrs if instr in from_data}
-            ends = {instr for instr in version.instructions() if instr.op == "trunc"}
-            narrow_integers(version, specialization, steps | ends)
         normalize(version)
         return RowLoop.of(context, Body(version, specialization), rank, 1)
 
     convert_ifs(function, eager=_free_blocks(function))
     normalize(function)
-    short = function.copy()
-    if _free_blocks(short) and assume_short_sums(short, specialization):
-        return planned(function)._replace(usual=planned(short).usual)
-    return planned(function)
+    if not _free_blocks(function) or not any(i.type in ("i8", "i16") for i in function.instructions()):
+        return planned(function)
+    narrow = function.copy()
+    assumes = assume_short_sums(narrow, specialization)
+    unroll_byte_sums(narrow, specialization)
+    sum_small_terms_first(narrow, specialization)
+    narrow_integers(narrow, specialization, derived_from_data(narrow))
+    return planned(function)._replace(usual=planned(narrow).usual) if assumes else planned(narrow)
 
 
 class Contenders:

@@ -15,6 +15,7 @@ from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.loop_nest import has_free_rounds
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.memory.accesses import is_scattered, is_strided
+from numba_ka.targets.cpu.codegen.passes.row_walks import sums_bytes
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, MOST_REGISTERS, choose_lanes, may_spin
 
@@ -40,6 +41,8 @@ class VersionChoice:
 
     def wants_versions(self, blocked: bool) -> bool:
         """A kernel with versions runs row by row, so one whose rows share their loads needs more reason."""
+        if self.possible and any(map(self._sums_own_bytes, self.body.flow.loops.values())):
+            return True
         if blocked:
             return bool(self.walks) or any(map(has_free_rounds, self.gathering))
         work = sum(map(cost_of, self.body.home))
@@ -93,6 +96,12 @@ class VersionChoice:
             return len(self.gathers)
         pieces = {move for move in self.body.row_moves(self.probe, self.machine).values() if not move.chunks}
         return len(self._single_accesses(is_strided)) + len(pieces)
+
+    def _sums_own_bytes(self, loop: Loop) -> bool:
+        loads = (instr for instr in loop.latches[0].instrs if instr.op == "load")
+        return sums_bytes(loop) and any(
+            is_strided(self.body.shapes(self.probe), self.machine, i) for i in loads
+        )
 
     def _gathers(self, loop: Loop) -> bool:
         accesses = [instr for block in loop.blocks for instr in block.instrs if instr.op in ACCESSES]
