@@ -150,6 +150,14 @@ def test_a_store_sinks_below_loads_of_other_elements(place, disjoint, between, s
     check(sink_stores, store + load + end, after + end, launch(disjoint=disjoint))
 
 
+def test_an_atomic_sinks_too_unless_its_result_is_used():
+    add, load = "%old: float = atomic[fadd] %p, %f\n", "%x: float = load[4] %q\n"
+    end = "store[4] %q, {}\nret"
+    check(sink_stores, add + load + end.format("%x"), load + add + end.format("%x"), launch(disjoint=True))
+    check_unchanged(sink_stores, add + load + end.format("%old"), launch(disjoint=True))
+    check_unchanged(sink_stores, add + load + end.format("%x"), launch(disjoint=False))
+
+
 def test_a_store_of_a_constant_waits_for_the_load_of_its_element():
     body = "%x: i32 = load[4] %p\n%y: i32 = add %x, 1:i32\nstore[4] {}\nret"
     function = transformed(delay_stores, body.format("%p, 7:i32"))

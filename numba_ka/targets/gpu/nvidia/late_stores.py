@@ -21,9 +21,11 @@ _MOST_WAITING = 24  # stores, each of which keeps a value in a register
 def sink_stores(function: Function, specialization: Specialization) -> None:
     """Below later loads of other elements, as in `x[i, c] += v[i, c]`, so that all are under way at once.
 
-    The assembler cannot, since it takes any two arrays that are written to overlap.
+    The assembler cannot, since it takes any two arrays that are written to overlap. An atomic whose result
+    is not used counts as a store.
     """
     points_to, invariant = PointsTo(function), invariant_loads(function, specialization)
+    used = function.use_counts()
 
     def clash(load: Instr, store: Instr) -> bool:
         (one, start), (other, first) = split_constant(load.args[0]), split_constant(store.args[0])
@@ -35,8 +37,9 @@ def sink_stores(function: Function, specialization: Specialization) -> None:
         places: dict[Instr, float] = {instr: place for place, instr in enumerate(block.instrs)}
         waiting: list[Instr] = []
         for place, instr in enumerate(block.instrs):
-            is_global = instr.op in ("load", "store") and points_to.spaces(instr.args[0]) == {"global"}
-            if is_global and instr.op == "store" and len(waiting) < _MOST_WAITING:
+            writes = instr.op == "store" or (instr.op == "atomic" and not used[instr])
+            is_global = (writes or instr.op == "load") and points_to.spaces(instr.args[0]) == {"global"}
+            if is_global and writes and len(waiting) < _MOST_WAITING:
                 waiting.append(instr)
             elif is_global and instr.op == "load" and not any(clash(instr, store) for store in waiting):
                 places.update(dict.fromkeys(() if instr in invariant else waiting, place + 0.5))
