@@ -67,8 +67,8 @@ def _spacing(builder: Builder, function: Function, rank: int, items: int) -> Val
 
 def _expect_guards(function: Function) -> None:
     """Turns the returns that a kernel starts with into assumptions, as far as positions decide them."""
-    from_data, block = derived_from_data(function), function.blocks[0]
-    while all(i.op in PURE or i.op in ("load", "expect") for i in block.instrs[:-1]):
+    from_data, headers, block = derived_from_data(function), ControlFlow(function).loops, function.blocks[0]
+    while block not in headers and all(i.op in PURE or i.op in ("load", "expect") for i in block.instrs[:-1]):
         onward = [target for target in block.successors if [i.op for i in target.instrs] != ["ret"]]
         if len(onward) != 1 or not from_data.isdisjoint(block.terminator.args):
             break

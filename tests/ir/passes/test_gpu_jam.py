@@ -59,8 +59,9 @@ def test_each_item_runs_once(monkeypatch, items, threads, rounds):
         ALL_PAIRS.format(index="%sum"),
         ALL_PAIRS.format(index="%j").replace("%j, %n", "%j, %i"),
         ALL_PAIRS.format(index="%j").replace("load[1] %own", "atomic[add] %own, 1:i64"),
+        "br spin\nspin:\nbr %c, spin, end\nend:\nret",
     ],
-    ids=["own loads", "own length", "atomic"],
+    ids=["own loads", "own length", "atomic", "endless"],
 )
 def test_other_loops_keep_a_thread_for_each_item(body):
     assert arranged(body)[1].items == 1
