@@ -191,3 +191,21 @@ def test_whole_powers(dtype, wider):
             assert errors_in_ulp(row, exact).max() < 2
     masked = np.arange(x.size) % 3 > 0
     np.testing.assert_array_equal(out[3, masked], out[0, masked])  # whatever the other lanes hold
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_division_by_a_short_constant_keeps_its_bits(dtype):
+    @ka.kernel
+    def kernel(x: ka.Const, out):
+        i = ka.index()
+        out[i] = (x[i] + 65) / 18, (x[i] - 65) / -0.375, (x[i] + 65) / 999_983
+
+    size = np.dtype(dtype).itemsize
+    x = np.random.default_rng(0).integers(0, 256, 2**16 * size, np.uint8).view(dtype)
+    x[:6] = -65, 65, np.inf, -np.inf, np.finfo(dtype).max, np.nextafter(dtype(-65), 0)
+    out = np.zeros((x.size, 3), dtype)
+    kernel(x, out, ndrange=x.size, backend="cpu")
+    with np.errstate(all="ignore"):
+        expected = np.stack([(x + 65) / 18, (x - 65) / -0.375, (x + 65) / 999_983], axis=1)
+    np.testing.assert_array_equal(out, expected)
+    np.testing.assert_array_equal(np.signbit(out[:2]), np.signbit(expected[:2]))

@@ -13,12 +13,14 @@ from functools import partial
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.model import Function, Instr, constant_of
 from numba_ka.ir.ops import ACQUIRING, DIVISIONS
+from numba_ka.ir.passes.constant_divisions import divide_by_short_constants
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.float_shortcuts import shorten_fmod, shorten_half_powers
 from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.remainders import find_remainders
 from numba_ka.ir.passes.reuse_loads import reuse_loads
+from numba_ka.ir.passes.tested_conversions import narrow_tested_conversions
 from numba_ka.ir.passes.unroll import (
     holds_barrier,
     moves_along_row,
@@ -84,6 +86,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
     fillings: list[Filling] = []
     if program.specialization.traits.registers:
+        narrow_tested_conversions(function, program.specialization)
         reuse_loads(function, program.specialization)
         hoist_loads(function, program.specialization)
         find_remainders(function, program.specialization)
@@ -125,6 +128,7 @@ def _shorten_math(function: Function, machine: Machine) -> None:
     if machine.fma:
         shorten_fmod(function)
         shorten_half_powers(function)
+        divide_by_short_constants(function)
 
 
 def _fill(context: Context, filling: Filling) -> None:

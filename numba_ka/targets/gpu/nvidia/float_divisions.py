@@ -7,72 +7,27 @@ or is subnormal. See Brisebarre, Muller and Raina (2004), on division when the d
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 from functools import partial
 
-import numpy as np
-
-from numba_ka.ir.analysis.magnitudes import FORMATS, least_size
-from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import Const, Flags, Function, Instr, Value, constant_of
+from numba_ka.ir.analysis.magnitudes import FORMATS
+from numba_ka.ir.edit import Builder
+from numba_ka.ir.model import Const, Value, constant_of
+from numba_ka.ir.passes.constant_divisions import LARGEST_DIVISOR, times_parts, two_part_reciprocal
 from numba_ka.targets.gpu.nvidia.ops import ARITHMETIC
 from numba_ka.targets.gpu.nvidia.rare_paths import Quick, exceeds, high_word, with_words
 
 # With a divisor between this and its inverse, and a dividend and quotient above that, none is subnormal.
 _LARGEST = {"float": 2.0**96, "double": 2.0**960}
-_LARGEST_FOR_MODERATE = {"float": 2.0**60, "double": 2.0**480}  # divisors for which those need no test
-
-
-def is_exact_division(instr: Instr) -> bool:
-    """Not by a power of two, whose reciprocal LLVM multiplies by, nor by an extreme constant."""
-    if instr.op != "fdiv" or (instr.type == "float" and Flags.AFN in instr.flags):
-        return False
-    divisor, largest = constant_of(instr.args[1]), _LARGEST_FOR_MODERATE[instr.type]
-    return divisor is None or (1 / largest < abs(divisor) < largest and abs(math.frexp(divisor)[0]) != 0.5)
-
-
-def divide_by_short_constants(function: Function) -> None:
-    """Those such as `(v + 65) / 18`, whose dividend cannot be tiny, need no test."""
-
-    def expand(instr: Instr, builder: Builder) -> Value | None:
-        parts = _two_part_reciprocal(instr.args[1]) if is_exact_division(instr) else None
-        if parts and least_size(instr.args[0]) * abs(parts[1].value) >= float(FORMATS[instr.type].tiny):
-            return _times_parts(builder, instr.args[0], *parts)
-        return None
-
-    if function.uses("fdiv"):
-        rewrite(function, expand)
-
-
-def _two_part_reciprocal(divisor: Value) -> tuple[Const, Const] | None:
-    """If the divisor has n bits of p, no quotient is within 2**-(p + 1 + n) of a tie, relatively.
-
-    The product with these parts is off by at most 2**(2 - 2p). They have one sign, for zeros and infinities.
-    """
-    if not isinstance(divisor, Const):
-        return None
-    limits, exact = FORMATS[divisor.type], 1 / Fraction(divisor.value)
-    if not math.ldexp(math.frexp(divisor.value)[0], limits.nmant - 3).is_integer():
-        return None
-    high = limits.dtype.type(float(exact))
-    if abs(Fraction(float(high))) > abs(exact):
-        high = np.nextafter(high, limits.dtype.type(0))
-    low = limits.dtype.type(float(exact - Fraction(float(high))))
-    return Const(divisor.type, float(high)), Const(divisor.type, float(low))
-
-
-def _times_parts(builder: Builder, dividend: Value, high: Const, low: Const) -> Value:
-    return builder.math("fma", dividend, high, builder.binary("fmul", dividend, low))
 
 
 def by_known_divisor(builder: Builder, dividend: Value, divisor: Value, is_moderate: bool) -> Quick:
     """For one whose reciprocal the host can compute, or that can leave a loop."""
     type = divisor.type
-    if not is_moderate and (parts := _two_part_reciprocal(divisor)):
+    if not is_moderate and (parts := two_part_reciprocal(divisor)):
         least = Const(type, 2.0 ** (FORMATS[type].minexp + 2 - math.frexp(parts[1].value)[1]))
         is_zero = _compare(builder, "oeq", dividend, 0.0)
         return Quick(
-            _times_parts(builder, dividend, *parts),
+            times_parts(builder, dividend, *parts),
             builder.binary("or", exceeds(builder, dividend, least), is_zero),
         )
     if isinstance(divisor, Const) and divisor.value < 0:
@@ -80,7 +35,7 @@ def by_known_divisor(builder: Builder, dividend: Value, divisor: Value, is_moder
     reciprocal = builder.binary("fdiv", Const(type, 1.0), divisor)
     quotient = _corrected_product(builder, dividend, divisor, reciprocal)
     if is_moderate:
-        return Quick(quotient, _within(builder, divisor, _LARGEST_FOR_MODERATE[type]))
+        return Quick(quotient, _within(builder, divisor, LARGEST_DIVISOR[type]))
     return Quick(quotient, _shared_test(builder, dividend, divisor, reciprocal, quotient))
 
 

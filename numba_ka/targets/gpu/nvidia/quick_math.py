@@ -15,6 +15,7 @@ from numba_ka.ir.analysis.magnitudes import moderate_floats
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, Cursor, rewrite
 from numba_ka.ir.model import Const, Function, Instr, Value, operands_first
+from numba_ka.ir.passes.constant_divisions import divide_by_short_constants, is_exact_division
 from numba_ka.ir.passes.float_shortcuts import shorten_half_powers
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.specialization import Specialization
@@ -33,7 +34,7 @@ def shorten_math(function: Function, specialization: Specialization) -> None:
     if fuses:
         if any(instr.operation == "pow" for instr in function.instructions()):
             shorten_half_powers(function, _computed_once(function, specialization))
-        divisions.divide_by_short_constants(function)
+        divide_by_short_constants(function)
     slow = {instr for instr in function.instructions() if _hides_branch(instr, specialization)}
     if not slow:
         return
@@ -51,7 +52,7 @@ def _computed_once(function: Function, specialization: Specialization) -> set[Va
 def _hides_branch(instr: Instr, specialization: Specialization) -> bool:
     if instr.operation == "sqrt":
         return instr.type == "double" or not (specialization.options.fastmath and specialization.options.fma)
-    return divisions.is_exact_division(instr)
+    return is_exact_division(instr)
 
 
 class _Forms:
