@@ -25,6 +25,7 @@ from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_ad
 from numba_ka.targets.cpu.codegen.passes.rebase_neighbours import rebase_neighbours
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop, make_usual
+from numba_ka.targets.cpu.codegen.schedule.row_values import row_values
 from numba_ka.targets.cpu.codegen.schedule.version_choice import VersionChoice
 from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, dense_lanes, plan
 
@@ -153,15 +154,7 @@ class InteriorLoop(NamedTuple):
         if self.interior is None:
             return start, stop
         context, code = self.row.context, self.row.context.code
-        with code.scope():
-            body = Body(self.interior.bounds, context.specialization)
-            values = body.values(context, self.row.edge)
-            for instr in body.home:
-                if instr.op == "global_id":
-                    values.bind_scalars(instr, [outer[instr.axis]])
-                elif instr.args:
-                    values.scalars(instr)
-            low, high = values.scalar(self.interior.low), values.scalar(self.interior.high)
+        low, high = row_values(context, self.interior.bounds, outer, self.interior.low, self.interior.high)
         return code.intrinsic("smax", start, low), code.intrinsic("smin", stop, high)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import nullcontext
 from functools import partial, reduce
 
+from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.model import Const, Function, Value
 from numba_ka.ir.passes.declarations import fix_sizes, geometry
 from numba_ka.ir.passes.loop_form import normalize
@@ -13,15 +14,21 @@ from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, each_row
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
+from numba_ka.targets.cpu.codegen.passes.checkerboard import keep_one_colour
+from numba_ka.targets.cpu.codegen.passes.column_states import cut_at_columns, find_column_loops
 from numba_ka.targets.cpu.codegen.passes.delinearise import delinearise, find_divisors
+from numba_ka.targets.cpu.codegen.passes.fast_math import settle_fast_math
 from numba_ka.targets.cpu.codegen.passes.flatten import flatten_items, launch_shaped_extents
 from numba_ka.targets.cpu.codegen.passes.interchange import find_interchange
+from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
 from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_row_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
+from numba_ka.targets.cpu.codegen.schedule.columns import suit_strips, write_columns
 from numba_ka.targets.cpu.codegen.schedule.interior_loop import InteriorLoop
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.row_tiles import each_block
+from numba_ka.targets.cpu.codegen.schedule.row_values import row_values
 from numba_ka.targets.cpu.codegen.schedule.strategies import Contenders
 from numba_ka.targets.cpu.codegen.schedule.strips import Strips
 from numba_ka.targets.cpu.codegen.schedule.traversal import choose_traversal
@@ -49,7 +56,16 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
     if rank == 1 and (divisors := _divisors_into_rows(context, function)):
         _write_delinearised(context, function, divisors, extents[0])
         return
-    row = _plan(context, function, rank, f"along axis {axes[-1]}", blocked)
+    direction = f"along axis {axes[-1]}"
+    if (
+        context.specialization.traits.registers
+        and not blocked
+        and any(
+            write(context, function, extents, direction) for write in (_write_one_colour, _write_with_columns)
+        )
+    ):
+        return
+    row = _plan(context, function, rank, direction, blocked)
     if blocked and isinstance(row, RowLoop):
         _write_blocks(context, row, extents)
     else:
@@ -110,6 +126,58 @@ def _write_flattened(context: Context, function: Function, rank: int) -> None:
     dense.replace(extents)
     tests = (code.compare("eq", context.inputs[a], context.inputs[b]) for a, b in extents.items())
     code.either(code.both(*tests), partial(write, dense), write_for_any_shapes)
+
+
+def _write_one_colour(context: Context, function: Function, extents: list[Reg], direction: str) -> bool:
+    """Says whether the kernel works on a checkerboard."""
+    specialization, code, rank = context.specialization, context.code, len(extents)
+    half = function.copy()
+    parity = keep_one_colour(half, specialization, rank - 1)
+    if not parity or VersionChoice(context, Body(function, specialization), rank).wants_versions(False):
+        return False
+    normalize(half)
+    loop = RowLoop.of(context, Body(half, specialization), rank)
+    context.remarks.summarise(
+        f"No groups: every other item has work, and {loop.gang.lanes} run at a time, {direction}."
+    )
+    with each_row(code, extents, FIRST, LAST) as (outer, *ends):
+        (odd,) = row_values(context, parity.function, outer, parity.value)
+        start, stop = (code.binary("lshr", code.binary("sub", code.offset(end, 1), odd), 1) for end in ends)
+        with code.when(code.compare("slt", start, stop)):
+            loop.write(outer, start, stop)
+    return True
+
+
+def _write_with_columns(context: Context, function: Function, extents: list[Reg], direction: str) -> bool:
+    """Says whether the kernel has a version for strips. It rounds as the other does."""
+    specialization, rank = context.specialization, len(extents)
+    if not ControlFlow(function).loops:
+        return False
+    settled, probe = function.copy(), Gang.of_row(rank, context.machine.lanes)
+    settle_fast_math(settled)
+    settle_multiply_adds(settled, context.machine.fma)
+    normalize(settled)
+    body = Body(settled, specialization)
+    loops = find_column_loops(settled, body.shapes(probe))
+    if not loops or VersionChoice(context, body, rank).wants_versions(blocked=False):
+        return False
+    if not (states := cut_at_columns(settled, specialization, loops, rank - 1)):
+        return False
+
+    def in_strips() -> None:
+        with context.remarks.silence():
+            write_columns(context, states, extents)
+
+    def in_registers() -> None:
+        _write_in_order(context, _plan(context, settled, rank, direction), extents)
+
+    suit = suit_strips(context, body, loops[0], extents)
+    with context.code.when(suit):
+        in_strips()
+    with context.code.when(context.code.negate(suit)):
+        in_registers()
+    context.remarks.summarise("Where columns are long, strips of items take each round of a loop together.")
+    return True
 
 
 def _divisors_into_rows(context: Context, function: Function) -> list[Value]:
