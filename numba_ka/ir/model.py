@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
@@ -251,6 +251,14 @@ class Function:
 
     def use_counts(self) -> Counter[Value]:
         return Counter(arg for instr in self.instructions() for arg in instr.args)
+
+    def users(self) -> dict[Value, list[Instr]]:
+        """Empty for a value that has none."""
+        found: dict[Value, list[Instr]] = defaultdict(list)
+        for instr in self.instructions():
+            for arg in instr.args:
+                found[arg].append(instr)
+        return found
 
     def uses(self, *ops: str) -> bool:
         return any(instr.op in ops for instr in self.instructions())

@@ -28,6 +28,7 @@ from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.running_items import lower_running
 from numba_ka.ir.passes.scalar_replacement import replace_private_arrays
 from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
+from numba_ka.ir.passes.whole_floats import compute_wholes_as_integers
 from numba_ka.ir.passes.whole_quotients import divide_as_integers
 from numba_ka.ir.program import ENTRY_NAME, Facts, FrontEndModule, Program
 from numba_ka.ir.reports.sites import Site
@@ -68,6 +69,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
     # As declared, so that limits do not depend on tuning. Small arrays count where they stay in memory.
     private_bytes = _total_bytes(function, "private")
     if registers := specialization.traits.registers:
+        compute_wholes_as_integers(function, specialization)
         divide_as_integers(function, specialization)
         clamp_before_converting(function)
         narrow_tables(function)

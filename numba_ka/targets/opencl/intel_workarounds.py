@@ -199,10 +199,7 @@ def _spread(
     function: Function, sources: Iterable[Value], follows: Callable[[Instr, set[Value]], bool]
 ) -> set[Value]:
     """The sources, and each user of what has been found that `follows`."""
-    users: dict[Value, list[Instr]] = defaultdict(list)
-    for instr in function.instructions():
-        for arg in instr.args:
-            users[arg].append(instr)
+    users = function.users()
     found = set(sources)
     pending = list(found)
     while pending:

@@ -18,6 +18,7 @@ from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.float_shortcuts import shorten_fmod, shorten_half_powers
 from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.ir.passes.loop_form import normalize
+from numba_ka.ir.passes.narrow_roots import narrow_roots
 from numba_ka.ir.passes.remainders import find_remainders
 from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.tested_conversions import narrow_tested_conversions
@@ -86,6 +87,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
     fillings: list[Filling] = []
     if program.specialization.traits.registers:
+        narrow_roots(function, program.specialization)
         narrow_tested_conversions(function, program.specialization)
         reuse_loads(function, program.specialization)
         hoist_loads(function, program.specialization)

@@ -18,6 +18,7 @@ from numba_ka.ir.passes.integer_divisions import multiply_by_reciprocals, shorte
 from numba_ka.ir.passes.lower_reports import lower_reports
 from numba_ka.ir.passes.merge_exits import merge_exit_tests
 from numba_ka.ir.passes.narrow import narrow_integers
+from numba_ka.ir.passes.narrow_roots import narrow_roots
 from numba_ka.ir.passes.partial_groups import exclude_outside_items
 from numba_ka.ir.passes.rising_tests import merge_rising_tests
 from numba_ka.ir.passes.simplify import simplify
@@ -73,6 +74,7 @@ def lower_for_warps(
     states = cut_at_barriers(function, specialization) if function.uses(*GROUP_OPS) else None
     all_meet = states is None or not states.early_exit
     lower_reports(function, program.facts)
+    narrow_roots(function, specialization)
     narrow_tested_conversions(function, specialization)
     merge_exit_tests(function)
     convert_ifs(function)
