@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from numba_ka.ir.analysis.addresses import split_pointer
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.uniformity import Divergence
-from numba_ka.ir.model import Block, Const, Instr, Value
+from numba_ka.ir.model import Block, Buffer, Const, Instr, Value
 from numba_ka.ir.ops import PURE, Uniform, ops_where
 from numba_ka.targets.cpu.codegen.lanes import patterns
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
@@ -88,6 +89,8 @@ class Shapes:
         if len(operands) < len(inputs):
             return None
         if op == "load":
+            if isinstance(start := split_pointer(instr.args[0])[0], Buffer) and start.space == "private":
+                return None  # also before each item has its own part
             return None if operands[0].guess else patterns.spread(operands)
         rule = patterns.derive(instr, operands) if op in PURE else None
         return None if rule and rule.pattern.guess and not self._guesses else rule
