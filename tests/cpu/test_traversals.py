@@ -231,3 +231,23 @@ def test_rows_shorter_than_a_vector_that_sum_in_a_loop():
         b, out = rng.integers(-9, 9, (11, columns)).astype(np.float32), np.zeros((7, columns), np.float32)
         product(a, b, out, ndrange=out.shape, backend="cpu")
         np.testing.assert_array_equal(out, a @ b)
+
+
+def test_one_item_does_the_work_along_short_axes():
+    @ka.kernel
+    def weigh(a: ka.Const, weights: ka.Const, out, counts):
+        n, i, j = ka.indices()
+        if a[n, j, i - 1] == 3:
+            return
+        out[n, i, j] += a[n, j, i - 1] * weights[n]
+        ka.atomic.add(counts, i, 1)
+
+    n = 3001  # ranges of several threads then end within an item
+    a, weights, counts = numbers(n, 3, 2), numbers(n), np.zeros(3, np.int64)
+    out = guarded(np.zeros(n * 9, np.float32), "end").reshape(n, 3, 3)
+    weigh(a, weights, out, counts, ndrange=(n, range(1, 3), 3), backend="cpu")
+    turned = a.transpose(0, 2, 1)
+    np.testing.assert_array_equal(out[:, 1:], (turned != 3) * turned * weights[:, None, None])
+    assert not out[:, 0].any() and counts.tolist() == [0, *(turned != 3).sum((0, 2))]
+    report = weigh.inspect(a, weights, out, counts, ndrange=(n, range(1, 3), 3), backend="cpu").report
+    assert "the work of 6" in report

@@ -59,6 +59,7 @@ from numba_ka.targets.cpu.codegen.passes.thresholds import clamp_thresholds
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
 from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
+from numba_ka.targets.cpu.codegen.schedule.short_axes import merge_short_axes, merged_number
 
 __all__ = ["Generated", "Machine", "generate"]
 
@@ -84,9 +85,13 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     context.inputs = {param: Reg(param.type, 0, f"%p{n}") for n, param in enumerate(function.params)}
     parameters = list(context.inputs.values())
     unroll_constant_loops(function, _UNROLL_BUDGET, _EXTRA_BUDGET, _gains_most, _length)
+    tunes = program.specialization.traits.registers
+    merged = merge_short_axes(context, function) if short_rows and tunes else 1
+    if merged > 1:
+        unroll_constant_loops(function, _UNROLL_BUDGET, _EXTRA_BUDGET, _gains_most, _length)
     unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
     fillings: list[Filling] = []
-    if program.specialization.traits.registers:
+    if tunes:
         narrow_roots(function, program.specialization)
         narrow_tested_conversions(function, program.specialization)
         reuse_loads(function, program.specialization)
@@ -114,12 +119,12 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     if program.facts.uses_groups:
         barriers = write_groups(context, function)
     else:
-        write_rows(context, function, short_rows)
+        write_rows(context, function, short_rows and merged == 1)
     context.finish()
     atomics = updates.describe()
     # With noalias, LLVM may move an access across a fence.
     exclusive = program.specialization.disjoint and not function.uses(*ACQUIRING)
-    text = _module(context, parameters, exclusive)
+    text = _module(context, parameters, exclusive, merged)
     cost = _cost(program.function)
     finish = widen_masks if machine.x86 and not machine.avx512 and " x i1>" in text else None
     tuning = Tuning(context.has_scalar_version, finish)
@@ -156,13 +161,20 @@ def _length(instr: Instr) -> int:
     return 1
 
 
-def _module(context: Context, parameters: list[Reg], exclusive: bool) -> str:
+def _module(context: Context, parameters: list[Reg], exclusive: bool, merged: int) -> str:
     entry = Code()
     block, scratch = Reg("ptr", 0, "%block"), Reg("ptr", 0, "%scratch")
     inputs = [CALLBACK, CALLBACK_CONTEXT, *parameters]
     operands = [entry.load(reg.element, 0, entry.offset(block, 8 * slot)) for slot, reg in enumerate(inputs)]
     operands += [entry.offset(scratch, start) for start in context.scratch.values()]
-    result = entry.let("i32", 0, f"call i32 @ka_work({', '.join(map(str, [*operands, FIRST, LAST]))})")
+    ends = [FIRST, LAST]
+    if merged > 1:
+        loaded = dict(zip(inputs, operands, strict=False))
+        ends = [merged_number(entry, end, merged, [loaded[e] for e in context.extents()]) for end in ends]
+        with entry.when(entry.compare("eq", *ends)):
+            entry.do("ret i32 0")
+            entry.place(entry.fresh("dead"))
+    result = entry.let("i32", 0, f"call i32 @ka_work({', '.join(map(str, [*operands, *ends]))})")
     entry.do(f"ret {result}")
     formals = [str(CALLBACK), str(CALLBACK_CONTEXT)]
     formals += [

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from numba_ka.ir.llvm.writer import byte_string
-from numba_ka.ir.model import Buffer, Const, Instr, Value
-from numba_ka.specialization import Specialization
+from numba_ka.ir.model import Buffer, Const, Instr, Param, Value
+from numba_ka.specialization import Parameter, Specialization
 from numba_ka.targets.cpu.codegen.emit.logs import EntryKind, Log
 from numba_ka.targets.cpu.codegen.emit.machine import CACHE_LINE, Machine
 from numba_ka.targets.cpu.codegen.emit.remarks import Remarks
@@ -55,6 +55,13 @@ class Context:
         self.stop: Variable = self.code.initialised(constant("i32", 0))
         self.result: Variable = self.code.initialised(constant("i32", 0))
         self.fuel: Variable = self.code.initialised(constant("i64", FUEL))
+
+    def extents(self) -> list[Reg]:
+        """Of the launch, for a kernel without groups."""
+        words = {value.parameter: reg for value, reg in self.inputs.items() if isinstance(value, Param)}
+        return [
+            words[Parameter("ndrange", "i64", (), axis)] for axis in range(len(self.specialization.groupsize))
+        ]
 
     def reserve(self, size: int, margin: int = 0) -> Reg:
         """An area of the thread's scratch memory. As a parameter, it can be marked as aliasing nothing."""

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from numba_ka.ir.analysis.addresses import split_pointer
 from numba_ka.ir.analysis.neighbours import find_neighbourhoods
-from numba_ka.ir.model import Function, Param, Value
+from numba_ka.ir.model import Function, Value
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
@@ -47,7 +47,5 @@ class RowStreams:
         """None stands for true. Where a cache holds the data, a prefetch only takes a load's turn."""
         if not self._waits_for_loads:
             return None
-        inputs = context.inputs.items()
-        extents = (reg for p, reg in inputs if isinstance(p, Param) and p.parameter.role == "ndrange")
-        items = reduce(partial(context.code.binary, "mul"), extents)
+        items = reduce(partial(context.code.binary, "mul"), context.extents())
         return context.code.compare("ugt", items, _CACHED // self._item_bytes)
