@@ -143,10 +143,18 @@ def test_short_loops_and_walks_through_arrays_do_not_poll():
             total = total * total + 1
         out[ka.index()] = total
 
+    @ka.kernel
+    def windows(starts: ka.Const, x: ka.Const, out):
+        start, total = starts[ka.index()], 0.0
+        for k in range(starts[ka.index() + 1]):
+            total += x[start + k]
+        out[ka.index()] = total
+
     def polls(kernel, *args):
         return "ka_poll" in kernel.inspect(*args, ndrange=4, backend="cpu").llvm
 
     assert not polls(row_sums, np.arange(5), np.ones(4), np.ones(4))
+    assert not polls(windows, np.arange(5), np.ones(8), np.ones(4))
     assert polls(wait_for_flag, np.arange(4), np.arange(2))
 
 

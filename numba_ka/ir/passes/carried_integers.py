@@ -57,6 +57,7 @@ class _Carries:
         self.early = before_any_effect(function, flow, specialization)
         self.home: dict[Value, Block] = {instr: block for block in flow.order for instr in block.instrs}
         self.late: dict[Loop, dict[Block, list[_Use]]] = {}  # the tests that follow an effect
+        self.tested: set[_Use] = set()  # cycles may share a step
         self.users: dict[Value, list[Instr]] = defaultdict(list)
         for instr in function.instructions():
             for arg in instr.args:
@@ -107,12 +108,17 @@ class _Carries:
                 elif not within(interval, _SMALL):
                     if isinstance(arg, Const) or not within(interval, _NEARLY_SMALL):
                         return None
-                    tests.append((preheader(outermost, flow), (instr, position)))
-        if all(block.terminator in self.early for block, _ in tests):
+                    if (instr, position) not in self.tested:
+                        tests.append((preheader(outermost, flow), (instr, position)))
+        is_early = all(block.terminator in self.early for block, _ in tests)
+        size = sum(len(block.instrs) for block in outermost.blocks)
+        if not is_early and (outermost.children or size > _LONGEST_COPY):
+            return None
+        self.tested.update(use for _, use in tests)
+        if is_early:
             return tests
-        if not outermost.children and sum(len(block.instrs) for block in outermost.blocks) <= _LONGEST_COPY:
-            for block, use in tests:
-                self.late.setdefault(outermost, defaultdict(list))[block].append(use)
+        for block, use in tests:
+            self.late.setdefault(outermost, defaultdict(list))[block].append(use)
         return None
 
     def _gains(self, phis: list[Instr], cycle: list[Instr], loop: Loop) -> bool:

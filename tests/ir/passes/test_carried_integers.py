@@ -54,3 +54,31 @@ def test_a_loop_with_effects_goes_on_in_a_copy():
     ranges = Ranges(function, LAUNCH, ControlFlow(function))
     assert sorted(ranges.fits(atomic.args[1], "i32") for atomic in find(function, "atomic")) == [False, True]
     assert not find(function, "expect")
+
+
+@pytest.mark.parametrize("effect", ["", "%old: i64 = atomic[add] %p, %x"])
+def test_two_sums_may_share_a_chosen_step(effect):
+    body = f"""
+        %i: i64 = global_id[0]
+        %own: ptr = ptradd %q, %i
+        %stride: i32 = load[1] %own
+        %wide: i64 = sext %stride
+        br test
+    test:
+        %x: i64 = phi start 0:i64, round %moved
+        %y: i64 = phi start %wide, round %lowered
+        %more: i1 = icmp[sle] %x, %y
+        br %more, round, end
+    round:
+        {effect}
+        %behind: i1 = icmp[slt] %y, %k
+        %step: i64 = select %behind, %wide, 1:i64
+        %moved: i64 = add %x, %step
+        %lowered: i64 = sub %y, %step
+        br test
+    end:
+        store[8] %p, %x
+        ret"""
+    function = transformed(assume_small_carries, body, LAUNCH)
+    ranges = Ranges(function, LAUNCH, ControlFlow(function))
+    assert any(ranges.fits(difference, "i32") for difference in find(function, "sub"))

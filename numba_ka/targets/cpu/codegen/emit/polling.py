@@ -12,7 +12,7 @@ from typing import NamedTuple
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.intervals import WHOLE
 from numba_ka.ir.analysis.ranges import Ranges
-from numba_ka.ir.model import Block, Const, Instr, Param, Value, constant_of, defined_by
+from numba_ka.ir.model import Block, Instr, Param, Value, constant_of, defined_by
 from numba_ka.ir.ops import ACCESSES, PURE
 from numba_ka.targets.cpu.codegen.emit.context import CALLBACK, CALLBACK_CONTEXT, FUEL, Context
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
@@ -120,28 +120,19 @@ def _walks_an_array(loop: Loop, flow: ControlFlow) -> bool:
     for block in blocks:
         for instr in block.instrs:
             operands = [moves.get(arg, 0) for arg in instr.args]
-            if instr.op == "and" and _is_expected(instr, blocks):
-                moves[instr] = operands[0]
-            elif instr.op in PURE:
+            if instr.op in PURE:
                 moves[instr] = _move(instr, operands)
             elif instr.op in ACCESSES and operands[0] and flow.dominates(block, loop.latches[0]):
                 return True
     return False
 
 
-def _is_expected(mask: Instr, blocks: list[Block]) -> bool:
-    """Whether an `expect` ends the loop before this mask can change anything."""
-    limit = [mask.args[0], Const(mask.type, (constant_of(mask.args[1]) or 0) + 1)]
-    tests = [instr.args[0] for block in blocks for instr in block.instrs if instr.op == "expect"]
-    for condition in tests:  # grows
-        tests += both.args if (both := defined_by(condition, "and")) else []
-    return any((test := defined_by(t, "icmp")) and (test.attr, test.args) == ("ult", limit) for t in tests)
-
-
 def _move(instr: Instr, operands: list[int | None]) -> int | None:
     """How far a value moves in a round, given the same of its operands."""
     if all(move == 0 for move in operands):
         return 0
+    if instr.op == "freeze":
+        return operands[0]
     if instr.op == "select":  # as for an index that may be negative
         return operands[1] if operands[1] and operands[1] == operands[2] else None
     if len(operands) != 2 or operands[0] is None or operands[1] is None:

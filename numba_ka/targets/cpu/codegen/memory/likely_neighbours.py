@@ -43,7 +43,7 @@ def _usual_operand(instr: Instr) -> Value | None:
         return instr.args[0] if last is None or last >= _SHORTEST_PERIOD else None
     if name == "and":
         return instr.args[0] if last and last + 1 >= _SHORTEST_PERIOD and not last & last + 1 else None
-    if name in ("sext", "trunc"):
+    if name in ("sext", "trunc", "freeze"):
         return instr.args[0]
     if is_wraparound(instr):
         return instr.args[2]

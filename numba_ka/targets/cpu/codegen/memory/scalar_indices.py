@@ -22,10 +22,10 @@ def indexed_rows(values: Values, invariant: Container[Instr], pointer: Value) ->
     if len(varying) != 1 or not shapes.is_uniform(start):
         return None
     ((index, scale),), steps = varying, list[Instr]()
-    while (step := defined_by(index, "sext", "zext", "and")) and all(
+    while (step := defined_by(index, "sext", "zext", "and", "freeze")) and all(
         isinstance(a, Const) for a in step.args[1:]
     ):
-        steps.insert(0, step)
+        steps[:0] = [step] if step.op != "freeze" else []
         index = step.args[0]
     load = defined_by(index, "load")
     if load is None or load not in invariant or not (pattern := shapes.of(load.args[0])) or pattern.guess:
