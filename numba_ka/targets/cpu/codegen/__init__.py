@@ -10,24 +10,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
-from numba_ka.ir.analysis.cfg import ControlFlow, Loop
-from numba_ka.ir.model import Function, Instr, constant_of
-from numba_ka.ir.ops import ACQUIRING, DIVISIONS
-from numba_ka.ir.passes.constant_divisions import divide_by_short_constants
+from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.model import Function
+from numba_ka.ir.ops import ACQUIRING
 from numba_ka.ir.passes.expand import expand_where
-from numba_ka.ir.passes.float_shortcuts import shorten_fmod, shorten_half_powers
-from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.ir.passes.loop_form import normalize
-from numba_ka.ir.passes.narrow_roots import narrow_roots
-from numba_ka.ir.passes.remainders import find_remainders
-from numba_ka.ir.passes.reuse_loads import reuse_loads
-from numba_ka.ir.passes.tested_conversions import narrow_tested_conversions
-from numba_ka.ir.passes.unroll import (
-    holds_barrier,
-    moves_along_row,
-    unroll_bounded_loops,
-    unroll_constant_loops,
-)
 from numba_ka.ir.program import Program
 from numba_ka.ir.reports.sites import PrintSite
 from numba_ka.native.jit import Tuning
@@ -42,30 +29,15 @@ from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg, constant
 from numba_ka.targets.cpu.codegen.emit.wide_masks import widen_masks
 from numba_ka.targets.cpu.codegen.lanes.arithmetic import lacks
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
-from numba_ka.targets.cpu.codegen.memory.lookups import piece_bytes
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
-from numba_ka.targets.cpu.codegen.passes.bit_sets import pack_bits
-from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
-from numba_ka.targets.cpu.codegen.passes.merge_loads import merge_chosen_loads
-from numba_ka.targets.cpu.codegen.passes.promote_rows import promote_rows
-from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
-from numba_ka.targets.cpu.codegen.passes.short_circuits import join_short_circuits
-from numba_ka.targets.cpu.codegen.passes.sink_stores import sink_stores
-from numba_ka.targets.cpu.codegen.passes.small_integers import narrow_steps, sum_small_terms_first
-from numba_ka.targets.cpu.codegen.passes.split_fields import split_shared_fields
-from numba_ka.targets.cpu.codegen.passes.split_tables import split_tables
-from numba_ka.targets.cpu.codegen.passes.tabulate import Filling, tabulate
-from numba_ka.targets.cpu.codegen.passes.thresholds import clamp_thresholds
+from numba_ka.targets.cpu.codegen.passes.tabulate import Filling
+from numba_ka.targets.cpu.codegen.pipeline import optimise, shorten_math, unroll
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
 from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
-from numba_ka.targets.cpu.codegen.schedule.short_axes import merge_short_axes, merged_number
+from numba_ka.targets.cpu.codegen.schedule.short_axes import merged_number
 
 __all__ = ["Generated", "Machine", "generate"]
-
-_UNROLL_BUDGET = 600  # instructions
-_EXTRA_BUDGET = 1200
-_LONG_STEP = 60
 
 
 @dataclass(frozen=True)
@@ -84,33 +56,9 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     function, context = program.function.copy(), Context(machine, program.specialization, prints)
     context.inputs = {param: Reg(param.type, 0, f"%p{n}") for n, param in enumerate(function.params)}
     parameters = list(context.inputs.values())
-    unroll_constant_loops(function, _UNROLL_BUDGET, _EXTRA_BUDGET, _gains_most, _length)
     tunes = program.specialization.traits.registers
-    merged = merge_short_axes(context, function) if short_rows and tunes else 1
-    if merged > 1:
-        unroll_constant_loops(function, _UNROLL_BUDGET, _EXTRA_BUDGET, _gains_most, _length)
-    unroll_bounded_loops(function, program.specialization, _UNROLL_BUDGET)
-    fillings: list[Filling] = []
-    if tunes:
-        narrow_roots(function, program.specialization)
-        narrow_tested_conversions(function, program.specialization)
-        reuse_loads(function, program.specialization)
-        hoist_loads(function, program.specialization)
-        find_remainders(function, program.specialization)
-        relinearise_addresses(function)
-        split_shared_fields(function)
-        sink_stores(function, program.specialization.disjoint)
-        merge_chosen_loads(function)
-        convert_ifs(function)
-        join_short_circuits(function)
-        pack_bits(function)
-        fillings = tabulate(function, program.specialization)
-        _shorten_math(function, machine)
-        split_tables(function, partial(piece_bytes, machine))
-        promote_rows(function, program.specialization)
-        clamp_thresholds(function, program.specialization)
-        sum_small_terms_first(function, program.specialization)
-        narrow_steps(function, program.specialization)
+    merged = unroll(context, function, short_rows and tunes)
+    fillings = optimise(function, program.specialization, machine) if tunes else []
     expand_where(function, program.specialization, partial(lacks, machine))
     updates = UpdateTables(context, function)
     for filling in fillings:
@@ -131,34 +79,15 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     return Generated(text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics, tuning)
 
 
-def _shorten_math(function: Function, machine: Machine) -> None:
-    if machine.fma:
-        shorten_fmod(function)
-        shorten_half_powers(function)
-        divide_by_short_constants(function)
-
-
 def _fill(context: Context, filling: Filling) -> None:
     gang, code = Gang.of_row(1, 2 * context.machine.lanes), context.code
-    _shorten_math(filling.function, context.machine)  # for the bits that the kernel's own calls have
+    shorten_math(filling.function, context.machine)  # for the bits that the kernel's own calls have
     expand_where(filling.function, context.specialization, partial(lacks, context.machine))
     normalize(filling.function)
     body = Body(filling.function, context.specialization)
     start, stop = constant("i64", 0), constant("i64", filling.entries)
     with context.remarks.silence(), code.count(start, stop, gang.lanes, unroll=False) as first:
         body.write(context, gang, None, {"global_id": [first]}, {}, whole_kernel=True)
-
-
-def _gains_most(loop: Loop) -> bool:
-    """A step that is known turns a gather between barriers, or the scatters along a row, into shuffles."""
-    return holds_barrier(loop) or moves_along_row(loop, ("store",))
-
-
-def _length(instr: Instr) -> int:
-    """These become long code with rare paths, which is slow to compile."""
-    if instr.operation == "pow" or (instr.op in DIVISIONS and (constant_of(instr.args[1]) or 0) >= 2**16):
-        return _LONG_STEP
-    return 1
 
 
 def _module(context: Context, parameters: list[Reg], exclusive: bool, merged: int) -> str:
