@@ -115,3 +115,20 @@ def test_a_constant_modulus_of_huge_numbers(processor):
     x[:6] = -(2**63), 2**63 - 1, -1, 0, 1_000_000_007 << 30, -1_000_000_007 << 30
     kernel(x, x.view(np.uint64), out, ndrange=100, backend="cpu")
     assert out.tolist() == [[n % 1_000_000_007 for n in x.tolist()], [n % 2**64 % 65537 for n in x.tolist()]]
+
+
+def test_a_ragged_loop_over_bytes_has_a_copy_without_negative_indices(choose_version):
+    @ka.kernel
+    def kernel(text: ka.Const, starts: ka.Const, out):
+        i = ka.index()
+        vowels = 0
+        for k in range(starts[i], starts[i + 1]):
+            vowels += text[k] == 97
+        out[i] = vowels
+
+    choose_version(1)
+    text, starts = np.resize(np.frombuffer(b"banana", np.uint8), 300), np.array([-7, 0, 131, 300], np.int32)
+    out = np.zeros(3, np.uint8)
+    kernel(text, starts, out, ndrange=3, backend="cpu")
+    assert out.tolist() == [(text[a:b] == 97).sum() for a, b in [(-7, None), (0, 131), (131, 300)]]
+    assert "vector.body" in kernel.inspect(text, starts, out, ndrange=3, backend="cpu").llvm

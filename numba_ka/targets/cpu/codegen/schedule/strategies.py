@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from numba_ka.ir.analysis.cfg import ControlFlow
-from numba_ka.ir.analysis.data_flow import derived_from_data
-from numba_ka.ir.model import Block, Function
+from numba_ka.ir.analysis.data_flow import derived_from
+from numba_ka.ir.model import Block, Function, Instr
 from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.narrow import narrow_integers
@@ -32,6 +32,10 @@ def _free_blocks(function: Function) -> set[Block]:
     return {block for loop in free for block in loop.blocks}
 
 
+def _small_integers(instrs: Iterable[Instr]) -> list[Instr]:
+    return [instr for instr in instrs if instr.type in ("i8", "i16")]
+
+
 def _scalar_version(context: Context, function: Function, rank: int) -> RowLoop:
     """LLVM vectorises along an item's own loops, in lanes as wide as the widest integer that they hold."""
     specialization = context.specialization
@@ -42,13 +46,15 @@ def _scalar_version(context: Context, function: Function, rank: int) -> RowLoop:
 
     convert_ifs(function, eager=_free_blocks(function))
     normalize(function)
-    if not _free_blocks(function) or not any(i.type in ("i8", "i16") for i in function.instructions()):
+    free = [instr for block in _free_blocks(function) for instr in block.instrs]
+    if not _small_integers(free) or any(instr.op == "atomic" for instr in free):
         return planned(function)
     narrow = function.copy()
     assumes = assume_short_sums(narrow, specialization)
     unroll_byte_sums(narrow, specialization)
     sum_small_terms_first(narrow, specialization)
-    narrow_integers(narrow, specialization, derived_from_data(narrow))
+    # Counters stay wide, or else their negative indices and their walks would go unseen.
+    narrow_integers(narrow, specialization, derived_from(narrow, _small_integers(narrow.instructions())))
     return planned(function)._replace(usual=planned(narrow).usual) if assumes else planned(narrow)
 
 
