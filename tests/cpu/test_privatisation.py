@@ -278,3 +278,38 @@ def test_walks_that_outgrow_32_bits_after_their_first_updates(choose_version):
         x += active * np.where(x & 1, steps, 3)
     np.testing.assert_array_equal(ends, x)
     np.testing.assert_array_equal(counts, expected)
+
+
+@pytest.mark.parametrize(("dtype", "fields"), [("f4", 1), ("f8", 1), ("i4", 2), ("f4", 3), ("f8", 2)])
+def test_runs_of_one_key_and_masks_of_any_density(processor, threads, dtype, fields):
+    @ka.kernel
+    def total(keys: ka.Const, values: ka.Const, sums):
+        i = ka.index()
+        if values[i] > 0:
+            for field in range(fields):
+                ka.atomic.add(sums, (keys[i], field), values[i] + field)
+
+    rng = np.random.default_rng(1)
+    keys = np.repeat(rng.integers(-50, 50, 2000), rng.choice([1, 1, 7, 8, 33, 150], 2000))
+    density = np.repeat(rng.choice([0, 0.5, 0.98, 1, 1], keys.size), 300)[: keys.size]
+    values = (rng.integers(1, 9, keys.size) * (rng.random(keys.size) < density)).astype(dtype)
+    keys[values == 0] = np.roll(keys, 1)[values == 0] + 2**40 * (density == 0)[values == 0]
+    sums, expected = np.zeros((2, 50, fields), dtype)
+    np.add.at(expected, keys[values > 0], values[values > 0, None] + np.arange(fields, dtype=dtype))
+    total(keys, values, sums, ndrange=keys.size, backend="cpu")
+    np.testing.assert_array_equal(sums, expected)
+
+
+@pytest.mark.parametrize("version", [0, 1])
+def test_extremes_of_regions_in_vectors_and_singly(choose_version, version):
+    @ka.kernel(cache=False)
+    def corners(labels: ka.Const, least):
+        y, x = ka.indices()
+        ka.atomic.min(least, (labels[y, x], 0), y)
+        ka.atomic.min(least, (labels[y, x], 1), x)
+
+    met = choose_version(version)
+    labels = np.arange(12, dtype=np.uint8).reshape(3, 4).repeat(5, 0).repeat(150, 1)
+    least = np.full((12, 2), 999, np.int32)
+    corners(labels, least, ndrange=labels.shape, backend="cpu")
+    assert met and least.tolist() == [[5 * row, 150 * column] for row in range(3) for column in range(4)]

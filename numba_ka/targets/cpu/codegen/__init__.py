@@ -56,7 +56,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     function, context = program.function.copy(), Context(machine, program.specialization, prints)
     context.inputs = {param: Reg(param.type, 0, f"%p{n}") for n, param in enumerate(function.params)}
     parameters = list(context.inputs.values())
-    tunes = program.specialization.traits.registers
+    tunes = bool(program.specialization.traits.registers)
     merged = unroll(context, function, short_rows and tunes)
     fillings = optimise(function, program.specialization, machine) if tunes else []
     expand_where(function, program.specialization, partial(lacks, machine))

@@ -75,7 +75,8 @@ class Context:
         code, kind = self.code, EntryKind.of(self.privatised[array], width, self.specialization.small, fixed)
         if (array, kind) not in self.logs:
             area = self.reserve(kind.log_bytes)
-            self.logs[array, kind] = Log(code, kind, area, code.static("i64"), code.static("i64"))
+            filled, applied = code.static("i64"), code.static("i64")
+            self.logs[array, kind] = Log(code, self.machine, kind, area, filled, applied)
         return self.logs[array, kind]
 
     def address(self, buffer: Buffer) -> Reg:

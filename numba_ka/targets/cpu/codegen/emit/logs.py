@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from numba_ka.ir.model import Const, Instr, byte_size
+from numba_ka.targets.cpu.codegen.emit.compress import can_compress, store_compressed
+from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, Variable, constant
 from numba_ka.targets.cpu.native import update_records as records
 
@@ -45,6 +47,7 @@ class EntryKind(NamedTuple):
 
 class Log(NamedTuple):
     code: Code
+    machine: Machine
     kind: EntryKind
     area: Reg
     filled: Variable
@@ -54,23 +57,22 @@ class Log(NamedTuple):
         """Where offsets may count from for plain updates, or null."""
         return self.code.load("ptr", 0, self.code.offset(self.area, records.Log.direct.offset))
 
-    def append(
-        self, offsets: Reg, values: list[Reg], mask: Reg | None = None, used: Reg | None = None
-    ) -> None:
-        """`values` are the entries' values, one after another, in pieces of any length.
-
-        Only those of `mask` count, or only the first `used`.
-        """
+    def append(self, offsets: Reg, values: list[Reg], mask: Reg | None = None) -> None:
+        """`values` are the entries' values, one after another, in pieces of any length."""
         code, entries = self.code, offsets.lanes or 1
         assert entries <= records.LOG_ENTRIES
         self.drain_above(records.LOG_ENTRIES - entries, likely=False)
         count = code.get(self.filled)
+        sizes = filter(None, (self.kind.offset_bytes, self.kind.value_bytes))
+        if mask is not None and all(can_compress(self.machine, entries, size) for size in sizes):
+            self._append_compressed(count, offsets, values, code.bits(mask))
+            return
         code.store(offsets, self._offset_at(count))
         place = self._value_at(count)
         for piece in values:
             code.store(piece, place)
             place = code.offset(place, (piece.lanes or 1) * byte_size(piece.element))
-        code.set(self.filled, code.binary("add", count, used or entries))
+        code.set(self.filled, code.binary("add", count, entries))
         if mask is not None:
             with code.when(code.negate(code.reduce("and", mask))):
                 keep = self._keep_active if self.kind.width == 1 else self._call_keep_active
@@ -87,6 +89,13 @@ class Log(NamedTuple):
     def entry(self, number: Reg) -> tuple[Reg, Reg]:
         """Where its offset and its values are."""
         return self._offset_at(number), self._value_at(number)
+
+    def _append_compressed(self, count: Reg, offsets: Reg, values: list[Reg], wanted: Reg) -> None:
+        """A loop over the active lanes would end unpredictably."""
+        code, machine = self.code, self.machine
+        store_compressed(code, machine, [offsets], wanted, self._offset_at(count))
+        store_compressed(code, machine, values, wanted, self._value_at(count), self.kind.padded_width)
+        code.set(self.filled, code.binary("add", count, code.intrinsic("ctpop", wanted)))
 
     def _call_keep_active(self, first: Reg, bits: Reg) -> None:
         """A kernel may have dozens of these loops, and LLVM is slow on each."""

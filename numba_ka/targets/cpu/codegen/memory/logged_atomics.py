@@ -26,6 +26,7 @@ from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
 from numba_ka.targets.cpu.codegen.memory.scattered_atomics import ScatteredAtomics, offset_in
 
 _MOST_FIELDS = 4
+_SHORTEST_RUN, _FEW_ATOMICS = 8, 6
 _Set = TypeVar("_Set", bound=Iterable[Instr])
 
 
@@ -84,10 +85,10 @@ class LoggedAtomics:
             remark("privatised atomic")
             if members := self._ending_at(instr, self._own_fields):
                 values = [self.values.scalar(member.args[1]) for member in members]
-                self._update_one(array, members[0].args[0], values)
+                self._update_one(array, self._offset(array, members[0]), values)
         elif self.values.shapes.is_uniform(pointer):
             remark("privatised atomic" + ": one for the whole vector" * (self.lanes > 1))
-            self._update_one(array, pointer, [self._sum(instr, mask)])
+            self._update_one(array, self._offset(array, instr), [self._sum(instr, mask)])
         elif self._contiguous_runs(instr):
             remark("privatised atomic: contiguous")
             if shifts := self._ending_at(instr, self._overlapping):
@@ -96,7 +97,7 @@ class LoggedAtomics:
             for member in members:
                 fields = f", for {len(members)} elements" * (len(members) > 1)
                 self.context.remarks.add(member, f"privatised atomic: one plain update an item{fields}")
-            ScatteredAtomics(self.memory).update(members, array, mask)
+            self._update_scattered(members, array, mask)
 
     def _ending_at(self, instr: Instr, find: Callable[[list[Instr]], list[_Set]]) -> _Set | None:
         """Nothing reads the array, so the atomics of each set that `find` makes can all wait for its last."""
@@ -124,11 +125,13 @@ class LoggedAtomics:
             [m for m in atomics if m.variant not in ORDERED], lambda pointer, _: split_constant(pointer)
         )
 
-    def _update_one(self, array: Value, pointer: Value, values: list[Reg]) -> None:
+    def _offset(self, array: Value, instr: Instr) -> Reg:
+        return offset_in(self.context, array, self.values.scalar(instr.args[0]))
+
+    def _update_one(self, array: Value, offset: Reg, values: list[Reg]) -> None:
         code, log = self.code, self.context.log(array, len(values))
         known = self.context.scalar_updates.origins.get(array)
         direct, kind, entry = known or log.direct(), log.kind, values[0]
-        offset = offset_in(self.context, array, self.values.scalar(pointer))
         if kind.width > 1:
             entry = zero(kind.element, kind.padded_width)
             for lane, value in enumerate(values):
@@ -166,10 +169,7 @@ class LoggedAtomics:
         total = code.static(instr.type, reductions.identity(operation, *vector[:2]))
         reached, offset = code.static("i1"), code.static(log.kind.offset_type)
         code.set(total, reductions.combine(code, operation, code.get(total), vector))
-        code.set(
-            offset,
-            code.resize(offset_in(self.context, array, self.values.scalar(instr.args[0])), offset.element),
-        )
+        code.set(offset, code.resize(self._offset(array, instr), offset.element))
         code.set(reached, code.binary("or", code.get(reached), code.any(mask) if mask else 1))
 
         def finish() -> None:
@@ -208,6 +208,29 @@ class LoggedAtomics:
         code.either(test, plainly, logged)
 
     # Any addresses
+
+    def _update_scattered(self, members: list[Instr], array: Value, mask: Reg | None) -> None:
+        """Sorted keys come in runs, along which each update would wait for the store before it."""
+        scattered = ScatteredAtomics(self.memory)
+        singly = partial(scattered.update, members, array, mask)
+        if not self._may_come_in_runs(members[0]):
+            singly()
+            return
+        same, offsets = scattered.coincide(members, array, mask)
+
+        def summed() -> None:
+            for member, offset in zip(members, offsets, strict=True):
+                self._update_one(array, offset, [self._sum(member, None)])
+
+        self.code.either(self.code.negate(same), singly, summed)
+
+    def _may_come_in_runs(self, instr: Instr) -> bool:
+        return (
+            instr.variant not in ORDERED
+            and self.lanes >= _SHORTEST_RUN
+            and not (self.context.rounds or self.values.in_loop(instr))
+            and sum(other.op == "atomic" for other in self.values.home) <= _FEW_ATOMICS
+        )
 
     def _fields(self, atomics: list[Instr]) -> list[list[Instr]]:
         scattered = [member for member in atomics if not self._contiguous_runs(member)]

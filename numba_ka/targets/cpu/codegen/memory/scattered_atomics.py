@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 
 from numba_ka.ir.analysis.addresses import split_constant
 from numba_ka.ir.analysis.interleave_groups import PIECE_BYTES
@@ -14,7 +14,6 @@ from numba_ka.targets.cpu.codegen.memory import plain_updates
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory
 from numba_ka.targets.cpu.codegen.memory.masked_moves import Addresses
 from numba_ka.targets.cpu.codegen.memory.privatisation import ORDERED
-from numba_ka.targets.cpu.codegen.memory.queues import compress
 from numba_ka.targets.cpu.codegen.memory.transposes import to_pairs, to_pieces
 
 _MOST_DIRECT = 16  # lanes
@@ -40,6 +39,16 @@ class ScatteredAtomics:
 
         together = partial(self._update_rows, members, array, mask)
         self.code.either(self._are_neighbours(members, array, mask), together, apart)
+
+    def coincide(self, members: list[Instr], array: Value, mask: Reg | None) -> tuple[Reg, list[Reg]]:
+        """Whether all lanes are active and update the same elements, and the first lane's offsets."""
+        code, offsets = self.code, [self._offsets(member, array) for member in members]
+        apart = {split_constant(member.args[0])[0]: own for member, own in zip(members, offsets, strict=True)}
+        tests = (code.compare("eq", own, code.shuffle(own, [0] * self.lanes)) for own in apart.values())
+        same = reduce(partial(code.binary, "and"), tests)
+        if mask:
+            same = code.binary("and", code.let(*same[:2], f"freeze {same}"), mask)
+        return code.reduce("and", same), [code.resize(code.lane(own, 0), "i64") for own in offsets]
 
     def _are_neighbours(self, members: list[Instr], array: Value, mask: Reg | None) -> Reg | None:
         """Whether each active lane's elements are consecutive. None if that is certain."""
@@ -88,34 +97,11 @@ class ScatteredAtomics:
             and operand == self.context.privatised[array].args[1]
         ):
             log = self.context.log(array, 1, operand)
-            self._append_single(log, members[0], offsets, [], mask)
+            log.append(offsets, [], mask)
             if (mask is None or self.values.in_loop(members[0])) and 1 < self.lanes <= _LAG:
                 self._catch_up(log)
-        elif len(members) == 1:
-            self._append_single(self.context.log(array), members[0], offsets, self._entries(members), mask)
         else:
             self.context.log(array, len(members)).append(offsets, self._entries(members), mask)
-
-    def _append_single(
-        self, log: Log, atomic: Instr, offsets: Reg, values: list[Reg], mask: Reg | None
-    ) -> None:
-        """A loop over active lanes would end unpredictably. In a kernel's loops, most masks are full."""
-        code, machine, columns = self.code, self.context.machine, [offsets, *values]
-        step = machine.register_bits // BITS[offsets.element]
-        alike = all(BITS[column.element] == BITS[offsets.element] for column in columns)
-        if (
-            mask is None
-            or not (machine.has("avx2") and alike and self.lanes >= step)
-            or self.values.in_loop(atomic)
-        ):
-            log.append(offsets, values, mask)
-            return
-        for first in range(0, self.lanes, step):
-            bits = code.bits(code.shuffle(mask, range(first, first + step)))
-            kept = [
-                compress(self.context, code.shuffle(c, range(first, first + step)), bits) for c in columns
-            ]
-            log.append(kept[0], kept[1:], used=code.intrinsic("ctpop", bits))
 
     def _catch_up(self, log: Log) -> None:
         """Counts mostly hit the nearest cache, and so can run beside the arithmetic for later ones."""

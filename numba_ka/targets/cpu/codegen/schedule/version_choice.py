@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from numba_ka.ir.analysis.cfg import Loop
-from numba_ka.ir.model import Instr, constant_of
-from numba_ka.ir.ops import ACCESSES, DIVISIONS
+from numba_ka.ir.model import INTEGERS, Instr, constant_of
+from numba_ka.ir.ops import ACCESSES, CASTS, DIVISIONS
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
@@ -24,6 +24,7 @@ _SHORT_LOOP = {16: 112, 32: 160}
 _BARE_LOOP, _LONG_LOOP = 32, 200  # instructions
 _WORTH_REGROUPING = 32  # instructions a round
 _MANY_GATHERS = 4
+_STEPS_A_COUNT = 6  # instructions, with its load and address
 _GATHER_COST = 24  # instructions, with its address
 
 
@@ -48,7 +49,7 @@ class VersionChoice:
         work = sum(map(cost_of, self.body.home))
         count = self._count_slow_accesses()
         mostly_gathers = count >= _MANY_GATHERS and _GATHER_COST * count > work
-        return mostly_gathers or bool(self.gathering or self.loops_to_regroup())
+        return mostly_gathers or self._only_counts() or bool(self.gathering or self.loops_to_regroup())
 
     def loops_to_regroup(self) -> list[Loop]:
         """Those whose length follows the data, and whose rounds are worth regrouping the items for."""
@@ -96,6 +97,18 @@ class VersionChoice:
             return len(self.gathers)
         pieces = {move for move in self.body.row_moves(self.probe, self.machine).values() if not move.chunks}
         return len(self._single_accesses(is_strided)) + len(pieces)
+
+    def _only_counts(self) -> bool:
+        """As a histogram of bytes does. Its vectors would only pass the indices through memory."""
+        shapes = self.body.shapes(self.probe)
+        counts = [i for i in self.body.home if i.op == "atomic" and shapes.of(i.args[0]) is None]
+        work = [i for i in self.body.home if i.type != "void" and shapes.of(i) is None and i.op not in CASTS]
+        return (
+            self.possible
+            and not self.body.flow.loops
+            and all(count.type in INTEGERS for count in counts)
+            and 0 < len(work) <= _STEPS_A_COUNT * len(counts)
+        )
 
     def _sums_own_bytes(self, loop: Loop) -> bool:
         loads = (instr for instr in loop.latches[0].instrs if instr.op == "load")
