@@ -145,3 +145,14 @@ def test_a_flat_index_becomes_rows():
     function = transformed(delinearise, text)
     assert stored(function, [7, 39]) == {0: 2, 1: 1, 2: 39, 3: 319}
     assert find(function, "store")[2].args[1].op == "global_id"
+
+
+def test_a_ring_is_not_cut_into_rows():
+    text = f"""{X}%next: i64 = add %x, 1:i64
+        %own: i64 = urem %x, %n
+        %right: i64 = urem %next, %n
+        %place: ptr = ptradd %p, %own
+        store[1] %place, %right
+        ret"""
+    assert not find_divisors(parse(text))
+    assert find_divisors(parse(text.replace("urem %next", "add %next")))

@@ -23,14 +23,22 @@ _DIVISIONS = ("udiv", "urem", "floor_rem")
 
 
 def find_divisors(function: Function) -> list[Value]:
-    """Of the position and its remainders, where the launch decides them. The simplest comes first."""
+    """Of the position and its remainders, where the launch decides them. The simplest comes first.
+
+    There are none if the kernel also wraps its neighbours, as in `(i + 1) % n`, which rows would obscure.
+    """
     uniform, divisors = launch_uniforms(function, can_speculate), dict[Value, None]()
-    dividends = set[Value]()
+    dividends, neighbours = set[Value](), set[Value]()
     for instr in function.instructions():
         if instr.op == "global_id":
             dividends.add(instr)
+            neighbours.add(instr)
+        elif instr.op in ("add", "sub") and not neighbours.isdisjoint(instr.args):
+            neighbours.add(instr)
         elif instr.op in _DIVISIONS:
             dividend, divisor = instr.args
+            if dividend in neighbours and dividend not in dividends:
+                return []
             if dividend in dividends and (divisor in uniform or isinstance(divisor, Const)):
                 divisors[divisor] = None
                 dividends |= set() if instr.op == "udiv" else {instr}
