@@ -30,6 +30,7 @@ from numba_ka.ir.passes.scalar_replacement import replace_private_arrays
 from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
 from numba_ka.ir.passes.whole_floats import compute_wholes_as_integers
 from numba_ka.ir.passes.whole_quotients import divide_as_integers
+from numba_ka.ir.passes.window_loops import centre_constant_windows
 from numba_ka.ir.program import ENTRY_NAME, Facts, FrontEndModule, Program
 from numba_ka.ir.reports.sites import Site
 from numba_ka.source import Location
@@ -73,6 +74,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         divide_as_integers(function, specialization)
         clamp_before_converting(function)
         narrow_tables(function)
+        centre_constant_windows(function, specialization)
         keep_in_registers(function, specialization, registers)
         forward_stores(function, specialization)
         promote_elements(function, specialization)

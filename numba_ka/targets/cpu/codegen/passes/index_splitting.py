@@ -71,6 +71,16 @@ def _unless_zero(divisor: Value) -> Value | None:
     )
 
 
+def _counts(flow: ControlFlow) -> set[Value]:
+    """The ends of loops from a constant. In `range(min(x + 1, taps))`, most items take all the rounds."""
+    tests = (defined_by(arg, "icmp") for header in flow.loops for arg in header.terminator.args)
+    return {
+        test.args[1]
+        for test in tests
+        if test and (phi := defined_by(test.args[0], "phi")) and any(isinstance(a, Const) for a in phi.args)
+    }
+
+
 class _Splitting:
     def __init__(
         self, function: Function, specialization: Specialization, axis: int, only_likely: bool = False
@@ -86,6 +96,7 @@ class _Splitting:
         self.margins: dict[Hashable, Affine] = {}  # none is negative in the interior
         self.terms: dict[Value, None] = {}  # none may be huge
         self.ends: set[Value] = set()  # the arguments that are used like the length of a row
+        self.counts = _counts(flow)
         for _ in range(2):  # `x + 1 < n` shows what an earlier `x < n` means
             for block in flow.order:
                 for instr in block.instrs:
@@ -117,9 +128,13 @@ class _Splitting:
             return
         side = int(bool(limit.step) and name in ("icmp", "smin", "smax"))
         index, limit = (limit, index) if side else (index, limit)
-        if index.step != 1 or not self.indices.of_launch.issuperset(limit.scales):
+        if not self.indices.of_launch.issuperset(limit.scales):
             return
-        if name == "icmp":
+        if name == "smin" and instr in self.counts and abs(index.step) == 1:
+            self._replace(instr, args[1 - side], limit, [(limit, index, 0)], likely=False)
+        elif index.step != 1:
+            return
+        elif name == "icmp":
             self._settle_guard(instr, SWAPPED[instr.predicate] if side else instr.predicate, index, limit)
         elif name == "smax":
             if self._is_start(limit):

@@ -15,6 +15,7 @@ from numba_ka.ir.model import BITS, Function, Instr
 from numba_ka.ir.ops import ACCESSES, PURE
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.optimism import merge_expectations
+from numba_ka.ir.passes.window_loops import assume_modest_windows
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
@@ -50,6 +51,7 @@ class InteriorLoop(NamedTuple):
         settled, probe = function.copy(), Gang.of_row(rank, machine.lanes)
         settle_multiply_adds(settled, machine.fma)
         inner, overlaps = settled.copy(), rank > 1 and _may_repeat(function, specialization)
+        assume_modest_windows(inner, specialization)
         interior = keep_row_interior(inner, specialization, rank - 1)
         masks_cheaply = _masks_cheaply(machine, (i for i in body.home if i.op == "load"))
         # One row has but one end. With loops, a narrow masked vector is less work than a wide one.

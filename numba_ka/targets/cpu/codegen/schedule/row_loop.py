@@ -13,6 +13,7 @@ from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.short_sums import assume_short_sums
 from numba_ka.ir.passes.small_factors import assume_small_factors
+from numba_ka.ir.passes.window_loops import assume_modest_windows
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
@@ -37,6 +38,7 @@ def _item_number(rank: int, builder: Builder) -> Value:
 def make_usual(context: Context, function: Function, rank: int) -> bool:
     """Turns a kernel into its version for whole vectors of ordinary data. Says whether that differs."""
     assumes = assume_ordinary(function, context.specialization)
+    assumes |= assume_modest_windows(function, context.specialization)
     assumes |= assume_small_factors(function, context.specialization)
     assumes |= assume_short_sums(function, context.specialization)
     assumes |= assume_small_carries(function, context.specialization)

@@ -1,0 +1,214 @@
+"""Turns `for u in range(x - r, x + r + 1)` into `for d in range(-r, r + 1): u = x + d`.
+
+All items are then seen to take the same rounds, and a constant window can be written out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from numba_ka.ir.analysis.cfg import ControlFlow, Loop
+from numba_ka.ir.analysis.launch_constants import launch_uniforms
+from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.checkpoints import ir_pass
+from numba_ka.ir.edit import Builder, rewrite
+from numba_ka.ir.model import (
+    TRUE,
+    Block,
+    Const,
+    Flags,
+    Function,
+    Instr,
+    Value,
+    constant_of,
+    defined_by,
+    i64,
+    wrap,
+)
+from numba_ka.ir.ops import HOST_CALLS, can_speculate
+from numba_ka.ir.passes.loop_form import normalize, preheader
+from numba_ka.ir.passes.optimism import before_any_effect
+from numba_ka.ir.passes.simplify import simplify_with_ranges
+from numba_ka.specialization import Specialization
+
+_LIMIT = 2**60  # of a centre, a reach and a step, whose sum then cannot wrap
+_LONGEST_CONSTANT = 64
+_DEEPEST = 4
+_ONE = i64(1)
+_Sum = dict[Value, int]  # values with their scales; that of _ONE is the constant
+
+
+class _Window(NamedTuple):
+    loop: Loop
+    test: Instr  # of the counter against `centre + stop`
+    centre: _Sum
+    start: _Sum
+    stop: _Sum
+    may_wrap: bool = False  # between its ends, and is then empty
+
+
+@ir_pass
+def centre_constant_windows(function: Function, specialization: Specialization) -> None:
+    flow, windows = normalize(function), list[_Window]()
+    for loop, test, start in _counting_loops(flow):
+        if not 0 < abs(length := _distance(start, test.args[1]) or 0) <= _LONGEST_CONSTANT:
+            continue
+        if window := _bounded_window(loop, test, start, (), Ranges(function, specialization, flow)):
+            windows.append(window)
+        elif length > 0 and _can_be_skipped(loop, test):
+            windows.append(_Window(loop, test, {start: 1}, {}, {_ONE: length}, may_wrap=True))
+    if windows:
+        _centre(function, flow, windows)
+        simplify_with_ranges(function, specialization)
+
+
+@ir_pass
+def assume_modest_windows(function: Function, specialization: Specialization) -> bool:
+    """No reach that the launch decides is huge, and no window wraps. Says if it found any. See `optimism`."""
+    if function.uses(*HOST_CALLS):
+        return False
+    found = _assume_modest_reaches(function, specialization) | _assume_no_wraps(function, specialization)
+    if found:
+        simplify_with_ranges(function, specialization)
+    return found
+
+
+def _assume_modest_reaches(function: Function, specialization: Specialization) -> bool:
+    flow = normalize(function)
+    if not (loops := list(_counting_loops(flow))):
+        return False
+    uniform, ranges = launch_uniforms(function, can_speculate), Ranges(function, specialization, flow)
+    windows = [window for counted in loops if (window := _bounded_window(*counted, uniform, ranges))]
+    builder = Builder([])
+    for reach in (end for window in windows for end in (window.start, window.stop)):
+        biased = builder.binary("add", _total(builder, reach, anew=True), _LIMIT)
+        builder.emit("expect", "void", builder.compare("ule", biased, 2 * _LIMIT))
+    function.blocks[0].instrs[:0] = builder.instrs
+    _centre(function, flow, windows)
+    return bool(windows)
+
+
+def _assume_no_wraps(function: Function, specialization: Specialization) -> bool:
+    tests = {
+        instr
+        for instr in function.instructions()
+        if instr.op == "icmp" and instr.predicate == "slt" and (_distance(*instr.args) or 0) > 0
+    }
+    if tests:
+        tests &= before_any_effect(function, ControlFlow(function), specialization)
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr not in tests:
+            return None
+        builder.emit("expect", "void", builder.compare("slt", *instr.args))
+        return TRUE
+
+    rewrite(function, expand)
+    return bool(tests)
+
+
+def _counting_loops(flow: ControlFlow) -> Iterator[tuple[Loop, Instr, Value]]:
+    """Those that end once a counter has passed a limit, with that test and the counter's variable start."""
+    for header, loop in flow.loops.items():
+        branch = header.terminator
+        test = defined_by(branch.args[0], "icmp") if branch.args else None
+        if test is None or test not in header.instrs or branch.blocks[1] in loop.blocks:
+            continue
+        counter, step = (
+            defined_by(test.args[0], "phi"),
+            constant_of(loop.increment(test.args[0]) or test) or 0,
+        )
+        stops = test.predicate in (("slt", "sle") if step > 0 else ("sgt", "sge"))
+        if counter and counter.type == "i64" and stops and 0 < abs(step) <= _LIMIT:
+            start = counter.incoming(preheader(loop, flow))
+            if not isinstance(start, Const):
+                yield loop, test, start
+
+
+def _bounded_window(
+    loop: Loop, test: Instr, start: Value, uniform: Container[Value], ranges: Ranges
+) -> _Window | None:
+    """Its ends differ from the centre by `uniform` values, and by a constant."""
+    ends = _as_sum(start), _as_sum(test.args[1])
+    centre = {term: n for term, n in ends[0].items() if term != _ONE and ends[1].get(term) == n}
+    first, stop = ({term: n for term, n in end.items() if term not in centre} for end in ends)
+    if all(term in uniform for term in centre) or not all(t == _ONE or t in uniform for t in first | stop):
+        return None
+    furthest = sum(abs(n) * max(map(abs, ranges.of(term, loop.header))) for term, n in centre.items())
+    if max(furthest, *(abs(end.get(_ONE, 0)) for end in ends)) > _LIMIT:
+        return None
+    return _Window(loop, test, centre, first, stop)
+
+
+def _can_be_skipped(loop: Loop, test: Instr) -> bool:
+    """Whether it counts up by one, and its header computes neither its stop nor its results."""
+    header = loop.header
+    needed = (test.args[1], *(phi.incoming(header) for phi in header.successors[1].phis))
+    computed = set[Value](header.instrs[len(header.phis) :])
+    return (test.predicate, loop.increment(test.args[0])) == ("slt", _ONE) and computed.isdisjoint(needed)
+
+
+def _distance(start: Value, stop: Value) -> int | None:
+    """If it is a constant, unless the sums wrap. They may have been widened since."""
+    narrow = [cast.args[0] for end in (start, stop) if (cast := defined_by(end, "sext"))]
+    if len(narrow) == 2 and narrow[0].type == narrow[1].type:
+        start, stop = narrow
+    first, last = _as_sum(start), _as_sum(stop)
+    distance = wrap(last.pop(_ONE, 0) - first.pop(_ONE, 0), start.type)
+    return distance if first == last else None
+
+
+def _as_sum(value: Value, depth: int = _DEEPEST) -> _Sum:
+    if isinstance(value, Const):
+        return {_ONE: value.value}
+    if not depth or not (step := defined_by(value, "add", "sub")):
+        return {value: 1}
+    total, second = (_as_sum(arg, depth - 1) for arg in step.args)
+    for term, scale in second.items():
+        total[term] = wrap(total.get(term, 0) + (scale if step.op == "add" else -scale), "i64")
+    return {term: scale for term, scale in total.items() if scale}
+
+
+def _total(builder: Builder, terms: _Sum, anew: bool = False) -> Value:
+    """With `anew`, from the launch's arguments."""
+    total: Value = i64(0)
+    for term, scale in terms.items():
+        value = builder.recompute(term, {}, without=Flags.NO_WRAP) if anew else term
+        total = builder.binary("add", total, builder.binary("mul", value, scale))
+    return total
+
+
+def _centre(function: Function, flow: ControlFlow, windows: list[_Window]) -> None:
+    users, counters = function.users(), dict[Value, Value]()
+    for window in windows:
+        loop, test = window.loop, window.test
+        header, latch, entry, counter = loop.header, loop.latches[0], preheader(loop, flow), test.args[0]
+        before, top, end = (Builder([], test.location) for _ in range(3))
+        centre = _total(before, window.centre)
+        start, stop = (_total(before, reach, anew=True) for reach in (window.start, window.stop))
+        entry.instrs[-1:-1] = before.instrs
+        if window.may_wrap:
+            _skip_if_empty(window, entry)
+        distance = Instr("phi", "i64", [start, start], None, test.location, [entry, latch])
+        distance.args[1] = end.binary("add", distance, loop.increment(counter) or 0)
+        header.instrs.insert(0, distance)
+        counters[counter] = top.binary("add", centre, distance)
+        # Past the test, the sum is known to lie within the window.
+        first = header.successors[0]
+        later = {instr for block in loop.blocks - {header} for instr in block.instrs} - {*first.phis}
+        home = first if later.issuperset(user for user in users[counter] if user is not test) else header
+        home.instrs[len(home.phis) : len(home.phis)] = top.instrs
+        latch.instrs[-1:-1] = end.instrs
+        test.args = [distance, stop]
+    function.replace(counters)
+
+
+def _skip_if_empty(window: _Window, entry: Block) -> None:
+    header, (start,) = window.loop.header, window.centre
+    builder = Builder(entry.instrs, entry.instrs.pop().location)
+    builder.branch(builder.compare("slt", start, window.test.args[1]), header, header.successors[1])
+    for phi in header.successors[1].phis:
+        result = phi.incoming(header)
+        phi.args.append(result.incoming(entry) if result in header.phis else result)
+        phi.blocks.append(entry)

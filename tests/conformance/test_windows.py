@@ -1,0 +1,68 @@
+"""Loops from `x - r` to `x + r` take Python's rounds, though a target may count them from `-r`."""
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+
+
+def windows(a, y, x, r):
+    height, width = a.shape
+    guarded = clipped = falling = leading = trailing = 0
+    last = -7
+    for v in range(y - 1, y + 2):
+        for u in range(x - r, x + r + 1):
+            if 0 <= v < height and 0 <= u < width:
+                guarded += a[v, u] * (u - x + 2)
+            if u - x > 40 - r:
+                last = u
+                break
+    for u in range(max(x - r, 0), min(x + r + 1, width)):
+        clipped += a[y, u]
+    for u in range(x + 2, x - 3, -2):
+        falling = 3 * falling + u
+    for k in range(min(x + 1, r)):
+        trailing += a[y, x - k] * k
+    for k in range(min(width - x, r)):
+        leading += a[y, x + k] * k
+    return guarded, last, clipped, falling, trailing, leading
+
+
+def test_windows_around_the_position(backend):
+    @ka.kernel
+    def kernel(a: ka.Const, r, out):
+        y, x = ka.indices()
+        for k, value in enumerate(windows(a, y, x, r)):
+            out[k, y, x] = value
+
+    a = np.random.default_rng(0).integers(-99, 99, (3, 90))
+    for r in 3, 0, -2, 60, 2**61:
+        out = np.zeros((6, *a.shape), np.int64)
+        kernel(a, r, out, ndrange=a.shape, backend=backend)
+        expected = [[windows(a, y, x, r) for x in range(90)] for y in range(3)]
+        np.testing.assert_array_equal(out.transpose(1, 2, 0), expected)
+
+
+@pytest.mark.filterwarnings("ignore::numba_ka.PortabilityWarning")
+def test_windows_around_data_are_empty_where_they_wrap(backend):
+    @ka.kernel
+    def kernel(short: ka.Const, long: ka.Const, out):
+        i = ka.index()
+        total = last = 5
+        for u in range(short[i] - 1, short[i] + 2):
+            for v in range(long[i] - 2, long[i] + 1):
+                total += (u - short[i]) * 7 + v % 5
+            last = u
+        out[i, 0], out[i, 1] = total, last
+
+    short, long = np.arange(-40, 60, dtype=np.int32), np.arange(100) * 2**40
+    short[[3, 20, 21]], long[[4, 50, 51]] = (
+        (-(2**31), 2**31 - 3, 2**31 - 2),
+        (1 - 2**63, 2**63 - 2, 2**63 - 1),
+    )
+    out = np.zeros((100, 2), np.int64)
+    kernel(short, long, out, ndrange=100, backend=backend)
+    for i, ends in enumerate(np.c_[short - 1, short + 2, long - 2, long + 1].tolist()):
+        us, vs = range(*ends[:2]), range(*ends[2:])
+        total = sum((u - int(short[i])) * 7 + v % 5 for u in us for v in vs)
+        assert out[i].tolist() == [5 + total, us[-1] if us else 5]
