@@ -276,6 +276,7 @@ def test_sorting_and_medians(backend):
         [
             *("np.sort(v)", "np.sort(v[:1])", "np.sort(v[:0])", "np.sort(n[0])", "np.sort(n[1] > 2)"),
             *("np.median(v[:6])", "np.median(v[6:].astype(np.float32))", "np.median(n, 0, keepdims=True)"),
+            *("np.median(n[0].astype(np.int64) + 2**62 + 999)", "np.median(np.full(2, 2**63, np.uint64))"),
         ],
         v=v,
         n=(sample(3, 4) * 9).astype(np.int16),
