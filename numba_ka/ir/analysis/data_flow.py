@@ -19,3 +19,7 @@ def derived_from(function: Function, sources: Iterable[Value]) -> set[Value]:
             if not found.isdisjoint(instr.args):
                 found.add(instr)
     return found
+
+
+def loads_small_integers(function: Function) -> bool:
+    return any(instr.op == "load" and instr.type in ("i8", "i16") for instr in function.instructions())

@@ -58,10 +58,7 @@ class _Carries:
         self.home: dict[Value, Block] = {instr: block for block in flow.order for instr in block.instrs}
         self.late: dict[Loop, dict[Block, list[_Use]]] = {}  # the tests that follow an effect
         self.tested: set[_Use] = set()  # cycles may share a step
-        self.users: dict[Value, list[Instr]] = defaultdict(list)
-        for instr in function.instructions():
-            for arg in instr.args:
-                self.users[arg].append(instr)
+        self.users = function.users()
 
     def find_tests(self) -> dict[Block, list[_Use]]:
         """The uses that are to be tested at the end of each block."""

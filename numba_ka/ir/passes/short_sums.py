@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 
 from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.data_flow import loads_small_integers
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
@@ -23,9 +24,7 @@ def assume_short_sums(function: Function, specialization: Specialization, least_
 
     It must narrow so many sums and extremes. Arguments that are steps, as scores are, get a low one.
     """
-    if function.uses(*HOST_CALLS) or not any(
-        instr.op == "load" and instr.type in ("i8", "i16") for instr in function.instructions()
-    ):
+    if function.uses(*HOST_CALLS) or not loads_small_integers(function):
         return False
     flow = ControlFlow(function)
     if len(_sums(flow)) < least_gain:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from numba_ka.ir.analysis.cfg import ControlFlow
-from numba_ka.ir.analysis.ranges import Ranges
+from numba_ka.ir.analysis.ranges import Ranges, assuming
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import TRUE, Block, Const, Function, Instr, Value, defined_by
@@ -66,15 +66,10 @@ def _orderings(flow: ControlFlow) -> Iterator[tuple[Block, Value, Value]]:
         source, *others = flow.predecessors[block] or [block]
         if others or len(source.successors) < 2 or source is block:
             continue
-        pending = [(source.terminator.args[0], block is source.successors[0])]
-        while pending:
-            condition, truth = pending.pop()
-            if both := defined_by(condition, "and" if truth else "or"):
-                pending += [(arg, truth) for arg in both.args]
-            elif (negation := defined_by(condition, "xor")) and negation.args[1] == TRUE:
-                pending.append((negation.args[0], not truth))
-            elif test := defined_by(condition, "fcmp"):
-                predicate = test.predicate if truth else _NEGATED.get(test.predicate)
+        facts = assuming({}, source.terminator.args[0], block is source.successors[0])
+        for condition, known in facts.items():
+            if test := defined_by(condition, "fcmp"):
+                predicate = test.predicate if ("eq", TRUE) in known else _NEGATED.get(test.predicate)
                 if predicate in ("olt", "ole", "ogt", "oge"):
                     less, more = test.args if predicate[1] == "l" else test.args[::-1]
                     yield block, less, more

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from numba_ka.ir.analysis.cfg import ControlFlow
-from numba_ka.ir.analysis.data_flow import derived_from_data
+from numba_ka.ir.analysis.data_flow import derived_from_data, loads_small_integers
 from numba_ka.ir.analysis.intervals import within
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
@@ -23,7 +23,7 @@ _LIMITS = {"float": 2**24, "double": 2**31 - 1}  # of what is exact, and fits na
 
 @ir_pass
 def compute_wholes_as_integers(function: Function, specialization: Specialization) -> None:
-    if not any(instr.op == "load" and instr.type in ("i8", "i16") for instr in function.instructions()):
+    if not loads_small_integers(function):
         return
     from_data = derived_from_data(function)
     floats = [instr for instr in function.instructions() if instr.type in FLOATS]

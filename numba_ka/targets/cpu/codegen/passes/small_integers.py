@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial, reduce
 
 from numba_ka.ir.analysis.cfg import ControlFlow
-from numba_ka.ir.analysis.data_flow import derived_from_data
+from numba_ka.ir.analysis.data_flow import derived_from_data, loads_small_integers
 from numba_ka.ir.analysis.intervals import WHOLE, within
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.wraparound import is_wraparound
@@ -23,9 +22,9 @@ _TERM, _MANY_TERMS = (-(2**16), 2**16), 3
 
 @ir_pass
 def narrow_steps(function: Function, specialization: Specialization) -> None:
-    if not any(instr.op == "load" and instr.type in ("i8", "i16") for instr in function.instructions()):
+    if not loads_small_integers(function):
         return
-    ranges, users = Ranges(function, specialization, ControlFlow(function)), _users(function)
+    ranges, users = Ranges(function, specialization, ControlFlow(function)), function.users()
     home = {instr: block for block in function.blocks for instr in block.instrs}
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
@@ -55,7 +54,7 @@ def sum_small_terms_first(function: Function, specialization: Specialization) ->
     rewrite(function, lambda i, builder: _as_sum(i, builder) if i.args and i.args[0] in from_data else None)
     remove_dead_code(function)
     from_data = derived_from_data(function)
-    ranges, users = Ranges(function, specialization, ControlFlow(function)), _users(function)
+    ranges, users = Ranges(function, specialization, ControlFlow(function)), function.users()
     home = {instr: block for block in function.blocks for instr in block.instrs}
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
@@ -103,14 +102,6 @@ def _saturating_sum(terms: list[Value], builder: Builder) -> Value:
     while len(terms) > 1:
         terms = [*terms[2:], builder.math("smin", builder.binary("add", *terms[:2]), _BYTE[1])]
     return terms[0]
-
-
-def _users(function: Function) -> dict[Value, list[Instr]]:
-    users: dict[Value, list[Instr]] = defaultdict(list)
-    for instr in function.instructions():
-        for arg in instr.args:
-            users[arg].append(instr)
-    return users
 
 
 def _terms(total: Instr, users: dict[Value, list[Instr]], home: Mapping[Instr, Block]) -> list[Value]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from numba_ka.ir.analysis.data_flow import loads_small_integers
 from numba_ka.ir.analysis.intervals import SWAPPED, Interval, within
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.uniformity import Uniformity
@@ -34,7 +35,7 @@ class _Term(NamedTuple):
 
 @ir_pass
 def clamp_thresholds(function: Function, specialization: Specialization) -> None:
-    if not any(instr.op == "load" and instr.type in ("i8", "i16") for instr in function.instructions()):
+    if not loads_small_integers(function):
         return
     flow = normalize(function)
     ranges, uniformity = Ranges(function, specialization, flow), Uniformity(function, flow)
