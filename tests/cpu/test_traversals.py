@@ -203,6 +203,20 @@ def test_a_guarded_update_in_place_runs_once_for_each_item():
         np.testing.assert_array_equal(out, expected)
 
 
+def test_an_item_rounds_alike_wherever_a_range_ends():
+    @ka.kernel
+    def update(a: ka.Const, out, c, reach, n):
+        i = ka.index()
+        if i + reach < n:
+            out[i] += c * c + a[i] * a[i + reach]
+
+    a, outs = np.random.default_rng(0).random(300, np.float32), np.zeros((64, 256), np.float32)
+    for left_out, out in enumerate(outs):
+        update(a, out, np.float32(0.77), 5, 300, ndrange=256 - left_out, backend="cpu")
+        np.testing.assert_array_equal(out[: 256 - left_out], outs[0, : 256 - left_out])
+    np.testing.assert_allclose(outs[0], 0.77**2 + a[:256] * a[5:261], 1e-6)
+
+
 def test_a_flat_index_that_is_divided_into_rows():
     @ka.kernel
     def label(out, width, area):

@@ -84,7 +84,7 @@ class InteriorLoop(NamedTuple):
         fallback = None
         if interior and interior.doubtful:
             with context.remarks.silence():
-                fallback = RowLoop.of(context, body, rank)
+                fallback = RowLoop.of(context, general, rank)
         row = RowLoop(context, usual, gang, general, probe._replace(aligned=False))
         return cls(row, interior, fallback, overlaps, singles)
 
