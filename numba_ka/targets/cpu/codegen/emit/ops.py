@@ -1,6 +1,8 @@
-"""The ops that only the CPU's code generator has."""
+"""The ops that only the CPU's code generator has, and those that it may schedule freely."""
 
-from numba_ka.ir.ops import OPS, Scope, define
+from numba_ka.ir.ops import OPS, PURE, Scope, define
+
+PLAIN = (*PURE, "phi", "br", "ret", "load", "store")  # with only these, no item notices another
 
 PREFETCH = define(
     "prefetch", "(address ptr)", "Asks for a cache line. Any address is safe.", owner="cpu", state="writes"

@@ -37,12 +37,11 @@ from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.passes.state_machine import Cutter
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
-from numba_ka.targets.cpu.codegen.emit.ops import PREFETCH
+from numba_ka.targets.cpu.codegen.emit.ops import PLAIN, PREFETCH
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 
 WORD = 8  # bytes
 STATE, SHIFT = 0, WORD  # in a record: the state's number, and what makes a position an index into the strip
-_PLAIN = (*PURE, "phi", "br", "ret", "global_id", "load", "store")
 _SHORTEST_STRIDE = 2048  # bytes
 _WORK_AN_ACCESS = 24  # instructions; more would hide the wait for memory
 _LONGEST_BODY = 400  # instructions
@@ -69,7 +68,7 @@ def find_column_loops(function: Function, shapes: Shapes) -> list[ColumnLoop]:
     flow, instrs = shapes.divergence.flow, list(function.instructions())
     if not flow.loops or len(instrs) > _LONGEST_BODY or function.buffers("private"):
         return []
-    if any(instr.op not in _PLAIN for instr in instrs):
+    if any(instr.op not in PLAIN for instr in instrs):
         return []
     uniform, points_to, found = launch_uniforms(function, can_speculate), PointsTo(function), []
     for loop in flow.loops.values():

@@ -99,14 +99,13 @@ def _unroll(function: Function, loop: Loop, entry: Block, test: Instr, count: in
     limit = builder.binary("add", test.args[1], 1 - count)
     builder.branch(builder.compare("slt", carried[test.args[0]], limit), rounds, header)
     values: dict[Value, Value] = dict(carried)
+    builder = Builder(rounds.instrs, test.location)
     for _ in range(count):
         values[test] = TRUE
         for instr in body.instrs[:-1]:
-            values[instr] = copy = instr.copy()
-            copy.args = [values.get(arg, arg) for arg in instr.args]
-            rounds.instrs.append(copy)
+            builder.copy(instr, values)
         values = {phi: values.get(phi.incoming(body), phi.incoming(body)) for phi in phis}
-    Builder(rounds.instrs, test.location).jump(head)
+    builder.jump(head)
     for phi in phis:
         carried[phi].args.append(values[phi])
         carried[phi].blocks.append(rounds)

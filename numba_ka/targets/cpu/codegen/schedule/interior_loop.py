@@ -12,13 +12,14 @@ from typing import NamedTuple
 from numba_ka.ir.analysis.interleave_groups import accessed_element
 from numba_ka.ir.analysis.read_only import invariant_loads
 from numba_ka.ir.model import BITS, Function, Instr
-from numba_ka.ir.ops import ACCESSES, PURE
+from numba_ka.ir.ops import ACCESSES
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.optimism import merge_expectations
 from numba_ka.ir.passes.window_loops import assume_modest_windows
 from numba_ka.specialization import Specialization
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
+from numba_ka.targets.cpu.codegen.emit.ops import PLAIN
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.passes.index_splitting import RowInterior, keep_row_interior
@@ -31,7 +32,6 @@ from numba_ka.targets.cpu.codegen.schedule.version_choice import VersionChoice
 from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, dense_lanes, plan
 
 _SHORT_BODY = 300  # instructions
-_HARMLESS = (*PURE, "phi", "br", "ret", "global_id", "load", "store")
 
 
 class InteriorLoop(NamedTuple):
@@ -46,7 +46,7 @@ class InteriorLoop(NamedTuple):
     @classmethod
     def of(cls, context: Context, body: Body, rank: int) -> InteriorLoop | None:
         specialization, machine, function = context.specialization, context.machine, body.function
-        if function.buffers("private") or any(instr.op not in _HARMLESS for instr in body.home):
+        if function.buffers("private") or any(instr.op not in PLAIN for instr in body.home):
             return None
         settled, probe = function.copy(), Gang.of_row(rank, machine.lanes)
         settle_multiply_adds(settled, machine.fma)
