@@ -6,7 +6,7 @@ Memory has a cell at each byte offset, which holds a whole value.
 import operator
 from collections import defaultdict
 
-from numba_ka.ir.model import Buffer, Const, Param, unsigned, wrap
+from numba_ka.ir.model import BITS, Buffer, Const, Param, unsigned, wrap
 from numba_ka.ir.ops import OPS
 from numba_ka.ir.passes.folding import evaluate
 
@@ -25,7 +25,7 @@ def run_group(function, positions, arguments=None, arrays=None, *, all_meet=True
     With `all_meet`, every item must reach every barrier that one does.
     """
     memory = defaultdict(dict, arrays or {})
-    items = [_item(function, position, arguments or {}, memory) for position in positions]
+    items = [run_item(function, position, arguments or {}, memory) for position in positions]
     for _ in range(200):
         barriers = {next(item, None) for item in items}
         if barriers == {None}:
@@ -34,7 +34,7 @@ def run_group(function, positions, arguments=None, arrays=None, *, all_meet=True
     raise AssertionError("the group does not end")
 
 
-def _item(function, position, arguments, memory):
+def run_item(function, position, arguments, memory):
     known = {}
 
     def value_of(value):
@@ -59,6 +59,8 @@ def _item(function, position, arguments, memory):
                 source, block = block, instr.blocks[1 - args[0] if args else 0]
             elif OPS[instr.op].orders:
                 yield instr
+            elif OPS[instr.op].owner == "nvidia":  # see `warps`
+                known[instr] = yield instr, args
             else:
                 result = _result(instr, args, position, memory)
                 known[instr] = result if instr.type in ("void", "ptr") else wrap(result, instr.type)
@@ -69,6 +71,12 @@ def _result(instr, args, position, memory):
         return position[instr.op][instr.attr]
     if instr.op == "ptradd":
         return args[0][0], args[0][1] + args[1]
+    if instr.op == "ptrtoint":
+        return args[0][1]
+    if instr.operation == "abs":
+        return abs(args[0])
+    if instr.operation == "cttz":
+        return (args[0] & -args[0]).bit_length() - 1 if args[0] else BITS[instr.type]
     if instr.operation == "ctpop":
         return unsigned(args[0], instr.type).bit_count()
     if OPS[instr.op].kind != "access":

@@ -2,10 +2,11 @@ import pytest
 
 from numba_ka.ir.passes.partial_groups import exclude_outside_items
 from numba_ka.targets.gpu import grid, jam
+from numba_ka.targets.gpu.arrange import arrange
 from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
 from numba_ka.targets.gpu.versioning import version_and_coarsen
 from tests.ir.passes.interpreter import row, run_group
-from tests.ir.passes.support import launch, parse
+from tests.ir.passes.support import find, launch, parse, transformed
 
 LAUNCH = launch(whole_groups=False)
 ALL_PAIRS = """
@@ -51,6 +52,15 @@ def test_each_item_runs_once(monkeypatch, items, threads, rounds):
     arrays = {(0,): dict.fromkeys(range(items), 1000), (2,): {0: 5, 1: 3}}
     found = run_group(function, row(threads + 2), {(1,): rounds, "ndrange": items}, arrays)[0,]
     assert found == {i: 1000 + (i ^ 6 if rounds else i) * (i != 33) for i in range(items)}
+
+
+def test_a_threads_items_share_the_loops_load_and_test_their_guards_first():
+    def jam_alone(function):
+        jam.jam_loops(function, function, LAUNCH, arrange(function, 1, HARDWARE, None))
+
+    function = transformed(jam_alone, ALL_PAIRS.format(index="%j"))
+    together = ["expect"] * 4 + ["load"] * (1 + 4) + ["store"] * 4
+    assert [i.op for i in find(function, "expect", "load", "store")] == [*together, "load", "load", "store"]
 
 
 @pytest.mark.parametrize(
