@@ -54,6 +54,16 @@ def test_each_item_runs_once(monkeypatch, items, threads, rounds):
     assert found == {i: 1000 + (i ^ 6 if rounds else i) * (i != 33) for i in range(items)}
 
 
+def test_a_guard_comes_before_the_division_that_it_protects(monkeypatch):
+    monkeypatch.setattr(jam, "FEWEST_JAMMED", 32)
+    division = "first:\n%divisor: i64 = add %i, -33:i64\n%start: i64 = srem 999:i64, %divisor\n"
+    body = ALL_PAIRS.format(index="%j").replace("first:\n", division).replace("first %i", "first %start")
+    function, arrangement = arranged(body)
+    found = run_group(function, row(32), {(1,): 0, "ndrange": 128}, {(0,): dict.fromkeys(range(128), -1)})
+    assert arrangement.jammed
+    assert found[0,] == {i: -1 if i == 33 else 999 % abs(i - 33) - 1 for i in range(128)}
+
+
 def test_a_threads_items_share_the_loops_load_and_test_their_guards_first():
     def jam_alone(function):
         jam.jam_loops(function, function, LAUNCH, arrange(function, 1, HARDWARE, None))
