@@ -54,6 +54,16 @@ def test_each_element_gets_one_update_with_its_lanes_total(keys, is_constant):
     assert totals == expected and totals.count == len(expected)
 
 
+@pytest.mark.parametrize(("array", "disjoint"), [("p", True), ("q", False)])
+def test_a_lane_reads_what_another_has_added_for_it(array, disjoint):
+    read = f"%same: ptr = ptradd %{array}, %key\n%seen: i64 = load[1] %same\nstore[1] %own, %seen"
+    body = SCATTER.format(ADD.replace("%large", "1:i64") + "\n" + read)
+    function = transformed(join_same_addresses, body, launch(disjoint=disjoint), 32)
+    cells = {**dict.fromkeys(range(4), 99), 99: 0}
+    run_warp(function, 4, arrays={(0,): {99: 0} if disjoint else cells, (2,): cells})
+    assert [cells[lane] for lane in range(4)] == [4] * 4
+
+
 @pytest.mark.parametrize(
     ("work", "specialization"),
     [

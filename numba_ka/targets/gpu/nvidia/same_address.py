@@ -42,7 +42,8 @@ def join_same_addresses(
         for run in find_add_runs(function, specialization, keys):
             runs += [run[start : start + _MOST_TOGETHER] for start in range(0, len(run), _MOST_TOGETHER)]
     if len(runs) <= _MOST_RUNS:
-        points_to, unread = PointsTo(function), privatisable_arrays(function)
+        points_to = PointsTo(function)
+        unread = privatisable_arrays(function) if specialization.disjoint else {}
         is_read = {run: unread.keys().isdisjoint(points_to.of(run[0].args[0])) for run in runs}
         merge_into_last(
             function,
