@@ -28,6 +28,7 @@ from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.running_items import lower_running
 from numba_ka.ir.passes.scalar_replacement import replace_private_arrays
 from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
+from numba_ka.ir.passes.while_loops import unrotate_counted_loops
 from numba_ka.ir.passes.whole_floats import compute_wholes_as_integers
 from numba_ka.ir.passes.whole_quotients import divide_as_integers
 from numba_ka.ir.passes.window_loops import centre_constant_windows
@@ -74,6 +75,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         divide_as_integers(function, specialization)
         clamp_before_converting(function)
         narrow_tables(function)
+        unrotate_counted_loops(function)
         centre_constant_windows(function, specialization)
         keep_in_registers(function, specialization, registers)
         forward_stores(function, specialization)

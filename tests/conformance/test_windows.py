@@ -25,6 +25,15 @@ def windows(a, y, x, r):
         trailing += a[y, x - k] * k
     for k in range(min(width - x, r)):
         leading += a[y, x + k] * k
+    k = 2 * x
+    while k <= 2 * (x + 1):
+        leading += k * k
+        k += 1
+    while k < min(r, 99):
+        k += 3
+        if a[y, k % width] > 80:
+            break
+    leading += 1000 * k
     return guarded, last, clipped, falling, trailing, leading
 
 

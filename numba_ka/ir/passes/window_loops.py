@@ -162,6 +162,8 @@ def _distance(start: Value, stop: Value) -> int | None:
 def _as_sum(value: Value, depth: int = _DEEPEST) -> _Sum:
     if isinstance(value, Const):
         return {_ONE: value.value}
+    if depth and (product := defined_by(value, "mul")) and (factor := constant_of(product.args[1])):
+        return {term: wrap(n * factor, "i64") for term, n in _as_sum(product.args[0], depth - 1).items()}
     if not depth or not (step := defined_by(value, "add", "sub")):
         return {value: 1}
     total, second = (_as_sum(arg, depth - 1) for arg in step.args)

@@ -5,6 +5,7 @@ import pytest
 from numba_ka.ir.analysis.neighbours import find_neighbourhoods
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Param, i64
+from numba_ka.targets.cpu.codegen.passes.checkerboard import keep_one_colour
 from numba_ka.targets.cpu.codegen.passes.delinearise import delinearise, find_divisors
 from numba_ka.targets.cpu.codegen.passes.index_splitting import assume_row_interior, keep_row_interior
 from numba_ka.targets.cpu.codegen.passes.rebase_neighbours import rebase_neighbours
@@ -156,3 +157,23 @@ def test_a_ring_is_not_cut_into_rows():
         ret"""
     assert not find_divisors(parse(text))
     assert find_divisors(parse(text.replace("urem %next", "add %next")))
+
+
+def test_a_loop_that_the_position_cuts_short_takes_all_its_rounds_in_the_interior():
+    text = X + "%stop: i64 = math[smin] %x, %k" + counted_loop("0:i64", "%stop", "store[1] %p, %i")
+    assert interior_of(text, k=5)[0] == range(5, 100)
+
+
+def test_one_colour_keeps_every_other_item():
+    text = f"""{X}%sum: i64 = add %x, %n
+        %bit: i64 = and %sum, 1:i64
+        %red: i1 = icmp[eq] %bit, 0:i64
+        br %red, work, end
+    work:
+        store[1] %p, %x
+        br end
+    end:
+        ret"""
+    function = parse(text)
+    assert keep_one_colour(function, LAUNCH, 0)
+    assert [stored(function, [5], n=n)[0] for n in (40, 41)] == [10, 11]
