@@ -22,6 +22,7 @@ def check(program, variant):
     assert re.search(r"\.(reqntid|maxntid)", ptx), "no launch bounds"
     assert ".extern .func" not in ptx, "an unresolved function"
     assert not re.search(r"neg\.s\d", ptx), "a negation that the assembler can lose"
+    assert not re.search(r"mov\.b64\s+\{_,", ptx), "a high half that the assembler can take for the low one"
     barriers = len(re.findall(r"bar(?:rier)?\.sync", ptx))
     shares_table = bool(function.buffers("constant")) and "st.shared" in ptx  # one barrier follows the copy
     tallies = bool(variant.short_arrays) and function.uses("atomic")  # two more surround the kernel

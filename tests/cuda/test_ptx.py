@@ -18,6 +18,7 @@ from numba_ka.targets.cuda.codegen import generate
 from numba_ka.targets.cuda.variant import Variant
 
 from .kernels import add, scale_fields, tally
+from .test_rewrites import hash_rows
 from .test_several_items import byte_sums
 
 pytest.importorskip("numba_cuda")
@@ -99,6 +100,12 @@ def test_whole_groups_need_no_edge_test_and_use_the_aligned_barrier():
 def test_shared_atomics_are_explicit_loops_unless_the_hardware_has_them(dtype):
     ptx = ptx_of(tally, np.zeros(128, dtype), 3, ndrange=128)
     assert ("atom.shared.add" in ptx) == (".cas" not in ptx) == (dtype == np.int32)
+
+
+def test_a_products_high_half_is_taken_by_a_shift():
+    keys = np.zeros((64, 9), np.uint16)
+    ptx = ptx_of(hash_rows, keys, 7, keys.copy(), ndrange=64)
+    assert "shr.u64 %high" in ptx and not re.search(r"mov\.b64\s+\{", ptx)
 
 
 def test_loads_are_repeated_after_a_barrier():

@@ -205,3 +205,17 @@ def test_an_error_does_not_hold_up_a_histograms_block(backend):
     bins[4500] = 20
     with pytest.raises(IndexError):
         checked_counts(bins, counts, 4.0, ndrange=bins.size)
+
+
+@ka.kernel
+def hash_rows(keys: ka.Const, buckets, out):
+    i = ka.index()
+    for k in range(keys.shape[1]):
+        out[i, k] = keys[i, k] % buckets
+
+
+@pytest.mark.parametrize("length", [1, 3, 9, 19])
+def test_remainders_by_an_argument_in_the_last_rounds_of_a_loop(backend, length):
+    keys = np.random.default_rng(1).integers(0, 2**16, (99, length), np.uint16)
+    hash_rows(keys, 7, out := np.empty_like(keys), ndrange=99)
+    np.testing.assert_array_equal(out, keys % 7)

@@ -8,10 +8,20 @@ _STORE = re.compile(r"^\s*(st\.\S*?\.[bus](8|16|32))\s+(\[[^\]]*\]),\s*([^;]*);"
 _REGISTER = re.compile(r"%(rs|r|rd)\d+")
 _REGISTER_BITS = {"rs": 16, "r": 32, "rd": 64}
 _NEGATION = re.compile(r"\bneg\.s(16|32|64)\s+(%\w+),\s*([^;]*);")
+_HIGH_HALF = re.compile(r"\bmov\.b64\s+\{(?:_|tmp),\s*(%r\d+)\},\s*(%rd\d+);")
 
 
 def repair(ptx: str) -> str:
-    return _NEGATION.sub(_complemented, _STORE.sub(_masked, ptx))
+    return _HIGH_HALF.sub(_shifted, _NEGATION.sub(_complemented, _STORE.sub(_masked, ptx)))
+
+
+def _shifted(unpacking: re.Match[str]) -> str:
+    """A shift for the high half of a register, which the assembler moves factors into as if it were the low.
+
+    In a loop, `high(x * m) * d` then becomes `x * high(m * d)`. A remainder by an argument has that form.
+    """
+    result, whole = unpacking.groups()
+    return f"{{ .reg .b64 %high; shr.u64 %high, {whole}, 32; cvt.u32.u64 {result}, %high; }}"
 
 
 def _complemented(negation: re.Match[str]) -> str:
