@@ -310,3 +310,23 @@ def test_idle_lanes_get_zeros_from_private_memory():
     llvm = product.inspect(*args, ndrange=64, backend="cpu").llvm
     cleared = r"select .* \1, <\d+ x float> zeroinitializer|bitcast .* \1 to .*\n.* = freeze .*\n.* = and "
     assert re.search(rf"(%\w+) = load <\d+ x float>.*\n.* = ({cleared})", llvm)
+
+
+def test_no_masked_load_loses_its_mask_with_avx512(monkeypatch):
+    """LLVM would fold them into the multiply-adds, and unfold the first without its mask."""
+    monkeypatch.setattr(jit, "host", lambda: jit.Processor(*PROCESSORS["avx512"][0]))
+
+    @ka.kernel
+    def kernel(a: ka.Const, limits: ka.Const, out):
+        i = ka.index()
+        total = np.float32(0)
+        for k in range(3):
+            if i + k < limits[k]:
+                total -= 3 * a[i + k]
+        out[i] = total
+
+    a = np.zeros(99, np.float32)
+    found = kernel.inspect(a, np.zeros(3, np.int32), a.copy(), ndrange=99, backend="cpu")
+    masked = re.findall(r"(?m)^\s+(\w+)\s+-?\d*\(%r[^)]*\), .*\{%k", found.asm)
+    assert masked.count("vmovups") >= len(re.findall(r"= .*masked\.load\.v\d+f32", found.llvm)) > 0
+    assert not any(name.startswith("vf") for name in masked)

@@ -23,6 +23,7 @@ from numba_ka.targets.cpu.atomics import AtomicsCode
 from numba_ka.targets.cpu.codegen.emit.context import CALLBACK, CALLBACK_CONTEXT, Context
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
+from numba_ka.targets.cpu.codegen.emit.masked_loads import keep_masked_loads
 from numba_ka.targets.cpu.codegen.emit.ops import PACKED_MATMUL
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg, constant
@@ -74,8 +75,8 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     exclusive = program.specialization.disjoint and not function.uses(*ACQUIRING)
     text = _module(context, parameters, exclusive, merged)
     cost = _cost(program.function)
-    finish = widen_masks if machine.x86 and not machine.avx512 and " x i1>" in text else None
-    tuning = Tuning(context.has_scalar_version, finish)
+    finish = keep_masked_loads if machine.avx512 else widen_masks
+    tuning = Tuning(context.has_scalar_version, finish if machine.x86 and " x i1>" in text else None)
     return Generated(text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics, tuning)
 
 
