@@ -17,7 +17,7 @@ from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.expansions.remainders import within_a_period
 from numba_ka.ir.model import FALSE, Block, Const, Function, Instr, Param, Value, constant_of, defined_by
-from numba_ka.ir.ops import HOST_CALLS, OPS, PURE, pointers_accessed
+from numba_ka.ir.ops import HOST_CALLS, OPS, can_speculate, pointers_accessed
 from numba_ka.ir.passes.loop_form import normalize, preheader
 from numba_ka.ir.passes.simplify import simplify_with_ranges
 from numba_ka.specialization import Specialization
@@ -67,7 +67,7 @@ def assume_ordinary(
 
 @ir_pass
 def merge_expectations(function: Function) -> None:
-    """Tests with only arithmetic between them share one branch."""
+    """Tests with only arithmetic between them share one branch. None passes a division that it may guard."""
     for block in function.blocks:
         instrs, block.instrs = block.instrs, []
         builder = Builder(block.instrs)
@@ -77,7 +77,7 @@ def merge_expectations(function: Function) -> None:
             if instr.op == "expect":
                 pending = instr.args[0] if pending is None else builder.binary("and", pending, instr.args[0])
                 continue
-            if pending is not None and instr.op not in PURE:
+            if pending is not None and not can_speculate(instr):
                 builder.emit("expect", "void", pending)
                 pending = None
             block.instrs.append(instr)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from itertools import dropwhile
-
 from numba_ka.ir.analysis.addresses import linear_terms
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.code_size import size_of
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite, split_block
 from numba_ka.ir.model import FLOATS, Block, Function, Instr, Value, defined_by, i64, operands_first
-from numba_ka.ir.ops import ACCESSES, FLOAT_BINARY, PURE, can_speculate
+from numba_ka.ir.ops import ACCESSES, FLOAT_BINARY, PURE
 from numba_ka.ir.passes.expand import expand_where
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.remainders import find_remainders
@@ -52,7 +50,6 @@ def version_and_coarsen(
     else:
         general = function.blocks[0].successors[1]
     expand_where(function, specialization, lambda instr: instr.op == "floor_rem")
-    _split_before_traps(function)
     merge_expectations(function)
     _branch_to(function, general)
     if arrangement is not single:  # past the tests, neighbouring items are seen to read the same elements
@@ -123,14 +120,6 @@ def _is_stencil(loop: Loop) -> bool:
 def _weight(function: Function) -> int:
     flow = ControlFlow(function)
     return sum(flow.assumed_runs(block) * sum(map(size_of, block.instrs)) for block in flow.order)
-
-
-def _split_before_traps(function: Function) -> None:
-    """Tests merge past arithmetic, but LLVM drops a test for 0 that follows a division by the same value."""
-    for block in function.blocks:  # grows as blocks are split
-        tested = dropwhile(lambda instr: instr.op != "expect", block.instrs)
-        if trap := next((instr for instr in tested if instr.op in PURE and not can_speculate(instr)), None):
-            split_block(function, block, block.instrs.index(trap))
 
 
 def _branch_to(function: Function, general: Block) -> None:
