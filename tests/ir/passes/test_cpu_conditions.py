@@ -10,6 +10,7 @@ from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.model import defined_by, wrap
 from numba_ka.ir.passes.if_conversion import convert_ifs
 from numba_ka.targets.cpu.codegen.passes.bit_sets import pack_bits
+from numba_ka.targets.cpu.codegen.passes.hoist_results import hoist_invariant_results
 from numba_ka.targets.cpu.codegen.passes.short_circuits import join_short_circuits
 from numba_ka.targets.cpu.codegen.passes.small_integers import sum_small_terms_first
 from numba_ka.targets.cpu.codegen.passes.thresholds import clamp_thresholds
@@ -177,3 +178,22 @@ def test_small_terms_are_summed_before_they_meet_a_wide_total():
     assert [ranges.fits(total, "i16") for total in find(function, "add")] == [True, True, True, False]
     memory = run_group(function, row(6), {(3,): 2**40}, {(2,): dict(enumerate(range(6)))})
     assert list(memory[2,].values()) == [2**40 + a * min(a, 4) for a in range(6)]
+
+
+@pytest.mark.parametrize(("operand", "moves"), [("%x", True), ("%i", False)])
+def test_an_offset_that_is_the_same_in_each_round_is_no_result_of_the_loop(operand, moves):
+    text = f"""%x: i64 = global_id[0]
+        br test
+    test:
+        %i: i64 = phi start 0:i64, test %next
+        %offset: i64 = mul {operand}, 4:i64
+        %next: i64 = add %i, 1:i64
+        %more: i1 = icmp[slt] %next, %x
+        br %more, test, end
+    end:
+        %cell: ptr = ptradd %p, %offset
+        store[1] %cell, %next
+        ret"""
+    function = transformed(hoist_invariant_results, text)
+    assert (find(function, "mul")[0] in function.blocks[0].instrs) == moves
+    assert run_group(function, [{"global_id": [3]}])[0,] == {12 if moves else 8: 3}

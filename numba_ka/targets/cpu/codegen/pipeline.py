@@ -26,6 +26,7 @@ from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.memory.lookups import piece_bytes
 from numba_ka.targets.cpu.codegen.passes.bit_sets import pack_bits
 from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
+from numba_ka.targets.cpu.codegen.passes.hoist_results import hoist_invariant_results
 from numba_ka.targets.cpu.codegen.passes.merge_loads import merge_chosen_loads
 from numba_ka.targets.cpu.codegen.passes.promote_rows import promote_rows
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
@@ -59,6 +60,7 @@ def optimise(function: Function, specialization: Specialization, machine: Machin
     narrow_tested_conversions(function, specialization)
     reuse_loads(function, specialization)
     hoist_loads(function, specialization)
+    hoist_invariant_results(function)
     find_remainders(function, specialization)
     relinearise_addresses(function)
     split_shared_fields(function)

@@ -158,6 +158,7 @@ def waits_in_a_loop(body: Body, machine: Machine, gang: Gang) -> bool:
         and not shapes.divergence.loops
         and any(phi.type in FLOATS and shapes.of(phi) is None for phi in carried)
         and not any(is_scattered(shapes, machine, access) for access in accesses)
+        and not any((p := shapes.of(access.args[0])) and p.guess for access in accesses)  # wrong at the ends
         and all(machine.masks_cheaply(BITS[accessed_element(access)], store=False) for access in accesses)
     )
 
