@@ -66,6 +66,19 @@ def test_values_that_are_linear_in_the_index(device, expression):
     np.testing.assert_array_equal(out.T, [i + 1, expected])
 
 
+@pytest.mark.parametrize(
+    ("guard", "m", "first", "groupsize"),
+    [("m - x >= 0", 7, 0, None), ("x + 3 > m", 0, -1, None), ("x == m", -1, 0, None), ("x <= m", 0, 0, 48)],
+)
+def test_a_guard_on_the_position(device, guard, m, first, groupsize):
+    """One to a kernel, since it must be the way out of the whole kernel."""
+    position = "x = ka.index(ka.Group) * 48 + ka.index(ka.Local)" if groupsize else "(x,) = ka.indices()"
+    kernel = kernel_from("out, m", [position, f"if {guard}:", "    out[x + 200] = 1"], groupsize=groupsize)
+    out, x = np.zeros(600, np.float32), np.arange(first, first + 129)
+    kernel(out, m, ndrange=range(first, first + 129))
+    np.testing.assert_array_equal(np.flatnonzero(out) - 200, x[eval(guard, {"x": x, "m": m})])
+
+
 def test_integer_casts_in_a_row(device):
     types = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
     values = np.random.default_rng(0).integers(-(2**63), 2**63, 16)

@@ -155,6 +155,7 @@ def _lower_portably(program: Program, profile: Profile) -> _Plan:
     if profile.runtime == "pocl":
         withhold_loop_barriers(function, len(specialization.groupsize))
     if profile.runtime == "intel-cpu":
+        intel_workarounds.hide_bounds(function, specialization)
         intel_workarounds.hide_states(function)
         intel_workarounds.hide_strides(function)
         intel_workarounds.hide_counts(function)

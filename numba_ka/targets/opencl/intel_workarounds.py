@@ -7,17 +7,23 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate
 
 from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.intervals import within
 from numba_ka.ir.analysis.points_to import PointsTo
+from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import FLOATS, INTEGERS, Buffer, Const, Function, Instr, Value, defined_by, i64
+from numba_ka.ir.model import FLOATS, INTEGERS, Buffer, Const, Function, Instr, Param, Value, defined_by, i64
 from numba_ka.ir.ops import PURE, SUBGROUP_OPS
 from numba_ka.ir.passes.address_spaces import space_of
 from numba_ka.ir.passes.unroll import holds_barrier
+from numba_ka.specialization import Specialization
 from numba_ka.targets.opencl.legalize import word_for
 from numba_ka.targets.opencl.ops import ELEMENT, GLOBAL_OFFSET
 
 _MERGES = ("phi", "select")
+_CLAMPS = ("smin", "smax", "umin", "umax")
+_SIGNED_ORDERS = ("slt", "sle", "sgt", "sge")
+_MODEST = (-(2**61), 2**61)  # the difference of two such bounds cannot wrap
 _SIGN_BITS = {"float": Const("i32", 1 << 31), "double": Const("i64", 1 << 63)}
 
 
@@ -48,6 +54,48 @@ def hide_strides(function: Function) -> None:
 def _may_stay_linear(instr: Instr, found: set[Value]) -> bool:
     """Generous, since the driver may find that a mask, a clamp or a branch does nothing."""
     return (instr.op in PURE or instr.op == "phi") and instr.type not in (*FLOATS, "i1")
+
+
+@ir_pass
+def hide_bounds(function: Function, specialization: Specialization) -> None:
+    """Without barriers, the runtime turns a test or a clamp of the position into bounds of its loop.
+
+    It solves only the plainest rightly. With the others it skips items, or runs some that do not exist.
+    """
+    if function.uses("barrier"):
+        return
+    ids = (instr for instr in function.instructions() if instr.op in ("global_id", "local_id"))
+    moving = {value for value in _spread(function, ids, _may_stay_linear) if value.type in INTEGERS}
+    ranges = Ranges(function, specialization, ControlFlow(function))
+
+    def is_plain(test: Instr, side: int) -> bool:
+        position, bound = test.args[side], test.args[1 - side]
+        is_size = isinstance(bound, Param) and bound.parameter.role in ("shape", "ndrange")
+        if test.op != "icmp" or not (is_size or within(ranges.of(bound), _MODEST)):
+            return False
+        if defined_by(position, "global_id"):
+            return test.variant in _SIGNED_ORDERS
+        # `<=` is wrong here, and the compiler may make it of `<` with a constant or computed bound.
+        is_strict = test.variant in (("slt", "sge"), ("sgt", "sle"))[side]
+        return is_strict and isinstance(bound, Param) and _is_index_in_groups(position)
+
+    tests = (instr for instr in function.instructions() if instr.op == "icmp" or instr.operation in _CLAMPS)
+    unsafe = {
+        test: [side for side in (0, 1) if test.args[side] in moving and not is_plain(test, side)]
+        for test in tests
+    }
+
+    def expand(instr: Instr, builder: Builder) -> None:
+        for side in unsafe.get(instr, ()):
+            instr.args[side] = _hidden(builder, instr.args[side])
+
+    rewrite(function, expand)
+
+
+def _is_index_in_groups(value: Value) -> bool:
+    total = defined_by(value, "add")
+    first = defined_by(total.args[0], "mul") if total and defined_by(total.args[1], "local_id") else None
+    return bool(first and defined_by(first.args[0], "group_id"))
 
 
 @ir_pass

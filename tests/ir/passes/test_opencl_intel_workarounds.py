@@ -1,13 +1,16 @@
+import pytest
+
 from numba_ka.ir.text_reader import read_text
 from numba_ka.targets.opencl.intel_workarounds import (
     hide_angles,
+    hide_bounds,
     hide_counts,
     hide_negations,
     hide_states,
     hide_strides,
     join_chosen_arrays,
 )
-from tests.ir.passes.support import check, check_unchanged, counted_loop, find, transformed
+from tests.ir.passes.support import LAUNCH, check, check_unchanged, counted_loop, find, transformed
 
 ZERO = "%zero: i64 = global_offset[0]\n"
 POSITIONS = "%i: i64 = global_id[0]\n%j: i64 = global_id[1]\n%twice: i64 = mul %i, 2:i64\n"
@@ -20,6 +23,35 @@ def test_a_sum_of_two_terms_along_one_axis_is_hidden():
 
 def test_a_row_major_index_stays():
     check_unchanged(hide_strides, POSITIONS + "%a: i64 = add %twice, %j\nret %a")
+
+
+IN_GROUPS = """
+    %group: i64 = group_id[0]
+    %me: i64 = local_id[0]
+    %first: i64 = mul %group, 48:i64
+    %index: i64 = add %first, %me
+"""
+
+
+@pytest.mark.parametrize(
+    ("test", "stays"),
+    [
+        ("i1 = icmp[slt] %i, %n", True),
+        ("i1 = icmp[sge] %i, 1:i64", True),
+        ("i1 = icmp[slt] %index, %n", True),
+        ("i1 = icmp[eq] %group, %n", True),
+        ("i1 = icmp[sle] %index, %n", False),
+        ("i1 = icmp[sge] %i, %k", False),
+        ("i1 = icmp[uge] %i, %n", False),
+        ("i1 = icmp[slt] %n, %twice", False),
+        ("i1 = icmp[eq] %me, %n", False),
+        ("i64 = math[smin] %twice, %n", False),
+    ],
+)
+def test_only_plain_guards_may_become_bounds(test, stays):
+    body = f"{POSITIONS}{IN_GROUPS}%a: {test}\n"
+    assert bool(find(transformed(hide_bounds, body + "ret %a", LAUNCH), "global_offset")) != stays
+    check_unchanged(hide_bounds, body + "barrier\nret %a", LAUNCH)
 
 
 NEGATION = "%x: double = load[8] %p\n%a: double = fneg %x\n"
