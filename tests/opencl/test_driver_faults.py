@@ -79,6 +79,22 @@ def test_a_guard_on_the_position(device, guard, m, first, groupsize):
     np.testing.assert_array_equal(np.flatnonzero(out) - 200, x[eval(guard, {"x": x, "m": m})])
 
 
+@pytest.mark.parametrize("kind", ["np.int64", "np.float32"])
+def test_loops_that_subtract_from_a_total(device, kind):
+    steps = [
+        "v -= b[i, k]",
+        f"v += -{kind}(b[i, k])",
+        "v -= b[i, k] * b[i, k]",
+        f"if b[i, k] > 9: v -= {kind}(i)",
+    ]
+    lines = []
+    for row, step in enumerate(steps):
+        lines += [f"v = {kind}(0)", "for k in range(b.shape[1]):", f"    {step}", f"out[{row}, i] = v"]
+    b, out = np.random.default_rng(0).integers(0, 99, (37, 200)), np.zeros((len(steps), 37), np.int64)
+    kernel_from("b, out", lines)(b.astype(np.uint8), out, ndrange=37)
+    np.testing.assert_array_equal(out, -np.sum([b, b, b * b, np.arange(37)[:, None] * (b > 9)], axis=2))
+
+
 def test_integer_casts_in_a_row(device):
     types = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
     values = np.random.default_rng(0).integers(-(2**63), 2**63, 16)

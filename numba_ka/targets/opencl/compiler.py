@@ -178,6 +178,7 @@ def _finish_arithmetic(function: Function, profile: Profile, plan: _Plan) -> Non
         pocl_workarounds.pin_loads(function)
     if profile.runtime == "intel-cpu":
         intel_workarounds.hide_angles(function)
+        intel_workarounds.hide_subtractions(function)
         intel_workarounds.hide_negations(function)
 
 

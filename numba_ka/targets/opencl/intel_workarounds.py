@@ -12,7 +12,19 @@ from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import FLOATS, INTEGERS, Buffer, Const, Function, Instr, Param, Value, defined_by, i64
+from numba_ka.ir.model import (
+    FLOATS,
+    INTEGERS,
+    Buffer,
+    Const,
+    Function,
+    Instr,
+    Param,
+    Value,
+    constant_of,
+    defined_by,
+    i64,
+)
 from numba_ka.ir.ops import PURE, SUBGROUP_OPS
 from numba_ka.ir.passes.address_spaces import space_of
 from numba_ka.ir.passes.unroll import holds_barrier
@@ -21,6 +33,7 @@ from numba_ka.targets.opencl.legalize import word_for
 from numba_ka.targets.opencl.ops import ELEMENT, GLOBAL_OFFSET
 
 _MERGES = ("phi", "select")
+_SUMS = ("add", "sub", "fadd", "fsub")
 _CLAMPS = ("smin", "smax", "umin", "umax")
 _SIGNED_ORDERS = ("slt", "sle", "sgt", "sge")
 _MODEST = (-(2**61), 2**61)  # the difference of two such bounds cannot wrap
@@ -141,6 +154,65 @@ def hide_counts(function: Function) -> None:
 
 
 @ir_pass
+def hide_subtractions(function: Function) -> None:
+    """For the items that fill no vector, the runtime can get a loop wrong that subtracts from a total.
+
+    So the loop adds a negated term. That is hidden, or the compiler would make a difference of it again.
+    """
+    negations = (instr for instr in function.instructions() if _may_negate(instr))
+    negated = _spread(function, negations, _may_pass_sign)
+    sides: dict[Instr, int] = {}
+    for header, loop in ControlFlow(function).loops.items():
+        if holds_barrier(loop):
+            continue
+        inside = {instr for block in loop.blocks for instr in block.instrs}
+        for phi in header.phis:
+            cycle = _cycle(phi, inside & _spread(function, [phi], _computes))
+            for step in cycle:
+                for side, term in enumerate(step.args if step.op in _SUMS else ()):
+                    subtracts = side == 1 if step.op in ("sub", "fsub") else term in negated
+                    if subtracts and term not in cycle and not isinstance(term, Const):
+                        sides[step] = side
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr not in sides:
+            return None
+        total, term = instr.args[1 - sides[instr]], instr.args[sides[instr]]
+        if instr.op == "sub":
+            term = builder.binary("sub", Const(term.type, 0), term)
+        term = _flipped(builder, term) if instr.op == "fsub" else _hidden(builder, term)
+        return builder.binary("fadd" if instr.type in FLOATS else "add", total, term)
+
+    rewrite(function, expand)
+
+
+def _computes(instr: Instr, found: set[Value]) -> bool:
+    return (instr.op in PURE or instr.op == "phi") and instr.type not in ("i1", "ptr")
+
+
+def _may_pass_sign(instr: Instr, found: set[Value]) -> bool:
+    if instr.type in FLOATS:
+        return instr.op in (*_MERGES, "fmul", "fdiv", "fpext", "fptrunc")
+    return _computes(instr, found)
+
+
+def _may_negate(instr: Instr) -> bool:
+    if instr.op in ("sub", "fneg") or (instr.op == "fsub" and constant_of(instr.args[0]) == 0):
+        return True
+    return _may_pass_sign(instr, set()) and any((constant_of(arg) or 0) < 0 for arg in instr.args)
+
+
+def _cycle(phi: Instr, derived: set[Instr]) -> set[Instr]:
+    """Of the values derived from a phi, those that it takes in again."""
+    found, pending = {phi}, [phi]
+    while pending:
+        more = derived.intersection(pending.pop().args) - found
+        found |= more
+        pending += more
+    return found
+
+
+@ir_pass
 def hide_angles(function: Function) -> None:
     """The compiler joins the sine and cosine of one angle, and crashes if either is another pair's angle."""
 
@@ -172,11 +244,7 @@ def hide_negations(function: Function) -> None:
                 instr.args[position] = _hidden(builder, instr.args[position])
         if name in ("xor", "or", "add") and instr.args[1] in _SIGN_BITS.values():
             instr.args[1] = _hidden(builder, instr.args[1])
-        if name != "fneg":
-            return None
-        bits = builder.reinterpret(instr.args[0], word_for(instr.type))
-        sign = _hidden(builder, _SIGN_BITS[instr.type])
-        return builder.reinterpret(builder.binary("xor", bits, sign), instr.type)
+        return _flipped(builder, instr.args[0]) if name == "fneg" else None
 
     rewrite(function, expand)
 
@@ -256,6 +324,13 @@ def _spread(
                 found.add(user)
                 pending.append(user)
     return found
+
+
+def _flipped(builder: Builder, number: Value) -> Value:
+    """A negated float, which the compiler cannot tell for one."""
+    bits = builder.reinterpret(number, word_for(number.type))
+    sign = _hidden(builder, _SIGN_BITS[number.type])
+    return builder.reinterpret(builder.binary("xor", bits, sign), number.type)
 
 
 def _hidden(builder: Builder, value: Value) -> Value:
