@@ -46,6 +46,16 @@ def test_views(layout):
     assert_runs_like_numpy(kernel, _layouts()[layout], np.zeros(6), 2, boundscheck=True)
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_means_of_large_integers_do_not_wrap(dtype):
+    def kernel(x, out):
+        out[0], out[1], out[2] = x.mean(), np.var(x), x.std()
+        out[3:5] = np.array(((x[0, 0], x[0, 1]), (x[1, 0], x[1, 1]))).mean(axis=1)
+
+    x = np.iinfo(dtype).max // 2 + 1 + (np.arange(8, dtype=dtype).reshape(2, 4) << 40)  # all sums are exact
+    assert_runs_like_numpy(kernel, x, np.zeros(5))
+
+
 def test_slices_clamp_as_in_python():
     def kernel(x, bounds, out):
         for row, (start, stop, step) in enumerate(bounds):

@@ -201,6 +201,8 @@ def _product(array: Any) -> Any:
 
 @implements(MethodName("mean"), np.mean, on=ARRAY)
 def _mean(array: Any) -> Any:
+    if array.dtype.kind in "iu" and array.itemsize == 8:  # their sum may wrap, so NumPy adds floats
+        return accumulate(array.size, 0.0, lambda total, k: total + float(array.flat[k])) / array.size
     return array.sum() / array.size
 
 

@@ -75,8 +75,7 @@ def _median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 def _middle(view: Any) -> Any:
     values = np.sort(np.array(view).ravel())
     central = values[(len(values) - 1) // 2 : len(values) // 2 + 1]
-    may_wrap = values.dtype.kind in "iu" and values.itemsize == 8
-    middle = (central * 1.0).mean() if may_wrap else central.mean()
+    middle = central.mean()
     return np.where(np.isnan(values[-1:]).any(), math.nan, middle)
 
 
