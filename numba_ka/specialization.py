@@ -126,6 +126,7 @@ class Traits:
     unrolled_elements: int = 1  # without `registers`, an operation on a larger array is a loop
     matmul: tuple[Any, ...] = ()  # "module:function" for `lower_matmul`, and any details that it takes
     calls_definitions: bool = False  # it runs the front end's functions, so a product must be one of them
+    rough_division: bool = False  # its float32 `/` and `sqrt` may round wrongly, and it has float64 instead
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,16 @@ def test_division_and_square_root_are_exact_unless_fastmath(fastmath):
     assert ".ftz" not in ptx.replace("rsqrt.approx.ftz", "") and ".f64" not in ptx  # that estimate is tested
 
 
+def test_fastmath_approximates_nothing_that_was_float64():
+    @ka.kernel(fastmath=True)
+    def of_pixels(pixels, out):
+        i = ka.index()
+        out[0, i], out[1, i] = int(math.sqrt(pixels[i] + 1)), pixels[i] / (pixels[0] + 1)
+
+    ptx = ptx_of(of_pixels, np.zeros(4, np.uint8), np.zeros((2, 4), np.float32), ndrange=4)
+    assert "sqrt.approx.f32" not in ptx and "div.full" not in ptx
+
+
 def test_only_kernels_that_report_have_the_buffer():
     checked = ka.kernel(add.py_func, boundscheck=True)
     assert "atom" in ptx_of(checked, F32, F32, F32, ndrange=9)

@@ -1,5 +1,6 @@
 """What the back end makes of each maker's answers, and what it then asks of the device."""
 
+import dataclasses
 import re
 from types import SimpleNamespace
 
@@ -115,3 +116,24 @@ def test_what_is_not_offered_is_refused(cpu_device, feature, line, remedy):
     with pytest.raises(ka.CompileError, match=f"device-wide {line}.*lacks.*{remedy}") as caught:
         publish(*arguments(), ndrange=8, backend=lacking(cpu_device, **{feature: False}))
     assert f"ka.{line}" in str(caught.value.location[-1])
+
+
+@pytest.mark.parametrize(
+    ("exact_division", "float64", "type"),
+    [(True, True, "float"), (False, True, "double"), (False, False, "float")],
+)
+def test_a_ratio_is_narrowed_only_if_it_keeps_its_bits_or_must_be(
+    cpu_device, monkeypatch, exact_division, float64, type
+):
+    @ka.kernel(cache=False)
+    def scale(pixels, out):
+        out[ka.index()] = pixels[ka.index()] / 255
+
+    profile = dataclasses.replace(
+        cpu_device.profile, gpu=True, runtime="other", exact_division=exact_division, float64=float64
+    )
+    monkeypatch.setattr(features, "profile_of", lambda device: profile)
+    code = scale.inspect(
+        np.zeros(1, np.uint8), np.zeros(1, np.float32), ndrange=1, backend=lacking(cpu_device)
+    )
+    assert set(re.findall(r"(\w+) = fdiv", code.ir)) == {type}

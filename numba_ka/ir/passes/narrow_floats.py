@@ -25,10 +25,9 @@ def narrow_floats(function: Function, specialization: Specialization) -> None:
     if function.uses("fpext", "fptrunc"):
         _narrow_choices(function)
         _round_before_choosing(function)
-        rewrite(
-            function,
-            partial(_narrow_arithmetic, ranges=Ranges(function, specialization, ControlFlow(function))),
-        )
+        ranges = Ranges(function, specialization, ControlFlow(function))
+        ops = set(FLOAT_BINARY) - ({"fdiv"} if specialization.traits.rough_division else set())
+        rewrite(function, partial(_narrow_arithmetic, ops=ops, ranges=ranges))
         simplify(function)
 
 
@@ -85,7 +84,7 @@ def _round_before_choosing(function: Function) -> None:
     function.replace(replacements)
 
 
-def _narrow_arithmetic(instr: Instr, builder: Builder, ranges: Ranges) -> Value | None:
+def _narrow_arithmetic(instr: Instr, builder: Builder, ops: set[str], ranges: Ranges) -> Value | None:
     def is_exact(value: Value) -> bool:
         if (cast := defined_by(value, "sitofp", "uitofp")) is None:
             return _as_float32(value) is not None
@@ -95,7 +94,7 @@ def _narrow_arithmetic(instr: Instr, builder: Builder, ranges: Ranges) -> Value 
         cast = defined_by(value, "sitofp", "uitofp")
         return builder.emit(cast.op, "float", *cast.args) if cast else _as_float32(value) or value
 
-    wide = defined_by(instr.args[0], *FLOAT_BINARY) if instr.op == "fptrunc" else None
+    wide = defined_by(instr.args[0], *ops) if instr.op == "fptrunc" else None
     if wide is None or not all(map(is_exact, wide.args)):
         return None
     return builder.emit(wide.op, "float", *map(narrowed, wide.args))

@@ -16,7 +16,9 @@ _RADICANDS = (0, 2**22)  # float32 rounds none of their roots to a whole number
 
 @ir_pass
 def narrow_roots(function: Function, specialization: Specialization) -> None:
-    """For a target that rounds float32 roots correctly."""
+    """Only where float32 roots round correctly: otherwise `int(math.sqrt(49))` could be 6."""
+    if specialization.traits.rough_division:
+        return
     radicands = {
         instr: cast.args[0]
         for instr in function.instructions()

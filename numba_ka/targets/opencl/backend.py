@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +65,8 @@ class OpenCLBackend(DeviceBackend):
         self.traits = Traits(SUBGROUP_SIZE, serial_collectives=not profile.gpu, registers=registers)
         if profile.has_warps:
             self.traits = TRAITS
+        if profile.gpu and profile.float64 and not profile.exact_division:
+            self.traits = replace(self.traits, rough_division=True)
         self.wide_alignment = WIDE if profile.gpu else 0
         self._pending = Pending(profile.name)
         self._own: tuple[Any, Any] | None = None

@@ -74,7 +74,8 @@ def lower_for_warps(
     states = cut_at_barriers(function, specialization) if function.uses(*GROUP_OPS) else None
     all_meet = states is None or not states.early_exit
     lower_reports(function, program.facts)
-    narrow_roots(function, specialization)
+    if not specialization.options.fastmath:  # which makes every float32 root approximate
+        narrow_roots(function, specialization)
     narrow_tested_conversions(function, specialization)
     merge_exit_tests(function)
     convert_ifs(function)
