@@ -75,3 +75,29 @@ def test_windows_around_data_are_empty_where_they_wrap(backend):
         us, vs = range(*ends[:2]), range(*ends[2:])
         total = sum((u - int(short[i])) * 7 + v % 5 for u in us for v in vs)
         assert out[i].tolist() == [5 + total, us[-1] if us else 5]
+
+
+def reductions(a, x):
+    box = a[1:, ::-2, x : x + 3]
+    return (
+        box.sum(),
+        box.T.prod(),
+        box.min(),
+        box.max(),
+        box.mean(),
+        np.count_nonzero(box),
+        3 in box,
+        a[:, :0].sum(),
+    )
+
+
+def test_reductions_over_a_window_with_gaps(backend):
+    @ka.kernel
+    def kernel(a: ka.Const, out):
+        x = ka.index()
+        for k, value in enumerate(reductions(a, x)):
+            out[x, k] = value
+
+    a, out = np.random.default_rng(0).integers(-4, 5, (3, 4, 40)), np.zeros((40, 8))
+    kernel(a, out, ndrange=40, backend=backend)
+    np.testing.assert_array_equal(out, [reductions(a, x) for x in range(40)])

@@ -182,6 +182,25 @@ for _function in _IN_PLACE:
     _declare_in_place(_function)
 
 
+@intrinsic
+def _has_gaps(array: Any) -> bool:
+    """Whether its flat index would cost a division. That of a small array is a constant."""
+    raise NotImplementedError
+
+
+@rule(_has_gaps)
+def _look_at_layout(typer: Typer, array: Array) -> Operation:
+    is_small = all(isinstance(extent, int) for extent in array.shape)
+    return Operation(Known(array.ndim > 1 and array.layout != "C" and not is_small))
+
+
+def _fold(array: Any, start: Any, step: Any) -> Any:
+    """`state = step(state, element)` for each element, in row-major order."""
+    if _has_gaps(array):
+        return accumulate(len(array), start, lambda state, k: _fold(array[k], state, step))
+    return accumulate(array.size, start, lambda state, k: step(state, array.flat[k]))
+
+
 def _total(array: Any, start: int) -> Any:
     """`start` in the type that NumPy sums integers in, or as a float that adapts to the elements."""
     if array.dtype.kind in "bi":
@@ -191,25 +210,25 @@ def _total(array: Any, start: int) -> Any:
 
 @implements(MethodName("sum"), np.sum, on=ARRAY)
 def _sum(array: Any) -> Any:
-    return accumulate(array.size, _total(array, 0), lambda total, k: total + array.flat[k])
+    return _fold(array, _total(array, 0), lambda total, x: total + x)
 
 
 @implements(MethodName("prod"), np.prod, on=ARRAY)
 def _product(array: Any) -> Any:
-    return accumulate(array.size, _total(array, 1), lambda total, k: total * array.flat[k])
+    return _fold(array, _total(array, 1), lambda total, x: total * x)
 
 
 @implements(MethodName("mean"), np.mean, on=ARRAY)
 def _mean(array: Any) -> Any:
     if array.dtype.kind in "iu" and array.itemsize == 8:  # their sum may wrap, so NumPy adds floats
-        return accumulate(array.size, 0.0, lambda total, k: total + float(array.flat[k])) / array.size
+        return _fold(array, 0.0, lambda total, x: total + float(x)) / array.size
     return array.sum() / array.size
 
 
 @implements(MethodName("var"), np.var, on=ARRAY)
 def _variance(array: Any) -> Any:
     mean = array.mean()
-    return accumulate(array.size, 0.0, lambda total, k: total + abs(array.flat[k] - mean) ** 2) / array.size
+    return _fold(array, 0.0, lambda total, x: total + abs(x - mean) ** 2) / array.size
 
 
 @implements(MethodName("std"), np.std, on=ARRAY)
@@ -235,12 +254,13 @@ def _extreme_place(array: Any, beats: Any) -> Any:
 
 def _declare_extreme(name: str, beats: Any) -> None:
     def value(array: Any) -> Any:
-        def keep(best: Any, before: int) -> Any:
-            value = array.flat[before + 1]
+        def keep(best: Any, value: Any) -> Any:
             return value if value != value else value if beats(value, best) else best
 
         _check_not_empty(array)
-        return accumulate(array.size - 1, array.flat[0], keep)
+        if _has_gaps(array):
+            return _fold(array, array.flat[0], keep)
+        return accumulate(array.size - 1, array.flat[0], lambda best, k: keep(best, array.flat[k + 1]))
 
     def place(array: Any) -> Any:
         return _extreme_place(array, beats)
@@ -255,7 +275,7 @@ _declare_extreme("max", operator.gt)
 
 @implements(np.count_nonzero, on=ARRAY)
 def _count_nonzero(array: Any) -> Any:
-    return accumulate(array.size, 0, lambda count, k: count + bool(array.flat[k]))
+    return _fold(array, 0, lambda count, x: count + bool(x))
 
 
 @implements(MethodName("any"), np.any, any, on=ARRAY)
@@ -302,7 +322,7 @@ def _dot(a: Any, b: Any) -> Any:
 
 @implements(operator.contains, on=[Array, is_number])
 def _contains(array: Any, wanted: Any) -> Any:
-    return accumulate(array.size, False, lambda found, k: found | (array.flat[k] == wanted))
+    return _fold(array, False, lambda found, x: found | (x == wanted))
 
 
 @implements(MethodName("item"), on=ARRAY)
