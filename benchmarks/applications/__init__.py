@@ -43,15 +43,21 @@ LATE = (
     "staggered_fermions",
     "bilateral_filter",
     "volume_rendering",
-)
-# Never tuned on, so the best guide to a user's own code.
-UNSEEN = (
     "acoustic_waves",
     "hodgkin_huxley",
     "ising_model",
     "occupancy_grid",
     "viterbi",
     "radar_backprojection",
+)
+# Never tuned on, so the best guide to a user's own code.
+UNSEEN = (
+    "shallow_water",
+    "mri_gridding",
+    "quantised_matvec",
+    "kalman_filter",
+    "jaccard_similarity",
+    "lens_undistortion",
 )
 ALL = TUNED + LATE + UNSEEN
 
