@@ -1,7 +1,9 @@
 import pytest
 
+from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.merge_exits import merge_exit_tests
-from tests.ir.passes.support import check, check_unchanged
+from numba_ka.ir.verify import verify
+from tests.ir.passes.support import check, check_unchanged, parse
 
 WHILE = """
     br first
@@ -34,3 +36,13 @@ def test_a_test_that_the_first_may_guard_stays(work):
 def test_exits_with_different_results_stay():
     ending = "%found: i64 = phi first -1:i64, second %i\nret %found"
     check_unchanged(merge_exit_tests, WHILE.format(two_tests("%v: i64 = mul %i, %i"), ending))
+
+
+@pytest.mark.parametrize(("first", "tests"), [("%i", 1), ("%a0", 2)])
+def test_exits_through_blocks_of_their_own(first, tests):
+    work = "%a0: i64 = add %i, 7:i64\n" + two_tests("%v: i64 = mul %i, %i")
+    function = parse(WHILE.format(work, f"%found: i64 = phi first {first}, second %i\nret %found"))
+    normalize(function)
+    merge_exit_tests(function)
+    verify(function)
+    assert sum(len(block.successors) == 2 for block in function.blocks) == tests
