@@ -8,6 +8,7 @@ from numba_ka.targets.opencl.intel_workarounds import (
     hide_negations,
     hide_states,
     hide_strides,
+    hide_subtractions,
     join_chosen_arrays,
 )
 from tests.ir.passes.support import LAUNCH, check, check_unchanged, counted_loop, find, transformed
@@ -131,3 +132,22 @@ def test_private_arrays_that_are_chosen_between_become_one():
     join_chosen_arrays(function)
     assert [(buffer.size, buffer.alignment) for buffer in function.buffers()] == [(48, 16), (4, 4)]
     assert [instr.args[1].value for instr in function.instructions() if instr.op == "ptradd"] == [0, 32]
+
+
+@pytest.mark.parametrize(
+    ("step", "is_hidden"),
+    [
+        ("sub %total, %i", True),
+        ("add %total, %negated", True),
+        ("add %total, %i", False),
+        ("sub %total, 3:i64", False),
+    ],
+)
+def test_what_a_loop_takes_from_its_total_is_added_hidden(step, is_hidden):
+    work = f"%negated: i64 = mul %i, -1:i64\n%rest: i64 = {step}\nstore[8] %p, %rest"
+    body = counted_loop("0:i64", "%n", work).replace(
+        "%more:", "%total: i64 = phi start %k, round %rest\n%more:"
+    )
+    function = transformed(hide_subtractions, body)
+    assert bool(find(function, "global_offset")) == is_hidden
+    assert not is_hidden or find(function, "store")[0].args[1].op == "add"
