@@ -5,12 +5,13 @@ import pytest
 from numba_ka.ir.analysis.neighbours import find_neighbourhoods
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Param, i64
+from numba_ka.ir.text_reader import read_text
 from numba_ka.targets.cpu.codegen.passes.checkerboard import keep_one_colour
 from numba_ka.targets.cpu.codegen.passes.delinearise import delinearise, find_divisors
 from numba_ka.targets.cpu.codegen.passes.index_splitting import assume_row_interior, keep_row_interior
 from numba_ka.targets.cpu.codegen.passes.rebase_neighbours import rebase_neighbours
 from tests.ir.passes.interpreter import run_group
-from tests.ir.passes.support import LAUNCH, check_unchanged, counted_loop, find, parse, transformed
+from tests.ir.passes.support import HEADING, LAUNCH, check_unchanged, counted_loop, find, parse, transformed
 
 X = "%x: i64 = global_id[0]\n"
 
@@ -177,3 +178,15 @@ def test_one_colour_keeps_every_other_item():
     function = parse(text)
     assert keep_one_colour(function, LAUNCH, 0)
     assert [stored(function, [5], n=n)[0] for n in (40, 41)] == [10, 11]
+
+
+@pytest.mark.parametrize(("index", "doubtful"), [("%x", True), ("%next", False)])
+def test_a_limit_without_neighbours_may_cut_off_much_of_a_row(index, doubtful):
+    text = f"""%size: i64 = param shape path=0
+    start:
+        {X}%next: i64 = add %x, 1:i64
+        %clamped: i64 = math[smin] {index}, %size
+        store[1] %p, %clamped
+        ret"""
+    function = read_text(HEADING.replace("start:", text))
+    assert keep_row_interior(function, LAUNCH, 0).doubtful == doubtful

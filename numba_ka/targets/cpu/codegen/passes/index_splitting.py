@@ -91,6 +91,7 @@ class _Splitting:
             Ranges(function, specialization, flow),
         )
         self.only_likely, self.doubtful = only_likely, False
+        self.tested: list[Affine] = []  # the indices that must stay between the ends
         self.replacements: dict[Value, Value] = {}
         self.lowered: dict[Instr, Value] = {}  # the remainders that subtract a period, as `(x - 1 + n) % n`
         self.margins: dict[Hashable, Affine] = {}  # none is negative in the interior
@@ -219,6 +220,7 @@ class _Splitting:
             return
         self.terms |= {term: None for side in sides for term in side.without(POSITION).scales}
         for lesser, greater, gap in orders:
+            self.tested += [side for side in (lesser, greater) if side.step]
             margin = extreme(greater.plus(lesser, -1), greatest=False).moved(-gap)
             if margin.fixed <= self.margins.get(margin.key, margin).fixed:
                 self.margins[margin.key] = margin
@@ -264,4 +266,6 @@ class _Splitting:
             margin.step < 0 or not any(_has_role(term, "range_start") for term in margin.scales)
             for margin in self.margins.values()
         )
-        return RowInterior(bounds, low, high, has_ends, self.doubtful)
+        # With no neighbour in sight, the limit may be that of a smaller array, as in an overlay.
+        is_stencil = any(index.fixed or len(index.scales) > 1 for index in self.tested)
+        return RowInterior(bounds, low, high, has_ends, self.doubtful or (has_ends and not is_stencil))
