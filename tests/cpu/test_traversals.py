@@ -265,3 +265,17 @@ def test_one_item_does_the_work_along_short_axes():
     assert not out[:, 0].any() and counts.tolist() == [0, *(turned != 3).sum((0, 2))]
     report = weigh.inspect(a, weights, out, counts, ndrange=(n, range(1, 3), 3), backend="cpu").report
     assert "the work of 6" in report
+
+
+def test_a_launch_with_more_rows_than_its_torus():
+    @ka.kernel
+    def kernel(grid: ka.Const, out):
+        y, x = ka.indices()
+        h, w = grid.shape
+        total = grid[y % h, (x - 1) % w] + grid[y % h, (x + 1) % w] + grid[(y + 1) % h, x]
+        out[y, x] = total == 2 and grid[y % h, x] == 1
+
+    grid, out = np.random.default_rng(0).integers(0, 2, (3, 150), np.uint8), np.zeros((7, 150), np.bool_)
+    kernel(grid, out, ndrange=out.shape, backend="cpu")
+    total = np.roll(grid, 1, 1) + np.roll(grid, -1, 1) + np.roll(grid, -1, 0)
+    np.testing.assert_array_equal(out, np.resize((total == 2) & (grid == 1), out.shape))

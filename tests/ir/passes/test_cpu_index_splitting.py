@@ -10,6 +10,7 @@ from numba_ka.targets.cpu.codegen.passes.checkerboard import keep_one_colour
 from numba_ka.targets.cpu.codegen.passes.delinearise import delinearise, find_divisors
 from numba_ka.targets.cpu.codegen.passes.index_splitting import assume_row_interior, keep_row_interior
 from numba_ka.targets.cpu.codegen.passes.rebase_neighbours import rebase_neighbours
+from numba_ka.targets.cpu.codegen.passes.speculate_loads import speculate_enclosed_loads
 from tests.ir.passes.interpreter import run_group
 from tests.ir.passes.support import HEADING, LAUNCH, check_unchanged, counted_loop, find, parse, transformed
 
@@ -190,3 +191,23 @@ def test_a_limit_without_neighbours_may_cut_off_much_of_a_row(index, doubtful):
         ret"""
     function = read_text(HEADING.replace("start:", text))
     assert keep_row_interior(function, LAUNCH, 0).doubtful == doubtful
+
+
+@pytest.mark.parametrize(("right", "moves"), [(1, True), (-2, False), (4096, False)])
+def test_a_conditional_load_between_two_others_runs_for_all(right, moves):
+    text = f"""{X}%centre: ptr = ptradd %q, %x
+        %west: ptr = ptradd %centre, -1:i64
+        %east: ptr = ptradd %centre, {right}:i64
+        %a: i8 = load[1] %west
+        %b: i8 = load[1] %east
+        %same: i1 = icmp[eq] %a, %b
+        br %same, look, end
+    look:
+        %own: i8 = load[1] %centre
+        br end
+    end:
+        %result: i8 = phi start %a, look %own
+        store[1] %p, %result
+        ret"""
+    function = transformed(speculate_enclosed_loads, text, LAUNCH)
+    assert sum(instr.op == "load" for instr in function.blocks[0].instrs) == 2 + moves

@@ -98,6 +98,11 @@ class _Splitting:
         self.terms: dict[Value, None] = {}  # none may be huge
         self.ends: set[Value] = set()  # the arguments that are used like the length of a row
         self.counts = _counts(flow)
+        self.periodic = {  # each position whose neighbours wrap, with their period
+            (step.args[0], instr.args[1])
+            for instr in function.instructions()
+            if instr.op == "floor_rem" and (step := defined_by(instr.args[0], "add"))
+        }
         for _ in range(2):  # `x + 1 < n` shows what an earlier `x < n` means
             for block in flow.order:
                 for instr in block.instrs:
@@ -133,6 +138,9 @@ class _Splitting:
             return
         if name == "smin" and instr in self.counts and abs(index.step) == 1:
             self._replace(instr, args[1 - side], limit, [(limit, index, 0)], likely=False)
+        elif name == "floor_rem" and defined_by(args[0], "global_id") and not index.step:
+            if (args[0], args[1]) in self.periodic:  # a row of a torus is its own
+                self._replace(instr, args[0], index, [(ZERO, index, 0), (index, limit, 1)], likely=True)
         elif index.step != 1:
             return
         elif name == "icmp":

@@ -25,6 +25,7 @@ from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.passes.index_splitting import RowInterior, keep_row_interior
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.passes.rebase_neighbours import rebase_neighbours
+from numba_ka.targets.cpu.codegen.passes.speculate_loads import speculate_enclosed_loads
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop, make_usual
 from numba_ka.targets.cpu.codegen.schedule.row_values import row_values
@@ -68,6 +69,7 @@ class InteriorLoop(NamedTuple):
         usual = general = body
         if make_usual(context, inner, rank) or interior:
             merge_expectations(inner)
+            speculate_enclosed_loads(inner, specialization)
             rebase_neighbours(inner)
             normalize(inner)
             usual, general = Body(inner, specialization), Body(settled, specialization)
