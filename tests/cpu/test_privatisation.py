@@ -280,7 +280,9 @@ def test_walks_that_outgrow_32_bits_after_their_first_updates(choose_version):
     np.testing.assert_array_equal(counts, expected)
 
 
-@pytest.mark.parametrize(("dtype", "fields"), [("f4", 1), ("f8", 1), ("i4", 2), ("f4", 3), ("f8", 2)])
+@pytest.mark.parametrize(
+    ("dtype", "fields"), [("f4", 1), ("f8", 1), ("i2", 2), ("i4", 2), ("f4", 3), ("f8", 2)]
+)
 def test_runs_of_one_key_and_masks_of_any_density(processor, threads, dtype, fields):
     @ka.kernel
     def total(keys: ka.Const, values: ka.Const, sums):

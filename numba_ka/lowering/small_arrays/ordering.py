@@ -74,8 +74,7 @@ def _median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 
 def _middle(view: Any) -> Any:
     values = np.sort(np.array(view).ravel())
-    central = values[(len(values) - 1) // 2 : len(values) // 2 + 1]
-    middle = central.mean()
+    middle = values[(len(values) - 1) // 2 : len(values) // 2 + 1].mean()
     return np.where(np.isnan(values[-1:]).any(), math.nan, middle)
 
 

@@ -30,7 +30,8 @@ def store_compressed(
     done = 0
     for vector in vectors:
         size = width * byte_size(vector.element)
-        step = 1 if size > 8 else min(vector.lanes // width, machine.register_bits // (8 * size))
+        held = machine.register_bits // (8 * size)
+        step = held if size <= 8 and vector.lanes >= held * width else 1
         for first in range(0, vector.lanes, step * width):
             piece = code.shuffle(vector, range(first, first + step * width))
             if step > 1:
