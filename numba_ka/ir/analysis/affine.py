@@ -113,9 +113,8 @@ class AffineIndices:
         return left.plus(right, 1 if instr.op == "add" else -1)
 
     def _find_counter(self, loop: Loop) -> None:
-        branch = loop.header.terminator
-        test = defined_by(branch.args[0], "icmp") if branch.args and len(loop.latches) == 1 else None
-        if test is None or test.predicate != "slt" or branch.blocks[1] in loop.blocks:
+        test = loop.test
+        if test is None or test.predicate != "slt" or len(loop.latches) != 1:
             return
         phi, step = defined_by(test.args[0], "phi"), loop.increment(test.args[0])
         if phi is None or len(phi.args) != 2 or not 0 < (constant_of(step or phi) or 0) <= _HEAVIEST:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from numba_ka.errors import CompileError
-from numba_ka.ir.model import Block, Function, Value, defined_by
+from numba_ka.ir.model import Block, Function, Instr, Value, defined_by
 
 Node = TypeVar("Node")
 
@@ -64,6 +64,13 @@ class Loop:
     parent: Loop | None = None
     exits: list[tuple[Block, Block]] = field(default_factory=list)
     children: list[Loop] = field(default_factory=list)
+
+    @property
+    def test(self) -> Instr | None:
+        """The integer comparison whose failure takes the header out of the loop."""
+        branch = self.header.terminator
+        leaves = branch.args and branch.blocks[1] not in self.blocks
+        return defined_by(branch.args[0], "icmp") if leaves else None
 
     def increment(self, value: Value) -> Value | None:
         """What each round adds to one of the header's phis, if it only counts. The loop has one latch."""

@@ -11,7 +11,7 @@ from numba_ka.ir.analysis.interleave_groups import PIECE_BYTES
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
-from numba_ka.ir.model import Block, Const, Function, Instr, Param, Value, defined_by, i64
+from numba_ka.ir.model import Block, Const, Function, Instr, Param, Value, i64
 from numba_ka.ir.ops import MEETINGS, PURE
 from numba_ka.ir.passes.folding import fold
 from numba_ka.ir.passes.loop_form import copy_loop, normalize, preheader
@@ -88,9 +88,8 @@ def unroll_bounded_loops(function: Function, specialization: Specialization, bud
 
 def _bound_rounds(loop: Loop, flow: ControlFlow, ranges: Ranges) -> int:
     """How often the header of a loop that counts up runs at most, or 0."""
-    header, entry = loop.header, preheader(loop, flow)
-    test = next((defined_by(arg, "icmp") for arg in header.terminator.args), None)
-    if test is None or test.predicate != "slt" or header.successors[1] in loop.blocks:
+    header, entry, test = loop.header, preheader(loop, flow), loop.test
+    if test is None or test.predicate != "slt":
         return 0
     index, limit = test.args
     step = loop.increment(index)

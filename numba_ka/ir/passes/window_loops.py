@@ -6,6 +6,7 @@ All items are then seen to take the same rounds, and a constant window can be wr
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
@@ -51,10 +52,11 @@ class _Window(NamedTuple):
 @ir_pass
 def centre_constant_windows(function: Function, specialization: Specialization) -> None:
     flow, windows = normalize(function), list[_Window]()
+    ranges = cache(lambda: Ranges(function, specialization, flow))  # most kernels have no window
     for loop, test, start in _counting_loops(flow):
         if not 0 < abs(length := _distance(start, test.args[1]) or 0) <= _LONGEST_CONSTANT:
             continue
-        if window := _bounded_window(loop, test, start, (), Ranges(function, specialization, flow)):
+        if window := _bounded_window(loop, test, start, (), ranges()):
             windows.append(window)
         elif length > 0 and _can_be_skipped(loop, test):
             windows.append(_Window(loop, test, {start: 1}, {}, {_ONE: length}, may_wrap=True))
@@ -111,14 +113,10 @@ def _assume_no_wraps(function: Function, specialization: Specialization) -> bool
 def _counting_loops(flow: ControlFlow) -> Iterator[tuple[Loop, Instr, Value]]:
     """Those that end once a counter has passed a limit, with that test and the counter's variable start."""
     for header, loop in flow.loops.items():
-        branch = header.terminator
-        test = defined_by(branch.args[0], "icmp") if branch.args else None
-        if test is None or test not in header.instrs or branch.blocks[1] in loop.blocks:
+        if (test := loop.test) is None or test not in header.instrs:
             continue
-        counter, step = (
-            defined_by(test.args[0], "phi"),
-            constant_of(loop.increment(test.args[0]) or test) or 0,
-        )
+        counter = defined_by(test.args[0], "phi")
+        step = constant_of(loop.increment(test.args[0]) or test) or 0
         stops = test.predicate in (("slt", "sle") if step > 0 else ("sgt", "sge"))
         if counter and counter.type == "i64" and stops and 0 < abs(step) <= _LIMIT:
             start = counter.incoming(preheader(loop, flow))

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import re
 
-_LOAD = re.compile(r'(?m)^  (%(?:[-\w.$]+|"[^"]*")) = [^<\n]*(<\d+ x \w+>) @llvm\.masked\.load\..*$')
+from numba_ka.targets.cpu.codegen.emit.text import LOCAL_NAME
+
+_LOAD = re.compile(rf"(?m)^  ({LOCAL_NAME.pattern}) = [^<\n]*(<\d+ x \w+>) @llvm\.masked\.load\..*$")
 
 
 def keep_masked_loads(text: str) -> str:

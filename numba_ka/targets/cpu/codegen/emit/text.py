@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar, cast
@@ -356,6 +357,7 @@ class Code:
         self.jump(head, then=end)
 
 
+LOCAL_NAME = re.compile(r'%(?:[-\w.$]+|"[^"]*")')  # as LLVM prints one
 METADATA = """
 !0 = !{!"branch_weights", i32 200, i32 1}
 !1 = !{!"branch_weights", i32 1, i32 200}

@@ -12,15 +12,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from numba_ka.ir.model import BITS
-from numba_ka.targets.cpu.codegen.emit.text import constants
+from numba_ka.targets.cpu.codegen.emit.text import LOCAL_NAME, constants
 
-_NAME = re.compile(r'%(?:[-\w.$]+|"[^"]*")')
-_DEFINITION = re.compile(rf"  ({_NAME.pattern}) = (?:tail )?(\w+) (.*)")
+_DEFINITION = re.compile(rf"  ({LOCAL_NAME.pattern}) = (?:tail )?(\w+) (.*)")
 _MASK = re.compile(r"<(\d+) x i1>")
 _DATA = re.compile(r"<(\d+) x (i8|i16|i32|i64|float|double|ptr)>")
-_OPERAND = rf"{_NAME.pattern}|zeroinitializer|poison|undef|splat \([^)]*\)|<[^>]*>"
-_SELECT = re.compile(rf"[a-z ]*<\d+ x i1> ({_NAME.pattern}), (<[^>]*>) ({_OPERAND}), <[^>]*> ({_OPERAND})")
-_ZERO_TEST = re.compile(rf"(?m)icmp (?:eq|ne) i\d+ ({_NAME.pattern}), 0$")
+_OPERAND = rf"{LOCAL_NAME.pattern}|zeroinitializer|poison|undef|splat \([^)]*\)|<[^>]*>"
+_SELECT = re.compile(
+    rf"[a-z ]*<\d+ x i1> ({LOCAL_NAME.pattern}), (<[^>]*>) ({_OPERAND}), <[^>]*> ({_OPERAND})"
+)
+_ZERO_TEST = re.compile(rf"(?m)icmp (?:eq|ne) i\d+ ({LOCAL_NAME.pattern}), 0$")
 _LOGIC = ("and", "or", "xor", "phi", "freeze", "select", "shufflevector")
 _WIDTHS = (32, 64, 16, 8)  # in order of preference
 _LEAST_BITS, _REGISTER_BITS = 128, 256
@@ -64,7 +65,7 @@ class _Function:
         self.webs: dict[str, list[str]] = {}
         self.widths: dict[str, int] = {}
         self._names = (f"%wide.{number}" for number in itertools.count())
-        mentions, tests = Counter(_NAME.findall(text)), Counter(_ZERO_TEST.findall(text))
+        mentions, tests = Counter(LOCAL_NAME.findall(text)), Counter(_ZERO_TEST.findall(text))
         self.only_tested = {name for name, count in tests.items() if mentions[name] == count + 1}
         self.touched = {
             number: _DEFINITION.match(line)
@@ -77,7 +78,7 @@ class _Function:
                 self.webs[found[1]] = [found[1]]
 
     def _masks_in(self, text: str) -> list[str]:
-        return [name for name in _NAME.findall(text) if name in self.masks]
+        return [name for name in LOCAL_NAME.findall(text) if name in self.masks]
 
     def _is_logic(self, found: re.Match[str] | None) -> bool:
         return found is not None and found[1] in self.masks and self.masks[found[1]].logic
@@ -93,8 +94,8 @@ class _Function:
                     if small is not large:
                         large += small
                         self.webs.update(dict.fromkeys(small, large))
-                operands = re.sub(rf"^[a-z ]*i1 \S+,|, {_NAME.pattern} \]", "", found[3])
-                if any(name not in self.masks for name in _NAME.findall(operands)):
+                operands = re.sub(rf"^[a-z ]*i1 \S+,|, {LOCAL_NAME.pattern} \]", "", found[3])
+                if any(name not in self.masks for name in LOCAL_NAME.findall(operands)):
                     foreign.add(found[1])
             else:
                 for name in names:
@@ -113,7 +114,7 @@ class _Function:
     def widened(self) -> str:
         self._choose_widths()
         for number, found in self.touched.items():
-            if not self.widths.keys().isdisjoint(_NAME.findall(self.lines[number])):
+            if not self.widths.keys().isdisjoint(LOCAL_NAME.findall(self.lines[number])):
                 self.lines[number] = "\n".join(self._rewrite(self.lines[number], found))
         return "\n".join(self.lines)
 
@@ -137,7 +138,7 @@ class _Function:
                 steps, f"icmp slt {self._resized(name[0], _width(line), steps)}, zeroinitializer"
             )
 
-        line = _NAME.sub(operand, line)
+        line = LOCAL_NAME.sub(operand, line)
         yield from (*steps, line)
         if result in self.widths:
             yield f"  {result} = sext <{self.masks[result].lanes} x i1> {narrow} to {self._type(result)}"
@@ -154,7 +155,7 @@ class _Function:
 
     def _direct_use(self, result: str, op: str, rest: str, steps: list[str]) -> str | None:
         """What needs no blend: the mask as a number, or a choice between a value and zero."""
-        mask, bits = _NAME.search(rest), _width(rest)
+        mask, bits = LOCAL_NAME.search(rest), _width(rest)
         if mask is None or mask[0] not in self.widths:
             return None
         if bits is None:
