@@ -6,11 +6,12 @@ from itertools import pairwise
 
 from numba_ka.ir.analysis.interleave_groups import accessed_element
 from numba_ka.ir.model import BITS, Block, Instr, Value, byte_size
-from numba_ka.ir.ops import ops_where
+from numba_ka.ir.ops import DIVISIONS, can_speculate
+from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.targets.cpu.codegen.emit.ops import ENQUEUE
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory, is_scattered
 
-_CHEAP = ops_where(lambda op: op.pure and not op.traps and op.name not in ("math", "fdiv"))
+_SLOW = ("fdiv", "sqrt", *DIVISIONS, *LIBRARY_MATH)
 _LONGEST = 12  # instructions
 
 
@@ -20,7 +21,7 @@ def is_short_arm(memory: Memory, condition: Value, arm: Block) -> bool:
     return (
         len(work) <= _LONGEST
         and all(
-            instr.op in _CHEAP or _is_masked_store(memory, instr) or _is_masked_load(memory, instr)
+            _is_cheap(instr) or _is_masked_store(memory, instr) or _is_masked_load(memory, instr)
             for instr in work
         )
         and _follows_data(condition)
@@ -30,7 +31,11 @@ def is_short_arm(memory: Memory, condition: Value, arm: Block) -> bool:
 def is_short_arm_of_wavefront(memory: Memory, condition: Value, arm: Block) -> bool:
     """There, neighbouring lanes have nothing in common, so no condition is predictable."""
     work = [instr for instr in arm.instrs[:-1] if instr.op not in ("save", ENQUEUE)]
-    return len(work) <= _LONGEST and all(instr.op in _CHEAP for instr in work)
+    return len(work) <= _LONGEST and all(map(_is_cheap, work))
+
+
+def _is_cheap(instr: Instr) -> bool:
+    return can_speculate(instr) and instr.operation not in _SLOW
 
 
 def _is_masked_store(memory: Memory, instr: Instr) -> bool:
