@@ -3,6 +3,7 @@ from contextlib import contextmanager
 import pytest
 
 from numba_ka.native import jit
+from numba_ka.targets.cpu.codegen.emit.remarks import Remarks
 from numba_ka.targets.cpu.codegen.emit.text import constant
 from numba_ka.targets.cpu.codegen.schedule import strategies
 
@@ -41,3 +42,11 @@ def choose_version(monkeypatch):
         return met
 
     return choose
+
+
+@pytest.fixture
+def summaries(monkeypatch):
+    """What the kernels' reports say first. `inspect` would compile each again."""
+    said = []
+    monkeypatch.setattr(Remarks, "summarise", lambda _, text: said.append(text))
+    return lambda: " ".join(said)

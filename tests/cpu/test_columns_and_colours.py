@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import numba_ka as ka
-from numba_ka.targets.cpu.codegen.emit.remarks import Remarks
 from tests.random_kernels.arrays import guarded
 
 STRIPS, HALF = "strips of items take each round", "every other item has work"
@@ -13,14 +12,6 @@ STRIPS, HALF = "strips of items take each round", "every other item has work"
 def integers(*shape, low=-9):
     values = np.random.default_rng(0).integers(low, 10, shape).astype(np.int32)
     return guarded(values.ravel(), "end").reshape(shape)
-
-
-@pytest.fixture
-def summaries(monkeypatch):
-    """What the kernels' reports say first. `inspect` would compile each again."""
-    said = []
-    monkeypatch.setattr(Remarks, "summarise", lambda _, text: said.append(text))
-    return lambda: " ".join(said)
 
 
 def test_values_of_each_kind_are_carried_down_and_up_a_column(summaries):

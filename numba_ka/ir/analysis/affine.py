@@ -61,8 +61,9 @@ class _Counter(NamedTuple):
 class AffineIndices:
     """Visit each instruction after its operands. The other terms of a sum are the same for the whole row."""
 
-    def __init__(self, function: Function, flow: ControlFlow, axis: int) -> None:
-        self.flow, self.axis = flow, axis
+    def __init__(self, function: Function, flow: ControlFlow, axis: int, alone: bool = False) -> None:
+        """`alone`, no sum has the position on another axis."""
+        self.flow, self.axis, self.alone = flow, axis, alone
         self.of_launch: set[Value] = set(function.params)
         self.of_row: set[Value] = set(function.params)
         self.sums: dict[Value, Affine] = {}
@@ -91,7 +92,7 @@ class AffineIndices:
     def visit(self, instr: Instr, block: Block) -> None:
         if instr.op == "global_id" and instr.axis == self.axis:
             self.sums[instr] = Affine({POSITION: 1})
-        elif instr.op == "global_id":
+        elif instr.op == "global_id" and not self.alone:
             self.of_row.add(instr)
         elif instr.op == "br" and block in self.flow.loops:
             self._find_counter(self.flow.loops[block])

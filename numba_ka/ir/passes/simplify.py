@@ -12,6 +12,7 @@ from numba_ka.ir.edit import Builder, forget_predecessor, rename_predecessor, re
 from numba_ka.ir.model import (
     FLOATS,
     INTEGERS,
+    TRUE,
     Block,
     Const,
     Function,
@@ -59,6 +60,27 @@ def remove_dead_code(function: Function) -> None:
             pending += value.args
     for block in function.blocks:
         block.instrs = [instr for instr in block.instrs if instr in live]
+
+
+@ir_pass
+def remove_dead_branches(function: Function) -> None:
+    """Also those whose sides have nothing left to do."""
+
+    def end(block: Block) -> Block:
+        passed = set[Block]()
+        while len(block.instrs) == len(block.successors) == 1 and block not in passed:
+            passed.add(block)
+            block = block.successors[0]
+        return block
+
+    while True:
+        simplify(function)
+        forks = ((block, {*map(end, block.successors)}) for block in function.blocks if block.terminator.args)
+        idle = [block for block, ends in forks if len(ends) == 1 and not ends.pop().phis]
+        if not idle:
+            return
+        for block in idle:
+            block.terminator.args = [TRUE]
 
 
 def _fold_values(function: Function) -> bool:

@@ -23,3 +23,18 @@ def test_the_others_may_no_longer_fuse():
     kept = "store[4] %q, %product"
     check(settle_multiply_adds, difference("contract", kept), difference("", kept), True)
     check(settle_multiply_adds, difference("contract"), difference(""), False)
+
+
+def test_by_kind_a_product_waits_for_those_like_it():
+    text = """
+        %a: float = load[4] %q
+        %next: ptr = ptradd %q, 4:i64
+        %b: float = load[4] %next
+        %first: float = fmul {0} %a, %f
+        %second: float = fmul {0} %b, %f
+        %sum: float = fadd {0} %first, %f
+        store[4] %p, %sum
+        store[4] %p, %second
+        store[4] %p, %second
+        ret"""
+    check(settle_multiply_adds, text.format("contract"), text.format(""), True, True)

@@ -225,6 +225,8 @@ def start_scratch(job: Word, memory: Word, seat_number: Word) -> Word:
     scratch = round_up(memory, SCRATCH_ALIGNMENT)
     if job.plan.atomics:
         begin_updates(scratch, job, seat_number)
+    elif job.plan.scratch_bytes:
+        scratch[0] = 0  # so a kernel can tell a thread's first range
     return scratch
 
 

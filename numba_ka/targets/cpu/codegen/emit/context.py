@@ -70,6 +70,13 @@ class Context:
         self.scratch_bytes += size + -size % 64 + 2 * margin
         return area
 
+    def reserve_cleared_word(self) -> Reg:
+        """It is 0 when a thread starts on a launch. Only for a kernel without atomics."""
+        self.scratch = {area: start + CACHE_LINE for area, start in self.scratch.items()}
+        self.scratch[word := Reg("ptr", 0, self.code.fresh("area"))] = 0
+        self.scratch_bytes += CACHE_LINE
+        return word
+
     def log(self, array: Value, width: int = 1, fixed: Const | None = None) -> Log:
         """Of a privatised array."""
         code, kind = self.code, EntryKind.of(self.privatised[array], width, self.specialization.small, fixed)

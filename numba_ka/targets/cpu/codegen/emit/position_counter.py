@@ -54,7 +54,7 @@ def each_row(
         rows.advance()
 
 
-def row_major(code: Code, position: Sequence[Reg], shape: Sequence[int]) -> Reg:
+def row_major(code: Code, position: Sequence[Reg], shape: Sequence[Reg | int]) -> Reg:
     number = position[0]
     for index, size in zip(position[1:], shape[1:], strict=True):
         number = code.binary("add", code.binary("mul", number, size), index)

@@ -11,12 +11,10 @@ from typing import NamedTuple
 from numba_ka.ir.analysis.addresses import split_offset, split_pointer
 from numba_ka.ir.analysis.cfg import Loop
 from numba_ka.ir.analysis.interleave_groups import accessed_element
-from numba_ka.ir.analysis.intervals import WHOLE, within
 from numba_ka.ir.analysis.launch_constants import launch_uniforms
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import (
-    BITS,
     Block,
     Buffer,
     Const,
@@ -39,6 +37,7 @@ from numba_ka.specialization import Specialization
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.ops import PLAIN, PREFETCH
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
+from numba_ka.targets.cpu.codegen.passes.kept_integers import Kept
 
 WORD = 8  # bytes
 STATE, SHIFT = 0, WORD  # in a record: the state's number, and what makes a position an index into the strip
@@ -115,14 +114,14 @@ def cut_at_columns(
     for loop in loops:
         _prefetch_next_round(loop, twins, blocks[loop.loop.latches[0]])
     machine = Cutter(twin, normalize(twin), cuts, specialization, lockstep=True).build()
-    kept = sum(byte_size(_kept_as(slot)) for slot in machine.slots if not slot.uniform)
+    kept = sum(byte_size(_kept(slot).stored) for slot in machine.slots if not slot.uniform)
     strip = min(1 << (_KEPT_BYTES // max(kept, 1)).bit_length() >> 1, _LONGEST_STRIP)
     if machine.early_exit or strip < _SHORTEST_STRIP or any(slot.type == "ptr" for slot in machine.slots):
         return None
     places = {slot: WORD * n for n, slot in enumerate((s for s in machine.slots if s.uniform), 2)}
     current, following = (Buffer("shared", WORD * (len(places) + 2), WORD) for _ in range(2))
     arrays = {
-        s: Buffer("shared", strip * byte_size(_kept_as(s)), WORD) for s in machine.slots if not s.uniform
+        s: Buffer("shared", strip * byte_size(_kept(s).stored), WORD) for s in machine.slots if not s.uniform
     }
 
     def field(builder: Builder, record: Buffer, place: int) -> Value:
@@ -134,19 +133,14 @@ def cut_at_columns(
         shift = builder.emit("load", "i64", field(builder, current, SHIFT), attr=WORD)
         index = builder.binary("add", builder.emit("global_id", "i64", attr=axis), shift)
         return builder.emit(
-            "ptradd", "ptr", arrays[slot], builder.binary("mul", index, byte_size(_kept_as(slot)))
+            "ptradd", "ptr", arrays[slot], builder.binary("mul", index, byte_size(_kept(slot).stored))
         )
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr.op == "restore":
-            place, type = address(builder, instr.slot, current), _kept_as(instr.slot)
-            value = builder.resize(builder.emit("load", type, place, attr=byte_size(type)), instr.type)
-            return _vouch(builder, value, instr.slot)
+            return _kept(instr.slot).load(builder, address(builder, instr.slot, current))
         if instr.op == "save":
-            place, type = address(builder, instr.slot, following), _kept_as(instr.slot)
-            return builder.emit(
-                "store", "void", place, builder.resize(instr.args[0], type), attr=byte_size(type)
-            )
+            return _kept(instr.slot).store(builder, address(builder, instr.slot, following), instr.args[0])
         if instr.op == "ret":
             builder.emit(
                 "store",
@@ -182,17 +176,5 @@ def _prefetch_next_round(found: ColumnLoop, twins: dict[Value, Value], latch: Bl
     latch.instrs[-1:-1] = builder.instrs
 
 
-def _kept_as(slot: Slot) -> str:
-    is_narrow = (
-        slot.type == "i64" and not slot.uniform and slot.interval and within(slot.interval, WHOLE["i32"])
-    )
-    return "i32" if is_narrow else slot.type
-
-
-def _vouch(builder: Builder, value: Value, slot: Slot) -> Value:
-    """For what range analysis knew of it."""
-    low, high = slot.interval or (0, 0)
-    bits = max(high, -low - 1).bit_length()
-    if not 0 < bits < BITS[value.type] - 1:
-        return value
-    return builder.emit("freeze", value.type, value, attr=bits if low >= 0 else -bits)
+def _kept(slot: Slot) -> Kept:
+    return Kept.of(slot.type, slot.interval, narrowest=64 if slot.uniform else 32)

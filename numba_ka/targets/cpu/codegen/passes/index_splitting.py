@@ -41,6 +41,16 @@ def keep_row_interior(function: Function, specialization: Specialization, axis: 
 
 
 @ir_pass
+def keep_box_interior(function: Function, specialization: Specialization) -> list[RowInterior | None]:
+    """The same on each axis, with bounds that the launch alone decides."""
+    interiors = []
+    for axis in range(len(specialization.groupsize)):
+        found = _Splitting(function, specialization, axis, alone=True)
+        interiors.append(found.apply(function) if found.replacements else None)
+    return interiors
+
+
+@ir_pass
 def assume_row_interior(function: Function, specialization: Specialization, axis: int) -> bool:
     """Says whether it found enough to assume. Its `expect` stands at the start."""
     found = _Splitting(function, specialization, axis, only_likely=True)
@@ -83,11 +93,16 @@ def _counts(flow: ControlFlow) -> set[Value]:
 
 class _Splitting:
     def __init__(
-        self, function: Function, specialization: Specialization, axis: int, only_likely: bool = False
+        self,
+        function: Function,
+        specialization: Specialization,
+        axis: int,
+        only_likely: bool = False,
+        alone: bool = False,
     ) -> None:
         flow = ControlFlow(function)
         self.indices, self.ranges = (
-            AffineIndices(function, flow, axis),
+            AffineIndices(function, flow, axis, alone),
             Ranges(function, specialization, flow),
         )
         self.only_likely, self.doubtful = only_likely, False

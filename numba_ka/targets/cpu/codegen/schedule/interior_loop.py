@@ -9,7 +9,9 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from numba_ka.ir.analysis.addresses import split_pointer
 from numba_ka.ir.analysis.interleave_groups import accessed_element
+from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.read_only import invariant_loads
 from numba_ka.ir.model import BITS, Function, Instr
 from numba_ka.ir.ops import ACCESSES
@@ -174,8 +176,14 @@ def _masks_cheaply(machine: Machine, accesses: Iterable[Instr]) -> bool:
 
 def _may_repeat(function: Function, specialization: Specialization) -> bool:
     """Whether it never reads what it writes."""
-    loads = invariant_loads(function, specialization)
-    return all(instr in loads for instr in function.instructions() if instr.op == "load")
+    loads, points_to = invariant_loads(function, specialization), PointsTo(function)
+    stores = (instr for instr in function.instructions() if instr.op == "store")
+    unwritten = {*function.buffers()}.difference(*(points_to.of(store.args[0]) for store in stores))
+    return all(
+        instr in loads or split_pointer(instr.args[0])[0] in unwritten
+        for instr in function.instructions()
+        if instr.op == "load"
+    )
 
 
 def _guesses(body: Body, gang: Gang) -> bool:

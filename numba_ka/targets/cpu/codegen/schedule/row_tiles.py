@@ -1,6 +1,7 @@
 """Visits items in blocks of several rows, for kernels whose neighbouring rows read the same cache lines.
 
 Items are numbered block by block, and the range that holds a block's first number runs all of it.
+Or else ranges share a block's rows out in the same way.
 """
 
 from __future__ import annotations
@@ -22,7 +23,9 @@ class Box(NamedTuple):
 
 
 @contextmanager
-def each_block(code: Code, extents: list[Reg], height: int, width: int) -> Iterator[Box]:
+def each_block(
+    code: Code, extents: list[Reg], height: int, width: int, by_rows: bool = False
+) -> Iterator[Box]:
     def divide(number: Reg, size: Reg) -> tuple[Reg, Reg]:
         return code.binary("udiv", number, size), code.binary("urem", number, size)
 
@@ -38,9 +41,15 @@ def each_block(code: Code, extents: list[Reg], height: int, width: int) -> Itera
     block, in_block = divide(in_band, code.binary("mul", code.binary("sub", bottom, top), width))
     left = code.binary("mul", block, width)
     right = code.intrinsic("smin", code.binary("add", left, width), columns)
-    with code.when(code.compare("eq", in_block, 0)):
+    origin, length = code.binary("sub", number, in_block), code.binary("sub", right, left)
+    following = code.offset(origin, code.binary("mul", code.binary("sub", bottom, top), length))
+    has_work = code.compare("eq", in_block, 0)
+    if by_rows:
+        ends = in_block, code.binary("sub", code.intrinsic("smin", following, LAST), origin)
+        rounding = code.offset(length, -1)
+        top, bottom = [code.offset(top, code.binary("udiv", code.offset(n, rounding), length)) for n in ends]
+        has_work = code.compare("slt", top, bottom)
+    with code.when(has_work):
         yield Box(PositionCounter(code, plane, outer).read() if outer else [], top, bottom, left, right)
-    items = code.binary("mul", code.binary("sub", bottom, top), code.binary("sub", right, left))
-    following = code.binary("add", code.binary("sub", number, in_block), items)
     code.set(position, following)
     code.branch(code.compare("slt", following, LAST), head)

@@ -29,6 +29,7 @@ from numba_ka.targets.cpu.codegen.schedule.interior_loop import InteriorLoop
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.row_tiles import each_block
 from numba_ka.targets.cpu.codegen.schedule.row_values import row_values
+from numba_ka.targets.cpu.codegen.schedule.staged_rows import StagedRows
 from numba_ka.targets.cpu.codegen.schedule.strategies import Contenders
 from numba_ka.targets.cpu.codegen.schedule.strips import Strips
 from numba_ka.targets.cpu.codegen.schedule.traversal import choose_traversal
@@ -61,7 +62,8 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
         context.specialization.traits.registers
         and not blocked
         and any(
-            write(context, function, extents, direction) for write in (_write_one_colour, _write_with_columns)
+            write(context, function, extents, direction)
+            for write in (_write_one_colour, _write_in_stages, _write_with_columns)
         )
     ):
         return
@@ -178,6 +180,17 @@ def _write_with_columns(context: Context, function: Function, extents: list[Reg]
         in_registers()
     context.remarks.summarise("Where columns are long, strips of items take each round of a loop together.")
     return True
+
+
+def _write_in_stages(context: Context, function: Function, extents: list[Reg], direction: str) -> bool:
+    """Says whether neighbouring items share enough work."""
+    if staged := StagedRows.of(context, function):
+        context.remarks.summarise(
+            f"No groups: what neighbouring items would each compute is computed once, and kept in row "
+            f"buffers. Vectors run {direction}."
+        )
+        staged.write(extents)
+    return bool(staged)
 
 
 def _divisors_into_rows(context: Context, function: Function) -> list[Value]:
