@@ -80,3 +80,36 @@ def test_clamped_mirrored_and_shifted_windows():
     padded = np.pad(x, 40, "reflect")
     assert out[1].tolist() == sum(padded[40 + shift :][:250] for shift in shifts).tolist()
     assert out[2].tolist() == sum(np.roll(x, abs(shift)) for shift in shifts).tolist()
+
+
+@pytest.mark.parametrize("n", [5, 1003, 70_001])
+def test_state_that_only_some_items_change(processor, n):
+    @ka.kernel(cache=False)
+    def fire(level, rest, speed, spikes):
+        (i,) = ka.indices()
+        spikes[i] = 0
+        if rest[i] > 0:
+            rest[i] -= 1
+        else:
+            level[i] += 1
+            if level[i] > 3:
+                level[i], rest[i], spikes[i] = 0, 2, 1
+        for k in range(3):
+            if speed[i, k] < -3:
+                speed[i, k] = k
+
+    rng = np.random.default_rng(0)
+    level, rest, speed = rng.integers(4, size=n) * 1.0, rng.integers(-2, 2, n), rng.integers(-4, 5, (n, 3))
+    rest, speed, spikes = rest.astype(np.int8), speed.astype(np.float32), np.full(n, 7, np.uint8)
+    inside = (np.arange(n) > 0) & (np.arange(n) < n - 1)
+    awake = inside & (rest <= 0)
+    fires = awake & (level == 3)
+    expected = (
+        np.where(fires, 0, level + awake),
+        np.where(fires, 2, rest - (inside & ~awake)),
+        np.where(inside[:, None] & (speed < -3), np.arange(3), speed),
+        np.where(inside, fires, 7),
+    )
+    fire(level, rest, speed, spikes, ndrange=range(1, n - 1), backend="cpu")
+    for found, wanted in zip((level, rest, speed, spikes), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted)

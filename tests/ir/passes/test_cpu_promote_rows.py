@@ -32,13 +32,46 @@ def accesses(function):
 
 
 def test_a_row_is_loaded_before_the_branch_and_stored_after_it():
-    first, *between, last = accesses(transformed(promote_rows, row(), APART))
+    first, *between, last = accesses(transformed(promote_rows, row(), APART, False))
     assert (first, any(between), last) == (["load"] * 2, False, ["store"] * 3)
 
 
-def test_a_store_that_only_some_items_make_stays_where_it_is():
-    function = transformed(promote_rows, row(last="%b: float = load[4] %y"), APART)
-    assert accesses(function)[1:] == [["store"], ["store"] * 2]
+def test_a_store_that_only_some_items_make_stays_unless_the_row_is_their_own():
+    own = row(last="%b: float = load[4] %y")
+    assert accesses(transformed(promote_rows, own, APART, False))[1:] == [[], ["store"] * 3]
+    shared = own.replace("mul %i", "mul %half").replace("%at:", "%half: i64 = lshr %i, 1:i64\n%at:")
+    assert accesses(transformed(promote_rows, shared, APART, False))[1:] == [["store"], ["store"] * 2]
+
+
+def test_one_element_is_stored_if_any_lane_has_changed_its_own():
+    single = row(arm="store[4] %x, %f", last="%b: float = fneg %a").replace("store[4] %x, %f\n", "", 1)
+    single = single.replace("%y: ptr = ptradd %x, 4:i64", "")
+    check_unchanged(promote_rows, single, APART, False)
+    check_unchanged(promote_rows, single, launch(disjoint=True, groupsize=(8, 8)), True)
+    function = transformed(promote_rows, single, APART, True)
+    assert function.uses("any_lane") and accesses(function)[:4] == [["load"], [], ["store"], ["store"]]
+
+
+def test_a_row_whose_paths_meet_only_with_others_stays():
+    text = """
+        %i: i64 = global_id[0]
+        %at: i64 = mul %i, 8:i64
+        %x: ptr = ptradd %p, %at
+        %y: ptr = ptradd %x, 4:i64
+        br %c, first, end
+    first:
+        store[4] %x, %f
+        %less: i1 = icmp[slt] %i, %k
+        br %less, left, right
+    left:
+        store[4] %y, %f
+        br end
+    right:
+        store[4] %y, 0.0:float
+        br end
+    end:
+        ret"""
+    check_unchanged(promote_rows, text, APART, False)
 
 
 @pytest.mark.parametrize(
@@ -53,8 +86,8 @@ def test_a_store_that_only_some_items_make_stays_where_it_is():
     ],
 )
 def test_a_row_that_may_be_left_or_seen_otherwise_stays(body):
-    check_unchanged(promote_rows, body, APART)
+    check_unchanged(promote_rows, body, APART, False)
 
 
 def test_a_row_of_an_array_that_may_overlap_another_stays():
-    check_unchanged(promote_rows, row(), launch(disjoint=False))
+    check_unchanged(promote_rows, row(), launch(disjoint=False), False)

@@ -2,6 +2,9 @@
 
 from numba_ka.ir.ops import OPS, PURE, Scope, define
 
+ANY_LANE = define(
+    "any_lane", "(i1) -> i1", "True if its operand is, and also if that of another lane is.", owner="cpu"
+)
 PLAIN = (*PURE, "phi", "br", "ret", "load", "store")  # with only these, no item notices another
 
 PREFETCH = define(

@@ -9,13 +9,16 @@ from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.uniformity import Divergence
 from numba_ka.ir.model import Block, Buffer, Const, Instr, Value
 from numba_ka.ir.ops import PURE, Uniform, ops_where
+from numba_ka.targets.cpu.codegen.emit.ops import ANY_LANE
 from numba_ka.targets.cpu.codegen.lanes import patterns
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.patterns import Derivation, Pattern
 
 # A guess is written where it is used, with all the guesses that it rests on. A long chain seldom holds.
 _LONGEST_GUESS = 32
-_SAME_IN_ALL_LANES = ops_where(lambda op: op.uniformity in (Uniform.IN_SUBGROUP, Uniform.IN_GROUP))
+_SAME_IN_ALL_LANES = ops_where(
+    lambda op: op.uniformity in (Uniform.IN_SUBGROUP, Uniform.IN_GROUP) or op.name == ANY_LANE
+)
 
 
 class Shapes:

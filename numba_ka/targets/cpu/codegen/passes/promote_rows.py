@@ -2,23 +2,27 @@
 
 The row is then loaded in one place and stored in another, where its fields can move together. Alone, each
 would be a gather or a masked store, and the next field's load would wait for that store.
+Where only some items change a row that is their own, the others of their vector store what they loaded.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Hashable
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import split_offset, split_pointer
 from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.own_elements import is_own_element
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import FALSE, Block, Function, Instr, Param, Slot, Value, byte_size, i64
+from numba_ka.ir.edit import Builder, Cursor, rewrite
+from numba_ka.ir.model import FALSE, Block, Const, Function, Instr, Param, Slot, Value, byte_size, i64
 from numba_ka.ir.ops import PURE, accessed_type, pointers_accessed, pointers_written
 from numba_ka.ir.passes.mem2reg import promote_variables
 from numba_ka.specialization import Specialization
+from numba_ka.targets.cpu.codegen.emit.ops import ANY_LANE
 
 _MOST_FIELDS = 9
 _MOST_BLOCKS = 64
@@ -36,36 +40,39 @@ class _Row(NamedTuple):
     first: _Access
     end: Block  # which every path from the first access reaches after all the others
     slots: dict[int, Slot]  # by offset, for the fields that every such path accesses
-    stored: list[int]  # those that every path writes
+    stored: list[int]  # those that are written at the end
+    changed: Slot | None  # whether an item has written any, unless every path does
 
 
 @ir_pass
-def promote_rows(function: Function, specialization: Specialization) -> None:
-    """No item accesses an element that it would not have."""
+def promote_rows(function: Function, specialization: Specialization, singles: bool) -> None:
+    """No item accesses an element that it would not have. With `singles`, one element counts as a row."""
     if len(function.blocks) == 1 or not specialization.disjoint:
         return
     if not all(instr.op in _HARMLESS for instr in function.instructions()):
         return
     flow, rows = ControlFlow(function), dict[Instr, tuple[_Row, int]]()
     for accesses in _families(function, flow):
-        if row := _plan(accesses, flow):
+        is_own = is_own_element(accesses[0].instr.args[0], len(specialization.groupsize))
+        row = _plan(accesses, flow, is_own)
+        if row and (len(row.slots) > 1 or (singles and row.stored)):
             rows |= {access.instr: (row, access.offset) for access in accesses}
     endings: dict[Instr, list[_Row]] = {}
     for instr, (row, _) in rows.items():
         if instr is row.first.instr:
             endings.setdefault(row.end.terminator, []).append(row)
 
-    def expand(instr: Instr, builder: Builder) -> Value | None:
+    def expand(instr: Instr, builder: Cursor) -> Value | None:
         for row in endings.get(instr, ()):
-            for offset in row.stored:
-                value = builder.emit("restore", row.slots[offset].type, attr=row.slots[offset])
-                builder.emit("store", "void", _field(builder, row, offset), value, attr=_alignment(row))
+            _write_back(builder, row)
         if instr not in rows:
             return None
         row, own = rows[instr]
         for offset, slot in row.slots.items() if instr is row.first.instr else ():
             value = builder.emit("load", slot.type, _field(builder, row, offset), attr=_alignment(row))
             builder.emit("save", "void", value, attr=slot)
+        if row.changed and (instr is row.first.instr or instr.op == "store"):
+            builder.emit("save", "void", Const("i1", instr.op == "store"), attr=row.changed)
         if own not in row.slots:
             return None
         if instr.op == "load":
@@ -76,6 +83,14 @@ def promote_rows(function: Function, specialization: Specialization) -> None:
     if rows:
         rewrite(function, expand)
         promote_variables(function)
+
+
+def _write_back(cursor: Cursor, row: _Row) -> None:
+    changed = row.changed and cursor.emit(ANY_LANE, "i1", cursor.emit("restore", "i1", attr=row.changed))
+    with cursor.only_if(changed) if changed else nullcontext():
+        for offset in row.stored:
+            value = cursor.emit("restore", row.slots[offset].type, attr=row.slots[offset])
+            cursor.emit("store", "void", _field(cursor, row, offset), value, attr=_alignment(row))
 
 
 def _field(builder: Builder, row: _Row, offset: int) -> Value:
@@ -115,10 +130,10 @@ def _is_short_row(accesses: list[_Access]) -> bool:
     stride = math.gcd(*(scale for _, scale in split_offset(accesses[0].instr.args[0])[1]))
     extent = max(offsets) + size - min(offsets)
     whole = all((offset - min(offsets)) % size == 0 for offset in offsets)
-    return whole and size < extent <= min(stride, _MOST_FIELDS * size)
+    return whole and extent <= min(stride, _MOST_FIELDS * size)
 
 
-def _plan(accesses: list[_Access], flow: ControlFlow) -> _Row | None:
+def _plan(accesses: list[_Access], flow: ControlFlow, is_own: bool) -> _Row | None:
     first, blocks = accesses[0], {access.block for access in accesses}
     if len(blocks) == 1 or not all(flow.dominates(first.block, block) for block in blocks):
         return None
@@ -128,13 +143,18 @@ def _plan(accesses: list[_Access], flow: ControlFlow) -> _Row | None:
     for block in flow.order[start : start + _MOST_BLOCKS]:
         if block not in pending:
             continue
+        if not flow.dominates(first.block, block):
+            return None
         done = pending.pop(block)
         done |= {(op, a.offset) for a in accesses if a.block is block for op in ("load", a.instr.op)}
         blocks.discard(block)
         if not (pending or blocks) and flow.loop_of.get(block) is loop:
             slots = {at: Slot(accessed_type(first.instr)) for op, at in sorted(done) if op == "load"}
             stored = [at for op, at in sorted(done) if op == "store"]
-            return _Row(first, block, slots, stored) if len(slots) > 1 else None
+            written = {access.offset for access in accesses if access.instr.op == "store"}
+            if is_own and (rewritten := [at for at in slots if at in written]) != stored:
+                return _Row(first, block, slots, rewritten, None if stored else Slot("i1"))
+            return _Row(first, block, slots, stored, None)
         if not block.successors or any(flow.position[target] <= start for target in block.successors):
             return None
         for target in block.successors:

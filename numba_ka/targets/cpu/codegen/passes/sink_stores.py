@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.points_to import PointsTo, may_alias
@@ -24,7 +24,7 @@ def sink_stores(function: Function, disjoint: bool) -> None:
     sinker, joins = _Sinker(function, flow, disjoint), Uniformity(function, flow).divergence.joins
     for join in flow.order:
         if join in joins and join not in flow.loops:
-            sinker.sink_into(join)
+            sinker.sink_into(join, flow.predecessors[join])
     simplify(function)
 
 
@@ -36,38 +36,34 @@ class _Sinker:
         self.original: dict[Value, Value] = {}  # of each copied instruction, which the analyses know
         self.numbers = ValueNumbers(flow, is_repeatable)
 
-    def sink_into(self, join: Block) -> None:
-        """The sides that agree on their last store meet first, if they are not all."""
-        sides: dict[Hashable, list[Block]] = {}
-        for source in self.flow.predecessors[join]:
-            if len(source.successors) == 1 and (store := self._last_store(source)):
-                sides.setdefault(self._place(store), []).append(source)
-        sources = max(sides.values(), key=len, default=[])
-        if len(sources) < 2:
-            return
-        if len(sources) < len(self.flow.predecessors[join]):
-            join = funnel(self.function, sources, join)
-        while stores := self._agreeing(sources):
-            self._sink(dict(zip(sources, stores, strict=True)), join)
+    def sink_into(self, join: Block, sources: list[Block]) -> None:
+        """The sides that agree on a store meet first, if they are not all. The most go last."""
+        while True:
+            places: dict[Hashable, dict[Block, Instr]] = {}
+            for source in sources:
+                for store in self._last_stores(source) if len(source.successors) == 1 else ():
+                    places.setdefault(self._place(store), {})[source] = store
+            stores = max(places.values(), key=len, default={})
+            if len(stores) < 2:
+                return
+            if len(stores) < len(sources):
+                sources = list(stores)
+                join = funnel(self.function, sources, join)
+            self._sink(stores, join)
 
     def _place(self, store: Instr) -> Hashable:
         return self.numbers.of(self._address(store)), store.args[1].type, store.alignment
 
-    def _agreeing(self, sources: list[Block]) -> list[Instr]:
-        stores = [store for source in sources if (store := self._last_store(source))]
-        return stores if len(stores) == len(sources) and len(set(map(self._place, stores))) == 1 else []
-
-    def _last_store(self, block: Block) -> Instr | None:
-        """If nothing after it could tell that it comes later."""
-        read: set[Value] = set()
+    def _last_stores(self, block: Block) -> Iterator[Instr]:
+        """Those for which nothing after them could tell that they come later."""
+        later: frozenset[Value] = frozenset()
         for instr in reversed(block.instrs[:-1]):
-            if instr.op == "store":
-                return None if may_alias(self._roots(instr), frozenset(read), self.disjoint) else instr
-            if instr.op == "load":
-                read |= self._roots(instr)
+            if instr.op in ("load", "store"):
+                if instr.op == "store" and not may_alias(self._roots(instr), later, self.disjoint):
+                    yield instr
+                later |= self._roots(instr)
             elif instr.op not in PURE:
                 break
-        return None
 
     def _address(self, access: Instr) -> Value:
         return self.original.get(access.args[0], access.args[0])

@@ -16,7 +16,7 @@ from numba_ka.ir.ops import ACCESSES, ATOMICS, DIVISIONS, OPS, PURE, SUBGROUP_OP
 from numba_ka.specialization import USUAL_PRIMITIVES, Specialization
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
-from numba_ka.targets.cpu.codegen.emit.ops import CALL, ENQUEUE, PACKED_MATMUL, PREFETCH
+from numba_ka.targets.cpu.codegen.emit.ops import ANY_LANE, CALL, ENQUEUE, PACKED_MATMUL, PREFETCH
 from numba_ka.targets.cpu.codegen.emit.polling import Tolls
 from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
 from numba_ka.targets.cpu.codegen.emit.text import Reg
@@ -167,7 +167,10 @@ class Body:
         memory, values, op = interleaved.memory, interleaved.values, instr.op
         if op not in _PRIMITIVES and OPS[op].owner not in ("llvm", "passes", "cpu"):
             raise AssertionError(f"the target's traits list `{op}`, but the CPU's code generator lacks it")
-        if op in PURE:
+        if op == ANY_LANE:
+            truth = values.operand(instr.args[0])
+            values.bind_scalars(instr, [values.code.any(truth, mask) if truth.lanes else truth])
+        elif op in PURE:
             values.define(instr, mask)
         elif op == "load":
             if not interleaved.load(instr, mask):
