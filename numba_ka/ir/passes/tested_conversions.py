@@ -48,8 +48,8 @@ def narrow_tested_conversions(function: Function, specialization: Specialization
         )
         if not (any(low >= 0 for low, _ in lows) and any(high <= _LARGEST for _, high in highs)):
             return None
-        whole = builder.emit("freeze", "i32", builder.emit("fptosi", "i32", instr.args[0]))
-        return builder.resize(whole, "i64", "zext")
+        whole = builder.emit("freeze", "i32", builder.emit("fptosi", "i32", instr.args[0]), attr=31)
+        return builder.resize(whole, "i64")
 
     rewrite(function, expand)
     simplify_with_ranges(function, specialization)

@@ -37,6 +37,7 @@ from numba_ka.targets.cpu.codegen.memory.prefetch import (
 )
 from numba_ka.targets.cpu.codegen.memory.runs import Run, find_runs
 from numba_ka.targets.cpu.codegen.memory.scalar_indices import indexed_rows
+from numba_ka.targets.cpu.codegen.memory.shared_distances import shared_addresses
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps, progression
 from numba_ka.targets.cpu.codegen.memory.xor_permuted import Exchange, find_exchange
 
@@ -104,6 +105,18 @@ class Memory:
             isinstance(start, Buffer) and self._in_scratch(start),
         )
 
+    def accessed(self, pointer: Value, mask: Reg | None, moved: int = 0) -> Addresses:
+        """Those at which the lanes of `mask` make an access, some bytes from a pointer."""
+
+        def anew() -> Addresses:
+            addresses = self.addresses(pointer)
+            if not moved:
+                return addresses
+            distances = self.code.offset(addresses.distances, moved)
+            return addresses._replace(distances=distances, progression=None, step=0)
+
+        return shared_addresses(self.values, pointer, moved, mask, anew)
+
     def last_address(self, pointer: Value) -> Reg:
         if self.values.shapes.is_uniform(pointer):
             return self.values.scalar(pointer)
@@ -128,14 +141,13 @@ class Memory:
             if ("lanes", key) not in code.remembered:
                 code.remembered["lanes", key] = (
                     indexed_rows(self.values, self.invariant, pointer)
-                    or self.moves.each_address(self.addresses(pointer)),
+                    or self.moves.each_address(self.accessed(pointer, None)),
                     fixed,
                 )
             rows, theirs = cast("tuple[Rows, int]", code.remembered["lanes", key])
             return rows.moved(fixed - theirs - known.offset)
         if (group, mask) not in code.remembered:
-            addresses = self.addresses(pointer)
-            first = addresses._replace(distances=code.offset(addresses.distances, -known.offset))
+            first = self.accessed(pointer, mask, -known.offset)
             harmless = self.moves.without_mask(first, mask, group.extent, group.stores)
             code.remembered[group, mask] = self.moves.each_address(harmless)
         return cast("Rows", code.remembered[group, mask])
@@ -171,7 +183,7 @@ class Memory:
             return exchange.swap(values, block)
 
         def gather(usual: bool) -> Reg:
-            addresses, machine = self.addresses(pointer), self.context.machine
+            addresses, machine = self.accessed(pointer, mask), self.context.machine
             follows = addresses.start and self.lanes > 1 and self.slopes.of(pointer) == byte_size(element)
             if follows and machine.masks_cheaply(BITS[element], store=False):
                 self.context.remarks.add(

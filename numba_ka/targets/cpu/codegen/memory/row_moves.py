@@ -152,6 +152,8 @@ def _pieces(group: InterleaveGroup, fields: Sequence[Field], machine: Machine) -
         taken = rest[: _reach(rest, size, group.stores)]
         needed = taken[-1].offset + size - start
         length = allowed = 1 << (needed - 1).bit_length()
+        if not group.stores and group.extent >= _WORD:  # a shorter load would only need widening
+            length = allowed = max(length, _WORD)
         if not group.stores and group.extent >= length:
             start = min(start, group.extent - length)
         elif needed < length and size >= _WORD and machine.masks_cheaply(8 * size, group.stores):
