@@ -46,7 +46,7 @@ class FloatSigns:
             return int(self._ranges.of(args[0])[0] >= 0)
         if name in ("fmul", "fdiv", "fneg"):
             return self._of_product([instr], instr)
-        if name in ("phi", "select", "fpext", "fptrunc", "sqrt", "fadd"):
+        if name in ("phi", "select", "fpext", "fptrunc", "sqrt", "fadd", "floor", "ceil", "trunc", "rint"):
             terms = [self._read(arg, instr) for arg in args[name == "select" :]]
         elif name == "fsub":
             subtracted = self._read(args[1], instr)

@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.data_flow import derived_from_data
+from numba_ka.ir.analysis.float_signs import FloatSigns
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.wraparound import is_wraparound
@@ -51,11 +52,12 @@ def assume_ordinary(
     if not in_loops:
         early -= {instr for block in flow.loop_of for instr in block.instrs}
     indices = _Indices(flow, early & derived_from_data(function), bits)
-    remainders = _Remainders(flow, Ranges(function, specialization, flow))
+    ranges = Ranges(function, specialization, flow)
+    remainders, signs = _Remainders(flow, ranges), FloatSigns(function.instructions(), ranges)
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr.op == "fptosi" and instr.type == "i64" and instr in early:
-            return _small_integer(instr.args[0], builder)
+            return _small_integer(instr.args[0], signs.of(instr.args[0]) > 0, builder)
         if instr.op == "floor_rem" and periods and instr in early and not isinstance(instr.args[1], Const):
             return remainders.wrapped_once(instr, builder)
         return indices.unwrapped(instr, builder) if is_wraparound(instr) else None
@@ -118,12 +120,11 @@ def _assume_counters_ordinary(
                 entry.instrs[-1:-1] = builder.instrs
 
 
-def _small_integer(number: Value, builder: Builder) -> Value:
+def _small_integer(number: Value, is_positive: bool, builder: Builder) -> Value:
     limit = Const(number.type, float(2**_ORDINARY_BITS - 2**10))
-    builder.emit(
-        "expect", "void", builder.emit("fcmp", "i1", builder.math("fabs", number), limit, attr="olt")
-    )
-    whole = builder.emit("freeze", "i32", builder.emit("fptosi", "i32", number), attr=-_ORDINARY_BITS)
+    size, bits = (number, _ORDINARY_BITS) if is_positive else (builder.math("fabs", number), -_ORDINARY_BITS)
+    builder.emit("expect", "void", builder.emit("fcmp", "i1", size, limit, attr="olt"))
+    whole = builder.emit("freeze", "i32", builder.emit("fptosi", "i32", number), attr=bits)
     return builder.resize(whole, "i64")
 
 

@@ -38,11 +38,13 @@ def fields_in_array(code: Code, operation: str, address: Reg, values: Reg, width
     in_array(code, operation, address, values)
 
 
-def apply_entries(code: Code, kind: EntryKind, offsets: Reg, values: Reg, count: int, origin: Reg) -> None:
+def apply_entries(
+    code: Code, kind: EntryKind, offsets: Reg, values: Reg, entries: range, origin: Reg
+) -> None:
     """Addresses come first: a processor may hold back loads until earlier stores have theirs."""
     lanes = kind.padded_width if kind.width > 1 else 0
-    for first in range(0, count, BATCH):
-        numbers = range(first, min(first + BATCH, count))
+    for first in range(0, len(entries), BATCH):
+        numbers = entries[first : first + BATCH]
         places = [
             code.load(kind.offset_type, 0, code.offset(offsets, n * kind.offset_bytes)) for n in numbers
         ]

@@ -108,7 +108,7 @@ class ScatteredAtomics:
         code, direct, first = self.code, log.direct(), self.code.get(log.applied)
         is_due = code.compare("sle", code.offset(first, _LAG + self.lanes), code.get(log.filled))
         with code.when(code.both(is_set(code, direct), is_due)):
-            plain_updates.apply_entries(code, log.kind, *log.entry(first), self.lanes, direct)
+            plain_updates.apply_entries(code, log.kind, *log.entry(first), range(self.lanes), direct)
             code.set(log.applied, code.offset(first, self.lanes))
 
     def _offsets(self, atomic: Instr, array: Value) -> Reg:

@@ -23,12 +23,14 @@ from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant, constant
 from numba_ka.targets.cpu.codegen.memory.locked_atomics import locked
 from numba_ka.targets.cpu.codegen.memory.masked_moves import MaskedMoves
 from numba_ka.targets.cpu.codegen.memory.plain_updates import BATCH, apply_entries
+from numba_ka.targets.cpu.codegen.memory.privatisation import ORDERED
 from numba_ka.targets.cpu.native.update_records import LOOKAHEAD
 
 _OFFSETS, _VALUES, _ORIGIN, _COPY, _ENDS = (
     Reg("ptr", 0, f"%{name}") for name in ("offsets", "values", "origin", "copy", "ends")
 )
 _COUNT, _ZERO = Reg("i64", 0, "%count"), constant("i64", 0)
+_SPACING = 32  # entries
 
 
 class Routines:
@@ -61,17 +63,24 @@ class Routines:
         return code.load(self.kind.element, lanes, code.offset(entry, skipped))
 
     def apply(self) -> str:
+        """Neighbouring entries often wait for each other's stores, so a batch takes some that lie apart."""
         kind, name = self.kind, f"ka_apply_{self.log_suffix}"
         with self._define(name, _OFFSETS, _VALUES, _COUNT, _ORIGIN) as code:
-            whole = code.binary("and", _COUNT, -BATCH)
-            for start, stop, step in ((_ZERO, whole, BATCH), (whole, _COUNT, 1)):
+            start = _ZERO
+            for batch, spacing in [(BATCH, _SPACING)] * (kind.operation not in ORDERED) + [
+                (BATCH, 1),
+                (1, 1),
+            ]:
+                stop = code.binary("and", _COUNT, -batch * spacing)
                 with (
                     code.when(code.compare("slt", start, stop)),
-                    code.count(start, stop, step, unroll=False) as first,
+                    code.count(start, stop, batch * spacing, unroll=False) as block,
+                    code.count(block, code.offset(block, spacing), 1, unroll=False) as first,
                 ):
                     offsets = code.offset(_OFFSETS, code.binary("mul", first, kind.offset_bytes))
                     values = code.offset(_VALUES, code.binary("mul", first, kind.value_bytes))
-                    apply_entries(code, kind, offsets, values, step, _ORIGIN)
+                    apply_entries(code, kind, offsets, values, range(0, batch * spacing, spacing), _ORIGIN)
+                start = stop
         return name
 
     def apply_locked(self) -> str:
