@@ -179,3 +179,32 @@ def test_neighbours_add_to_shared_memory(backend):
     np.testing.assert_array_equal(
         out.reshape(2, 64), [np.convolve(row, [1, 2, 3], "same") for row in x.reshape(2, 64)]
     )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width", "fields"),
+    [(np.float32, 3, 1), (np.float32, 6, 2), (np.float32, 3, 4), (np.float64, 2, 1), (np.int32, 11, 1)],
+)
+def test_windows_of_adds_on_a_torus(backend, dtype, width, fields):
+    @ka.kernel
+    def deposit(cells: ka.Const, grid):
+        i = ka.index()
+        if cells[i, 0] >= 0:
+            for j, k, field in np.ndindex(2, width, fields):
+                place = cells[i, 0] + j, (cells[i, 1] + k) % grid.shape[1], field
+                ka.atomic.add(grid, place, i % 5 + 7 * k + 3 * field + j)
+
+    # Scattered, then sorted, and last with items that add nothing.
+    n = 40 if is_interpreted(backend) else 20_003
+    cells = np.random.default_rng(0).integers(0, 99, (n, 2))
+    cells[n // 2 :] = np.sort(cells[n // 2 :], axis=0)
+    cells[-n // 4 :: 9, 0] = -1
+    grid, expected, (i,) = (
+        np.zeros((100, 100, fields), dtype),
+        np.zeros((100, 100, fields)),
+        np.nonzero(cells[:, 0] >= 0),
+    )
+    deposit(cells, grid, ndrange=n, backend=backend)
+    for j, k, field in np.ndindex(2, width, fields):
+        np.add.at(expected, (cells[i, 0] + j, (cells[i, 1] + k) % 100, field), i % 5 + 7 * k + 3 * field + j)
+    np.testing.assert_array_equal(grid, expected)

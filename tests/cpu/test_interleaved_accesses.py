@@ -13,6 +13,7 @@ import pytest
 
 import numba_ka as ka
 from numba_ka.targets.cpu.codegen import Machine
+from tests.random_kernels.arrays import guarded
 
 SEEDS = range(*map(int, os.environ.get("KA_RANDOM_SEEDS", "0:4").split(":")))
 ITEMS, FIELDS = 333, 9
@@ -231,3 +232,27 @@ def test_rows_that_are_updated_in_place_between_branches():
     expected = p + v - 7 * turns, v * (-1) ** turns
     bounce(p, v, ndrange=ITEMS, backend="cpu")
     np.testing.assert_array_equal((p, v), expected)
+
+
+@pytest.mark.parametrize("side", ["start", "end"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_rows_above_and_below_a_lookup_under_a_mask(processor, dtype, side):
+    @ka.kernel(cache=False)
+    def sample(image: ka.Const, points: ka.Const, out):
+        n = ka.index()
+        y, x = points[n, 0], points[n, 1]
+        if 1 <= y < image.shape[0] - 1 and 0 <= x < image.shape[1] - 1:
+            i, j = int(y), int(x)
+            for c in range(3):
+                out[n, c] = (
+                    image[i, j, c] + 2 * image[i + 1, j + 1, c] + 4 * image[i - 1, j, c] - image[i + 1, j, c]
+                )
+
+    rng = np.random.default_rng(0)
+    image = guarded(rng.integers(0, 256, 3 * 700 * 3).astype(dtype), side).reshape(3, 700, 3)
+    points, out = rng.uniform([0, -9], [3, 710], (30_001, 2)).astype(np.float32), np.zeros((30_001, 3))
+    sample(image, points, out, ndrange=len(out), backend="cpu")
+    inside = (points[:, 0] // 1 == 1) & (points[:, 1] >= 0) & (points[:, 1] < 699)
+    j, wide = points[inside, 1].astype(int), image.astype(int)
+    np.testing.assert_array_equal(out[inside], wide[1, j] + 2 * wide[2, j + 1] + 4 * wide[0, j] - wide[2, j])
+    assert not out[~inside].any()

@@ -8,15 +8,17 @@ the thread runs them one at a time.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import split_offset, split_pointer
 from numba_ka.ir.analysis.cfg import ControlFlow, reverse_postorder
 from numba_ka.ir.analysis.code_size import size_of
+from numba_ka.ir.analysis.value_numbers import ValueNumbers
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import (
+    FLOATS,
     TRUE,
     Block,
     Const,
@@ -40,6 +42,8 @@ _LONGEST_GUARDS = 48  # instructions
 _MOST_INSTRUCTIONS = 640  # of all a thread's items together
 _MOST_SHARING = 6000  # the same, where they share loads
 _FEWEST_LOADS, _MOST_FOR_A_LOAD, _SHARED_PART = 16, 14, 0.65
+_LEAST_WORK, _SHARED_WORK = 128, 0.85  # with less, an item waits for memory
+_SLOW_MATH = {"fdiv": 8, "sqrt": 8, "pow": 60}
 _FLOAT64_DIVISION, _DIVISION = 12, 20
 # A thread has this state once, so its items would see each other's.
 _STATEFUL = ops_where(lambda op: op.state and op.name not in ("result", "expect"))
@@ -87,7 +91,7 @@ def coarsen(
     elif in_row := _has_short_pixels(run, rank - 1):
         items, spacing = _ITEMS, 1
     axis = rank - 1 if in_row else max(rank - 2, 0)
-    if not run.tail and (shared := _items_sharing_loads(run, axis)) > min(items, most):
+    if not run.tail and (shared := _items_sharing(run, axis)) > min(items, most):
         items, spacing, most = shared, 1, shared
     while items > most:
         items //= 2
@@ -112,25 +116,36 @@ def coarsen(
     return single._replace(items=items, spacing=spacing, in_row=in_row)
 
 
-def _items_sharing_loads(run: _Run, axis: int) -> int:
-    """How many neighbours of a long stencil to run together, if that spares a third of their loads."""
+def _items_sharing(run: _Run, axis: int) -> int:
+    """How many neighbours of a long stencil to run together, if that spares enough loads or arithmetic."""
     instrs, items = run.guards + run.body, _ITEMS
     size = sum(_DIVISION if instr.op in DIVISIONS else size_of(instr) for instr in instrs)
     while items * size > _MOST_SHARING:
         items //= 2
     fewest = max(_FEWEST_LOADS, size // _MOST_FOR_A_LOAD)
-    if items < 2 or sum(instr.op == "load" for instr in instrs) < fewest:
+    if items < 2 or (sum(i.op == "load" for i in instrs) < fewest and _work(instrs) < _LEAST_WORK):
         return 1
 
-    def count_addresses(count: int) -> int:
+    def distinct(count: int) -> tuple[int, int]:
+        """The loads and the work of so many items."""
         builder = Builder([])
         _deal(instrs, [{} for _ in range(count)], builder, axis, 1)
-        builder.emit("ret", "void", *(instr.args[0] for instr in builder.instrs if instr.op == "load"))
+        builder.emit("ret", "void")
         simplify(together := Function([], [Block(builder.instrs)]))
-        return len(set(together.blocks[0].terminator.args))
+        kinds = ValueNumbers(ControlFlow(together), lambda i: i.op in PURE or i.op == "load").forms.values()
+        return sum(instr.op == "load" for instr in kinds), _work(kinds)
 
-    alone = count_addresses(1)
-    return items if alone >= fewest and count_addresses(items) <= _SHARED_PART * items * alone else 1
+    (loads, work), (all_loads, all_work) = distinct(1), distinct(items)
+    shares_loads = loads >= fewest and all_loads <= _SHARED_PART * items * loads
+    return items if shares_loads or (work >= _LEAST_WORK and all_work <= _SHARED_WORK * items * work) else 1
+
+
+def _work(instrs: Iterable[Instr]) -> int:
+    """Of floats, in instructions on float32."""
+    floats = (instr for instr in instrs if instr.type in FLOATS and instr.op != "load")
+    return sum(
+        _SLOW_MATH.get(instr.operation, size_of(instr)) * byte_size(instr.type) // 4 for instr in floats
+    )
 
 
 def _weight(instr: Instr) -> int:

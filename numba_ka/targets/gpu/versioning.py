@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from numba_ka.ir.analysis.addresses import linear_terms
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.code_size import size_of
@@ -14,7 +16,7 @@ from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.remainders import find_remainders
 from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.short_sums import assume_short_sums
-from numba_ka.ir.passes.simplify import simplify_with_ranges
+from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
 from numba_ka.ir.passes.unroll import moves_along_row, unroll_constant_loops
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import Specialization
@@ -31,19 +33,31 @@ _UNROLL_BUDGET, _BUDGET_TO_SHARE_WORK = 600, 8000
 
 @ir_pass
 def version_and_coarsen(
-    function: Function, specialization: Specialization, hardware: Hardware, threads: int | None = None
+    function: Function,
+    specialization: Specialization,
+    hardware: Hardware,
+    threads: int | None = None,
+    reshape: Callable[[Function, int], None] | None = None,
 ) -> Arrangement:
-    """For a kernel without groups. A test in a loop would keep its rounds' loads from overlapping."""
+    """For a kernel without groups. A test in a loop would keep its rounds' loads from overlapping.
+
+    `reshape` gets the kernel once its loops are written out, and the most threads that a block will have.
+    """
     unrolled = function.copy()
     unroll_constant_loops(unrolled, _UNROLL_BUDGET, _BUDGET_TO_SHARE_WORK, _shares_work)
     single = arrange(unrolled, len(specialization.groupsize), hardware, threads)
+    if reshape:
+        reshape(unrolled, single.threads)
     usual, scatters = _usual_version(unrolled, specialization), not threads and function.uses("atomic")
     if usual is None:
         function.blocks = unrolled.blocks
     if jam := jam_loops(function, usual or unrolled, specialization, single):
         arrangement, general = jam
     elif usual is None:
-        return coarsen(function, specialization, single, None, scatters)
+        if (arrangement := coarsen(function, specialization, single, None, scatters)).items > 1:
+            simplify(function)
+            reuse_loads(function, specialization)  # and with them the work on them
+        return arrangement
     elif (arrangement := coarsen(function, specialization, single, usual, scatters)) is single:
         general = function.blocks[0]
         function.blocks[:0] = usual.blocks

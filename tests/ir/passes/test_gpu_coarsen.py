@@ -84,3 +84,19 @@ def test_on_an_aligned_array_a_threads_items_are_neighbours():
 )
 def test_what_items_could_not_share_or_repeat_stays(body):
     assert check_unchanged(coarsen, body, LAUNCH, SINGLE) == SINGLE
+
+
+@pytest.mark.parametrize(("step", "items"), [(1, 4), (100, 2)])
+def test_neighbours_run_together_where_they_share_costly_work(step, items):
+    powers = "".join(
+        f"""
+        %near{k}: i64 = add %i, {step * k}:i64
+        %place{k}: i64 = mul %near{k}, 8:i64
+        %from{k}: ptr = ptradd %q, %place{k}
+        %value{k}: double = load[8] %from{k}
+        %power{k}: double = math[pow] %value{k}, 1.7:double
+        store[8] %at, %power{k}"""
+        for k in range(3)
+    )
+    arrangement = coarsen(parse(guarded(work=powers)), LAUNCH, SINGLE)
+    assert (arrangement.items, arrangement.spacing == 1) == (items, step == 1)

@@ -40,6 +40,7 @@ from numba_ka.targets.gpu.nvidia.neighbour_sums import sum_with_neighbours
 from numba_ka.targets.gpu.nvidia.quick_math import shorten_math
 from numba_ka.targets.gpu.nvidia.same_address import join_same_addresses
 from numba_ka.targets.gpu.nvidia.sine_pairs import pair_sines
+from numba_ka.targets.gpu.nvidia.spread_rows import spread_rows
 from numba_ka.targets.gpu.nvidia.tallies import Tally, find_tallies, tally_in_blocks, threads_for
 from numba_ka.targets.gpu.nvidia.vector_atomics import FIRST_WITH_VECTOR_ATOMICS, join_float_adds
 from numba_ka.targets.gpu.nvidia.warp_sums import sum_in_warps
@@ -80,11 +81,17 @@ def lower_for_warps(
     merge_exit_tests(function)
     convert_ifs(function)
     tallies = find_tallies(function, specialization, () if grouped else short_arrays)
+
+    def spread(version: Function, threads: int) -> None:
+        tallied, vectors = {tally.array for tally in tallies}, architecture >= FIRST_WITH_VECTOR_ATOMICS
+        spread_rows(version, specialization, threads, tallied, vectors)
+
     if grouped:
         arrangement = Arrangement.of_groups(HARDWARE, specialization.groupsize)
+        spread(function, arrangement.threads)
     else:
         wanted = threads_for(function, tallies) if tallies else None
-        arrangement = version_and_coarsen(function, specialization, HARDWARE, wanted)
+        arrangement = version_and_coarsen(function, specialization, HARDWARE, wanted, spread)
     merge_rising_tests(function)
     _shape_accesses(function, specialization, arrangement, architecture, tallies)
     _shorten_arithmetic(function, specialization, host)

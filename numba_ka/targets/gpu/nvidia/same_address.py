@@ -13,15 +13,15 @@ from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.privatisation import privatisable_arrays
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.edit import Builder, Cursor, merge_into_last
+from numba_ka.ir.edit import Cursor, merge_into_last
 from numba_ka.ir.expansions.combine import FLOAT_EXTREMES, combine
-from numba_ka.ir.model import BITS, FLOATS, TRUE, Const, Function, Instr, Value, constant_of
+from numba_ka.ir.model import BITS, FLOATS, TRUE, Const, Function, Instr, Value, constant_of, defined_by
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.specialization import Specialization
 from numba_ka.targets.gpu.nvidia.add_runs import Run, find_add_runs, uniformity_in_warps
 from numba_ka.targets.gpu.nvidia.hardware import WARP
 from numba_ka.targets.gpu.nvidia.ops import ARITHMETIC, IN_WARP
-from numba_ka.targets.gpu.thread_numbers import thread_number
+from numba_ka.targets.gpu.nvidia.warp import Warp
 
 _KEEPING_APART = ("ptradd", "add", "sub", "mul", "shl", "sext", "zext", "trunc", "freeze", "smin", "smax")
 _MOST_TOGETHER = 8
@@ -31,10 +31,10 @@ _MOST_RUNS = 64  # each is some 60 instructions for the assembler
 
 @ir_pass
 def join_same_addresses(
-    function: Function, specialization: Specialization, threads: int, uncontended: Container[Value] = ()
+    function: Function, specialization: Specialization, threads: int, exempt: Container[Value] = ()
 ) -> None:
-    """A block has at most so many threads. The atomics on `uncontended` arrays stay as they are."""
-    if not (atomics := _candidates(function, specialization, uncontended)):
+    """A block has at most so many threads. The atomics on `exempt` arrays stay as they are."""
+    if not (atomics := scattered_updates(function, specialization, exempt)):
         return
     runs: list[Run] = []
     for variant in dict.fromkeys(atomic.variant for atomic in atomics):  # unlike ones keep their order
@@ -53,9 +53,10 @@ def join_same_addresses(
         simplify(function)
 
 
-def _candidates(
-    function: Function, specialization: Specialization, uncontended: Container[Value]
+def scattered_updates(
+    function: Function, specialization: Specialization, exempt: Container[Value]
 ) -> list[Instr]:
+    """The atomics without a result whose lanes may have any addresses, which 32 bits tell apart."""
     used = function.use_counts()
     atomics = [
         instr
@@ -71,7 +72,7 @@ def _candidates(
         pointer = atomic.args[0]
         if not _has_short_address(pointer, points_to, specialization):
             return False
-        if any(root in uncontended for root in points_to.of(pointer)):
+        if any(root in exempt for root in points_to.of(pointer)):
             return False
         if points_to.spaces(pointer) == {"shared"} and atomic.type == "i32":  # which the hardware joins
             return False
@@ -98,6 +99,8 @@ def _differing_by_lane(function: Function, axis: int) -> set[Value]:
                 differs = instr.axis == axis
             elif instr.op == "phi" and block in flow.loops:  # a counter, as in `range(lane, n, 32)`
                 differs = flow.loops[block].increment(instr) is not None and not found.isdisjoint(instr.args)
+            elif instr.op == "select" and any(defined_by(arg, IN_WARP) for arg in instr.args):
+                differs = True  # `spread_rows` has dealt it out
             elif instr.op in ("phi", "select"):
                 differs = found.issuperset(instr.args[instr.op == "select" :])
             elif instr.op in ("urem", "srem", "floor_rem"):
@@ -111,7 +114,7 @@ def _differing_by_lane(function: Function, axis: int) -> set[Value]:
 
 def _update_once(cursor: Cursor, run: Run, threads: int, is_read: bool) -> None:
     """Of the lanes that are here together, the first with each address updates it for all."""
-    warp = _Warp(cursor, threads)
+    warp = Warp(cursor, threads)
     key = cursor.resize(cursor.emit("ptrtoint", "i64", run[0].args[0]), "i32")
     earlier = cursor.binary("and", warp.lanes, warp.below)
     follows = cursor.compare("ne", earlier, 0)
@@ -132,38 +135,8 @@ def _update_once(cursor: Cursor, run: Run, threads: int, is_read: bool) -> None:
         cursor.emit(IN_WARP, "void", warp.lanes, attr="bar.warp.sync")
 
 
-class _Warp:
-    """The lanes that are together at one place."""
-
-    def __init__(self, builder: Builder, threads: int) -> None:
-        self.builder = builder
-        self.lanes = builder.emit(IN_WARP, "i32", attr="activemask.b32")
-        self.own = builder.binary(
-            "shl", Const("i32", 1), builder.binary("and", thread_number(builder, threads), WARP - 1)
-        )
-        self.below = builder.binary("add", self.own, -1)
-        self.above = builder.binary("mul", self.own, -2)
-
-    def ballot(self, truth: Value) -> Value:
-        vote = self.builder.resize(truth, "i32", "zext")
-        return self.builder.emit(IN_WARP, "i32", vote, self.lanes, attr="vote.sync.ballot.b32")
-
-    def shuffle(self, value: Value, lane: Value) -> Value:
-        builder = self.builder
-        bits = builder.reinterpret(value, f"i{BITS[value.type]}")
-        result: Value = Const(bits.type, 0)
-        for shift in range(0, BITS[value.type], 32):
-            word = builder.resize(builder.binary("lshr", bits, shift), "i32")
-            operands = word, lane, Const("i32", WARP - 1), self.lanes
-            word = builder.resize(
-                builder.emit(IN_WARP, "i32", *operands, attr="shfl.sync.idx.b32"), bits.type, "zext"
-            )
-            result = builder.binary("or", result, builder.binary("shl", word, shift))
-        return builder.reinterpret(result, value.type)
-
-
 def _peers(
-    cursor: Cursor, warp: _Warp, key: Value, repeats: Value, is_scattered: Value
+    cursor: Cursor, warp: Warp, key: Value, repeats: Value, is_scattered: Value
 ) -> tuple[Value, Value]:
     """The later lanes with this lane's address, and whether no earlier one has it.
 
@@ -180,7 +153,7 @@ def _peers(
     return cursor.binary("and", later, warp.above), cursor.compare("eq", earlier, 0)
 
 
-def _join(cursor: Cursor, warp: _Warp, operation: str, values: list[Value], later: Value) -> list[Value]:
+def _join(cursor: Cursor, warp: Warp, operation: str, values: list[Value], later: Value) -> list[Value]:
     """Each lane's values combined with those of the `later` lanes, by pointer jumping."""
     if operation in ("add", "fadd") and all(isinstance(value, Const) for value in values):
         count = cursor.binary("add", cursor.math("ctpop", later), 1)

@@ -29,7 +29,9 @@ def join_float_adds(function: Function, specialization: Specialization) -> None:
         if add.type == "float" and points_to.spaces(add.args[0]) == {"global"}
     }
     runs = [
-        run for adds in find_add_runs(function, specialization, arrays) for run in _runs(adds, specialization)
+        run
+        for adds in find_add_runs(function, specialization, arrays)
+        for run in aligned_runs(adds, specialization)
     ]
     merge_into_last(function, {run: run for run in runs}, _add_together)
 
@@ -38,7 +40,7 @@ def _add_together(builder: Builder, run: Run) -> None:
     builder.emit(ADD_FLOATS, "void", run[0].args[0], *(add.args[1] for add in run))
 
 
-def _runs(adds: Run, specialization: Specialization) -> Iterator[Run]:
+def aligned_runs(adds: Run, specialization: Specialization) -> Iterator[Run]:
     """Of four or two consecutive elements, aligned as a whole."""
     places: dict[tuple[Hashable, int], Instr] = {split_constant(add.args[0]): add for add in adds}
     for count in (4, 2):

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from numba_ka.ir.analysis.addresses import split_constant
+from numba_ka.ir.analysis.likely_neighbours import split_likely
 from numba_ka.ir.model import BITS, Instr, Value, byte_size, operands_first
 from numba_ka.ir.ops import OPS
 from numba_ka.targets.cpu.codegen.emit import reductions
@@ -15,7 +16,6 @@ from numba_ka.targets.cpu.codegen.emit.logs import is_set
 from numba_ka.targets.cpu.codegen.emit.text import Reg, zero
 from numba_ka.targets.cpu.codegen.memory import plain_updates
 from numba_ka.targets.cpu.codegen.memory.accesses import Memory
-from numba_ka.targets.cpu.codegen.memory.likely_neighbours import split_likely
 from numba_ka.targets.cpu.codegen.memory.overlapping_atomics import (
     Shifts,
     find_overlapping,

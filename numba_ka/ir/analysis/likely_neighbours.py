@@ -13,12 +13,12 @@ _SHORTEST_PERIOD = 32  # below this, most vectors have a lane that wraps
 _DEEPEST = 6
 
 
-def split_likely(pointer: Value, size: int) -> tuple[Hashable, int]:
-    """As `split_constant`, with a guess for the last index. Its user must compare the addresses."""
+def split_likely(pointer: Value, longest_step: int) -> tuple[Hashable, int]:
+    """As `split_constant`, with a guess for indices of short steps. Its user must compare the addresses."""
     fixed, terms = split_offset(pointer)
     scales = Counter[Value]()
     for value, scale in terms:
-        root, distance = _unconfined(value) if scale == size else (value, 0)
+        root, distance = _unconfined(value) if 0 < scale <= longest_step else (value, 0)
         scales[root] += scale
         fixed += distance * scale
     return (split_pointer(pointer)[0], frozenset(scales.items())), fixed
@@ -39,7 +39,7 @@ def _usual_operand(instr: Instr) -> Value | None:
     name, last = instr.operation, constant_of(instr.args[-1]) if instr.args else None
     if name == "add":
         return None if last is None else instr.args[0]
-    if name in ("floor_rem", "urem"):
+    if name in ("floor_rem", "urem", "srem"):
         return instr.args[0] if last is None or last >= _SHORTEST_PERIOD else None
     if name == "and":
         return instr.args[0] if last and last + 1 >= _SHORTEST_PERIOD and not last & last + 1 else None
