@@ -33,15 +33,7 @@ def assume_ordinary(
     function: Function, specialization: Specialization, *, in_loops: bool = True, periods: bool = False
 ) -> bool:
     """Says whether it found anything to assume. With `periods`, no `floor_rem` is further than one off."""
-    if function.uses(*HOST_CALLS):
-        return False
-    from_data = derived_from_data(function)
-    if not any(
-        (instr.op, instr.type) == ("fptosi", "i64")
-        or (instr.op == "floor_rem" and periods)
-        or (instr in from_data and is_wraparound(instr))
-        for instr in function.instructions()
-    ):
+    if not may_assume_ordinary(function, periods):
         return False
     bits = _ORDINARY_BITS if specialization.small else 62
     _assume_not_empty(function)
@@ -65,6 +57,16 @@ def assume_ordinary(
     rewrite(function, expand)
     simplify_with_ranges(function, specialization)
     return function.uses("expect")
+
+
+def may_assume_ordinary(function: Function, periods: bool = False) -> bool:
+    from_data = derived_from_data(function)
+    return not function.uses(*HOST_CALLS) and any(
+        (instr.op, instr.type) == ("fptosi", "i64")
+        or (instr.op == "floor_rem" and periods)
+        or (instr in from_data and is_wraparound(instr))
+        for instr in function.instructions()
+    )
 
 
 @ir_pass

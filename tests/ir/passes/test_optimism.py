@@ -1,6 +1,7 @@
 import pytest
 
 from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.model import TRUE
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
 from numba_ka.targets.gpu.versioning import version_and_coarsen
@@ -93,3 +94,14 @@ def test_a_gpu_writes_out_a_long_loop_whose_divisions_depend_only_on_the_launch(
     function = parse(counted_loop("0:i64", "60:i64", work))
     version_and_coarsen(function, LAUNCH, HARDWARE)
     assert len(ControlFlow(function).loops) == loops
+
+
+@pytest.mark.parametrize(("size", "tests"), [("math[fabs] %f", 1), ("fneg %f", 2)])
+def test_a_float_that_is_not_negative_gives_such_an_index(size, tests):
+    body = look_up().replace(
+        "%index: i64 = load[1] %listed", f"%size: float = {size}\n%index: i64 = fptosi %size"
+    )
+    assert (
+        sum(test.args != [TRUE] for test in find(transformed(assume_ordinary, body, LAUNCH), "expect"))
+        == tests
+    )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
+from itertools import compress
 
 from numba_ka.ir.analysis.cfg import reverse_postorder
 from numba_ka.ir.model import Instr
@@ -19,13 +20,19 @@ from numba_ka.targets.cpu.codegen.emit.text import Reg, constant, constants
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang, GroupBox
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory.prefetch import StatePrefetcher
+from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.schedule import loop_bounds
 from numba_ka.targets.cpu.codegen.schedule.body import Body, Handler
 from numba_ka.targets.cpu.codegen.schedule.item_states import ItemStates
+from numba_ka.targets.cpu.codegen.schedule.ordinary_states import (
+    may_be_ordinary,
+    ordinary_body,
+    write_or_retreat,
+)
 from numba_ka.targets.cpu.codegen.schedule.prefetch_relay import PrefetchRelay
 from numba_ka.targets.cpu.codegen.schedule.slots import Slots, Totals, shared_value
 from numba_ka.targets.cpu.codegen.schedule.versioning import Assumption, assume_interior
-from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, plan
+from numba_ka.targets.cpu.codegen.schedule.width import LONG_BODY, at_width, plan
 
 _SLOW = ops_where(lambda op: op.host or (op.atomic and op.reads and op.writes) or op.name == "math")
 _SHORT_BODY = 24  # instructions; LLVM may write out a loop over items of this size, and fold its masks
@@ -57,6 +64,9 @@ class States:
         self.next_group_id: list[Reg] = []
         self.extents: list[Reg] = []
         self.whole: Reg | None = None
+        self._ordinary = [may_be_ordinary(context, state.function) for state in machine.states]
+        for state in compress(machine.states, self._ordinary):
+            settle_multiply_adds(state.function, context.machine.fma)
         self._bodies = [Body(state.function, context.specialization) for state in machine.states]
         self._relay = PrefetchRelay(context, machine, layout, self._bodies)
         self._loop_heads = _loop_heads(machine)
@@ -127,13 +137,12 @@ class States:
         if function.uses(*SUBGROUP_OPS):
             reach = list(layout.sizes)
         stops = [self._stop(body, axis, found[axis], reach[axis], usual) for axis in range(len(reach))]
-        body, gang = plan(
-            self.context,
-            body,
-            partial(layout.gang, reach),
-            None if self.has_cuts else layout.item_number,
-            usual,
-        )
+        gang_for, item_number = partial(layout.gang, reach), None if self.has_cuts else layout.item_number
+        ordinary = None
+        if usual and self._ordinary[number] and not idle:
+            ordinary = ordinary_body(self.context, body, gang_for(self.context.machine.lanes))
+        planned, gang = plan(self.context, ordinary or body, gang_for, item_number, usual)
+        body = at_width(self.context, body, gang, item_number) if ordinary else planned
         if not idle:
             start = "the start" if number == 0 else describe(state.barrier) if state.barrier else "a merge"
             bounded = "; a guard bounds the loop over items" * any(found)
@@ -164,9 +173,14 @@ class States:
             handlers = self._handlers(number, item, records)
 
             def write(mask: Reg | None) -> None:
-                body.write(
-                    self.context, gang, mask, ids, handlers, not self.has_cuts, prefetcher if usual else None
-                )
+                def run(version: Body, prefetch: bool, more: Mapping[str, Handler]) -> None:
+                    own, ahead = {**handlers, **more}, prefetcher if prefetch else None
+                    version.write(self.context, gang, mask, ids, own, not self.has_cuts, ahead)
+
+                if ordinary:
+                    write_or_retreat(self.context, partial(run, planned, True), partial(run, body, False, {}))
+                else:
+                    run(body, usual, {})
 
             if idle:
                 write(None)
