@@ -19,6 +19,7 @@ from numba_ka.ir.passes.expand import expand_primitives
 from numba_ka.ir.passes.float_shortcuts import clamp_before_converting
 from numba_ka.ir.passes.forward_stores import forward_stores
 from numba_ka.ir.passes.fresh_buffers import place_fresh_arrays
+from numba_ka.ir.passes.global_positions import find_global_ids
 from numba_ka.ir.passes.lower_matmul import lower_matmul
 from numba_ka.ir.passes.narrow_floats import narrow_floats
 from numba_ka.ir.passes.narrow_tables import narrow_tables
@@ -28,6 +29,7 @@ from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.running_items import lower_running
 from numba_ka.ir.passes.scalar_replacement import replace_private_arrays
 from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
+from numba_ka.ir.passes.variable_steps import hoist_step_tests
 from numba_ka.ir.passes.while_loops import unrotate_counted_loops
 from numba_ka.ir.passes.whole_floats import compute_wholes_as_integers
 from numba_ka.ir.passes.whole_quotients import divide_as_integers
@@ -51,6 +53,8 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         function = _read(module, specialization)
         specialization = specialization.with_global_arrays(module.global_arrays)
         _resolve(function, specialization)
+        if specialization.traits.registers and not (specialization.options.derivative or _shares(function)):
+            find_global_ids(function, specialization)
         had_groups = _uses_groups(function)
         if specialization.options.derivative:
             derivative = differentiate(
@@ -75,6 +79,7 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
         divide_as_integers(function, specialization)
         clamp_before_converting(function)
         narrow_tables(function)
+        hoist_step_tests(function, specialization)
         unrotate_counted_loops(function)
         centre_constant_windows(function, specialization)
         keep_in_registers(function, specialization, registers)
@@ -100,7 +105,11 @@ def build_program(module: FrontEndModule, specialization: Specialization) -> Pro
 
 
 def _uses_groups(function: Function) -> bool:
-    return function.uses(*MEETINGS, "local_id", "group_id") or bool(function.buffers("shared"))
+    return function.uses("local_id", "group_id") or _shares(function)
+
+
+def _shares(function: Function) -> bool:
+    return function.uses(*MEETINGS) or bool(function.buffers("shared"))
 
 
 def _read(module: FrontEndModule, specialization: Specialization) -> Function:

@@ -9,7 +9,7 @@ from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.intervals import SWAPPED
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rename_predecessor, split_block
-from numba_ka.ir.model import FALSE, TRUE, Block, Const, Function, Instr, Value, constant_of, defined_by
+from numba_ka.ir.model import FALSE, TRUE, Block, Const, Function, Instr, Value, defined_by
 from numba_ka.ir.ops import MEETINGS
 from numba_ka.ir.passes.folding import integer_comparison
 from numba_ka.ir.passes.loop_form import normalize, preheader
@@ -37,7 +37,7 @@ def _unrotate(function: Function, flow: ControlFlow, loop: Loop) -> bool:
         return False
     carriers: dict[Value, Instr] = {phi.incoming(latch): phi for phi in header.phis}
     counter, limit, end = carriers.get(test.args[0]), test.args[1], branch.blocks[1]
-    if counter is None or not constant_of(loop.increment(counter) or test) or limit in inside:
+    if counter is None or (loop.increment(counter) or test) in inside or limit in inside:
         return False
     if end in loop.blocks or any(phi.args[0] in inside and phi.args[0] not in carriers for phi in end.phis):
         return False

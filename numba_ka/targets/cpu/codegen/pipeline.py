@@ -25,6 +25,7 @@ from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.memory.lookups import piece_bytes
 from numba_ka.targets.cpu.codegen.passes.bit_sets import pack_bits
+from numba_ka.targets.cpu.codegen.passes.grid_strides import align_grid_strides
 from numba_ka.targets.cpu.codegen.passes.hoist_loads import hoist_loads
 from numba_ka.targets.cpu.codegen.passes.hoist_results import hoist_invariant_results
 from numba_ka.targets.cpu.codegen.passes.merge_loads import merge_chosen_loads
@@ -56,6 +57,7 @@ def unroll(context: Context, function: Function, short_rows: bool) -> int:
 
 def optimise(function: Function, specialization: Specialization, machine: Machine) -> list[Filling]:
     """Returns the tables that a thread must fill before its items run."""
+    align_grid_strides(function, specialization)
     narrow_roots(function, specialization)
     narrow_tested_conversions(function, specialization)
     reuse_loads(function, specialization)

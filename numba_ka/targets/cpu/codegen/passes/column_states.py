@@ -17,7 +17,6 @@ from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import (
     Block,
     Buffer,
-    Const,
     Flags,
     Function,
     Instr,
@@ -37,6 +36,7 @@ from numba_ka.specialization import Specialization
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.ops import PLAIN, PREFETCH
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
+from numba_ka.targets.cpu.codegen.passes.grid_strides import may_wait_for_others
 from numba_ka.targets.cpu.codegen.passes.kept_integers import Kept
 
 WORD = 8  # bytes
@@ -52,6 +52,7 @@ class ColumnLoop(NamedTuple):
     counter: Instr
     walks: list[Instr]  # the accesses that go down a column
     ends: tuple[Value, Value]  # of its counter, which the launch decides
+    step: Value
 
 
 class ColumnStates(NamedTuple):
@@ -67,28 +68,28 @@ def find_column_loops(function: Function, shapes: Shapes) -> list[ColumnLoop]:
     flow, instrs = shapes.divergence.flow, list(function.instructions())
     if not flow.loops or len(instrs) > _LONGEST_BODY or function.buffers("private"):
         return []
-    if any(instr.op not in PLAIN for instr in instrs):
+    if any(instr.op not in (*PLAIN, "atomic", "report") for instr in instrs) or may_wait_for_others(function):
         return []
     uniform, points_to, found = launch_uniforms(function, can_speculate), PointsTo(function), []
     for loop in flow.loops.values():
         branch = loop.header.terminator
         test = defined_by(branch.args[0], "icmp") if branch.args else None
         counter = test and defined_by(test.args[0], "phi")
-        if loop.parent or loop.children or not (test and counter and loop.increment(counter)):
+        if loop.parent or loop.children or not (test and counter and (step := loop.increment(counter))):
             continue
         inside = [instr for block in loop.blocks for instr in block.instrs]
-        walks = [instr for instr in inside if _walks_down(instr, counter, shapes, points_to)]
+        walks = [instr for instr in inside if _walks_down(instr, counter, step, shapes, points_to)]
         work = sum(cost_of(i) for i in inside if i.type != "void" and shapes.of(i) is None)
         ends = counter.incoming(preheader(loop, flow)), test.args[1]
         is_counted = counter.type == "i64" and all(
-            end in uniform or not isinstance(end, Instr) for end in ends
+            end in uniform or not isinstance(end, Instr) for end in (*ends, step)
         )
         if walks and work <= _WORK_AN_ACCESS * len(walks) and is_counted:
-            found.append(ColumnLoop(loop, counter, walks, ends))
+            found.append(ColumnLoop(loop, counter, walks, ends, step))
     return found
 
 
-def _walks_down(access: Instr, counter: Instr, shapes: Shapes, points_to: PointsTo) -> bool:
+def _walks_down(access: Instr, counter: Instr, step: Value, shapes: Shapes, points_to: PointsTo) -> bool:
     if access.op not in ("load", "store") or points_to.spaces(access.args[0]) != {"global"}:
         return False
     pattern = shapes.of(access.args[0])
@@ -96,8 +97,9 @@ def _walks_down(access: Instr, counter: Instr, shapes: Shapes, points_to: Points
         return False
     for value, scale in split_offset(access.args[0])[1]:
         product = defined_by(value, "mul")
-        is_far = abs(scale) >= _SHORTEST_STRIDE or (product and constant_of(product.args[1]) is None)
-        if is_far and counter in operands_first(value, (), lambda step: step.op in PURE):
+        factors = map(constant_of, (step, *(product.args[1:] if product else ())))
+        is_far = None in factors or abs(scale * constant_of(step)) >= _SHORTEST_STRIDE
+        if is_far and counter in operands_first(value, (), lambda each: each.op in PURE):
             return True
     return False
 
@@ -161,8 +163,8 @@ def cut_at_columns(
 def _prefetch_next_round(found: ColumnLoop, twins: dict[Value, Value], latch: Block) -> None:
     """Of each array's first access. The processor cannot foresee the jump to the next plane."""
     inside = {twins[instr] for block in found.loop.blocks for instr in block.instrs}
-    counter, step = twins[found.counter], found.loop.increment(found.counter)
-    if not isinstance(step, Const):
+    counter, step = twins[found.counter], twins.get(found.step, found.step)
+    if step in inside:
         return
     builder = Builder([], latch.terminator.location)
     copies: dict[Value, Value] = {counter: builder.binary("add", counter, step)}

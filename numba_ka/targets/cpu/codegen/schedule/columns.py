@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial, reduce
 
+from numba_ka.ir.model import Const
 from numba_ka.ir.passes.state_machine import FINISHED
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.polling import Toll, pay
@@ -12,6 +13,7 @@ from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, each
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.passes.column_states import SHIFT, STATE, WORD, ColumnLoop, ColumnStates
+from numba_ka.targets.cpu.codegen.passes.grid_strides import SHORTEST_STEP
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 
@@ -23,14 +25,18 @@ def suit_strips(context: Context, body: Body, loop: ColumnLoop, extents: Sequenc
     """Whether these items gain. Where rounds lie close together, registers carry values more cheaply."""
     code = context.code
     with code.scope():
-        start, stop = map(body.values(context, Gang.of_row(len(extents), 1)).scalar, loop.ends)
+        start, stop, step = map(
+            body.values(context, Gang.of_row(len(extents), 1)).scalar, (*loop.ends, loop.step)
+        )
     rounds = code.intrinsic("abs", code.binary("sub", stop, start), "i1 false")
-    tests = (
+    tests = [
         code.compare("sge", rounds, _FEWEST_ROUNDS),
         code.compare("sge", extents[-1], _SHORTEST_ROW),
         code.compare("sge", code.binary("sub", LAST, FIRST), _FEWEST_ITEMS),
         code.compare("sge", reduce(partial(code.binary, "mul"), extents), _SMALLEST_PLANE),
-    )
+    ]
+    if not isinstance(loop.step, Const):
+        tests += [code.compare("sge", step, SHORTEST_STEP), code.compare("sgt", rounds, step)]
     return reduce(partial(code.binary, "and"), tests)
 
 

@@ -153,7 +153,7 @@ def _write_one_colour(context: Context, function: Function, extents: list[Reg], 
 def _write_with_columns(context: Context, function: Function, extents: list[Reg], direction: str) -> bool:
     """Says whether the kernel has a version for strips. It rounds as the other does."""
     specialization, rank = context.specialization, len(extents)
-    if not ControlFlow(function).loops:
+    if context.prints or not ControlFlow(function).loops:
         return False
     settled, probe = function.copy(), Gang.of_row(rank, context.machine.lanes)
     settle_fast_math(settled)
