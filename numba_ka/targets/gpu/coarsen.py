@@ -32,6 +32,7 @@ from numba_ka.ir.model import (
     i64,
 )
 from numba_ka.ir.ops import ACCESSES, DIVISIONS, PURE, accessed_type, can_speculate, ops_where
+from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, Specialization, leaves
@@ -113,6 +114,9 @@ def coarsen(
     function.blocks = [test, together, apart, *tails, *function.blocks]
     if in_row:
         _show_multiple([test, together], axis, items)
+    if usual is None and _work(run.body) >= _LEAST_WORK:  # LLVM would not merge math that has branches
+        simplify(function)
+        reuse_loads(function, specialization)
     return single._replace(items=items, spacing=spacing, in_row=in_row)
 
 

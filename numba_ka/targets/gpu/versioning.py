@@ -16,7 +16,7 @@ from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.remainders import find_remainders
 from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.short_sums import assume_short_sums
-from numba_ka.ir.passes.simplify import simplify, simplify_with_ranges
+from numba_ka.ir.passes.simplify import simplify_with_ranges
 from numba_ka.ir.passes.unroll import moves_along_row, unroll_constant_loops
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import Specialization
@@ -54,10 +54,7 @@ def version_and_coarsen(
     if jam := jam_loops(function, usual or unrolled, specialization, single):
         arrangement, general = jam
     elif usual is None:
-        if (arrangement := coarsen(function, specialization, single, None, scatters)).items > 1:
-            simplify(function)
-            reuse_loads(function, specialization)  # and with them the work on them
-        return arrangement
+        return coarsen(function, specialization, single, None, scatters)
     elif (arrangement := coarsen(function, specialization, single, usual, scatters)) is single:
         general = function.blocks[0]
         function.blocks[:0] = usual.blocks

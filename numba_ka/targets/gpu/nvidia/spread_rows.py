@@ -59,7 +59,7 @@ def spread_rows(
             """An item's rows in one array lie close together, so the first speaks for all."""
             warp, key = Warp(cursor, threads), (home[row[0][0]], points_to.of(row[0][0].args[0]))
             if key not in verdicts:
-                verdicts[key] = _lie_apart(cursor, warp, row[0][0])
+                verdicts[key] = _lie_apart(cursor, warp, row)
             _update_row(cursor, warp, row, verdicts[key])
 
         merge_into_last(function, rows, write)
@@ -86,10 +86,11 @@ def _low_address(cursor: Cursor, atomic: Instr) -> Value:
     return cursor.resize(cursor.emit("ptrtoint", "i64", atomic.args[0]), "i32")
 
 
-def _lie_apart(cursor: Cursor, warp: Warp, atomic: Instr) -> Value:
-    own = _low_address(cursor, atomic)
+def _lie_apart(cursor: Cursor, warp: Warp, row: Row) -> Value:
+    """A long row gains even where lanes share sectors, unless they update the very same elements."""
+    own, reach = _low_address(cursor, row[0][0]), _SECTOR if len(row) <= _LONGEST_ROW // 2 else 0
     step = cursor.binary("sub", own, warp.shuffle(own, cursor.binary("add", warp.lane, -1)))
-    near = warp.ballot(cursor.compare("ult", cursor.binary("add", step, _SECTOR), 2 * _SECTOR))
+    near = warp.ballot(cursor.compare("ule", cursor.binary("add", step, reach), 2 * reach))
     return cursor.compare("ule", cursor.math("ctpop", near), _MOST_NEAR)
 
 
