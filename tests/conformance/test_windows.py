@@ -77,6 +77,38 @@ def test_windows_around_data_are_empty_where_they_wrap(backend):
         assert out[i].tolist() == [5 + total, us[-1] if us else 5]
 
 
+def chunks(a, y, x, size):
+    height, width = a.shape
+    flat = pooled = whole = 0
+    last = -7
+    for k in range(x * size, min(x * size + size, width)):
+        flat = (3 * flat + a[y, k]) % 1009
+        last = k
+    for v in range(2 * y, min(height, 2 * y + 2)):
+        for u in range(4 * x, min(4 * (x + 1), width)):
+            pooled = 2 * pooled + a[v, u]
+    for k in range(size * x, size * (x + 1)):
+        whole += k % 7
+        if whole > 20:
+            break
+    return flat, last, pooled, whole
+
+
+def test_chunks_of_which_the_last_are_short_or_empty(backend):
+    @ka.kernel
+    def kernel(a: ka.Const, size, out):
+        y, x = ka.indices()
+        for k, value in enumerate(chunks(a, y, x, size)):
+            out[k, y, x] = value
+
+    a = np.random.default_rng(0).integers(-99, 99, (5, 271))
+    for size in 3, 4, 1, 0, -2, 300, 2**40:
+        out = np.zeros((4, 5, 90), np.int64)
+        kernel(a, size, out, ndrange=(5, 90), backend=backend)
+        expected = [[chunks(a, y, x, size) for x in range(90)] for y in range(5)]
+        np.testing.assert_array_equal(out.transpose(1, 2, 0), expected)
+
+
 def reductions(a, x):
     box = a[1:, ::-2, x : x + 3]
     return (

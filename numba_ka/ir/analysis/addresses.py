@@ -58,14 +58,14 @@ def split_constant(pointer: Value) -> tuple[tuple[Value, Hashable], int]:
     return (split_pointer(pointer)[0], frozenset(terms)), constant
 
 
-_Product = tuple[Value, ...]
+Product = tuple[Value, ...]
 
 
 class Expansion(NamedTuple):
     """An address as a wrapping sum: a start, products of values with their scales, and a constant."""
 
     start: Value
-    terms: frozenset[tuple[_Product, int]]
+    terms: frozenset[tuple[Product, int]]
     fixed: int
 
     @property
@@ -77,16 +77,17 @@ class Expansion(NamedTuple):
 def expand_address(pointer: Value) -> Expansion:
     """Multiplied out, which shows that `a[i + 1, j]` is the next row's `a[i, j]`."""
     start, offsets = split_pointer(pointer)
-    scales = _collected(term for offset in offsets for term in _expanded(offset).items())
+    scales = _collected(term for offset in offsets for term in expand_sum(offset).items())
     fixed = scales.pop((), 0)
     return Expansion(start, frozenset(scales.items()), fixed)
 
 
-def _expanded(value: Value, depth: int = 8) -> dict[_Product, int]:
+def expand_sum(value: Value, depth: int = 8) -> dict[Product, int]:
+    """An integer as products with their scales. The constant is the scale of the empty product."""
     if isinstance(value, Const):
         return {(): value.value}
     if depth and (step := defined_by(value, "add", "sub", "mul")):
-        left, right = ([*_expanded(arg, depth - 1).items()] for arg in step.args)
+        left, right = ([*expand_sum(arg, depth - 1).items()] for arg in step.args)
         right = [(product, -scale) for product, scale in right] if step.op == "sub" else right
         products = ((tuple(sorted(p + q, key=id)), a * b) for p, a in left for q, b in right)
         scales = _collected(products if step.op == "mul" else [*left, *right])
@@ -95,8 +96,8 @@ def _expanded(value: Value, depth: int = 8) -> dict[_Product, int]:
     return {(value,): 1}
 
 
-def _collected(terms: Iterable[tuple[_Product, int]]) -> dict[_Product, int]:
-    scales = Counter[_Product]()
+def _collected(terms: Iterable[tuple[Product, int]]) -> dict[Product, int]:
+    scales = Counter[Product]()
     for product, scale in terms:
         scales[product] = wrap(scales[product] + scale, "i64")
     return {product: scale for product, scale in scales.items() if scale}

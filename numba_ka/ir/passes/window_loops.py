@@ -5,10 +5,12 @@ All items are then seen to take the same rounds, and a constant window can be wr
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Iterator
-from functools import cache
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
+from numba_ka.ir.analysis.addresses import Product, expand_sum
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.launch_constants import launch_uniforms
 from numba_ka.ir.analysis.ranges import Ranges
@@ -31,13 +33,14 @@ from numba_ka.ir.ops import HOST_CALLS, can_speculate
 from numba_ka.ir.passes.loop_form import normalize, preheader
 from numba_ka.ir.passes.optimism import before_any_effect
 from numba_ka.ir.passes.simplify import simplify_with_ranges
+from numba_ka.ir.passes.unroll import unroll_constant_loops
 from numba_ka.specialization import Specialization
 
-_LIMIT = 2**60  # of a centre, a reach and a step, whose sum then cannot wrap
+_LIMIT = 2**60  # of a reach and a step. With a centre of four times that, their sum cannot wrap
 _LONGEST_CONSTANT = 64
 _DEEPEST = 4
-_ONE = i64(1)
-_Sum = dict[Value, int]  # values with their scales; that of _ONE is the constant
+_UNROLL_BUDGET = 400  # instructions
+_Sum = dict[Product, int]
 
 
 class _Window(NamedTuple):
@@ -59,7 +62,7 @@ def centre_constant_windows(function: Function, specialization: Specialization) 
         if window := _bounded_window(loop, test, start, (), ranges()):
             windows.append(window)
         elif length > 0 and _can_be_skipped(loop, test):
-            windows.append(_Window(loop, test, {start: 1}, {}, {_ONE: length}, may_wrap=True))
+            windows.append(_Window(loop, test, {(start,): 1}, {}, {(): length}, may_wrap=True))
     if windows:
         _centre(function, flow, windows)
         simplify_with_ranges(function, specialization)
@@ -70,10 +73,42 @@ def assume_modest_windows(function: Function, specialization: Specialization) ->
     """No reach that the launch decides is huge, and no window wraps. Says if it found any. See `optimism`."""
     if function.uses(*HOST_CALLS):
         return False
-    found = _assume_modest_reaches(function, specialization) | _assume_no_wraps(function, specialization)
+    if found := _assume_whole_chunks(function, specialization):
+        centre_constant_windows(function, specialization)
+        unroll_constant_loops(function, _UNROLL_BUDGET)
+    found |= _assume_modest_reaches(function, specialization) | _assume_no_wraps(function, specialization)
     if found:
         simplify_with_ranges(function, specialization)
     return found
+
+
+def _assume_whole_chunks(function: Function, specialization: Specialization) -> bool:
+    """As in `range(i * size, min(i * size + size, n))`, which only the last item cuts short."""
+    flow, ends = normalize(function), dict[Value, Value]()
+    for _, test, start in _counting_loops(flow):
+        clamp = test.args[1]
+        if isinstance(clamp, Instr) and clamp.operation == "smin":
+            uniform, first = launch_uniforms(function, can_speculate), expand_sum(start, _DEEPEST)
+            is_sliding = any(len(term) == 1 == n and term[0] not in uniform for term, n in first.items())
+            for end, limit in () if is_sliding else (clamp.args, clamp.args[::-1]):
+                length = dict(expand_sum(end, _DEEPEST).items() ^ first.items())
+                if (
+                    _is_uniform(length, uniform)
+                    and end not in uniform
+                    and (limit in uniform or isinstance(limit, Const))
+                ):
+                    ends[clamp] = end
+    early = before_any_effect(function, flow, specialization) if ends else set()
+
+    def expand(instr: Instr, builder: Builder) -> Value | None:
+        if instr not in ends or instr not in early:
+            return None
+        (limit,) = {*instr.args} - {ends[instr]}
+        builder.emit("expect", "void", builder.compare("sle", ends[instr], limit))
+        return ends[instr]
+
+    rewrite(function, expand)
+    return not early.isdisjoint(ends)
 
 
 def _assume_modest_reaches(function: Function, specialization: Specialization) -> bool:
@@ -128,15 +163,20 @@ def _bounded_window(
     loop: Loop, test: Instr, start: Value, uniform: Container[Value], ranges: Ranges
 ) -> _Window | None:
     """Its ends differ from the centre by `uniform` values, and by a constant."""
-    ends = _as_sum(start), _as_sum(test.args[1])
-    centre = {term: n for term, n in ends[0].items() if term != _ONE and ends[1].get(term) == n}
+    ends = expand_sum(start, _DEEPEST), expand_sum(test.args[1], _DEEPEST)
+    centre = {term: n for term, n in ends[0].items() if term and ends[1].get(term) == n}
     first, stop = ({term: n for term, n in end.items() if term not in centre} for end in ends)
-    if all(term in uniform for term in centre) or not all(t == _ONE or t in uniform for t in first | stop):
+    if _is_uniform(centre, uniform) or not _is_uniform(first | stop, uniform):
         return None
-    furthest = sum(abs(n) * max(map(abs, ranges.of(term, loop.header))) for term, n in centre.items())
-    if max(furthest, *(abs(end.get(_ONE, 0)) for end in ends)) > _LIMIT:
+    sizes = {factor: max(map(abs, ranges.of(factor, loop.header))) for term in centre for factor in term}
+    furthest = sum(abs(n) * math.prod(map(sizes.__getitem__, term)) for term, n in centre.items())
+    if furthest > 4 * _LIMIT or any(abs(end.get((), 0)) > _LIMIT for end in ends):
         return None
     return _Window(loop, test, centre, first, stop)
+
+
+def _is_uniform(terms: _Sum, uniform: Container[Value]) -> bool:
+    return all(factor in uniform for term in terms for factor in term)
 
 
 def _can_be_skipped(loop: Loop, test: Instr) -> bool:
@@ -144,7 +184,7 @@ def _can_be_skipped(loop: Loop, test: Instr) -> bool:
     header = loop.header
     needed = (test.args[1], *(phi.incoming(header) for phi in header.successors[1].phis))
     computed = set[Value](header.instrs[len(header.phis) :])
-    return (test.predicate, loop.increment(test.args[0])) == ("slt", _ONE) and computed.isdisjoint(needed)
+    return (test.predicate, loop.increment(test.args[0])) == ("slt", i64(1)) and computed.isdisjoint(needed)
 
 
 def _distance(start: Value, stop: Value) -> int | None:
@@ -152,30 +192,17 @@ def _distance(start: Value, stop: Value) -> int | None:
     narrow = [cast.args[0] for end in (start, stop) if (cast := defined_by(end, "sext"))]
     if len(narrow) == 2 and narrow[0].type == narrow[1].type:
         start, stop = narrow
-    first, last = _as_sum(start), _as_sum(stop)
-    distance = wrap(last.pop(_ONE, 0) - first.pop(_ONE, 0), start.type)
+    first, last = expand_sum(start, _DEEPEST), expand_sum(stop, _DEEPEST)
+    distance = wrap(last.pop((), 0) - first.pop((), 0), start.type)
     return distance if first == last else None
-
-
-def _as_sum(value: Value, depth: int = _DEEPEST) -> _Sum:
-    if isinstance(value, Const):
-        return {_ONE: value.value}
-    if depth and (product := defined_by(value, "mul")) and (factor := constant_of(product.args[1])):
-        return {term: wrap(n * factor, "i64") for term, n in _as_sum(product.args[0], depth - 1).items()}
-    if not depth or not (step := defined_by(value, "add", "sub")):
-        return {value: 1}
-    total, second = (_as_sum(arg, depth - 1) for arg in step.args)
-    for term, scale in second.items():
-        total[term] = wrap(total.get(term, 0) + (scale if step.op == "add" else -scale), "i64")
-    return {term: scale for term, scale in total.items() if scale}
 
 
 def _total(builder: Builder, terms: _Sum, anew: bool = False) -> Value:
     """With `anew`, from the launch's arguments."""
     total: Value = i64(0)
     for term, scale in terms.items():
-        value = builder.recompute(term, {}, without=Flags.NO_WRAP) if anew else term
-        total = builder.binary("add", total, builder.binary("mul", value, scale))
+        factors = [builder.recompute(each, {}, without=Flags.NO_WRAP) if anew else each for each in term]
+        total = builder.binary("add", total, reduce(partial(builder.binary, "mul"), [*factors, i64(scale)]))
     return total
 
 
@@ -205,7 +232,7 @@ def _centre(function: Function, flow: ControlFlow, windows: list[_Window]) -> No
 
 
 def _skip_if_empty(window: _Window, entry: Block) -> None:
-    header, (start,) = window.loop.header, window.centre
+    header, ((start,),) = window.loop.header, window.centre
     builder = Builder(entry.instrs, entry.instrs.pop().location)
     builder.branch(builder.compare("slt", start, window.test.args[1]), header, header.successors[1])
     for phi in header.successors[1].phis:

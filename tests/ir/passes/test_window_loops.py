@@ -52,3 +52,23 @@ def test_a_reach_among_the_arguments_is_tested_at_the_start():
 def test_an_unbounded_centre_keeps_its_reach():
     text = "%centre: i64 = load[8] %q\n" + window("%centre", "%k", "%k")
     assert not find(transformed(assume_modest_windows, text, LAUNCH), "expect")
+
+
+def chunk(start):
+    ends = f"""%x: i64 = global_id[0]
+        %first: i64 = {start}
+        %end: i64 = add %first, 4:i64
+        %stop: i64 = math[smin] %end, %k"""
+    return ends + counted_loop("%first", "%stop", store_at("%i", "%i"))
+
+
+def test_a_chunk_is_taken_to_be_whole_and_written_out():
+    function = transformed(assume_modest_windows, chunk("mul %x, 4:i64"), LAUNCH)
+    (expect,) = find(function, "expect")
+    assert not ControlFlow(function).loops
+    function.blocks[0].instrs.remove(expect)
+    assert visited(function, x=3, k=99) == [12, 13, 14, 15]
+
+
+def test_a_sliding_window_keeps_its_limit():
+    assert not find(transformed(assume_modest_windows, chunk("add %x, 1:i64"), LAUNCH), "expect")
