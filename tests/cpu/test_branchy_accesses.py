@@ -113,3 +113,30 @@ def test_state_that_only_some_items_change(processor, n):
     fire(level, rest, speed, spikes, ndrange=range(1, n - 1), backend="cpu")
     for found, wanted in zip((level, rest, speed, spikes), expected, strict=True):
         np.testing.assert_array_equal(found, wanted)
+
+
+def respawn(position, speed, age, y, x):
+    if age[y, x] > 7:
+        for k in range(3):
+            position[y, x, k], speed[y, x, k] = 5, k
+    elif age[y, x] > 1:
+        for k in range(3):
+            position[y, x, k] += speed[y, x, k]
+    else:
+        position[y, x, 1] = speed[y, x, 2]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int64])
+def test_rows_of_a_grid_that_each_side_of_a_branch_updates(processor, dtype):
+    @ka.kernel(cache=False)
+    def kernel(position, speed, age):
+        y, x = ka.indices()
+        respawn(position, speed, age, y, x)
+
+    rng = np.random.default_rng(0)
+    state, age = rng.integers(0, 50, (2, 6, 75, 3)).astype(dtype), rng.integers(0, 10, (6, 75))
+    expected = state.copy()
+    for y, x in np.ndindex(5, 70):
+        respawn(*expected, age, y, x)
+    kernel(*state, age, ndrange=(5, 70), backend="cpu")
+    np.testing.assert_array_equal(state, expected)

@@ -52,6 +52,26 @@ def test_one_element_is_stored_if_any_lane_has_changed_its_own():
     assert function.uses("any_lane") and accesses(function)[:4] == [["load"], [], ["store"], ["store"]]
 
 
+def test_a_row_that_both_sides_of_a_branch_update_is_loaded_before_it():
+    side = """%{0}x: ptr = ptradd %p, %at
+        %{0}y: ptr = ptradd %{0}x, 4:i64
+        %{0}a: float = load[4] %{0}x
+        store[4] %{0}y, %{0}a
+        store[4] %{0}x, {1}
+        br join"""
+    text = f"""
+        %i: i64 = global_id[0]
+        %at: i64 = mul %i, 8:i64
+        br %c, left, right
+    left:
+        {side.format("l", "%f")}
+    right:
+        {side.format("r", "0.0:float")}
+    join:
+        ret"""
+    assert accesses(transformed(promote_rows, text, APART, False)) == [["load"], [], [], ["store"] * 2]
+
+
 def test_a_row_whose_paths_meet_only_with_others_stays():
     text = """
         %i: i64 = global_id[0]
