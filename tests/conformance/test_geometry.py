@@ -125,3 +125,14 @@ def test_more_than_2_to_the_31_items(backend):
     out = np.zeros(10, np.int64)
     landmarks(out, ndrange=2**31 + 77)
     assert out.tolist() == [k * 2**28 + 5 for k in range(9)] + [2**31 + 76]
+
+
+def test_the_number_of_groups_along_a_short_axis_without_any_use_of_groups(backend):
+    @ka.kernel
+    def kernel(scales: ka.Const, out):
+        i, k = ka.indices()
+        out[i, k] = scales[k] * ka.num_groups()[1] + ka.num_groups()[0] + i
+
+    scales, out = np.array([1, 10, 100]), np.zeros((500, 3), np.int64)
+    kernel(scales, out, ndrange=out.shape, groupsize=(16, 2), backend=backend)
+    np.testing.assert_array_equal(out, scales * 2 + 32 + np.arange(500)[:, None])

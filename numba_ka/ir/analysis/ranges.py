@@ -116,7 +116,8 @@ class Ranges:
         if role in ("ndrange", "shape"):
             return int(role == "ndrange"), self._limit
         if role == "num_groups":
-            return 1, self._limit // self._specialization.groupsize[axis] + 1
+            sizes = self._specialization.groupsize  # which lack the axes that a target has merged
+            return 1, self._limit // (sizes[axis] if axis < len(sizes) else 1) + 1
         spec = dict(leaves(self._specialization.arguments)).get(path)
         if role == "value" and isinstance(spec, ScalarSpec) and spec.small:
             return intervals.fit((0, SMALL_LIMIT), param.type)
