@@ -91,7 +91,8 @@ def _lie_apart(cursor: Cursor, warp: Warp, row: Row) -> Value:
     own, reach = _low_address(cursor, row[0][0]), _SECTOR if len(row) <= _LONGEST_ROW // 2 else 0
     step = cursor.binary("sub", own, warp.shuffle(own, cursor.binary("add", warp.lane, -1)))
     near = warp.ballot(cursor.compare("ule", cursor.binary("add", step, reach), 2 * reach))
-    return cursor.compare("ule", cursor.math("ctpop", near), _MOST_NEAR)
+    is_whole = cursor.compare("eq", warp.lanes, -1)  # or else lanes that join later might disagree
+    return cursor.binary("and", is_whole, cursor.compare("ule", cursor.math("ctpop", near), _MOST_NEAR))
 
 
 def _update_row(cursor: Cursor, warp: Warp, row: Row, gains: Value) -> None:
