@@ -54,6 +54,7 @@ def test_all_items_take_the_same_rounds(after):
     "body",
     [
         grid_stride(step=64),
+        grid_stride(before="%step: i64 = add %n, 1:i64\n").replace("1000:i64", "%step"),
         grid_stride(after="%last: i64 = phi test %i\nstore[8] %q, %last"),
         grid_stride(before="%held: i64 = atomic[xchg] %q, 1:i64\nstore[8] %shared, %held\n"),
     ],

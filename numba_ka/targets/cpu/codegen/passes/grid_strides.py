@@ -13,7 +13,7 @@ from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rename_predecessor
-from numba_ka.ir.model import Block, Const, Function, Instr, Value, defined_by, i64
+from numba_ka.ir.model import Block, Const, Function, Instr, Param, Value, defined_by, i64, operands_first
 from numba_ka.ir.ops import ATOMICS, GROUP_OPS, MEETINGS, can_speculate
 from numba_ka.ir.passes.loop_form import normalize, preheader
 from numba_ka.ir.passes.simplify import simplify_with_ranges
@@ -80,6 +80,7 @@ def _is_grid_stride(loop: Loop, flow: ControlFlow, ranges: Ranges, uniform: set[
         _starts_at_position(start)
         and all(value in uniform or isinstance(value, Const) for value in (stop, step))
         and 0 <= first <= last < _LIMIT
+        and (isinstance(step, Const) or _follows_launch(step))
         and least >= 1
         and SHORTEST_STEP <= most < _LIMIT
         and ranges.of(stop, header)[1] < _LIMIT
@@ -87,6 +88,12 @@ def _is_grid_stride(loop: Loop, flow: ControlFlow, ranges: Ranges, uniform: set[
         and not body.phis
         and not any(instr.op in MEETINGS for block in loop.blocks for instr in block.instrs)
     )
+
+
+def _follows_launch(step: Value) -> bool:
+    """With a step far below the number of items, most of them would idle through every round."""
+    values = (step, *(arg for instr in operands_first(step, ()) for arg in instr.args))
+    return any(isinstance(v, Param) and v.parameter.role in ("ndrange", "num_groups") for v in values)
 
 
 def _all_arrive(loop: Loop, flow: ControlFlow, divergent: set[Block]) -> bool:
