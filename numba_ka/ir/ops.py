@@ -198,7 +198,7 @@ _row("fneg", "(F) -> F", "Flips the sign bit.")
 _row("icmp", "(T, T) -> i1", "Compares integers or pointers.", attr=variants.INTEGER_PREDICATES)
 _row("fcmp", "(F, F) -> i1", "Compares floats.", attr=variants.FLOAT_PREDICATES)
 _row("select", "(i1, T, T) -> T", "The second operand if the first is true, else the third.", forwards=True)
-_row("freeze", "(T) -> T", "Turns poison into an unspecified value. The attribute n, after a test, "
+_row("freeze", "(T) -> T", "Turns poison into an unspecified value. The attribute n "
      "vouches that an integer lies in [0, 2**n), and -n that it lies in [-2**n, 2**n).",
      forwards=True, attr=int, attr_optional=True)
 _row("ptradd", "(address ptr, i64) -> ptr", "Adds bytes: the only pointer arithmetic.", forwards=True)

@@ -155,3 +155,63 @@ def test_an_array_that_the_kernel_writes_is_read_anew(summaries):
     faces = flux(u[:, :-1, 0], u[:, 1:, 0])
     np.testing.assert_array_equal(u[:, 1:-1, 2], faces[:, :-1] + faces[:, 1:])
     assert STAGED not in summaries()
+
+
+def test_a_guarded_load_within_an_index_keeps_its_guard():
+    @ka.kernel(cache=False)
+    def kernel(a: ka.Const, starts: ka.Const, ids: ka.Const, out):
+        z, y, x = ka.indices()
+        x += starts[ids[z]] if ids[z] < starts.size else np.uint8(0)
+        out[z, y, ka.indices()[2]] = root(a[z, y, x]) + root(a[z, y, x + 1]) + root(a[z, y + 1, x])
+
+    a, out = numbers(3, 21, 110), np.zeros((3, 20, 100), np.float32)
+    starts = guarded(np.arange(4, dtype=np.uint8), "end")
+    kernel(a, starts, np.array([3, 4, 1]), out, ndrange=out.shape, backend="cpu")
+    for z, start in enumerate([3, 0, 1]):
+        roots = root(a[z, :, start : start + 101])
+        np.testing.assert_array_equal(out[z], roots[:-1, :-1] + roots[:-1, 1:] + roots[1:, :-1])
+
+
+@register_jitable
+def count(v):
+    return int(root(v) * 100 * v)
+
+
+@register_jitable
+def any_count(v, kind):
+    if kind > 5:
+        return 7
+    if kind > 2:
+        return count(v)
+    return 3
+
+
+@register_jitable
+def face(v, kind):
+    return np.sqrt(np.sqrt(any_count(v, kind) * 1.0) + 1)
+
+
+@register_jitable
+def small_count(v, kind, scale):
+    n = count(v)
+    if 0 <= n < 100:
+        return np.sqrt((n if kind > 2 else 3) * scale)
+    return 0.0
+
+
+@register_jitable
+def mixed_counts(a, kinds, i):
+    total = face(a[i], kinds[i]) - face(a[i + 1], kinds[i + 1]) + small_count(a[i + 2], kinds[i + 2], 3.0)
+    return total + small_count(a[i + 3], kinds[i + 3], 5.0) + small_count(a[i + 4], kinds[i + 4], 7.0)
+
+
+def test_a_value_that_one_branch_bounds_is_kept_whole_for_another(summaries):
+    @ka.kernel(cache=False, fma=False)
+    def kernel(a: ka.Const, kinds: ka.Const, out):
+        (i,) = ka.indices()
+        out[i] = mixed_counts(a, kinds, i)
+
+    a, kinds = numbers(1004, high=500, dtype=float) / 10, numbers(1004, high=8, dtype=int, seed=1)
+    kernel(a, kinds, out := np.zeros(1000), ndrange=1000, backend="cpu")
+    assert out.tolist() == [mixed_counts(a, kinds, i) for i in range(1000)]
+    assert STAGED in summaries()

@@ -33,7 +33,7 @@ class Index(NamedTuple):
 
 @dataclass(eq=False)
 class Formula:
-    """What `model` computes, but from these operands. An `index` needs none."""
+    """What `model` computes, but from these operands. An `index` has its parts in their place."""
 
     number: int  # higher than those of its operands
     model: Value
@@ -65,6 +65,7 @@ class Formulas:
         self.values: dict[Value, Shifted] = {}
         self.shifts = defaultdict[Formula, set[Shift]](set)  # at which an item may compute each
         self.gates: set[Block] = set()  # those whose branch has become a select
+        self.unnamed: set[Formula] = set()  # selects within a phi, whose range no instruction tells
         self._known: dict[Hashable, Formula] = {}
         loads = invariant_loads(function, specialization)
         for block in self.flow.order:
@@ -141,6 +142,8 @@ class Formulas:
                 choice = Instr("select", phi.type, location=phi.location)
                 ways = [self._apply(choice, [self.of(block.terminator.args[0]), *ways])]
                 self.gates.add(block)
+                if block is not head and ways[0]:
+                    self.unnamed.add(ways[0].formula)
             result[block] = ways[0]
         return result[head]
 

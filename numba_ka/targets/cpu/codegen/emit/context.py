@@ -71,7 +71,8 @@ class Context:
         return area
 
     def reserve_cleared_word(self) -> Reg:
-        """It is 0 when a thread starts on a launch. Only for a kernel without atomics."""
+        """It is 0 when a thread starts on a launch. Atomics have that place for their own state."""
+        assert not self.privatised
         self.scratch = {area: start + CACHE_LINE for area, start in self.scratch.items()}
         self.scratch[word := Reg("ptr", 0, self.code.fresh("area"))] = 0
         self.scratch_bytes += CACHE_LINE

@@ -62,7 +62,7 @@ class _Row(NamedTuple):
 
 @ir_pass
 def promote_rows(function: Function, specialization: Specialization, singles: bool) -> None:
-    """No item accesses an element that it would not have. With `singles`, one element counts as a row."""
+    """An item touches no new element, but may store one that it only loaded. `singles` allows rows of one."""
     if len(function.blocks) == 1 or not specialization.disjoint:
         return
     if not all(instr.op in _HARMLESS for instr in function.instructions()):

@@ -105,12 +105,20 @@ def _is_worthwhile(before: float, after: float, share: float) -> bool:
     return before - after >= max(share * before, _LEAST_SAVING)
 
 
+def _parts(formula: Formula) -> list[Formula]:
+    """What must be computed to have it as an operand."""
+    if not (index := formula.index):
+        return [formula]
+    terms = [*filter(None, index.strides), *index.rest]
+    return [*filter(None, [index.start]), *(factor for product, _ in terms for factor in product)]
+
+
 def _candidates(formulas: Formulas, roots: list[Shifted]) -> list[Stage]:
     """The last steps that items share, grouped by their shifts. An operand has no fewer than its user."""
     certain, shifts = formulas.certain_loads(), formulas.shifts
     safe: set[Formula] = set()  # to compute for other items too
     for formula in sorted(shifts, key=lambda each: each.number):
-        operands = (each.formula for each in formula.operands if each.formula in shifts)
+        operands = (part for each in formula.operands for part in _parts(each.formula) if part in shifts)
         if safe.issuperset(operands) and (formula in certain or not defined_by(formula.model, "load")):
             safe.add(formula)
 

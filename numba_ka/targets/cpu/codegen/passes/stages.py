@@ -84,6 +84,7 @@ def _forms(function: Function, specialization: Specialization, formulas: Formula
     ranges, bounds = Ranges(function, specialization, ControlFlow(function)), dict[Formula, list[int]]()
     for instr, (formula, _) in formulas.values.items():
         bounds.setdefault(formula, []).extend(() if instr.type in (*FLOATS, "ptr") else ranges.of(instr))
+    bounds |= {formula: [] for formula in formulas.unnamed}
     return {f: Kept.of(f.model.type, (min(ends), max(ends)) if ends else None) for f, ends in bounds.items()}
 
 
