@@ -76,6 +76,7 @@ class CpuBackend(HostBackend):
             tuple(generated.barriers),
             groupsize,
             generated.atomics,
+            generated.strip,
         )
 
     def load(self, code: Any, name: str, facts: Facts) -> Executable:

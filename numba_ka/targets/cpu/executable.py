@@ -51,6 +51,7 @@ class ObjectCode(NamedTuple):
     barriers: tuple[Location, ...]
     groupsize: tuple[int, ...]
     atomics: AtomicsCode = AtomicsCode()
+    strip: int = 0  # items that take each round of a loop together, so that fewer at a time are slower
 
 
 class CpuExecutable(Executable):
@@ -117,6 +118,8 @@ def _plan(code: ObjectCode, facts: Facts, entry: int) -> Plan:
         plan.small_units = max(_SMALL_WORK // unit_work, 1)
         plan.first_chunk = max(_FIRST_CHUNK_WORK // unit_work, 1)
         plan.max_chunk = max(_MAX_CHUNK_WORK // unit_work, 1)
+    plan.least_chunk = max(plan.first_chunk // 8, code.strip)
+    plan.first_chunk = max(plan.first_chunk, code.strip)
     return plan
 
 

@@ -50,6 +50,7 @@ class Generated:
     report: str
     atomics: AtomicsCode
     tuning: Tuning
+    strip: int
 
 
 def generate(program: Program, machine: Machine, short_rows: bool = False) -> Generated:
@@ -77,7 +78,9 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     cost = _cost(program.function)
     finish = keep_masked_loads if machine.avx512 else widen_masks
     tuning = Tuning(context.has_scalar_version, finish if machine.x86 and " x i1>" in text else None)
-    return Generated(text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics, tuning)
+    return Generated(
+        text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics, tuning, context.strip
+    )
 
 
 def _fill(context: Context, filling: Filling) -> None:

@@ -20,6 +20,7 @@ class Plan(Record):
         "tiny_units",  # up to this many take less time than releasing the GIL would
         "small_units",  # up to this many are not worth timing
         "grain",  # a chunk is a multiple of this many units where the launch is big enough
+        "least_chunk",  # unless a thread's share has no more
         "first_chunk",
         "max_chunk",
         "quick_magnitude",  # the last launch's `magnitude` if it was too quick to share, or else NOT_QUICK

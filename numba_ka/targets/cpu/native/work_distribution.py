@@ -275,7 +275,7 @@ def run_shares(runner: Word, pool: Word, number: Word) -> None:
             if left <= 0:
                 break
             # Smaller towards the end, so that the threads finish together.
-            count = round_up(max(min(runner.chunk, (left + 3) // 4), job.plan.first_chunk // 8), job.step)
+            count = round_up(max(min(runner.chunk, (left + 3) // 4), job.plan.least_chunk), job.step)
             first = atomic_add(seat.cursor, count)
             if first < seat.end:
                 run_chunk(runner, first, min(first + count, seat.end))

@@ -47,6 +47,7 @@ class Context:
     alone: Reg | None = None  # where a word says that atomics need no lock
     epilogue: list[Callable[[], None]] = field(default_factory=list)  # writes what must precede any return
     has_scalar_version: bool = False  # in which LLVM may find vectors
+    strip: int = 0  # items that take each round of a loop together
     streamable: set[Value] = field(default_factory=set)  # this and the rest are for `streaming`
     streamed: bool = False
     groups_a_row: Reg = field(default=constant("i64", 1))

@@ -43,6 +43,7 @@ def suit_strips(context: Context, body: Body, loop: ColumnLoop, extents: Sequenc
 def write_columns(context: Context, states: ColumnStates, extents: Sequence[Reg]) -> None:
     code, rank = context.code, len(extents)
     current, following = context.address(states.current), context.address(states.following)
+    context.strip = states.strip
     bodies = [Body(function, context.specialization) for function in states.functions]
     with code.count(FIRST, LAST, states.strip, unroll=False) as first:
         last = code.intrinsic("smin", code.offset(first, states.strip), LAST)

@@ -24,6 +24,7 @@ class Strips:
             self.first_round, self.end_round = values.scalar(found.start), values.scalar(found.stop)
         self.round = function.param(round_parameter(function, specialization, found))
         context.rounds.add(self.round)
+        context.strip = _STRIP
         keep_one_round(function, found.loop, self.round)
         self.row = RowLoop.of(context, Body(function, specialization), rank)
 
@@ -31,7 +32,7 @@ class Strips:
         code = self.context.code
         with (
             code.when(code.compare("slt", self.first_round, self.end_round)),
-            code.count(code.binary("and", start, -_STRIP), stop, _STRIP, unroll=False) as strip,
+            code.count(code.binary("and", start, -self.row.gang.lanes), stop, _STRIP, unroll=False) as strip,
             code.count(self.first_round, self.end_round, 1, unroll=False) as number,
         ):
             self.context.inputs[self.round] = number
