@@ -9,7 +9,7 @@ from benchmarks import applications, kernels
 NEED_FLOAT64 = {
     *("stencil_3d", "fem_assembly", "cholesky", "point_in_polygon", "kepler_orbits", "cross_sections"),
     *("lennard_jones", "staggered_fermions", "bilateral_filter", "volume_rendering"),
-    *("hodgkin_huxley", "radar_backprojection", "kalman_filter", "jaccard_similarity"),
+    *("hodgkin_huxley", "radar_backprojection", "kalman_filter", "jaccard_similarity", "flame_temperature"),
 }
 
 

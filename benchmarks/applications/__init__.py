@@ -49,15 +49,21 @@ LATE = (
     "occupancy_grid",
     "viterbi",
     "radar_backprojection",
-)
-# Never tuned on, so the best guide to a user's own code.
-UNSEEN = (
     "shallow_water",
     "mri_gridding",
     "quantised_matvec",
     "kalman_filter",
     "jaccard_similarity",
     "lens_undistortion",
+)
+# Never tuned on, so the best guide to a user's own code.
+UNSEEN = (
+    "airfoil_fluxes",
+    "rainflow_counting",
+    "adpcm_decoding",
+    "cahn_hilliard",
+    "flame_temperature",
+    "geomagnetic_field",
 )
 ALL = TUNED + LATE + UNSEEN
 
