@@ -127,6 +127,7 @@ class Traits:
     matmul: tuple[Any, ...] = ()  # "module:function" for `lower_matmul`, and any details that it takes
     calls_definitions: bool = False  # it runs the front end's functions, so a product must be one of them
     rough_division: bool = False  # its float32 `/` and `sqrt` may round wrongly, and it has float64 instead
+    global_alignment: int = 1  # of the copies of global arrays that it is passed, if it makes any
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,12 @@ class Specialization:
 
     def with_global_arrays(self, specs: tuple[GlobalArraySpec, ...]) -> Specialization:
         """They follow the arguments, and overlap none that is written. The front end finds them."""
-        arguments = (*self.arguments, *(spec.array for spec in specs))
+        least = self.traits.global_alignment
+        arrays = (spec.array for spec in specs)
+        arguments = (
+            *self.arguments,
+            *(replace(a, alignment=max(a.alignment, least)) if a.layout == "C" else a for a in arrays),
+        )
         return replace(self, arguments=arguments, small=self.small and all(spec.small for spec in specs))
 
     def with_tape(self) -> Specialization:

@@ -50,7 +50,7 @@ _SPARSE = 4  # a view that spans this many times its size is packed before it cr
 class CudaBackend(DeviceBackend):
     name = "cuda"
     capabilities = Capabilities(gpu=True)
-    traits = replace(TRAITS, matmul=("numba_ka.targets.cuda.matmul.choice:choose",))
+    traits = replace(TRAITS, matmul=("numba_ka.targets.cuda.matmul.choice:choose",), global_alignment=WIDE)
     wide_alignment = WIDE
     fixes_sizes = True
 
