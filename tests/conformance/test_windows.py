@@ -133,3 +133,25 @@ def test_reductions_over_a_window_with_gaps(backend):
     a, out = np.random.default_rng(0).integers(-4, 5, (3, 4, 40)), np.zeros((40, 8))
     kernel(a, out, ndrange=40, backend=backend)
     np.testing.assert_array_equal(out, [reductions(a, x) for x in range(40)])
+
+
+def laplacian(a, y, x):
+    h, w = a.shape
+    return a[(y - 1) % h, x] + a[(y + 1) % h, x] + a[y, (x - 1) % w] + a[y, (x + 1) % w] - 4 * a[y, x]
+
+
+def test_a_stencil_of_stencils_on_a_torus(backend):
+    @ka.kernel
+    def kernel(a: ka.Const, out):
+        y, x = ka.indices()
+        h, w = a.shape
+        down = laplacian(a, (y - 1) % h, x) + 2 * laplacian(a, (y + 1) % h, x)
+        out[y, x] = down + 3 * laplacian(a, y, (x - 1) % w) + 5 * laplacian(a, y, (x + 1) % w)
+
+    for shape in (43, 70), (5, 3), (1, 2), (2, 1):
+        a = np.random.default_rng(0).integers(-99, 99, shape).astype(np.float32)
+        kernel(a, out := np.zeros_like(a), ndrange=shape, backend=backend)
+        moves = (1, 0), (-1, 0), (1, 1), (-1, 1)
+        inner = sum(np.roll(a, *move) for move in moves) - 4 * a
+        expected = sum(n * np.roll(inner, *move) for n, move in zip((1, 2, 3, 5), moves, strict=True))
+        np.testing.assert_array_equal(out, expected)

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
-from numba_ka.ir.model import Const, Instr, Param, Value, defined_by, wrap
+from numba_ka.ir.model import Const, Instr, Param, Value, constant_of, defined_by, wrap
 from numba_ka.specialization import ArraySpec, Specialization, leaves
 
 _MOST_TERMS = 16
+_FURTHEST_NEIGHBOUR = 2**10
 
 
 def split_pointer(pointer: Value) -> tuple[Value, list[Value]]:
@@ -56,6 +57,17 @@ def split_constant(pointer: Value) -> tuple[tuple[Value, Hashable], int]:
     """An address as a key, which is equal for those a constant apart, and that constant."""
     constant, terms = split_offset(pointer)
     return (split_pointer(pointer)[0], frozenset(terms)), constant
+
+
+def split_neighbour(index: Value) -> tuple[Value, int]:
+    """An index as another one and a short distance from it, which may be 0."""
+    total = defined_by(index, "add")
+    distance = constant_of(total.args[1]) if total else None
+    return (
+        (total.args[0], distance)
+        if total and distance and abs(distance) < _FURTHEST_NEIGHBOUR
+        else (index, 0)
+    )
 
 
 Product = tuple[Value, ...]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from itertools import takewhile
 
+from numba_ka.ir.analysis.addresses import split_neighbour
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.data_flow import derived_from_data
 from numba_ka.ir.analysis.float_signs import FloatSigns
@@ -24,8 +25,7 @@ from numba_ka.ir.passes.simplify import simplify_with_ranges
 from numba_ka.specialization import Specialization
 
 _ORDINARY_BITS = 30  # leaves room in 32 bits for a neighbour's index
-_SHORT_LOOP = 32  # instructions; on a GPU such a loop waits for its loads, and gains nothing
-_FURTHEST_NEIGHBOUR = 2**10
+_SHORT_LOOP = 32  # instructions; on a GPU such a loop waits for its loads, and gains nothing unless it stores
 
 
 @ir_pass
@@ -112,8 +112,9 @@ def _assume_counters_ordinary(
     indices = {instr.args[2] for instr in function.instructions() if is_wraparound(instr)}
     early = before_any_effect(function, flow, specialization)
     for loop in flow.loops.values():
-        entry, size = preheader(loop, flow), sum(len(block.instrs) for block in loop.blocks)
-        for phi in loop.header.phis if entry.terminator in early and size > least_size else ():
+        entry, ops = preheader(loop, flow), [instr.op for block in loop.blocks for instr in block.instrs]
+        gains = len(ops) > least_size or "store" in ops
+        for phi in loop.header.phis if entry.terminator in early and gains else ():
             rises = (constant_of(loop.increment(phi) or phi) or 0) > 0
             if rises and phi in indices and phi.incoming(entry) in from_data:
                 builder, place = Builder([], phi.location), phi.blocks.index(entry)
@@ -158,16 +159,6 @@ def before_any_effect(function: Function, flow: ControlFlow, specialization: Spe
     return {early for block in before - after for early in takewhile(lambda i: not lasts(i), block.instrs)}
 
 
-def _split(index: Value) -> tuple[Value, int]:
-    total = defined_by(index, "add")
-    distance = constant_of(total.args[1]) if total else None
-    return (
-        (total.args[0], distance)
-        if total and distance and abs(distance) < _FURTHEST_NEIGHBOUR
-        else (index, 0)
-    )
-
-
 class _Indices:
     """One test serves `k`, `k + 1` and `k + 2`."""
 
@@ -177,12 +168,12 @@ class _Indices:
         self.least: dict[tuple[Value, Block], int] = {}
         for instr, block in self.home.items():
             if is_wraparound(instr):
-                root, distance = _split(instr.args[2])
+                root, distance = split_neighbour(instr.args[2])
                 self.least[root, block] = min(distance, self.least.get((root, block), distance))
         self.tested: dict[Value, list[tuple[Block, int, Value]]] = {}
 
     def unwrapped(self, select: Instr, builder: Builder) -> Value | None:
-        block, (root, distance) = self.home[select], _split(select.args[2])
+        block, (root, distance) = self.home[select], split_neighbour(select.args[2])
         for home, least, index in self.tested.get(root, ()):
             if least <= distance and self.flow.dominates(home, block):
                 return builder.binary("add", index, distance - least)
@@ -206,11 +197,11 @@ class _Remainders:
         for instr in self.home:
             if instr.op == "floor_rem":
                 value, period = instr.args
-                self.furthest[period] = max(abs(_split(value)[1]), self.furthest.get(period, 1))
+                self.furthest[period] = max(abs(split_neighbour(value)[1]), self.furthest.get(period, 1))
         self.tested: dict[tuple[Value, Value], tuple[Block, Value, Value]] = {}
 
     def wrapped_once(self, remainder: Instr, builder: Builder) -> Value:
-        block, (root, distance) = self.home[remainder], _split(remainder.args[0])
+        block, (root, distance) = self.home[remainder], split_neighbour(remainder.args[0])
         key = root, remainder.args[1]
         if key not in self.tested or not self.flow.dominates(self.tested[key][0], block):
             self.tested[key] = block, *self._test(root, remainder, builder)

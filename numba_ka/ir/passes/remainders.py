@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cache
+
+from numba_ka.ir.analysis.addresses import split_neighbour
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
@@ -9,6 +12,8 @@ from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import Const, Function, Instr, Value, constant_of, defined_by
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.specialization import Specialization
+
+_LIMIT = 2**62  # below which no neighbour's index wraps
 
 
 @ir_pass
@@ -36,6 +41,28 @@ def find_remainders(function: Function, specialization: Specialization) -> None:
 
     rewrite(function, expand)
     simplify(function)
+    _wrap_once(function, specialization)
+
+
+def _wrap_once(function: Function, specialization: Specialization) -> None:
+    """A neighbour's neighbour: `((i - 1) % n - 1) % n` is `(i - 2) % n`."""
+    flow, sums = ControlFlow(function), dict[Instr, tuple[Value, int]]()
+    ranges = cache(lambda: Ranges(function, specialization, flow))  # most kernels have no such index
+    for instr in (instr for block in flow.order for instr in block.instrs):
+        if instr.op == "floor_rem" and instr.type == "i64":
+            inner, step = split_neighbour(instr.args[0])
+            if isinstance(inner, Instr) and inner.op == "floor_rem" and inner.args[1] == instr.args[1]:
+                start, first = sums.get(inner) or split_neighbour(inner.args[0])
+                if max(map(abs, (*ranges().of(start), *ranges().of(inner)))) < _LIMIT:
+                    sums[instr] = start, first + step
+
+    def expand(instr: Instr, builder: Builder) -> None:
+        if instr in sums:
+            instr.args[0] = builder.binary("add", *sums[instr])
+
+    if sums:
+        rewrite(function, expand)
+        simplify(function)
 
 
 def corrected_remainder(instr: Instr) -> Instr | None:
