@@ -253,3 +253,37 @@ def test_long_constants_are_loaded_and_short_ones_stay():
 
     ptx = ptx_of(polynomial, np.zeros(2), ndrange=1)
     assert "pool[4]" in ptx and set(re.findall(r"\b0d\w{16}", ptx)) == {"0d3FE0000000000000"}
+
+
+def test_each_of_a_threads_items_stores_its_row_through_shared_memory():
+    @ka.kernel
+    def spread(x: ka.Const, out):
+        i = ka.index()
+        for k in range(13):
+            out[i, k] = x[i] + k
+
+    args = F32, np.zeros((F32.size, 13), np.float32)
+    assert "items a thread: 4" in spread.inspect(*args, ndrange=F32.size, backend="cuda").report
+    assert ptx_of(spread, *args, ndrange=F32.size).count("st.shared") >= 4 * 13
+
+
+def test_a_global_array_is_read_in_wide_pieces():
+    weights = np.ones(17)[1:]
+
+    @ka.kernel
+    def polynomial(x):
+        i, total = ka.index(), 0.0
+        for weight in weights:
+            total = total * x[i] + weight
+        x[i] = total
+
+    assert "ld.global.nc.v2" in ptx_of(polynomial, np.zeros(1), ndrange=1, groupsize=32)
+
+
+def test_a_row_of_odd_length_is_stored_in_sectors():
+    @ka.kernel
+    def count(out):
+        for k in range(out.shape[1]):
+            out[ka.index(), k] = k
+
+    assert "st.global.v4" in ptx_of(count, np.zeros((99, 1001), np.int16), ndrange=99)

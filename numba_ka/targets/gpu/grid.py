@@ -20,6 +20,7 @@ XYZ = tuple[int, int, int]
 FIRST_BLOCK = tuple(Parameter("value", "i64", (-2,), axis) for axis in range(3))
 
 WIDE = 16  # bytes in the widest access
+SECTOR = 32  # bytes that a cache fills or writes back at once
 FEWEST_JAMMED = 2**16  # threads, for a large card to be full
 _BLOCKS_WANTED = 512  # a few for each processor of a large card
 

@@ -44,7 +44,7 @@ _MOST_INSTRUCTIONS = 400  # of the rounds that run together
 _MOST_FOR_STORES = 3000  # each of which goes on to the L2 cache
 _MOST_LOOPS, _MOST_TIMES = 4, 4
 _SHORT_ROW = 64  # bytes; neighbours load the same lines of these
-_FEWEST_ROUNDS = 32  # LLVM writes out a loop with a lower constant bound
+FEWEST_ROUNDS = 32  # LLVM writes out a loop with a lower constant bound
 
 
 class _Walk(NamedTuple):
@@ -70,6 +70,15 @@ def widen_walks(function: Function, specialization: Specialization) -> None:
         room -= room > 0 and widener.widen(loop)
     function.replace(widener.replacements)
     simplify(function)
+
+
+def is_scattered(access: Instr, address: Expansion, uniformity: Uniformity) -> bool:
+    """Whether neighbouring items' rows are likely to lie far apart."""
+    shortest = _SHORT_ROW if access.op == "load" else WIDE
+    return any(
+        (len(product) > 1 or abs(scale) > shortest) and not all(map(uniformity.is_uniform, product))
+        for product, scale in address.terms
+    )
 
 
 def _is_plain(loop: Loop) -> bool:
@@ -110,7 +119,7 @@ class _Widener:
         if not test or not counter or loop.increment(counter) != i64(1) or test.args[1] in inside:
             return None
         start, limit = constant_of(counter.incoming(preheader(loop, self.flow))), test.args[1]
-        if start is None or abs(start) > 2**31 or (isinstance(limit, Const) and limit.value < _FEWEST_ROUNDS):
+        if start is None or abs(start) > 2**31 or (isinstance(limit, Const) and limit.value < FEWEST_ROUNDS):
             return None
         return _Count(counter, start, limit)
 
@@ -141,11 +150,7 @@ class _Widener:
         return width >= _WORD and known % width == 0 and all(len(p) > 1 for p in self._pitches(walk, width))
 
     def _is_scattered(self, walk: _Walk) -> bool:
-        shortest = _SHORT_ROW if walk.access.op == "load" else WIDE
-        return any(
-            (len(product) > 1 or abs(scale) > shortest) and not all(map(self.uniformity.is_uniform, product))
-            for product, scale in walk.address.terms
-        )
+        return is_scattered(walk.access, walk.address, self.uniformity)
 
     def _hoist_invariants(self, loop: Loop) -> None:
         for block in sorted(loop.blocks, key=self.flow.position.__getitem__):

@@ -50,6 +50,7 @@ from numba_ka.targets.gpu.unroll_hints import mark_unrolling
 from numba_ka.targets.gpu.versioning import version_and_coarsen
 from numba_ka.targets.gpu.wide_walks import widen_walks
 from numba_ka.targets.gpu.words import load_words, store_words
+from numba_ka.targets.gpu.write_combining import combine_stores
 
 
 class Lowering(NamedTuple):
@@ -118,13 +119,14 @@ def _shape_accesses(
 ) -> None:
     widen_walks(function, specialization)
     carry_loads(function, specialization)
+    combine_stores(function, specialization)
     sink_stores(function, specialization)
     delay_stores(function)
     if not arrangement.grouped:
+        simplify(function)  # so that the addresses of a thread's items show what they share
         if not tallies:  # both together might not fit shared memory
             coalesce_rows(function, specialization, arrangement.threads)
         share_tables(function, arrangement.threads)
-        simplify(function)  # so that the addresses of a thread's items show what they share
     uncontended = {tally.array for tally in tallies if not tally.is_contended}
     join_same_addresses(function, specialization, arrangement.threads, uncontended)
     sum_in_warps(function, specialization, arrangement.threads)

@@ -17,6 +17,7 @@ from numba_ka.ir.edit import Cursor, merge_into_last
 from numba_ka.ir.model import Function, Instr, Value
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.specialization import Specialization
+from numba_ka.targets.gpu.grid import SECTOR
 from numba_ka.targets.gpu.nvidia.add_runs import Run, find_add_runs
 from numba_ka.targets.gpu.nvidia.hardware import WARP, WIDE
 from numba_ka.targets.gpu.nvidia.ops import ADD_FLOATS
@@ -26,7 +27,6 @@ from numba_ka.targets.gpu.nvidia.warp import Warp
 
 _LONGEST_ROW = 8  # instructions
 _MOST_ATOMICS = 128
-_SECTOR = 32  # bytes
 _MOST_NEAR = 16  # lanes close to their predecessor; more share their sectors already, or are better joined
 
 Row = tuple[Run, ...]  # what each instruction updates: one element, or an aligned vector
@@ -88,7 +88,7 @@ def _low_address(cursor: Cursor, atomic: Instr) -> Value:
 
 def _lie_apart(cursor: Cursor, warp: Warp, row: Row) -> Value:
     """A long row gains even where lanes share sectors, unless they update the very same elements."""
-    own, reach = _low_address(cursor, row[0][0]), _SECTOR if len(row) <= _LONGEST_ROW // 2 else 0
+    own, reach = _low_address(cursor, row[0][0]), SECTOR if len(row) <= _LONGEST_ROW // 2 else 0
     step = cursor.binary("sub", own, warp.shuffle(own, cursor.binary("add", warp.lane, -1)))
     near = warp.ballot(cursor.compare("ule", cursor.binary("add", step, reach), 2 * reach))
     is_whole = cursor.compare("eq", warp.lanes, -1)  # or else lanes that join later might disagree

@@ -1,0 +1,110 @@
+"""Finds the loops that store element after element along a row of the item's own."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from numba_ka.ir.analysis.addresses import Expansion, expand_address
+from numba_ka.ir.analysis.cfg import ControlFlow, Loop
+from numba_ka.ir.analysis.data_flow import derived_from_data
+from numba_ka.ir.analysis.loop_invariants import hoistable_values
+from numba_ka.ir.analysis.points_to import PointsTo, may_alias
+from numba_ka.ir.analysis.uniformity import Uniformity
+from numba_ka.ir.model import Const, Function, Instr, Param, Value, byte_size, constant_of
+from numba_ka.ir.ops import OPS, accessed_type, pointers_accessed
+from numba_ka.ir.passes.loop_form import preheader
+from numba_ka.specialization import Specialization
+from numba_ka.targets.gpu.wide_walks import FEWEST_ROUNDS, is_scattered
+
+_MOST_STORES = 16  # in a round
+
+
+class StoreStream(NamedTuple):
+    """Nothing else in the loop could see its stores, apart from `readers`."""
+
+    loop: Loop
+    array: Param
+    stores: list[Instr]  # in their order
+    step: int  # bytes from each to the next
+    readers: dict[Instr, int]  # loads, each with how many stores ago the stream was at its element
+
+
+def find_store_streams(
+    function: Function, specialization: Specialization, flow: ControlFlow
+) -> Iterator[StoreStream]:
+    """The loops are normalised."""
+    points_to, uniformity = PointsTo(function), Uniformity(function, flow)
+    hoistable, from_data = hoistable_values(function, specialization), derived_from_data(function)
+    for loop in flow.loops.values():
+        limit = constant_of(loop.test.args[1]) if loop.test else None
+        inside = {
+            i: block for block in sorted(loop.blocks, key=flow.position.__getitem__) for i in block.instrs
+        }
+        if (limit and 0 < limit < FEWEST_ROUNDS) or any(
+            OPS[i.op].communicates or OPS[i.op].host for i in inside
+        ):
+            continue
+        own = {instr for instr, block in inside.items() if flow.loop_of[block] is loop}
+        changing = inside.keys() - (own & hoistable)
+        starts = {phi: phi.incoming(preheader(loop, flow)) for phi in loop.header.phis}
+        ragged = {
+            (phi,) for phi, start in starts.items() if start in from_data and not uniformity.is_uniform(start)
+        }
+        arrays = defaultdict[Param, list[Instr]](list)
+        for store, block in inside.items():
+            is_regular = store.op == "store" and store in own and flow.dominates(block, loop.latches[0])
+            if is_regular and isinstance(array := expand_address(store.args[0]).start, Param):
+                arrays[array].append(store)
+        for array, stores in arrays.items():
+            address = expand_address(stores[0].args[0])
+            if not (
+                is_scattered(stores[0], address, uniformity) or any(p in ragged for p, _ in address.terms)
+            ):
+                continue
+            accesses = [
+                instr
+                for instr in inside
+                if any(
+                    may_alias(frozenset({array}), points_to.of(p), specialization.disjoint)
+                    for p in pointers_accessed(instr)
+                )
+            ]
+            if step := _step(address, loop, changing, stores):
+                stream = StoreStream(loop, array, stores, step, {})
+                if own.issuperset(accesses) and _follow(stream, accesses, address):
+                    yield stream
+
+
+def _step(address: Expansion, loop: Loop, changing: Container[Value], stores: list[Instr]) -> int:
+    """If a round moves the address by an element for each of the stores, and otherwise 0."""
+    type, moved = accessed_type(stores[0]), 0
+    if type in ("ptr", "i1") or len(stores) > _MOST_STORES:
+        return 0
+    for product, scale in address.terms:
+        if any(factor in changing for factor in product):
+            increment = loop.increment(product[0]) if len(product) == 1 else None
+            if not isinstance(increment, Const):
+                return 0
+            moved += scale * increment.value
+    return moved // len(stores) if abs(moved) == byte_size(type) * len(stores) else 0
+
+
+def _follow(stream: StoreStream, accesses: list[Instr], first: Expansion) -> bool:
+    """Notes the readers. Says whether every access lies on the stream, and each store comes in its turn."""
+    following, type = first.fixed, accessed_type(stream.stores[0])
+    for access in accesses:
+        if access.op != "load" and access not in stream.stores:
+            return False
+        address = expand_address(access.args[0])
+        behind, rest = divmod(following - address.fixed, stream.step)
+        if rest or accessed_type(access) != type or address._replace(fixed=first.fixed) != first:
+            return False
+        if access.op == "store":
+            if behind or access.alignment < byte_size(type):
+                return False
+            following += stream.step
+        elif behind > 0:
+            stream.readers[access] = behind
+    return True

@@ -1,0 +1,81 @@
+"""An item fills a long row of its own. A target may hold such stores back, and write them together."""
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+
+
+def record(i, ends, history, triples):
+    for k in range(1, history.shape[1]):
+        history[i, k] = (i + 3 * k) % 101
+        if k == ends[i]:
+            break
+    for k in range(triples.shape[1]):
+        total = 0
+        for j in range(k % 3):
+            total += j + i
+        triples[i, k, 0] = total % 50
+        triples[i, k, 1] = k
+        if k == ends[i] + 5:
+            return
+        triples[i, k, 2] = i % 7
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float16, np.float32, np.int64])
+def test_rows_of_any_alignment_whose_loops_end_anywhere(backend, dtype):
+    @ka.kernel
+    def kernel(ends: ka.Const, history, triples):
+        record(ka.index(), ends, history, triples)
+
+    ends = np.random.default_rng(0).integers(0, 130, 70)
+    for length in 101, 96:
+        found = [np.full((70, length, *more), 111, dtype) for more in ((), (3,))]
+        expected = [array.copy() for array in found]
+        for i in range(69):
+            record(i, ends, *expected)
+        kernel(ends, *found, ndrange=69, backend=backend)
+        for own, wanted in zip(found, expected, strict=True):
+            np.testing.assert_array_equal(own, wanted)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_running_sums_along_whole_rows(backend, dtype):
+    @ka.kernel
+    def kernel(x: ka.Const, out):
+        i, total = ka.index(), 0
+        for k in range(x.shape[1]):
+            total += x[i, k]
+            out[i, k] = total
+
+    for length in 67, 80, 128:
+        x = np.random.default_rng(0).integers(-1, 2, (45, length)).astype(dtype)
+        kernel(x, out := np.zeros_like(x), ndrange=45, backend=backend)
+        np.testing.assert_array_equal(out, x.cumsum(1))
+
+
+def sweeps(i, starts, rows, flat):
+    for k in range(2, rows.shape[1]):
+        rows[i, k] = (rows[i, k] + rows[i, k - 1] + 2 * rows[i, k - 2]) % 23
+    for k in range(rows.shape[1] - 2, -1, -1):
+        rows[i, k] = (rows[i, k] + 3 * rows[i, k + 1]) % 29
+    for k in range(starts[i], starts[i + 1]):
+        flat[k] = i + k % 9
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint8, np.int16, np.float64])
+def test_recurrences_in_both_directions_and_ragged_rows(backend, dtype):
+    @ka.kernel
+    def kernel(starts: ka.Const, rows, flat):
+        sweeps(ka.index(), starts, rows, flat)
+
+    rng = np.random.default_rng(0)
+    starts = np.cumsum(rng.integers(0, 90, 41)) - 150
+    for length in 83, 96:
+        found = [rng.integers(0, 20, (40, length)).astype(dtype), np.zeros(starts[-1] + 160, dtype)]
+        expected = [array.copy() for array in found]
+        for i in range(40):
+            sweeps(i, starts, *expected)
+        kernel(starts, *found, ndrange=40, backend=backend)
+        for own, wanted in zip(found, expected, strict=True):
+            np.testing.assert_array_equal(own, wanted)
