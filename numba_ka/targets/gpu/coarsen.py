@@ -36,13 +36,14 @@ from numba_ka.ir.passes.reuse_loads import reuse_loads
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import ArraySpec, Specialization, leaves
-from numba_ka.targets.gpu.grid import Arrangement
+from numba_ka.targets.gpu.grid import SECTOR, Arrangement
 
 _ITEMS = 4  # or half as many, if they are 8 bytes wide
 _LONGEST_GUARDS = 48  # instructions
 _MOST_INSTRUCTIONS = 640  # of all a thread's items together
+_MOST_ROW_BYTES = 96  # of all a thread's items; with more, lines leave the L1 cache half read
 _MOST_SHARING = 6000  # the same, where they share loads
-_FEWEST_LOADS, _MOST_FOR_A_LOAD, _SHARED_PART = 16, 14, 0.65
+_FEWEST_LOADS, _MOST_FOR_A_LOAD, _SHARED_PART = 12, 20, 0.65
 _LEAST_WORK, _SHARED_WORK = 128, 0.85  # with less, an item waits for memory
 _SLOW_MATH = {"fdiv": 8, "sqrt": 8, "pow": 60}
 _FLOAT64_DIVISION, _DIVISION = 12, 20
@@ -92,7 +93,9 @@ def coarsen(
     elif in_row := _has_short_pixels(run, rank - 1):
         items, spacing = _ITEMS, 1
     axis = rank - 1 if in_row else max(rank - 2, 0)
-    if not run.tail and (shared := _items_sharing(run, axis)) > min(items, most):
+    if row_bytes := _bytes_of_long_rows(run, rank - 1):
+        most = min(most, _MOST_ROW_BYTES // row_bytes)
+    elif not run.tail and (shared := _items_sharing(run, axis)) > min(items, most):
         items, spacing, most = shared, 1, shared
     while items > most:
         items //= 2
@@ -118,6 +121,12 @@ def coarsen(
         simplify(function)
         reuse_loads(function, specialization)
     return single._replace(items=items, spacing=spacing, in_row=in_row)
+
+
+def shares_with_neighbours(function: Function, axis: int) -> bool:
+    """Whether `coarsen` would find that a thread's items share enough."""
+    run = _straight_run(function)
+    return run is not None and not run.tail and _items_sharing(run, axis) > 1
 
 
 def _items_sharing(run: _Run, axis: int) -> int:
@@ -171,9 +180,11 @@ def _straight_run(function: Function) -> _Run | None:
         if function.blocks.index(onward[0]) <= function.blocks.index(block):
             return None
         if block.terminator.args:
-            if not all(map(_can_run_early, instrs)) or len(run.guards + instrs) > _LONGEST_GUARDS:
+            steps = [instr for instr in instrs if instr.op != "expect"]
+            if not all(map(_can_run_early, steps)) or len(run.guards + steps) > _LONGEST_GUARDS:
                 return None
-            run.guards.extend(instrs)
+            run.guards.extend(steps)
+            run.conditions.extend((instr.args[0], True) for instr in instrs if instr.op == "expect")
             run.conditions.append((block.terminator.args[0], onward[0] is block.successors[0]))
             instrs.clear()
         block = onward[0]
@@ -208,13 +219,24 @@ def _widest_if_consecutive(run: _Run, specialization: Specialization, alignment:
     return max(sizes, default=None)
 
 
+def _bytes_of_long_rows(run: _Run, axis: int) -> int:
+    """That an item loads from rows of its own, or 0 if it mostly loads from elsewhere."""
+    loads = [instr for instr in run.body if instr.op == "load"]
+    own = [load for load in loads if sum(_steps(load, axis)) >= SECTOR]
+    return sum(byte_size(load.type) for load in own) if 3 * len(own) > len(loads) else 0
+
+
+def _steps(access: Instr, axis: int) -> list[int]:
+    """The constant distances by which the next item's address differs."""
+    terms = split_offset(access.args[0])[1]
+    return [scale for value, scale in terms if (i := defined_by(value, "global_id")) and i.axis == axis]
+
+
 def _has_short_pixels(run: _Run, axis: int) -> bool:
     """Whether it moves only bytes or halves, which with those of its neighbours would make whole words."""
 
     def is_short(access: Instr) -> bool:
-        terms = split_offset(access.args[0])[1]
-        steps = [scale for value, scale in terms if (i := defined_by(value, "global_id")) and i.axis == axis]
-        return accessed_type(access) in ("i8", "i16") and steps in ([1], [2], [3])
+        return accessed_type(access) in ("i8", "i16") and _steps(access, axis) in ([1], [2], [3])
 
     return not run.tail and all(is_short(instr) for instr in run.body if instr.op in ACCESSES)
 

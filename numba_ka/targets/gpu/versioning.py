@@ -12,6 +12,7 @@ from numba_ka.ir.edit import Builder, rewrite, split_block
 from numba_ka.ir.model import FLOATS, Block, Function, Instr, Value, defined_by, i64, operands_first
 from numba_ka.ir.ops import ACCESSES, FLOAT_BINARY, PURE
 from numba_ka.ir.passes.expand import expand_where
+from numba_ka.ir.passes.index_splitting import assume_row_interior
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.remainders import find_remainders
 from numba_ka.ir.passes.reuse_loads import reuse_loads
@@ -21,7 +22,7 @@ from numba_ka.ir.passes.unroll import moves_along_row, unroll_constant_loops
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import Specialization
 from numba_ka.targets.gpu.arrange import arrange
-from numba_ka.targets.gpu.coarsen import coarsen
+from numba_ka.targets.gpu.coarsen import coarsen, shares_with_neighbours
 from numba_ka.targets.gpu.grid import Arrangement, Hardware
 from numba_ka.targets.gpu.jam import jam_loops
 
@@ -48,7 +49,8 @@ def version_and_coarsen(
     single = arrange(unrolled, len(specialization.groupsize), hardware, threads)
     if reshape:
         reshape(unrolled, single.threads)
-    usual, scatters = _usual_version(unrolled, specialization), not threads and function.uses("atomic")
+    usual = _interior_version(unrolled, specialization) or _usual_version(unrolled, specialization)
+    scatters = not threads and function.uses("atomic")
     if usual is None:
         function.blocks = unrolled.blocks
     if jam := jam_loops(function, usual or unrolled, specialization, single):
@@ -82,6 +84,23 @@ def _usual_version(function: Function, specialization: Specialization) -> Functi
     reuse_loads(usual, specialization)  # of indices that no longer wrap
     _mask_starts(usual)
     return usual
+
+
+def _interior_version(function: Function, specialization: Specialization) -> Function | None:
+    """For the rows of a long stencil that no wrap or clamp reaches, where neighbours share the most.
+
+    A warp lies along the last axis, so few warps take both versions.
+    """
+    axis = len(specialization.groupsize) - 2
+    if axis < 0 or ControlFlow(function).loops:
+        return None
+    find_remainders(inner := function.copy(), specialization)
+    if not assume_row_interior(inner, specialization, axis, fewest=1):
+        return None
+    assume_ordinary(inner, specialization, in_loops=False, periods=True)
+    simplify_with_ranges(inner, specialization)
+    reuse_loads(inner, specialization)
+    return inner if shares_with_neighbours(inner, axis) else None
 
 
 def _mask_starts(function: Function) -> None:

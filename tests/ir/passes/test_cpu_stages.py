@@ -1,9 +1,9 @@
 """What neighbouring items share, and the stages that compute it."""
 
 from numba_ka.ir.analysis.formulas import Formulas
+from numba_ka.ir.passes.index_splitting import keep_box_interior
 from numba_ka.ir.passes.simplify import remove_dead_branches
 from numba_ka.ir.verify import verify
-from numba_ka.targets.cpu.codegen.passes.index_splitting import keep_box_interior
 from numba_ka.targets.cpu.codegen.passes.stages import Margins, cut_into_stages
 from tests.ir.passes.support import check, check_unchanged, find, launch, parse
 

@@ -100,3 +100,12 @@ def test_neighbours_run_together_where_they_share_costly_work(step, items):
     )
     arrangement = coarsen(parse(guarded(work=powers)), LAUNCH, SINGLE)
     assert (arrangement.items, arrangement.spacing == 1) == (items, step == 1)
+
+
+@pytest.mark.parametrize(("fields", "items"), [(3, 4), (10, 2), (16, 1)])
+def test_a_thread_takes_fewer_items_the_longer_their_rows(fields, items):
+    loads = f"%first: i64 = mul %i, {4 * fields}:i64\n%row: ptr = ptradd %q, %first" + "".join(
+        f"\n%at{k}: ptr = ptradd %row, {4 * k}:i64\n%field{k}: i32 = load[4] %at{k}\nstore[4] %at, %field{k}"
+        for k in range(fields)
+    )
+    assert coarsen(parse(guarded(work=loads)), LAUNCH, SINGLE).items == items

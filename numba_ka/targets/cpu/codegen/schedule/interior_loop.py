@@ -15,6 +15,7 @@ from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.analysis.read_only import invariant_loads
 from numba_ka.ir.model import BITS, Function, Instr
 from numba_ka.ir.ops import ACCESSES
+from numba_ka.ir.passes.index_splitting import RowInterior, keep_row_interior
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.optimism import merge_expectations
 from numba_ka.ir.passes.window_loops import assume_modest_windows
@@ -24,7 +25,6 @@ from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.ops import PLAIN
 from numba_ka.targets.cpu.codegen.emit.text import Code, Reg
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
-from numba_ka.targets.cpu.codegen.passes.index_splitting import RowInterior, keep_row_interior
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.passes.rebase_neighbours import rebase_neighbours
 from numba_ka.targets.cpu.codegen.passes.speculate_loads import speculate_enclosed_loads

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Function, Instr, Value
 from numba_ka.ir.passes.carried_integers import assume_small_carries
+from numba_ka.ir.passes.index_splitting import assume_row_interior
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.optimism import assume_ordinary, merge_expectations
 from numba_ka.ir.passes.short_sums import assume_short_sums
@@ -21,7 +22,6 @@ from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory.logged_atomics import with_and_without_logs
 from numba_ka.targets.cpu.codegen.memory.prefetch import Prefetcher
 from numba_ka.targets.cpu.codegen.memory.row_streams import RowStreams
-from numba_ka.targets.cpu.codegen.passes.index_splitting import assume_row_interior
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.passes.narrow_indices import narrow_indices
 from numba_ka.targets.cpu.codegen.passes.prefetch_walks import prefetch_next_walks

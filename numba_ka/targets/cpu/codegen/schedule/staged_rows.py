@@ -10,6 +10,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from numba_ka.ir.model import Function
+from numba_ka.ir.passes.index_splitting import RowInterior, keep_box_interior
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.unroll import unroll_constant_loops
 from numba_ka.specialization import SMALL_LIMIT
@@ -18,7 +19,6 @@ from numba_ka.targets.cpu.codegen.emit.ops import PLAIN
 from numba_ka.targets.cpu.codegen.emit.position_counter import row_major
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant
 from numba_ka.targets.cpu.codegen.passes.fast_math import settle_fast_math
-from numba_ka.targets.cpu.codegen.passes.index_splitting import RowInterior, keep_box_interior
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
 from numba_ka.targets.cpu.codegen.passes.stage_choice import may_repeat_work
 from numba_ka.targets.cpu.codegen.passes.stages import Stages, cut_into_stages

@@ -51,10 +51,12 @@ def keep_box_interior(function: Function, specialization: Specialization) -> lis
 
 
 @ir_pass
-def assume_row_interior(function: Function, specialization: Specialization, axis: int) -> bool:
+def assume_row_interior(
+    function: Function, specialization: Specialization, axis: int, fewest: int = _MANY
+) -> bool:
     """Says whether it found enough to assume. Its `expect` stands at the start."""
     found = _Splitting(function, specialization, axis, only_likely=True)
-    if len(found.replacements) < _MANY:
+    if len(found.replacements) < fewest:
         return False
     interior = found.apply(function)
     builder = Builder(interior.bounds.blocks[0].instrs[:-1])

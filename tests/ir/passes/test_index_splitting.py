@@ -5,10 +5,10 @@ import pytest
 from numba_ka.ir.analysis.neighbours import find_neighbourhoods
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.model import Param, i64
+from numba_ka.ir.passes.index_splitting import assume_row_interior, keep_row_interior
 from numba_ka.ir.text_reader import read_text
 from numba_ka.targets.cpu.codegen.passes.checkerboard import keep_one_colour
 from numba_ka.targets.cpu.codegen.passes.delinearise import delinearise, find_divisors
-from numba_ka.targets.cpu.codegen.passes.index_splitting import assume_row_interior, keep_row_interior
 from numba_ka.targets.cpu.codegen.passes.rebase_neighbours import rebase_neighbours
 from numba_ka.targets.cpu.codegen.passes.speculate_loads import speculate_enclosed_loads
 from tests.ir.passes.interpreter import run_group
