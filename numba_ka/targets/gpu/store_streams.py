@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import Expansion, expand_address
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
-from numba_ka.ir.analysis.data_flow import derived_from_data
 from numba_ka.ir.analysis.loop_invariants import hoistable_values
 from numba_ka.ir.analysis.points_to import PointsTo, may_alias
 from numba_ka.ir.analysis.uniformity import Uniformity
@@ -36,7 +35,7 @@ def find_store_streams(
 ) -> Iterator[StoreStream]:
     """The loops are normalised."""
     points_to, uniformity = PointsTo(function), Uniformity(function, flow)
-    hoistable, from_data = hoistable_values(function, specialization), derived_from_data(function)
+    hoistable = hoistable_values(function, specialization)
     for loop in flow.loops.values():
         limit = constant_of(loop.test.args[1]) if loop.test else None
         inside = {
@@ -48,10 +47,8 @@ def find_store_streams(
             continue
         own = {instr for instr, block in inside.items() if flow.loop_of[block] is loop}
         changing = inside.keys() - (own & hoistable)
-        starts = {phi: phi.incoming(preheader(loop, flow)) for phi in loop.header.phis}
-        ragged = {
-            (phi,) for phi, start in starts.items() if start in from_data and not uniformity.is_uniform(start)
-        }
+        entry = preheader(loop, flow)
+        apart = {(phi,) for phi in loop.header.phis if not uniformity.is_uniform(phi.incoming(entry))}
         arrays = defaultdict[Param, list[Instr]](list)
         for store, block in inside.items():
             is_regular = store.op == "store" and store in own and flow.dominates(block, loop.latches[0])
@@ -60,7 +57,7 @@ def find_store_streams(
         for array, stores in arrays.items():
             address = expand_address(stores[0].args[0])
             if not (
-                is_scattered(stores[0], address, uniformity) or any(p in ragged for p, _ in address.terms)
+                is_scattered(stores[0], address, uniformity) or any(p in apart for p, _ in address.terms)
             ):
                 continue
             accesses = [

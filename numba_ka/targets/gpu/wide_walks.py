@@ -82,7 +82,7 @@ def is_scattered(access: Instr, address: Expansion, uniformity: Uniformity) -> b
 
 
 def _is_plain(loop: Loop) -> bool:
-    if loop.children or loop.exits != [(loop.header, loop.header.successors[-1])]:
+    if loop.children or (loop.header, loop.header.successors[-1]) not in loop.exits:
         return False
     return not any(instr.op in MEETINGS for block in loop.blocks for instr in block.instrs)
 
@@ -124,10 +124,13 @@ class _Widener:
         return _Count(counter, start, limit)
 
     def _walks(self, loop: Loop, inside: set[Instr], count: _Count) -> list[_Walk]:
-        """The accesses that every round makes, each to the element after the last round's."""
-        walks = []
+        """The accesses that every round makes, each to the element after the last round's.
+
+        If the loop ends early, a piece reaches past the last of them, but never into another page.
+        """
+        walks, ends = [], [*loop.latches, *(source for source, _ in loop.exits if source is not loop.header)]
         for block in sorted(loop.blocks - {loop.header}, key=self.flow.position.__getitem__):
-            for instr in block.instrs if self.flow.dominates(block, loop.latches[0]) else ():
+            for instr in block.instrs if all(self.flow.dominates(block, end) for end in ends) else ():
                 if instr.op in ("load", "store") and accessed_type(instr) not in ("ptr", "i1"):
                     (array, terms, fixed), size = (
                         expand_address(instr.args[0]),

@@ -60,7 +60,9 @@ def _mostly_loads(function: Function, stores: set[Instr]) -> bool:
 
 def _is_whole_row(group: InterleaveGroup, axis: int) -> bool:
     """Whether the next item's fields are likely to follow, and a row is longer than one wide store."""
-    if group.size < 4 or len(group.fields) * group.size != group.extent or group.extent <= WIDE:
+    if len(group.fields) * group.size != group.extent or group.extent <= WIDE:
+        return False
+    if group.size == 1 and group.extent % WIDE == 0:  # see `store_words`
         return False
     if any(field.access.alignment < group.size for field in group.fields):
         return False
