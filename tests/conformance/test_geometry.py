@@ -136,3 +136,17 @@ def test_the_number_of_groups_along_a_short_axis_without_any_use_of_groups(backe
     scales, out = np.array([1, 10, 100]), np.zeros((500, 3), np.int64)
     kernel(scales, out, ndrange=out.shape, groupsize=(16, 2), backend=backend)
     np.testing.assert_array_equal(out, scales * 2 + 32 + np.arange(500)[:, None])
+
+
+@pytest.mark.parametrize("axes", [(1, 0), (2, 1, 0), (0, 2, 1), (1, 2, 0), (3, 2, 1, 0)])
+def test_each_item_runs_once_whichever_axis_is_contiguous(backend, axes):
+    @ka.kernel
+    def kernel(weights: ka.Const, out):
+        position = ka.indices()
+        out[tuple([position[axis] for axis in axes])] += weights[position[0]] * ka.index()
+
+    for shape in (70, 5, 41, 3)[: len(axes)], (3, 130, 2, 9)[: len(axes)]:
+        weights, out = np.arange(shape[0]), np.ones([shape[axis] for axis in axes], np.int64)
+        kernel(weights, out, ndrange=shape, backend=backend)
+        expected = 1 + np.indices(shape)[0] * np.arange(out.size).reshape(shape)
+        np.testing.assert_array_equal(out, expected.transpose(axes))

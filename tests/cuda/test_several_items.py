@@ -123,3 +123,18 @@ def test_scores_of_any_size(backend, scores):
                 np.maximum(expected, score),
             )
     np.testing.assert_array_equal(found, expected)
+
+
+def test_jammed_items_of_a_launch_whose_first_axis_is_contiguous(backend):
+    @ka.kernel
+    def kernel(limits: ka.Const, out):
+        x, y = ka.indices()
+        total = 0
+        for j in range(limits.size - 1):
+            total += x + 3 * y < limits[j] * limits[j] - limits[j + 1]
+        out[y, x] += total
+
+    limits, out = np.random.default_rng(1).integers(0, 50, 99), np.ones((333, 1001), np.int64)
+    kernel(limits, out, ndrange=(1001, 333))
+    y, x = np.indices(out.shape)
+    np.testing.assert_array_equal(out, 1 + sum(x + 3 * y < n for n in limits[:-1] ** 2 - limits[1:]))

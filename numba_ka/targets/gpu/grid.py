@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from numba_ka.interface.geometry import Geometry
 from numba_ka.specialization import Parameter
 
 XYZ = tuple[int, int, int]
+_Extent = TypeVar("_Extent")
 
 # The index of a launch's first block along x, y and z. No argument has their path.
 FIRST_BLOCK = tuple(Parameter("value", "i64", (-2,), axis) for axis in range(3))
@@ -44,6 +45,7 @@ class Arrangement(NamedTuple):
     spacing: int = 1  # between a thread's items
     in_row: bool = False  # they are neighbours along the last axis, whatever the rank
     jammed: bool = False  # they lie a `jam_spacing` apart, and some threads take one: see `jam`
+    order: tuple[int, ...] = ()  # in which free blocks take the launch's axes: see `axis_order`
 
     @classmethod
     def of_groups(cls, hardware: Hardware, groupsize: tuple[int, ...]) -> Arrangement:
@@ -60,12 +62,15 @@ class Arrangement(NamedTuple):
         if self.grouped:
             block, counts = self.block, fold_axes(geometry.num_groups)
         else:
-            block, counts = self._free_shape(geometry.ndrange)
+            block, counts = self._free_shape(self.ordered(geometry.ndrange))
         largest = self.hardware.largest_grid
         starts = (range(0, count, most) for count, most in zip(counts, largest, strict=True))
         for first in itertools.product(*starts):
             x, y, z = (min(n - f, most) for n, f, most in zip(counts, first, largest, strict=True))
             yield (x, y, z), block, (first[0], first[1], first[2])
+
+    def ordered(self, extents: Sequence[_Extent]) -> tuple[_Extent, ...]:
+        return tuple([extents[axis] for axis in self.order] or extents)
 
     def jam_spacing(self, ndrange: tuple[int, ...]) -> int:
         is_large = math.prod(ndrange) >= self.items * FEWEST_JAMMED

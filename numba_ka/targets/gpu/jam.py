@@ -48,7 +48,7 @@ def jam_loops(
     if (items := jam.items(specialization)) < 2:
         return None
     builder, restart, alone = Builder((entry := Block()).instrs), Block(), Block()
-    spacing = _spacing(builder, function, rank, items)
+    spacing = _spacing(builder, function, single.ordered(range(rank)), items)
     position = builder.emit("global_id", "i64", attr=axis)
     jam.write([builder.binary("add", position, builder.binary("mul", spacing, n)) for n in range(items)])
     builder.branch(builder.compare("slt", position, spacing), together.blocks[0], alone)
@@ -57,9 +57,10 @@ def jam_loops(
     return single._replace(items=items, jammed=True), restart
 
 
-def _spacing(builder: Builder, function: Function, rank: int, items: int) -> Value:
+def _spacing(builder: Builder, function: Function, axes: tuple[int, ...], items: int) -> Value:
     """As `Arrangement.jam_spacing`."""
-    extents: list[Value] = [geometry(function, "ndrange", axis) for axis in range(rank)]
+    extents: list[Value] = [geometry(function, "ndrange", axis) for axis in axes]
+    rank = len(axes)
     is_large = builder.compare("sge", reduce(partial(builder.binary, "mul"), extents), items * FEWEST_JAMMED)
     whole = builder.binary("and", builder.binary("udiv", extents[jam_axis(rank)], items), -jam_unit(rank))
     return builder.select(is_large, whole, 0)

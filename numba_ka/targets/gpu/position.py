@@ -82,7 +82,8 @@ class _Positions:
         return self._exact("add", index, self._word(self.function.param(FIRST_BLOCK[axis])))
 
     def _axes(self, xyz: list[Value], role: str) -> list[Value]:
-        leading = [self._word(geometry(self.function, role, axis)) for axis in range(self.rank - 2)]
+        axes = self.arrangement.ordered(range(self.rank))
+        leading = [self._word(geometry(self.function, role, axis)) for axis in axes[:-2]]
         return [*self._unfold(xyz[2], leading), xyz[1], xyz[0]][-self.rank :]
 
     def _unfold(self, linear: Value, extents: list[Value]) -> list[Value]:

@@ -22,6 +22,7 @@ from numba_ka.ir.passes.unroll import moves_along_row, unroll_constant_loops
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import Specialization
 from numba_ka.targets.gpu.arrange import arrange
+from numba_ka.targets.gpu.axis_order import order_axes
 from numba_ka.targets.gpu.coarsen import coarsen, shares_with_neighbours
 from numba_ka.targets.gpu.grid import Arrangement, Hardware
 from numba_ka.targets.gpu.jam import jam_loops
@@ -44,9 +45,10 @@ def version_and_coarsen(
 
     `reshape` gets the kernel once its loops are written out, and the most threads that a block will have.
     """
+    order = order_axes(function, len(specialization.groupsize))
     unrolled = function.copy()
     unroll_constant_loops(unrolled, _UNROLL_BUDGET, _BUDGET_TO_SHARE_WORK, _shares_work)
-    single = arrange(unrolled, len(specialization.groupsize), hardware, threads)
+    single = arrange(unrolled, len(specialization.groupsize), hardware, threads)._replace(order=order)
     if reshape:
         reshape(unrolled, single.threads)
     usual = _interior_version(unrolled, specialization) or _usual_version(unrolled, specialization)

@@ -154,3 +154,16 @@ def test_a_long_loop_is_written_out_if_its_float_counter_then_folds(step, loops)
     body = body.replace("test:", "test:\n%scale: double = phi start 1.0:double, round %higher")
     function = transformed(version_and_coarsen, body, LAUNCH, HARDWARE)
     assert len(ControlFlow(function).loops) == loops
+
+
+@pytest.mark.parametrize(("test_first", "widest"), [(False, 16), (True, 4)])
+def test_a_row_that_may_be_left_early_is_widened_if_each_round_loads_before_that(test_first, widest):
+    place = "%item: i64 = global_id[0]\n%row: i64 = mul %item, 400:i64\n%j: i64 = add %row, %i\n"
+    leave = "%found: i1 = icmp[eq] %i, %k\nbr %found, early, onward\nearly:\nret\nonward:\n"
+    steps = [load("x", "%j"), leave]
+    body = counted_loop("0:i64", "%n", place + "".join(steps[:: -1 if test_first else 1]) + store("%x", "%j"))
+    body = body.replace("round %next", "onward %next")
+    function = transformed(widen_walks, body, ALIGNED)
+    assert max(access.alignment for access in find(function, "load")) == widest
+    for count, end in (11, 0), (11, 5), (11, 9), (11, 50), (3, 2):
+        assert behaviour(function, count, end)[0] == behaviour(parse(body), count, end)[0]
