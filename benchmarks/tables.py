@@ -34,7 +34,7 @@ def _application_sets(tuned: float, later: float) -> list[tuple[tuple[str, ...],
     return [
         (apps.TUNED, ", the twenty", tuned),
         (apps.LATE, ", the late twenty-four", later),
-        (apps.UNSEEN, ", the unseen six", later),
+        (apps.NEWEST, ", the newest six", later),
     ]
 
 

@@ -56,8 +56,8 @@ LATE = (
     "jaccard_similarity",
     "lens_undistortion",
 )
-# Never tuned on, so the best guide to a user's own code.
-UNSEEN = (
+# Written last. Their first ratios, which docs/performance.md gives, are the best guide to a user's own code.
+NEWEST = (
     "airfoil_fluxes",
     "rainflow_counting",
     "adpcm_decoding",
@@ -65,7 +65,7 @@ UNSEEN = (
     "flame_temperature",
     "geomagnetic_field",
 )
-ALL = TUNED + LATE + UNSEEN
+ALL = TUNED + LATE + NEWEST
 
 
 def load(name: str) -> Application:
