@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from numba_ka.ir.analysis.addresses import Expansion, expand_address
+from numba_ka.ir.analysis.addresses import Expansion, expand_address, split_pointer
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.loop_invariants import hoistable_values
 from numba_ka.ir.analysis.points_to import PointsTo, may_alias
 from numba_ka.ir.analysis.uniformity import Uniformity
-from numba_ka.ir.model import Const, Function, Instr, Param, Value, byte_size, constant_of
+from numba_ka.ir.model import Block, Const, Function, Instr, Param, Value, byte_size, constant_of
 from numba_ka.ir.ops import OPS, accessed_type, pointers_accessed
 from numba_ka.ir.passes.loop_form import preheader
 from numba_ka.specialization import Specialization
@@ -36,42 +36,42 @@ def find_store_streams(
     """The loops are normalised."""
     points_to, uniformity = PointsTo(function), Uniformity(function, flow)
     hoistable = hoistable_values(function, specialization)
-    for loop in flow.loops.values():
-        limit = constant_of(loop.test.args[1]) if loop.test else None
-        inside = {
-            i: block for block in sorted(loop.blocks, key=flow.position.__getitem__) for i in block.instrs
-        }
-        if (limit and 0 < limit < FEWEST_ROUNDS) or any(
-            OPS[i.op].communicates or OPS[i.op].host for i in inside
-        ):
-            continue
-        own = {instr for instr, block in inside.items() if flow.loop_of[block] is loop}
-        changing = inside.keys() - (own & hoistable)
-        entry = preheader(loop, flow)
+
+    def may_access(instr: Instr, array: Param) -> bool:
+        roots = map(points_to.of, pointers_accessed(instr))
+        return any(may_alias(frozenset({array}), each, specialization.disjoint) for each in roots)
+
+    for loop in filter(_may_delay_stores, flow.loops.values()):
+        blocks = sorted(loop.blocks, key=flow.position.__getitem__)
+        inside = [instr for block in blocks for instr in block.instrs]
+        own = {instr for block in blocks if flow.loop_of[block] is loop for instr in block.instrs}
+        changing, entry = {*inside} - (own & hoistable), preheader(loop, flow)
         apart = {(phi,) for phi in loop.header.phis if not uniformity.is_uniform(phi.incoming(entry))}
-        arrays = defaultdict[Param, list[Instr]](list)
-        for store, block in inside.items():
-            is_regular = store.op == "store" and store in own and flow.dominates(block, loop.latches[0])
-            if is_regular and isinstance(array := expand_address(store.args[0]).start, Param):
-                arrays[array].append(store)
-        for array, stores in arrays.items():
-            address = expand_address(stores[0].args[0])
-            if not (
-                is_scattered(stores[0], address, uniformity) or any(p in apart for p, _ in address.terms)
-            ):
-                continue
-            accesses = [
-                instr
-                for instr in inside
-                if any(
-                    may_alias(frozenset({array}), points_to.of(p), specialization.disjoint)
-                    for p in pointers_accessed(instr)
-                )
-            ]
-            if step := _step(address, loop, changing, stores):
+        for array, stores in _regular_stores(loop, blocks, flow).items():
+            first = expand_address(stores[0].args[0])
+            scatters = is_scattered(stores[0], first, uniformity) or any(p in apart for p, _ in first.terms)
+            if scatters and (step := _step(first, loop, changing, stores)):
                 stream = StoreStream(loop, array, stores, step, {})
-                if own.issuperset(accesses) and _follow(stream, accesses, address):
+                accesses = [instr for instr in inside if may_access(instr, array)]
+                if own.issuperset(accesses) and _follow(stream, accesses, first):
                     yield stream
+
+
+def _may_delay_stores(loop: Loop) -> bool:
+    limit = constant_of(loop.test.args[1]) if loop.test else None
+    ops = (OPS[instr.op] for block in loop.blocks for instr in block.instrs)
+    return not (limit and 0 < limit < FEWEST_ROUNDS) and not any(op.communicates or op.host for op in ops)
+
+
+def _regular_stores(loop: Loop, blocks: list[Block], flow: ControlFlow) -> dict[Param, list[Instr]]:
+    """Those that each whole round makes once, by their array."""
+    found = defaultdict[Param, list[Instr]](list)
+    for block in blocks:
+        is_regular = flow.loop_of[block] is loop and flow.dominates(block, loop.latches[0])
+        for instr in block.instrs if is_regular else ():
+            if instr.op == "store" and isinstance(array := split_pointer(instr.args[0])[0], Param):
+                found[array].append(instr)
+    return found
 
 
 def _step(address: Expansion, loop: Loop, changing: Container[Value], stores: list[Instr]) -> int:
