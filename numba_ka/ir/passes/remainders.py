@@ -45,7 +45,10 @@ def find_remainders(function: Function, specialization: Specialization) -> None:
 
 
 def _wrap_once(function: Function, specialization: Specialization) -> None:
-    """A neighbour's neighbour: `((i - 1) % n - 1) % n` is `(i - 2) % n`."""
+    """A neighbour's neighbour: `((i - 1) % n - 1) % n` is `(i - 2) % n`.
+
+    Other indices may lie many periods out, and each neighbour would then take a division.
+    """
     flow, sums = ControlFlow(function), dict[Instr, tuple[Value, int]]()
     ranges = cache(lambda: Ranges(function, specialization, flow))  # most kernels have no such index
     for instr in (instr for block in flow.order for instr in block.instrs):
@@ -53,7 +56,8 @@ def _wrap_once(function: Function, specialization: Specialization) -> None:
             inner, step = split_neighbour(instr.args[0])
             if isinstance(inner, Instr) and inner.op == "floor_rem" and inner.args[1] == instr.args[1]:
                 start, first = sums.get(inner) or split_neighbour(inner.args[0])
-                if max(map(abs, (*ranges().of(start), *ranges().of(inner)))) < _LIMIT:
+                is_near = inner in sums or (first and defined_by(start, "global_id"))
+                if is_near and max(ranges().of(start)[1], ranges().of(inner)[1]) < _LIMIT:
                     sums[instr] = start, first + step
 
     def expand(instr: Instr, builder: Builder) -> None:

@@ -40,11 +40,11 @@ def test_the_expansion_is_right_near_and_far(period):
         assert run_group(function, row(1), {(1,): period - 1, (3,): value})[0,] == {0: value % period}
 
 
-@pytest.mark.parametrize(("start", "left"), [("%x", 1), ("%k", 2)])
-def test_a_neighbours_neighbour_wraps_once_unless_its_index_may_be_huge(start, left):
+@pytest.mark.parametrize(("start", "step", "left"), [("%x", -1, 1), ("%k", -1, 2), ("%x", 0, 2)])
+def test_a_neighbours_neighbour_wraps_once_unless_its_index_may_lie_far_out(start, step, left):
     body = f"""{PERIOD}
         %x: i64 = global_id[0]
-        %before: i64 = add {start}, -1:i64
+        %before: i64 = add {start}, {step}:i64
         %inner: i64 = floor_rem %before, %period
         %further: i64 = add %inner, -2:i64
         """
@@ -53,5 +53,5 @@ def test_a_neighbours_neighbour_wraps_once_unless_its_index_may_be_huge(start, l
     assert sum(instr.op == "floor_rem" for instr in function.instructions()) == left
     for x, period in (0, 7), (2, 7), (5, 7), (1, 2), (0, 1):
         assert run_group(function, [{"global_id": [x]}], {(1,): period - 1, (3,): x})[0,] == {
-            0: (x - 3) % period
+            0: (x + step - 2) % period
         }
