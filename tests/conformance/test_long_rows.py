@@ -79,3 +79,19 @@ def test_recurrences_in_both_directions_and_ragged_rows(backend, dtype):
         kernel(starts, *found, ndrange=40, backend=backend)
         for own, wanted in zip(found, expected, strict=True):
             np.testing.assert_array_equal(own, wanted)
+
+
+@pytest.mark.parametrize(
+    ("fields", "dtype"), [(21, np.uint8), (19, np.bool_), (9, np.int16), (24, np.float16), (13, np.float32)]
+)
+def test_short_rows_of_narrow_elements(backend, fields, dtype):
+    @ka.kernel
+    def kernel(keys: ka.Const, out):
+        i = ka.index()
+        for k in range(fields):
+            out[i, k] = (keys[i] + k) % 7
+
+    keys, out = np.random.default_rng(0).integers(0, 99, 1500, np.int32), np.ones((1500, fields), dtype)
+    kernel(keys, out, ndrange=1499, backend=backend)
+    expected = ((keys[:, None] + np.arange(fields)) % 7).astype(dtype)
+    np.testing.assert_array_equal(out, np.r_[expected[:-1], np.ones((1, fields), dtype)])
