@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial, reduce
 from typing import TypeVar
 
 from numba_ka.ir.model import (
@@ -42,6 +43,9 @@ class Builder:
 
     def binary(self, op: str, left: Value, right: Value | int) -> Instr:
         return self.emit(op, left.type, left, _like(left, right))
+
+    def product(self, factors: Iterable[Value]) -> Value:
+        return reduce(partial(self.binary, "mul"), factors)
 
     def compare(self, predicate: str, left: Value, right: Value | int) -> Instr:
         return self.emit("icmp", "i1", left, _like(left, right), attr=predicate)

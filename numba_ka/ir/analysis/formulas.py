@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import expand_address
@@ -84,6 +85,7 @@ class Formulas:
             return self.values.get(value)
         return self._intern(value, value, (), (False, False)).at(0, 0)
 
+    @cached_property
     def certain_loads(self) -> dict[Formula, set[Shift]]:
         """The shifts at which each item loads, whichever way it goes."""
         ahead: dict[Block, set[Shifted]] = {}

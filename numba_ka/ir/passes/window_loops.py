@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Iterator
-from functools import cache, partial, reduce
+from functools import cache
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import Product, expand_sum
@@ -85,10 +85,11 @@ def assume_modest_windows(function: Function, specialization: Specialization) ->
 def _assume_whole_chunks(function: Function, specialization: Specialization) -> bool:
     """As in `range(i * size, min(i * size + size, n))`, which only the last item cuts short."""
     flow, ends = normalize(function), dict[Value, Value]()
+    uniforms = cache(lambda: launch_uniforms(function, can_speculate))  # most kernels have no such loop
     for _, test, start in _counting_loops(flow):
         clamp = test.args[1]
         if isinstance(clamp, Instr) and clamp.operation == "smin":
-            uniform, first = launch_uniforms(function, can_speculate), expand_sum(start, _DEEPEST)
+            uniform, first = uniforms(), expand_sum(start, _DEEPEST)
             is_sliding = any(len(term) == 1 == n and term[0] not in uniform for term, n in first.items())
             for end, limit in () if is_sliding else (clamp.args, clamp.args[::-1]):
                 length = dict(expand_sum(end, _DEEPEST).items() ^ first.items())
@@ -202,7 +203,7 @@ def _total(builder: Builder, terms: _Sum, anew: bool = False) -> Value:
     total: Value = i64(0)
     for term, scale in terms.items():
         factors = [builder.recompute(each, {}, without=Flags.NO_WRAP) if anew else each for each in term]
-        total = builder.binary("add", total, reduce(partial(builder.binary, "mul"), [*factors, i64(scale)]))
+        total = builder.binary("add", total, builder.product([*factors, i64(scale)]))
     return total
 
 

@@ -9,6 +9,7 @@ from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.model import Function, Param, Value
 from numba_ka.ir.ops import ACCESSES, PURE
+from numba_ka.ir.passes.axes import ending_in, renumber_axes
 from numba_ka.targets.gpu.grid import SECTOR
 
 _STORE_WEIGHT = 2  # the L1 cache serves scattered loads, but every store passes it
@@ -19,11 +20,7 @@ def order_axes(function: Function, rank: int) -> tuple[int, ...]:
     """Gives the launch's axes from the slowest to the fastest. `global_id` then counts them in that order."""
     jumps, steps = _count_moves(function) if rank > 1 else ({}, set())
     inner = min([rank - 1, *sorted(steps)], key=lambda axis: jumps.get(axis, 0))
-    outer = [axis for axis in range(rank) if axis != inner]
-    order = (*(reversed(outer) if inner == 0 else outer), inner)
-    for instr in function.instructions():
-        if instr.op == "global_id":
-            instr.attr = order.index(instr.axis)
+    renumber_axes(function, order := ending_in(inner, rank))
     return order
 
 

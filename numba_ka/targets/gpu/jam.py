@@ -6,8 +6,6 @@ apart. Each thread from there on takes one of those that are left over, which in
 
 from __future__ import annotations
 
-from functools import partial, reduce
-
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.code_size import size_of
 from numba_ka.ir.analysis.data_flow import derived_from_data
@@ -61,7 +59,7 @@ def _spacing(builder: Builder, function: Function, axes: tuple[int, ...], items:
     """As `Arrangement.jam_spacing`."""
     extents: list[Value] = [geometry(function, "ndrange", axis) for axis in axes]
     rank = len(axes)
-    is_large = builder.compare("sge", reduce(partial(builder.binary, "mul"), extents), items * FEWEST_JAMMED)
+    is_large = builder.compare("sge", builder.product(extents), items * FEWEST_JAMMED)
     whole = builder.binary("and", builder.binary("udiv", extents[jam_axis(rank)], items), -jam_unit(rank))
     return builder.select(is_large, whole, 0)
 

@@ -7,7 +7,6 @@ is left with the last rounds, and with rows that are not aligned.
 from __future__ import annotations
 
 import math
-from functools import partial, reduce
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import Expansion, alignment_of, expand_address
@@ -114,7 +113,7 @@ class _Widener:
         return True
 
     def _count(self, loop: Loop, inside: set[Instr]) -> _Count | None:
-        test = defined_by(loop.header.terminator.args[0], "icmp")
+        test = loop.test
         counter = defined_by(test.args[0], "phi") if test and test.predicate == "slt" else None
         if not test or not counter or loop.increment(counter) != i64(1) or test.args[1] in inside:
             return None
@@ -171,7 +170,7 @@ class _Widener:
         stop = builder.binary("add", builder.math("smax", count.limit, count.start), 1 - rounds)
         for walk in walks:
             for pitch in self._pitches(walk, width := _width(walk, rounds)):
-                low_bits = builder.binary("and", _product(builder, pitch), width - 1)
+                low_bits = builder.binary("and", builder.product(pitch), width - 1)
                 stop = builder.select(builder.compare("eq", low_bits, 0), stop, count.start)
         builder.jump(wide)
 
@@ -206,7 +205,7 @@ class _Widener:
         type, width = accessed_type(walk.access), _width(walk, len(accesses))
         row = builder.emit("ptradd", "ptr", walk.address.start, i64(walk.address.fixed))
         for product, scale in (*walk.address.terms, ((done,), walk.size)):
-            row = builder.emit("ptradd", "ptr", row, _product(builder, (*product, i64(scale))))
+            row = builder.emit("ptradd", "ptr", row, builder.product((*product, i64(scale))))
         for number, access in enumerate(accesses):
             offset = number * walk.size
             place, alignment = builder.emit("ptradd", "ptr", row, i64(offset)), math.gcd(offset, width)
@@ -225,7 +224,3 @@ class _Widener:
 
 def _width(walk: _Walk, rounds: int) -> int:
     return min(walk.size * rounds, WIDE)
-
-
-def _product(builder: Builder, factors: tuple[Value, ...]) -> Value:
-    return reduce(partial(builder.binary, "mul"), factors)

@@ -67,10 +67,8 @@ class Routines:
         kind, name = self.kind, f"ka_apply_{self.log_suffix}"
         with self._define(name, _OFFSETS, _VALUES, _COUNT, _ORIGIN) as code:
             start = _ZERO
-            for batch, spacing in [(BATCH, _SPACING)] * (kind.operation not in ORDERED) + [
-                (BATCH, 1),
-                (1, 1),
-            ]:
+            spaced = [] if kind.operation in ORDERED else [(BATCH, _SPACING)]
+            for batch, spacing in (*spaced, (BATCH, 1), (1, 1)):
                 stop = code.binary("and", _COUNT, -batch * spacing)
                 with (
                     code.when(code.compare("slt", start, stop)),

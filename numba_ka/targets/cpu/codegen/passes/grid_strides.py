@@ -13,7 +13,18 @@ from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rename_predecessor
-from numba_ka.ir.model import Block, Const, Function, Instr, Param, Value, defined_by, i64, operands_first
+from numba_ka.ir.model import (
+    TRUE,
+    Block,
+    Const,
+    Function,
+    Instr,
+    Param,
+    Value,
+    defined_by,
+    i64,
+    operands_first,
+)
 from numba_ka.ir.ops import ATOMICS, GROUP_OPS, MEETINGS, can_speculate
 from numba_ka.ir.passes.loop_form import normalize, preheader
 from numba_ka.ir.passes.simplify import simplify_with_ranges
@@ -129,4 +140,4 @@ def _align(function: Function, loop: Loop, flow: ControlFlow, meets: bool) -> No
     header.instrs.insert(0, walked)
     function.blocks += [guard, end]
     inside = Function([], [block for block in loop.blocks if block is not header])
-    inside.replace({counter: index, test: Const("i1", 1)})
+    inside.replace({counter: index, test: TRUE})

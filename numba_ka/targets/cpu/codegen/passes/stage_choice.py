@@ -115,7 +115,7 @@ def _parts(formula: Formula) -> list[Formula]:
 
 def _candidates(formulas: Formulas, roots: list[Shifted]) -> list[Stage]:
     """The last steps that items share, grouped by their shifts. An operand has no fewer than its user."""
-    certain, shifts = formulas.certain_loads(), formulas.shifts
+    certain, shifts = formulas.certain_loads, formulas.shifts
     safe: set[Formula] = set()  # to compute for other items too
     for formula in sorted(shifts, key=lambda each: each.number):
         operands = (part for each in formula.operands for part in _parts(each.formula) if part in shifts)

@@ -8,7 +8,6 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import NamedTuple
 
-from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.formulas import Formula, Formulas, Index, Product, Shift, Shifted
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
@@ -81,7 +80,7 @@ def cut_into_stages(function: Function, specialization: Specialization) -> Stage
 
 def _forms(function: Function, specialization: Specialization, formulas: Formulas) -> dict[Formula, Kept]:
     """Wide enough for each value that an item uses."""
-    ranges, bounds = Ranges(function, specialization, ControlFlow(function)), dict[Formula, list[int]]()
+    ranges, bounds = Ranges(function, specialization, formulas.flow), dict[Formula, list[int]]()
     for instr, (formula, _) in formulas.values.items():
         bounds.setdefault(formula, []).extend(() if instr.type in (*FLOATS, "ptr") else ranges.of(instr))
     bounds |= {formula: [] for formula in formulas.unnamed}
@@ -122,7 +121,7 @@ def _stage_function(
 
 def _margins(stages: list[Stage], formulas: Formulas) -> list[Margins]:
     """With these, each load of a stage is one that some item is certain to make, and so is safe."""
-    certain, margins = formulas.certain_loads(), [Margins(), Margins()]
+    certain, margins = formulas.certain_loads, [Margins(), Margins()]
     for stage in stages:
         others = {member.formula for other in stages if other is not stage for member in other.members}
         for formula, shift in reached(stage.members, others):
@@ -199,7 +198,7 @@ class _Writer:
             return self.values[formula.at(0, 0)]
 
         def term(product: Product, scale: int) -> Value:
-            return reduce(partial(builder.binary, "mul"), [*map(fixed, product), i64(scale)])
+            return builder.product([*map(fixed, product), i64(scale)])
 
         terms = [term(*each) for each in index.rest if each[0]]
         terms += [

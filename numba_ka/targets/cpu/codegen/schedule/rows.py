@@ -7,6 +7,7 @@ from functools import partial, reduce
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.model import Const, Function, Value
+from numba_ka.ir.passes.axes import renumber_axes
 from numba_ka.ir.passes.declarations import fix_sizes, geometry
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
@@ -50,9 +51,7 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
     if short_rows and axes[-1] == rank - 1:
         _write_flattened(context, function, rank)
         return
-    for instr in function.instructions():
-        if instr.op == "global_id":
-            instr.attr = axes.index(instr.axis)
+    renumber_axes(function, axes)
     extents = [context.inputs[geometry(function, "ndrange", axis)] for axis in axes]
     if rank == 1 and (divisors := _divisors_into_rows(context, function)):
         _write_delinearised(context, function, divisors, extents[0])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from numba_ka.ir.analysis.interleave_groups import accessed_element
 from numba_ka.ir.model import Instr, byte_size
+from numba_ka.ir.passes.axes import ending_in
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 
@@ -34,12 +35,12 @@ def choose_traversal(body: Body, rank: int) -> Traversal:
 
     candidates = [axis for axis in range(rank - 1) if 1 in steps[axis]]
     inner = min([rank - 1, *candidates], key=jumps)
-    outer = [axis for axis in range(rank) if axis != inner][:: -1 if inner == 0 else 1]
+    axes = ending_in(inner, rank)
     blocked = any(
         (along not in (0, 1) and down == 1) or (along != 0 and down == 0 and body.rounds(instr) > 1)
-        for instr, along, down in zip(accesses, steps[inner], steps[outer[-1]], strict=True)
+        for instr, along, down in zip(accesses, steps[inner], steps[axes[-2]], strict=True)
     )
-    return Traversal((*outer, inner), blocked)
+    return Traversal(axes, blocked)
 
 
 def _step(body: Body, access: Instr, axis: int, rank: int) -> int | None:
