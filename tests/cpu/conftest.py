@@ -39,6 +39,7 @@ def choose_version(monkeypatch):
             yield constant("i64", number), start, stop
 
         monkeypatch.setattr(strategies, "each_turn", each_turn)
+        monkeypatch.setattr(strategies, "plan_packets", lambda *_: None)
         return met
 
     return choose

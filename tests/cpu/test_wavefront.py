@@ -9,6 +9,7 @@ import numba_ka as ka
 from numba_ka.native import jit
 from numba_ka.targets.cpu.codegen import Machine
 
+from .support import agree
 from .test_interrupts import signalled
 
 pytestmark = pytest.mark.skipif(not Machine.host().compresses, reason="this processor gets no wavefront")
@@ -17,21 +18,6 @@ pytestmark = pytest.mark.skipif(not Machine.host().compresses, reason="this proc
 @pytest.fixture(autouse=True)
 def only_the_wavefront(choose_version):
     return choose_version(2)
-
-
-def agree(item, shape, *arrays):
-    """`item` takes a position and the arrays, and is run as a helper and as Python."""
-
-    @ka.kernel
-    def kernel(arrays):
-        item(ka.indices(), *arrays)
-
-    ours, theirs = (tuple(array.copy() for array in arrays) for _ in range(2))
-    kernel(ours, ndrange=shape, backend="cpu")
-    for position in np.ndindex(shape):
-        item(position, *theirs)
-    for got, expected in zip(ours, theirs, strict=True):
-        np.testing.assert_array_equal(got, expected)
 
 
 def chains(size, seed=0):

@@ -1,7 +1,8 @@
 import pytest
 
 from numba_ka.ir.analysis.cfg import ControlFlow
-from numba_ka.ir.passes.while_loops import unrotate_counted_loops
+from numba_ka.ir.passes.while_loops import merge_restarts, unrotate_counted_loops
+from numba_ka.ir.verify import verify
 from tests.ir.passes.interpreter import run_group
 from tests.ir.passes.support import find, parse, transformed
 
@@ -48,3 +49,36 @@ def test_the_header_takes_the_test_if_the_guard_is_the_same(changes, tested_firs
     for k in 2, 3, 4, 9:
         numbers = {(1,): 3, (3,): k}
         assert run_group(function, [{}], numbers) == run_group(parse(text), [{}], numbers)
+
+
+@pytest.mark.parametrize(("restart", "loops"), [("", 1), ("store[1] %q, %outer", 2)])
+def test_the_loop_that_continue_adds_is_merged_if_it_only_tests(restart, loops):
+    text = f"""
+        br first
+    first:
+        %outer: i64 = phi start %k, round %less
+        %kept: i64 = phi start 0:i64, round %total
+        {restart}
+        %enters: i1 = icmp[sgt] %outer, 0:i64
+        br %enters, round, end
+    round:
+        %left: i64 = phi first %outer, rest %less
+        %total: i64 = phi first %kept, rest %sum
+        %less: i64 = add %left, -1:i64
+        %third: i64 = urem %less, 3:i64
+        %skips: i1 = icmp[eq] %third, 1:i64
+        br %skips, first, rest
+    rest:
+        %sum: i64 = add %total, %left
+        %more: i1 = icmp[sgt] %less, 0:i64
+        br %more, round, end
+    end:
+        %result: i64 = phi first %kept, rest %sum
+        store[1] %p, %result
+        ret"""
+    function = parse(text)
+    merge_restarts(function, find(function, "phi")[2])
+    verify(function)
+    assert len(ControlFlow(function).loops) == loops
+    for k in range(8):
+        assert run_group(function, [{}], {(3,): k}) == run_group(parse(text), [{}], {(3,): k})

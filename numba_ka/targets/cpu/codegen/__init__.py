@@ -20,6 +20,7 @@ from numba_ka.ir.reports.sites import PrintSite
 from numba_ka.native.jit import Tuning
 from numba_ka.source import Location
 from numba_ka.targets.cpu.atomics import AtomicsCode
+from numba_ka.targets.cpu.codegen.emit.blended_stores import keep_blended_stores
 from numba_ka.targets.cpu.codegen.emit.context import CALLBACK, CALLBACK_CONTEXT, Context
 from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
@@ -76,11 +77,15 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     exclusive = program.specialization.disjoint and not function.uses(*ACQUIRING)
     text = _module(context, parameters, exclusive, merged)
     cost = _cost(program.function)
-    finish = keep_masked_loads if machine.avx512 else widen_masks
+    finish = keep_masked_loads if machine.avx512 else _finish_without_mask_registers
     tuning = Tuning(context.has_scalar_version, finish if machine.x86 and " x i1>" in text else None)
     return Generated(
         text, context.scratch_bytes, cost, barriers, context.remarks.text(), atomics, tuning, context.strip
     )
+
+
+def _finish_without_mask_registers(text: str) -> str:
+    return keep_blended_stores(widen_masks(text))
 
 
 def _fill(context: Context, filling: Filling) -> None:

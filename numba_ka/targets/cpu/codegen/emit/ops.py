@@ -1,6 +1,6 @@
 """The ops that only the CPU's code generator has, and those that it may schedule freely."""
 
-from numba_ka.ir.ops import OPS, PURE, Scope, define
+from numba_ka.ir.ops import OPS, PURE, Scope, Uniform, define
 
 ANY_LANE = define(
     "any_lane", "(i1) -> i1", "True if its operand is, and also if that of another lane is.", owner="cpu"
@@ -32,5 +32,21 @@ ENQUEUE = define(
     "The item waits, with what it has saved, for the state of a wavefront that the attribute numbers.",
     owner="cpu",
     attr=int,
+    state="writes",
+)
+LEADER = define(
+    "leader",
+    "(I...) -> I",
+    "The operand of some active lane, or the greatest of them. A second operand is a guess at it.",
+    owner="cpu",
+    attr=("any", "greatest"),
+    state="reads",
+    uniform=Uniform.IN_SUBGROUP,
+)
+TALLY = define(
+    "tally",
+    "(i64, i64)",
+    "Counts what a round of a packet costs, and what each of its items would cost outside one.",
+    owner="cpu",
     state="writes",
 )

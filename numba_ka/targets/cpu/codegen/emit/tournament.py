@@ -12,6 +12,7 @@ from functools import reduce
 
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant
+from numba_ka.targets.cpu.codegen.emit.thread_record import ThreadRecord
 
 TRIAL_ITEMS = 256
 _TRIAL_TICKS = 16_000  # a trial goes on until the clock can tell
@@ -20,7 +21,6 @@ _REST_PER_LOSS = 100  # items, for each item's worth of time that a round has lo
 _LEAST_REST = 8192
 _WORST_RATIO, _WORST_SCORE = 8.0, 2.0  # an interrupt can make any trial slow
 _MEMORY = 0.75  # of a score, from one round to the next
-_THREAD_BITS, _RECORD_BYTES = 7, 128
 
 # A record: three words, then these three floats for each version.
 _REST, _BEST, _TURN = 0, 8, 16
@@ -56,43 +56,22 @@ def each_turn(
     code.branch(code.compare("slt", end, stop), head)
 
 
-class _Record:
-    """Threads are told apart by their stacks. Two that share a record only choose less well."""
-
+class _Record(ThreadRecord):
     def __init__(self, context: Context, versions: int) -> None:
-        code = self.code = context.code
+        super().__init__(context.code)
         self.versions, self.machine = versions, context.machine
-        name = code.fresh("records")[1:]
-        size = _RECORD_BYTES << _THREAD_BITS
-        code.globals[name] = f"@{name} = internal global [{size} x i8] zeroinitializer, align 64"
-        stack = code.binary("lshr", code.cast("ptrtoint", code.allocate("i8"), "i64"), 20)
-        thread = code.binary("lshr", code.binary("mul", stack, 0x9E3779B97F4A7C15), 64 - _THREAD_BITS)
-        self.address = code.offset(Reg("ptr", 0, "@" + name), code.binary("mul", thread, _RECORD_BYTES))
 
     def clock(self) -> Reg:
         """On Arm the steady counter is always 0. Some other processors trap a read of the cycles."""
         counter = "cycle" if self.machine.x86 or self.machine.arm else "steady"
         return self.code.call(f"llvm.read{counter}counter", "i64", 0)
 
-    def _read(self, element: str, offset: Reg | int) -> Reg:
-        pointer = self.code.offset(self.address, offset)
-        return self.code.let(
-            element, 0, f"load atomic {element}, {pointer} monotonic, align {_align(element)}"
-        )
-
-    def word(self, offset: int) -> Reg:
-        return self._read("i64", offset)
-
-    def set(self, offset: Reg | int, value: Reg) -> None:
-        pointer = self.code.offset(self.address, offset)
-        self.code.do(f"store atomic {value}, {pointer} monotonic, align {_align(value.element)}")
-
     def count(self, turn: Reg, ticks: Reg, items: Reg) -> None:
         code, totals = self.code, []
         for field, amount in (_TICKS, code.intrinsic("smax", ticks, 1)), (_ITEMS, items):
             offset = code.binary("add", code.binary("mul", turn, _VERSION_BYTES), field)
             totals.append(
-                code.binary("fadd", self._read("float", offset), code.cast("sitofp", amount, "float"))
+                code.binary("fadd", self.read("float", offset), code.cast("sitofp", amount, "float"))
             )
             self.set(offset, totals[-1])
         wanted = code.select(
@@ -106,17 +85,16 @@ class _Record:
 
     def _end_round(self) -> None:
         code, starts = self.code, range(0, self.versions * _VERSION_BYTES, _VERSION_BYTES)
-        items = [self._read("float", start + _ITEMS) for start in starts]
+        items = [self.read("float", start + _ITEMS) for start in starts]
         rates = [
-            code.binary("fdiv", self._read("float", s + _TICKS), n)
-            for s, n in zip(starts, items, strict=True)
+            code.binary("fdiv", self.read("float", s + _TICKS), n) for s, n in zip(starts, items, strict=True)
         ]
         least, winner = self._least(rates)
         scores, losses = [], []
         for start, rate, count in zip(starts, rates, items, strict=True):
             ratio = code.intrinsic("minnum", code.binary("fdiv", rate, least), _WORST_RATIO)
             losses.append(code.binary("fmul", code.binary("fsub", ratio, 1.0), count))
-            kept = code.binary("fmul", self._read("float", start + _SCORE), _MEMORY)
+            kept = code.binary("fmul", self.read("float", start + _SCORE), _MEMORY)
             scores.append(code.binary("fadd", kept, code.intrinsic("minnum", ratio, _WORST_SCORE)))
             self.set(start + _SCORE, scores[-1])
             for field in (_TICKS, _ITEMS):
@@ -140,7 +118,3 @@ class _Record:
             least = self.code.select(less, value, least)
             position = self.code.select(less, constant("i64", number), position)
         return least, position
-
-
-def _align(element: str) -> int:
-    return 8 if element == "i64" else 4

@@ -16,11 +16,12 @@ from numba_ka.ir.ops import ACCESSES, ATOMICS, DIVISIONS, OPS, PURE, SUBGROUP_OP
 from numba_ka.specialization import USUAL_PRIMITIVES, Specialization
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
-from numba_ka.targets.cpu.codegen.emit.ops import ANY_LANE, CALL, ENQUEUE, PACKED_MATMUL, PREFETCH
+from numba_ka.targets.cpu.codegen.emit.ops import ANY_LANE, CALL, ENQUEUE, LEADER, PACKED_MATMUL, PREFETCH
 from numba_ka.targets.cpu.codegen.emit.polling import Tolls
 from numba_ka.targets.cpu.codegen.emit.scalarise import each_lane
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
+from numba_ka.targets.cpu.codegen.lanes.leaders import emit_leader
 from numba_ka.targets.cpu.codegen.lanes.masking import Masking, Policy
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.lanes.subgroups import emit_subgroup_operation
@@ -170,6 +171,8 @@ class Body:
         if op == ANY_LANE:
             truth = values.operand(instr.args[0])
             values.bind_scalars(instr, [values.code.any(truth, mask) if truth.lanes else truth])
+        elif op == LEADER:
+            emit_leader(values, instr, mask)
         elif op in PURE:
             values.define(instr, mask)
         elif op == "load":

@@ -16,7 +16,7 @@ from numba_ka.ir.passes.short_sums import assume_short_sums
 from numba_ka.ir.passes.small_factors import assume_small_factors
 from numba_ka.ir.passes.window_loops import assume_modest_windows
 from numba_ka.targets.cpu.codegen.emit.context import Context
-from numba_ka.targets.cpu.codegen.emit.text import Reg, constants
+from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constants
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 from numba_ka.targets.cpu.codegen.memory.logged_atomics import with_and_without_logs
@@ -31,8 +31,16 @@ from numba_ka.targets.cpu.codegen.schedule.width import at_width, plan, waits_in
 _MOST_ITEMS = 2**62  # which spares a guess its test for overflow
 
 
-def _item_number(rank: int, builder: Builder) -> Value:
+def item_number(rank: int, builder: Builder) -> Value:
     return builder.emit("global_id", "i64", attr=rank - 1)
+
+
+def lanes_within(code: Code, lanes: int, first: Reg, start: Reg, stop: Reg) -> Reg:
+    """The mask of the vector that starts at `first`, for the items in a range."""
+    numbers = constants("i32", range(lanes))
+    low = code.resize(code.intrinsic("smax", code.binary("sub", start, first), 0), "i32")
+    high = code.resize(code.intrinsic("smin", code.binary("sub", stop, first), lanes), "i32")
+    return code.binary("and", code.compare("sge", numbers, low), code.compare("slt", numbers, high))
 
 
 def make_usual(context: Context, function: Function, rank: int) -> bool:
@@ -60,7 +68,7 @@ class RowLoop(NamedTuple):
     @classmethod
     def of(cls, context: Context, body: Body, rank: int, lanes: int | None = None) -> RowLoop:
         """It chooses a number of lanes, unless a kernel whose loops follow the data gives one."""
-        specialization, item_number = context.specialization, partial(_item_number, rank)
+        specialization, number = context.specialization, partial(item_number, rank)
         usual = general = body
         if lanes != 1:
             settled = body.function.copy()
@@ -75,15 +83,15 @@ class RowLoop(NamedTuple):
                 usual, general = Body(optimistic, specialization), Body(settled, specialization)
         alike = usual is general
         if lanes is None:
-            usual, gang = plan(context, usual, partial(Gang.of_row, rank), item_number)
+            usual, gang = plan(context, usual, partial(Gang.of_row, rank), number)
         else:
             gang = Gang.of_row(rank, lanes)
-            usual = at_width(context, usual, gang, item_number)
+            usual = at_width(context, usual, gang, number)
         short_rows_wait = lanes is None and rank > 1 and waits_in_a_loop(usual, context.machine, gang)
         edge = gang if gang.lanes == 1 or short_rows_wait else Gang.of_row(rank, context.machine.lanes)
         if alike:
             return cls(context, usual, gang, usual, edge)
-        return cls(context, usual, gang, at_width(context, general, edge, item_number), edge)
+        return cls(context, usual, gang, at_width(context, general, edge, number), edge)
 
     def write(self, outer: Sequence[Reg], start: Reg, stop: Reg, prefetch: bool = True) -> None:
         write = partial(self._write, outer, start, stop, prefetch)
@@ -160,10 +168,7 @@ class RowLoop(NamedTuple):
     def write_masked(self, outer: Sequence[Reg], first: Reg, start: Reg, stop: Reg) -> Reg:
         """One vector of the general version, for its items within the range. Gives the next one's first."""
         code, lanes = self.context.code, self.edge.lanes
-        numbers = constants("i32", range(lanes))
-        low = code.resize(code.intrinsic("smax", code.binary("sub", start, first), 0), "i32")
-        high = code.resize(code.intrinsic("smin", code.binary("sub", stop, first), lanes), "i32")
-        mask = code.both(code.compare("sge", numbers, low), code.compare("slt", numbers, high))
+        mask = lanes_within(code, lanes, first, start, stop)
         with self.context.remarks.silence():
             ids = {"global_id": [*outer, first]}
             self.general.write(self.context, self.edge, mask if lanes > 1 else None, ids, {}, True)

@@ -96,6 +96,8 @@ def _plan(context: Context, function: Function, rank: int, direction: str, block
         context.remarks.summarise(
             f"No groups: items run {both.lanes} at a time, {others} if that is faster, {direction}."
         )
+        if both.packets:
+            context.remarks.summarise("Neighbours that walk the same tree or list run as packets.")
         return both
     row = RowLoop.of(context, body, rank)
     context.remarks.summarise(f"No groups: items run {row.gang.lanes} at a time, {direction}.")

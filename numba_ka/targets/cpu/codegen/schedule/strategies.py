@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.analysis.data_flow import derived_from
@@ -21,6 +22,7 @@ from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_ad
 from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_byte_sums, unroll_row_walks
 from numba_ka.targets.cpu.codegen.passes.small_integers import sum_small_terms_first
 from numba_ka.targets.cpu.codegen.schedule.body import Body
+from numba_ka.targets.cpu.codegen.schedule.packets import plan_packets
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.wavefront import Wavefront, plan_wavefront
 
@@ -72,11 +74,20 @@ class Contenders:
         self.lanes = self.vectors.gang.lanes
         self.scalars = _scalar_version(context, along, rank)
         self.wavefront = plan_wavefront(context, Body(function, specialization), rank)
+        self.packets = plan_packets(context, function, rank)
 
     def write(self, extents: Sequence[Reg]) -> None:
+        self.context.has_scalar_version = True
+        with (
+            self.packets.each_rest(extents, FIRST, LAST)
+            if self.packets
+            else nullcontext((FIRST, LAST)) as ends
+        ):
+            self._write_in_turns(extents, *ends)
+
+    def _write_in_turns(self, extents: Sequence[Reg], first: Reg, last: Reg) -> None:
         context, code, wavefront = self.context, self.context.code, self.wavefront
-        context.has_scalar_version = True
-        with each_turn(context, 3 if wavefront else 2, self.lanes, FIRST, LAST) as (chosen, start, stop):
+        with each_turn(context, 3 if wavefront else 2, self.lanes, first, last) as (chosen, start, stop):
             with code.when(code.compare("eq", chosen, _VECTORS)), each_row(code, extents, start, stop) as row:
                 self.vectors.write(*row)
             with code.when(code.compare("ne", chosen, _VECTORS)), context.remarks.silence():
