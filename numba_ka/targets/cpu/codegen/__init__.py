@@ -26,6 +26,7 @@ from numba_ka.targets.cpu.codegen.emit.costs import cost_of
 from numba_ka.targets.cpu.codegen.emit.machine import Machine
 from numba_ka.targets.cpu.codegen.emit.masked_loads import keep_masked_loads
 from numba_ka.targets.cpu.codegen.emit.ops import PACKED_MATMUL
+from numba_ka.targets.cpu.codegen.emit.outlining import outline_regions
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg, constant
 from numba_ka.targets.cpu.codegen.emit.wide_masks import widen_masks
@@ -114,18 +115,16 @@ def _module(context: Context, parameters: list[Reg], exclusive: bool, merged: in
             entry.place(entry.fresh("dead"))
     result = entry.let("i32", 0, f"call i32 @ka_work({', '.join(map(str, [*operands, *ends]))})")
     entry.do(f"ret {result}")
-    formals = [str(CALLBACK), str(CALLBACK_CONTEXT)]
-    formals += [
-        f"ptr noalias {reg.name}" if exclusive and reg.element == "ptr" else str(reg) for reg in parameters
-    ]
-    formals += [f"ptr noalias align 64 {area.name}" for area in context.scratch]
+    formals = {reg: str(reg) for reg in inputs}
+    formals |= {reg: f"ptr noalias {reg.name}" for reg in parameters if exclusive and reg.element == "ptr"}
+    formals |= {area: f"ptr noalias align 64 {area.name}" for area in context.scratch}
+    formals |= {end: str(end) for end in (FIRST, LAST)}
     bits, attributes = context.machine.register_bits, context.machine.attributes
-    aligned = f"alignstack({bits // 8})"  # or else each spilled vector straddles two cache lines
-    work = context.code.function(
-        f"internal i32 @ka_work({', '.join(formals)}, {FIRST}, {LAST}) noinline {aligned} {attributes}"
-    )
+    aligned = f"alignstack({bits // 8}) {attributes}"  # or else each spilled vector straddles two cache lines
+    parts = outline_regions(context.code, formals, aligned)
+    work = context.code.function(f"internal i32 @ka_work({', '.join(formals.values())}) noinline {aligned}")
     run = entry.function(f"i32 @ka_run({block}, {scratch}, {FIRST}, {LAST}) {attributes}")
-    return "\n".join([*(context.code.globals | entry.globals).values(), work, run, METADATA])
+    return "\n".join([*(context.code.globals | entry.globals).values(), work, *parts, run, METADATA])
 
 
 def _cost(function: Function) -> int | None:

@@ -63,7 +63,7 @@ class Tolls:
             tight = loop not in around_tolls and work[loop] <= _TIGHT
             self.of[loop] = Toll(work[loop], polls=not (tight and _walks_an_array(loop, flow)))
             around_tolls.add(loop.parent)
-        self.work = work[None]
+        self.work, self.polls = work[None], any(toll.polls for toll in self.of.values())
 
 
 def pay(context: Context, toll: Toll) -> None:

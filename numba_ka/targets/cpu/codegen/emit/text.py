@@ -59,23 +59,26 @@ class Variable(NamedTuple):
 
 
 class Code:
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "") -> None:
         self.lines: list[str] = []
         self.stack: list[str] = []
         self.globals: dict[str, str] = {}  # declarations and definitions, by symbol
-        self._count = 0
+        self.named: dict[str, Reg | Variable] = {}
+        self.regions: list[slice] = []  # of the lines, for `outlining`
+        self._prefix, self._count, self._is_apart = prefix, 0, False
         # Results worth reusing. One made inside a branch is forgotten at the branch's end.
         self.remembered: dict[object, Any] = {}
 
     def fresh(self, prefix: str = "v") -> str:
         self._count += 1
-        return f"%{prefix}{self._count}"
+        return f"%{self._prefix}{prefix}{self._count}"
 
     def do(self, text: str) -> None:
         self.lines.append("  " + text)
 
     def let(self, element: str, lanes: int, text: str) -> Reg:
         result = Reg(element, lanes, self.fresh())
+        self.named[result.name] = result
         self.lines.append(f"  {result.name} = {text}")
         return result
 
@@ -236,7 +239,9 @@ class Code:
         return pointer
 
     def variable(self, element: str, lanes: int = 0) -> Variable:
-        return Variable(self.allocate(spell(element, lanes)), element, lanes)
+        variable = Variable(self.allocate(spell(element, lanes)), element, lanes)
+        self.named[variable.pointer.name] = variable
+        return variable
 
     def initialised(self, value: Reg) -> Variable:
         variable = self.variable(*value[:2])
@@ -289,6 +294,17 @@ class Code:
         yield
         while len(self.remembered) > before:
             self.remembered.popitem()
+
+    @contextmanager
+    def apart(self, wanted: bool = True) -> Iterator[None]:
+        """Code that becomes a function of its own. What only it has allocated is lost when it ends."""
+        if self._is_apart or not wanted:
+            yield
+            return
+        first, remembered, self.remembered, self._is_apart = len(self.lines), self.remembered, {}, True
+        yield
+        self.regions.append(slice(first, len(self.lines)))
+        self.remembered, self._is_apart = remembered, False
 
     @contextmanager
     def when(self, condition: Reg | None, likely: bool | None = None) -> Iterator[None]:

@@ -7,7 +7,7 @@ masks are joined and phis blended. A mask of None means that every lane is activ
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.model import FLOATS, Block, Instr, Value
 from numba_ka.ir.ops import ACCESSES, PURE
 from numba_ka.ir.passes.loop_form import preheader
-from numba_ka.targets.cpu.codegen.emit.polling import Tolls, pay
+from numba_ka.targets.cpu.codegen.emit.polling import Toll, pay
 from numba_ka.targets.cpu.codegen.emit.text import Reg, Variable, constant, zero
 from numba_ka.targets.cpu.codegen.lanes.loop_nest import Level, Node, has_free_rounds
 from numba_ka.targets.cpu.codegen.lanes.values import Values
@@ -75,7 +75,7 @@ class Masking:
         flow: ControlFlow,
         emit: Callable[[Instr, Reg | None], None],
         policy: Policy,
-        tolls: Tolls,
+        tolls: Mapping[Loop, Toll],
     ) -> None:
         self.policy, self.tolls, self.copies_left = policy, tolls, _COPY_BUDGET
         self.values, self.code, self.flow, self.emit = values, values.code, flow, emit
@@ -260,7 +260,7 @@ class Masking:
         arrivals.empty = False
         self._carry(source, target, mask if arrivals.blends and not first else None)
         if target in self.loop_heads:
-            if toll := self.tolls.of.get(self.flow.loops[target]):
+            if toll := self.tolls.get(self.flow.loops[target]):
                 pay(self.values.context, toll)
             loop = self.flow.loops[target]
             vectorise = self.values.lanes == 1 and has_free_rounds(loop)

@@ -161,8 +161,10 @@ class Body:
         # A state's guards outside loops have been settled for the whole group.
         is_short = is_short_arm_of_wavefront if ENQUEUE in handlers else is_short_arm
         policy = Policy(partial(is_short, interleaved.memory), "global_id" in ids)
+        # LLVM would vectorise even fuel that only another version looks at.
+        tolls = {} if whole_kernel and not (self.tolls.polls or context.strip) else self.tolls.of
         with context.code.scope():
-            Masking(values, self.flow, emit, policy, self.tolls).run(mask)
+            Masking(values, self.flow, emit, policy, tolls).run(mask)
 
     def _instruction(self, interleaved: InterleavedAccesses, instr: Instr, mask: Reg | None) -> None:
         memory, values, op = interleaved.memory, interleaved.values, instr.op

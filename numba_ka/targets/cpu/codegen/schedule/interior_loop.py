@@ -143,11 +143,12 @@ class InteriorLoop(NamedTuple):
 
         def in_vectors() -> None:
             place = [_pinned(code, index) for index in outer]
-            if self.fallback:
-                self.fallback.write(place, start, stop, prefetch=False)
-                return
-            with code.count(start, stop, row.edge.lanes, unroll=False) as first:
-                row.write_masked(place, first, start, stop)
+            with code.apart(self.singles > 0):  # then most rows need none
+                if self.fallback:
+                    self.fallback.write(place, start, stop, prefetch=False)
+                    return
+                with code.count(start, stop, row.edge.lanes, unroll=False) as first:
+                    row.write_masked(place, first, start, stop)
 
         if self.singles:
             code.either(

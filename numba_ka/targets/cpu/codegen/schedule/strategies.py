@@ -97,7 +97,7 @@ class Contenders:
                     self._write_scalars(extents, start, stop)
 
     def _write_scalars(self, extents: Sequence[Reg], start: Reg, stop: Reg) -> None:
-        with each_row(self.context.code, extents, start, stop) as row:
+        with self.context.code.apart(), each_row(self.context.code, extents, start, stop) as row:
             self.scalars.write(*row)
 
     def _write_with(
@@ -114,7 +114,8 @@ class Contenders:
             code.jump(scalars)
         code.branch(code.compare("sge", code.get(position), stop), end)
         with code.when(code.negate(singly)):
-            wavefront.write(extents, position, stop)
+            with code.apart():
+                wavefront.write(extents, position, stop)
             code.jump(head)
         code.set(position, stop)
         code.jump(scalars, then=scalars)

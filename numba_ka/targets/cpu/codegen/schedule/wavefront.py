@@ -54,7 +54,7 @@ def plan_wavefront(context: Context, body: Body, rank: int) -> Wavefront | None:
     if not 1 < len(cuts) <= _MOST_STATES:
         return None
     states = LoopCutter(function, specialization, body.flow, cuts, identity).states()
-    return Wavefront(context, states, identity, any(toll.polls for toll in body.tolls.of.values()))
+    return Wavefront(context, states, identity, body.tolls.polls)
 
 
 def _place(builder: Builder) -> Value:
