@@ -39,7 +39,8 @@ _FEW_HELD = 4  # one accumulator, and room to work
 _GATHER_COST = 12
 _MATH_COST = 12
 _FLOAT_LATENCY, _LOOKUP_LATENCY = 4, 10
-_LONG_ARITHMETIC = 64  # instructions
+_SCHEDULED, _LONG_ARITHMETIC = 28, 64  # instructions
+_MOST_STREAMS, _MOST_GATHERS = 40, 24
 _OVERLAPPED_CYCLES = 32  # the processor looks past a chain this short
 _POLLING = ops_where(lambda op: op.atomic and op.reads)
 
@@ -199,7 +200,15 @@ def choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
     if len(body.home) > LONG_BODY or body.function.uses(CALL) or gathers != scattered:
         return machine.lanes
     if _GATHER_COST * cost(i for i in gathers if i.op not in ("load", "store")) > work:
-        return MOST_REGISTERS * machine.lanes  # atomics go item by item, so long vectors spread the rest
+        # Atomics go item by item. A longer vector spreads the rest, but less often has one key or no mask.
+        alone = sum(instr.op == "atomic" for instr in accesses) == 1 and not shapes.divergence.branches
+        return machine.lanes * (2 if alone else 1)
+    if (
+        not body.flow.loops
+        and machine.registers < 32
+        and _outlasts_the_scheduler(shapes, machine, accesses, varying)
+    ):
+        return machine.lanes * min(max(_registers_to_overlap(varying, machine), 2), MOST_REGISTERS)
     if _GATHER_COST * cost(gathers) > work:
         return machine.lanes * (2 if body.flow.loops else 1)  # a loop hides the next vector's loads
     loops = body.flow.loops.values()
@@ -213,7 +222,19 @@ def choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
         if machine.registers < 32:
             hottest = max(loops, key=lambda loop: cost(_own_instrs(body, loop, varying)))
             longest, issued = _chain(_own_instrs(body, hottest, varying), _LOOKUP_LATENCY)
-            if 2 * longest < issued and issued > _LONG_ARITHMETIC:  # it has enough to do at once
+            computes = not body.function.uses("atomic") and all(
+                body.home[access] not in hottest.blocks or shapes.is_uniform(access.args[0])
+                for access in accesses
+            )
+            if (
+                computes
+                and issued >= _SCHEDULED
+                and held <= machine.registers
+                and not shapes.divergence.loops
+            ):
+                # Nothing else wants the units that spills use.
+                registers = MOST_REGISTERS if issued <= _LONG_ARITHMETIC else 2
+            elif 2 * longest < issued and issued > _LONG_ARITHMETIC:  # it has enough to do at once
                 registers = 1
             elif 2 * longest >= 7 * issued and 2 * held < machine.registers and not shapes.divergence.loops:
                 registers = MOST_REGISTERS  # a recurrence
@@ -226,6 +247,21 @@ def choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
         return machine.lanes
     most = MOST_REGISTERS if _needs_masks(body, shapes) or machine.registers < 32 else WIDEST
     return machine.lanes * min(max(_registers_to_overlap(varying, machine), 2 if spread else 1), most)
+
+
+def _outlasts_the_scheduler(
+    shapes: Shapes, machine: Machine, accesses: list[Instr], varying: list[Instr]
+) -> bool:
+    """Whether two vectors side by side gain more than their spills cost. float64 already takes two."""
+    return (
+        _chain(varying)[1] >= _SCHEDULED
+        and all(
+            i.op == "load" or (i.op == "store" and not is_scattered(shapes, machine, i)) for i in accesses
+        )
+        and len(accesses) <= _MOST_STREAMS
+        and sum(is_scattered(shapes, machine, instr) for instr in accesses) <= _MOST_GATHERS
+        and 6 * sum(instr.type == "double" for instr in varying) < len(varying)
+    )
 
 
 def _needs_masks(body: Body, shapes: Shapes) -> bool:
