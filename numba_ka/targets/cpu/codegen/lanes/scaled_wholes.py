@@ -37,11 +37,12 @@ def multiply(code: Code, scale: Reg, whole: Reg, mask: Reg | None) -> Reg:
     size = code.intrinsic("fabs", narrow)
     normal = code.binary("and", code.compare("ogt", size, _LEAST_NORMAL), code.compare("olt", size, math.inf))
     exact = code.compare("oeq", code.cast("fpext", narrow, "double"), scale)
-    limit = code.select(exact, constant("float", math.inf), code.select(normal, constant("float", 2.0), -1.0))
-    beyond = code.compare("ogt", code.intrinsic("fabs", whole), limit)
-    beyond = code.let(*beyond[:2], f"freeze {beyond}")
+    limit, holds = code.select(normal, constant("float", 2.0), -1.0), code.initialised(exact)
+    with code.when(code.negate(exact)):
+        beyond = code.compare("ogt", code.intrinsic("fabs", whole), limit)
+        code.set(holds, code.negate(code.any(code.let(*beyond[:2], f"freeze {beyond}"), mask)))
     return code.either(
-        code.negate(code.any(beyond, mask)),
+        code.get(holds),
         lambda: code.binary("fmul", whole, narrow),
         lambda: code.cast(
             "fptrunc", code.binary("fmul", code.cast("fpext", whole, "double"), scale), "float"
