@@ -19,6 +19,7 @@ from numba_ka.targets.cpu.codegen.memory.paced_prefetch import Pacer
 from numba_ka.targets.cpu.codegen.memory.strides import find_steps
 
 _STREAM_DISTANCE = 1024
+_UNDER_WAY = 6144  # bytes, of all streams; more would drive each other out of the nearest cache
 _ROUNDS_AHEAD = 2
 _LONGEST_WALKED = 8192  # bytes, of all lanes
 _NEAR = 8192  # bytes
@@ -95,8 +96,9 @@ def prefetch_walked_rows(values: Values, access: Instr) -> None:
 class Prefetcher:
     """For a row of items: each contiguous access moves steadily forward, or by a loop's own step."""
 
-    def __init__(self, code: Code, needless: Container[Value] = ()) -> None:
+    def __init__(self, code: Code, needless: Container[Value] = (), streams: int = 1) -> None:
         self.code, self._needless = code, needless
+        self._ahead = max(min(_UNDER_WAY // max(streams, 1), _STREAM_DISTANCE) & -CACHE_LINE, 2 * CACHE_LINE)
         self._in_tiles = False
         self.is_served: Callable[[Value], bool] = lambda pointer: False  # by something else
 
@@ -128,7 +130,7 @@ class Prefetcher:
 
     def _distance(self, pointer: Value, window: tuple[Reg, int], in_loop: bool) -> Reg:
         if not in_loop:
-            return constant("i64", max(_STREAM_DISTANCE, window[1]))
+            return constant("i64", max(self._ahead, window[1]))
         return _rounds_ahead(self.code, window[0])
 
 

@@ -12,6 +12,7 @@ from numba_ka.ir.model import Function, Value
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
+from numba_ka.targets.cpu.codegen.memory.prefetch import stream_of
 
 _NEAR = 8  # rows or planes
 _CACHED = 2**24  # bytes
@@ -34,6 +35,7 @@ class RowStreams:
         instrs = list(function.instructions())
         pointers = (instr.args[0] for instr in instrs if instr.op in ("load", "store"))
         spans = [(p, pattern.span) for p in pointers if (pattern := shapes.of(p)) and not pattern.flat]
+        self.count = len({stream_of(p) for p, _ in spans if p not in self.followers})
         steps = {streams.get(p, split_pointer(p)[0]): span // (shapes.gang.lanes - 1) for p, span in spans}
         self._item_bytes = max(sum(steps.values()), 1)
         self._waits_for_loads = (

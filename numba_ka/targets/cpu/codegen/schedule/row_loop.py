@@ -158,9 +158,9 @@ class RowLoop(NamedTuple):
             write(None)
             return
         streams = RowStreams(self.usual.function, self.usual.shapes(self.gang))
-        large, prefetcher = streams.are_worth_prefetching(self.context), Prefetcher(code, streams.followers)
+        large = streams.are_worth_prefetching(self.context)
         with code.when(large):
-            write(prefetcher)
+            write(Prefetcher(code, streams.followers, streams.count))
         if large:
             with code.when(code.negate(large)):
                 write(None)
