@@ -145,6 +145,11 @@ def _fold_binary(instr: Instr, builder: Builder) -> Value | None:
         )
     if op in _COMMUTATIVE and (inner := defined_by(left, op)) and isinstance(inner.args[1], Const):
         return builder.binary(op, inner.args[0], _ARITHMETIC[op](inner.args[1].value, number))
+    if op == "and" and number > 0 and (total := defined_by(left, "add")):  # as in `global_index % 32`
+        for term, other in (total.args, total.args[::-1]):
+            factor = constant_of(product.args[1]) if (product := defined_by(term, "mul")) else None
+            if factor and factor & -factor > number:
+                return builder.binary("and", other, number)
     if op == "xor" and right == TRUE and (comparison := defined_by(left, "icmp")):
         return builder.compare(NEGATED[comparison.predicate], *comparison.args)
     return None

@@ -83,3 +83,11 @@ def test_a_step_and_its_inverse_cancel():
 )
 def test_what_has_no_exact_shortcut_stays(lines):
     check_unchanged(simplify, f"{lines}\nret %b")
+
+
+def test_a_mask_drops_the_terms_that_lie_above_it():
+    def masked(factor):
+        return f"%a: i64 = mul %n, {factor}:i64\n%b: i64 = add %a, %k\n%d: i64 = and %b, 31:i64\nret %d"
+
+    check(simplify, masked(96), "%d: i64 = and %k, 31:i64\nret %d")
+    check_unchanged(simplify, masked(48))

@@ -14,7 +14,6 @@ from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.model import Function
 from numba_ka.ir.ops import ACQUIRING
 from numba_ka.ir.passes.expand import expand_where
-from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.program import Program
 from numba_ka.ir.reports.sites import PrintSite
 from numba_ka.native.jit import Tuning
@@ -31,11 +30,10 @@ from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import METADATA, Code, Reg, constant
 from numba_ka.targets.cpu.codegen.emit.wide_masks import widen_masks
 from numba_ka.targets.cpu.codegen.lanes.arithmetic import lacks
-from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.memory.update_tables import UpdateTables
 from numba_ka.targets.cpu.codegen.passes.tabulate import Filling
 from numba_ka.targets.cpu.codegen.pipeline import optimise, shorten_math, unroll
-from numba_ka.targets.cpu.codegen.schedule.body import Body
+from numba_ka.targets.cpu.codegen.schedule.fillings import fill
 from numba_ka.targets.cpu.codegen.schedule.groups import write_groups
 from numba_ka.targets.cpu.codegen.schedule.rows import write_rows
 from numba_ka.targets.cpu.codegen.schedule.short_axes import merged_number
@@ -90,14 +88,9 @@ def _finish_without_mask_registers(text: str) -> str:
 
 
 def _fill(context: Context, filling: Filling) -> None:
-    gang, code = Gang.of_row(1, 2 * context.machine.lanes), context.code
     shorten_math(filling.function, context.machine)  # for the bits that the kernel's own calls have
     expand_where(filling.function, context.specialization, partial(lacks, context.machine))
-    normalize(filling.function)
-    body = Body(filling.function, context.specialization)
-    start, stop = constant("i64", 0), constant("i64", filling.entries)
-    with context.remarks.silence(), code.count(start, stop, gang.lanes, unroll=False) as first:
-        body.write(context, gang, None, {"global_id": [first]}, {}, whole_kernel=True)
+    fill(context, filling.function, constant("i64", 0), constant("i64", filling.entries))
 
 
 def _module(context: Context, parameters: list[Reg], exclusive: bool, merged: int) -> str:

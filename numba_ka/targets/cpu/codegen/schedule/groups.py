@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from numba_ka.ir.model import Function
+from numba_ka.ir.model import Function, i64
 from numba_ka.ir.ops import GROUP_OPS, SUBGROUP_OPS
 from numba_ka.ir.passes.declarations import geometry
 from numba_ka.ir.passes.state_machine import cut_at_barriers
@@ -17,13 +17,17 @@ from numba_ka.targets.cpu.codegen.emit.text import Code, Reg, constant
 from numba_ka.targets.cpu.codegen.lanes.gangs import GroupBox, padded_shape
 from numba_ka.targets.cpu.codegen.memory import streaming
 from numba_ka.targets.cpu.codegen.passes.flatten import flatten_group
+from numba_ka.targets.cpu.codegen.passes.position_tables import tabulate_positions
 from numba_ka.targets.cpu.codegen.passes.private_layout import lay_out_private
+from numba_ka.targets.cpu.codegen.schedule.fillings import fill
 from numba_ka.targets.cpu.codegen.schedule.states import States
 from numba_ka.targets.cpu.codegen.schedule.width import WIDEST
 
 
 def write_groups(context: Context, function: Function) -> tuple[Location, ...]:
     """Gives the barriers, as numbered in a report of items that wait at different ones."""
+    if context.specialization.traits.registers:
+        _fill_tables(context, function)
     code, layout = context.code, _choose_layout(context, function)
     if function.uses(*GROUP_OPS):
         lay_out_private(function, layout.items, layout.item_number)
@@ -43,6 +47,15 @@ def write_groups(context: Context, function: Function) -> tuple[Location, ...]:
         following.advance()
     streaming.finish(context)
     return tuple(states.item_states.barriers) if states.item_states else ()
+
+
+def _fill_tables(context: Context, function: Function) -> None:
+    *outer, size = context.specialization.groupsize
+    position, entries = ("local_id", len(outer)), size + -size % (2 * context.machine.lanes)
+    if filling := tabulate_positions(function, context.specialization, position, entries, i64(0)):
+        context.remarks.summarise("What every group would compute alike is kept in tables.")
+        extent = context.inputs[geometry(function, "ndrange", len(outer))]
+        fill(context, filling, constant("i64", 0), context.code.intrinsic("smin", extent, size))
 
 
 def _choose_layout(context: Context, function: Function) -> GroupBox:

@@ -11,6 +11,7 @@ from numba_ka.ir.passes.axes import renumber_axes
 from numba_ka.ir.passes.declarations import fix_sizes, geometry
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
+from numba_ka.specialization import Parameter
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, each_row
 from numba_ka.targets.cpu.codegen.emit.text import Reg
@@ -22,10 +23,12 @@ from numba_ka.targets.cpu.codegen.passes.fast_math import settle_fast_math
 from numba_ka.targets.cpu.codegen.passes.flatten import flatten_items, launch_shaped_extents
 from numba_ka.targets.cpu.codegen.passes.interchange import find_interchange
 from numba_ka.targets.cpu.codegen.passes.multiply_adds import settle_multiply_adds
+from numba_ka.targets.cpu.codegen.passes.position_tables import tabulate_positions
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
 from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_row_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.columns import suit_strips, write_columns
+from numba_ka.targets.cpu.codegen.schedule.fillings import STRIP, write_in_strips
 from numba_ka.targets.cpu.codegen.schedule.interior_loop import InteriorLoop
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.row_tiles import each_block
@@ -62,7 +65,7 @@ def write_rows(context: Context, function: Function, short_rows: bool) -> None:
         and not blocked
         and any(
             write(context, function, extents, direction)
-            for write in (_write_one_colour, _write_in_stages, _write_with_columns)
+            for write in (_write_one_colour, _write_in_stages, _write_with_columns, _write_with_tables)
         )
     ):
         return
@@ -180,6 +183,27 @@ def _write_with_columns(context: Context, function: Function, extents: list[Reg]
     with context.code.when(context.code.negate(suit)):
         in_registers()
     context.remarks.summarise("Where columns are long, strips of items take each round of a loop together.")
+    return True
+
+
+def _write_with_tables(context: Context, function: Function, extents: list[Reg], direction: str) -> bool:
+    """Says whether all rows compute some costly function alike."""
+    specialization, rank = context.specialization, len(extents)
+    if rank == 1:
+        return False
+    reading = function.copy()
+    origin = reading.param(Parameter("value", "i64", axis=1))  # it belongs to no argument
+    filling = tabulate_positions(reading, specialization, ("global_id", rank - 1), STRIP, origin)
+    if not filling:
+        return False
+    normalize(reading)
+    if VersionChoice(context, Body(reading, specialization), rank).wants_versions(False):
+        return False
+    planned = _plan(context, reading, rank, direction)
+    if isinstance(planned, Contenders):
+        return False
+    context.remarks.summarise("What every row would compute alike is kept in tables.")
+    write_in_strips(context, planned, filling, origin, extents)
     return True
 
 

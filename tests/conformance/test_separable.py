@@ -1,0 +1,51 @@
+"""Kernels in which every row, or every group, computes some of the same values."""
+
+import math
+
+import numpy as np
+import pytest
+
+import numba_ka as ka
+
+from .support import random_integers
+
+
+@pytest.mark.parametrize("shape", [(37, 45), (3, 4203)])
+def test_pairs_of_points_through_a_window(backend, shape):
+    @ka.kernel
+    def weigh(a: ka.Const, b: ka.Const, order: ka.Const, out):
+        y, x = ka.indices()
+        window = math.cos(np.float32(x) / np.float32(out.shape[1]))
+        out[y, x] = window * (a[y] - b[order[x], 0]) + math.sqrt(b[x, 2])
+
+    h, w = shape
+    a, b = random_integers(h, dtype=np.float32), random_integers((w, 3), 0, 90, dtype=np.float32)
+    order, out = np.arange(w)[::-1].copy(), np.zeros(shape, np.float32)
+    weigh(a, b, order, out, ndrange=shape)
+    expected = np.cos(np.arange(w) / w) * (a[:, None] - b[order, 0]) + np.sqrt(b[:, 2])
+    np.testing.assert_allclose(out, expected, atol=1e-4)
+
+
+def test_a_range_of_columns_in_fortran_s_order(backend):
+    @ka.kernel
+    def damp(rates: ka.Const, field):
+        x, y = ka.indices()
+        field[x, y] *= math.exp(-rates[x - 5])
+
+    rates, field = np.linspace(0, 1, 60, dtype=np.float32), np.ones((70, 9), np.float32, order="F")
+    damp(rates, field, ndrange=(range(5, 65), 9))
+    np.testing.assert_allclose(field.T, np.tile(np.r_[[1] * 5, np.exp(-rates), [1] * 5], (9, 1)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("width", [13, 24, 61])
+def test_factors_of_a_place_in_the_group(backend, width):
+    @ka.kernel(groupsize=(2, 24))
+    def turn(factors: ka.Const, out):
+        (y, x), (_, place) = ka.indices(), ka.indices(ka.Local)
+        ka.synchronize()
+        out[y, x] = y * math.sin(np.float32(place)) + factors[3 * (x % 8)]
+
+    factors, out = np.arange(22, dtype=np.float32), np.zeros((5, width), np.float32)
+    turn(factors, out, ndrange=out.shape)
+    y, x = np.indices(out.shape)
+    np.testing.assert_allclose(out, y * np.sin(x % 24) + 3 * (x % 8), atol=1e-5)
