@@ -61,6 +61,11 @@ class Builder:
             return value
         return self.emit("trunc" if BITS[type] < BITS[value.type] else extension, type, value)
 
+    def vouch(self, value: Value, interval: tuple[int, int]) -> Value:
+        """The same integer, of which range analysis then knows about as much as this says."""
+        bits = max(-interval[0] - 1, interval[1], 1).bit_length()
+        return self.emit("freeze", value.type, value, attr=bits if interval[0] >= 0 else -bits)
+
     def reinterpret(self, value: Value, type: str) -> Value:
         return value if value.type == type else self.emit("bitcast", type, value)
 

@@ -49,3 +49,20 @@ def test_factors_of_a_place_in_the_group(backend, width):
     turn(factors, out, ndrange=out.shape)
     y, x = np.indices(out.shape)
     np.testing.assert_allclose(out, y * np.sin(x % 24) + 3 * (x % 8), atol=1e-5)
+
+
+@pytest.mark.parametrize("width", [77, 2100])
+def test_resampling_along_rows(backend, width):
+    @ka.kernel
+    def stretch(image: ka.Const, nearest, linear):
+        y, x = ka.indices()
+        nearest[y, x] = image[y, -1 - x * image.shape[1] // nearest.shape[1]]
+        place = np.float32(x) / np.float32(64)
+        left = min(max(int(place), 0), 38)
+        linear[y, x] = image[y, left] + (place - left) * (image[y, left + 1] - image[y, left])
+
+    image, x = random_integers((3, 40), dtype=np.float32), np.arange(width)
+    nearest, linear = np.zeros((2, 3, width), np.float32)
+    stretch(image, nearest, linear, ndrange=nearest.shape)
+    np.testing.assert_array_equal(nearest, image[:, -1 - x * 40 // width])
+    np.testing.assert_array_equal(linear, [np.interp(x / 64, np.arange(40), row) for row in image])

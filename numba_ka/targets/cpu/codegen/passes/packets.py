@@ -120,10 +120,8 @@ class _Gates:
         builder = Builder(block.instrs, block.instrs.pop().location)
         shared: Value = builder.emit(LEADER, value.type, value, attr=key.leader)
         # What range analysis knew of the key, it must know of the leader's, or else lanes would widen.
-        low, high = self.ranges.of(value)
-        if max(-low - 1, high) < 2**31:
-            bits = max(-low - 1, high, 1).bit_length()
-            shared = builder.emit("freeze", value.type, shared, attr=bits if low >= 0 else -bits)
+        if self.ranges.fits(value, "i32"):
+            shared = builder.vouch(shared, self.ranges.of(value))
         elif loop.latches[0].terminator in self.early:  # no earlier packet has had an effect
             biased = builder.binary("add", shared, 2**_BITS)
             builder.emit("expect", "void", builder.compare("ult", biased, 2 ** (_BITS + 1)))

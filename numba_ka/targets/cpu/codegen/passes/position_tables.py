@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from numba_ka.ir.analysis.addresses import split_offset
+from numba_ka.ir.analysis.addresses import split_neighbour, split_offset
 from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.read_only import invariant_loads
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
 from numba_ka.ir.model import FLOATS, Block, Buffer, Function, Instr, Value, byte_size
-from numba_ka.ir.ops import can_speculate
+from numba_ka.ir.ops import DIVISIONS, PURE, can_speculate
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import Specialization
@@ -37,29 +38,37 @@ def tabulate_positions(
     def is_position(instr: Instr) -> bool:
         return (instr.op, instr.attr) == position
 
-    tables: dict[Value, Buffer] = {}
-    for result in _find_results(function, specialization, is_position):
-        size = entries * byte_size(result.type)
-        if sum(table.size for table in tables.values()) + size <= _MOST_BYTES:
-            tables[result] = Buffer("shared", size, byte_size(result.type))
+    flow = ControlFlow(function)
+    if not (costly := _find_costly(function, flow, specialization, is_position)):
+        return None
+    ranges = Ranges(function, specialization, flow)
+    tables, types = dict[Value, Buffer](), _choose_results(function, costly, ranges)
+    for result, type in types.items():
+        if sum(table.size for table in tables.values()) + entries * byte_size(type) <= _MOST_BYTES:
+            tables[result] = Buffer("shared", entries * byte_size(type), byte_size(type))
     if not tables:
         return None
 
     def entry(builder: Builder, index: Value, result: Value) -> Value:
-        distance = builder.binary("mul", builder.binary("sub", index, origin), byte_size(result.type))
+        distance = builder.binary("mul", builder.binary("sub", index, origin), byte_size(types[result]))
         return builder.emit("ptradd", "ptr", tables[result], distance)
 
     def expand(instr: Instr, builder: Builder) -> Value | None:
         if instr not in tables:
             return None
         index = builder.emit(position[0], "i64", attr=position[1])
-        return builder.emit("load", instr.type, entry(builder, index, instr), attr=byte_size(instr.type))
+        value = builder.emit("load", types[instr], entry(builder, index, instr), attr=tables[instr].alignment)
+        return (
+            value
+            if instr.type in FLOATS
+            else builder.vouch(builder.resize(value, instr.type), ranges.of(instr))
+        )
 
     builder = Builder([])
     index = builder.emit("global_id", "i64", attr=0)
     copies: dict[Value, Value] = {instr: index for instr in function.instructions() if is_position(instr)}
     for kept, table in tables.items():
-        value = builder.recompute(kept, copies)
+        value = builder.resize(builder.recompute(kept, copies), types[kept])
         builder.emit("store", "void", entry(builder, index, kept), value, attr=table.alignment)
     builder.emit("ret", "void")
     rewrite(function, expand)
@@ -67,35 +76,60 @@ def tabulate_positions(
     return Function(list(function.params), [Block(builder.instrs)], function.name)
 
 
-def _find_results(
-    function: Function, specialization: Specialization, is_position: Callable[[Instr], bool]
+def _find_costly(
+    function: Function,
+    flow: ControlFlow,
+    specialization: Specialization,
+    is_position: Callable[[Instr], bool],
 ) -> list[Instr]:
-    """The last costly floats that the position and the launch alone decide."""
-    flow = ControlFlow(function)
+    """The values that the position and the launch alone decide, by some costly step."""
     invariant = invariant_loads(function, specialization)
     ends = [block for block in flow.order if not block.successors]
-    settled, moving, costly = dict[Instr, None](), set[Value](), set[Value]()
+    certain = {block for block in flow.order if ends and all(flow.dominates(block, end) for end in ends)}
+    settled, moving, costly = set[Value](), set[Value](), dict[Instr, None]()
     for block in flow.order:
-        certain = bool(invariant and ends) and all(flow.dominates(block, end) for end in ends)
         for instr in block.instrs:
-            may_move = can_speculate(instr) or (certain and instr in invariant)
-            operands = (arg for arg in instr.args if isinstance(arg, Instr))
-            if is_position(instr) or (instr.args and may_move and all(arg in settled for arg in operands)):
-                settled[instr] = None
-                if is_position(instr) or not moving.isdisjoint(instr.args):
+            if is_position(instr):
+                settled.add(instr)
+                moving.add(instr)
+            elif (
+                instr.args
+                and (can_speculate(instr) or (block in certain and (instr in invariant or instr.op in PURE)))
+                and all(arg in settled for arg in instr.args if isinstance(arg, Instr))
+            ):
+                settled.add(instr)
+                if not moving.isdisjoint(instr.args):
                     moving.add(instr)
-                    if not costly.isdisjoint(instr.args) or _is_costly(instr, is_position, moving):
-                        costly.add(instr)
-    results, pending = set[Value](), [a for i in function.instructions() if i not in settled for a in i.args]
-    while pending:  # past integers, since range analysis cannot see into a table
-        if isinstance(value := pending.pop(), Instr) and value in costly and value not in results:
-            results.add(value)
-            pending += [] if value.type in FLOATS else value.args
-    return [instr for instr in settled if instr in results and instr.type in FLOATS]
+                    if any(arg in costly for arg in instr.args) or _is_costly(instr, moving):
+                        costly[instr] = None
+    return list(costly)
 
 
-def _is_costly(instr: Instr, is_position: Callable[[Instr], bool], moving: set[Value]) -> bool:
-    if instr.op != "load":
-        return instr.operation in (*LIBRARY_MATH, "fdiv", "sqrt")
-    terms = [(term, scale) for term, scale in split_offset(instr.args[0])[1] if term in moving]
-    return any(not (isinstance(t, Instr) and is_position(t)) or s != byte_size(instr.type) for t, s in terms)
+def _is_costly(instr: Instr, moving: set[Value]) -> bool:
+    """A load is, unless it is contiguous."""
+    if instr.op == "load":
+        terms = [(term, scale) for term, scale in split_offset(instr.args[0])[1] if term in moving]
+        return any(not _is_an_id(term) or scale != byte_size(instr.type) for term, scale in terms)
+    if instr.op in ("sdiv", "udiv") and not can_speculate(instr):
+        return not _is_an_id(split_neighbour(instr.args[0])[0])  # `x // tile` is mostly one for all lanes
+    return instr.operation in (*LIBRARY_MATH, "fdiv", "sqrt")
+
+
+def _is_an_id(value: Value) -> bool:
+    return isinstance(value, Instr) and not value.args
+
+
+def _choose_results(function: Function, costly: list[Instr], ranges: Ranges) -> dict[Value, str]:
+    """The last of them that a table holds well, each with the type of its entries."""
+    candidates, seen, types = set[Value](costly), set[Value](), dict[Value, str]()
+    pending = [arg for instr in function.instructions() if instr not in candidates for arg in instr.args]
+    while pending:
+        if isinstance(value := pending.pop(), Instr) and value in candidates and value not in seen:
+            seen.add(value)
+            if value.type in FLOATS or value.op in DIVISIONS:
+                types[value] = value.type
+            elif value.type in ("i32", "i64") and ranges.fits(value, "i32") and not value.op.endswith("ext"):
+                types[value] = "i32"
+            else:
+                pending += value.args
+    return {instr: types[instr] for instr in costly if instr in types}

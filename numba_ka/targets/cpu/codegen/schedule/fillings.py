@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from numba_ka.ir.model import Function, Param
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.targets.cpu.codegen.emit.context import Context
-from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, each_row
+from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST
 from numba_ka.targets.cpu.codegen.emit.text import Reg, constant
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.row_loop import lanes_within
 
 STRIP = 2048  # columns
-
-
-class _RowWriter(Protocol):
-    def write(self, outer: Sequence[Reg], start: Reg, stop: Reg) -> None: ...
 
 
 def fill(context: Context, filling: Function, start: Reg, stop: Reg) -> None:
@@ -30,19 +26,25 @@ def fill(context: Context, filling: Function, start: Reg, stop: Reg) -> None:
         body.write(context, gang, mask, {"global_id": [first]}, {}, whole_kernel=True)
 
 
-def write_in_strips(
-    context: Context, rows: _RowWriter, filling: Function, origin: Param, extents: Sequence[Reg]
-) -> None:
-    """All the rows of a range take each strip of columns in turn. Within one row, only its own are filled."""
+@contextmanager
+def each_filled_range(
+    context: Context, filling: Function, origin: Param, extents: Sequence[Reg]
+) -> Iterator[tuple[Reg, Reg]]:
+    """A loop over the parts of the thread's range, during which the tables hold their columns.
+
+    Rows that are wider than a strip take each strip in turn. Within one row, only its own columns are filled.
+    """
     code, width = context.code, extents[-1]
-    left = code.binary("urem", FIRST, width)
-    right = code.binary("add", left, code.binary("sub", LAST, FIRST))
+    top = code.binary("sub", FIRST, left := code.binary("urem", FIRST, width))
+    right = code.binary("sub", LAST, top)
     left = code.select(code.compare("sle", right, width), left, constant("i64", 0))
     right = code.intrinsic("smin", right, width)
+    is_wide, length = code.compare("sgt", width, STRIP), code.binary("sub", LAST, top)
     with code.count(code.binary("and", left, -STRIP), right, STRIP, unroll=False) as strip:
         context.inputs[origin], end = strip, code.intrinsic("smin", code.offset(strip, STRIP), right)
         fill(context, filling, code.intrinsic("smax", strip, left), end)
-        with each_row(code, extents, FIRST, LAST) as (outer, start, stop):
-            start, stop = code.intrinsic("smax", start, strip), code.intrinsic("smin", stop, end)
+        with code.count(top, LAST, code.select(is_wide, width, length), unroll=False) as row:
+            start = code.intrinsic("smax", code.offset(row, strip), FIRST)
+            stop = code.intrinsic("smin", code.offset(row, code.select(is_wide, end, length)), LAST)
             with code.when(code.compare("slt", start, stop)):
-                rows.write(outer, start, stop)
+                yield start, stop

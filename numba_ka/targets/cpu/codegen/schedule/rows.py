@@ -28,7 +28,7 @@ from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresse
 from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_row_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.columns import suit_strips, write_columns
-from numba_ka.targets.cpu.codegen.schedule.fillings import STRIP, write_in_strips
+from numba_ka.targets.cpu.codegen.schedule.fillings import STRIP, each_filled_range
 from numba_ka.targets.cpu.codegen.schedule.interior_loop import InteriorLoop
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
 from numba_ka.targets.cpu.codegen.schedule.row_tiles import each_block
@@ -197,13 +197,10 @@ def _write_with_tables(context: Context, function: Function, extents: list[Reg],
     if not filling:
         return False
     normalize(reading)
-    if VersionChoice(context, Body(reading, specialization), rank).wants_versions(False):
-        return False
     planned = _plan(context, reading, rank, direction)
-    if isinstance(planned, Contenders):
-        return False
     context.remarks.summarise("What every row would compute alike is kept in tables.")
-    write_in_strips(context, planned, filling, origin, extents)
+    with each_filled_range(context, filling, origin, extents) as ends:
+        _write_in_order(context, planned, extents, *ends)
     return True
 
 
@@ -257,11 +254,13 @@ def _write_delinearised(context: Context, function: Function, divisors: list[Val
     code.either(code.both(*tests), write_in_rows, write_in_line)
 
 
-def _write_in_order(context: Context, planned: _Planned, extents: list[Reg]) -> None:
+def _write_in_order(
+    context: Context, planned: _Planned, extents: list[Reg], first: Reg = FIRST, last: Reg = LAST
+) -> None:
     if isinstance(planned, Contenders):
-        planned.write(extents)
+        planned.write(extents, first, last)
         return
-    with each_row(context.code, extents, FIRST, LAST) as row:
+    with each_row(context.code, extents, first, last) as row:
         planned.write(*row)
 
 

@@ -13,7 +13,7 @@ from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.narrow import narrow_integers
 from numba_ka.ir.passes.short_sums import assume_short_sums
 from numba_ka.targets.cpu.codegen.emit.context import Context
-from numba_ka.targets.cpu.codegen.emit.position_counter import FIRST, LAST, each_row
+from numba_ka.targets.cpu.codegen.emit.position_counter import each_row
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.emit.tournament import each_turn
 from numba_ka.targets.cpu.codegen.lanes.loop_nest import has_free_rounds
@@ -76,12 +76,12 @@ class Contenders:
         self.wavefront = plan_wavefront(context, Body(function, specialization), rank)
         self.packets = plan_packets(context, function, rank)
 
-    def write(self, extents: Sequence[Reg]) -> None:
+    def write(self, extents: Sequence[Reg], first: Reg, last: Reg) -> None:
         self.context.has_scalar_version = True
         with (
-            self.packets.each_rest(extents, FIRST, LAST)
+            self.packets.each_rest(extents, first, last)
             if self.packets
-            else nullcontext((FIRST, LAST)) as ends
+            else nullcontext((first, last)) as ends
         ):
             self._write_in_turns(extents, *ends)
 
