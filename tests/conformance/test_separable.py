@@ -66,3 +66,22 @@ def test_resampling_along_rows(backend, width):
     stretch(image, nearest, linear, ndrange=nearest.shape)
     np.testing.assert_array_equal(nearest, image[:, -1 - x * 40 // width])
     np.testing.assert_array_equal(linear, [np.interp(x / 64, np.arange(40), row) for row in image])
+
+
+@pytest.mark.parametrize("points", [3, 5, 6])
+def test_derivatives_within_elements_of_a_few_points(backend, points):
+    @ka.kernel(groupsize=(points, points))
+    def differentiate(u: ka.Const, matrix: ka.Const, out):
+        (element, _), (i, j) = ka.indices(ka.Group), ka.indices(ka.Local)
+        tile = ka.shared((points, points), np.float32)
+        tile[i, j] = u[element, i, j]
+        ka.synchronize()
+        total = np.float32(0)
+        for k in range(points):
+            total += matrix[i, k] * tile[k, j] + matrix[j, k] * tile[i, k]
+        out[element, i, j] = total
+
+    u, matrix = (random_integers(s, -9, 9, np.float32) for s in ((7, points, points), (points, points)))
+    out = np.zeros((8, points, points), np.float32)
+    differentiate(u, matrix, out, ndrange=(7 * points, points))
+    np.testing.assert_array_equal(out, np.r_[matrix @ u + u @ matrix.T, np.zeros_like(u[:1])])

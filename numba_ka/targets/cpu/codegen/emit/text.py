@@ -30,6 +30,12 @@ class Reg(NamedTuple):
     def suffix(self) -> str:
         return (f"v{self.lanes}" if self.lanes else "") + type_suffix(self.element)
 
+    @property
+    def flags(self) -> list[bool] | None:
+        """Of a mask that `constants` has made."""
+        is_known = self.element == "i1" and self.name.startswith("<")
+        return ["true" in lane for lane in self.name.split(",")] if is_known else None
+
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
 
@@ -163,6 +169,8 @@ class Code:
         """Positions past the end of `vector` take from `other`, or give zero."""
         if list(order) == list(range(vector.lanes)):
             return vector
+        if other is None and (flags := vector.flags):
+            return constants("i1", [lane < len(flags) and flags[lane] for lane in order])
         operands = f"{vector}, {other or zero(*vector[:2])}, {constants('i32', order)}"
         return self.let(vector.element, len(order), f"shufflevector {operands}")
 

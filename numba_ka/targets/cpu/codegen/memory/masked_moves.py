@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.interleave_groups import LONGEST_GROUP
@@ -42,6 +43,11 @@ class Rows(NamedTuple):
 
     def moved(self, distance: int) -> Rows:
         return self._replace(offset=self.offset + distance)
+
+
+def _stretches(flags: list[bool]) -> list[range]:
+    runs = (list(run) for wanted, run in groupby(range(len(flags)), flags.__getitem__) if wanted)
+    return [range(run[0], run[-1] + 1) for run in runs]
 
 
 class MaskedMoves:
@@ -112,6 +118,11 @@ class MaskedMoves:
     def write(self, vector: Reg, address: Reg, mask: Reg | None, alignment: int, spare: bool) -> None:
         """With `spare`, inactive lanes are rewritten: a later load can then take its data from this store."""
         code = self.code
+        stretches = _stretches(flags) if mask and (flags := mask.flags) else None
+        # The next short row would overlap a rewritten vector, and wait long for it.
+        if stretches is not None and (len(stretches) == 1 if spare else self.machine.masks_stores_slowly):
+            self._write_stretches(vector, address, stretches, alignment)
+            return
         if mask is not None and spare:
             vector, mask = code.select(mask, vector, code.load(*vector[:2], address, alignment)), None
 
@@ -124,15 +135,17 @@ class MaskedMoves:
             else:
                 code.either(self._is_regular(mask), masked, partial(self._write_each, vector, address, mask))
 
-        if mask is not None and mask.name.startswith("<") and self.machine.masks_stores_slowly:
-            for lane, wanted in enumerate(mask.name.split(",")):
-                if "true" in wanted:
-                    place = code.offset(address, lane * (size := byte_size(vector.element)))
-                    code.store(code.lane(vector, lane), place, min(alignment, size))
-        elif mask is not None and not self._worth_testing(mask, vector.element, store=True):
+        if mask is not None and not self._worth_testing(mask, vector.element, store=True):
             masked()
         else:
             code.either(code.all(mask), lambda: code.store(vector, address, alignment), partly)
+
+    def _write_stretches(self, vector: Reg, address: Reg, stretches: list[range], alignment: int) -> None:
+        code, size = self.code, byte_size(vector.element)
+        for lanes in stretches:
+            code.store(
+                code.shuffle(vector, lanes), code.offset(address, lanes[0] * size), min(alignment, size)
+            )
 
     def _is_regular(self, mask: Reg) -> Reg:
         """One run of lanes, or nearly all. LLVM's branch for each lane is then easy to predict."""

@@ -39,7 +39,8 @@ def tabulate_positions(
         return (instr.op, instr.attr) == position
 
     flow = ControlFlow(function)
-    if not (costly := _find_costly(function, flow, specialization, is_position)):
+    along_lanes = position[1] == len(specialization.groupsize) - 1
+    if not (costly := _find_costly(function, flow, specialization, is_position, along_lanes)):
         return None
     ranges = Ranges(function, specialization, flow)
     tables, types = dict[Value, Buffer](), _choose_results(function, costly, ranges)
@@ -81,6 +82,7 @@ def _find_costly(
     flow: ControlFlow,
     specialization: Specialization,
     is_position: Callable[[Instr], bool],
+    along_lanes: bool,
 ) -> list[Instr]:
     """The values that the position and the launch alone decide, by some costly step."""
     invariant = invariant_loads(function, specialization)
@@ -100,16 +102,16 @@ def _find_costly(
                 settled.add(instr)
                 if not moving.isdisjoint(instr.args):
                     moving.add(instr)
-                    if any(arg in costly for arg in instr.args) or _is_costly(instr, moving):
+                    if any(arg in costly for arg in instr.args) or _is_costly(instr, moving, along_lanes):
                         costly[instr] = None
     return list(costly)
 
 
-def _is_costly(instr: Instr, moving: set[Value]) -> bool:
-    """A load is, unless it is contiguous."""
+def _is_costly(instr: Instr, moving: set[Value], along_lanes: bool) -> bool:
+    """A load is, unless it is contiguous or one for a whole row of lanes."""
     if instr.op == "load":
         terms = [(term, scale) for term, scale in split_offset(instr.args[0])[1] if term in moving]
-        return any(not _is_an_id(term) or scale != byte_size(instr.type) for term, scale in terms)
+        return along_lanes and any(not _is_an_id(t) or scale != byte_size(instr.type) for t, scale in terms)
     if instr.op in ("sdiv", "udiv") and not can_speculate(instr):
         return not _is_an_id(split_neighbour(instr.args[0])[0])  # `x // tile` is mostly one for all lanes
     return instr.operation in (*LIBRARY_MATH, "fdiv", "sqrt")

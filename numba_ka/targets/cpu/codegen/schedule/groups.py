@@ -50,12 +50,16 @@ def write_groups(context: Context, function: Function) -> tuple[Location, ...]:
 
 
 def _fill_tables(context: Context, function: Function) -> None:
-    *outer, size = context.specialization.groupsize
-    position, entries = ("local_id", len(outer)), size + -size % (2 * context.machine.lanes)
-    if filling := tabulate_positions(function, context.specialization, position, entries, i64(0)):
-        context.remarks.summarise("What every group would compute alike is kept in tables.")
-        extent = context.inputs[geometry(function, "ndrange", len(outer))]
-        fill(context, filling, constant("i64", 0), context.code.intrinsic("smin", extent, size))
+    for axis, size in enumerate(context.specialization.groupsize):
+        entries = size + -size % (2 * context.machine.lanes)
+        if filling := tabulate_positions(
+            function, context.specialization, ("local_id", axis), entries, i64(0)
+        ):
+            context.remarks.summarise(
+                f"What all groups would compute alike along axis {axis} is kept in tables."
+            )
+            extent = context.inputs[geometry(function, "ndrange", axis)]
+            fill(context, filling, constant("i64", 0), context.code.intrinsic("smin", extent, size))
 
 
 def _choose_layout(context: Context, function: Function) -> GroupBox:

@@ -224,7 +224,9 @@ class States:
         code, sizes, masks = self.code, self.layout.sizes, []
         for axis, (step, size) in enumerate(zip(gang.shape, sizes, strict=True)):
             whole = usual or self.whole is None
-            if step > 1 and not (whole and size % step == 0):
+            if whole and gang.fixed[axis] and size < step:
+                masks.append(constants("i1", [offset < size for offset in gang.offsets(axis)]))
+            elif step > 1 and not (whole and size % step == 0):
                 left = code.binary(
                     "sub", constant("i64", size) if whole else self.extents[axis], position[axis]
                 )
