@@ -86,7 +86,8 @@ def test_no_runtime(install):
 def test_device_without_float64(any_device):
     @ka.kernel
     def ramp(x, n):
-        x[ka.index()] = ka.index() / n  # here
+        scale = 2.5 * n
+        x[ka.index()] = ka.index() / scale  # here
 
     with pytest.raises(ka.CompileError, match=r"float64.*lacks.*np\.float32") as caught:
         ramp(np.zeros(4, np.float32), 4, ndrange=4, backend=lacking(any_device, float64=False))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from numba_ka.errors import CompileError, LaunchError
+from numba_ka.ir.analysis.launch_constants import launch_uniforms
 from numba_ka.ir.model import Function, Instr, byte_size
-from numba_ka.ir.ops import ATOMICS
+from numba_ka.ir.ops import ATOMICS, PURE
 from numba_ka.ir.passes.address_spaces import space_of
 from numba_ka.targets.opencl.profile import Profile
 
@@ -41,6 +42,8 @@ def check_features(function: Function, profile: Profile) -> None:
         ),
     ):
         if needy := [] if offered else list(filter(needs, function.instructions())):
+            uniform = launch_uniforms(function, lambda instr: instr.op in PURE)
+            needy.sort(key=uniform.__contains__)  # the host would compute those, were it not for the others
             raise CompileError(
                 f"This line {what}, which OpenCL device {profile.name} lacks. {remedy}",
                 location=next((instr.location for instr in needy if instr.location), ()),
