@@ -7,6 +7,7 @@ the width of `index_t` on CPUs, and unrolling on GPUs. So each dialect has varia
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 
 from benchmarks.application import Application
@@ -83,7 +84,7 @@ def cuda_c(case: Case | Application) -> dict[str, str]:
         source = _assemble(case, CUDA_PRELUDE, attribute, "int")
     if "#pragma unroll" not in source:
         return {"": source}
-    return {"": source.replace("#pragma unroll", ""), "unrolled": source}
+    return {"": re.sub("#pragma unroll.*", "", source), "unrolled": source}
 
 
 def application_cpp(application: Application) -> str:
