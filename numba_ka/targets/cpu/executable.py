@@ -33,7 +33,7 @@ DIVERGENCE_WORDS = 5
 _TINY_WORK = 2**15
 _SMALL_WORK = 2**17
 _FIRST_CHUNK_WORK = 2**16
-_MAX_CHUNK_WORK = 2**22
+_MAX_CHUNK_WORK = 2**25
 # Items with loops can turn slow at any point, and Ctrl-C waits for the end of a chunk.
 _MAX_CHUNK_ITEMS_WITH_LOOPS = 4096
 _ITEM_GRAIN = 64

@@ -45,7 +45,7 @@ __all__ = ["Generated", "Machine", "generate"]
 class Generated:
     llvm: str
     scratch_bytes: int
-    cost: int | None  # rough instructions an item; None if the kernel has loops
+    cost: int | None  # rough instructions an item; None if loops remain
     barriers: tuple[Location, ...]  # by the numbers in a report of items that wait at different ones
     report: str
     atomics: AtomicsCode
@@ -60,6 +60,7 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     parameters = list(context.inputs.values())
     tunes = bool(program.specialization.traits.registers)
     merged = unroll(context, function, short_rows and tunes)
+    cost = _cost(function, merged)
     fillings = optimise(function, program.specialization, machine) if tunes else []
     expand_where(function, program.specialization, partial(lacks, machine))
     updates = UpdateTables(context, function)
@@ -75,7 +76,6 @@ def generate(program: Program, machine: Machine, short_rows: bool = False) -> Ge
     # With noalias, LLVM may move an access across a fence.
     exclusive = program.specialization.disjoint and not function.uses(*ACQUIRING)
     text = _module(context, parameters, exclusive, merged)
-    cost = _cost(program.function)
     finish = keep_masked_loads if machine.avx512 else _finish_without_mask_registers
     tuning = Tuning(context.has_scalar_version, finish if machine.x86 and " x i1>" in text else None)
     return Generated(
@@ -120,7 +120,8 @@ def _module(context: Context, parameters: list[Reg], exclusive: bool, merged: in
     return "\n".join([*(context.code.globals | entry.globals).values(), work, *parts, run, METADATA])
 
 
-def _cost(function: Function) -> int | None:
+def _cost(function: Function, merged: int) -> int | None:
     if ControlFlow(function).loops or function.uses(PACKED_MATMUL):
         return None
-    return sum(cost_of(instr) for instr in function.instructions() if instr.op != "report")  # seldom reached
+    usual = (instr for instr in function.instructions() if instr.op != "report")
+    return sum(map(cost_of, usual)) // merged
