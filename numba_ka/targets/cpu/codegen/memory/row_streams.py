@@ -7,8 +7,8 @@ from functools import partial, reduce
 from itertools import pairwise
 
 from numba_ka.ir.analysis.addresses import split_pointer
-from numba_ka.ir.analysis.neighbours import find_neighbourhoods
-from numba_ka.ir.model import Function, Value
+from numba_ka.ir.analysis.neighbours import Neighbour, find_neighbourhoods
+from numba_ka.ir.model import Function, Instr, Value
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
@@ -19,11 +19,27 @@ _CACHED = 2**24  # bytes
 _FEWEST_ACCESSES, _LONGEST_BODY = 5, 400  # instructions
 
 
+def _likely_neighbourhoods(function: Function) -> list[list[Neighbour]]:
+    """As they are where no row wraps or is clamped."""
+    if not any(map(_unbounded, function.instructions())):
+        return find_neighbourhoods(function)
+    plain = function.copy()
+    own = dict(zip(plain.instructions(), function.instructions(), strict=True))
+    plain.replace({instr: index for instr in own if (index := _unbounded(instr))})
+    return [
+        [each._replace(access=own[each.access]) for each in found] for found in find_neighbourhoods(plain)
+    ]
+
+
+def _unbounded(instr: Instr) -> Value | None:
+    return instr.args[0] if instr.operation in ("floor_rem", "smin", "smax") else None
+
+
 class RowStreams:
     def __init__(self, function: Function, shapes: Shapes) -> None:
         self.followers = set[Value]()  # of a stencil's leading row, which alone is new to the caches
         streams: dict[Value, Hashable] = {}
-        for number, neighbours in enumerate(find_neighbourhoods(function)):
+        for number, neighbours in enumerate(_likely_neighbourhoods(function)):
             leaders: dict[tuple[int, ...], tuple[int, ...]] = {}
             for ahead, rows in pairwise(sorted({each.rows for each in neighbours}, reverse=True)):
                 if all(abs(a - b) <= _NEAR for a, b in zip(ahead, rows, strict=True)):
