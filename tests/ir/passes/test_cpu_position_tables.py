@@ -6,7 +6,7 @@ from numba_ka.targets.cpu.codegen.passes.position_tables import tabulate_positio
 from tests.ir.passes.support import LAUNCH, find, parse
 
 
-def window(axis=1, stride=4, condition="1:i1", work="math[cos] %entry"):
+def window(axis=0, stride=4, condition="1:i1", work="math[cos] %entry"):
     """`if condition: p[0] = work(q[position * stride])`"""
     return f"""
         %x: i64 = global_id[{axis}]
@@ -28,13 +28,13 @@ def window(axis=1, stride=4, condition="1:i1", work="math[cos] %entry"):
         ({}, True),
         ({"work": "fneg %entry", "stride": 12}, True),
         ({"work": "fneg %entry"}, False),
-        ({"axis": 0}, False),
+        ({"axis": 1}, False),
         ({"condition": "%c"}, False),
     ],
 )
 def test_a_table_takes_what_is_costly_and_sure_to_be_loaded(changes, tabulated):
     function = parse(window(**changes))
-    filling = tabulate_positions(function, LAUNCH, ("global_id", 1), 64, i64(0))
+    filling = tabulate_positions(function, LAUNCH, ("global_id", 0), 64, i64(0))
     assert bool(filling) == bool(function.buffers("shared")) == tabulated
     if filling:
         verify(function)
