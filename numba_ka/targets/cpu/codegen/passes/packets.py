@@ -35,9 +35,12 @@ from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 from numba_ka.targets.cpu.codegen.passes.packet_keys import Key, PacketKeys
 
-_BITS = 30
+_KEY_BITS = 30
 # In instructions.
-_GATHER_COST, _GATES_COST, _REGROUPING_COST, _ENTRY_COST = 12, 32, 64, 64
+_GATHER_COST = 12
+_GATES_COST = 32  # of a round of a tree walk
+_REGROUPING_COST = 64  # of the same in a wavefront
+_ENTRY_COST = 64  # of a packet's start on a list, with the branch that ends it
 
 
 @ir_pass
@@ -123,9 +126,9 @@ class _Gates:
         if self.ranges.fits(value, "i32"):
             shared = builder.vouch(shared, self.ranges.of(value))
         elif loop.latches[0].terminator in self.early:  # no earlier packet has had an effect
-            biased = builder.binary("add", shared, 2**_BITS)
-            builder.emit("expect", "void", builder.compare("ult", biased, 2 ** (_BITS + 1)))
-            shared = builder.emit("freeze", value.type, shared, attr=-_BITS)
+            biased = builder.binary("add", shared, 2**_KEY_BITS)
+            builder.emit("expect", "void", builder.compare("ult", biased, 2 ** (_KEY_BITS + 1)))
+            shared = builder.emit("freeze", value.type, shared, attr=-_KEY_BITS)
         builder.branch(builder.compare("eq", value, shared), rest, missed)
         return rest, shared
 

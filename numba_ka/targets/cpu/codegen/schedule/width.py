@@ -221,25 +221,7 @@ def choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
             registers //= 2
         if machine.registers < 32:
             hottest = max(loops, key=lambda loop: cost(_own_instrs(body, loop, varying)))
-            longest, issued = _chain(_own_instrs(body, hottest, varying), _LOOKUP_LATENCY)
-            computes = not body.function.uses("atomic") and all(
-                body.home[access] not in hottest.blocks or shapes.is_uniform(access.args[0])
-                for access in accesses
-            )
-            if (
-                computes
-                and issued >= _SCHEDULED
-                and held <= machine.registers
-                and not shapes.divergence.loops
-            ):
-                # Nothing else wants the units that spills use.
-                registers = MOST_REGISTERS if issued <= _LONG_ARITHMETIC else 2
-            elif 2 * longest < issued and issued > _LONG_ARITHMETIC:  # it has enough to do at once
-                registers = 1
-            elif 2 * longest >= 7 * issued and 2 * held < machine.registers and not shapes.divergence.loops:
-                registers = MOST_REGISTERS  # a recurrence
-            elif 2 * longest >= max(issued, 2 * _OVERLAPPED_CYCLES) and held <= machine.registers:
-                registers = max(registers, 2)  # spills cost less than waiting
+            registers = _despite_spills(body, shapes, hottest, registers, held / machine.registers)
         return machine.lanes * registers
     # The scalar work of testing a guess, like that of a short load, is worth spreading over more lanes.
     spread = any(p.guess or byte_size(accessed_element(instr)) < 4 for instr, p in patterned)
@@ -247,6 +229,23 @@ def choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
         return machine.lanes
     most = MOST_REGISTERS if _needs_masks(body, shapes) or machine.registers < 32 else WIDEST
     return machine.lanes * min(max(_registers_to_overlap(varying, machine), 2 if spread else 1), most)
+
+
+def _despite_spills(body: Body, shapes: Shapes, loop: Loop, fitting: int, pressure: float) -> int:
+    """The registers for each value of a loop where they are few. `pressure` is the share that one takes."""
+    varying = [instr for instr in body.home if instr.type != "void" and shapes.of(instr) is None]
+    longest, issued = _chain(_own_instrs(body, loop, varying), _LOOKUP_LATENCY)
+    accesses = (instr for block in loop.blocks for instr in block.instrs if instr.op in ACCESSES)
+    computes = not body.function.uses("atomic") and all(shapes.is_uniform(i.args[0]) for i in accesses)
+    is_even = not shapes.divergence.loops
+    if computes and is_even and issued >= _SCHEDULED and pressure <= 1:  # spills have the load units
+        return MOST_REGISTERS if issued <= _LONG_ARITHMETIC else 2
+    if 2 * longest < issued and issued > _LONG_ARITHMETIC:  # it has enough to do at once
+        return 1
+    if 2 * longest >= 7 * issued and 2 * pressure < 1 and is_even:  # a recurrence
+        return MOST_REGISTERS
+    waits = 2 * longest >= max(issued, 2 * _OVERLAPPED_CYCLES)
+    return max(fitting, 2) if waits and pressure <= 1 else fitting
 
 
 def _outlasts_the_scheduler(
