@@ -85,3 +85,15 @@ def test_derivatives_within_elements_of_a_few_points(backend, points):
     out = np.zeros((8, points, points), np.float32)
     differentiate(u, matrix, out, ndrange=(7 * points, points))
     np.testing.assert_array_equal(out, np.r_[matrix @ u + u @ matrix.T, np.zeros_like(u[:1])])
+
+
+@pytest.mark.parametrize("items", [30, 530])
+def test_columns_of_a_flat_index(backend, items):
+    @ka.kernel
+    def scale(factors: ka.Const, width, out):
+        i = ka.index()
+        out[i] = np.float32(i // width) + math.sqrt(factors[i % width])
+
+    factors, i, out = np.arange(100, dtype=np.float32) ** 2, np.arange(items), np.zeros(items, np.float32)
+    scale(factors[:items], 100, out, ndrange=items)
+    np.testing.assert_array_equal(out, i // 100 + i % 100)

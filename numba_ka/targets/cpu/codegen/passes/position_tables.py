@@ -39,7 +39,7 @@ def tabulate_positions(
         return (instr.op, instr.attr) == position
 
     flow = ControlFlow(function)
-    along_lanes = position[1] == len(specialization.groupsize) - 1
+    along_lanes = position[0] == "global_id" or position[1] == len(specialization.groupsize) - 1
     if not (costly := _find_costly(function, flow, specialization, is_position, along_lanes)):
         return None
     ranges = Ranges(function, specialization, flow)

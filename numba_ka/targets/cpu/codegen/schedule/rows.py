@@ -240,12 +240,10 @@ def _write_delinearised(context: Context, function: Function, divisors: list[Val
     normalize(rows)
 
     def write_in_rows() -> None:
-        count = code.offset(code.binary("udiv", items, length), 1)
-        _write_in_order(
-            context,
-            _plan(context, rows, 2, "along the rows that their index is divided into"),
-            [count, length],
-        )
+        extents = [code.offset(code.binary("udiv", items, length), 1), length]
+        direction = "along the rows that their index is divided into"
+        if not _write_with_tables(context, rows, extents, direction):
+            _write_in_order(context, _plan(context, rows, 2, direction), extents)
 
     def write_in_line() -> None:
         with context.remarks.silence():
