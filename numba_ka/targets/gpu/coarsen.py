@@ -8,7 +8,7 @@ the thread runs them one at a time.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from numba_ka.ir.analysis.addresses import split_offset, split_pointer
@@ -121,6 +121,11 @@ def coarsen(
         simplify(function)
         reuse_loads(function, specialization)
     return single._replace(items=items, spacing=spacing, in_row=in_row)
+
+
+def may_share(instrs: Collection[Instr]) -> bool:
+    """A quick test, which no version that only leaves instructions out could pass if these fail it."""
+    return sum(instr.op == "load" for instr in instrs) >= _FEWEST_LOADS or _work(instrs) >= _LEAST_WORK
 
 
 def shares_with_neighbours(function: Function, axis: int) -> bool:

@@ -23,7 +23,7 @@ from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import Specialization
 from numba_ka.targets.gpu.arrange import arrange
 from numba_ka.targets.gpu.axis_order import order_axes
-from numba_ka.targets.gpu.coarsen import coarsen, shares_with_neighbours
+from numba_ka.targets.gpu.coarsen import coarsen, may_share, shares_with_neighbours
 from numba_ka.targets.gpu.grid import Arrangement, Hardware
 from numba_ka.targets.gpu.jam import jam_loops
 
@@ -94,7 +94,7 @@ def _interior_version(function: Function, specialization: Specialization) -> Fun
     A warp lies along the last axis, so few warps take both versions.
     """
     axis = len(specialization.groupsize) - 2
-    if axis < 0 or ControlFlow(function).loops:
+    if axis < 0 or not may_share([*function.instructions()]) or ControlFlow(function).loops:
         return None
     find_remainders(inner := function.copy(), specialization)
     if not assume_row_interior(inner, specialization, axis, fewest=1):
