@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from numba_ka.ir.analysis.addresses import Expansion, alignment_of, expand_address
+from numba_ka.ir.analysis.addresses import Expansion, Product, alignment_of, expand_address
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.code_size import size_of
 from numba_ka.ir.analysis.launch_constants import launch_constants
@@ -95,6 +95,7 @@ class _Widener:
         )
         self.changing, self.constants = changing_values(function), launch_constants(function)
         self.replacements: dict[Value, Value] = {}
+        self.numbers = {value: n for n, value in enumerate([*function.params, *function.instructions()])}
 
     def widen(self, loop: Loop) -> bool:
         inside = {instr for block in loop.blocks for instr in block.instrs if instr in self.changing}
@@ -142,9 +143,15 @@ class _Widener:
                         )
         return walks
 
+    def _terms(self, walk: _Walk) -> list[tuple[Product, int]]:
+        """In the function's order, since a set's differs from one compile to the next."""
+        number = self.numbers.__getitem__
+        terms = ((tuple(sorted(product, key=number)), scale) for product, scale in walk.address.terms)
+        return sorted(terms, key=lambda term: [*map(number, term[0])])
+
     def _pitches(self, walk: _Walk, width: int) -> list[tuple[Value, ...]]:
         """The products of constants that the width must divide. That then holds for all items."""
-        doubtful = ((product, scale) for product, scale in walk.address.terms if scale % width)
+        doubtful = ((product, scale) for product, scale in self._terms(walk) if scale % width)
         return [(*filter(self.constants.__contains__, product), i64(scale)) for product, scale in doubtful]
 
     def _may_be_aligned(self, walk: _Walk, width: int) -> bool:
@@ -204,7 +211,7 @@ class _Widener:
         """LLVM merges neighbours that it knows to be aligned. Loads that may do so go first, as words."""
         type, width = accessed_type(walk.access), _width(walk, len(accesses))
         row = builder.emit("ptradd", "ptr", walk.address.start, i64(walk.address.fixed))
-        for product, scale in (*walk.address.terms, ((done,), walk.size)):
+        for product, scale in (*self._terms(walk), ((done,), walk.size)):
             row = builder.emit("ptradd", "ptr", row, builder.product((*product, i64(scale))))
         for number, access in enumerate(accesses):
             offset = number * walk.size
