@@ -16,6 +16,7 @@ from numba_ka.specialization import ArraySpec, Parameter, Specialization
 from numba_ka.targets.cuda import codegen, toolkit
 from numba_ka.targets.cuda.codegen import generate
 from numba_ka.targets.cuda.variant import Variant
+from tests.conformance.test_private_tables import least_few
 
 from .kernels import add, scale_fields, tally
 from .test_rewrites import hash_rows
@@ -278,6 +279,14 @@ def test_a_global_array_is_read_in_wide_pieces():
         x[i] = total
 
     assert "ld.global.nc.v2" in ptx_of(polynomial, np.zeros(1), ndrange=1, groupsize=32)
+
+
+@pytest.mark.parametrize(("kept", "in_registers"), [(4, True), (20, False)])
+def test_a_long_list_that_is_kept_sorted_lives_in_shared_memory(kept, in_registers):
+    ptx = ptx_of(
+        least_few(kept), np.zeros((70, 150), np.float32), np.zeros((kept, 150), np.int16), ndrange=150
+    )
+    assert ".local" not in ptx and (".shared" not in ptx) == in_registers
 
 
 def test_a_row_of_odd_length_is_stored_in_sectors():

@@ -31,6 +31,7 @@ from numba_ka.specialization import Registers, Specialization
 _MOST_PASSES = 3  # an array that has become values may hold the indices of another
 _MOST_TRIALS = 6
 _MOST_PEELED = 130  # rounds
+_MOST_INSERTED = 8  # elements
 _FREE_GROWTH = 150  # instructions that need no gain to pay for them
 _GROWTH_A_GAIN = 12  # instructions that may be added for each one that is saved at run time
 _MET_A_KEPT = 12  # the instructions that may fold away for each that the budget allows
@@ -136,7 +137,7 @@ class _Trials:
         for buffer, accesses in sorted(
             private_accesses(self.function).items(), key=lambda pair: pair[0].size
         ):
-            if buffer.size <= self.registers.bytes:
+            if buffer.size <= self.registers.bytes and not self._is_sorted_into(buffer, accesses):
                 freed = accesses if self._would_replace(buffer, accesses) else self._static_tail(accesses)
                 parts = (part for access in freed for part in _address_parts(access.instr))
                 yield times.loops_behind(filter(times.is_static, parts)), [(a.instr, cost) for a in freed]
@@ -149,6 +150,17 @@ class _Trials:
                 if index not in behind:
                     behind[index] = times.loops_behind([index])
                 yield behind[index], [(instr, saved)]
+
+    def _is_sorted_into(self, buffer: Buffer, accesses: list[Access]) -> bool:
+        """By a loop that shifts elements until an item finds its place. Each exit would copy them all."""
+        for access in accesses if self.registers.access > 1 else ():
+            loop, parts = self.flow.loop_of.get(access.block), _address_parts(access.instr)
+            shifts = access.instr.op == "store" and buffer.size > _MOST_INSERTED * access.size
+            if not (shifts and loop and len(loop.exits) > 1 and loop in self._uniformity.divergence.loops):
+                continue
+            if self.times.loops_behind(filter(self.times.is_static, parts)) == {loop}:  # not a whole sort
+                return True
+        return False
 
     def _static_tail(self, accesses: list[Access]) -> list[Access]:
         """Those after the last run-time index, if a loop stores there. LLVM then forwards those stores."""

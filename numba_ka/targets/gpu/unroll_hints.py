@@ -14,11 +14,14 @@ _ROUNDS = 4
 @ir_pass
 def mark_unrolling(function: Function) -> None:
     """Several rounds at a time put several loads in flight. The `attr` of a back edge is their number."""
-    flow = ControlFlow(function)
-    for loop in flow.loops.values():
-        if not loop.children and len(loop.latches) == 1 and _gains_from_unrolling(loop):
-            back_edge = loop.latches[0].terminator
-            back_edge.attr = back_edge.attr or _ROUNDS
+    for loop in ControlFlow(function).loops.values():
+        mark_loop(loop)
+
+
+def mark_loop(loop: Loop) -> None:
+    if not loop.children and len(loop.latches) == 1 and _gains_from_unrolling(loop):
+        back_edge = loop.latches[0].terminator
+        back_edge.attr = back_edge.attr or _ROUNDS
 
 
 def _gains_from_unrolling(loop: Loop) -> bool:

@@ -1,7 +1,8 @@
 """Collects in registers what a loop stores along an item's own row, and writes whole sectors.
 
 Each lane's store goes to the L2 cache by itself, which may evict a sector before its other parts arrive.
-Unlike `wide_walks`, this needs no aligned rows, and a round may store several elements or leave the loop.
+Unlike `wide_walks`, this needs no aligned rows, and a round may store several elements or leave the loop,
+or append only under a condition.
 """
 
 from __future__ import annotations
@@ -20,23 +21,29 @@ from numba_ka.ir.passes.mem2reg import promote_variables
 from numba_ka.specialization import Specialization
 from numba_ka.targets.gpu.grid import SECTOR, WIDE
 from numba_ka.targets.gpu.store_streams import StoreStream, find_store_streams
+from numba_ka.targets.gpu.unroll_hints import mark_loop
 
 _MOST_STREAMS = 8
 _NOTHING = Const("i32", 0)
 
 
 @ir_pass
-def combine_stores(function: Function, specialization: Specialization) -> None:
+def combine_stores(function: Function, specialization: Specialization, items_meet: bool = True) -> None:
+    """Unless `items_meet`, any subgroup ops are those of `tile_rows`, which order only its own accesses."""
     if not any(i.op == "store" for block in ControlFlow(function).loop_of for i in block.instrs):
         return
     flow = normalize(function)
     streams = (
         stream
-        for stream in find_store_streams(function, specialization, flow)
+        for stream in find_store_streams(function, specialization, flow, items_meet)
         if stream.stores[0].alignment < WIDE or abs(stream.step) * len(stream.stores) < SECTOR
     )
     if not (buffers := list(map(_Buffer, islice(streams, _MOST_STREAMS)))):
         return
+    appends = {store for each in buffers if not each.stream.is_regular for store in each.accesses}
+    for block, loop in flow.loop_of.items():
+        if not appends.isdisjoint(block.instrs):  # many rounds skip the code that is about to be added
+            mark_loop(loop)
     buffer_of = {access: each for each in buffers for access in each.accesses}
     opening, closing = defaultdict[Instr, list[_Buffer]](list), defaultdict[Instr, list[_Buffer]](list)
     for buffer in buffers:
@@ -51,7 +58,10 @@ def combine_stores(function: Function, specialization: Specialization) -> None:
             buffer.open(cursor)
         if instr not in buffer_of:
             return None
-        return (buffer_of[instr].store if instr.op == "store" else buffer_of[instr].load)(cursor, instr)
+        buffer = buffer_of[instr]
+        if not buffer.stream.is_regular:
+            return buffer.append(cursor, instr)
+        return (buffer.store if instr.op == "store" else buffer.load)(cursor, instr)
 
     rewrite(function, expand)
     promote_variables(
@@ -98,6 +108,25 @@ class _Buffer:
         self._set(
             cursor, {self.held: cursor.binary("and", held, SECTOR - 1), self.seen: seen, self.last: address}
         )
+        return FALSE
+
+    def append(self, cursor: Cursor, store: Instr) -> Value:
+        """A store that need not follow the last. The first few go singly: a short list gains nothing."""
+        held, seen, last = self._get(cursor, self.held, self.seen, self.last)
+        singly, waiting, after = (cursor.new_block() for _ in range(3))
+        cursor.branch(cursor.compare("slt", seen, SECTOR), singly, waiting)
+        cursor.move_to(singly)
+        cursor.instrs.append(store.copy())
+        self._set(cursor, {self.seen: cursor.binary("add", seen, self.size)})
+        cursor.jump(after)
+        cursor.move_to(waiting)
+        is_gap = cursor.compare("ne", store.args[0], cursor.emit("ptradd", "ptr", last, i64(self.size)))
+        with cursor.only_if(cursor.binary("and", is_gap, cursor.compare("ne", held, 0))):
+            self.close(cursor)
+            self._set(cursor, {self.held: _NOTHING})
+        self.store(cursor, store)
+        cursor.jump(after)
+        cursor.move_to(after)
         return FALSE
 
     def load(self, cursor: Cursor, load: Instr) -> Value:

@@ -59,7 +59,7 @@ def run_item(function, position, arguments, memory):
                 source, block = block, instr.blocks[1 - args[0] if args else 0]
             elif OPS[instr.op].orders:
                 yield instr
-            elif OPS[instr.op].owner == "nvidia":  # see `warps`
+            elif OPS[instr.op].owner == "nvidia" or OPS[instr.op].meets:  # see `warps`
                 known[instr] = yield instr, args
             else:
                 result = _result(instr, args, position, memory)
@@ -71,6 +71,8 @@ def _result(instr, args, position, memory):
         return position[instr.op][instr.attr]
     if instr.op == "ptradd":
         return args[0][0], args[0][1] + args[1]
+    if instr.op == "icmp" and instr.args[0].type == "ptr":
+        return (args[0] == args[1]) == (instr.predicate == "eq")
     if instr.op == "ptrtoint":
         return args[0][1]
     if instr.operation == "abs":

@@ -8,6 +8,8 @@ from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.model import Const
 from numba_ka.ir.passes.carry_loads import carry_loads
 from numba_ka.ir.passes.rising_tests import merge_rising_tests
+from numba_ka.ir.text_writer import write_text
+from numba_ka.targets.gpu.chosen_rows import hoist_row_indices
 from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
 from numba_ka.targets.gpu.versioning import version_and_coarsen
 from numba_ka.targets.gpu.wide_walks import widen_walks
@@ -94,6 +96,21 @@ def test_a_long_row_moves_in_aligned_pieces_and_no_further_than_its_end(first):
         assert sorted(access.alignment for access in find(function, op)) == [4, 4, 4, 8, 16]
     for count in -(2**63), 0, 3, 4, 8, 11:
         assert behaviour(function, count, 12) == behaviour(parse(body), count, 12)
+
+
+def test_a_widened_loop_is_the_same_in_each_compile():
+    body = walk(pitch="%pitch").replace("%row: i64", "%pitch: i64 = add %k, %n\n%row: i64")
+    functions = [transformed(widen_walks, body, ALIGNED) for _ in range(20)]
+    assert len(set(map(write_text, functions))) == 1 and len(ControlFlow(functions[0]).loops) == 2
+
+
+@pytest.mark.parametrize(("disjoint", "left"), [(True, 1), (False, 2)])
+def test_the_index_of_a_row_is_loaded_once_and_only_if_a_round_runs(disjoint, left):
+    choice = "%item: i64 = global_id[0]\n" + load("id", "%item", "i64", 8) + "%j: i64 = add %id, %i\n"
+    body = counted_loop("0:i64", "%n", choice + load("x", "%j") + store("%x"))
+    function = transformed(hoist_row_indices, body, launch(disjoint=disjoint))
+    assert len(loads_in_loops(function)) == left
+    assert all(behaviour(function, n) == behaviour(parse(body), n) for n in (0, 3))
 
 
 def test_rows_of_an_odd_length_take_the_narrow_loop():

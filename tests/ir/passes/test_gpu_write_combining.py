@@ -4,7 +4,7 @@ import pytest
 
 from numba_ka.targets.gpu.write_combining import combine_stores
 from tests.ir.passes.interpreter import row, run_group
-from tests.ir.passes.support import check_unchanged, counted_loop, launch, transformed
+from tests.ir.passes.support import check_unchanged, counted_loop, launch, parse, transformed
 
 APART = launch(disjoint=True)
 P, N = (0,), (1,)
@@ -108,3 +108,59 @@ def test_stores_with_gaps_or_that_could_be_seen_stay(body):
 
 def test_stores_that_another_array_may_overlap_stay():
     check_unchanged(combine_stores, walk(more="store[4] %q, 0:i32"), launch(disjoint=False))
+
+
+def appends(size, more=""):
+    """`if (x + i) & 3: p[x, count] = 1 + i; count += 1`, but in round `k` the count stays"""
+    return f"""%x: i64 = global_id[0]
+        %start: i64 = mul %x, {201 * size}:i64
+        %row: ptr = ptradd %p, %start
+        br test
+    test:
+        %i: i64 = phi start 0:i64, join %next
+        %count: i64 = phi start 0:i64, join %counted
+        %more: i1 = icmp[slt] %i, %n
+        br %more, round, end
+    round:
+        %next: i64 = add %i, 1:i64
+        %sum: i64 = add %x, %i
+        %low: i64 = and %sum, 3:i64
+        %passes: i1 = icmp[ne] %low, 0:i64
+        br %passes, append, join
+    append:
+        %bytes: i64 = mul %count, {size}:i64
+        %place: ptr = ptradd %row, %bytes
+        %value: i{8 * size} = {"trunc" if size < 8 else "freeze"} %next
+        store[{size}] %place, %value
+        {more}
+        %raised: i64 = add %count, 1:i64
+        %goes_on: i1 = icmp[ne] %i, %k
+        %chosen: i64 = select %goes_on, %raised, %count
+        br join
+    join:
+        %counted: i64 = phi round %count, append %chosen
+        br test
+    end:
+        ret"""
+
+
+@pytest.mark.parametrize("size", [1, 2, 4, 8])
+@pytest.mark.parametrize("repeated", [-1, 50, 97])
+def test_appends_arrive_in_order_also_where_one_overwrites_the_last(size, repeated):
+    function = transformed(combine_stores, appends(size), APART)
+    assert function.uses("ptrtoint")
+    for n in 0, 3, 125:
+        found, expected = (
+            run_group(each, row(4), {N: n, (3,): repeated}, {P: Elements(size)})[P]
+            for each in (function, parse(appends(size)))
+        )
+        assert found == expected
+
+
+def test_appends_that_the_loop_reads_stay():
+    check_unchanged(combine_stores, appends(4, "%seen: i32 = load[4] %row\nstore[4] %q, %seen"), APART)
+
+
+def test_appends_wait_across_only_the_compilers_own_meetings():
+    check_unchanged(combine_stores, body := appends(4, "subgroup_barrier"), APART)
+    assert transformed(combine_stores, body, APART, False).uses("ptrtoint")

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from numba_ka.ir.model import unsigned, wrap
-from numba_ka.targets.gpu.nvidia.ops import ARITHMETIC
+from numba_ka.targets.gpu.nvidia.ops import ARITHMETIC, CONVERGED, IN_WARP
 from numba_ka.targets.gpu.ops import REGISTER
 from tests.ir.passes.interpreter import run_item
 
@@ -31,7 +31,8 @@ def run_warp(function, lanes, arguments=None, arrays=None):
 
 def _advance(item, answer):
     try:
-        instr, args = item.send(answer)
+        request = item.send(answer)
+        instr, args = request if isinstance(request, tuple) else (request, [])
         while instr.op == ARITHMETIC:
             instr, args = item.send(wrap(_arithmetic(instr.variant, *args), "i32"))
     except StopIteration:
@@ -57,11 +58,24 @@ def _meet(waiting):
     for instr, args in waiting.values():
         here = {lane: operands for lane, (other, operands) in waiting.items() if other is instr}
         mask = sum(1 << lane for lane in here)
-        if not args or all(unsigned(operands[-1], "i32") == mask for operands in here.values()):
+        if instr.op != IN_WARP:
+            if len(here) == len(waiting):
+                waiting.clear()
+                return {lane: _primitive(instr.op, here, lane) for lane in here}
+        elif not args or all(unsigned(operands[-1], "i32") == mask for operands in here.values()):
             for lane in here:
                 del waiting[lane]
             return {lane: wrap(_in_warp(instr.variant, here, own), "i32") for lane, own in here.items()}
     raise AssertionError("the lanes wait for each other")
+
+
+def _primitive(op, here, lane):
+    if op in ("shuffle", "shuffle_xor"):
+        other = here[lane][1] if op == "shuffle" else lane ^ here[lane][1]
+        return here.get(other, [_JUNK])[0]
+    if op == "ballot":
+        return sum(passed << other for other, (passed,) in here.items())
+    return int(len(here) == 32) if op == CONVERGED else None
 
 
 def _in_warp(name, here, own):

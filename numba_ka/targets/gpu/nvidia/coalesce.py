@@ -19,9 +19,9 @@ from numba_ka.specialization import Specialization
 from numba_ka.targets.gpu.grid import WIDE
 from numba_ka.targets.gpu.nvidia.hardware import WARP
 from numba_ka.targets.gpu.nvidia.ops import CONVERGED
+from numba_ka.targets.gpu.nvidia.shared_room import free_bytes
 from numba_ka.targets.gpu.thread_numbers import thread_number
 
-_MOST_BYTES = 40 * 1024  # of shared memory
 _MOST_GROUPS = 16
 _MOST_LOADS = 4  # for each such store
 
@@ -38,7 +38,7 @@ def coalesce_rows(function: Function, specialization: Specialization, threads: i
         group: group.accesses
         for block in function.blocks
         for group in find_interleave_groups(block, points_to, specialization.disjoint, is_candidate)
-        if _is_whole_row(group, axis) and threads * _pitch(group) * group.size <= _MOST_BYTES
+        if _is_whole_row(group, axis) and threads * _pitch(group) * group.size <= free_bytes(function)
     }
     if not 0 < len(rows) <= _MOST_GROUPS or _mostly_loads(
         function, {i for row in rows.values() for i in row}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from numba_ka.ir.model import Function
-from numba_ka.ir.ops import ACQUIRING, GROUP_OPS
+from numba_ka.ir.ops import ACQUIRING, GROUP_OPS, MEETINGS
 from numba_ka.ir.passes.carry_loads import carry_loads
 from numba_ka.ir.passes.declarations import expand_global_ids
 from numba_ka.ir.passes.expand import mark_whole_groups
@@ -27,6 +27,7 @@ from numba_ka.ir.passes.tested_conversions import narrow_tested_conversions
 from numba_ka.ir.program import Program
 from numba_ka.specialization import Specialization
 from numba_ka.targets.gpu.arrange import chooses_blocks
+from numba_ka.targets.gpu.chosen_rows import hoist_row_indices
 from numba_ka.targets.gpu.grid import Arrangement
 from numba_ka.targets.gpu.nvidia.byte_sums import sum_bytes
 from numba_ka.targets.gpu.nvidia.coalesce import coalesce_rows
@@ -37,7 +38,9 @@ from numba_ka.targets.gpu.nvidia.invariant_operands import use_invariant_operand
 from numba_ka.targets.gpu.nvidia.late_stores import delay_stores, sink_stores
 from numba_ka.targets.gpu.nvidia.legalize import legalize
 from numba_ka.targets.gpu.nvidia.neighbour_sums import sum_with_neighbours
+from numba_ka.targets.gpu.nvidia.private_banks import bank_private_arrays
 from numba_ka.targets.gpu.nvidia.quick_math import shorten_math
+from numba_ka.targets.gpu.nvidia.row_tiles import tile_rows
 from numba_ka.targets.gpu.nvidia.same_address import join_same_addresses
 from numba_ka.targets.gpu.nvidia.sine_pairs import pair_sines
 from numba_ka.targets.gpu.nvidia.spread_rows import spread_rows
@@ -94,7 +97,10 @@ def lower_for_warps(
         wanted = threads_for(function, tallies) if tallies else None
         arrangement = version_and_coarsen(function, specialization, HARDWARE, wanted, spread)
     merge_rising_tests(function)
+    arrangement = _shape_walks(function, specialization, arrangement, has_room=not tallies)
     _shape_accesses(function, specialization, arrangement, architecture, tallies)
+    if not tallies:  # which have chosen their block, and take its shared memory
+        arrangement = bank_private_arrays(function, arrangement)
     _shorten_arithmetic(function, specialization, host)
     for own_pass in own_passes:
         own_pass(function)
@@ -110,6 +116,20 @@ def lower_for_warps(
     return Lowering(arrangement, all_meet, dispatched, acquires)
 
 
+def _shape_walks(
+    function: Function, specialization: Specialization, arrangement: Arrangement, has_room: bool
+) -> Arrangement:
+    """For loops along rows. `has_room` says whether they may take shared memory."""
+    items_meet = function.uses(*MEETINGS)
+    hoist_row_indices(function, specialization)
+    if has_room:
+        arrangement = tile_rows(function, specialization, arrangement)
+    widen_walks(function, specialization)
+    carry_loads(function, specialization)
+    combine_stores(function, specialization, items_meet)
+    return arrangement
+
+
 def _shape_accesses(
     function: Function,
     specialization: Specialization,
@@ -117,9 +137,6 @@ def _shape_accesses(
     architecture: int,
     tallies: list[Tally],
 ) -> None:
-    widen_walks(function, specialization)
-    carry_loads(function, specialization)
-    combine_stores(function, specialization)
     sink_stores(function, specialization)
     delay_stores(function)
     if not arrangement.grouped:
