@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from numba_ka.targets.gpu.coarsen import coarsen
+from numba_ka.targets.gpu.coarsen import coarsen, may_share
 from numba_ka.targets.gpu.grid import Arrangement
 from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
 from tests.ir.passes.interpreter import row, run_group
@@ -109,3 +109,9 @@ def test_a_thread_takes_fewer_items_the_longer_their_rows(fields, items):
         for k in range(fields)
     )
     assert coarsen(parse(guarded(work=loads)), LAUNCH, SINGLE).items == items
+
+
+@pytest.mark.parametrize(("loads", "shares"), [(5, False), (13, True)])
+def test_a_short_stencil_is_not_worth_a_version_for_its_interior(loads, shares):
+    body = "".join(f"%x{n}: float = load[4] %q\n" for n in range(loads)) + "ret"
+    assert may_share([*parse(body).instructions()]) == shares

@@ -49,13 +49,8 @@ def tile_rows(function: Function, specialization: Specialization, arrangement: A
 
 class _Writer:
     def __init__(self, function: Function, flow: ControlFlow, plan: Plan, offsets: str) -> None:
-        self.function, self.flow, self.plan, self.found, self.offsets = (
-            function,
-            flow,
-            plan,
-            plan.found,
-            offsets,
-        )
+        self.function, self.flow, self.plan, self.found = function, flow, plan, plan.found
+        self.offsets = offsets  # their type
         entry, header = preheader(plan.found.loop, flow), plan.found.loop.header
         self.starts: _Values = {phi: phi.incoming(entry) for phi in header.phis}
         self.cursor = Cursor(function, entry)
@@ -104,9 +99,8 @@ class _Writer:
         return cursor.compare("sge", self._count(is_apart), _FEWEST_APART)
 
     def _count(self, condition: Value) -> Value:
-        return self.cursor.math(
-            "ctpop", self.cursor.resize(self.cursor.emit("ballot", "i64", condition), "i32")
-        )
+        votes = self.cursor.emit("ballot", "i64", condition)
+        return self.cursor.math("ctpop", self.cursor.resize(votes, "i32"))
 
     def _write_stretches(self) -> None:
         """A lane's first stretch is shorter by its lead, and its last one longer.
