@@ -129,6 +129,24 @@ def test_rows_of_bins_around_an_item():
     agree(bins, (1000,), mostly_sorted(1000, 30), counts, members, np.zeros(1000, np.int64))
 
 
+def stack_with_a_float_top(position, owners, starts, values, ends, children, out):
+    (i,) = position
+    for k in range(starts[owners[i]], starts[owners[i] + 1]):
+        stack, top = np.zeros(16, np.int32), 1.0
+        while top:
+            top -= 1
+            node = stack[int(top)]
+            if ends[node, 0] <= values[k] < ends[node, 1] and children[node]:
+                stack[int(top)], stack[int(top) + 1] = children[node], children[node] + 1
+                top += 2
+                out[i] += node
+
+
+def test_a_top_that_is_no_integer_is_no_key():
+    arrays = mostly_sorted(200, 40), *lists(40), *intervals(), np.zeros(200, np.int64)
+    agree(stack_with_a_float_top, (200,), *arrays)
+
+
 def test_a_huge_bound_repeats_no_earlier_packet():
     @ka.kernel(cache=False)
     def count(owners: ka.Const, bounds: ka.Const, values: ka.Const, totals):

@@ -40,3 +40,23 @@ def test_a_table_takes_what_is_costly_and_sure_to_be_loaded(changes, tabulated):
         verify(function)
         verify(filling)
         assert len(find(filling, "math", "fneg")) == 1 and not find(function, "math", "fneg")
+
+
+@pytest.mark.parametrize(
+    ("test", "tabulated"),
+    [("icmp[slt] %x, %n", True), ("icmp[eq] %x, %n", False), ("icmp[slt] %entry, %n", False)],
+)
+def test_no_table_for_what_few_items_may_need(test, tabulated):
+    function = parse(f"""
+        %x: i64 = global_id[0]
+        %entry: i64 = load[8] %q
+        %enters: i1 = {test}
+        br %enters, then, end
+    then:
+        %real: float = sitofp %x
+        %result: float = math[cos] %real
+        store[4] %p, %result
+        br end
+    end:
+        ret""")
+    assert bool(tabulate_positions(function, LAUNCH, ("global_id", 0), 64, i64(0))) == tabulated

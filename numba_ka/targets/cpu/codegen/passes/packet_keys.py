@@ -97,7 +97,7 @@ class PacketKeys:
         for node in nodes:
             for pop in self._in_round(node.incoming(latch), loop) if node in phis else [node]:
                 tops = self._in_round(pop.args[0], loop) if pop in pops else []
-                if len(tops) == 1 and tops[0] in phis:
+                if len(tops) == 1 and tops[0] in phis and tops[0].type in _KEY_TYPES:
                     others = [Key(other) for other in self.home if other in nodes and other is not tops[0]]
                     return [Key(tops[0], "greatest"), *others]
         return []

@@ -46,7 +46,7 @@ _ENTRY_COST = 64  # of a packet's start on a list, with the branch that ends it
 @ir_pass
 def form_packets(function: Function, specialization: Specialization, gang: Gang) -> bool:
     """Says whether all the loops of unequal length gain. If not, the function is of no further use."""
-    before = PacketKeys(function, normalize(function), gang)
+    before = PacketKeys(function, normalize(function), gang)  # it goes on describing the old instructions
     trees = before.of_trees()
     gates = _Gates(function, specialization, before.flow)
     for header, keys in trees.items():

@@ -9,17 +9,19 @@ from collections.abc import Callable
 
 from numba_ka.ir.analysis.addresses import split_neighbour, split_offset
 from numba_ka.ir.analysis.cfg import ControlFlow
+from numba_ka.ir.analysis.data_flow import derived_from_data
 from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.read_only import invariant_loads
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import FLOATS, Block, Buffer, Function, Instr, Value, byte_size
+from numba_ka.ir.model import FLOATS, Block, Buffer, Function, Instr, Value, byte_size, defined_by
 from numba_ka.ir.ops import DIVISIONS, PURE, can_speculate
 from numba_ka.ir.passes.simplify import simplify
 from numba_ka.ir.variants import LIBRARY_MATH
 from numba_ka.specialization import Specialization
 
 _MOST_BYTES = 128 * 1024  # of all tables
+_SIDES = {"eq": [0.0, 1.0], "ne": [1.0, 0.0]}
 
 
 @ir_pass
@@ -88,6 +90,7 @@ def _find_costly(
     invariant = invariant_loads(function, specialization)
     ends = [block for block in flow.order if not block.successors]
     certain = {block for block in flow.order if ends and all(flow.dominates(block, end) for end in ends)}
+    usual = _usual_blocks(function, flow)
     settled, moving, costly = set[Value](), set[Value](), dict[Instr, None]()
     for block in flow.order:
         for instr in block.instrs:
@@ -102,9 +105,28 @@ def _find_costly(
                 settled.add(instr)
                 if not moving.isdisjoint(instr.args):
                     moving.add(instr)
-                    if any(arg in costly for arg in instr.args) or _is_costly(instr, moving, along_lanes):
+                    if any(arg in costly for arg in instr.args) or (
+                        block in usual and _is_costly(instr, moving, along_lanes)
+                    ):
                         costly[instr] = None
     return list(costly)
+
+
+def _usual_blocks(function: Function, flow: ControlFlow) -> set[Block]:
+    """Those that most items are likely to reach, since neither data nor a test like `y == 0` guards them."""
+    from_data, shares = derived_from_data(function), {flow.order[0]: 1.0}
+    for block in flow.order:
+        sides, loop = [1.0] * len(block.successors), flow.loop_of.get(block)
+        if len(sides) == 2 and (loop is None or loop.blocks.issuperset(block.successors)):
+            test = defined_by(condition := block.terminator.args[0], "icmp")
+            sides = (
+                [0.5, 0.5] if condition in from_data else _SIDES.get(test.predicate if test else "", sides)
+            )
+        for target, side in zip(block.successors, sides, strict=True):
+            shares[target] = shares.get(target, 0.0) + side * min(shares[block], 1.0) * (
+                flow.position[target] > flow.position[block]
+            )
+    return {block for block, share in shares.items() if share >= 1}
 
 
 def _is_costly(instr: Instr, moving: set[Value], along_lanes: bool) -> bool:

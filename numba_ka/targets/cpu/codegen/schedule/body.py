@@ -161,7 +161,7 @@ class Body:
         # A state's guards outside loops have been settled for the whole group.
         is_short = is_short_arm_of_wavefront if ENQUEUE in handlers else is_short_arm
         policy = Policy(partial(is_short, interleaved.memory), "global_id" in ids)
-        # LLVM would vectorise even fuel that only another version looks at.
+        # Loops count their work only if it may lead to a poll, in this body or in the loop around it.
         tolls = {} if whole_kernel and not (self.tolls.polls or context.strip) else self.tolls.of
         with context.code.scope():
             Masking(values, self.flow, emit, policy, tolls).run(mask)

@@ -15,10 +15,11 @@ from numba_ka.targets.cpu.codegen.schedule.body import Body
 from numba_ka.targets.cpu.codegen.schedule.row_loop import lanes_within
 
 STRIP = 2048  # columns
+GRAIN = 32  # entries; a table holds a multiple, since whole vectors fill it
 
 
 def fill(context: Context, filling: Function, start: Reg, stop: Reg) -> None:
-    code, gang = context.code, Gang.of_row(1, 2 * context.machine.lanes)
+    code, gang = context.code, Gang.of_row(1, min(2 * context.machine.lanes, GRAIN))
     normalize(filling)
     body, origin = Body(filling, context.specialization), code.binary("and", start, -gang.lanes)
     with context.remarks.silence(), code.count(origin, stop, gang.lanes, unroll=False) as first:
@@ -36,10 +37,9 @@ def each_filled_range(
     """
     code, width = context.code, extents[-1]
     top = code.binary("sub", FIRST, left := code.binary("urem", FIRST, width))
-    right = code.binary("sub", LAST, top)
-    left = code.select(code.compare("sle", right, width), left, constant("i64", 0))
-    right = code.intrinsic("smin", right, width)
-    is_wide, length = code.compare("sgt", width, STRIP), code.binary("sub", LAST, top)
+    length, is_wide = code.binary("sub", LAST, top), code.compare("sgt", width, STRIP)
+    left = code.select(code.compare("sle", length, width), left, constant("i64", 0))
+    right = code.intrinsic("smin", length, width)
     with code.count(code.binary("and", left, -STRIP), right, STRIP, unroll=False) as strip:
         context.inputs[origin], end = strip, code.intrinsic("smin", code.offset(strip, STRIP), right)
         fill(context, filling, code.intrinsic("smax", strip, left), end)

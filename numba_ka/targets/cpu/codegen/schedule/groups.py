@@ -19,7 +19,7 @@ from numba_ka.targets.cpu.codegen.memory import streaming
 from numba_ka.targets.cpu.codegen.passes.flatten import flatten_group
 from numba_ka.targets.cpu.codegen.passes.position_tables import tabulate_positions
 from numba_ka.targets.cpu.codegen.passes.private_layout import lay_out_private
-from numba_ka.targets.cpu.codegen.schedule.fillings import fill
+from numba_ka.targets.cpu.codegen.schedule.fillings import GRAIN, fill
 from numba_ka.targets.cpu.codegen.schedule.states import States
 from numba_ka.targets.cpu.codegen.schedule.width import WIDEST
 
@@ -51,7 +51,7 @@ def write_groups(context: Context, function: Function) -> tuple[Location, ...]:
 
 def _fill_tables(context: Context, function: Function) -> None:
     for axis, size in enumerate(context.specialization.groupsize):
-        entries = size + -size % (2 * context.machine.lanes)
+        entries = size + -size % GRAIN
         if filling := tabulate_positions(
             function, context.specialization, ("local_id", axis), entries, i64(0)
         ):

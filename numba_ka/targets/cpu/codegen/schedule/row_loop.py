@@ -96,9 +96,7 @@ class RowLoop(NamedTuple):
     def write(self, outer: Sequence[Reg], start: Reg, stop: Reg, prefetch: bool = True) -> None:
         write = partial(self._write, outer, start, stop, prefetch)
         if self.gang.lanes == 1:
-            with_and_without_logs(
-                self.context, write, any(toll.polls for toll in self.usual.tolls.of.values())
-            )
+            with_and_without_logs(self.context, write, self.usual.tolls.polls)
         else:
             write()
 
