@@ -77,6 +77,25 @@ def test_each_item_visits_its_own_nodes_in_its_own_order(walk, shape):
     agree(walk, shape, *intervals(), queries, np.zeros(shape, np.int64))
 
 
+def skip_subtrees(position, ends, skips, queries, out):
+    query, node, trace = queries[position], 0, 0
+    while node != -1:
+        if ends[node, 0] <= query + 2 and ends[node, 1] > query and ends[node, 1] > ends[node, 0] + 1:
+            trace = (31 * trace + node) % 1000003
+            node += 1
+        else:
+            node = int(skips[node])
+    out[position] = trace
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int64])
+def test_a_tree_with_skip_links(dtype):
+    ends = np.array(sorted(intervals()[0].tolist(), key=lambda pair: (pair[0], -pair[1])))
+    following = np.arange(NODES) + 2 * (ends[:, 1] - ends[:, 0]) - 1
+    skips = np.where(following < NODES, following, -1).astype(dtype)
+    agree(skip_subtrees, (1500,), ends, skips, mostly_sorted(1500, 128), np.zeros(1500, np.int64))
+
+
 def test_other_versions_take_the_items_that_do_not_agree(processor, monkeypatch):
     monkeypatch.setattr(packets, "_GATHER_COST", 1)
     agree(pop_first, (3001,), *intervals(), mostly_sorted(3001, 128), np.zeros(3001, np.int64))

@@ -37,9 +37,9 @@ ENQUEUE = define(
 LEADER = define(
     "leader",
     "(I...) -> I",
-    "The operand of some active lane, or the greatest of them. A second operand is a guess at it.",
+    "The operand of some active lane, or the greatest or least of them. Further ones are guesses.",
     owner="cpu",
-    attr=("any", "greatest"),
+    attr=("any", "greatest", "least"),
     state="reads",
     uniform=Uniform.IN_SUBGROUP,
 )

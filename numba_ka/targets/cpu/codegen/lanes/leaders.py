@@ -2,38 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from numba_ka.ir.model import BITS, Instr
-from numba_ka.targets.cpu.codegen.emit.text import Code, Reg
+from numba_ka.targets.cpu.codegen.emit.text import Reg
 from numba_ka.targets.cpu.codegen.lanes.values import Values
 
 
 def emit_leader(values: Values, instr: Instr, mask: Reg | None) -> None:
-    code, (key, *guesses) = values.code, instr.args
-    element = values.element(key)
-    vector = values.vector(key, element)
+    code, element = values.code, values.element(instr.args[0])
+    keys, leader, done = values.vector(instr.args[0], element), code.static(element), code.fresh("done")
 
-    def first() -> Reg:
-        return code.lane(vector, code.first_active(mask))
+    def try_each(guesses: Iterable[Reg]) -> None:
+        for guess in guesses:
+            code.set(leader, guess)
+            code.branch(code.any(code.compare("eq", keys, guess), mask), done)
 
-    if instr.variant == "greatest":
-        leader = _greatest(code, vector, mask)
-    elif guesses:
-        guess = code.resize(values.scalar(guesses[0]), element)
-        leader = code.either(code.any(code.compare("eq", vector, guess), mask), lambda: guess, first)
+    def extreme(name: str, never: int) -> Reg:
+        return code.reduce(name, code.select(mask, keys, never) if mask else keys)
+
+    guesses, limit = (
+        [code.resize(values.scalar(arg), element) for arg in instr.args[1:]],
+        2 ** (BITS[element] - 1),
+    )
+    if instr.variant == "greatest":  # the depth of a stack, which is seldom more than one from the last
+        near = [code.offset(code.get(leader), step) for step in (1, 0, -1)]
+        with code.when(code.negate(code.any(code.compare("sgt", keys, near[0]), mask))):
+            try_each(near)
+        code.set(leader, extreme("smax", -limit))
+    elif instr.variant == "least":
+        try_each([code.intrinsic(name, *guesses) for name in ("smin", "smax")])
+        code.set(leader, extreme("smin", limit - 1))
     else:
-        leader = first()
-    values.bind_scalars(instr, [code.resize(leader, instr.type, values.widths.extension(key))])
-
-
-def _greatest(code: Code, vector: Reg, mask: Reg | None) -> Reg:
-    """The depth of a stack is seldom more than one from the last."""
-    last, done = code.static(vector.element), code.fresh("done")
-    near = code.get(last)
-    with code.when(code.negate(code.any(code.compare("sgt", vector, code.offset(near, 1)), mask))):
-        for step in (1, 0, -1):
-            code.set(last, guess := code.offset(near, step))
-            code.branch(code.any(code.compare("eq", vector, guess), mask), done)
-    least = -(2 ** (BITS[vector.element] - 1))
-    code.set(last, code.reduce("smax", code.select(mask, vector, least) if mask else vector))
+        try_each(guesses)
+        code.set(leader, code.lane(keys, code.first_active(mask)))
     code.jump(done, then=done)
-    return code.get(last)
+    values.bind_scalars(
+        instr, [code.resize(code.get(leader), instr.type, values.widths.extension(instr.args[0]))]
+    )

@@ -11,17 +11,19 @@ from typing import NamedTuple
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.analysis.data_flow import derived_from
 from numba_ka.ir.analysis.points_to import PointsTo
-from numba_ka.ir.model import INTEGERS, Block, Function, Instr, Value, operands_first
+from numba_ka.ir.model import INTEGERS, Block, Function, Instr, Value, defined_by, operands_first
 from numba_ka.ir.ops import OPS, PURE
 from numba_ka.targets.cpu.codegen.lanes.gangs import Gang
 from numba_ka.targets.cpu.codegen.lanes.pattern_analysis import Shapes
 
 _KEY_TYPES = INTEGERS - {"i1"}
+_CHOICES = ("phi", "select", "freeze", "sext", "zext")
 
 
 class Key(NamedTuple):
     value: Instr
     leader: str = "any"  # a variant of the op `leader`
+    links: tuple[Instr, ...] = ()  # what it may be in the next round
 
 
 class PacketKeys:
@@ -34,7 +36,7 @@ class PacketKeys:
 
     def of_trees(self) -> dict[Block, list[Key]]:
         """What each round must agree on. The first key puts the item that is furthest behind in the lead."""
-        return self._outermost(self._of_stack)
+        return self._outermost(lambda loop: self._of_stack(loop) or self._of_skip_links(loop))
 
     def of_lists(self) -> dict[Block, list[Key]]:
         """What items must agree on before a loop over a list that an index of theirs has picked."""
@@ -113,6 +115,15 @@ class PacketKeys:
             before += block.instrs[:-1]
         return all(instr.op == "expect" or not OPS[instr.op].has_effect for instr in before)
 
+    def _of_skip_links(self, loop: Loop) -> list[Key]:
+        """A tree in depth-first order, where an item goes down or jumps past a subtree, without a stack."""
+        for node in self._nodes(loop, loop.header.phis):
+            links = _alternatives(node.incoming(loop.latches[0]), loop)
+            follow = (self._in_round(link.args[0], loop) == [node] for link in links)
+            if sorted(link.op for link in links) in (["add", "load"], ["load", "load"]) and all(follow):
+                return [Key(node, "least", tuple(links))]
+        return []
+
     def _of_list(self, loop: Loop, shared: set[Value]) -> list[Key]:
         def inputs(value: Value) -> list[Instr]:
             """Empty unless they settle it in every round."""
@@ -132,3 +143,12 @@ class PacketKeys:
         if not places or shared.isdisjoint(bounds):
             return []
         return [Key(value) for value in dict.fromkeys([*places, *bounds])]
+
+
+def _alternatives(value: Value, loop: Loop) -> list[Instr]:
+    """The instructions among which a round chooses a value."""
+    found = [value]
+    for each in found:  # grows
+        if (choice := defined_by(each, *_CHOICES)) and choice not in loop.header.phis:
+            found += [arg for arg in dict.fromkeys(choice.args[choice.op == "select" :]) if arg not in found]
+    return [each for each in found if isinstance(each, Instr) and each.op not in _CHOICES]

@@ -21,6 +21,7 @@ from numba_ka.ir.model import (
     Function,
     Instr,
     Value,
+    byte_size,
     defined_by,
     i64,
     operands_first,
@@ -86,7 +87,7 @@ class _Gates:
         for key in keys:
             place = len(block.phis)
             if key.value.op != "phi":
-                block = next(home for home in self.function.blocks if key.value in home.instrs)
+                block = self._home(key.value)
                 place = block.instrs.index(key.value) + 1
             users = self.function.users()[key.value]
             block, shared = self._gate(loop, block, place, key, again)
@@ -121,7 +122,8 @@ class _Gates:
         """Gives the block after it, and the value that the packet shares."""
         value, rest = key.value, split_block(self.function, block, place)
         builder = Builder(block.instrs, block.instrs.pop().location)
-        shared: Value = builder.emit(LEADER, value.type, value, attr=key.leader)
+        guesses = [self._last(link, builder, value.type) for link in key.links]
+        shared: Value = builder.emit(LEADER, value.type, value, *guesses, attr=key.leader)
         # What range analysis knew of the key, it must know of the leader's, or else lanes would widen.
         if self.ranges.fits(value, "i32"):
             shared = builder.vouch(shared, self.ranges.of(value))
@@ -131,6 +133,18 @@ class _Gates:
             shared = builder.emit("freeze", value.type, shared, attr=-_KEY_BITS)
         builder.branch(builder.compare("eq", value, shared), rest, missed)
         return rest, shared
+
+    def _last(self, link: Instr, builder: Builder, type: str) -> Value:
+        """What a value was when a packet last computed it."""
+        size, block = byte_size(link.type), self._home(link)
+        cell = Buffer("shared", size, size)
+        block.instrs.insert(
+            block.instrs.index(link) + 1, Instr("store", "void", [cell, link], size, link.location)
+        )
+        return builder.resize(builder.emit("load", link.type, cell, attr=size), type)
+
+    def _home(self, instr: Instr) -> Block:
+        return next(block for block in self.function.blocks if instr in block.instrs)
 
 
 def _is_address(instr: Instr) -> bool:

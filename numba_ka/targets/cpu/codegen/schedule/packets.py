@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 
 from numba_ka.ir.model import Function, Instr
 from numba_ka.ir.passes.loop_form import normalize
@@ -26,7 +26,7 @@ from numba_ka.targets.cpu.codegen.schedule.width import at_width
 _MOST_LANES = 16  # more items would seldom agree
 _LEAST_REST, _MOST_REST = 256, 2**16  # items
 _GROWTH = 4
-_REST_PER_LOSS = 64  # items, for each item's worth of time that packets have lost
+_REST_PER_LOSS = 128  # items, for each item's worth of time that packets have lost
 _MEMORY = 3  # a vector's tallies fade by one part in 2 to this power with each vector after it
 # A thread's record: the items that must still pay for its last try, and the length of its last rest.
 _OWED, _REST = 0, 8
@@ -57,7 +57,9 @@ class Packets:
         code, record, position = self.code, ThreadRecord(self.code), self.code.initialised(first)
         head, end = code.start_loop(), code.fresh("end")
         began = code.get(position)
-        with code.when(code.compare("sle", record.word(_OWED), code.binary("sub", last, began))):
+        total = reduce(partial(code.binary, "mul"), extents)  # a new launch may have other data
+        ahead = code.select(code.compare("eq", began, 0), total, code.binary("sub", last, began))
+        with code.when(code.compare("sle", record.word(_OWED), ahead)):
             owed = code.binary("mul", self._run(extents, position, last), _REST_PER_LOSS)
             record.set(_OWED, owed := code.intrinsic("smin", owed, _MOST_REST))
             lasted = code.compare("sgt", code.binary("sub", code.get(position), began), _LEAST_REST)
