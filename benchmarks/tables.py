@@ -33,7 +33,7 @@ def _application_sets(tuned: float, later: float) -> list[tuple[tuple[str, ...],
     """Each with its title, and the geometric mean that it should reach."""
     return [
         (apps.TUNED, ", the twenty", tuned),
-        (apps.LATE, ", the late twenty-four", later),
+        (apps.LATE, ", the late thirty", later),
         (apps.NEWEST, ", the newest six", later),
     ]
 

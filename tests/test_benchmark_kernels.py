@@ -10,6 +10,7 @@ NEED_FLOAT64 = {
     *("stencil_3d", "fem_assembly", "cholesky", "point_in_polygon", "kepler_orbits", "cross_sections"),
     *("lennard_jones", "staggered_fermions", "bilateral_filter", "volume_rendering"),
     *("hodgkin_huxley", "radar_backprojection", "kalman_filter", "jaccard_similarity", "flame_temperature"),
+    "flocking",
 }
 
 

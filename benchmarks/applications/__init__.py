@@ -55,15 +55,21 @@ LATE = (
     "kalman_filter",
     "jaccard_similarity",
     "lens_undistortion",
-)
-# Written last. Their first ratios, which docs/performance.md gives, are the best guide to a user's own code.
-NEWEST = (
     "airfoil_fluxes",
     "rainflow_counting",
     "adpcm_decoding",
     "cahn_hilliard",
     "flame_temperature",
     "geomagnetic_field",
+)
+# Written last. Their first ratios, which docs/performance.md gives, are the best guide to a user's own code.
+NEWEST = (
+    "epidemic_ensemble",
+    "dedispersion",
+    "rating_gradients",
+    "tissue_texture",
+    "flocking",
+    "gene_expression",
 )
 ALL = TUNED + LATE + NEWEST
 
