@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Container, Iterable
 from functools import reduce
 
@@ -24,7 +25,7 @@ _SLOW = ("fdiv", "sqrt", "udiv", "urem", *LIBRARY_MATH)
 
 @ir_pass
 def convert_ifs(function: Function, eager: Container[Block] = ()) -> None:
-    """Each load keeps a branch of its own, which becomes its mask.
+    """Loads keep a branch, which becomes their mask. Those of one arm share it, so that fields move together.
 
     In the `eager` blocks some lane takes most arms, so there it flattens any short stretch of arithmetic.
     """
@@ -127,18 +128,32 @@ def _flatten(
         arrivals = (edge for (_, target), edge in edges.items() if target is block)
         reached = either(arrivals)
         blend(block)
-        for instr in block.instrs[len(block.phis) : -1]:
-            if instr.op != "load":
+        for steps in _by_loads_behind(block.instrs[len(block.phis) : -1]):
+            for instr in steps:
                 instr.flags &= ~Flags.NO_WRAP  # which the branch may have vouched for
-                cursor.instrs.append(instr)
-                continue
-            before, load = cursor.block, instr.copy()
-            with cursor.only_if(reached):
-                cursor.instrs.append(load)
-                loading = cursor.block
-            idle = Const(load.type, 0.0 if load.type in FLOATS else 0)
-            replacements[instr] = cursor.phi({before: idle, loading: load})
+            cursor.instrs += [instr for instr in steps if instr.op != "load"]
+            if loads := [instr for instr in steps if instr.op == "load"]:
+                replacements.update(_load_if(cursor, reached, loads))
         leave(block, block.terminator, reached)
     blend(join)
     cursor.jump(join)
     function.blocks += cursor.added
+
+
+def _by_loads_behind(work: list[Instr]) -> list[list[Instr]]:
+    """Each list needs only the loads of those before it."""
+    depths, lists = dict[Value, int](), defaultdict[int, list[Instr]](list)
+    for instr in work:
+        lists[depth := max((depths.get(arg, 0) for arg in instr.args), default=0)].append(instr)
+        depths[instr] = depth + (instr.op == "load")
+    return [lists[depth] for depth in sorted(lists)]
+
+
+def _load_if(cursor: Cursor, condition: Value, loads: list[Instr]) -> dict[Value, Value]:
+    before = cursor.block
+    with cursor.only_if(condition):
+        loading, copies = cursor.block, [cursor.copy(load, {}) for load in loads]
+    return {
+        load: cursor.phi({before: Const(load.type, 0.0 if load.type in FLOATS else 0), loading: copy})
+        for load, copy in zip(loads, copies, strict=True)
+    }

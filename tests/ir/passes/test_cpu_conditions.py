@@ -128,6 +128,30 @@ def test_a_branch_that_only_sets_a_bit_becomes_a_select():
     assert list(run_group(function, row(3), arrays={(2,): {0: 0, 1: 1, 2: 2}})[2,].values()) == [16, 17, 19]
 
 
+def test_the_loads_of_an_arm_share_a_branch_unless_one_needs_another():
+    body = f"""{OWN}
+        %positive: i1 = icmp[sgt] %a, 0:i64
+        br %positive, second, end
+    second:
+        %small: i1 = icmp[slt] %a, 2:i64
+        br %small, arm, end
+    arm:
+        %one: i64 = load[1] %own
+        %led: ptr = ptradd %own, %one
+        %next: i64 = load[1] %led
+        %before: ptr = ptradd %own, -1:i64
+        %zero: i64 = load[1] %before
+        %sum: i64 = add %next, %zero
+        br end
+    end:
+        %result: i64 = phi start %a, second %a, arm %sum
+        store[1] %p, %result
+        ret"""
+    function = transformed(convert_ifs, body)
+    loads = [sum(instr.op == "load" for instr in block.instrs) for block in function.blocks]
+    assert [count for count in loads if count] == [1, 2, 1]
+
+
 BYTES = "%i: i64 = global_id[0]\n%own: ptr = ptradd %q, %i\n%x: i8 = load[1] %own\n%a: i64 = {} %x\n"
 LIMITS = [0, 1, 127, 128, 254, 255, 256, 257, 511, 2**31 - 2**11]
 BINARY = {f"i1 = icmp[s{name}]": getattr(operator, name) for name in ("lt", "le", "gt", "ge")}
