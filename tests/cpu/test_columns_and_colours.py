@@ -39,6 +39,36 @@ def test_values_of_each_kind_are_carried_down_and_up_a_column(summaries):
     assert STRIPS in summaries()
 
 
+@pytest.mark.parametrize("planes", [300, 70_000])
+def test_sums_of_small_integers_keep_every_bit(summaries, planes):
+    @ka.kernel(cache=False)
+    def add_up(a: ka.Const, planes, out):
+        i, total = ka.index(), 0
+        for k in range(planes):
+            total += a[k % 4, i]
+        out[i] = total
+
+    a, out = (65535 - np.arange(4 * 4100).reshape(4, -1) % 7).astype(np.uint16), np.zeros(4100, np.int64)
+    add_up(a, planes, out, ndrange=out.size, backend="cpu")
+    assert STRIPS in summaries()
+    np.testing.assert_array_equal(out, planes // 4 * a.sum(0, np.int64))
+
+
+def test_columns_that_all_rows_share_are_not_cut(summaries):
+    @ka.kernel(cache=False)
+    def shifted_sums(a: ka.Const, shifts: ka.Const, out):
+        y, x = ka.indices()
+        total = 0
+        for k in range(len(a)):
+            total += a[k, (x + shifts[y, k]) % a.shape[1]]
+        out[y, x] = total
+
+    a, shifts, out = integers(70, 301), integers(20, 70), np.zeros((20, 301), np.int64)
+    shifted_sums(a, shifts, out, ndrange=out.shape, backend="cpu")
+    assert STRIPS not in summaries()
+    np.testing.assert_array_equal(out, [sum(map(np.roll, a, -row)) for row in shifts])
+
+
 def test_columns_of_unequal_length_are_not_cut(summaries):
     @ka.kernel(cache=False)
     def first_nine(a: ka.Const, out):

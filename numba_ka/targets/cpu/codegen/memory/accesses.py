@@ -185,7 +185,8 @@ class Memory:
         def gather(usual: bool) -> Reg:
             addresses, machine = self.accessed(pointer, mask), self.context.machine
             follows = addresses.start and self.lanes > 1 and self.slopes.of(pointer) == byte_size(element)
-            if follows and machine.masks_cheaply(BITS[element], store=False):
+            is_own = "private" in self.points_to.spaces(pointer)  # then its lanes follow whatever the index
+            if follows and not is_own and machine.masks_cheaply(BITS[element], store=False):
                 self.context.remarks.add(
                     instr, "two masked loads where neighbours' addresses are consecutive"
                 )

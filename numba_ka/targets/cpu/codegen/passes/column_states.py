@@ -95,6 +95,9 @@ def _walks_down(access: Instr, counter: Instr, step: Value, shapes: Shapes, poin
     pattern = shapes.of(access.args[0])
     if not pattern or pattern.offsets[1] - pattern.offsets[0] != byte_size(accessed_element(access)):
         return False
+    steps = operands_first(access.args[0], (), lambda each: each.op != "load")
+    if len({each.axis for each in steps if each.op == "global_id"}) < len(shapes.gang.shape):
+        return False  # other rows of items read the same columns, which so stay in the caches
     for value, scale in split_offset(access.args[0])[1]:
         product = defined_by(value, "mul")
         factors = map(constant_of, (step, *(product.args[1:] if product else ())))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from numba_ka.ir.model import Const
+from numba_ka.ir.model import TRUE, Const, Function
+from numba_ka.ir.passes.short_sums import assume_short_sums
 from numba_ka.ir.passes.state_machine import FINISHED
 from numba_ka.targets.cpu.codegen.emit.context import Context
 from numba_ka.targets.cpu.codegen.emit.polling import Toll, pay
@@ -38,6 +39,20 @@ def suit_strips(context: Context, body: Body, loop: ColumnLoop, extents: Sequenc
     if not isinstance(loop.step, Const):
         tests += [code.compare("sge", step, SHORTEST_STEP), code.compare("sgt", rounds, step)]
     return reduce(partial(code.binary, "and"), tests)
+
+
+def with_short_sums(context: Context, function: Function) -> tuple[Function, Reg]:
+    """A copy whose sums of small integers take half the room, and whether the launch may run it."""
+    narrow, holds = function.copy(), constant("i1", 1)
+    if assume_short_sums(narrow, context.specialization):
+        tests = [instr for instr in narrow.instructions() if instr.op == "expect"]
+        with context.code.scope():
+            values = Body(narrow, context.specialization).values(context, Gang.of_row(1, 1))
+            holds = reduce(
+                partial(context.code.binary, "and"), (values.scalar(test.args[0]) for test in tests)
+            )
+        narrow.replace(dict.fromkeys(tests, TRUE))
+    return narrow, holds
 
 
 def write_columns(context: Context, states: ColumnStates, extents: Sequence[Reg]) -> None:

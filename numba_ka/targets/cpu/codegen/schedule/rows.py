@@ -27,7 +27,7 @@ from numba_ka.targets.cpu.codegen.passes.position_tables import tabulate_positio
 from numba_ka.targets.cpu.codegen.passes.relinearise import relinearise_addresses
 from numba_ka.targets.cpu.codegen.passes.row_walks import unroll_row_walks
 from numba_ka.targets.cpu.codegen.schedule.body import Body
-from numba_ka.targets.cpu.codegen.schedule.columns import suit_strips, write_columns
+from numba_ka.targets.cpu.codegen.schedule.columns import suit_strips, with_short_sums, write_columns
 from numba_ka.targets.cpu.codegen.schedule.fillings import STRIP, each_filled_range
 from numba_ka.targets.cpu.codegen.schedule.interior_loop import InteriorLoop
 from numba_ka.targets.cpu.codegen.schedule.row_loop import RowLoop
@@ -167,7 +167,9 @@ def _write_with_columns(context: Context, function: Function, extents: list[Reg]
     loops = find_column_loops(settled, body.shapes(probe))
     if not loops or VersionChoice(context, body, rank).wants_versions(blocked=False):
         return False
-    if not (states := cut_at_columns(settled, specialization, loops, rank - 1)):
+    narrow, is_short = with_short_sums(context, settled)
+    own = find_column_loops(narrow, Body(narrow, specialization).shapes(probe))
+    if not (states := cut_at_columns(narrow, specialization, own, rank - 1)):
         return False
 
     def in_strips() -> None:
@@ -177,7 +179,7 @@ def _write_with_columns(context: Context, function: Function, extents: list[Reg]
     def in_registers() -> None:
         _write_in_order(context, _plan(context, settled, rank, direction), extents)
 
-    suit = suit_strips(context, body, loops[0], extents)
+    suit = context.code.binary("and", suit_strips(context, body, loops[0], extents), is_short)
     with context.code.when(suit):
         in_strips()
     with context.code.when(context.code.negate(suit)):
