@@ -37,7 +37,6 @@ from numba_ka.targets.gpu.nvidia.hardware import HARDWARE
 from numba_ka.targets.gpu.nvidia.invariant_operands import use_invariant_operands
 from numba_ka.targets.gpu.nvidia.late_stores import delay_stores, sink_stores
 from numba_ka.targets.gpu.nvidia.legalize import legalize
-from numba_ka.targets.gpu.nvidia.long_sums import pin_long_sums
 from numba_ka.targets.gpu.nvidia.neighbour_sums import sum_with_neighbours
 from numba_ka.targets.gpu.nvidia.private_banks import bank_private_arrays
 from numba_ka.targets.gpu.nvidia.quick_math import shorten_math
@@ -169,4 +168,3 @@ def _shorten_arithmetic(function: Function, specialization: Specialization, host
     shorten_math(function, specialization)
     move_slow_constants_to_host(function, host)
     pair_sines(function)
-    pin_long_sums(function)
