@@ -201,8 +201,10 @@ def choose_lanes(body: Body, machine: Machine, probe: Gang) -> int:
         return machine.lanes
     if _GATHER_COST * cost(i for i in gathers if i.op not in ("load", "store")) > work:
         # Atomics go item by item. A longer vector spreads the rest, but less often has one key or no mask.
-        alone = sum(instr.op == "atomic" for instr in accesses) == 1 and not shapes.divergence.branches
-        return machine.lanes * (2 if alone else 1)
+        atomics = [body.points_to.spaces(instr.args[0]) for instr in accesses if instr.op == "atomic"]
+        if all(spaces == {"shared"} for spaces in atomics):
+            return machine.lanes * MOST_REGISTERS
+        return machine.lanes * (2 if len(atomics) == 1 and not shapes.divergence.branches else 1)
     if (
         not body.flow.loops
         and machine.registers < 32
