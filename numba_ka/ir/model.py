@@ -92,6 +92,10 @@ def i64(value: int) -> Const:
     return Const("i64", value)
 
 
+def zero(type: str) -> Const:
+    return Const(type, 0.0 if type in FLOATS else 0)
+
+
 def constant_of(value: Value) -> Any:
     """The number that a value is, or None."""
     return value.value if isinstance(value, Const) else None

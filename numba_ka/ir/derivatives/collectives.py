@@ -6,11 +6,21 @@ import math
 
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.derivatives.linear import zero
 from numba_ka.ir.edit import Builder, Cursor, rewrite
 from numba_ka.ir.expansions.subgroups import local_index
 from numba_ka.ir.matmul import Matmul, View
-from numba_ka.ir.model import FLOATS, TRUE, Buffer, Const, Function, Instr, Value, byte_size, constant_of
+from numba_ka.ir.model import (
+    FLOATS,
+    TRUE,
+    Buffer,
+    Const,
+    Function,
+    Instr,
+    Value,
+    byte_size,
+    constant_of,
+    zero,
+)
 from numba_ka.ir.ops import ATOMICS
 from numba_ka.source import Frame
 from numba_ka.specialization import Specialization

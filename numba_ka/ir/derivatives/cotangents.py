@@ -8,12 +8,12 @@ from functools import cached_property
 from numba_ka.ir.analysis.cfg import Loop
 from numba_ka.ir.derivatives.activity import Activity
 from numba_ka.ir.derivatives.collectives import REDUCTIONS, ShuffleBoard, is_clearing, is_first_extreme
-from numba_ka.ir.derivatives.linear import Algebra, Linear, rule_of, zero
+from numba_ka.ir.derivatives.linear import Algebra, Linear, rule_of
 from numba_ka.ir.derivatives.pointers import root_of
 from numba_ka.ir.derivatives.replay import Variables
 from numba_ka.ir.derivatives.shadows import Shadows, shadow_location
 from numba_ka.ir.matmul import Matmul, MatmulTypes, View
-from numba_ka.ir.model import BITS, TRUE, Buffer, Flags, Instr, Value, operands_first
+from numba_ka.ir.model import BITS, TRUE, Buffer, Flags, Instr, Value, operands_first, zero
 from numba_ka.ir.ops import OPS, PURE, Scope
 
 

@@ -12,7 +12,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from numba_ka.ir.edit import Builder
-from numba_ka.ir.model import FLOATS, Const, Flags, Instr, Value, constant_of
+from numba_ka.ir.model import FLOATS, Flags, Instr, Value, constant_of, zero
 from numba_ka.ir.partials import RULES, Factor, Rule, Term
 
 
@@ -22,10 +22,6 @@ class Linear(NamedTuple):
     value: Value
     guard: Value | None = None
     screened: bool = False  # the guard is false wherever the chain began with a zero
-
-
-def zero(type: str) -> Const:
-    return Const(type, 0.0 if type in FLOATS else 0)
 
 
 def rule_of(instr: Instr) -> Rule | None:

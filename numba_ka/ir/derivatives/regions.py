@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
-from numba_ka.ir.derivatives.linear import zero
 from numba_ka.ir.edit import Builder, funnel, split_block
-from numba_ka.ir.model import Block, Const, Function, Instr, Value, constant_of, defined_by, i64
+from numba_ka.ir.model import Block, Const, Function, Instr, Value, constant_of, defined_by, i64, zero
 from numba_ka.ir.ops import MEETINGS
 from numba_ka.ir.passes.loop_form import normalize, preheader
 

@@ -10,10 +10,9 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
 from numba_ka.ir.analysis.cfg import Loop
-from numba_ka.ir.derivatives.linear import zero
 from numba_ka.ir.derivatives.regions import Regions
 from numba_ka.ir.edit import Cursor
-from numba_ka.ir.model import BITS, FLOATS, Block, Const, Instr, Slot, Value, operands_first
+from numba_ka.ir.model import BITS, FLOATS, Block, Const, Instr, Slot, Value, operands_first, zero
 from numba_ka.ir.ops import PURE
 
 _MOST_RECOMPUTED = 32  # instructions behind one integer

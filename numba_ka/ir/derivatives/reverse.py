@@ -8,10 +8,10 @@ from functools import partial, reduce
 from numba_ka.ir.analysis.cfg import Loop
 from numba_ka.ir.derivatives.accumulators import Accumulator
 from numba_ka.ir.derivatives.cotangents import Cotangents
-from numba_ka.ir.derivatives.linear import Linear, zero
+from numba_ka.ir.derivatives.linear import Linear
 from numba_ka.ir.derivatives.recall import Recall
 from numba_ka.ir.derivatives.shadows import Shadows
-from numba_ka.ir.model import FALSE, TRUE, Block, Flags, Instr, Value, i64
+from numba_ka.ir.model import FALSE, TRUE, Block, Flags, Instr, Value, i64, zero
 
 _BEFORE_ALL = i64(-1)  # as a round
 

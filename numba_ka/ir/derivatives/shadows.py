@@ -6,11 +6,10 @@ import math
 from dataclasses import replace
 
 from numba_ka.ir.derivatives.activity import Activity
-from numba_ka.ir.derivatives.linear import zero
 from numba_ka.ir.derivatives.pointers import rebase, root_of
 from numba_ka.ir.edit import Builder, Cursor
 from numba_ka.ir.matmul import View
-from numba_ka.ir.model import Buffer, Function, Instr, Param, Value, byte_size, constant_of, i64
+from numba_ka.ir.model import Buffer, Function, Instr, Param, Value, byte_size, constant_of, i64, zero
 from numba_ka.ir.passes.running_items import group_extents
 from numba_ka.ir.reports.check_sites import ArraySite
 from numba_ka.ir.reports.sites import Site

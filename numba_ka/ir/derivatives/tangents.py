@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from numba_ka.ir.derivatives.activity import Activity
 from numba_ka.ir.derivatives.collectives import REDUCTIONS, is_first_extreme
-from numba_ka.ir.derivatives.linear import Algebra, Linear, rule_of, zero
+from numba_ka.ir.derivatives.linear import Algebra, Linear, rule_of
 from numba_ka.ir.derivatives.pointers import root_of
 from numba_ka.ir.derivatives.shadows import Shadows, shadow_location
 from numba_ka.ir.edit import Builder
 from numba_ka.ir.matmul import Matmul
-from numba_ka.ir.model import TRUE, Flags, Instr, Value, byte_size, i64
+from numba_ka.ir.model import TRUE, Flags, Instr, Value, byte_size, i64, zero
 from numba_ka.ir.reports.sites import Site
 
 

@@ -32,6 +32,7 @@ from numba_ka.ir.model import (
     constant_of,
     i64,
     unsigned,
+    zero,
 )
 from numba_ka.ir.ops import CASTS, FLOAT_BINARY, INTEGER_BINARY, OPS
 from numba_ka.ir.variants import INTEGER_MATH, MATH_FUNCTIONS
@@ -157,7 +158,7 @@ class Reader:
         if token in self.values:
             return self.values[token]
         if token in ("undef", "poison", "zeroinitializer", "null"):
-            return build_operand(type, lambda scalar, _: Const(scalar, 0.0 if scalar in FLOATS else 0))
+            return build_operand(type, lambda scalar, _: zero(scalar))
         if token.startswith("@"):
             return self._table(token)
         if token.startswith('c"'):

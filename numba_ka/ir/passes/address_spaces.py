@@ -11,7 +11,7 @@ from numba_ka.errors import CompileError
 from numba_ka.ir.analysis.points_to import PointsTo
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite, split_block
-from numba_ka.ir.model import FLOATS, Block, Buffer, Const, Flags, Function, Instr, Value, i64
+from numba_ka.ir.model import Block, Buffer, Const, Flags, Function, Instr, Value, i64, zero
 from numba_ka.ir.ops import ACCESSES, OPS
 from numba_ka.ir.passes.simplify import simplify
 
@@ -151,7 +151,7 @@ class _Separator:
             if space_of(root) != "constant" or not OPS[instr.op].writes:
                 spaces.setdefault(space_of(root), []).append(root)
         if not spaces:  # through a pointer that nothing has set, so never reached
-            return Const(instr.type, 0.0 if instr.type in FLOATS else 0)
+            return zero(instr.type)
         access = instr
         if instr.type == "ptr":
             access = self.offsets[instr] = Instr("load", "i64", instr.args, instr.alignment, instr.location)

@@ -11,7 +11,7 @@ from numba_ka.ir.analysis.data_flow import derived_from_data
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Cursor
-from numba_ka.ir.model import FLOATS, INTEGERS, TRUE, Block, Const, Flags, Function, Instr, Value
+from numba_ka.ir.model import INTEGERS, TRUE, Block, Flags, Function, Instr, Value, zero
 from numba_ka.ir.ops import can_speculate
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.simplify import simplify
@@ -154,6 +154,6 @@ def _load_if(cursor: Cursor, condition: Value, loads: list[Instr]) -> dict[Value
     with cursor.only_if(condition):
         loading, copies = cursor.block, [cursor.copy(load, {}) for load in loads]
     return {
-        load: cursor.phi({before: Const(load.type, 0.0 if load.type in FLOATS else 0), loading: copy})
+        load: cursor.phi({before: zero(load.type), loading: copy})
         for load, copy in zip(loads, copies, strict=True)
     }

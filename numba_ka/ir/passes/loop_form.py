@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from numba_ka.ir.analysis.cfg import ControlFlow, Loop
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, Cursor, funnel, rename_predecessor
-from numba_ka.ir.model import FLOATS, TRUE, Block, Const, Function, Instr, Value
+from numba_ka.ir.model import TRUE, Block, Function, Instr, Value, zero
 from numba_ka.ir.passes.simplify import remove_dead_code
 
 
@@ -145,9 +145,7 @@ def load_before(
     with cursor.only_if(enters):
         loading, copies = cursor.block, {load: cursor.recompute(load, first, inside) for load in loads}
     phis = {
-        load: Builder(cursor.instrs, load.location).phi(
-            {entry: Const(load.type, 0.0 if load.type in FLOATS else 0), loading: copy}
-        )
+        load: Builder(cursor.instrs, load.location).phi({entry: zero(load.type), loading: copy})
         for load, copy in copies.items()
     }
     cursor.jump(header)

@@ -8,7 +8,7 @@ from functools import cache
 
 from numba_ka.ir.analysis.cfg import ControlFlow
 from numba_ka.ir.checkpoints import ir_pass
-from numba_ka.ir.model import FLOATS, Block, Const, Function, Instr, Slot, Value
+from numba_ka.ir.model import Block, Function, Instr, Slot, Value, zero
 from numba_ka.ir.passes.simplify import simplify
 
 
@@ -44,7 +44,7 @@ def promote_variables(function: Function, only: Container[Slot] | None = None) -
     def on_entry(block: Block, variable: Slot, type: str) -> Value:
         while block not in joins(variable):
             if block not in flow.idom:
-                return Const(type, 0.0 if type in FLOATS else 0)
+                return zero(type)
             block = flow.idom[block]
             if (block, variable) in at_end:
                 return at_end[block, variable]

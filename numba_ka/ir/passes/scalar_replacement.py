@@ -16,7 +16,7 @@ from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.analysis.uniformity import Uniformity
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite
-from numba_ka.ir.model import FLOATS, Block, Buffer, Const, Function, Instr, Slot, Value, byte_size
+from numba_ka.ir.model import Block, Buffer, Const, Function, Instr, Slot, Value, byte_size, zero
 from numba_ka.ir.ops import accessed_type
 from numba_ka.ir.passes.loop_form import normalize
 from numba_ka.ir.passes.mem2reg import promote_variables
@@ -210,4 +210,4 @@ def _through_slots(access: Access, slots: dict[int, Slot], builder: Builder) -> 
         else:
             element = builder.reinterpret(old, type)
             result = element if result is None else builder.select(chosen, element, result)
-    return result or Const(type, 0.0 if type in FLOATS else 0)
+    return result or zero(type)

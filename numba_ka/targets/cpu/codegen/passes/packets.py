@@ -14,7 +14,6 @@ from numba_ka.ir.analysis.ranges import Ranges
 from numba_ka.ir.checkpoints import ir_pass
 from numba_ka.ir.edit import Builder, rewrite, split_block
 from numba_ka.ir.model import (
-    FLOATS,
     Block,
     Buffer,
     Const,
@@ -25,6 +24,7 @@ from numba_ka.ir.model import (
     defined_by,
     i64,
     operands_first,
+    zero,
 )
 from numba_ka.ir.ops import ACCESSES
 from numba_ka.ir.passes.loop_form import normalize, preheader
@@ -165,7 +165,7 @@ def _repeat_for_the_rest(function: Function, loop: Loop, first: Block, missed: B
     for end in ends:
         end.terminator.blocks = [join]
         for place, phi in enumerate(end.phis):  # it moves, so that its users need no change
-            end.instrs[place], nothing = phi.copy(), Const(phi.type, 0.0 if phi.type in FLOATS else 0)
+            end.instrs[place], nothing = phi.copy(), zero(phi.type)
             phi.args, phi.blocks = [end.instrs[place] if s is end else nothing for s in sources], sources[:]
             join.instrs.append(phi)
     Builder(missed.instrs, location).jump(join)
