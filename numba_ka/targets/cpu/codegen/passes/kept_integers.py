@@ -32,6 +32,4 @@ class Kept(NamedTuple):
         narrow = builder.emit("load", self.stored, address, attr=byte_size(self.stored))
         value = builder.resize(narrow, self.type, "sext" if low < 0 else "zext")
         bits = max(high, -low - 1).bit_length()
-        if not 0 < bits < BITS[self.type] - 1:
-            return value
-        return builder.emit("freeze", self.type, value, attr=bits if low >= 0 else -bits)
+        return builder.vouch(value, (low, high)) if 0 < bits < BITS[self.type] - 1 else value
